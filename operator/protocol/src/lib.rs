@@ -1,0 +1,9 @@
+//! Larder's decisions as pure functions, and the messages that its programs exchange. No I/O.
+//!
+//! [`record`] is what a cluster's Lease says. [`failover`] is the state machine that each agent runs around it.
+//! [`rollout`] picks the operator's next risky step. [`wire`] has the messages.
+
+pub mod failover;
+pub mod record;
+pub mod rollout;
+pub mod wire;

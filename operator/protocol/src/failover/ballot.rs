@@ -1,0 +1,185 @@
+//! Who should be the next primary, judged from the beacons of one election.
+
+use std::{cmp::Reverse, time::Duration};
+
+use super::{Beacon, Data, Ending, Stance, Waiting, timing::Timing};
+use crate::record::{Reason, Record, pod_order};
+
+pub(super) struct Ballot<'a> {
+    pub me: &'a Beacon,
+    /// Every node heard lately, this one included.
+    pub heard: Vec<&'a Beacon>,
+    pub record: &'a Record,
+    pub lost: bool,
+    pub ending: Option<&'a Ending>,
+    /// The pods that the cluster should have.
+    pub pods: &'a [String],
+    /// Those among them that are known to hold nothing.
+    pub vacant: &'a [String],
+    pub timing: Timing,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// Claim the Lease, once others have had this long to do so.
+    Claim {
+        reason: Reason,
+        after: Duration,
+    },
+    Wait(Waiting),
+}
+
+impl<'a> Ballot<'a> {
+    pub fn verdict(&self) -> Verdict {
+        if self.record.fresh && !self.lost && !self.heard.iter().any(|node| node.has_keys) {
+            let first = self.pods.first() == Some(&self.me.from.pod);
+            return Verdict::Claim {
+                reason: Reason::Start,
+                after: if first { Duration::ZERO } else { self.timing.fence },
+            };
+        }
+        if self.lost || self.record.holder.is_none() {
+            return self.among_all_pods(|_| true);
+        }
+        match self.voters().filter(|node| self.is_trusted(node)).filter_map(|node| node.data.position()).max() {
+            Some(_) => self.among_survivors(),
+            None => self.among_restarted(),
+        }
+    }
+
+    /// Whether the holder's permit is known to be over, so that a successor need not wait.
+    pub fn has_vote(&self) -> bool {
+        let binds =
+            |node: &&Beacon| node.vote >= Some(self.record.counter) && self.record.eligible.contains(&node.from);
+        self.heard.iter().any(binds)
+    }
+
+    /// The nodes that are in this very election, and whose data is at rest.
+    fn voters(&self) -> impl Iterator<Item = &'a Beacon> {
+        self.heard.iter().copied().filter(|node| self.is_voter(node))
+    }
+
+    fn is_voter(&self, node: &Beacon) -> bool {
+        node.stance == Stance::Electing && node.counter() == Some(self.record.counter) && node.data != Data::Loading
+    }
+
+    /// It has not restarted since it was known to be in sync.
+    fn is_trusted(&self, node: &Beacon) -> bool {
+        node.data.position().is_some() && self.record.members().any(|member| *member == node.from)
+    }
+
+    fn is_holder_pod(&self, node: &Beacon) -> bool {
+        self.record.holder_pod() == Some(&node.from.pod)
+    }
+
+    /// Some member still runs with its data: the newest data wins, also on a replica that is not eligible,
+    /// since `WAIT` counts those too.
+    fn among_survivors(&self) -> Verdict {
+        let nominee = self.ending.and_then(|ending| ending.nominee.as_ref());
+        let rank = |node: &'a Beacon| {
+            let tie =
+                (!node.leaving, self.is_holder_pod(node), Reverse(node.version), Reverse(pod_order(&node.from.pod)));
+            (nominee == Some(&node.from.uid), node.data.position(), self.is_trusted(node), tie)
+        };
+        let beats_members = |node: &Beacon| {
+            let mut members = self.voters().filter(|member| self.is_trusted(member));
+            members.all(|member| node.data.live() > member.data.position())
+        };
+        let cleared = self.ending.is_some() || self.record.eligible.is_empty() || self.has_vote();
+        if !cleared || !(self.is_trusted(self.me) || beats_members(self.me)) {
+            return Verdict::Wait(Waiting::Election);
+        }
+        if nominee == Some(&self.me.from.uid) {
+            return Verdict::Claim { reason: Reason::Handover, after: Duration::ZERO };
+        }
+        let rivals = self.heard.iter().filter(|node| self.is_trusted(node) || node.data.live().is_some());
+        let deference = rivals.filter(|node| node.from != self.me.from).map(|node| {
+            if nominee == Some(&node.from.uid) && self.is_holder_pod(self.me) {
+                self.timing.silence()
+            } else if nominee == Some(&node.from.uid) || node.data.position() > self.me.data.position() {
+                self.timing.deference()
+            } else if !self.is_voter(node) {
+                // Its offset may yet turn out to be higher.
+                self.timing.silence()
+            } else if rank(node) > rank(self.me) && node.reaches_api {
+                self.timing.read()
+            } else {
+                Duration::ZERO
+            }
+        });
+        let reason = if self.ending.is_some() { Reason::Stopped } else { Reason::Silence };
+        Verdict::Claim { reason, after: deference.max().unwrap_or_default() }
+    }
+
+    /// Every member that can be heard has restarted. One that cannot may still run, or have the newest files.
+    fn among_restarted(&self) -> Verdict {
+        // Files from before the holder's promotion are an old copy, not what a member had.
+        let is_current = |node: &Beacon| {
+            let recent =
+                |epoch| epoch == self.record.epoch || (epoch < self.record.epoch && self.record.takeover.is_some());
+            node.data.position().is_some_and(|position| recent(position.epoch))
+                && self.record.members().any(|member| member.pod == node.from.pod)
+        };
+        let missing =
+            self.missing(self.record.members().map(|member| &member.pod).filter(|pod| self.pods.contains(pod)));
+        if !missing.is_empty() {
+            // The holder's files have all that its replicas' have, and it knows that it no longer runs.
+            if self.ending.is_some() && self.is_holder_pod(self.me) && is_current(self.me) {
+                return Verdict::Claim { reason: Reason::Recovery, after: self.timing.deference() };
+            }
+            return Verdict::Wait(Waiting::Pods(missing));
+        }
+        if let Some(best) = self.newest(self.voters().filter(|node| is_current(node))) {
+            return self.claim_if(best, Reason::Recovery);
+        }
+        self.among_all_pods(|node| self.is_holder_pod(node))
+    }
+
+    /// Hears every pod. The newest data wins if all who have keys are `acceptable`; otherwise a user must decide.
+    fn among_all_pods(&self, acceptable: impl Fn(&Beacon) -> bool) -> Verdict {
+        let missing = self.missing(self.pods.iter().filter(|pod| !self.vacant.contains(pod)));
+        if !missing.is_empty() {
+            return Verdict::Wait(Waiting::Pods(missing));
+        }
+        let with_keys = || self.voters().filter(|node| node.has_keys);
+        match self.newest(with_keys()) {
+            Some(best) if with_keys().all(acceptable) => self.claim_if(best, Reason::Recovery),
+            Some(best) => Verdict::Wait(Waiting::Force { newest: best.from.pod.clone() }),
+            None => match self.newest(self.voters()) {
+                Some(best) => self.claim_if(best, Reason::Start),
+                None => Verdict::Wait(Waiting::Election),
+            },
+        }
+    }
+
+    fn missing<'p>(&self, pods: impl Iterator<Item = &'p String>) -> Vec<String> {
+        let mut missing: Vec<String> =
+            pods.filter(|pod| !self.voters().any(|node| node.from.pod == **pod)).cloned().collect();
+        missing.dedup();
+        missing
+    }
+
+    /// Stamps lag behind the data, so within an epoch its primary beats any offset.
+    fn newest(&self, nodes: impl Iterator<Item = &'a Beacon>) -> Option<&'a Beacon> {
+        nodes.max_by_key(|node| {
+            let position = node.data.position();
+            let epoch = position.map(|position| position.epoch);
+            (
+                epoch,
+                self.is_holder_pod(node),
+                position,
+                !node.leaving,
+                Reverse(pod_order(&node.from.pod)),
+                &node.from.uid,
+            )
+        })
+    }
+
+    fn claim_if(&self, best: &Beacon, reason: Reason) -> Verdict {
+        if best.from == self.me.from {
+            Verdict::Claim { reason, after: Duration::ZERO }
+        } else {
+            Verdict::Wait(Waiting::Election)
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! The one message between agents. It carries the sender's whole state, so any of them may be lost.
+
+use std::{fmt, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::Data;
+use crate::record::{Member, Record};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Beacon {
+    /// `run` is empty while there is no engine.
+    pub from: Member,
+    pub address: IpAddr,
+    pub boot: u64,
+    /// Orders the beacons of one boot. A primary's serial is also the number of its round.
+    pub serial: u64,
+    pub version: EngineVersion,
+    pub view: Option<View>,
+    pub stance: Stance,
+    pub data: Data,
+    pub has_keys: bool,
+    pub leaving: bool,
+    pub reaches_api: bool,
+    pub ack: Option<Ack>,
+    /// The sender's promises have run out, and it will never acknowledge a record with this counter or a lower one.
+    pub vote: Option<u64>,
+    pub ending: Option<Ending>,
+}
+
+/// The newest record that a node knows, and where to swap it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct View {
+    pub record: Record,
+    pub uid: String,
+    pub resource_version: String,
+    /// The Lease no longer holds the record: it was recreated, edited or restored from a backup.
+    pub lost: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stance {
+    /// Following, or between two of the others.
+    Idle,
+    /// Without a primary, and detached, so that its data no longer moves.
+    Electing,
+    /// The holder, not yet promoted.
+    Preparing,
+    /// The primary. This beacon is a heartbeat.
+    Serving { base: u64, drain: Option<Drain> },
+}
+
+/// The primary has paused writes at `offset`, and waits for the pod with the UID `to` to get there.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drain {
+    pub to: String,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    pub epoch: u64,
+    pub round: u64,
+}
+
+/// This run will never again take a write in this epoch. Once true it stays true, so anyone may pass it on.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    pub epoch: u64,
+    pub run: String,
+    /// The UID of the pod that was seen to have every write.
+    pub nominee: Option<String>,
+}
+
+impl Ending {
+    pub fn ends(&self, record: &Record) -> bool {
+        self.epoch == record.epoch && record.holder.as_ref().is_some_and(|holder| holder.run == self.run)
+    }
+}
+
+/// Patch releases share a data format, so they are left out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct EngineVersion {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl EngineVersion {
+    /// Reads the start of `9`, `9.1`, `9.1.0` or `7.4-alpine`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.split('-').next()?.split('.');
+        let major = numbers.next()?.parse().ok()?;
+        Some(Self { major, minor: numbers.next().map_or(Some(0), |minor| minor.parse().ok())? })
+    }
+}
+
+impl fmt::Display for EngineVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+impl Beacon {
+    pub(super) fn counter(&self) -> Option<u64> {
+        self.view.as_ref().map(|view| view.record.counter)
+    }
+
+    /// Whether peers should hear of this now, and not with the next regular beacon.
+    pub(super) fn is_news_after(&self, earlier: &Self) -> bool {
+        // An offset moves all the time, except in an election, where it decides.
+        let data_changed = match (self.data, earlier.data) {
+            (Data::Live(new), Data::Live(old)) if self.stance != Stance::Electing => new.epoch != old.epoch,
+            (new, old) => new != old,
+        };
+        data_changed
+            || self.from != earlier.from
+            || self.counter() != earlier.counter()
+            || self.stance != earlier.stance
+            || (self.leaving, self.reaches_api, self.vote) != (earlier.leaving, earlier.reaches_api, earlier.vote)
+            || self.ending != earlier.ending
+    }
+}

@@ -1,0 +1,153 @@
+//! What goes into a [`Node`](super::Node), and what comes out.
+
+use std::{net::IpAddr, time::Duration};
+
+use super::{Beacon, EngineVersion, Note, Position, Time};
+use crate::record::Record;
+
+/// Who a node is. It does not change while the agent runs.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub pod: String,
+    pub uid: String,
+    pub address: IpAddr,
+    /// Tells this run of the agent from earlier ones in the same pod.
+    pub boot: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    /// The pods that the cluster should have, in order.
+    pub pods: Vec<String>,
+    pub fence: Duration,
+    /// An engine that gives no answer for this long is killed.
+    pub hang: Duration,
+    /// This pod runs the engine that the user wants, so it follows a newer primary too: a downgrade is under way.
+    pub follow_newer: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Input {
+    /// The time that [`Node::wake_at`](super::Node::wake_at) asked for has come.
+    Tick,
+    Beacon(Box<Beacon>),
+    Sample(Sample),
+    /// The engine answered that a script is running.
+    EngineBusy,
+    EngineExited,
+    /// A call ended. Every [`Action::Read`] and [`Action::Swap`] gets exactly one.
+    Answer(Call, Answer),
+    Options(Options),
+    /// The operator asks the primary of this epoch to hand over.
+    Handover {
+        epoch: u64,
+        to: String,
+    },
+    /// A user asks this pod to end this epoch, whatever is lost.
+    Force {
+        epoch: u64,
+    },
+    /// While the record has this counter, these pods neither run nor have a volume.
+    Vacant {
+        counter: u64,
+        pods: Vec<String>,
+    },
+    /// The pod is being stopped, and must be done by then.
+    Leave {
+        by: Time,
+    },
+}
+
+/// To be carried out in order.
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// Arm the kernel timer that kills agent and engine at this time, or disarm it.
+    Deadline(Option<Time>),
+    /// Bring the engine into this mode, then sample it. A later order replaces one that has not begun.
+    /// [`Mode::Primary`] waits until every earlier [`Action::Stamp`] is on disk.
+    Steer(Order),
+    Sample,
+    /// SIGKILL the engine, and start another.
+    Kill,
+    /// Store this position beside the data, if there is a volume.
+    Stamp(Position),
+    /// Send to the peer at this address, or to all.
+    Send(Option<IpAddr>, Box<Beacon>),
+    /// A consistent read of the Lease.
+    Read(Call),
+    /// Replace the Lease's record, if its UID and resource version are still these.
+    Swap(Call, Lease),
+    Note(Note),
+    /// Stop the engine cleanly, and exit.
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Order {
+    pub serial: u64,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// A replica of a dead address: it takes no writes and feeds no replica. Every engine starts so.
+    #[default]
+    Detached,
+    /// A replica of the primary of `epoch`, which was promoted at the offset `base`.
+    Follow {
+        address: IpAddr,
+        epoch: u64,
+        base: u64,
+    },
+    Primary {
+        epoch: u64,
+    },
+    /// A primary whose writes wait.
+    Paused {
+        epoch: u64,
+    },
+}
+
+/// What the engine said of itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sample {
+    pub run: String,
+    pub version: EngineVersion,
+    /// The last order that it had carried out by then.
+    pub order: Order,
+    /// It is loading, or its volume does not yet hold what a full sync brought.
+    pub loading: bool,
+    pub link_up: bool,
+    /// The replication ID.
+    pub lineage: String,
+    pub offset: u64,
+    pub has_keys: bool,
+    /// The stamp of the files that this run started from.
+    pub stored: Option<Position>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub started: Time,
+    pub swap: bool,
+    /// After this long, the shell answers [`Answer::Failed`].
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lease {
+    pub uid: String,
+    pub resource_version: String,
+    pub record: Record,
+}
+
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// The Lease as it was at some instant of the call.
+    Seen(Box<Lease>),
+    Conflict,
+    /// There is no Lease, or this pod has no right to it.
+    Gone,
+    /// Nothing is known. A swap may have landed, or may land yet.
+    Failed,
+}

@@ -1,0 +1,148 @@
+//! Until when a primary may take writes.
+//!
+//! Whoever could replace it must first keep still for longer than T: an eligible replica after its last
+//! acknowledgement, anyone else after their swap. So the permit ends T after the start of the last round that every
+//! eligible replica acknowledged or, when there is none, of the last call that showed the primary in the Lease.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use super::{Beacon, Time, timing::Timing};
+use crate::record::{Member, Record};
+
+#[derive(Clone, Debug)]
+pub(super) struct Permit {
+    promoted_at: Time,
+    rounds: VecDeque<Round>,
+    acks: BTreeMap<Member, Acked>,
+    /// What calls to the API server have earned.
+    confirmed_until: Time,
+    confirmed: Time,
+    /// Swaps with no known end. Any of them may be in the Lease, until a later version is seen.
+    proposals: Vec<(Record, Time)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Round {
+    serial: u64,
+    started: Time,
+    until: Time,
+    offset: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Acked {
+    round: Round,
+    /// It was within the lag that admits a replica.
+    close: bool,
+}
+
+impl Permit {
+    pub fn new(now: Time, confirmed: Time, record: &Record) -> Self {
+        Self {
+            promoted_at: now,
+            rounds: VecDeque::new(),
+            acks: BTreeMap::new(),
+            confirmed_until: confirmed + Timing::from_millis(record.fence_ms).fence,
+            confirmed,
+            proposals: Vec::new(),
+        }
+    }
+
+    pub fn promoted_at(&self) -> Time {
+        self.promoted_at
+    }
+
+    /// The shortest fence time that may be in the Lease.
+    fn timing(&self, record: &Record) -> Timing {
+        Timing::from_millis(self.proposals.iter().map(|(maybe, _)| maybe.fence_ms).fold(record.fence_ms, u64::min))
+    }
+
+    /// `None` is for ever.
+    pub fn end(&self, record: &Record) -> Option<Time> {
+        // Nobody can swap against a proposal before it was sent.
+        let proposed = self.proposals.iter().map(|(maybe, sent)| (maybe, *sent + self.timing(record).fence));
+        proposed.chain([(record, Time::ZERO)]).filter_map(|(record, floor)| self.end_under(record, floor)).min()
+    }
+
+    fn end_under(&self, record: &Record, floor: Time) -> Option<Time> {
+        if record.solo {
+            return None;
+        }
+        let acked = |member| self.acks.get(member).map_or(Time::ZERO, |acked: &Acked| acked.round.until);
+        let end = record.eligible.iter().map(acked).min().unwrap_or(self.confirmed_until.max(floor));
+        // The heirs get none of these writes for certain, so there may be only T of them.
+        let limit = self.promoted_at + Timing::from_millis(record.fence_ms).fence;
+        Some(if record.takeover.is_some() { end.min(limit) } else { end })
+    }
+
+    pub fn observe(&mut self, record: &Record, confirmed: Option<Time>) {
+        self.proposals.retain(|(maybe, _)| maybe.counter > record.counter);
+        if let Some(started) = confirmed.filter(|started| *started > self.confirmed) {
+            self.confirmed = started;
+            self.confirmed_until = started + self.timing(record).fence;
+        }
+    }
+
+    pub fn is_uncertain(&self) -> bool {
+        !self.proposals.is_empty()
+    }
+
+    /// Whether some record that may be in the Lease is renewed by reading it.
+    pub fn needs_reads(&self, record: &Record) -> bool {
+        let mut possible = self.proposals.iter().map(|(maybe, _)| maybe).chain([record]);
+        possible.any(|record| record.eligible.is_empty() && !record.solo)
+    }
+
+    pub fn propose(&mut self, now: Time, record: &Record) {
+        // If the fence time shrinks, successors will wait only for the new one.
+        let limit = now + Timing::from_millis(record.fence_ms).fence;
+        let rounds = self.rounds.iter_mut().chain(self.acks.values_mut().map(|acked| &mut acked.round));
+        rounds.for_each(|round| round.until = round.until.min(limit));
+        self.confirmed_until = self.confirmed_until.min(limit);
+        if !self.proposals.iter().any(|(maybe, _)| maybe == record) {
+            self.proposals.push((record.clone(), now));
+        }
+    }
+
+    pub fn start_round(&mut self, now: Time, serial: u64, offset: u64, record: &Record) {
+        let fence = self.timing(record).fence;
+        while self.rounds.get(1).is_some_and(|second| second.started + fence < now) {
+            self.rounds.pop_front();
+        }
+        self.rounds.push_back(Round { serial, started: now, until: now + fence, offset });
+    }
+
+    /// Counts a replica's acknowledgement, if its data is recent enough to take over with.
+    pub fn acknowledge(&mut self, now: Time, beacon: &Beacon, record: &Record) {
+        let Some(ack) = beacon.ack.filter(|ack| ack.epoch == record.epoch) else { return };
+        let Some(position) = beacon.data.live().filter(|position| position.epoch == record.epoch) else { return };
+        let Some(&round) = self.rounds.iter().find(|round| round.serial == ack.round) else { return };
+        let has_all_from = |age: Duration| {
+            let then = self.rounds.iter().rev().find(|round| round.started + age <= now);
+            then.is_none_or(|round| position.offset >= round.offset)
+        };
+        let timing = self.timing(record);
+        if has_all_from(timing.lag()) {
+            let acked = Acked { round, close: has_all_from(timing.lag_to_join()) };
+            self.acks.retain(|member, acked| acked.round.until > now || record.eligible.contains(member));
+            self.acks.insert(beacon.from.clone(), acked);
+        }
+    }
+
+    pub fn is_close(&self, now: Time, member: &Member, timing: Timing) -> bool {
+        self.acks.get(member).is_some_and(|acked| acked.close && now <= acked.round.started + timing.beat() * 2)
+    }
+
+    /// The replicas that have earned a place in the eligible set, or kept it.
+    pub fn in_sync(&self, now: Time, record: &Record) -> Vec<Member> {
+        let timing = self.timing(record);
+        let stays =
+            |member, acked: &Acked| record.eligible.contains(member) && now < acked.round.started + timing.silence();
+        let earned =
+            self.acks.iter().filter(|(member, acked)| stays(member, acked) || self.is_close(now, member, timing));
+        earned.map(|(member, _)| member.clone()).collect()
+    }
+}

@@ -1,0 +1,135 @@
+//! What a node tells the outside: its state for the operator and the probes, and notes for the log.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Data, EngineVersion, Mode, Node, Position, Role, Time};
+use crate::record::Reason;
+
+/// Nothing in here changes while all is well, so it is sent only when it changes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub state: State,
+    pub epoch: u64,
+    /// Loaded and in sync.
+    pub ready: bool,
+    pub reaches_api: bool,
+    pub version: EngineVersion,
+    /// Given in an election, when it stands still.
+    pub position: Option<Position>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum State {
+    #[default]
+    Starting,
+    Loading,
+    Syncing,
+    Replica,
+    /// Detached, because the primary runs a newer engine.
+    AwaitingUpgrade,
+    Electing(Waiting),
+    Promoting,
+    Primary,
+    Fencing,
+}
+
+/// Why there is no primary yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Waiting {
+    Election,
+    ApiServer,
+    /// These pods may have newer data.
+    Pods(Vec<String>),
+    /// Only stale data is left, the newest of it on this pod.
+    Force {
+        newest: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Note {
+    Following { pod: String, epoch: u64 },
+    Electing { epoch: u64, holder_stopped: bool },
+    Claiming { epoch: u64, reason: Reason },
+    Promoted { epoch: u64, reason: Option<Reason> },
+    Eligible(Vec<String>),
+    HandingOver { to: String },
+    HandoverAbandoned { to: String },
+    Stopping(StopCause),
+    KilledToFence,
+    KilledForHanging,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StopCause {
+    Handover,
+    PermitEnded,
+    Replaced,
+    Leaving,
+    NotPromoted,
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Following { pod, epoch } => write!(f, "following {pod}, the primary of epoch {epoch}"),
+            Self::Electing { epoch, holder_stopped: true } => write!(f, "the primary of epoch {epoch} has stopped"),
+            Self::Electing { epoch, .. } => write!(f, "no primary is heard in epoch {epoch}"),
+            Self::Claiming { epoch, reason } => write!(f, "claiming epoch {epoch} ({reason:?})"),
+            Self::Promoted { epoch, reason } => {
+                write!(f, "promoted to primary of epoch {epoch} ({:?})", reason.unwrap_or(Reason::Unknown))
+            }
+            Self::Eligible(pods) => write!(f, "the eligible replicas are now [{}]", pods.join(", ")),
+            Self::HandingOver { to } => write!(f, "pausing writes to hand over to {to}"),
+            Self::HandoverAbandoned { to } => write!(f, "resuming writes: {to} did not catch up"),
+            Self::Stopping(StopCause::Handover) => write!(f, "stepping down: the successor has every write"),
+            Self::Stopping(StopCause::PermitEnded) => {
+                write!(f, "fencing: neither replicas nor Lease renewed the permit")
+            }
+            Self::Stopping(StopCause::Replaced) => write!(f, "fencing: the Lease names another holder"),
+            Self::Stopping(StopCause::Leaving) => write!(f, "stepping down with no successor: the pod must stop"),
+            Self::Stopping(StopCause::NotPromoted) => write!(f, "giving up the Lease without having been promoted"),
+            Self::KilledToFence => write!(f, "killed the engine: it did not confirm the fence in time"),
+            Self::KilledForHanging => write!(f, "killed the engine: it hung"),
+        }
+    }
+}
+
+impl Node {
+    pub fn status(&self, now: Time) -> Status {
+        let record = self.lease.record();
+        let mut status = Status {
+            epoch: record.map_or(0, |record| record.epoch),
+            reaches_api: self.lease.working_since.is_some(),
+            ..Status::default()
+        };
+        let Some(engine) = &self.engine else { return status };
+        // A member stays ready through an election: the disruption budget then guards the last copies.
+        let informed = self.replica.holder_heard.max(self.lease.confirmed).max(Some(self.lease.epoch_since));
+        let in_sync = self.is_member()
+            && engine.data().live().is_some()
+            && informed.is_some_and(|at| now < at + self.timing().fence * 3);
+        let too_old =
+            record.and_then(|record| self.holder_beacon(record)).is_some_and(|peer| self.is_too_old_for(peer));
+        status.state = match (&self.role, engine.order.mode) {
+            _ if engine.data() == Data::Loading => State::Loading,
+            (Role::Primary(_), _) if self.is_promoted() => State::Primary,
+            (Role::Primary(_) | Role::Preparing, _) => State::Promoting,
+            (Role::Fencing { .. }, _) => State::Fencing,
+            (Role::Electing(election), _) => State::Electing(election.waiting.clone()),
+            (Role::Replica, _) if too_old => State::AwaitingUpgrade,
+            (Role::Replica, _) if in_sync => State::Replica,
+            (Role::Replica, Mode::Follow { .. }) => State::Syncing,
+            (Role::Replica, _) => State::Starting,
+        };
+        status.ready = status.state == State::Primary || in_sync;
+        status.version = engine.sample.version;
+        status.position = engine.data().position().filter(|_| matches!(self.role, Role::Electing(_)));
+        status
+    }
+}

@@ -1,0 +1,115 @@
+//! What a cluster's Lease says: who may take writes, and who may take over.
+
+use serde::{Deserialize, Serialize};
+
+/// The Lease annotation that holds the [`Record`], as JSON.
+pub const ANNOTATION: &str = "cache.larder.dev/record";
+
+/// One run of one engine. Roles belong to a run, so an engine that restarts has none.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Member {
+    pub pod: String,
+    /// The pod's UID. A force-deleted pod may still run beside its namesake.
+    pub uid: String,
+    /// The engine's `run_id`.
+    pub run: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    /// Rises with every swap. It orders records, and keeps a swap from being a no-op to the API server.
+    pub counter: u64,
+    /// Rises with every new holder.
+    pub epoch: u64,
+    /// No pod has ever run, so the first to ask may start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fresh: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub holder: Option<Member>,
+    /// The replicas whose acknowledgements renew the holder's permit.
+    pub eligible: Vec<Member>,
+    /// Set by the swap that starts an epoch, and cleared by the holder's first swap as primary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub takeover: Option<Takeover>,
+    /// The holder is the only pod, and needs no permit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub solo: bool,
+    pub fence_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Takeover {
+    /// How long the new holder must wait for an earlier one's permit to end.
+    pub wait_ms: u64,
+    /// The members of the epoch before. They take over if the new holder fails before it has replicas.
+    pub heirs: Vec<Member>,
+}
+
+/// Why the holder became the holder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reason {
+    /// No pod had data.
+    Start,
+    /// The primary before it chose it, and lost nothing.
+    Handover,
+    /// The primary before it crashed or fenced itself, and its agent said so.
+    Stopped,
+    /// The primary before it went silent.
+    Silence,
+    /// It had the newest data after a restart of all members, or after the loss of the Lease.
+    Recovery,
+    /// A user asked for it.
+    Forced,
+    #[serde(other)]
+    Unknown,
+}
+
+impl Record {
+    /// Reads the annotation. One that is missing or damaged says nothing, and never means a new cluster.
+    pub fn parse(annotation: Option<&str>) -> Self {
+        annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    pub fn to_annotation(&self) -> String {
+        serde_json::json!(self).to_string()
+    }
+
+    /// The holder, the eligible replicas and the heirs: all whose data is good enough to take over with.
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        let heirs = self.takeover.iter().flat_map(|takeover| &takeover.heirs);
+        self.holder.iter().chain(&self.eligible).chain(heirs)
+    }
+
+    pub fn holder_pod(&self) -> Option<&str> {
+        self.holder.as_ref().map(|holder| holder.pod.as_str())
+    }
+}
+
+/// Orders pod names as their ordinals: `shop-redis-2` comes before `shop-redis-10`.
+pub fn pod_order(pod: &str) -> (usize, &str) {
+    (pod.len(), pod)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_annotation_is_not_a_new_cluster() {
+        for text in [None, Some(""), Some("{"), Some("[1"), Some(r#"{"fresh": "yes"}"#)] {
+            let record = Record::parse(text);
+            assert!(!record.fresh && record.holder.is_none(), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_record_from_a_later_release_is_read() {
+        let text = r#"{"counter":7,"epoch":2,"holder":{"pod":"a","uid":"u","run":"r"},"reason":"New","more":1}"#;
+        let record = Record::parse(Some(text));
+        assert_eq!((record.holder_pod(), record.reason), (Some("a"), Some(Reason::Unknown)));
+    }
+}

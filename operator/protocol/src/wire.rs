@@ -1,0 +1,86 @@
+//! The messages between agents and the operator: one line of JSON each, inside mutual TLS.
+//!
+//! An operator speaks to agents of every earlier release. So a field is only ever added, with a default, and a
+//! receiver skips a frame that it does not know.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::failover::{Beacon, Status};
+
+/// Raised when an agent learns something that the operator must ask before relying on.
+pub const VERSION: u32 = 1;
+
+/// The longest frame, in bytes.
+pub const MAX_FRAME: usize = 64 * 1024;
+
+/// The first frame in each direction.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    /// Absent from the operator's.
+    pub pod: Option<PodRef>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodRef {
+    pub name: String,
+    pub uid: String,
+    pub address: IpAddr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Frame {
+    Hello(Hello),
+    /// From agent to agent.
+    Beacon(Box<Beacon>),
+    /// From an agent to the operator: on connecting, and on every change.
+    Report(Report),
+    /// From the operator to an agent: on connecting, and on every change.
+    Briefing(Briefing),
+    /// From the operator to an agent.
+    Command(Command),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Report {
+    pub status: Status,
+    /// The [`Settings::password_hashes`] that the engine has taken.
+    pub password_hashes: Vec<String>,
+}
+
+/// What an agent can take without a restart. It is also in the pod's mounted Secret, for a start with no operator.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    /// The pods that the cluster should have, in order.
+    pub pods: Vec<String>,
+    pub fence_ms: u64,
+    pub hang_ms: u64,
+    /// The SHA-256 of each password of the application's user, in hex.
+    pub password_hashes: Vec<String>,
+    /// The revision that pods should have.
+    pub revision: String,
+    /// The name under which Sentinel clients ask for this cluster. Absent: they are turned away.
+    pub sentinel_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Briefing {
+    pub settings: Settings,
+    /// Where the cluster's pods are. DNS says the same, but caches its answers.
+    pub addresses: BTreeMap<String, IpAddr>,
+}
+
+/// Each names the epoch or counter that it is meant for, so that a late one does nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Command {
+    Handover { epoch: u64, to: String },
+    Force { epoch: u64 },
+    Vacant { counter: u64, pods: Vec<String> },
+}
