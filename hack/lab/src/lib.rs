@@ -1,0 +1,39 @@
+//! A real Kubernetes cluster on one Linux machine, with no Docker.
+//!
+//! A lab is four *hosts*: the control plane and three nodes. Each is one process, PID 1 of its own PID, network and
+//! mount namespaces, which supervises that host's programs. Nothing else keeps those namespaces alive, so ending the
+//! four processes removes every pod, mount and link. The rest of a lab is a folder in the cache and the nodes' cgroups.
+
+mod addresses;
+mod cache;
+mod cgroup;
+mod command;
+mod control_plane;
+mod dns;
+mod enter;
+mod faults;
+mod host;
+mod image;
+mod init;
+mod lab;
+mod lifecycle;
+mod network;
+mod node;
+mod pods;
+mod process;
+mod storage;
+mod tools;
+mod wait;
+
+pub use addresses::Family;
+pub use cache::{cache_dir, lock};
+pub use command::Run;
+pub use host::NODES;
+pub use image::{Image, Rootfs, Settings, shared_libraries};
+pub use init::run_helper_if_asked;
+pub use lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, REGISTRY};
+pub use lifecycle::require_root;
+pub use pods::PodProcess;
+pub use process::Process;
+pub use tools::Toolset;
+pub use wait::wait_for;

@@ -1,0 +1,117 @@
+//! Stand-ins for the public images, which a lab cannot pull: the same programs in the same places, with no shell.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use super::{Image, Rootfs, Settings};
+use crate::cache::{cache_dir, filled_once};
+use crate::command::Run;
+use crate::tools::Toolset;
+
+pub(crate) const PAUSE: &str = "pause:1";
+
+const MODULE: &str = include_str!("module.c");
+/// A cached image is stale when the code that built it has changed.
+const BUILDERS: [&str; 4] = [include_str!("stock.rs"), include_str!("rootfs.rs"), include_str!("mod.rs"), MODULE];
+const PATH: &[&str] = &["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"];
+
+type Fill = fn(&Rootfs, Toolset) -> Result<Settings>;
+
+const IMAGES: [(&str, Toolset, Fill); 7] = [
+    (PAUSE, Toolset::System, pause),
+    ("busybox:1", Toolset::System, busybox),
+    ("valkey:9.1", Toolset::Valkey, valkey),
+    ("valkey:9.0", Toolset::PreviousValkey, valkey),
+    ("redis:8.8", Toolset::Redis, redis_8),
+    ("redis:7.0", Toolset::PreviousRedis, redis_7),
+    ("memcached:1.6", Toolset::Memcached, memcached),
+];
+
+/// Every image that a lab's registry starts with, by name and tag.
+pub(crate) fn stock() -> Result<Vec<(&'static str, Image)>> {
+    let cache = cache_dir()?.join("images");
+    let build = |(name, toolset, fill): (&'static str, Toolset, Fill)| {
+        let recipe = toolset.recipe()? + &BUILDERS.concat();
+        let layout = filled_once(&cache, &name.replace(':', "-"), &recipe, |layout| {
+            toolset.install()?;
+            eprintln!("Building the image {name}");
+            let rootfs = Rootfs::new()?;
+            rootfs.create_dir("/tmp", 0o1777)?;
+            let settings = Settings { env: PATH, ..fill(&rootfs, toolset)? };
+            Image::pack(&rootfs, &settings, layout).map(drop)
+        })?;
+        Ok((name, Image { layout }))
+    };
+    IMAGES.into_iter().map(build).collect()
+}
+
+fn pause(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+    rootfs.copy(&toolset.program("busybox")?, "/bin/sleep")?;
+    Ok(Settings { entrypoint: &["/bin/sleep", "inf"], user: "65535:65535", ..Settings::default() })
+}
+
+fn busybox(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+    rootfs.copy(&toolset.program("busybox")?, "/bin/busybox")?;
+    for applet in toolset.command("busybox")?.arg("--list").read()?.lines().filter(|&applet| applet != "busybox") {
+        rootfs.link(&format!("/bin/{applet}"), "busybox")?;
+    }
+    add_user(rootfs, "nobody", 65534)?;
+    Ok(Settings { cmd: &["sh"], ..Settings::default() })
+}
+
+fn valkey(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+    add_engine(rootfs, toolset, "valkey", "valkey-server")?;
+    for suffix in ["server", "cli", "benchmark", "sentinel", "check-aof", "check-rdb"] {
+        rootfs.link(&format!("/usr/local/bin/redis-{suffix}"), &format!("valkey-{suffix}"))?;
+    }
+    Ok(Settings { cmd: &["valkey-server"], working_dir: "/data", ..Settings::default() })
+}
+
+fn redis_8(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+    add_engine(rootfs, toolset, "redis", "redis-server")?;
+    // The public image has modules here. The package has none, so one of our own stands in.
+    let scratch = tempfile::tempdir()?;
+    let module = scratch.path().join("lab.so");
+    Command::new("cc").args(["-shared", "-fPIC", "-x", "c", "-", "-o"]).arg(&module).feed(MODULE)?;
+    rootfs.copy(&module, "/usr/local/lib/redis/modules/lab.so")?;
+    Ok(Settings { cmd: &["redis-server"], working_dir: "/data", ..Settings::default() })
+}
+
+fn redis_7(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+    // Debian ships the server under this name, and redis-server as a link to it.
+    add_engine(rootfs, toolset, "redis", "redis-check-rdb")?;
+    Ok(Settings { cmd: &["redis-server"], working_dir: "/data", ..Settings::default() })
+}
+
+fn memcached(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+    add_program(rootfs, toolset, "memcached", "memcached")?;
+    add_user(rootfs, "memcache", 11211)?;
+    Ok(Settings { cmd: &["memcached"], user: "memcache", ..Settings::default() })
+}
+
+fn add_engine(rootfs: &Rootfs, toolset: Toolset, engine: &str, packaged_server: &str) -> Result<()> {
+    let server = format!("{engine}-server");
+    add_program(rootfs, toolset, packaged_server, &server)?;
+    for client in [format!("{engine}-cli"), format!("{engine}-benchmark")] {
+        add_program(rootfs, toolset, &client, &client)?;
+    }
+    for mode in ["sentinel", "check-aof", "check-rdb"] {
+        rootfs.link(&format!("/usr/local/bin/{engine}-{mode}"), &server)?;
+    }
+    // The C library loads this one by itself when a thread is cancelled, so ldd does not list it.
+    let unwinder = Command::new("cc").arg("-print-file-name=libgcc_s.so.1").read()?;
+    rootfs.copy(Path::new(&unwinder), "/lib/libgcc_s.so.1")?;
+    rootfs.create_dir("/data", 0o755)?;
+    add_user(rootfs, engine, 999)
+}
+
+fn add_program(rootfs: &Rootfs, toolset: Toolset, packaged: &str, name: &str) -> Result<()> {
+    rootfs.install(&toolset.program(packaged)?, &toolset.library_dir()?, &format!("/usr/local/bin/{name}"))
+}
+
+fn add_user(rootfs: &Rootfs, name: &str, id: u32) -> Result<()> {
+    rootfs.write("/etc/passwd", &format!("root:x:0:0::/root:/bin/sh\n{name}:x:{id}:{id}::/:/bin/sh\n"))?;
+    rootfs.write("/etc/group", &format!("root:x:0:\n{name}:x:{id}:\n"))
+}

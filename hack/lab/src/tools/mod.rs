@@ -1,0 +1,127 @@
+//! The pinned programs of hack/pins.toml, installed into the cache on first use.
+
+mod conda;
+mod debian;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+
+use crate::cache::{cache_dir, filled_once};
+
+const PINS: &str = include_str!("../../../pins.toml");
+
+/// Versions by package name.
+type Packages = BTreeMap<String, String>;
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Source {
+    CondaForge(Packages),
+    Debian(Packages),
+}
+
+/// Packages that are installed together: one table of hack/pins.toml.
+#[derive(Clone, Copy, Debug)]
+pub enum Toolset {
+    /// kubectl, helm and crane.
+    Client,
+    /// actionlint and shellcheck.
+    Lint,
+    /// The control plane, the kubelet, kube-proxy, CoreDNS, runc and the CNI plugins.
+    Kubernetes,
+    /// containerd, the registry, ip, iptables and busybox.
+    System,
+    Valkey,
+    PreviousValkey,
+    Redis,
+    PreviousRedis,
+    /// The server, and libmemcached's clients such as memccp and memccat.
+    Memcached,
+}
+
+impl Toolset {
+    /// The path of one of this set's programs.
+    pub fn program(self, name: &str) -> Result<PathBuf> {
+        let found = self.program_dirs()?.into_iter().map(|dir| dir.join(name)).find(|path| path.exists());
+        found.with_context(|| format!("the {} packages have no program {name}", self.name()))
+    }
+
+    /// A command for one of this set's programs, which finds the set's libraries.
+    pub fn command(self, name: &str) -> Result<Command> {
+        let mut command = Command::new(self.program(name)?);
+        if let Source::Debian(_) = self.source()? {
+            command.env("LD_LIBRARY_PATH", self.library_dir()?);
+        }
+        Ok(command)
+    }
+
+    pub(crate) fn install(self) -> Result<PathBuf> {
+        let source = self.source()?;
+        filled_once(&cache_dir()?.join("tools"), self.name(), &self.recipe()?, |dir| match &source {
+            Source::CondaForge(packages) => conda::install(packages, dir),
+            Source::Debian(packages) => debian::install(packages, dir),
+        })
+    }
+
+    pub(crate) fn program_dirs(self) -> Result<Vec<PathBuf>> {
+        let root = self.install()?;
+        Ok(["bin", "usr/bin", "usr/sbin"].iter().map(|dir| root.join(dir)).collect())
+    }
+
+    pub(crate) fn library_dir(self) -> Result<PathBuf> {
+        Ok(self.install()?.join(match self.source()? {
+            Source::CondaForge(_) => "lib".to_owned(),
+            Source::Debian(_) => format!("usr/lib/{}-linux-gnu", env::consts::ARCH),
+        }))
+    }
+
+    /// A text that changes when the pins do.
+    pub(crate) fn recipe(self) -> Result<String> {
+        Ok(format!("{:?}", self.source()?))
+    }
+
+    pub(crate) fn version(self, package: &str) -> Result<String> {
+        let (Source::CondaForge(mut packages) | Source::Debian(mut packages)) = self.source()?;
+        packages.remove(package).with_context(|| format!("{package} is not pinned under {}", self.name()))
+    }
+
+    fn source(self) -> Result<Source> {
+        let mut pins: BTreeMap<String, Source> = toml::from_str(PINS).context("hack/pins.toml is malformed")?;
+        pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Client => "client",
+            Self::Lint => "lint",
+            Self::Kubernetes => "kubernetes",
+            Self::System => "system",
+            Self::Valkey => "valkey",
+            Self::PreviousValkey => "previous-valkey",
+            Self::Redis => "redis",
+            Self::PreviousRedis => "previous-redis",
+            Self::Memcached => "memcached",
+        }
+    }
+}
+
+fn find_on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kubernetes_programs_are_of_one_version() {
+        let server = Toolset::Kubernetes.version("kubernetes-server").unwrap();
+        assert_eq!(Toolset::Kubernetes.version("kubernetes-node").unwrap(), server);
+        assert_eq!(Toolset::Client.version("kubernetes-client").unwrap(), server);
+    }
+}

@@ -1,0 +1,77 @@
+//! `cargo xtask lab`
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use larder_lab::{DEFAULT_NAME, Family, Lab, NAME_VARIABLE, require_root};
+
+use crate::cargo;
+
+#[derive(Args)]
+pub struct Options {
+    /// Which lab; several can run side by side
+    #[arg(long, global = true, env = NAME_VARIABLE, default_value = DEFAULT_NAME)]
+    name: String,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Subcommand)]
+enum Action {
+    /// Start the lab, unless it is running
+    Up {
+        /// Give nodes, pods and Services IPv6 addresses only
+        #[arg(long)]
+        ipv6: bool,
+    },
+    /// Stop the lab and remove its state
+    Down,
+    /// Cut a node off from the network
+    Cut {
+        /// 1, 2 or 3
+        node: u8,
+    },
+    /// Connect a node again
+    Heal {
+        /// 1, 2 or 3
+        node: u8,
+    },
+    /// Run a command on the lab's network, with KUBECONFIG set and the clients on PATH
+    Exec {
+        /// Use this node's network instead of the control plane's
+        #[arg(long)]
+        node: Option<u8>,
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let lab = Lab::named(&options.name)?;
+    require_root()?;
+    match options.action {
+        Action::Up { ipv6 } => up(&lab, if ipv6 { Family::Ipv6 } else { Family::Ipv4 }),
+        Action::Down => lab.down(),
+        Action::Cut { node } => lab.cut(node),
+        Action::Heal { node } => lab.heal(node),
+        Action::Exec { node, command } => exec(&lab, node, &command),
+    }
+}
+
+/// Starts the lab, with the kubectl plugin of this checkout on its PATH.
+pub fn up(lab: &Lab, family: Family) -> Result<()> {
+    lab.up(family)?;
+    lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"], &[])?)
+}
+
+/// Replaces this process, so that signals and the exit status need no passing on.
+fn exec(lab: &Lab, node: Option<u8>, words: &[OsString]) -> Result<()> {
+    let (program, args) = words.split_first().context("no command given")?;
+    let mut command = match node {
+        Some(node) => lab.command_on_node(node, program)?,
+        None => lab.command(program)?,
+    };
+    Err(command.args(args).exec()).with_context(|| format!("cannot run {}", program.display()))
+}
