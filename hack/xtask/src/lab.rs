@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use larder_lab::{DEFAULT_NAME, Family, Lab, NAME_VARIABLE, require_root};
 
-use crate::cargo;
+use crate::cluster::Cluster;
+use crate::{cargo, install};
 
 #[derive(Args)]
 pub struct Options {
@@ -28,6 +29,8 @@ enum Action {
     },
     /// Stop the lab and remove its state
     Down,
+    /// Build the operator, and install or upgrade it from the chart
+    Install(install::Options),
     /// Cut a node off from the network
     Cut {
         /// 1, 2 or 3
@@ -54,6 +57,11 @@ pub fn run(options: Options) -> Result<()> {
     match options.action {
         Action::Up { ipv6 } => up(&lab, if ipv6 { Family::Ipv6 } else { Family::Ipv4 }),
         Action::Down => lab.down(),
+        Action::Install(options) => {
+            lab.require_running()?;
+            add_plugin(&lab)?;
+            install::build_and_install(&Cluster::Lab(lab), &options)
+        }
         Action::Cut { node } => lab.cut(node),
         Action::Heal { node } => lab.heal(node),
         Action::Exec { node, command } => exec(&lab, node, &command),
@@ -63,6 +71,10 @@ pub fn run(options: Options) -> Result<()> {
 /// Starts the lab, with the kubectl plugin of this checkout on its PATH.
 pub fn up(lab: &Lab, family: Family) -> Result<()> {
     lab.up(family)?;
+    add_plugin(lab)
+}
+
+pub fn add_plugin(lab: &Lab) -> Result<()> {
     lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"], &[])?)
 }
 

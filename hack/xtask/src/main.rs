@@ -1,7 +1,12 @@
 //! Larder's development tasks: `cargo xtask --help`.
 
 mod cargo;
+mod cluster;
+mod demo;
+mod install;
 mod lab;
+mod operator_image;
+mod test;
 
 use std::process::ExitCode;
 
@@ -11,6 +16,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Install Larder, create a RedisCluster and a Memcached, and write and read through each
+    Demo(demo::Options),
+    /// Run the static checks, the unit tests and the tests on a real cluster
+    Test(test::Options),
     /// Run a real Kubernetes cluster on this machine
     Lab(lab::Options),
 }
@@ -18,6 +27,8 @@ enum Task {
 fn main() -> ExitCode {
     larder_lab::run_helper_if_asked();
     let outcome = match Task::parse() {
+        Task::Demo(options) => demo::run(options),
+        Task::Test(options) => test::run(options),
         Task::Lab(options) => lab::run(options),
     };
     match outcome {

@@ -1,0 +1,60 @@
+//! A cluster to install into, and the clients that reach it.
+
+use std::process::Command;
+
+use anyhow::Result;
+use larder_lab::{Lab, REGISTRY, Toolset};
+
+pub enum Cluster {
+    Lab(Lab),
+    /// One that the user already has.
+    Existing {
+        context: String,
+        registry: String,
+        insecure_registry: bool,
+    },
+}
+
+impl Cluster {
+    /// Where the cluster pulls the operator's image from.
+    pub fn registry(&self) -> &str {
+        match self {
+            Self::Lab(_) => REGISTRY,
+            Self::Existing { registry, .. } => registry.trim_end_matches('/'),
+        }
+    }
+
+    pub fn kubectl(&self, namespace: &str) -> Result<Command> {
+        self.kubernetes_client("kubectl", "--context", namespace)
+    }
+
+    pub fn helm(&self, namespace: &str) -> Result<Command> {
+        self.kubernetes_client("helm", "--kube-context", namespace)
+    }
+
+    pub fn crane(&self) -> Result<Command> {
+        let mut crane = self.command(Toolset::Client, "crane")?;
+        if matches!(self, Self::Lab(_) | Self::Existing { insecure_registry: true, .. }) {
+            crane.arg("--insecure");
+        }
+        Ok(crane)
+    }
+
+    /// A pinned program, on the network from which the cluster is reached.
+    pub fn command(&self, toolset: Toolset, program: &str) -> Result<Command> {
+        let command = toolset.command(program)?;
+        match self {
+            Self::Lab(lab) => lab.adopt(command),
+            Self::Existing { .. } => Ok(command),
+        }
+    }
+
+    fn kubernetes_client(&self, program: &str, context_flag: &str, namespace: &str) -> Result<Command> {
+        let mut client = self.command(Toolset::Client, program)?;
+        if let Self::Existing { context, .. } = self {
+            client.args([context_flag, context]);
+        }
+        client.args(["--namespace", namespace]);
+        Ok(client)
+    }
+}

@@ -1,0 +1,97 @@
+//! Writing a value to each cache and reading it back, with no more than an application gets: the connection Secret.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::os::unix::ffi::OsStringExt;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use larder_lab::{Run, Toolset, wait_for};
+
+use super::NAMESPACE;
+use super::port_forward::PortForward;
+use crate::cluster::Cluster;
+
+const KEY: &str = "larder-demo";
+/// kube-proxy and DNS learn of a ready pod a moment after the API server does.
+const ROUTING_LIMIT: Duration = Duration::from_secs(30);
+
+pub fn use_redis(cluster: &Cluster, value: &str) -> Result<()> {
+    let password = OsString::from_vec(secret(cluster, "shop-redis", "password")?);
+    let (host, port) = (secret_text(cluster, "shop-redis", "host")?, secret_text(cluster, "shop-redis", "port")?);
+    let round_trip = |host: &str, port: &str| {
+        let valkey_cli = |command: &[&str]| {
+            let mut cli = cluster.command(Toolset::Valkey, "valkey-cli")?;
+            cli.env("VALKEYCLI_AUTH", &password).args(["-e", "-t", "3", "-h", host, "-p", port]).args(command).read()
+        };
+        valkey_cli(&["SET", KEY, value])?;
+        check(value, &valkey_cli(&["GET", KEY])?)
+    };
+    wait_for("the RedisCluster to answer", ROUTING_LIMIT, || match cluster {
+        Cluster::Lab(_) => round_trip(&host, &port),
+        Cluster::Existing { .. } => {
+            let forward = PortForward::open(cluster, "service/shop-redis", &port)?;
+            round_trip("127.0.0.1", &forward.port.to_string())
+        }
+    })?;
+    println!("valkey-cli wrote {value} to {host}:{port} and read it back");
+    Ok(())
+}
+
+pub fn use_memcached(cluster: &Cluster, value: &str) -> Result<()> {
+    let servers = secret_text(cluster, "pages-memcached", "servers")?;
+    let client = wait_for("Memcached to answer", ROUTING_LIMIT, || match cluster {
+        Cluster::Lab(_) => with_libmemcached(cluster, &servers, value).map(|()| "memccp and memccat"),
+        // libmemcached's tools come from Debian, which this machine need not be.
+        Cluster::Existing { .. } => {
+            servers.split(',').try_for_each(|server| with_text_protocol(cluster, server, value)).map(|()| "The demo")
+        }
+    })?;
+    println!("{client} wrote {value} to {servers} and read it back");
+    Ok(())
+}
+
+fn with_libmemcached(cluster: &Cluster, servers: &str, value: &str) -> Result<()> {
+    // memccp stores a file under its name.
+    let dir = tempfile::tempdir()?;
+    fs::write(dir.path().join(KEY), value)?;
+    let run = |tool| {
+        cluster.command(Toolset::Memcached, tool)?.current_dir(&dir).args([&format!("--servers={servers}"), KEY]).read()
+    };
+    run("memccp")?;
+    check(value, &run("memccat")?)
+}
+
+fn with_text_protocol(cluster: &Cluster, server: &str, value: &str) -> Result<()> {
+    let (host, port) = server.rsplit_once(':').with_context(|| format!("{server} has no port"))?;
+    let pod = host.split('.').next().unwrap_or(host);
+    let forward = PortForward::open(cluster, &format!("pod/{pod}"), port)?;
+    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, forward.port))?;
+    stream.set_read_timeout(Some(Duration::from_secs(5)))?;
+
+    let length = value.len();
+    stream.write_all(format!("set {KEY} 0 0 {length}\r\n{value}\r\nget {KEY}\r\n").as_bytes())?;
+    let expected = format!("STORED\r\nVALUE {KEY} 0 {length}\r\n{value}\r\nEND\r\n");
+    let mut reply = vec![0; expected.len()];
+    stream.read_exact(&mut reply).with_context(|| format!("{server} did not return the value"))?;
+    check(&expected, &String::from_utf8_lossy(&reply))
+}
+
+fn check(expected: &str, read: &str) -> Result<()> {
+    ensure!(read == expected, "expected {expected:?}, but read {read:?}");
+    Ok(())
+}
+
+fn secret(cluster: &Cluster, name: &str, key: &str) -> Result<Vec<u8>> {
+    let output = format!("--output=jsonpath={{.data.{key}}}");
+    let encoded = cluster.kubectl(NAMESPACE)?.args(["get", "secret", name, &output]).read()?;
+    ensure!(!encoded.is_empty(), "the Secret {name} has no {key}");
+    Ok(BASE64_STANDARD.decode(encoded)?)
+}
+
+fn secret_text(cluster: &Cluster, name: &str, key: &str) -> Result<String> {
+    Ok(String::from_utf8(secret(cluster, name, key)?)?)
+}

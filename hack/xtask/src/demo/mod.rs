@@ -1,0 +1,96 @@
+//! `cargo xtask demo`
+
+mod clients;
+mod port_forward;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+use clap::Args;
+use larder_lab::{DEFAULT_NAME, Family, Lab, NAME_VARIABLE, Run};
+use serde_json::json;
+
+use crate::cluster::Cluster;
+use crate::{cargo, install, lab};
+
+const NAMESPACE: &str = "larder-demo";
+const EXAMPLES: [&str; 2] = ["--filename=examples/rediscluster.yaml", "--filename=examples/memcached.yaml"];
+
+#[derive(Args)]
+pub struct Options {
+    /// The lab to use
+    #[arg(long, env = NAME_VARIABLE, default_value = DEFAULT_NAME)]
+    name: String,
+    /// Install into this context of your kubeconfig instead of a lab
+    #[arg(long, requires = "registry")]
+    context: Option<String>,
+    /// Where to push the operator's image, as HOST[/PATH]; that cluster must be able to pull from it
+    #[arg(long, requires = "context")]
+    registry: Option<String>,
+    /// Allow a registry without TLS
+    #[arg(long, requires = "registry")]
+    insecure_registry: bool,
+    #[command(flatten)]
+    install: install::Options,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let cluster = match options.context.zip(options.registry) {
+        Some((context, registry)) => {
+            Cluster::Existing { context, registry, insecure_registry: options.insecure_registry }
+        }
+        None => {
+            let lab = Lab::named(&options.name)?;
+            lab::up(&lab, if lab.is_running() { lab.family()? } else { Family::Ipv4 })?;
+            Cluster::Lab(lab)
+        }
+    };
+    // A wrong context should fail before the build, not after it.
+    cluster.kubectl(NAMESPACE)?.args(["get", "--raw=/version", "--request-timeout=20s"]).read()?;
+    install::build_and_install(&cluster, &options.install)?;
+    create_caches(&cluster).inspect_err(|_| install::print_operator_logs(&cluster))?;
+
+    // A new value each time, so that what an earlier run wrote proves nothing.
+    let value = format!("jam-{}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis());
+    clients::use_redis(&cluster, &value)?;
+    clients::use_memcached(&cluster, &value)?;
+    println!("\n{}", next_steps(&cluster));
+    Ok(())
+}
+
+fn create_caches(cluster: &Cluster) -> Result<()> {
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}});
+    cluster.kubectl(NAMESPACE)?.args(["apply", "--filename=-"]).feed(&namespace.to_string())?;
+    let on_examples =
+        |args: &[&str]| cluster.kubectl(NAMESPACE)?.current_dir(cargo::root()).args(args).args(EXAMPLES).run();
+    on_examples(&["apply"])?;
+    let ready = on_examples(&["wait", "--for=condition=Ready", "--timeout=5m"]);
+    on_examples(if ready.is_ok() { &["get"] } else { &["describe"] })?;
+    ready
+}
+
+fn next_steps(cluster: &Cluster) -> String {
+    let (kubectl, clean_up) = match cluster {
+        Cluster::Lab(lab) => {
+            let name = if lab.name() == DEFAULT_NAME { String::new() } else { format!(" --name {}", lab.name()) };
+            (format!("cargo xtask lab{name} exec -- kubectl"), format!("cargo xtask lab{name} down"))
+        }
+        Cluster::Existing { context, .. } => (
+            format!("kubectl --context {context}"),
+            format!(
+                "kubectl --context {context} delete namespace {NAMESPACE}\n  helm --kube-context {context} -n {} uninstall larder",
+                install::NAMESPACE
+            ),
+        ),
+    };
+    format!(
+        "Larder is running. Things to try:
+  {kubectl} -n {NAMESPACE} get rediscluster,memcached,pods
+  {kubectl} -n {NAMESPACE} scale rediscluster shop --replicas 5
+  {kubectl} -n {NAMESPACE} delete pod shop-redis-0
+  {kubectl} -n {NAMESPACE} events
+  {kubectl} explain rediscluster.spec
+When you are done:
+  {clean_up}"
+    )
+}

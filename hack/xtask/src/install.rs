@@ -1,0 +1,86 @@
+//! Installing Larder from the chart in this checkout.
+
+use std::io;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::Args;
+use larder_lab::Run;
+
+use crate::cargo;
+use crate::cluster::Cluster;
+use crate::operator_image::{OperatorImage, Reference};
+
+pub const CHART: &str = "charts/larder";
+pub const NAMESPACE: &str = "larder-system";
+
+#[derive(Args, Default)]
+#[group(skip)]
+pub struct Options {
+    /// Build the operator and the agent with optimisation
+    #[arg(long)]
+    pub release: bool,
+    /// Set a value of the chart, as `helm --set` does
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    values: Vec<String>,
+}
+
+pub fn build_and_install(cluster: &Cluster, options: &Options) -> Result<()> {
+    let installed = install(cluster, &OperatorImage::build(options.release)?, options);
+    installed.map(drop).inspect_err(|_| print_operator_logs(cluster))
+}
+
+pub fn install(cluster: &Cluster, image: &OperatorImage, options: &Options) -> Result<Reference> {
+    let reference = image.push(cluster)?;
+    eprintln!("Installing {CHART} into {NAMESPACE}");
+    let mut helm = cluster.helm(NAMESPACE)?;
+    helm.current_dir(cargo::root()).args(["upgrade", "--install", "larder", CHART, "--create-namespace", "--wait"]);
+    for value in values(cluster, &reference).iter().chain(&options.values) {
+        helm.args(["--set", value]);
+    }
+    helm.read()?;
+    Ok(reference)
+}
+
+/// Shows what the operator last said. It is called on the way out with another error, so its own are only printed.
+pub fn print_operator_logs(cluster: &Cluster) {
+    let queries: [&[&str]; 3] = [
+        &["get", "pods", "--output=wide"],
+        &["events", "--types=Warning"],
+        &["logs", "deployment/larder", "--all-pods", "--tail=60"],
+    ];
+    for query in queries {
+        eprintln!("--- kubectl --namespace {NAMESPACE} {}", query.join(" "));
+        let show = |mut kubectl: Command| kubectl.args(query).arg("--request-timeout=10s").stdout(io::stderr()).run();
+        if let Err(error) = cluster.kubectl(NAMESPACE).and_then(show) {
+            eprintln!("{error:#}");
+        }
+    }
+}
+
+fn values(cluster: &Cluster, image: &Reference) -> Vec<String> {
+    let mut values = vec![format!("image.repository={}", image.repository), format!("image.tag={}", image.tag)];
+    if let Cluster::Lab(_) = cluster {
+        let repository = |engine| format!("engines.{engine}.repository={}/{engine}", cluster.registry());
+        values.extend(["valkey", "redis", "memcached"].map(repository));
+    }
+    values
+}
+
+#[cfg(test)]
+mod tests {
+    use larder_lab::Lab;
+
+    use super::*;
+
+    #[test]
+    fn only_a_lab_replaces_the_stock_engine_images() {
+        let image = Reference { repository: "images.example/larder".into(), tag: "sha-1".into() };
+        let existing =
+            Cluster::Existing { context: "c".into(), registry: "images.example".into(), insecure_registry: false };
+        assert_eq!(values(&existing, &image), ["image.repository=images.example/larder", "image.tag=sha-1"]);
+
+        let on_lab = values(&Cluster::Lab(Lab::named("any").unwrap()), &image);
+        assert!(on_lab.contains(&format!("engines.redis.repository={}/redis", larder_lab::REGISTRY)));
+    }
+}

@@ -1,0 +1,90 @@
+//! Building, listing and running the two suites: the unit tests, and the tests on a cluster.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Result, ensure};
+use larder_lab::{Lab, Run};
+
+use crate::cargo;
+use crate::operator_image::Reference;
+
+const UNIT_TESTS: [&str; 4] = ["test", "--workspace", "--exclude", "larder-e2e"];
+/// Cluster tests mostly wait, so more of them can run at once than there are cores.
+const CLUSTER_THREADS: &str = "--test-threads=4";
+
+/// Which tests were asked for. The slow ones are those marked `#[ignore]`.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub filter: Option<&'a str>,
+    pub slow: bool,
+}
+
+pub fn unit_tests(selection: Selection) -> Result<Vec<String>> {
+    list(selection, || {
+        let mut cargo = cargo::command(&UNIT_TESTS);
+        cargo.args(["--quiet", "--"]);
+        cargo
+    })
+}
+
+pub fn run_unit_tests(selection: Selection) -> Result<()> {
+    let slow = selection.slow.then_some("--include-ignored");
+    cargo::command(&UNIT_TESTS).args(["--quiet", "--no-fail-fast", "--"]).args(slow).args(selection.filter).run()
+}
+
+/// The test program of larder-e2e. It is built outside the lab, where cargo can reach its registry.
+pub struct ClusterSuite(PathBuf);
+
+impl ClusterSuite {
+    pub fn build() -> Result<Self> {
+        // With the whole workspace selected, dependencies get the features that the unit tests were built with.
+        cargo::build("cluster", &["test", "--workspace", "--test", "cluster", "--no-run"], &[]).map(Self)
+    }
+
+    pub fn tests(&self, selection: Selection) -> Result<Vec<String>> {
+        list(selection, || Command::new(&self.0))
+    }
+
+    pub fn run(&self, lab: &Lab, image: &Reference, tests: &[String]) -> Result<()> {
+        let package = cargo::root().join("operator/e2e");
+        let status = lab
+            .command(&self.0)?
+            .current_dir(&package)
+            .env("CARGO_MANIFEST_DIR", &package)
+            .env("LARDER_TEST_IMAGE", image.to_string())
+            .args([CLUSTER_THREADS, "--include-ignored", "--exact"])
+            .args(tests)
+            .status()?;
+        ensure!(status.success(), "some failed ({status})");
+        Ok(())
+    }
+}
+
+fn list(selection: Selection, harness: impl Fn() -> Command) -> Result<Vec<String>> {
+    let names = |only: Option<&str>| {
+        let mut harness = harness();
+        harness.args(["--list"]).args(only).args(selection.filter).stderr(Stdio::inherit());
+        harness.read().map(|listing| test_names(&listing))
+    };
+    let mut selected = names(None)?;
+    if !selection.slow {
+        let slow = names(Some("--ignored"))?;
+        selected.retain(|name| !slow.contains(name));
+    }
+    Ok(selected)
+}
+
+fn test_names(listing: &str) -> Vec<String> {
+    listing.lines().filter_map(|line| line.strip_suffix(": test")).map(str::to_owned).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_tests_are_taken_from_a_listing() {
+        assert_eq!(test_names("redis::lifecycle: test\nspeed: benchmark\n\n1 test, 1 benchmark"), ["redis::lifecycle"]);
+    }
+}
