@@ -52,7 +52,7 @@ impl Node {
             return;
         };
         if let (Role::Primary(primary), Stance::Serving { .. }) = (&mut self.role, &beacon.stance) {
-            primary.permit.start_round(now, beacon.serial, offset(&beacon), &primary.record);
+            primary.permit.start_round(now, beacon.serial, &primary.record);
         }
         out.push(Action::Send(to, Box::new(beacon.clone())));
         self.said = Some(beacon);

@@ -67,7 +67,7 @@ pub enum Action {
     /// [`Mode::Primary`] waits until every earlier [`Action::Stamp`] is on disk.
     Steer(Order),
     Sample,
-    /// SIGKILL the engine, and start another.
+    /// SIGKILL the engine, and start another. Orders that the old one had not begun are dropped.
     Kill,
     /// Store this position beside the data, if there is a volume.
     Stamp(Position),
@@ -78,7 +78,7 @@ pub enum Action {
     /// Replace the Lease's record, if its UID and resource version are still these.
     Swap(Call, Lease),
     Note(Note),
-    /// Stop the engine cleanly, and exit.
+    /// Write the last stamp, stop the engine cleanly, and exit.
     Exit,
 }
 
@@ -102,7 +102,7 @@ pub enum Mode {
     Primary {
         epoch: u64,
     },
-    /// A primary whose writes wait.
+    /// A primary whose writes wait. The pause must last at least twice the fence time, to outlast the fence.
     Paused {
         epoch: u64,
     },

@@ -235,7 +235,7 @@ impl Node {
     fn must_exit(&self, now: Time) -> bool {
         self.leaving.is_some_and(|leaving| {
             let deleted = self.lease.gone_since.is_some_and(|since| now >= since + self.timing().silence());
-            now >= leaving.by || self.options.pods == [self.me.pod.as_str()] || deleted
+            now >= leaving.by || self.is_only_pod() || deleted
         })
     }
 
@@ -253,6 +253,10 @@ impl Node {
     fn is_member(&self) -> bool {
         let me = self.member();
         self.lease.record().is_some_and(|record| record.members().any(|member| *member == me))
+    }
+
+    fn is_only_pod(&self) -> bool {
+        self.options.pods == [self.me.pod.as_str()]
     }
 
     fn is_promoted(&self) -> bool {

@@ -16,6 +16,8 @@ use crate::record::{Member, Record};
 pub(super) struct Permit {
     promoted_at: Time,
     rounds: VecDeque<Round>,
+    /// The engine's recent offsets, and when each was sampled.
+    offsets: VecDeque<(Time, u64)>,
     acks: BTreeMap<Member, Acked>,
     /// What calls to the API server have earned.
     confirmed_until: Time,
@@ -29,7 +31,6 @@ struct Round {
     serial: u64,
     started: Time,
     until: Time,
-    offset: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -44,6 +45,7 @@ impl Permit {
         Self {
             promoted_at: now,
             rounds: VecDeque::new(),
+            offsets: VecDeque::new(),
             acks: BTreeMap::new(),
             confirmed_until: confirmed + Timing::from_millis(record.fence_ms).fence,
             confirmed,
@@ -107,12 +109,30 @@ impl Permit {
         }
     }
 
-    pub fn start_round(&mut self, now: Time, serial: u64, offset: u64, record: &Record) {
+    pub fn start_round(&mut self, now: Time, serial: u64, record: &Record) {
         let fence = self.timing(record).fence;
         while self.rounds.get(1).is_some_and(|second| second.started + fence < now) {
             self.rounds.pop_front();
         }
-        self.rounds.push_back(Round { serial, started: now, until: now + fence, offset });
+        self.rounds.push_back(Round { serial, started: now, until: now + fence });
+    }
+
+    pub fn note_offset(&mut self, sampled_at: Time, offset: u64, record: &Record) {
+        let lag = Timing::from_millis(record.fence_ms).lag();
+        while self.offsets.front().is_some_and(|(oldest, _)| *oldest + lag < sampled_at) {
+            self.offsets.pop_front();
+        }
+        if self.offsets.back().is_none_or(|(last, _)| *last < sampled_at) {
+            self.offsets.push_back((sampled_at, offset));
+        }
+    }
+
+    /// Whether `offset` covers all that the engine had `age` before its last answer. Lag stands still with the
+    /// engine: one that is busy or hung sends nothing, and its replicas must stay eligible to replace it.
+    fn covers(&self, offset: u64, age: Duration) -> bool {
+        let Some(&(latest, _)) = self.offsets.back() else { return false };
+        let then = self.offsets.iter().find(|(sampled_at, _)| *sampled_at + age >= latest);
+        then.is_some_and(|(_, had)| offset >= *had)
     }
 
     /// Counts a replica's acknowledgement, if its data is recent enough to take over with.
@@ -120,13 +140,9 @@ impl Permit {
         let Some(ack) = beacon.ack.filter(|ack| ack.epoch == record.epoch) else { return };
         let Some(position) = beacon.data.live().filter(|position| position.epoch == record.epoch) else { return };
         let Some(&round) = self.rounds.iter().find(|round| round.serial == ack.round) else { return };
-        let has_all_from = |age: Duration| {
-            let then = self.rounds.iter().rev().find(|round| round.started + age <= now);
-            then.is_none_or(|round| position.offset >= round.offset)
-        };
         let timing = self.timing(record);
-        if has_all_from(timing.lag()) {
-            let acked = Acked { round, close: has_all_from(timing.lag_to_join()) };
+        if self.covers(position.offset, timing.lag()) {
+            let acked = Acked { round, close: self.covers(position.offset, timing.lag_to_join()) };
             self.acks.retain(|member, acked| acked.round.until > now || record.eligible.contains(member));
             self.acks.insert(beacon.from.clone(), acked);
         }

@@ -4,7 +4,7 @@ use super::{
     Action, Ending, Mode, Node, Note, Position, Role, Time, engine::Data, handover::Handover, permit::Permit,
     status::StopCause,
 };
-use crate::record::Record;
+use crate::record::{Member, Record};
 
 #[derive(Clone, Debug)]
 pub(super) struct Primary {
@@ -51,6 +51,9 @@ impl Node {
         }
         primary.record = record.clone();
         primary.permit.observe(record, self.lease.confirmed);
+        if let Some(engine) = &self.engine {
+            primary.permit.note_offset(engine.sampled_at, engine.sample.offset, record);
+        }
 
         if primary.permit.end(record).is_some_and(|end| now + self.timing().beat() >= end) {
             return self.fence(now, &primary, StopCause::PermitEnded, None, out);
@@ -71,7 +74,7 @@ impl Node {
         let mut eligible = primary.permit.in_sync(now, &primary.record);
         eligible.retain(|member| self.peers.get(&member.uid).is_some_and(|peer| peer.from == *member && !peer.leaving));
         let wanted = Record {
-            solo: self.options.pods.len() == 1 && eligible.is_empty(),
+            solo: self.is_only_pod() && eligible.is_empty(),
             eligible,
             takeover: None,
             fence_ms: self.fence_ms(),
@@ -87,10 +90,14 @@ impl Node {
         if !self.lease.reached_within(now, timing.silence()) {
             return self.lease.read_every(now, timing.beat(), timing.fence, out);
         }
-        // The heirs stay until a replica can replace them, or until that is no longer to be expected.
-        let awaits_heirs = primary.record.takeover.as_ref().is_some_and(|takeover| !takeover.heirs.is_empty())
-            && wanted.eligible.is_empty()
-            && now < primary.permit.promoted_at() + timing.beat();
+        // An heir keeps its place for as long as a silent replica would, unless another can stand in for it.
+        let is_coming = |heir: &Member| {
+            !wanted.eligible.contains(heir)
+                && self.peers.heard(now, timing).any(|peer| peer.from == *heir && !peer.leaving)
+        };
+        let mut heirs = primary.record.takeover.iter().flat_map(|takeover| &takeover.heirs);
+        let awaits_heirs = now < primary.permit.promoted_at() + timing.silence()
+            && heirs.any(|heir| wanted.eligible.is_empty() || is_coming(heir));
         if !awaits_heirs && self.lease.may_swap(now, timing.beat()) {
             let wanted = Record { counter: self.lease.next_counter(), ..wanted };
             primary.permit.propose(now, &wanted);

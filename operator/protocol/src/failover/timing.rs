@@ -42,12 +42,12 @@ impl Timing {
 
     /// An acknowledgement counts while the replica has all that the primary had this long ago.
     pub fn lag(self) -> Duration {
-        self.beat() * 5
+        self.beat() * 6
     }
 
     /// The tighter lag that admits a replica, so that one at the limit does not flap.
     pub fn lag_to_join(self) -> Duration {
-        self.beat() * 3
+        self.beat() * 4
     }
 
     /// Between reads of the Lease while something depends on it.
