@@ -38,7 +38,9 @@ impl<'a> Ballot<'a> {
                 after: if first { Duration::ZERO } else { self.timing.fence },
             };
         }
-        if self.lost || self.record.holder.is_none() {
+        // Data from a later epoch shows that the Lease is an old copy, whose members say nothing.
+        let outdated = self.heard.iter().filter_map(|node| node.data.position()).any(|it| it.epoch > self.record.epoch);
+        if self.lost || outdated || self.record.holder.is_none() {
             return self.among_all_pods(|_| true);
         }
         match self.voters().filter(|node| self.is_trusted(node)).filter_map(|node| node.data.position()).max() {
@@ -137,7 +139,7 @@ impl<'a> Ballot<'a> {
 
     /// Hears every pod. The newest data wins if all who have keys are `acceptable`; otherwise a user must decide.
     fn among_all_pods(&self, acceptable: impl Fn(&Beacon) -> bool) -> Verdict {
-        let missing = self.missing(self.pods.iter().filter(|pod| !self.vacant.contains(pod)));
+        let missing = self.missing(self.pods.iter());
         if !missing.is_empty() {
             return Verdict::Wait(Waiting::Pods(missing));
         }
@@ -152,21 +154,34 @@ impl<'a> Ballot<'a> {
         }
     }
 
-    fn missing<'p>(&self, pods: impl Iterator<Item = &'p String>) -> Vec<String> {
-        let mut missing: Vec<String> =
-            pods.filter(|pod| !self.voters().any(|node| node.from.pod == **pod)).cloned().collect();
+    /// Those of `pods` that may hold data and have not voted. The holder always counts: a scale-down never removes
+    /// it, so a list of pods without it is out of date.
+    fn missing(&self, pods: impl Iterator<Item = &'a String>) -> Vec<String> {
+        let pods = pods.chain(self.record.holder.iter().map(|holder| &holder.pod));
+        let is_missing =
+            |pod: &&String| !self.vacant.contains(pod) && !self.voters().any(|node| node.from.pod == **pod);
+        let mut missing: Vec<String> = pods.filter(is_missing).cloned().collect();
+        missing.sort_by(|one, other| pod_order(one).cmp(&pod_order(other)));
         missing.dedup();
         missing
     }
 
-    /// Stamps lag behind the data, so within an epoch its primary beats any offset.
+    /// Stamps lag behind the data, so the files of an epoch's primary beat any other stamp of that epoch. They do not
+    /// beat an engine that is seen to be further on, since they may be an old copy.
+    fn has_whole_epoch(&self, node: &Beacon) -> bool {
+        let position = node.data.position();
+        self.is_holder_pod(node)
+            && position.is_some_and(|position| position.epoch == self.record.epoch)
+            && self.voters().all(|other| other.data.live() <= position)
+    }
+
     fn newest(&self, nodes: impl Iterator<Item = &'a Beacon>) -> Option<&'a Beacon> {
         nodes.max_by_key(|node| {
             let position = node.data.position();
             let epoch = position.map(|position| position.epoch);
             (
                 epoch,
-                self.is_holder_pod(node),
+                self.has_whole_epoch(node),
                 position,
                 !node.leaving,
                 Reverse(pod_order(&node.from.pod)),
