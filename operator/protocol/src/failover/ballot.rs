@@ -154,13 +154,20 @@ impl<'a> Ballot<'a> {
         }
     }
 
-    /// Those of `pods` that may hold data and have not voted. The holder always counts: a scale-down never removes
-    /// it, so a list of pods without it is out of date.
+    /// Those of `pods` that may hold data and have not voted.
     fn missing(&self, pods: impl Iterator<Item = &'a String>) -> Vec<String> {
-        let pods = pods.chain(self.record.holder.iter().map(|holder| &holder.pod));
-        let is_missing =
-            |pod: &&String| !self.vacant.contains(pod) && !self.voters().any(|node| node.from.pod == **pod);
-        let mut missing: Vec<String> = pods.filter(is_missing).cloned().collect();
+        // A scale-down keeps the holder that the Lease names, so a list of pods without it is out of date.
+        let holder = self.record.holder.iter().filter(|_| !self.lost).map(|holder| &holder.pod);
+        let is_missing = |pod: &&String| {
+            // A force-deleted pod does not speak for its namesake.
+            let mut namesakes = self.heard.iter().filter(|node| node.from.pod == **pod).peekable();
+            if namesakes.peek().is_some() {
+                namesakes.any(|node| !self.is_voter(node))
+            } else {
+                !self.vacant.contains(pod)
+            }
+        };
+        let mut missing: Vec<String> = pods.chain(holder).filter(is_missing).cloned().collect();
         missing.sort_by(|one, other| pod_order(one).cmp(&pod_order(other)));
         missing.dedup();
         missing
