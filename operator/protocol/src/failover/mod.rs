@@ -59,6 +59,7 @@ pub struct Node {
     said: Option<Beacon>,
     broadcast_at: Time,
     next_beat: Time,
+    stepped_at: Time,
     awake_since: Time,
     exited: bool,
 }
@@ -100,6 +101,7 @@ impl Node {
             said: None,
             broadcast_at: now,
             next_beat: now,
+            stepped_at: now,
             awake_since: now,
             exited: false,
         }
@@ -113,6 +115,7 @@ impl Node {
         if now > self.next_beat + self.timing().fence {
             self.awake_since = now;
         }
+        self.stepped_at = now;
         let is_tick = matches!(input, Input::Tick);
         let ack_due = self.take_in(now, input);
         self.replace_hung_engine(now, &mut out);

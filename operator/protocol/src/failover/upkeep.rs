@@ -85,7 +85,7 @@ impl Node {
     /// When the next [`Input::Tick`](super::Input::Tick) is due.
     pub fn wake_at(&self, now: Time) -> Time {
         let timing = self.timing();
-        let soon = now + HURRY;
+        let soon = self.stepped_at + HURRY;
         let due = match &self.role {
             Role::Primary(primary) if primary.handover.is_some() || primary.record.takeover.is_some() => Some(soon),
             Role::Primary(_) => self.deadline.map(|end| end.saturating_sub(timing.beat())),
@@ -95,6 +95,7 @@ impl Node {
             Role::Replica if self.is_joining(now) => Some(soon),
             Role::Replica => self.lease.record().map(|record| self.patience_ends(record)),
         };
-        due.filter(|due| *due > now).map_or(self.next_beat, |due| due.min(self.next_beat))
+        // What fell due since the last step has not been seen to yet.
+        due.filter(|due| *due > self.stepped_at).map_or(self.next_beat, |due| due.min(self.next_beat)).max(now)
     }
 }
