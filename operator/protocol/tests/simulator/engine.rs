@@ -1,0 +1,216 @@
+//! Valkey or Redis, as far as failover can tell: its modes, its file, and the clients that write to it.
+
+use std::time::Duration;
+
+use larder_protocol::failover::{Mode, Order, Position, Sample};
+
+use crate::{
+    history::Keys,
+    replication::Link,
+    world::{Sabotage, World, ms, trace},
+};
+
+/// How often each client has a turn.
+pub const CLIENT_TURN: Duration = ms(40);
+
+/// The shortest pause that the contract allows, in fence times.
+const PAUSE: u32 = 2;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Volume {
+    pub keys: Keys,
+    /// What a power cut leaves, and when that was synced.
+    pub synced: (Keys, Duration),
+    pub stamp: Option<Position>,
+    /// It was put back from a snapshot or taken from a running engine, and nothing has replaced its data since.
+    pub is_old_copy: bool,
+    pub snapshot: (Keys, Option<Position>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stall {
+    /// It answers BUSY to everything.
+    Script,
+    /// It answers nothing.
+    Frozen,
+}
+
+/// A place in a replication stream.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stream {
+    pub id: u64,
+    pub offset: u64,
+}
+
+#[derive(Default)]
+pub struct Engine {
+    pub run: u64,
+    pub order: Order,
+    pub is_primary: bool,
+    pub paused_until: Duration,
+    /// The client waits for a pause or a stall to end.
+    pub blocked_write: bool,
+    pub keys: Keys,
+    pub stream: Stream,
+    /// Where it left the stream before, whose replicas may still continue from it.
+    pub earlier_stream: Stream,
+    pub link: Link,
+    pub loading: bool,
+    /// Its file does not yet hold what a full sync brought.
+    pub unsaved: bool,
+    /// How many full syncs it has begun to load.
+    pub loads: u32,
+    pub stalled: Option<(Stall, Duration)>,
+    pub was_sampled: bool,
+    stored: Option<Position>,
+}
+
+impl Engine {
+    pub fn run_id(&self) -> String {
+        format!("r{}", self.run)
+    }
+
+    pub fn stall(&self, now: Duration) -> Option<Stall> {
+        self.stalled.filter(|(_, until)| now < *until).map(|(stall, _)| stall)
+    }
+
+    pub fn takes_writes(&self, now: Duration) -> bool {
+        self.is_primary && now >= self.paused_until && self.stall(now).is_none()
+    }
+}
+
+impl World {
+    pub fn engine(&mut self, pod: usize) -> &mut Engine {
+        self.pods[pod].engine.as_mut().expect("only a running engine acts")
+    }
+
+    pub fn volume(&mut self, pod: usize) -> Option<&mut Volume> {
+        self.pods[pod].has_volume.then(|| &mut self.volumes[self.pods[pod].ordinal])
+    }
+
+    /// Does something as this run of the engine, if it still runs.
+    pub fn as_engine(&mut self, delay: Duration, pod: usize, work: impl FnOnce(&mut Self) + 'static) {
+        let run = self.engine(pod).run;
+        self.after(delay, move |world| {
+            if world.pods[pod].engine.as_ref().is_some_and(|engine| engine.run == run) {
+                work(world);
+            }
+        });
+    }
+
+    pub fn start_engine(&mut self, pod: usize) {
+        let volume = self.volume(pod).map(|volume| *volume).unwrap_or_default();
+        let (run, loading) = (self.new_id(), self.history.count(volume.keys) > 0);
+        let stream = Stream { id: self.new_id(), offset: 0 };
+        let engine = Engine { run, keys: volume.keys, stream, loading, stored: volume.stamp, ..Engine::default() };
+        self.pods[pod].engine = Some(engine);
+        trace!(self, "{}: engine r{run} starts with {:?}, stamp {:?}", self.pods[pod].uid, volume.keys, volume.stamp);
+        let load = self.rng.millis(5, 1500);
+        self.as_engine(load * u32::from(loading), pod, move |world| world.engine(pod).loading = false);
+
+        let was_primary = self.api.last_written.holder.as_ref().is_some_and(|holder| holder.uid == self.pods[pod].uid);
+        if was_primary && self.setup.sabotage == Some(Sabotage::NoStartGuard) {
+            self.promote(pod);
+        }
+    }
+
+    pub fn end_engine(&mut self, pod: usize) {
+        if self.pods[pod].engine.take().is_some() {
+            self.drop_replicas(pod);
+        }
+    }
+
+    pub fn sample(&mut self, pod: usize) -> Sample {
+        let version = self.pods[pod].version;
+        let keys = self.engine(pod).keys;
+        let has_keys = self.history.count(keys) > 0;
+        let engine = self.engine(pod);
+        engine.was_sampled = true;
+        Sample {
+            run: engine.run_id(),
+            version,
+            order: engine.order,
+            loading: engine.loading || engine.unsaved,
+            link_up: engine.link.is_up(),
+            lineage: engine.stream.id.to_string(),
+            offset: engine.stream.offset,
+            has_keys: has_keys && !engine.loading,
+            stored: engine.stored,
+        }
+    }
+
+    pub fn obey(&mut self, pod: usize, order: Order) {
+        // What was queued while the engine stood still runs ahead of the order.
+        self.run_blocked_write(pod);
+        let (keys, offset) = (self.engine(pod).keys, self.engine(pod).stream.offset);
+        trace!(self, "{}: engine is {:?} at offset {offset}, with {keys:?}", self.pods[pod].uid, order.mode);
+        let pause_end = self.now + ms(self.api.last_written.fence_ms) * PAUSE;
+        let unfenced = self.setup.sabotage == Some(Sabotage::NoFence);
+        let engine = self.engine(pod);
+        engine.order = order;
+        match order.mode {
+            Mode::Primary { .. } if engine.is_primary => engine.paused_until = Duration::ZERO,
+            Mode::Primary { .. } => self.promote(pod),
+            Mode::Paused { .. } => engine.paused_until = pause_end,
+            _ if engine.is_primary && unfenced => {}
+            Mode::Detached | Mode::Follow { .. } => {
+                (engine.is_primary, engine.blocked_write, engine.paused_until) = (false, false, Duration::ZERO);
+                self.relink(pod);
+            }
+        }
+    }
+
+    fn promote(&mut self, pod: usize) {
+        self.check_promotion(pod);
+        let keys = self.engine(pod).keys;
+        let (keys, id) = (self.history.fork(keys), self.new_id());
+        let engine = self.engine(pod);
+        (engine.is_primary, engine.keys, engine.link) = (true, keys, Link::default());
+        (engine.earlier_stream, engine.stream.id) = (engine.stream, id);
+        self.drop_replicas(pod);
+        if let Some(volume) = self.volume(pod) {
+            volume.is_old_copy = false;
+        }
+    }
+
+    /// The file gets each write at once, and is synced each second.
+    pub fn append_to_file(&mut self, pod: usize) {
+        let (now, keys, unsaved) = (self.now, self.engine(pod).keys, self.engine(pod).unsaved);
+        if let Some(volume) = self.volume(pod).filter(|_| !unsaved) {
+            volume.keys = keys;
+            if now >= volume.synced.1 + ms(1000) {
+                volume.synced = (keys, now);
+            }
+        }
+    }
+
+    /// A client sits beside every engine, and writes to it whenever it is a primary.
+    pub fn run_clients(&mut self) {
+        self.check_service();
+        let fence = ms(self.api.last_written.fence_ms);
+        for pod in self.writers().collect::<Vec<_>>() {
+            let (now, writes) = (self.now, self.rng.percent(self.setup.traffic));
+            let engine = self.engine(pod);
+            engine.blocked_write |= writes;
+            if engine.takes_writes(now) {
+                let branch = engine.keys.branch;
+                let branch = &mut self.history.branches[branch];
+                (branch.served, branch.fence) = (branch.served + CLIENT_TURN, branch.fence.max(fence));
+                self.run_blocked_write(pod);
+            }
+        }
+        self.after(CLIENT_TURN, Self::run_clients);
+    }
+
+    fn run_blocked_write(&mut self, pod: usize) {
+        let Some(engine) = self.pods[pod].engine.as_mut().filter(|engine| engine.takes_writes(self.now)) else {
+            return;
+        };
+        if std::mem::take(&mut engine.blocked_write) {
+            self.history.write(&mut engine.keys);
+            engine.stream.offset += 1;
+            self.append_to_file(pod);
+            self.feed_replicas(pod);
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The six invariants, judged from what engines and volumes really hold. No node's belief is asked.
+
+use std::time::Duration;
+
+use larder_protocol::failover::{State, Waiting};
+
+use crate::{
+    engine::CLIENT_TURN,
+    faults::Blow,
+    history::Keys,
+    pod::pod_name,
+    world::{World, ms, secs, trace},
+};
+
+/// How long a cluster may take to converge. A rolling restart of five pods fits in it.
+const CONVERGENCE: Duration = secs(180);
+
+/// The most that the faults of a run allow it to promise. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Promise {
+    /// Whatever happens: no write older than the bound is given up while some pod still has it.
+    BoundedLoss,
+    /// One pod or node is lost from a healthy shard: the bound holds, and writes confirmed by `WAIT 1` survive.
+    ConfirmedSurvive,
+    /// Planned changes only.
+    NoLoss,
+    /// Only the control plane fails.
+    NoFailedWrite,
+}
+
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub invariant: u8,
+    pub what: String,
+}
+
+#[derive(Default)]
+pub struct Judge {
+    pub violation: Option<Violation>,
+    /// The largest loss within the bound, as a percentage of the bound.
+    pub worst_loss: u64,
+}
+
+impl World {
+    pub fn violate(&mut self, invariant: u8, what: String) {
+        if self.judge.violation.is_none() {
+            trace!(self, "INVARIANT {invariant} IS VIOLATED: {what}");
+            self.judge.violation = Some(Violation { invariant, what });
+        }
+    }
+
+    /// Invariant 1. A paused or frozen primary counts, since the writes that wait in it may yet run.
+    pub fn check_one_writer(&mut self) {
+        if self.writers().nth(1).is_none() {
+            return;
+        }
+        let covered = |pod: &usize| !self.limits.unfenced.iter().any(|member| self.pods[*pod].runs(member));
+        let writers: Vec<&str> = self.writers().filter(covered).map(|pod| self.pods[pod].uid.as_str()).collect();
+        if writers.len() > 1 {
+            self.violate(1, format!("{} take writes", writers.join(" and ")));
+        }
+    }
+
+    /// Invariant 2, at the flush of a full sync: what it destroys was given up at a promotion, or comes again.
+    pub fn check_overwrite(&mut self, pod: usize, incoming: Keys) {
+        let (held, latest) = (self.engine(pod).keys, self.history.latest());
+        let destroyed = self.history.missing(held, incoming);
+        let still_wanted = destroyed.iter().any(|(branch, gap)| self.history.share(latest, *branch) > gap.start);
+        let source_is_current = self.history.missing(incoming, latest).is_empty() && incoming.branch >= held.branch;
+        if still_wanted && !source_is_current && self.limits.unfenced.is_empty() {
+            self.violate(2, format!("{} replaces {held:?} by {incoming:?}", self.pods[pod].uid));
+        }
+    }
+
+    /// For how much of its primary's last serving time a branch may lose its writes.
+    fn loss_bound(&self, branch: usize) -> Duration {
+        let unsynced = if self.setup.volumes { secs(1) } else { Duration::ZERO };
+        self.history.branches[branch].fence * 2 + unsynced + CLIENT_TURN
+    }
+
+    /// A pod of the cluster that has this key, in its engine or on its volume.
+    fn keeper_of(&self, branch: usize, key: usize) -> Option<usize> {
+        let has = |keys: Keys| self.history.share(keys, branch) > key;
+        (0..self.operator.size).find(|ordinal| {
+            let engine = self.pod_at(*ordinal).and_then(|pod| self.pods[pod].engine.as_ref());
+            engine.map_or(has(self.volumes[*ordinal].keys), |engine| has(engine.keys))
+        })
+    }
+
+    /// Invariants 2, 3 and 4, at the instant that decides which writes are lost.
+    pub fn check_promotion(&mut self, pod: usize) {
+        let (kept, promise, uid) = (self.engine(pod).keys, self.setup.promise, self.pods[pod].uid.clone());
+        if self.limits.unbounded.take().is_some_and(|member| member.pod == pod_name(self.pods[pod].ordinal)) {
+            self.tally.add("promotions that the loss bound does not cover", 1);
+            return;
+        }
+        for (index, gap) in self.history.missing(self.history.latest(), kept) {
+            self.tally.add("acknowledged writes lost", gap.len() as u64);
+            let (branch, bound) = (&self.history.branches[index], self.loss_bound(index));
+            let age = branch.served - branch.writes[gap.start];
+            let what = format!("{uid} is promoted without keys {gap:?} of branch {index}, the last {age:?} of it");
+            let keeper = self.keeper_of(index, gap.start);
+            if promise >= Promise::NoLoss {
+                self.violate(3, what);
+            } else if promise >= Promise::ConfirmedSurvive && gap.start < branch.confirmed {
+                self.violate(4, format!("{what}; WAIT 1 confirmed {}", branch.confirmed));
+            } else if age <= bound {
+                let share = age.as_millis() * 100 / bound.as_millis();
+                self.judge.worst_loss = self.judge.worst_loss.max(if keeper.is_some() { share as u64 } else { 0 });
+            } else if promise >= Promise::ConfirmedSurvive {
+                self.violate(4, what);
+            } else if let Some(keeper) = keeper {
+                self.violate(2, format!("{what}, which {} has", pod_name(keeper)));
+            }
+        }
+    }
+
+    /// Invariant 5, at each turn of the clients.
+    pub fn check_service(&mut self) {
+        let serves = |pod: usize| self.pods[pod].engine.as_ref().is_some_and(|engine| engine.takes_writes(self.now));
+        if self.setup.promise == Promise::NoFailedWrite && !self.writers().any(serves) {
+            self.violate(5, "a write fails".into());
+        }
+    }
+
+    /// The first half of invariant 6. Where only stale data is left, it forces a promotion, as a user would.
+    pub fn converge(&mut self) {
+        let end = self.now + CONVERGENCE;
+        let mut settled_since = None;
+        // Messages and swaps from before may still arrive, so the cluster must stay settled for a while.
+        let calm = if self.setup.promise == Promise::BoundedLoss { secs(6) } else { ms(250) };
+        while self.judge.violation.is_none() {
+            settled_since = self.is_settled().then(|| settled_since.unwrap_or(self.now));
+            if settled_since.is_some_and(|since| self.now >= since + calm) {
+                return;
+            }
+            if self.now >= end {
+                let states: Vec<_> = self.running().map(|pod| (&self.pods[pod].uid, self.state(pod))).collect();
+                return self.violate(6, format!("no convergence: {states:?}"));
+            }
+            self.force_if_asked();
+            self.run_for(ms(250));
+        }
+    }
+
+    fn force_if_asked(&mut self) {
+        let asks = |pod: &usize| {
+            let newest = pod_name(self.pods[*pod].ordinal);
+            self.state(*pod) == Some(State::Electing(Waiting::Force { newest }))
+        };
+        let Some(pod) = self.running().find(asks) else { return };
+        if self.setup.promise > Promise::BoundedLoss {
+            return self.violate(6, format!("{} waits for a forced promotion", self.pods[pod].uid));
+        }
+        self.tally.add("waits for a forced promotion", 1);
+        self.strike(pod, Blow::Force);
+    }
+
+    /// The second half of invariant 6.
+    pub fn stay_quiet(&mut self, span: Duration) {
+        let swaps = self.api.swaps_sent;
+        if self.run_until(span, |world| world.api.swaps_sent > swaps) || !self.is_settled() {
+            self.violate(6, "a settled cluster does not stay as it is".into());
+        }
+    }
+}

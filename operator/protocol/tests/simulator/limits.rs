@@ -1,0 +1,56 @@
+//! The cases that the invariants do not cover. Nothing else is excused, and docs/failover.md states each.
+
+use larder_protocol::record::{Member, Reason, Record};
+
+use crate::{pod::Life, world::World};
+
+#[derive(Default)]
+pub struct Limits {
+    /// Primaries that may go on taking writes beside their successors.
+    pub unfenced: Vec<Member>,
+    /// A claimant whose promotion may lose any number of writes.
+    pub unbounded: Option<Member>,
+}
+
+impl World {
+    /// Looks at a record that is about to land.
+    pub fn note_limits(&mut self, next: &Record) {
+        let last = &self.api.last_written;
+        let Some(claimant) = next.holder.as_ref().filter(|_| next.holder != last.holder) else { return };
+        let forced = next.reason == Some(Reason::Forced);
+        let by_restart = matches!(next.reason, Some(Reason::Recovery | Reason::Start));
+        // It answers to the name of a pod that it cannot hear.
+        let impostor = by_restart && self.is_force_deleted(claimant);
+        let unexposed = by_restart && self.has_old_copy(claimant) && !self.hears_a_survivor(claimant);
+
+        let unfenced = last.holder.clone().filter(|holder| {
+            let acknowledged = last.eligible.iter().all(|member| self.pod_running(member).is_some());
+            let all_forgotten = last.eligible.iter().chain([holder]).all(|member| self.is_force_deleted(member));
+            let needs_no_lease = last.solo || (acknowledged && !last.eligible.is_empty());
+            needs_no_lease && (forced || all_forgotten || (last.solo && impostor))
+        });
+        self.limits.unfenced.extend(unfenced);
+        if forced || impostor || unexposed {
+            self.limits.unbounded = Some(claimant.clone());
+        }
+    }
+
+    fn pod_running(&self, member: &Member) -> Option<usize> {
+        self.running().find(|pod| self.pods[*pod].runs(member))
+    }
+
+    fn is_force_deleted(&self, member: &Member) -> bool {
+        self.pod_running(member).is_some_and(|pod| self.pods[pod].life == Life::ForceDeleted)
+    }
+
+    fn has_old_copy(&self, member: &Member) -> bool {
+        self.pods.iter().any(|pod| pod.uid == member.uid && pod.has_volume && self.volumes[pod.ordinal].is_old_copy)
+    }
+
+    /// Whether a member that has not restarted can reach the claimant, and show that there is newer data.
+    fn hears_a_survivor(&self, claimant: &Member) -> bool {
+        let Some(claimant) = self.pods.iter().find(|pod| pod.uid == claimant.uid) else { return false };
+        let mut survivors = self.api.last_written.members().filter_map(|member| self.pod_running(member));
+        survivors.any(|pod| self.passes(self.pods[pod].machine, claimant.machine))
+    }
+}

@@ -1,0 +1,69 @@
+//! What gets from one machine to another, and how late.
+
+use std::{net::IpAddr, time::Duration};
+
+use larder_protocol::failover::{Beacon, Input};
+
+use crate::world::World;
+
+/// The machine of the API server and the operator.
+pub const CONTROL_PLANE: u64 = u64::MAX;
+
+/// Nothing passes in this direction. `None` is every machine.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub from: Option<u64>,
+    pub to: Option<u64>,
+    pub until: Duration,
+}
+
+#[derive(Default)]
+pub struct Network {
+    pub cuts: Vec<Cut>,
+    /// Until then, messages are dropped, delayed, reordered and repeated.
+    pub lossy_until: Duration,
+}
+
+impl World {
+    pub fn passes(&self, from: u64, to: u64) -> bool {
+        let blocks = |cut: &Cut| {
+            self.now < cut.until && cut.from.is_none_or(|end| end == from) && cut.to.is_none_or(|end| end == to)
+        };
+        !self.network.cuts.iter().any(blocks)
+    }
+
+    pub fn connects(&self, one: u64, other: u64) -> bool {
+        self.passes(one, other) && self.passes(other, one)
+    }
+
+    pub fn is_lossy(&self) -> bool {
+        self.now < self.network.lossy_until
+    }
+
+    pub fn latency(&mut self) -> Duration {
+        match self.is_lossy() {
+            true if self.rng.percent(5) => self.rng.millis(500, 5000),
+            true if self.rng.percent(50) => self.rng.millis(1, 500),
+            _ => self.rng.micros(100, 2000),
+        }
+    }
+
+    pub fn pod_with_address(&self, address: IpAddr) -> Option<usize> {
+        self.running().find(|pod| self.pods[*pod].address == address)
+    }
+
+    pub fn send(&mut self, from: usize, address: Option<IpAddr>, beacon: &Beacon) {
+        for to in 0..self.pods.len() {
+            let Some(boot) = self.pods[to].agent.as_ref().map(|agent| agent.boot) else { continue };
+            let addressed = to != from && address.is_none_or(|address| address == self.pods[to].address);
+            if !addressed || !self.passes(self.pods[from].machine, self.pods[to].machine) {
+                continue;
+            }
+            let copies = if self.is_lossy() { self.rng.pick(&[0, 0, 1, 1, 1, 1, 1, 2]) } else { 1 };
+            for _ in 0..copies {
+                let arrival = self.now + self.latency();
+                self.deliver(arrival, to, boot, Input::Beacon(Box::new(beacon.clone())));
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! A pod's life, as the kubelet runs it.
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
+
+use larder_protocol::{
+    failover::{EngineVersion, Input, Options, Time},
+    record::Member,
+};
+
+use crate::{
+    engine::Engine,
+    shell::Agent,
+    world::{World, secs, trace},
+};
+
+const GRACE: Duration = secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Life {
+    Running,
+    Terminating,
+    /// Kubernetes has forgotten it, and it still runs.
+    ForceDeleted,
+    Gone,
+}
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    origin: Duration,
+    /// In thousandths of true time.
+    rate: u64,
+}
+
+impl Clock {
+    pub fn read(self, now: Duration) -> Time {
+        self.origin + Duration::from_nanos(now.as_nanos() as u64 * self.rate / 1000)
+    }
+
+    /// The first true time at which it shows `reading`.
+    pub fn when(self, reading: Time) -> Duration {
+        Duration::from_nanos((reading.saturating_sub(self.origin).as_nanos() as u64 * 1000).div_ceil(self.rate))
+    }
+}
+
+pub struct Pod {
+    pub ordinal: usize,
+    pub uid: String,
+    pub address: IpAddr,
+    pub machine: u64,
+    pub clock: Clock,
+    pub life: Life,
+    pub version: EngineVersion,
+    pub revision: u64,
+    pub has_volume: bool,
+    /// The last that it was told.
+    pub options: Options,
+    /// What its mounted Secret said at its creation, and may still say when the container restarts.
+    mounted: Options,
+    pub agent: Option<Agent>,
+    pub engine: Option<Engine>,
+    /// Until then, what it replicates arrives this late.
+    pub lag: (Duration, Duration),
+}
+
+pub fn pod_name(ordinal: usize) -> String {
+    format!("p{ordinal}")
+}
+
+impl Pod {
+    pub fn is_listed(&self) -> bool {
+        matches!(self.life, Life::Running | Life::Terminating)
+    }
+
+    pub fn runs(&self, member: &Member) -> bool {
+        self.uid == member.uid && self.engine.as_ref().is_some_and(|engine| engine.run_id() == member.run)
+    }
+}
+
+impl World {
+    pub fn create_pod(&mut self, ordinal: usize) {
+        let pod = self.pods.len();
+        // The lowest free address, so that addresses are reused as soon as can be.
+        let mut addresses = (1..=u8::MAX).map(|host| IpAddr::V4(Ipv4Addr::new(10, 0, 0, host)));
+        let address = addresses.find(|address| self.pod_with_address(*address).is_none()).expect("a free address");
+        let skew = self.setup.skew;
+        let clock = Clock {
+            origin: secs(self.rng.pick(&[0, 0, 100, 9000])),
+            rate: 1000 - skew + self.rng.pick(&[0, skew, skew * 2]),
+        };
+        self.pods.push(Pod {
+            ordinal,
+            uid: format!("{}.{pod}", pod_name(ordinal)),
+            address,
+            machine: self.operator.machines[ordinal],
+            clock,
+            life: Life::Running,
+            version: self.operator.version,
+            revision: self.operator.revision,
+            has_volume: self.setup.volumes,
+            options: self.operator.options(self.operator.version),
+            mounted: self.operator.options(self.operator.version),
+            agent: None,
+            engine: None,
+            lag: Default::default(),
+        });
+        trace!(self, "{} is created at {address}, version {}", self.pods[pod].uid, self.operator.version);
+        self.start_container_soon(pod);
+    }
+
+    fn start_container_soon(&mut self, pod: usize) {
+        let delay = if self.rng.percent(80) { self.rng.millis(50, 1200) } else { self.rng.millis(1200, 6000) };
+        self.after(delay, move |world| {
+            if world.pods[pod].life == Life::Running {
+                if world.rng.percent(50) {
+                    world.pods[pod].options = world.pods[pod].mounted.clone();
+                }
+                world.start_agent(pod);
+            }
+        });
+    }
+
+    /// The agent dies, and the engine with it.
+    pub fn end_container(&mut self, pod: usize) {
+        if self.pods[pod].agent.take().is_none() {
+            return;
+        }
+        self.end_engine(pod);
+        match self.pods[pod].life {
+            Life::Running => self.start_container_soon(pod),
+            _ => self.end_pod(pod),
+        }
+    }
+
+    pub fn end_pod(&mut self, pod: usize) {
+        if self.pods[pod].life != Life::Gone {
+            trace!(self, "{} is gone", self.pods[pod].uid);
+            self.end_engine(pod);
+            (self.pods[pod].agent, self.pods[pod].life) = (None, Life::Gone);
+        }
+    }
+
+    /// SIGTERM, and SIGKILL when the grace period ends.
+    pub fn terminate(&mut self, pod: usize) {
+        if self.pods[pod].life != Life::Running {
+            return;
+        }
+        trace!(self, "{} is told to stop", self.pods[pod].uid);
+        self.pods[pod].life = Life::Terminating;
+        if self.pods[pod].agent.is_none() {
+            return self.end_pod(pod);
+        }
+        let by = self.pods[pod].clock.read(self.now + GRACE - secs(5));
+        self.tell(pod, Input::Leave { by });
+        self.after(GRACE, move |world| world.end_pod(pod));
+    }
+
+    /// Its namesake starts on another machine, and takes the volume.
+    pub fn force_delete(&mut self, pod: usize) {
+        if self.pods[pod].agent.is_none() || !self.pods[pod].is_listed() {
+            return;
+        }
+        self.volume(pod).into_iter().for_each(|volume| volume.is_old_copy = true);
+        (self.pods[pod].life, self.pods[pod].has_volume) = (Life::ForceDeleted, false);
+        self.operator.machines[self.pods[pod].ordinal] = self.new_id() + 100;
+    }
+}

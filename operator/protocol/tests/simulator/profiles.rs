@@ -1,0 +1,119 @@
+//! What a seed means: a cluster, and the kind of trouble that it meets.
+
+use crate::{
+    engine::Stall,
+    faults::{Blow, Upset},
+    invariants::Promise,
+    operator::HANG,
+    rng::Rng,
+    world::{Sabotage, Setup, World, ms, secs},
+};
+
+pub fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> World {
+    let mut rng = Rng::new(!seed);
+    let (promise, trouble): (_, fn(&mut World)) = match seed % 10 {
+        0 => (Promise::NoLoss, planned_changes),
+        1 | 2 => (Promise::ConfirmedSurvive, single_losses),
+        3 if seed % 30 == 3 => (Promise::NoFailedWrite, control_plane_outage),
+        _ => (Promise::BoundedLoss, everything),
+    };
+    let volumes = rng.percent(50);
+    let pods = rng.pick(&[1, 2, 2, 2, 3, 3, 3, 3, 4, 5]);
+    let setup = Setup {
+        pods: if promise == Promise::ConfirmedSurvive { pods.max(2) } else { pods },
+        volumes,
+        fence: ms(rng.pick(&[1000, 2000, 2000, 2000, 3000])),
+        skew: rng.pick(&[0, 10, 50]),
+        traffic: rng.pick(&[0, 5, 50, 100, 100, 100]),
+        promise: promise.min(Promise::NoLoss).max(Promise::ConfirmedSurvive),
+        sabotage,
+        traced,
+    };
+    let mut world = World::new(seed, setup);
+    // Some clusters meet their trouble before they have ever had a primary.
+    if promise > Promise::BoundedLoss || rng.percent(85) {
+        world.converge();
+    }
+    world.setup.promise = promise;
+    trouble(&mut world);
+    world.heal();
+    world.converge();
+    // Now and then, long enough for every node's idle read of the Lease.
+    world.stay_quiet(if rng.percent(3) { secs(35) } else { world.operator.fence });
+    world
+}
+
+fn everything(world: &mut World) {
+    world.ambush = world.rng.pick(&[0, 5, 15, 30]);
+    world.upset(Upset::SnapshotVolumes);
+    for _ in 0..world.rng.between(2, 10) {
+        match world.some_pod() {
+            Some(pod) if world.rng.percent(80) => world.strike_at_random(pod),
+            _ => world.upset_at_random(),
+        }
+        let pause = if world.rng.percent(30) { world.rng.millis(0, 30) } else { world.some_time() / 2 };
+        world.run_for(pause);
+    }
+    let last = world.some_time();
+    world.run_for(last);
+}
+
+/// Changes of spec overlap. An eviction waits for a settled cluster, as the disruption budget makes it.
+fn planned_changes(world: &mut World) {
+    // The restart of a lone pod with no volume loses its data, as it must.
+    let fewest_pods = if world.setup.volumes { 1 } else { 2 };
+    if world.operator.wanted < fewest_pods {
+        world.upset(Upset::Scale(fewest_pods));
+        world.converge();
+    }
+    for _ in 0..world.rng.between(1, 4) {
+        let (span, lag) = (world.some_time(), world.rng.millis(0, 200));
+        if let Some(pod) = world.some_pod() {
+            world.strike(pod, Blow::Lag(lag.min(world.operator.fence / 8), span * 2));
+        }
+        if world.rng.percent(35) {
+            world.converge();
+            world.some_pod().into_iter().for_each(|pod| world.strike(pod, Blow::Evict(span)));
+        } else {
+            let change = world.some_change(fewest_pods);
+            world.upset(change);
+        }
+        world.run_for(span);
+    }
+}
+
+/// One pod or node at a time is lost from a healthy shard, whose replicas lag by different amounts.
+fn single_losses(world: &mut World) {
+    for _ in 0..2 {
+        for pod in world.running().collect::<Vec<_>>() {
+            let lag = world.operator.fence / 100 * world.rng.pick(&[0, 0, 3, 10, 25]);
+            world.strike(pod, Blow::Lag(lag, secs(60)));
+        }
+        let (before, span) = (world.rng.millis(300, 1500), world.some_time());
+        world.run_for(before);
+        let blow = world.rng.pick(&[
+            Blow::CrashEngine,
+            Blow::CrashContainer,
+            Blow::PowerCut(span),
+            Blow::LoseVolume,
+            Blow::Isolate(span),
+            Blow::Isolate(span * 2),
+            Blow::FreezeAgent(span),
+            Blow::StallEngine(Stall::Frozen, span + HANG / 2),
+        ]);
+        world.some_pod().into_iter().for_each(|pod| world.strike(pod, blow));
+        world.run_for(span + HANG / 2);
+        world.heal();
+        world.converge();
+    }
+}
+
+fn control_plane_outage(world: &mut World) {
+    let span = world.rng.millis(5_000, 65_000);
+    match world.rng.between(0, 3) {
+        0 => world.upset(Upset::OperatorAway(span)),
+        1 => world.some_pod().into_iter().for_each(|pod| world.strike(pod, Blow::CutFromApi(span))),
+        _ => world.upset(Upset::ApiAway(span)),
+    }
+    world.run_for(span);
+}

@@ -1,0 +1,204 @@
+//! Asynchronous replication. It runs in the engines, whatever their agents do.
+
+use std::time::Duration;
+
+use larder_protocol::failover::Mode;
+
+use crate::{
+    engine::{Engine, Stream},
+    history::Keys,
+    world::{World, ms, trace},
+};
+
+/// How often a replica tries to connect.
+const RETRY: Duration = ms(1000);
+
+/// How soon a stream that stands still is looked at again.
+const RESEND: Duration = ms(100);
+
+#[derive(Clone, Copy, Default)]
+pub struct Link {
+    /// Tells this connection from earlier ones, whose events are void.
+    id: u64,
+    source: Option<usize>,
+    synced: bool,
+    resending: bool,
+    needs_full_sync: bool,
+}
+
+impl Link {
+    pub fn is_up(self) -> bool {
+        self.synced
+    }
+}
+
+impl World {
+    fn on_link(&mut self, delay: Duration, pod: usize, work: impl FnOnce(&mut Self) + 'static) {
+        let id = self.engine(pod).link.id;
+        self.as_engine(delay, pod, move |world| {
+            if world.engine(pod).link.id == id {
+                work(world);
+            }
+        });
+    }
+
+    /// Drops the link to the primary, and connects at once if the engine is to follow one.
+    pub fn relink(&mut self, pod: usize) {
+        let delay = self.latency();
+        self.reconnect(pod, delay);
+    }
+
+    /// The primary drops the link and can no longer continue it, as when the replica's buffer overflows.
+    pub fn force_full_sync(&mut self, pod: usize) {
+        if let Some(engine) = self.pods[pod].engine.as_mut().filter(|engine| engine.link.synced) {
+            engine.link.needs_full_sync = true;
+            self.relink(pod);
+        }
+    }
+
+    fn reconnect(&mut self, pod: usize, delay: Duration) {
+        let needs_full_sync = self.engine(pod).link.needs_full_sync;
+        self.engine(pod).link = Link { id: self.new_id(), needs_full_sync, ..Link::default() };
+        self.on_link(delay, pod, move |world| world.connect(pod));
+    }
+
+    fn replicas_of(&self, source: usize) -> Vec<usize> {
+        let follows = |engine: &Engine| engine.link.source == Some(source);
+        (0..self.pods.len()).filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(follows)).collect()
+    }
+
+    pub fn drop_replicas(&mut self, source: usize) {
+        for pod in self.replicas_of(source) {
+            let delay = self.rng.millis(0, 1000);
+            self.reconnect(pod, delay);
+        }
+    }
+
+    fn flows(&self, source: usize, pod: usize) -> bool {
+        let awake = |pod: usize| {
+            self.pods[pod].engine.as_ref().is_some_and(|engine| engine.stall(self.now).is_none() && !engine.loading)
+        };
+        awake(source) && awake(pod) && self.connects(self.pods[source].machine, self.pods[pod].machine)
+    }
+
+    fn connect(&mut self, pod: usize) {
+        let Mode::Follow { address, .. } = self.engine(pod).order.mode else { return };
+        // Whoever has the address now is asked. A replica feeds others too, but only while its own link is up.
+        let source = self.pod_with_address(address).filter(|source| {
+            let feeds = self.pods[*source].engine.as_ref().is_some_and(|it| it.is_primary || it.link.is_up());
+            feeds && *source != pod && self.flows(*source, pod)
+        });
+        let Some(source) = source else { return self.reconnect(pod, RETRY) };
+        self.engine(pod).link.source = Some(source);
+
+        let (own, backlog) = (self.engine(pod).stream, self.rng.pick(&[20, 500, 500, 500]));
+        let &mut Engine { stream, earlier_stream, keys, .. } = self.engine(source);
+        let continues = [stream, earlier_stream].iter().any(|it| it.id == own.id && own.offset <= it.offset);
+        if continues && !self.engine(pod).link.needs_full_sync && stream.offset - own.offset <= backlog {
+            self.tally.add("partial syncs", 1);
+            let engine = self.engine(pod);
+            engine.link.synced = true;
+            if own.id != stream.id {
+                (engine.earlier_stream, engine.stream.id) = (own, stream.id);
+                self.drop_replicas(pod);
+            }
+            return self.feed(source, pod);
+        }
+        self.engine(pod).link.needs_full_sync = true;
+        let transfer = self.sync_step();
+        self.on_link(transfer, pod, move |world| world.flush_and_load(source, pod, keys, stream));
+    }
+
+    fn sync_step(&mut self) -> Duration {
+        if self.rng.percent(75) { self.rng.millis(5, 200) } else { self.rng.millis(200, 2000) }
+    }
+
+    fn flush_and_load(&mut self, source: usize, pod: usize, keys: Keys, stream: Stream) {
+        if !self.flows(source, pod) {
+            return self.reconnect(pod, RETRY);
+        }
+        trace!(self, "{}: flushes, to load {keys:?} from {}", self.pods[pod].uid, self.pods[source].uid);
+        self.check_overwrite(pod, keys);
+        self.tally.add("full syncs", 1);
+        self.drop_replicas(pod);
+        let readable = self.pods[source].version.major <= self.pods[pod].version.major;
+        let (load, streamed) = (self.sync_step(), self.rng.percent(50));
+        let engine = self.engine(pod);
+        (engine.keys, engine.loading, engine.loads) = (Keys::default(), true, engine.loads + 1);
+        let id = engine.link.id;
+        self.as_engine(load, pod, move |world| {
+            let linked = world.engine(pod).link.id == id;
+            world.engine(pod).loading = false;
+            // A load straight from the socket ends with the link, and leaves the old offset on an empty engine.
+            if !readable || (streamed && !linked) {
+                trace!(world, "{}: the load fails", world.pods[pod].uid);
+                world.tally.add("full syncs that failed after the flush", 1);
+                world.engine(pod).unsaved = false;
+                return world.reconnect(pod, RETRY);
+            }
+            let engine = world.engine(pod);
+            (engine.keys, engine.stream, engine.earlier_stream) = (keys, stream, Stream::default());
+            (engine.link.synced, engine.link.needs_full_sync) = (linked, false);
+            world.rewrite_file(pod);
+            if linked {
+                world.feed(source, pod);
+            }
+        });
+    }
+
+    fn rewrite_file(&mut self, pod: usize) {
+        self.engine(pod).unsaved = self.pods[pod].has_volume;
+        let (rewrite, loads) = (self.sync_step(), self.engine(pod).loads);
+        self.as_engine(rewrite, pod, move |world| {
+            let (now, engine) = (world.now, world.engine(pod));
+            if engine.loads != loads {
+                return;
+            }
+            engine.unsaved = false;
+            let keys = engine.keys;
+            if let Some(volume) = world.volume(pod) {
+                (volume.keys, volume.synced, volume.is_old_copy) = (keys, (keys, now), false);
+            }
+        });
+    }
+
+    pub fn feed_replicas(&mut self, source: usize) {
+        for pod in self.replicas_of(source) {
+            if self.engine(pod).link.synced {
+                self.feed(source, pod);
+            }
+        }
+    }
+
+    fn feed(&mut self, source: usize, pod: usize) {
+        let &mut Engine { keys, stream, .. } = self.engine(source);
+        let (until, lag) = self.pods[pod].lag;
+        let delay = self.latency() + if self.now < until { lag } else { Duration::ZERO };
+        let sent = self.flows(source, pod);
+        self.on_link(delay, pod, move |world| {
+            if sent && world.flows(source, pod) {
+                world.apply(source, pod, keys, stream.offset);
+            } else if !std::mem::replace(&mut world.engine(pod).link.resending, true) {
+                world.on_link(RESEND, pod, move |world| {
+                    world.engine(pod).link.resending = false;
+                    world.feed(source, pod);
+                });
+            }
+        });
+    }
+
+    fn apply(&mut self, source: usize, pod: usize, keys: Keys, offset: u64) {
+        let engine = self.engine(pod);
+        if offset <= engine.stream.offset {
+            return;
+        }
+        (engine.keys, engine.stream.offset) = (keys, offset);
+        self.append_to_file(pod);
+        self.feed_replicas(pod);
+        // WAIT counts any attached replica, eligible or not.
+        if self.engine(source).is_primary {
+            let branch = &mut self.history.branches[keys.branch];
+            branch.confirmed = branch.confirmed.max(keys.len);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Directed runs. Every invariant is checked in them too, so each asserts only what is its own.
+
+pub mod gaps;
+pub mod recovery;
+pub mod traps;
+
+use std::{panic, time::Duration};
+
+use larder_protocol::{
+    failover::{State, Waiting},
+    record::Record,
+};
+
+use crate::{
+    faults::Upset,
+    invariants::Promise,
+    pod::pod_name,
+    world::{Setup, World, ms, secs},
+};
+
+const FENCE: Duration = secs(2);
+
+/// Longer than any scenario.
+const FOR_GOOD: Duration = secs(600);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Storage {
+    Memory,
+    Volumes,
+}
+
+/// A settled cluster with data. The first pods are indexed by their ordinals, and pod 0 is the primary.
+fn settled(seed: u64, pods: usize, storage: Storage) -> World {
+    let volumes = storage == Storage::Volumes;
+    let promise = Promise::BoundedLoss;
+    let setup = Setup { pods, volumes, fence: FENCE, skew: 10, traffic: 100, promise, sabotage: None, traced: true };
+    let mut world = World::new(seed, setup);
+    world.converge();
+    world.upset(Upset::Switchover(0));
+    world.converge();
+    let phase = world.rng.millis(0, 1000);
+    world.run_for(phase);
+    world
+}
+
+/// Plays a scenario with several seeds. Afterwards the faults end, and the cluster must converge.
+fn play(pods: usize, storage: Storage, scenario: impl Fn(&mut World)) {
+    for seed in 0..12 {
+        let mut world = settled(seed, pods, storage);
+        let played = panic::catch_unwind(panic::AssertUnwindSafe(|| {
+            scenario(&mut world);
+            world.heal();
+            world.converge();
+        }));
+        assert!(played.is_ok() && world.judge.violation.is_none(), "seed {seed}\n{}", world.story());
+    }
+}
+
+impl World {
+    /// Runs until `what` is so, and gives how long that took.
+    #[track_caller]
+    fn expect(&mut self, what: &str, done: impl Fn(&Self) -> bool) -> Duration {
+        let start = self.now;
+        assert!(self.run_until(secs(40), done), "expected that {what}");
+        self.now - start
+    }
+
+    #[track_caller]
+    fn expect_primary(&mut self, ordinal: usize) -> Duration {
+        self.expect(&format!("pod {ordinal} takes writes"), |world| world.serving() == Some(ordinal))
+    }
+
+    #[track_caller]
+    fn expect_new_primary(&mut self) -> Duration {
+        self.expect("another pod takes writes", |world| world.serving().is_some_and(|ordinal| ordinal != 0))
+    }
+
+    #[track_caller]
+    fn expect_eligible(&mut self, ordinals: &[usize]) {
+        let pods: Vec<String> = ordinals.iter().copied().map(pod_name).collect();
+        self.expect(&format!("{pods:?} are eligible"), |world| {
+            world.record().eligible.iter().map(|it| &it.pod).eq(&pods)
+        });
+    }
+
+    #[track_caller]
+    fn expect_waiting(&mut self, ordinal: usize, waiting: Waiting) {
+        let state = Some(State::Electing(waiting));
+        self.expect(&format!("pod {ordinal} is {state:?}"), |world| {
+            world.pod_at(ordinal).and_then(|pod| world.state(pod)) == state
+        });
+    }
+
+    #[track_caller]
+    fn expect_no_primary_for(&mut self, span: Duration) {
+        assert!(!self.run_until(span, |world| world.writers().next().is_some()), "expected no primary");
+    }
+
+    #[track_caller]
+    fn expect_service_for(&mut self, span: Duration) {
+        assert!(!self.run_until(span, |world| world.serving() != Some(0)), "expected pod 0 to keep taking writes");
+    }
+
+    /// The ordinal of the pod that takes writes.
+    fn serving(&self) -> Option<usize> {
+        let serves = |pod: &usize| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.takes_writes(self.now));
+        self.writers().find(serves).map(|pod| self.pods[pod].ordinal)
+    }
+
+    fn record(&self) -> &Record {
+        &self.api.last_written
+    }
+
+    fn writes_lost(&self) -> u64 {
+        self.tally.of("acknowledged writes lost")
+    }
+
+    /// Stops the clients, and lets the replicas catch up, so that a failover need lose nothing.
+    fn drain(&mut self) {
+        self.setup.traffic = 0;
+        self.run_for(ms(1500));
+    }
+}

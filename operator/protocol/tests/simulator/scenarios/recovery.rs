@@ -1,0 +1,197 @@
+//! Whose data wins after restarts, and after the loss of the Lease.
+
+use larder_protocol::{failover::Waiting, record::Reason};
+
+use super::{
+    FOR_GOOD,
+    Storage::{Memory, Volumes},
+    play,
+};
+use crate::{
+    faults::{Blow, Upset},
+    pod::pod_name,
+    world::{World, ms, secs},
+};
+
+crate::tests![
+    a_deleted_lease_is_restored_without_a_failed_write,
+    a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster,
+    a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time,
+    a_primary_that_restarts_empty_wipes_no_replica,
+    a_primary_that_restarts_from_an_old_file_yields_to_its_replica,
+    an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost,
+    a_replica_halfway_through_a_full_sync_is_not_promoted,
+    a_newer_epoch_beats_a_higher_offset,
+    after_a_full_stop_the_pod_with_the_newest_files_is_waited_for,
+    after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for,
+    a_stale_list_of_pods_does_not_start_a_new_cluster,
+    stale_data_is_promoted_only_by_force,
+];
+
+fn waits_for(ordinals: &[usize]) -> Waiting {
+    Waiting::Pods(ordinals.iter().copied().map(pod_name).collect())
+}
+
+fn cut_power_to_all(world: &mut World) {
+    for pod in world.running().collect::<Vec<_>>() {
+        world.strike(pod, Blow::PowerCut(FOR_GOOD));
+    }
+}
+
+fn bring_back(world: &mut World, ordinals: &[usize]) {
+    ordinals.iter().for_each(|ordinal| world.operator.pending_until[*ordinal] = world.now);
+}
+
+fn a_deleted_lease_is_restored_without_a_failed_write() {
+    for loss in [Upset::DeleteLease, Upset::DamageLease] {
+        play(3, Memory, |world| {
+            let before = world.record().clone();
+            world.upset(loss);
+            world.expect_service_for(secs(35));
+            let after = &world.api.lease.as_ref().expect("a Lease").record;
+            assert_eq!((after.epoch, &after.holder, &after.eligible), (before.epoch, &before.holder, &before.eligible));
+        });
+    }
+}
+
+fn a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster() {
+    play(3, Memory, |world| {
+        world.drain();
+        world.upset(Upset::DeleteLease);
+        world.strike(0, Blow::CutBetween(1, FOR_GOOD));
+        world.strike(0, Blow::CutBetween(2, FOR_GOOD));
+        world.strike(0, Blow::CrashContainer);
+        world.expect_waiting(0, waits_for(&[1, 2]));
+        world.expect_no_primary_for(secs(15));
+        world.heal();
+        world.expect_new_primary();
+        assert_eq!(world.writes_lost(), 0);
+    });
+}
+
+fn a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time() {
+    play(3, Volumes, |world| {
+        let backup = world.api.lease.clone();
+        world.strike(0, Blow::PowerCut(FOR_GOOD));
+        world.expect_new_primary();
+        world.run_for(secs(10));
+        cut_power_to_all(world);
+        world.api.lease = backup;
+        bring_back(world, &[1, 2]);
+        world.run_for(secs(8));
+        bring_back(world, &[0]);
+        world.expect_new_primary();
+    });
+}
+
+fn a_primary_that_restarts_empty_wipes_no_replica() {
+    for (pods, blow) in [(2, Blow::CrashEngine), (2, Blow::CrashContainer), (5, Blow::PowerCut(ms(0)))] {
+        play(pods, Memory, |world| {
+            world.drain();
+            world.strike(0, blow);
+            world.expect_new_primary();
+            assert_eq!(world.writes_lost(), 0);
+        });
+    }
+}
+
+fn a_primary_that_restarts_from_an_old_file_yields_to_its_replica() {
+    play(2, Volumes, |world| {
+        world.upset(Upset::SnapshotVolumes);
+        world.run_for(secs(8));
+        world.drain();
+        world.strike(0, Blow::RollBackVolume);
+        world.expect_primary(1);
+        assert_eq!(world.writes_lost(), 0);
+    });
+}
+
+fn an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost() {
+    play(2, Volumes, |world| {
+        world.upset(Upset::SnapshotVolumes);
+        world.run_for(secs(8));
+        world.drain();
+        world.upset(Upset::DeleteLease);
+        world.strike(0, Blow::RollBackVolume);
+        world.expect_primary(1);
+        assert_eq!(world.writes_lost(), 0);
+    });
+}
+
+fn a_replica_halfway_through_a_full_sync_is_not_promoted() {
+    play(3, Memory, |world| {
+        // Pod 1 keeps its run and its place in the Lease, and comes first among equals.
+        world.drain();
+        world.strike(1, Blow::FullSync);
+        world.expect("pod 1 has flushed", |world| world.pods[1].engine.as_ref().is_some_and(|engine| engine.loading));
+        world.strike(0, Blow::CrashEngine);
+        world.expect_new_primary();
+        assert_eq!(world.writes_lost(), 0);
+    });
+}
+
+fn a_newer_epoch_beats_a_higher_offset() {
+    play(2, Volumes, |world| {
+        world.strike(0, Blow::Isolate(FOR_GOOD));
+        world.expect_primary(1);
+        world.run_for(ms(300));
+        world.drain();
+        let (old, new) = (world.volumes[0].stamp.expect("a stamp"), world.volumes[1].stamp.expect("a stamp"));
+        assert!(old.offset > new.offset && old.epoch < new.epoch, "{old:?} {new:?}");
+        cut_power_to_all(world);
+        world.upset(Upset::DeleteLease);
+        world.heal();
+        world.expect_primary(1);
+    });
+}
+
+fn after_a_full_stop_the_pod_with_the_newest_files_is_waited_for() {
+    play(3, Volumes, |world| {
+        world.strike(1, Blow::PowerCut(FOR_GOOD));
+        world.strike(2, Blow::PowerCut(FOR_GOOD));
+        world.run_for(secs(8));
+        world.drain();
+        world.strike(0, Blow::PowerCut(FOR_GOOD));
+        bring_back(world, &[1, 2]);
+        world.expect_waiting(1, waits_for(&[0]));
+        world.expect_no_primary_for(secs(15));
+        bring_back(world, &[0]);
+        world.expect_primary(0);
+        assert_eq!((world.writes_lost(), world.record().reason), (0, Some(Reason::Recovery)));
+    });
+}
+
+fn after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for() {
+    play(3, Memory, |world| {
+        cut_power_to_all(world);
+        bring_back(world, &[1, 2]);
+        world.expect_new_primary();
+        assert_eq!(world.record().reason, Some(Reason::Start));
+    });
+}
+
+fn a_stale_list_of_pods_does_not_start_a_new_cluster() {
+    play(1, Memory, |world| {
+        world.upset(Upset::Scale(2));
+        world.upset(Upset::Switchover(1));
+        world.converge();
+        world.upset(Upset::OperatorAway(FOR_GOOD));
+        world.strike(0, Blow::CutBetween(1, FOR_GOOD));
+        world.strike(0, Blow::CrashContainer);
+        world.run_for(secs(20));
+        assert_eq!((world.serving(), world.writes_lost()), (Some(1), 0));
+    });
+}
+
+fn stale_data_is_promoted_only_by_force() {
+    play(2, Memory, |world| {
+        world.strike(1, Blow::Isolate(secs(8)));
+        world.run_for(secs(7));
+        world.strike(0, Blow::CrashEngine);
+        world.expect_waiting(0, Waiting::Force { newest: pod_name(1) });
+        world.expect_no_primary_for(secs(15));
+        world.strike(1, Blow::Force);
+        world.expect_primary(1);
+        assert_eq!(world.record().reason, Some(Reason::Forced));
+    });
+}

@@ -1,0 +1,114 @@
+//! Many random runs, and the proof that they can fail.
+
+use std::{ops::Range, panic, time::Duration};
+
+use crate::{
+    DEFAULT_SEEDS, profiles,
+    world::{Sabotage, Tally},
+};
+
+crate::tests![
+    a_seed_always_gives_the_same_run,
+    without_the_fence_two_primaries_are_found,
+    without_the_empty_start_guard_a_wiped_replica_is_found,
+    the_invariants_hold_for_thousands_of_seeds,
+];
+
+/// A sweep in which one of these never happens proves too little.
+const MUST_HAPPEN: &[&str] = &[
+    "acknowledged writes lost",
+    "fences: Handover",
+    "fences: Leaving",
+    "fences: NotPromoted",
+    "fences: PermitEnded",
+    "fences: Replaced",
+    "full syncs",
+    "full syncs that failed after the flush",
+    "handovers abandoned",
+    "kills: by the kernel timer",
+    "kills: for hanging",
+    "kills: to fence",
+    "partial syncs",
+    "promotions: Forced",
+    "promotions: Handover",
+    "promotions: Recovery",
+    "promotions: Silence",
+    "promotions: Start",
+    "promotions: Stopped",
+    "replies to swaps lost",
+    "stops of all pods",
+    "swaps that landed late",
+    "waits for a forced promotion",
+];
+
+#[derive(Default)]
+pub struct Sweep {
+    pub failed: Vec<u64>,
+    tally: Tally,
+}
+
+/// Runs one seed, and prints its trace. Gives whether it passed.
+pub fn replay(seed: u64) -> bool {
+    let world = profiles::run(seed, None, true);
+    println!("seed {seed}\n{}", world.story());
+    world.judge.violation.is_none()
+}
+
+/// Prints each failure, the trace of the first, and what happened how often.
+pub fn sweep(seeds: Range<u64>) -> Sweep {
+    let (mut sweep, mut simulated, mut worst_loss) = (Sweep::default(), Duration::ZERO, 0);
+    for seed in seeds.clone() {
+        let Ok(world) = panic::catch_unwind(|| profiles::run(seed, None, false)) else {
+            println!("seed {seed} panics");
+            sweep.failed.push(seed);
+            continue;
+        };
+        world.tally.0.iter().for_each(|(what, count)| sweep.tally.add(what, *count));
+        (simulated, worst_loss) = (simulated + world.now, worst_loss.max(world.judge.worst_loss));
+        if let Some(violation) = world.judge.violation {
+            if sweep.failed.is_empty() {
+                replay(seed);
+            }
+            println!("seed {seed} violates invariant {}: {}", violation.invariant, violation.what);
+            sweep.failed.push(seed);
+        }
+    }
+    sweep.tally.0.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
+    println!(
+        "seeds {seeds:?}: {} failed, in {} simulated minutes; the worst loss was {worst_loss}% of its bound",
+        sweep.failed.len(),
+        simulated.as_secs() / 60,
+    );
+    sweep
+}
+
+fn the_invariants_hold_for_thousands_of_seeds() {
+    let Sweep { failed, tally } = sweep(0..DEFAULT_SEEDS);
+    assert!(failed.is_empty(), "seeds {failed:?} fail; run one with `--test simulator -- --seed S`");
+    for what in MUST_HAPPEN {
+        assert!(tally.of(what) > 0, "no seed had {what}");
+    }
+}
+
+fn a_seed_always_gives_the_same_run() {
+    let story = |seed| profiles::run(seed, None, true).story();
+    for seed in 0..10 {
+        assert_eq!(story(seed), story(seed));
+        assert_eq!(profiles::run(seed, None, false).now, profiles::run(seed, None, true).now, "tracing changes a run");
+    }
+    assert_ne!(story(4), story(5));
+}
+
+fn is_found(sabotage: Sabotage, invariant: u8) -> bool {
+    (0..300)
+        .filter_map(|seed| profiles::run(seed, Some(sabotage), false).judge.violation)
+        .any(|it| it.invariant == invariant)
+}
+
+fn without_the_fence_two_primaries_are_found() {
+    assert!(is_found(Sabotage::NoFence, 1));
+}
+
+fn without_the_empty_start_guard_a_wiped_replica_is_found() {
+    assert!(is_found(Sabotage::NoStartGuard, 2));
+}

@@ -1,0 +1,192 @@
+//! The state of one run, and its queue of events.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use larder_protocol::failover::{State, Status};
+
+use crate::{
+    api::Api,
+    engine::Volume,
+    history::History,
+    invariants::{Judge, Promise},
+    limits::Limits,
+    network::Network,
+    operator::Operator,
+    pod::{Life, Pod},
+    rng::Rng,
+};
+
+pub const MAX_PODS: usize = 5;
+
+pub const fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+pub const fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+/// Adds a line to the trace, if one is kept.
+macro_rules! trace {
+    ($world:expr, $($text:tt)*) => {
+        if $world.trace.is_some() {
+            let line = format!("{:9.4}  {}", $world.now.as_secs_f64(), format_args!($($text)*));
+            $world.trace.get_or_insert_default().push(line);
+        }
+    };
+}
+pub(crate) use trace;
+
+/// A safeguard that the simulated shell leaves out, to show that the checks notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sabotage {
+    /// No kernel timer, no kill, and a demotion is reported but not carried out.
+    NoFence,
+    /// An engine restarts in the role that it had.
+    NoStartGuard,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setup {
+    pub pods: usize,
+    pub volumes: bool,
+    pub fence: Duration,
+    /// How far a clock's rate may be off, in thousandths.
+    pub skew: u64,
+    /// The chance, in percent, that a client writes when it is its turn.
+    pub traffic: u64,
+    pub promise: Promise,
+    pub sabotage: Option<Sabotage>,
+    pub traced: bool,
+}
+
+/// How often each thing happened.
+#[derive(Default)]
+pub struct Tally(pub BTreeMap<String, u64>);
+
+impl Tally {
+    pub fn add(&mut self, what: &str, count: u64) {
+        *self.0.entry(what.into()).or_default() += count;
+    }
+
+    pub fn of(&self, what: &str) -> u64 {
+        self.0.get(what).copied().unwrap_or(0)
+    }
+}
+
+type Event = Box<dyn FnOnce(&mut World)>;
+
+pub struct World {
+    pub setup: Setup,
+    /// True time, which no node sees.
+    pub now: Duration,
+    pub rng: Rng,
+    events: BTreeMap<(Duration, u64), Event>,
+    last_id: u64,
+    /// Every pod that there has been. A pod is known by its index here.
+    pub pods: Vec<Pod>,
+    /// By ordinal.
+    pub volumes: [Volume; MAX_PODS],
+    pub network: Network,
+    pub api: Api,
+    pub operator: Operator,
+    pub history: History,
+    pub judge: Judge,
+    pub limits: Limits,
+    /// The chance, in percent, that a fault strikes just as a node takes a step that matters.
+    pub ambush: u64,
+    pub tally: Tally,
+    pub trace: Option<Vec<String>>,
+}
+
+impl World {
+    pub fn new(seed: u64, setup: Setup) -> Self {
+        let mut world = Self {
+            now: Duration::ZERO,
+            rng: Rng::new(seed),
+            events: BTreeMap::new(),
+            last_id: 0,
+            pods: Vec::new(),
+            volumes: Default::default(),
+            network: Network::default(),
+            api: Api::new(),
+            operator: Operator::new(&setup),
+            history: History::new(),
+            judge: Judge::default(),
+            limits: Limits::default(),
+            ambush: 0,
+            tally: Tally::default(),
+            trace: setup.traced.then(|| vec![format!("{setup:?}")]),
+            setup,
+        };
+        world.reconcile();
+        world.run_clients();
+        world
+    }
+
+    pub fn new_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// Events of one instant run in the order in which they were added.
+    pub fn at(&mut self, time: Duration, event: impl FnOnce(&mut Self) + 'static) {
+        let key = (time.max(self.now), self.new_id());
+        self.events.insert(key, Box::new(event));
+    }
+
+    pub fn after(&mut self, delay: Duration, event: impl FnOnce(&mut Self) + 'static) {
+        self.at(self.now + delay, event);
+    }
+
+    /// Runs until `done`, a violation or the limit. Gives whether it was `done`.
+    pub fn run_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) -> bool {
+        let end = self.now + limit;
+        while self.judge.violation.is_none() {
+            if done(self) {
+                return true;
+            }
+            let Some(next) = self.events.first_entry().filter(|next| next.key().0 <= end) else {
+                self.now = end;
+                break;
+            };
+            let ((time, _), event) = next.remove_entry();
+            self.now = time;
+            event(self);
+            self.check_one_writer();
+        }
+        false
+    }
+
+    pub fn run_for(&mut self, span: Duration) {
+        self.run_until(span, |_| false);
+    }
+
+    pub fn story(&self) -> String {
+        self.trace.as_deref().unwrap_or_default().join("\n")
+    }
+
+    /// The pods that have not ended, the force-deleted included.
+    pub fn running(&self) -> impl Iterator<Item = usize> {
+        (0..self.pods.len()).filter(|pod| self.pods[*pod].life != Life::Gone)
+    }
+
+    /// The pod that Kubernetes knows by this ordinal.
+    pub fn pod_at(&self, ordinal: usize) -> Option<usize> {
+        self.pods.iter().rposition(|pod| pod.ordinal == ordinal && pod.is_listed())
+    }
+
+    /// The pods whose engines are primaries, paused or not.
+    pub fn writers(&self) -> impl Iterator<Item = usize> {
+        (0..self.pods.len()).filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.is_primary))
+    }
+
+    pub fn status(&self, pod: usize) -> Option<Status> {
+        let pod = &self.pods[pod];
+        pod.agent.as_ref().map(|agent| agent.node.status(pod.clock.read(self.now)))
+    }
+
+    pub fn state(&self, pod: usize) -> Option<State> {
+        self.status(pod).map(|status| status.state)
+    }
+}
