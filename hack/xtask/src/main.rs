@@ -3,6 +3,7 @@
 mod cargo;
 mod cluster;
 mod demo;
+mod generate;
 mod install;
 mod lab;
 mod operator_image;
@@ -22,6 +23,12 @@ enum Task {
     Test(test::Options),
     /// Run a real Kubernetes cluster on this machine
     Lab(lab::Options),
+    /// Write the CRDs, the RBAC rules, the chart's values and the API reference
+    Generate {
+        /// Write nothing, and fail if a file is out of date
+        #[arg(long)]
+        check: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -30,6 +37,7 @@ fn main() -> ExitCode {
         Task::Demo(options) => demo::run(options),
         Task::Test(options) => test::run(options),
         Task::Lab(options) => lab::run(options),
+        Task::Generate { check } => generate::run(check),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,1 +1,76 @@
-fn main() {}
+//! The command of each cache container. It is statically linked, so it runs in any engine's image.
+
+mod init;
+mod memcached;
+mod memory;
+mod probes;
+mod process;
+mod redis;
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+
+use anyhow::Context;
+use clap::Parser;
+use larder_telemetry::LogArgs;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Copy this program to a path, for a container with another image to run
+    Install { path: PathBuf },
+    /// Run Valkey or Redis
+    Redis(redis::Args),
+    /// Run Memcached
+    Memcached(memcached::Args),
+    /// Run the engine's own client as the system user, which may use every command
+    Cli {
+        #[arg(long, env = larder_protocol::launch::env::ENGINE)]
+        engine: redis::Flavor,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    let Cli { command, log } = Cli::parse();
+    let result = match command {
+        Command::Install { path } => install(&path),
+        Command::Cli { engine, arguments } => redis::exec_client(engine, &arguments),
+        Command::Redis(args) => supervise(&log, redis::run(args)),
+        Command::Memcached(args) => supervise(&log, memcached::run(args)),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("larder-agent: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn install(path: &PathBuf) -> anyhow::Result<()> {
+    // A rename, because an init container can run again while the old copy is in use.
+    let partial = path.with_extension("partial");
+    std::fs::copy("/proc/self/exe", &partial)
+        .and_then(|_| std::fs::rename(&partial, path))
+        .with_context(|| format!("cannot install the agent as {}", path.display()))
+}
+
+fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    init::fork_below_pid_1()?;
+    let _flush = larder_telemetry::init(log);
+    // One thread: an engine's parent-death signal is tied to the thread that started it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(agent);
+    // A DNS lookup may still be waiting.
+    runtime.shutdown_background();
+    result
+}

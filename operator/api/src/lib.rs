@@ -1,0 +1,61 @@
+//! Larder's resources: their types, schemas, rules and the names of their children. No I/O.
+//!
+//! The doc comments on fields are the text of `kubectl explain` and of docs/api.md.
+
+pub mod memcached;
+pub mod names;
+pub mod pod;
+pub mod quantity;
+pub mod rbac;
+pub mod redis;
+pub mod requests;
+pub mod status;
+pub mod validate;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use kube::CustomResourceExt;
+pub use memcached::Memcached;
+pub use redis::RedisCluster;
+
+pub const GROUP: &str = "cache.larder.dev";
+
+pub fn crds() -> [CustomResourceDefinition; 2] {
+    [RedisCluster::crd(), Memcached::crd()].map(|mut crd| {
+        let schemas =
+            crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
+        for schema in schemas {
+            // Every field is optional, so `spec` itself may be left out.
+            schema.required = None;
+            if let Some(spec) = schema.properties.as_mut().and_then(|properties| properties.get_mut("spec")) {
+                spec.default = Some(JSON(serde_json::json!({})));
+            }
+        }
+        crd
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    fn undescribed(path: &str, schema: &Value, found: &mut Vec<String>) {
+        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+            let path = format!("{path}.{name}");
+            if field["description"].as_str().is_none_or(str::is_empty) {
+                found.push(path.clone());
+            }
+            undescribed(&path, field.get("items").unwrap_or(field), found);
+        }
+    }
+
+    #[test]
+    fn every_field_is_described_and_each_crd_is_small() {
+        for crd in super::crds() {
+            let json = serde_json::to_value(&crd).unwrap();
+            let mut found = Vec::new();
+            undescribed("", &json["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &mut found);
+            assert_eq!(found, [""; 0]);
+            assert!(json.to_string().len() < 200_000);
+        }
+    }
+}

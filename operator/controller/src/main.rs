@@ -1,1 +1,26 @@
-fn main() {}
+//! The operator. `runtime` watches and schedules, `reconcile` has the stages that both kinds share, `workload` the
+//! pods that both kinds run, and each kind has a folder of its own.
+
+mod args;
+mod memcached;
+mod operator;
+mod reconcile;
+mod redis;
+mod runtime;
+mod workload;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> anyhow::Result<ExitCode> {
+    let args = args::Args::parse();
+    let _flush = larder_telemetry::init(&args.log);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let result = runtime.block_on(operator::run(args));
+    runtime.shutdown_background();
+    if let Err(error) = &result {
+        tracing::error!(error = format!("{error:#}"), "the operator has stopped");
+    }
+    Ok(if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,107 @@
+//! The connection to an agent: frames of the protocol inside mutual TLS.
+//!
+//! Each cluster has one self-signed certificate, which its agents and the operator both present and which is all
+//! that they trust. So nobody without the cluster's system Secret can steer an agent, or pose as one.
+
+mod credentials;
+pub mod listen;
+
+use std::{io, net::SocketAddr, time::Duration};
+
+pub use credentials::{Credentials, SERVER_NAME};
+use larder_protocol::wire::{Frame, Hello, MAX_FRAME};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
+
+/// Short, so that a healed partition is noticed at the next try and not at TCP's next retransmission.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const DEAD_AFTER: Duration = Duration::from_secs(4);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("the certificate or its key is unusable: {0}")]
+    Credentials(String),
+    #[error("the other end did not answer in time")]
+    Timeout(#[from] tokio::time::error::Elapsed),
+    #[error("the other end closed the connection")]
+    Closed,
+    #[error("the other end did not start with a greeting")]
+    NoGreeting,
+    #[error("a frame is longer than {MAX_FRAME} bytes")]
+    TooLong,
+}
+
+pub struct Link {
+    stream: TlsStream<TcpStream>,
+    unread: Vec<u8>,
+}
+
+impl Link {
+    /// Dials an agent, and gives its greeting.
+    pub async fn connect(to: SocketAddr, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
+        let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
+        tune(&socket)?;
+        let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
+        let handshake = TlsConnector::from(credentials.client.clone()).connect(name, socket);
+        // Boxed, so that a task which holds a link for days does not keep room for the handshake.
+        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::greet(handshake.await?.into(), hello).await })).await?
+    }
+
+    /// Answers a caller, and gives its greeting.
+    pub async fn accept(socket: TcpStream, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
+        tune(&socket)?;
+        let handshake = TlsAcceptor::from(credentials.server.clone()).accept(socket);
+        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::greet(handshake.await?.into(), hello).await })).await?
+    }
+
+    async fn greet(stream: TlsStream<TcpStream>, hello: &Hello) -> Result<(Self, Hello), Error> {
+        let mut link = Self { stream, unread: Vec::new() };
+        link.send(&Frame::Hello(hello.clone())).await?;
+        match link.receive().await? {
+            Frame::Hello(theirs) => Ok((link, theirs)),
+            _ => Err(Error::NoGreeting),
+        }
+    }
+
+    pub async fn send(&mut self, frame: &Frame) -> Result<(), Error> {
+        let mut line = serde_json::to_vec(frame).map_err(io::Error::other)?;
+        line.push(b'\n');
+        self.stream.write_all(&line).await?;
+        Ok(self.stream.flush().await?)
+    }
+
+    /// The next frame that this release knows. Safe to cancel.
+    pub async fn receive(&mut self) -> Result<Frame, Error> {
+        loop {
+            while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
+                let frame = serde_json::from_slice(&self.unread[..end]);
+                self.unread.drain(..=end);
+                if let Ok(frame) = frame {
+                    return Ok(frame);
+                }
+            }
+            if self.unread.len() > MAX_FRAME {
+                return Err(Error::TooLong);
+            }
+            self.unread.reserve(512);
+            if self.stream.read_buf(&mut self.unread).await? == 0 {
+                return Err(Error::Closed);
+            }
+        }
+    }
+}
+
+fn tune(socket: &TcpStream) -> io::Result<()> {
+    let socket = SockRef::from(socket);
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(DEAD_AFTER).with_interval(Duration::from_secs(1)))?;
+    socket.set_tcp_user_timeout(Some(DEAD_AFTER))
+}

@@ -64,8 +64,15 @@ pub struct Settings {
     pub password_hashes: Vec<String>,
     /// The revision that pods should have.
     pub revision: String,
-    /// The name under which Sentinel clients ask for this cluster. Absent: they are turned away.
-    pub sentinel_name: Option<String>,
+    /// Absent: Sentinel clients are turned away.
+    pub sentinel: Option<Sentinel>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Sentinel {
+    pub master_name: String,
+    pub allow_anonymous: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,55 @@
+{{/* Written by `cargo xtask generate`. Change the Rust source instead. */}}
+
+{{- define "larder.rules.caches" -}}
+# The resources that it serves.
+- apiGroups: ["cache.larder.dev"]
+  resources: [redisclusters, memcacheds]
+  verbs: [get, list, watch]
+# Their status, and owner references that hold up their deletion in the foreground.
+- apiGroups: ["cache.larder.dev"]
+  resources: [redisclusters/status, memcacheds/status, redisclusters/finalizers, memcacheds/finalizers]
+  verbs: [update]
+# The pods' StatefulSet, which is replaced under its pods when the volume changes.
+- apiGroups: ["apps"]
+  resources: [statefulsets]
+  verbs: [get, list, watch, create, patch, update, delete]
+# The Services; the one for Sentinel can be turned off.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, patch, update, delete]
+# Credentials, users' password Secrets, and the pods' identity.
+- apiGroups: [""]
+  resources: [secrets, serviceaccounts]
+  verbs: [get, list, watch, create, patch, update]
+# Rollouts restart pods in a safe order.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, delete]
+# Volumes grow, and can be given an owner, for which the API server asks for the right to delete.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, patch, delete]
+# Its own Events, and those that say why a pod cannot start.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, create]
+# Each cluster's record of its primary.
+- apiGroups: ["coordination.k8s.io"]
+  resources: [leases]
+  verbs: [get, list, watch, create, patch, update]
+# The pods' right to that Lease.
+- apiGroups: ["rbac.authorization.k8s.io"]
+  resources: [roles, rolebindings]
+  verbs: [get, list, watch, create, patch, update]
+# Disruption budgets.
+- apiGroups: ["policy"]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, update]
+{{- end }}
+
+{{- define "larder.rules.own" -}}
+# Leader election.
+- apiGroups: ["coordination.k8s.io"]
+  resources: [leases]
+  verbs: [get, create, update]
+{{- end }}

@@ -1,0 +1,91 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: larder
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "larder.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "larder.selector" . | nindent 6 }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    metadata:
+      labels: {{- merge (include "larder.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: larder
+      enableServiceLinks: false
+      # The image has a numeric user, so no UID is set here, and OpenShift can assign its own.
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      topologySpreadConstraints: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      affinity:
+      {{- with .Values.affinity }}
+        {{- toYaml . | nindent 8 }}
+      {{- else }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "larder.selector" . | nindent 20 }}
+                # Otherwise the pods of the last version would push both new ones onto one node.
+                matchLabelKeys: [pod-template-hash]
+      {{- end }}
+      containers:
+        - name: operator
+          image: {{ include "larder.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          env:
+            - name: LARDER_POD_NAME
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+            - {name: LARDER_AGENT_IMAGE, value: {{ include "larder.image" . | quote }}}
+            - {name: LARDER_LOG_LEVEL, value: {{ .Values.logLevel | quote }}}
+            {{- with .Values.namespaces }}
+            - {name: LARDER_NAMESPACES, value: {{ join "," . | quote }}}
+            {{- end }}
+            {{- range $engine, $settings := .Values.engines }}
+            - {name: LARDER_{{ upper $engine }}_REPOSITORY, value: {{ $settings.repository | quote }}}
+            - {name: LARDER_{{ upper $engine }}_VERSION, value: {{ $settings.defaultVersion | quote }}}
+            {{- end }}
+            {{- with include "larder.engineImages" . }}
+            - {name: LARDER_ENGINE_IMAGES, value: {{ . | quote }}}
+            {{- end }}
+            {{- with .Values.env }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          ports:
+            - {name: http, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError

@@ -1,0 +1,84 @@
+# Written by `cargo xtask generate`. Change the Rust source instead.
+
+image:
+  # The operator's image. Cache pods copy their agent from it too.
+  repository: "larder"
+  # Its tag; by default, the chart's appVersion.
+  tag: ""
+  # Its digest, which wins over the tag.
+  digest: ""
+  # When it is pulled.
+  pullPolicy: "IfNotPresent"
+
+# Pull secrets of the operator's pods. A cache names its own in `podTemplate`.
+imagePullSecrets: []
+
+# Operator pods. One leads, and each routes writes after a failover.
+replicas: 2
+
+# The namespaces to serve, with a Role in each. If empty, all, with a ClusterRole.
+namespaces: []
+
+crds:
+  # Install and upgrade the CRDs. An uninstall leaves them.
+  install: true
+
+engines:
+  valkey:
+    # Where the engine's images are. The tag is the version.
+    repository: "valkey/valkey"
+    # The version of a new cache that names none.
+    defaultVersion: "9.1"
+    # Exact images by version, which win over the repository.
+    images: {}
+  redis:
+    # Where the engine's images are. The tag is the version.
+    repository: "redis"
+    # The version of a new cache that names none.
+    defaultVersion: "8.8"
+    # Exact images by version, which win over the repository.
+    images: {}
+  memcached:
+    # Where the engine's images are. The tag is the version.
+    repository: "memcached"
+    # The version of a new cache that names none.
+    defaultVersion: "1.6"
+    # Exact images by version, which win over the repository.
+    images: {}
+
+# The least severe level that is logged.
+logLevel: "info"
+
+# Further variables of the operator's container.
+env: []
+
+# Its resources.
+resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"50m","memory":"64Mi"}}
+
+# The pods' security context.
+podSecurityContext: {"runAsNonRoot":true,"seccompProfile":{"type":"RuntimeDefault"}}
+
+# Their annotations.
+podAnnotations: {}
+
+# Their further labels.
+podLabels: {}
+
+# Their priority class.
+priorityClassName: ""
+
+# The nodes that they may run on.
+nodeSelector: {}
+
+# The taints that they tolerate.
+tolerations: []
+
+# Their affinity. If empty, they prefer different nodes.
+affinity: {}
+
+# How they spread.
+topologySpreadConstraints: []
+
+serviceAccount:
+  # Annotations of the operator's ServiceAccount.
+  annotations: {}

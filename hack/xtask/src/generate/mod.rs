@@ -1,0 +1,75 @@
+//! The files that come from the Rust source: CRDs, RBAC, the chart's values, and their reference pages.
+
+mod reference;
+mod values;
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use larder_api::rbac::{self, Rule};
+use serde_json::{Value, json};
+
+use crate::cargo;
+
+const NOTICE: &str = "Written by `cargo xtask generate`. Change the Rust source instead.";
+
+/// Writes the files or, with `check`, fails if any of them differs.
+pub fn run(check: bool) -> Result<()> {
+    let mut stale = Vec::new();
+    for (name, text) in files()? {
+        let path = cargo::root().join(&name);
+        if fs::read_to_string(&path).is_ok_and(|old| old == text) {
+            continue;
+        }
+        if !check {
+            fs::write(&path, text).with_context(|| format!("cannot write {name}"))?;
+            eprintln!("wrote {name}");
+        }
+        stale.push(name);
+    }
+    ensure!(!check || stale.is_empty(), "out of date: {}; run `cargo xtask generate`", stale.join(", "));
+    Ok(())
+}
+
+fn files() -> Result<Vec<(String, String)>> {
+    let crds = larder_api::crds().map(|crd| json!(crd));
+    let rules = [("caches", rbac::CACHES), ("own", rbac::OWN_NAMESPACE)].map(|(name, rules)| define_rules(name, rules));
+    let mut files = vec![
+        ("charts/larder/templates/_rules.tpl".into(), format!("{{{{/* {NOTICE} */}}}}\n{}", rules.join(""))),
+        ("charts/larder/values.yaml".into(), format!("# {NOTICE}\n{}", values::yaml())),
+        ("charts/larder/values.schema.json".into(), format!("{:#}\n", values::schema())),
+        ("charts/larder/README.md".into(), format!("<!-- {NOTICE} -->\n{}", values::readme())),
+        ("docs/api.md".into(), format!("<!-- {NOTICE} -->\n{}", reference::page(&crds))),
+    ];
+    for crd in crds {
+        let plural = crd["spec"]["names"]["plural"].as_str().unwrap_or_default();
+        files.push((format!("charts/larder/templates/crd-{plural}.yaml"), crd_template(crd)?));
+    }
+    Ok(files)
+}
+
+/// A template, since Helm never upgrades what is in `crds/`.
+fn crd_template(mut crd: Value) -> Result<String> {
+    // Deleting a CRD would delete every cache.
+    crd["metadata"]["annotations"] =
+        json!({"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Delete=false,Prune=false"});
+    crd["metadata"]["labels"] = json!({"app.kubernetes.io/name": "larder"});
+    crd.sort_all_objects();
+    let yaml = serde_yaml::to_string(&crd)?;
+    ensure!(!yaml.contains("{{"), "a description contains braces that Helm would take for a template");
+    Ok(format!("{{{{- /* {NOTICE} */}}}}\n{{{{- if .Values.crds.install }}}}\n{yaml}{{{{- end }}}}\n"))
+}
+
+fn define_rules(name: &str, rules: &[Rule]) -> String {
+    let rule = |Rule { why, group, resources, verbs }: &Rule| {
+        format!(
+            "# {why}\n- apiGroups: [\"{group}\"]\n  resources: [{}]\n  verbs: [{}]\n",
+            resources.join(", "),
+            verbs.join(", ")
+        )
+    };
+    format!(
+        "\n{{{{- define \"larder.rules.{name}\" -}}}}\n{}{{{{- end }}}}\n",
+        rules.iter().map(rule).collect::<String>()
+    )
+}

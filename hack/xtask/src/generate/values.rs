@@ -1,0 +1,152 @@
+//! The chart's values, described once for values.yaml, its schema and the chart's README.
+
+use serde_json::{Value, json};
+
+struct Setting {
+    path: String,
+    default: Value,
+    schema: Value,
+    meaning: String,
+}
+
+fn settings() -> Vec<Setting> {
+    let mut all = Vec::new();
+    let mut add = |path: &str, default, schema: &Value, meaning: &str| {
+        all.push(Setting { path: path.into(), default, schema: schema.clone(), meaning: meaning.into() });
+    };
+    let (text, name) = (&json!({"type": "string"}), &json!({"type": "string", "minLength": 1}));
+    let (object, objects) = (&json!({"type": "object"}), &json!({"type": "array", "items": {"type": "object"}}));
+    let texts = &json!({"type": "object", "additionalProperties": text});
+    let digest = &json!({"type": "string", "pattern": "^(sha256:[0-9a-f]{64})?$"});
+    let namespaces =
+        &json!({"type": "array", "uniqueItems": true, "items": {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]*$"}});
+
+    add("image.repository", json!("larder"), name, "The operator's image. Cache pods copy their agent from it too.");
+    add("image.tag", json!(""), text, "Its tag; by default, the chart's appVersion.");
+    add("image.digest", json!(""), digest, "Its digest, which wins over the tag.");
+    add(
+        "image.pullPolicy",
+        json!("IfNotPresent"),
+        &json!({"enum": ["Always", "IfNotPresent", "Never"]}),
+        "When it is pulled.",
+    );
+    add(
+        "imagePullSecrets",
+        json!([]),
+        objects,
+        "Pull secrets of the operator's pods. A cache names its own in `podTemplate`.",
+    );
+    add(
+        "replicas",
+        json!(2),
+        &json!({"type": "integer", "minimum": 0}),
+        "Operator pods. One leads, and each routes writes after a failover.",
+    );
+    add(
+        "namespaces",
+        json!([]),
+        namespaces,
+        "The namespaces to serve, with a Role in each. If empty, all, with a ClusterRole.",
+    );
+    add(
+        "crds.install",
+        json!(true),
+        &json!({"type": "boolean"}),
+        "Install and upgrade the CRDs. An uninstall leaves them.",
+    );
+    for (engine, repository, version) in
+        [("valkey", "valkey/valkey", "9.1"), ("redis", "redis", "8.8"), ("memcached", "memcached", "1.6")]
+    {
+        add(
+            &format!("engines.{engine}.repository"),
+            json!(repository),
+            name,
+            "Where the engine's images are. The tag is the version.",
+        );
+        add(
+            &format!("engines.{engine}.defaultVersion"),
+            json!(version),
+            name,
+            "The version of a new cache that names none.",
+        );
+        add(
+            &format!("engines.{engine}.images"),
+            json!({}),
+            texts,
+            "Exact images by version, which win over the repository.",
+        );
+    }
+    add(
+        "logLevel",
+        json!("info"),
+        &json!({"enum": ["error", "warn", "info", "debug", "trace"]}),
+        "The least severe level that is logged.",
+    );
+    add("env", json!([]), objects, "Further variables of the operator's container.");
+    add(
+        "resources",
+        json!({"limits": {"memory": "256Mi"}, "requests": {"cpu": "50m", "memory": "64Mi"}}),
+        object,
+        "Its resources.",
+    );
+    add(
+        "podSecurityContext",
+        json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}),
+        object,
+        "The pods' security context.",
+    );
+    add("podAnnotations", json!({}), texts, "Their annotations.");
+    add("podLabels", json!({}), texts, "Their further labels.");
+    add("priorityClassName", json!(""), text, "Their priority class.");
+    add("nodeSelector", json!({}), texts, "The nodes that they may run on.");
+    add("tolerations", json!([]), objects, "The taints that they tolerate.");
+    add("affinity", json!({}), object, "Their affinity. If empty, they prefer different nodes.");
+    add("topologySpreadConstraints", json!([]), objects, "How they spread.");
+    add("serviceAccount.annotations", json!({}), texts, "Annotations of the operator's ServiceAccount.");
+    all
+}
+
+pub fn yaml() -> String {
+    let (mut yaml, mut open) = (String::new(), Vec::new());
+    for setting in &settings() {
+        let mut parents: Vec<&str> = setting.path.split('.').collect();
+        let name = parents.pop().unwrap_or_default();
+        let shared = parents.iter().zip(&open).take_while(|(new, old)| new == old).count();
+        if shared == 0 {
+            yaml.push('\n');
+        }
+        for (depth, parent) in parents.iter().enumerate().skip(shared) {
+            yaml += &format!("{}{parent}:\n", "  ".repeat(depth));
+        }
+        let indent = "  ".repeat(parents.len());
+        yaml += &format!("{indent}# {}\n{indent}{name}: {}\n", setting.meaning, setting.default);
+        open = parents.into_iter().map(String::from).collect();
+    }
+    yaml
+}
+
+/// It refuses unknown values, so that a misspelt one is not silently ignored.
+pub fn schema() -> Value {
+    // Helm gives `global` to every subchart.
+    let mut root =
+        json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"global": {"type": "object"}}});
+    for setting in settings() {
+        let field = setting.path.split('.').fold(&mut root, |parent, name| {
+            (parent["type"], parent["additionalProperties"]) = (json!("object"), json!(false));
+            &mut parent["properties"][name]
+        });
+        *field = setting.schema;
+        field["description"] = json!(setting.meaning);
+    }
+    root.sort_all_objects();
+    root
+}
+
+pub fn readme() -> String {
+    let row = |setting: &Setting| format!("| `{}` | `{}` | {} |\n", setting.path, setting.default, setting.meaning);
+    format!(
+        "# The Larder chart\n\nInstalls Larder, an operator for Valkey, Redis and Memcached, with its CRDs. Install it once in a \
+         cluster.\nAn uninstall leaves the CRDs, and the caches keep running.\n\n| Value | Default | Meaning |\n|---|---|---|\n{}",
+        settings().iter().map(row).collect::<String>()
+    )
+}

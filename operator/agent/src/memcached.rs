@@ -1,0 +1,84 @@
+//! Runs Memcached. It has no state to protect, so the container ends when it does.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use larder_protocol::launch::{MEMCACHED_PORT, env};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+    process::Command,
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    memory,
+    probes::{self, Health},
+    process::Process,
+};
+
+/// Memcached takes only item sizes that are a multiple of its largest slab chunk.
+const CHUNK: u64 = 512 * 1024;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The bytes that the container may use; 0 leaves Memcached's default
+    #[arg(long, env = env::MEMORY, default_value_t = 0)]
+    memory: u64,
+    #[arg(long, env = env::THREADS, default_value_t = 4)]
+    threads: u32,
+    #[arg(long, env = env::MAX_CONNECTIONS, default_value_t = 1024)]
+    max_connections: u64,
+    /// In bytes
+    #[arg(long, env = env::MAX_ITEM_SIZE, default_value_t = memory::MIB)]
+    max_item_size: u64,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::spawn(watch_health(probes::serve()?));
+    let mut command = Command::new("memcached");
+    command.args([
+        format!("--port={MEMCACHED_PORT}"),
+        format!("--threads={}", args.threads),
+        format!("--conn-limit={}", args.max_connections),
+        format!("--max-item-size={}", args.max_item_size.next_multiple_of(CHUNK)),
+    ]);
+    if args.memory > 0 {
+        command.arg(format!("--memory-limit={}", memory::memcached_mib(args.memory, args.max_connections)));
+    }
+    let mut engine = Process::start(command, String::new())?;
+    tokio::select! {
+        status = engine.wait() => bail!("memcached ended with {}", status?),
+        _ = terminate.recv() => engine.stop(Duration::from_secs(5)).await,
+    }
+    Ok(())
+}
+
+async fn watch_health(health: watch::Sender<Health>) {
+    loop {
+        // One connection is kept, so that a server at its connection limit still counts as well.
+        if let Ok(socket) = TcpStream::connect(("127.0.0.1", MEMCACHED_PORT)).await {
+            let mut socket = BufReader::new(socket);
+            loop {
+                let answer = timeout(ANSWER_TIMEOUT, answers_version(&mut socket)).await;
+                health.send_replace(Health { live: answer.is_ok(), ready: answer == Ok(true) });
+                if answer != Ok(true) {
+                    break;
+                }
+                sleep(Duration::from_secs(2)).await;
+            }
+        }
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+async fn answers_version(socket: &mut BufReader<TcpStream>) -> bool {
+    let mut line = String::new();
+    socket.write_all(b"version\r\n").await.is_ok()
+        && socket.read_line(&mut line).await.is_ok()
+        && line.starts_with("VERSION")
+}

@@ -1,0 +1,64 @@
+//! An engine's process. It cannot outlive the agent.
+
+use std::{io, process::ExitStatus, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    io::AsyncWriteExt,
+    process::{Child, Command},
+};
+
+pub struct Process {
+    child: Child,
+    group: libc::pid_t,
+}
+
+impl Process {
+    /// Starts the program, and writes `input` to its standard input.
+    pub fn start(mut command: Command, input: String) -> anyhow::Result<Self> {
+        let agent = std::process::id() as libc::pid_t;
+        let die_with_agent = move || {
+            // SAFETY: both calls are async-signal-safe. The second covers an agent that died before the first.
+            let tied = unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) == 0 && libc::getppid() == agent };
+            if tied { Ok(()) } else { Err(io::Error::last_os_error()) }
+        };
+        // SAFETY: the closure neither allocates nor locks.
+        unsafe { command.pre_exec(die_with_agent) };
+        let program = command.as_std().get_program().display().to_string();
+        let mut child = (command.stdin(std::process::Stdio::piped()).process_group(0).spawn())
+            .with_context(|| format!("cannot start {program}; is this the engine's image?"))?;
+        let group = child.id().context("the engine has no process ID")? as libc::pid_t;
+        if let Some(mut stdin) = child.stdin.take() {
+            // An engine that does not read its input has exited, which `wait` reports.
+            tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+        }
+        Ok(Self { child, group })
+    }
+
+    /// Kills the engine and its forks. It runs no further instruction once this returns.
+    pub fn kill(&self) {
+        self.signal(-self.group, libc::SIGKILL);
+    }
+
+    /// Safe to cancel.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await;
+        // A fork that was saving would otherwise keep its memory, and write into the next run's files.
+        self.kill();
+        status
+    }
+
+    /// Asks the engine to save and exit, and kills it if it takes too long.
+    pub async fn stop(&mut self, patience: Duration) {
+        self.signal(self.group, libc::SIGTERM);
+        if tokio::time::timeout(patience, self.wait()).await.is_err() {
+            tracing::warn!("the engine did not stop in {patience:?}, and is killed");
+            self.kill();
+        }
+    }
+
+    fn signal(&self, target: libc::pid_t, signal: libc::c_int) {
+        // SAFETY: a plain system call.
+        unsafe { libc::kill(target, signal) };
+    }
+}

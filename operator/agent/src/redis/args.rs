@@ -1,0 +1,66 @@
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+use larder_protocol::{launch::env, wire::PodRef};
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Args {
+    #[arg(long, env = env::ENGINE)]
+    pub engine: Flavor,
+    #[arg(long, env = env::POD_NAME)]
+    pub pod_name: String,
+    #[arg(long, env = env::POD_UID)]
+    pub pod_uid: String,
+    #[arg(long, env = env::POD_IP)]
+    pub pod_ip: IpAddr,
+    /// The cluster's Lease, in the pod's namespace
+    #[arg(long, env = env::LEASE)]
+    pub lease: String,
+    /// A DNS name for all of the cluster's pods
+    #[arg(long, env = env::PEERS)]
+    pub peers: String,
+    #[arg(long, env = env::REVISION, default_value = "")]
+    pub revision: String,
+    /// Engine settings, as a JSON object of strings
+    #[arg(long, env = env::CONFIG, default_value = "{}", value_parser = parse_config)]
+    pub config: BTreeMap<String, String>,
+    /// Keep an append-only file
+    #[arg(long, env = env::PERSISTENT)]
+    pub persistent: bool,
+    /// The bytes that the container may use; 0 sets no maxmemory
+    #[arg(long, env = env::MEMORY, default_value_t = 0)]
+    pub memory: u64,
+    /// The time from SIGTERM to the kubelet's SIGKILL
+    #[arg(long, env = env::GRACE_SECONDS, default_value_t = 30)]
+    pub grace_seconds: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Flavor {
+    Valkey,
+    Redis,
+}
+
+impl Flavor {
+    pub fn program(self, role: &str) -> String {
+        format!("{}-{role}", if self == Self::Valkey { "valkey" } else { "redis" })
+    }
+}
+
+impl Args {
+    pub fn pod(&self) -> PodRef {
+        PodRef { name: self.pod_name.clone(), uid: self.pod_uid.clone(), address: self.pod_ip }
+    }
+
+    /// The part of the grace period that may be spent waiting for a successor. The rest is for the engine to save.
+    pub fn handover_time(&self) -> Duration {
+        Duration::from_secs(self.grace_seconds) * 3 / 4
+    }
+
+    pub fn save_time(&self) -> Duration {
+        Duration::from_secs(self.grace_seconds) / 5
+    }
+}
+
+fn parse_config(text: &str) -> serde_json::Result<BTreeMap<String, String>> {
+    serde_json::from_str(text)
+}

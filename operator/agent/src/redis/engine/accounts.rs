@@ -1,0 +1,49 @@
+//! The engine's users. Passwords reach it as hashes, so any bytes will do and no log can show them.
+
+use larder_protocol::wire::Settings;
+use sha2::{Digest, Sha256};
+
+use crate::redis::secrets::Secrets;
+
+pub const OPERATOR_USER: &str = "larder-operator";
+pub const REPLICATION_USER: &str = "larder-replication";
+
+/// `@admin` has all that steers replication, pausing, config and ACLs, and CONFIG GET, which would show the
+/// replication password. What only looks is given back.
+const APPLICATION_RULES: &str =
+    "~* &* +@all -@admin +role +lastsave +slowlog +latency +monitor +client|list +client|unblock +module|list";
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Accounts {
+    pub operator_password: String,
+    pub replication_password: String,
+    pub password_hashes: Vec<String>,
+}
+
+impl Accounts {
+    pub fn new(secrets: &Secrets, settings: &Settings) -> Self {
+        Self {
+            operator_password: secrets.operator_password.clone(),
+            replication_password: secrets.replication_password.clone(),
+            password_hashes: settings.password_hashes.clone(),
+        }
+    }
+
+    /// Each user's name and rules, as `user` and `ACL SETUSER` take them.
+    pub fn users(&self) -> [Vec<String>; 3] {
+        let user = |name: &str, hashes: &[String], rules: &str| {
+            let start = [name, "reset", "on"].into_iter().map(String::from);
+            let hashes = hashes.iter().map(|hash| format!("#{hash}"));
+            start.chain(hashes).chain(rules.split(' ').map(String::from)).collect()
+        };
+        [
+            user("default", &self.password_hashes, APPLICATION_RULES),
+            user(OPERATOR_USER, &[sha256(self.operator_password.as_bytes())], "~* &* +@all"),
+            user(REPLICATION_USER, &[sha256(self.replication_password.as_bytes())], "+psync +sync +replconf +ping"),
+        ]
+    }
+}
+
+pub fn sha256(password: &[u8]) -> String {
+    hex::encode(Sha256::digest(password))
+}

@@ -1,0 +1,179 @@
+//! Steers and samples one run of the engine, over one connection. It may hang with the engine: the node notices.
+
+use std::{net::SocketAddr, time::Duration};
+
+use larder_protocol::{
+    failover::{Mode, Order, Position, Sample},
+    launch::REDIS_PORT,
+};
+use redis::{AsyncConnectionConfig, RedisResult, aio::MultiplexedConnection, cmd};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use super::{Accounts, OPERATOR_USER, evict::Evictor, info::Info, socket_path};
+use crate::redis::{Event, Events, stamp::Stamps};
+
+/// When a pause expires, the writes that waited run. So it is far longer than any permit, and is always lifted.
+const PAUSE_MS: &str = "3600000";
+const RETRY: Duration = Duration::from_millis(20);
+
+pub enum News {
+    Sample(Sample),
+    Busy,
+    /// The engine now takes these password hashes.
+    Passwords(Vec<String>),
+}
+
+/// What the engine should be. Every change also asks for a sample.
+#[derive(Clone)]
+pub struct Wanted {
+    pub order: Order,
+    pub accounts: Accounts,
+}
+
+pub struct Driver {
+    pub number: u64,
+    pub events: Events,
+    pub wanted: watch::Receiver<Wanted>,
+    pub stamps: Stamps,
+    pub nowhere: SocketAddr,
+    pub stored: Option<Position>,
+    /// What the engine has been given so far.
+    pub accounts: Accounts,
+    pub state: State,
+}
+
+#[derive(Default)]
+pub struct State {
+    order: Order,
+    /// The engine may take writes, or have clients who think so.
+    was_primary: bool,
+    serves_stale: bool,
+    /// A full sync has replaced the data, and the append-only file has not caught up.
+    unsaved: bool,
+    last: Option<Sample>,
+    evictor: Evictor,
+}
+
+impl Driver {
+    pub async fn run(mut self) {
+        self.tell(News::Passwords(self.accounts.password_hashes.clone()));
+        loop {
+            if let Err(error) = self.session().await {
+                tracing::debug!(%error, "no connection to the engine");
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn session(&mut self) -> RedisResult<()> {
+        let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
+        let client = redis::Client::open(format!("unix://{}", socket_path().display()))?;
+        let mut engine = client.get_multiplexed_async_connection_with_config(&config).await?;
+        cmd("AUTH").arg(OPERATOR_USER).arg(&self.accounts.operator_password).exec_async(&mut engine).await?;
+        cmd("CLIENT").arg(&["NO-EVICT", "on"]).exec_async(&mut engine).await?;
+        loop {
+            let wanted = self.wanted.borrow_and_update().clone();
+            let steered = self.steer(&mut engine, &wanted).await;
+            let sampled = self.sample(&mut engine).await;
+            match steered.and(sampled) {
+                Ok(()) if self.state.evictor.is_vigilant() => drop(timeout(RETRY, self.wanted.changed()).await),
+                Ok(()) => drop(self.wanted.changed().await),
+                Err(error) if error.is_unrecoverable_error() || error.is_io_error() => return Err(error),
+                Err(error) => {
+                    match error.code() {
+                        Some("BUSY") => self.tell(News::Busy),
+                        Some("LOADING") => {}
+                        _ => {
+                            tracing::warn!(%error, "the engine refused a command");
+                            sleep(RETRY * 10).await;
+                        }
+                    }
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    async fn steer(&mut self, engine: &mut MultiplexedConnection, wanted: &Wanted) -> RedisResult<()> {
+        if wanted.order != self.state.order {
+            match wanted.order.mode {
+                Mode::Detached => self.follow(engine, self.nowhere).await?,
+                Mode::Follow { address, .. } => self.follow(engine, (address, REDIS_PORT).into()).await?,
+                Mode::Paused { .. } => cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?,
+                Mode::Primary { .. } => {
+                    self.stamps.flushed().await;
+                    // The disk may have taken long enough for the order to be withdrawn.
+                    if self.wanted.borrow().order != wanted.order {
+                        return Ok(());
+                    }
+                    self.state.was_primary = true;
+                    cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
+                    cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+                }
+            }
+            self.state.order = wanted.order;
+        }
+        if wanted.accounts != self.accounts {
+            for user in wanted.accounts.users() {
+                cmd("ACL").arg("SETUSER").arg(user).exec_async(engine).await?;
+            }
+            cmd("CONFIG").arg(&["SET", "masterauth", &wanted.accounts.replication_password]).exec_async(engine).await?;
+            self.accounts = wanted.accounts.clone();
+            self.tell(News::Passwords(self.accounts.password_hashes.clone()));
+        }
+        Ok(())
+    }
+
+    async fn follow(&mut self, engine: &mut MultiplexedConnection, source: SocketAddr) -> RedisResult<()> {
+        cmd("REPLICAOF").arg(source.ip().to_string()).arg(source.port()).exec_async(engine).await?;
+        if self.state.was_primary {
+            // Clients go before the pause does, so that the writes that waited never run.
+            self.state.evictor.after_demotion(engine).await?;
+            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            self.state.was_primary = false;
+        }
+        Ok(())
+    }
+
+    async fn sample(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        let sections = ["server", "replication", "persistence", "keyspace", "errorstats"];
+        let info = Info(cmd("INFO").arg(&sections).query_async(engine).await?);
+        let lineage = info.text("master_replid").unwrap_or_default();
+        let loading = info.any(&["loading", "async_loading"]);
+        // A partial sync keeps the old replication ID as the second one; a full sync does not.
+        let replaced = self.state.last.as_ref().is_some_and(|last| {
+            !self.state.was_primary && last.lineage != lineage && info.text("master_replid2") != Some(&last.lineage)
+        });
+        let rewriting = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
+        self.state.unsaved = loading || ((self.state.unsaved || replaced) && rewriting);
+        let sample = Sample {
+            run: info.text("run_id").unwrap_or_default().into(),
+            version: info.version(),
+            order: self.state.order,
+            loading: self.state.unsaved,
+            link_up: info.text("master_link_status") == Some("up"),
+            lineage: lineage.into(),
+            offset: info.number("master_repl_offset"),
+            has_keys: info.has_keys(),
+            stored: self.stored,
+        };
+        let has_data = sample.link_up || self.state.was_primary;
+        self.state.last = Some(sample.clone());
+        if has_data && !self.state.serves_stale {
+            cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", "yes"]).exec_async(engine).await?;
+            self.state.serves_stale = true;
+        }
+        self.tell(News::Sample(sample));
+        if !self.state.was_primary && !loading {
+            self.state.evictor.check(engine, info.refused_writes()).await?;
+        }
+        Ok(())
+    }
+
+    fn tell(&self, news: News) {
+        let _ = self.events.send(Event::Engine(self.number, news));
+    }
+}

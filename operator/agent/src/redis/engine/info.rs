@@ -1,0 +1,49 @@
+//! The engine's answer to INFO.
+
+use larder_protocol::failover::EngineVersion;
+
+pub struct Info(pub String);
+
+impl Info {
+    pub fn text(&self, field: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))
+    }
+
+    pub fn number(&self, field: &str) -> u64 {
+        self.text(field).and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn any(&self, flags: &[&str]) -> bool {
+        flags.iter().any(|flag| self.number(flag) > 0)
+    }
+
+    /// Valkey also gives the version of Redis that it is compatible with.
+    pub fn version(&self) -> EngineVersion {
+        self.text("valkey_version").or(self.text("redis_version")).and_then(EngineVersion::parse).unwrap_or_default()
+    }
+
+    pub fn has_keys(&self) -> bool {
+        self.0.lines().any(|line| line.starts_with("db") && line.contains(":keys=") && !line.contains(":keys=0,"))
+    }
+
+    /// How many writes the engine has refused because it is a replica.
+    pub fn refused_writes(&self) -> u64 {
+        self.text("errorstat_READONLY").and_then(|text| text.strip_prefix("count=")?.parse().ok()).unwrap_or(0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fields_are_matched_whole() {
+        let text = "redis_version:7.2.4\r\nvalkey_version:9.1.0\r\nmaster_replid2:b\r\nmaster_replid:a\r\n\
+                    errorstat_READONLY:count=12\r\ndb3:keys=10,expires=0\r\n";
+        let info = Info(text.into());
+        assert_eq!(info.text("master_replid"), Some("a"));
+        assert_eq!(info.version(), EngineVersion { major: 9, minor: 1 });
+        assert_eq!((info.refused_writes(), info.has_keys()), (12, true));
+        assert!(!Info("# Keyspace\r\n".into()).has_keys());
+    }
+}

@@ -1,0 +1,150 @@
+//! Keeps an engine running. Restarting it here, and not through the kubelet, lets the agent say at once that the
+//! old run has stopped.
+
+use std::{net::TcpListener, path::Path, time::Duration};
+
+use anyhow::{Context, bail};
+use larder_protocol::{failover::Order, launch::DATA_DIR};
+use tokio::{process::Command, sync::watch, task::JoinHandle, time::Instant};
+
+use super::{
+    Accounts, config,
+    driver::{Driver, State, Wanted},
+};
+use crate::{
+    process::Process,
+    redis::{
+        Args, Events, Flavor,
+        stamp::{self, Stamps},
+    },
+};
+
+/// After this many runs in a row that were shorter than [`STEADY`], the kubelet takes over, and shows the fault.
+const SHORT_RUNS: u32 = 5;
+const STEADY: Duration = Duration::from_secs(30);
+
+pub struct Supervisor {
+    args: Args,
+    stamps: Stamps,
+    events: Events,
+    wanted: watch::Sender<Wanted>,
+    /// What a detached engine follows. It never answers; a refusal would fill the engine's log.
+    nowhere: TcpListener,
+    run: Option<Run>,
+    runs: u64,
+    short_runs: u32,
+}
+
+struct Run {
+    process: Process,
+    driver: JoinHandle<()>,
+    started: Instant,
+    answered: bool,
+    killed: bool,
+}
+
+impl Supervisor {
+    pub fn new(args: Args, accounts: Accounts, stamps: Stamps, events: Events) -> anyhow::Result<Self> {
+        let nowhere = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
+        let wanted = watch::Sender::new(Wanted { order: Order::default(), accounts });
+        Ok(Self { args, stamps, events, wanted, nowhere, run: None, runs: 0, short_runs: 0 })
+    }
+
+    /// Starts an engine if there is none, and returns when it has ended. Safe to cancel.
+    pub async fn keep_running(&mut self) -> anyhow::Result<()> {
+        let run = match &mut self.run {
+            Some(run) => run,
+            None => {
+                self.stamps.flushed().await;
+                let run = self.start()?;
+                self.run.insert(run)
+            }
+        };
+        let status = run.process.wait().await?;
+        run.driver.abort();
+        self.short_runs = if run.started.elapsed() < STEADY { self.short_runs + 1 } else { 0 };
+        if !run.answered || self.short_runs >= SHORT_RUNS {
+            bail!("{} ended with {status}", self.args.engine.program("server"));
+        }
+        tracing::warn!(%status, "the engine has ended, and is started again");
+        self.run = None;
+        Ok(())
+    }
+
+    fn start(&mut self) -> anyhow::Result<Run> {
+        let data = Path::new(DATA_DIR);
+        remove_snapshots(data, self.args.persistent);
+        self.runs += 1;
+        self.wanted.send_modify(|wanted| wanted.order = Order::default());
+        let accounts = self.wanted.borrow().accounts.clone();
+        let nowhere = self.nowhere.local_addr()?;
+        let modules = match self.args.engine {
+            Flavor::Redis => config::modules_in(Path::new(config::REDIS_MODULES)),
+            Flavor::Valkey => Vec::new(),
+        };
+        let stored = if self.args.persistent { stamp::read(data) } else { None };
+        let mut command = Command::new(self.args.engine.program("server"));
+        command.arg("-").current_dir(data);
+        let process = Process::start(command, config::render(&self.args, &accounts, &modules, nowhere))?;
+        let driver = Driver {
+            number: self.runs,
+            events: self.events.clone(),
+            wanted: self.wanted.subscribe(),
+            stamps: self.stamps.clone(),
+            state: State::default(),
+            nowhere,
+            stored,
+            accounts,
+        };
+        Ok(Run { process, driver: tokio::spawn(driver.run()), started: Instant::now(), answered: false, killed: false })
+    }
+
+    /// Whether news from the run with this number still counts.
+    pub fn is_current(&self, number: u64) -> bool {
+        number == self.runs && self.run.as_ref().is_some_and(|run| !run.killed)
+    }
+
+    pub fn has_answered(&mut self) {
+        self.run.iter_mut().for_each(|run| run.answered = true);
+    }
+
+    pub fn steer(&self, order: Order) {
+        self.wanted.send_modify(|wanted| wanted.order = order);
+    }
+
+    pub fn sample(&self) {
+        self.wanted.send_modify(|_| {});
+    }
+
+    pub fn set_accounts(&self, accounts: Accounts) {
+        self.wanted.send_modify(|wanted| wanted.accounts = accounts);
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(run) = &mut self.run {
+            run.process.kill();
+            run.driver.abort();
+            run.killed = true;
+        }
+    }
+
+    pub async fn stop(&mut self) {
+        if let Some(run) = &mut self.run {
+            run.driver.abort();
+            run.process.stop(self.args.save_time()).await;
+        }
+    }
+}
+
+/// Removes what a killed engine left half written and, without a volume, the snapshot of an earlier full sync:
+/// an engine would load that as if it were current.
+fn remove_snapshots(data: &Path, persistent: bool) {
+    for entry in std::fs::read_dir(data).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        if (name.starts_with("temp-") && (name.ends_with(".rdb") || name.ends_with(".aof")))
+            || (name == "dump.rdb" && !persistent)
+        {
+            let _ = std::fs::remove_file(entry.path());
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Reads and swaps of the cluster's Lease, the one object that a cache pod has a right to.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use k8s_openapi::api::coordination::v1::Lease as LeaseObject;
+use kube::{
+    Api, Client, Config, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use larder_protocol::{
+    failover::{Answer, Call, Input, Lease},
+    record::{ANNOTATION, Record},
+};
+use serde_json::json;
+
+use super::{Event, Events};
+
+#[derive(Clone)]
+pub struct Leases {
+    api: Api<LeaseObject>,
+    name: String,
+    events: Events,
+    failing: Arc<AtomicBool>,
+}
+
+impl Leases {
+    pub fn new(name: String, events: Events) -> anyhow::Result<Self> {
+        // The protocol decides when to try again.
+        let mut config = Config::incluster()?;
+        config.default_retry = false;
+        Ok(Self { api: Api::default_namespaced(Client::try_from(config)?), name, events, failing: Arc::default() })
+    }
+
+    /// Reads, or swaps in `replacement`. The answer comes as an event.
+    pub fn call(&self, call: Call, replacement: Option<Lease>) {
+        let this = self.clone();
+        tokio::spawn(async move {
+            let answer = match tokio::time::timeout(call.timeout, this.request(replacement)).await {
+                Ok(Ok(object)) => {
+                    if this.failing.swap(false, Ordering::Relaxed) {
+                        tracing::info!("the Lease can be read again");
+                    }
+                    Answer::Seen(Box::new(Lease {
+                        record: Record::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
+                        uid: object.uid().unwrap_or_default(),
+                        resource_version: object.resource_version().unwrap_or_default(),
+                    }))
+                }
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => Answer::Conflict,
+                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403 | 404) => {
+                    this.fail(&status.message, Answer::Gone)
+                }
+                Ok(Err(error)) => this.fail(&error.to_string(), Answer::Failed),
+                Err(_) => this.fail("no answer in time", Answer::Failed),
+            };
+            this.events.send(Event::Input(Input::Answer(call, answer)))
+        });
+    }
+
+    async fn request(&self, replacement: Option<Lease>) -> kube::Result<LeaseObject> {
+        let Some(Lease { uid, resource_version, record }) = replacement else {
+            return self.api.get(&self.name).await;
+        };
+        // A patch keeps the owner and labels, and cannot bring a deleted Lease back as an update could.
+        let patch = json!({
+            "metadata": {"uid": uid, "resourceVersion": resource_version, "annotations": {ANNOTATION: record.to_annotation()}},
+            "spec": {"holderIdentity": record.holder_pod(), "leaseTransitions": record.epoch.min(i32::MAX as u64)},
+        });
+        let params = PatchParams { field_manager: Some("larder-agent".into()), ..PatchParams::default() };
+        self.api.patch(&self.name, &params, &Patch::Merge(patch)).await
+    }
+
+    fn fail(&self, error: &str, answer: Answer) -> Answer {
+        if !self.failing.swap(true, Ordering::Relaxed) {
+            tracing::warn!(error, "cannot reach the Lease; no election is possible until that changes");
+        }
+        answer
+    }
+}

@@ -1,0 +1,115 @@
+//! The cluster as this agent sees it, in Sentinel's terms. Each setter says whether it changed anything.
+
+use std::net::IpAddr;
+
+use larder_protocol::{
+    failover::{Beacon, Stance, State, Status},
+    launch::{REDIS_PORT, SENTINEL_PORT},
+    record::{Member, Record},
+    wire::{PodRef, Sentinel, Settings},
+};
+
+use super::resp::{Reply, text};
+
+#[derive(Clone, Debug)]
+pub struct Topology {
+    pub sentinel: Option<Sentinel>,
+    pub password_hashes: Vec<String>,
+    /// The last primary that was heard serving.
+    pub primary: Option<Primary>,
+    me: PodRef,
+    peers: Vec<PodRef>,
+    eligible: Vec<Member>,
+    down: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Primary {
+    pub address: IpAddr,
+    epoch: u64,
+    run: String,
+}
+
+impl Topology {
+    pub fn new(me: PodRef, settings: &Settings) -> Self {
+        let (peers, eligible, password_hashes) = Default::default();
+        let mut topology = Self { sentinel: None, password_hashes, primary: None, me, peers, eligible, down: true };
+        topology.configure(settings);
+        topology
+    }
+
+    pub fn configure(&mut self, settings: &Settings) {
+        self.sentinel = settings.sentinel.clone();
+        self.password_hashes = settings.password_hashes.clone();
+    }
+
+    pub fn hear(&mut self, beacon: &Beacon) -> bool {
+        let epoch = beacon.view.as_ref().map_or(0, |view| view.record.epoch);
+        let is_new = matches!(beacon.stance, Stance::Serving { .. })
+            && self.primary.as_ref().is_none_or(|known| known.epoch < epoch);
+        if is_new {
+            self.primary = Some(Primary { address: beacon.address, epoch, run: beacon.from.run.clone() });
+        }
+        is_new
+    }
+
+    pub fn set_peers<'a>(&mut self, peers: impl Iterator<Item = &'a PodRef>) -> bool {
+        std::mem::replace(&mut self.peers, peers.cloned().collect()) != self.peers
+    }
+
+    pub fn set_record(&mut self, record: Option<&Record>, status: &Status) -> bool {
+        let eligible = record.map_or(&[][..], |record| &record.eligible);
+        let down = matches!(status.state, State::Electing(_) | State::Fencing)
+            || self.primary.as_ref().is_none_or(|primary| primary.epoch != status.epoch);
+        let changed = down != self.down || eligible != self.eligible;
+        if changed {
+            (self.down, self.eligible) = (down, eligible.to_vec());
+        }
+        changed
+    }
+
+    pub fn describe_primary(&self, name: &str) -> Option<Reply> {
+        let primary = self.primary.as_ref()?;
+        let flags = if self.down { "master,s_down,o_down" } else { "master" };
+        let more = [
+            ("role-reported", text("master")),
+            ("config-epoch", text(primary.epoch)),
+            ("num-slaves", text(self.eligible.len())),
+            ("num-other-sentinels", text(self.peers.len())),
+            ("quorum", text(1)),
+        ];
+        Some(describe(name, primary.address, REDIS_PORT, &primary.run, flags, more))
+    }
+
+    /// Only replicas that are in sync.
+    pub fn describe_replicas(&self) -> Vec<Reply> {
+        let describe_one = |member: &Member| {
+            let pod = self.peers.iter().chain([&self.me]).find(|pod| pod.uid == member.uid)?;
+            let more = [
+                ("role-reported", text("slave")),
+                ("master-link-status", text(if self.down { "err" } else { "ok" })),
+                ("master-host", text(self.primary.as_ref()?.address)),
+                ("master-port", text(REDIS_PORT)),
+            ];
+            Some(describe(&pod.name, pod.address, REDIS_PORT, &member.run, "slave", more))
+        };
+        self.eligible.iter().filter_map(describe_one).collect()
+    }
+
+    pub fn describe_sentinels(&self) -> Vec<Reply> {
+        self.peers.iter().map(|pod| describe(&pod.name, pod.address, SENTINEL_PORT, &pod.uid, "sentinel", [])).collect()
+    }
+}
+
+fn describe<const N: usize>(
+    name: &str,
+    ip: IpAddr,
+    port: u16,
+    run: &str,
+    flags: &str,
+    more: [(&'static str, Reply); N],
+) -> Reply {
+    let common =
+        [("name", text(name)), ("ip", text(ip)), ("port", text(port)), ("runid", text(run)), ("flags", text(flags))];
+    Reply::Map(common.into_iter().chain(more).collect())
+}

@@ -1,0 +1,188 @@
+//! The agent's main loop: events go into the node, and its actions are carried out. Nothing in it waits.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use larder_link::{Credentials, listen};
+use larder_protocol::{
+    failover::{Action, Identity, Input, Node, Note, Options},
+    launch::{AGENT_PORT, DATA_DIR, SENTINEL_PORT},
+    wire::{Hello, Report, Settings, VERSION},
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{mpsc, watch},
+    time::{MissedTickBehavior, interval, sleep},
+};
+
+use super::{
+    Args, Event, callers,
+    clock::{self, Deadline},
+    engine::{Accounts, News, Supervisor},
+    lease::Leases,
+    mesh::Mesh,
+    secrets::Secrets,
+    sentinel::{self, Topology},
+    stamp::Stamps,
+};
+use crate::probes::{self, Health};
+
+struct Shell {
+    args: Args,
+    node: Node,
+    engine: Supervisor,
+    leases: Leases,
+    mesh: Mesh,
+    stamps: Stamps,
+    deadline: Deadline,
+    /// As last read from the mounted files.
+    secrets: Secrets,
+    /// From those files or from the operator.
+    settings: Settings,
+    credentials: watch::Sender<Credentials>,
+    report: watch::Sender<Report>,
+    health: watch::Sender<Health>,
+    topology: watch::Sender<Topology>,
+    done: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let secrets = Secrets::read()?;
+    let settings = secrets.settings.clone();
+    let hello = Hello { version: VERSION, pod: Some(args.pod()) };
+    let credentials = watch::Sender::new(secrets.credentials()?);
+    let report = watch::Sender::default();
+    let topology = watch::Sender::new(Topology::new(args.pod(), &settings));
+    let stamps = Stamps::start(args.persistent.then(|| DATA_DIR.into()));
+
+    let listener = listen::on_all_addresses(AGENT_PORT)?;
+    tokio::spawn(callers::serve(listener, hello.clone(), credentials.subscribe(), report.clone(), events.clone()));
+    tokio::spawn(sentinel::serve(listen::on_all_addresses(SENTINEL_PORT)?, topology.subscribe()));
+
+    let now = clock::now();
+    let boot = now.as_nanos() as u64;
+    let me = Identity { pod: args.pod_name.clone(), uid: args.pod_uid.clone(), address: args.pod_ip, boot };
+    let mut shell = Shell {
+        node: Node::new(now, me, options(&args, &settings)),
+        leases: Leases::new(args.lease.clone(), events.clone()).context("cannot set up the API server's client")?,
+        engine: Supervisor::new(args.clone(), Accounts::new(&secrets, &settings), stamps.clone(), events)?,
+        mesh: Mesh::new(hello, credentials.subscribe()),
+        deadline: Deadline::new().context("cannot create the fence's timer")?,
+        health: probes::serve()?,
+        done: false,
+        args,
+        stamps,
+        secrets,
+        settings,
+        credentials,
+        report,
+        topology,
+    };
+
+    let mut chores = interval(Duration::from_secs(1));
+    chores.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while !shell.done {
+        let now = clock::now();
+        tokio::select! {
+            // What has arrived comes before the clock: after a stall, the answers that renew the permit are waiting.
+            biased;
+            Some(event) = inbox.recv() => shell.handle(event)?,
+            ended = shell.engine.keep_running() => shell.step(ended.map(|()| Input::EngineExited)?)?,
+            _ = terminate.recv() => {
+                tracing::info!("asked to stop");
+                shell.step(Input::Leave { by: clock::now() + shell.args.handover_time() })?;
+            }
+            () = sleep(shell.node.wake_at(now).saturating_sub(now)) => shell.step(Input::Tick)?,
+            _ = chores.tick() => shell.do_chores()?,
+        }
+    }
+    shell.engine.stop().await;
+    shell.stamps.flushed().await;
+    Ok(())
+}
+
+fn options(args: &Args, settings: &Settings) -> Options {
+    Options {
+        pods: settings.pods.clone(),
+        fence: Duration::from_millis(settings.fence_ms),
+        hang: Duration::from_millis(settings.hang_ms),
+        follow_newer: args.revision == settings.revision,
+    }
+}
+
+impl Shell {
+    fn handle(&mut self, event: Event) -> anyhow::Result<()> {
+        match event {
+            Event::Input(input) => self.step(input)?,
+            Event::Met(pod) => self.mesh.meet(pod),
+            Event::Briefing(briefing) => {
+                self.mesh.brief(briefing.addresses.into_values());
+                self.adopt(briefing.settings)?;
+            }
+            Event::Engine(number, _) if !self.engine.is_current(number) => {}
+            Event::Engine(_, News::Sample(sample)) => {
+                self.engine.has_answered();
+                self.step(Input::Sample(sample))?;
+            }
+            Event::Engine(_, News::Busy) => self.step(Input::EngineBusy)?,
+            Event::Engine(_, News::Passwords(hashes)) => self.report.send_modify(|it| it.password_hashes = hashes),
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, settings: Settings) -> anyhow::Result<()> {
+        self.settings = settings;
+        self.engine.set_accounts(Accounts::new(&self.secrets, &self.settings));
+        self.topology.send_modify(|topology| topology.configure(&self.settings));
+        self.step(Input::Options(options(&self.args, &self.settings)))
+    }
+
+    fn do_chores(&mut self) -> anyhow::Result<()> {
+        self.mesh.tend(&self.settings.pods, &self.args.peers);
+        self.topology.send_if_modified(|topology| topology.set_peers(self.mesh.present()));
+        let Some(secrets) = Secrets::read().ok().filter(|secrets| *secrets != self.secrets) else { return Ok(()) };
+        let Ok(credentials) = secrets.credentials() else { return Ok(()) };
+        self.credentials.send_replace(credentials);
+        // The files lag behind the operator's word by up to a minute.
+        let outdated = self.report.receiver_count() > 0 || secrets.settings == self.secrets.settings;
+        self.secrets = secrets;
+        self.adopt(if outdated { self.settings.clone() } else { self.secrets.settings.clone() })
+    }
+
+    fn step(&mut self, input: Input) -> anyhow::Result<()> {
+        let now = clock::now();
+        if let Input::Beacon(beacon) = &input {
+            self.topology.send_if_modified(|topology| topology.hear(beacon));
+        }
+        for action in self.node.step(now, input) {
+            self.carry_out(action)?;
+        }
+        let status = self.node.status(now);
+        self.health.send_replace(Health { live: true, ready: status.ready });
+        self.topology.send_if_modified(|topology| topology.set_record(self.node.record(), &status));
+        self.report.send_if_modified(|report| std::mem::replace(&mut report.status, status) != report.status);
+        Ok(())
+    }
+
+    fn carry_out(&mut self, action: Action) -> anyhow::Result<()> {
+        match action {
+            Action::Deadline(at) => self.deadline.set(at).context("cannot set the fence's timer")?,
+            Action::Steer(order) => self.engine.steer(order),
+            Action::Sample => self.engine.sample(),
+            Action::Kill => self.engine.kill(),
+            Action::Stamp(position) => self.stamps.set(position),
+            Action::Send(to, beacon) => {
+                self.topology.send_if_modified(|topology| topology.hear(&beacon));
+                self.mesh.send(to, beacon);
+            }
+            Action::Read(call) => self.leases.call(call, None),
+            Action::Swap(call, lease) => self.leases.call(call, Some(lease)),
+            Action::Note(note @ (Note::KilledToFence | Note::KilledForHanging)) => tracing::warn!("{note}"),
+            Action::Note(note) => tracing::info!("{note}"),
+            Action::Exit => self.done = true,
+        }
+        Ok(())
+    }
+}

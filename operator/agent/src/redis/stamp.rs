@@ -1,0 +1,89 @@
+//! The file that says which epoch a volume's data is from. The engine's own offset is lost at a restart.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use larder_protocol::failover::Position;
+use tokio::sync::watch;
+
+const FILE: &str = "larder-position.json";
+const MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
+
+/// Writes off the main thread, so that a slow disk never delays a fence.
+#[derive(Clone)]
+pub struct Stamps {
+    wanted: watch::Sender<Option<Position>>,
+    written: watch::Receiver<Option<Position>>,
+}
+
+impl Stamps {
+    /// With no directory, nothing is written.
+    pub fn start(directory: Option<PathBuf>) -> Self {
+        let (wanted, mut next) = watch::channel(None);
+        let (done, written) = watch::channel(None);
+        tokio::spawn(async move {
+            while next.changed().await.is_ok() {
+                let position = *next.borrow_and_update();
+                if let Some((directory, position)) = directory.clone().zip(position)
+                    && let Ok(Err(error)) = tokio::task::spawn_blocking(move || write(&directory, position)).await
+                {
+                    tracing::error!(%error, "cannot store the data's position on the volume");
+                }
+                done.send_replace(position);
+            }
+        });
+        Self { wanted, written }
+    }
+
+    pub fn set(&self, position: Position) {
+        self.wanted.send_replace(Some(position));
+    }
+
+    pub async fn flushed(&self) {
+        let _ = self.written.clone().wait_for(|written| *written == *self.wanted.borrow()).await;
+    }
+}
+
+fn write(directory: &Path, position: Position) -> io::Result<()> {
+    let partial = directory.join(FILE).with_extension("partial");
+    let mut file = File::create(&partial)?;
+    file.write_all(&serde_json::to_vec(&position)?)?;
+    file.sync_data()?;
+    fs::rename(partial, directory.join(FILE))?;
+    File::open(directory)?.sync_all()
+}
+
+/// The position of the files that an engine is about to load.
+pub fn read(directory: &Path) -> Option<Position> {
+    let path = directory.join(FILE);
+    if !directory.join(MANIFEST).exists() {
+        // The engine is about to make empty files, which the stamp must not vouch for.
+        let _ = fs::remove_file(&path);
+    }
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_stamp_counts_only_beside_the_data_that_it_describes() {
+        let volume = tempfile::tempdir().unwrap();
+        let manifest = volume.path().join(MANIFEST);
+        fs::create_dir(manifest.parent().unwrap()).unwrap();
+        File::create(&manifest).unwrap();
+        let stamps = Stamps::start(Some(volume.path().into()));
+        stamps.set(Position { epoch: 4, offset: 99 });
+        stamps.flushed().await;
+        assert_eq!(read(volume.path()), Some(Position { epoch: 4, offset: 99 }));
+
+        fs::remove_file(&manifest).unwrap();
+        assert_eq!(read(volume.path()), None);
+        File::create(&manifest).unwrap();
+        assert_eq!(read(volume.path()), None);
+    }
+}

@@ -1,0 +1,85 @@
+//! The names, labels and annotations of children. Users' manifests depend on them, so they never change.
+
+use kube::core::Rule;
+
+pub const NAME_LABEL: &str = "cache.larder.dev/name";
+pub const KIND_LABEL: &str = "cache.larder.dev/kind";
+/// On a pod: which template it was made from.
+pub const REVISION_ANNOTATION: &str = "cache.larder.dev/revision";
+pub const CONTAINER: &str = "cache";
+pub const DATA_VOLUME: &str = "data";
+
+/// A StatefulSet's name may have 52 characters, and both `-memcached` and a shard's `-redis-999` take 10.
+pub const MAX_NAME: usize = 42;
+
+/// Children include Services, whose names are DNS labels that start with a letter.
+pub(crate) fn name_rule() -> Rule {
+    let rule = format!("self.metadata.name.size() <= {MAX_NAME} && self.metadata.name.matches('^[a-z][a-z0-9-]*$')");
+    Rule::new(rule).message(
+        format!(
+            "metadata.name must start with a letter, have no dot, and have at most {MAX_NAME} characters: \
+         Services and pods are named after it"
+        )
+        .as_str(),
+    )
+}
+
+/// The name of the StatefulSet and of the Secret for applications. Other children add a suffix.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Names(String);
+
+impl Names {
+    pub fn redis(name: &str) -> Self {
+        Self(format!("{name}-redis"))
+    }
+
+    pub fn memcached(name: &str) -> Self {
+        Self(format!("{name}-memcached"))
+    }
+
+    pub fn base(&self) -> &str {
+        &self.0
+    }
+
+    pub fn read_service(&self) -> String {
+        format!("{}-ro", self.0)
+    }
+
+    pub fn pods_service(&self) -> String {
+        format!("{}-pods", self.0)
+    }
+
+    pub fn sentinel_service(&self) -> String {
+        format!("{}-sentinel", self.0)
+    }
+
+    pub fn system_secret(&self) -> String {
+        format!("{}-system", self.0)
+    }
+
+    pub fn pod(&self, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.0)
+    }
+
+    pub fn claim(&self, ordinal: u32) -> String {
+        format!("{DATA_VOLUME}-{}", self.pod(ordinal))
+    }
+
+    pub fn ordinal(&self, pod: &str) -> Option<u32> {
+        pod.strip_prefix(&self.0)?.strip_prefix('-')?.parse().ok().filter(|ordinal| self.pod(*ordinal) == pod)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pods_own_name_has_an_ordinal() {
+        let names = Names::redis("shop");
+        assert_eq!(names.ordinal("shop-redis-12"), Some(12));
+        for other in ["shop-redis-01", "shop-redis-+1", "shop-redis-1-0", "shop-redis", "shop2-redis-1"] {
+            assert_eq!(names.ordinal(other), None, "{other}");
+        }
+    }
+}

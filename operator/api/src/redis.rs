@@ -1,0 +1,268 @@
+//! The RedisCluster resource.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use kube::{CustomResource, KubeSchema};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    names::name_rule,
+    pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
+    quantity::Quantity,
+    requests::Requests,
+    status::Status,
+};
+
+/// What the cache should be. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
+#[kube(
+    group = "cache.larder.dev",
+    version = "v1",
+    kind = "RedisCluster",
+    namespaced,
+    category = "larder",
+    doc = "A Valkey or Redis primary with its replicas.",
+    status = "RedisClusterStatus",
+    validation = name_rule(),
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
+    printcolumn(name = "Engine", type_ = "string", json_path = ".spec.engine"),
+    printcolumn(name = "Version", type_ = "string", json_path = ".status.runtime.version"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyReplicas"),
+    printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"),
+    printcolumn(name = "Primary", type_ = "string", json_path = ".status.primary"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        priority = 1,
+        json_path = r#".status.conditions[?(@.type=="Ready")].message"#
+    )
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RedisClusterSpec {
+    /// The server to run. It cannot be changed.
+    #[serde(default)]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("engine cannot be changed: create another RedisCluster"))]
+    pub engine: Engine,
+    /// The engine's version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML.
+    /// If absent, the operator chooses one, once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64), pattern(VERSION_PATTERN))]
+    pub version: Option<String>,
+    /// An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 1024), pattern(IMAGE_PATTERN))]
+    pub image: Option<String>,
+    /// The number of pods, the primary included.
+    #[serde(default = "three")]
+    #[schemars(range(min = 1, max = 32))]
+    pub replicas: i32,
+    /// The resources of the `cache` container. `maxmemory` follows its memory limit. If absent, 512Mi of memory is
+    /// both requested and the limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+    /// Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub storage: Option<Storage>,
+    /// Settings of the engine, as strings, integers or booleans. A change restarts the pods, one at a time.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 256))]
+    pub config: BTreeMap<String, Setting>,
+    /// Where the application's password comes from. Authentication is always on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<Auth>,
+    /// Settings of the Services for writes and for reads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<Service>,
+    /// The time limits of failover. A change restarts nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Failover>,
+    /// If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<Sentinel>,
+    /// Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
+    /// `null` removes a field. The engine's container is `cache`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_template: Option<PodTemplate>,
+    /// When pods take a newer operator's agent and engine image: with the next change that restarts them anyway, or
+    /// at once.
+    #[serde(default)]
+    pub update_policy: UpdatePolicy,
+}
+
+pub(crate) fn three() -> i32 {
+    3
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    #[default]
+    Valkey,
+    Redis,
+}
+
+impl Engine {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Valkey => "valkey",
+            Self::Redis => "redis",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
+#[serde(rename_all = "camelCase")]
+#[x_kube(
+    validation = Rule::new("quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) >= 0")
+        .message("a volume cannot shrink").field_path(".size"),
+    validation = Rule::new("self.?storageClassName == oldSelf.?storageClassName")
+        .message("a volume cannot change its class").field_path(".storageClassName")
+)]
+pub struct Storage {
+    /// The size of each volume. It can grow where the storage class allows, and cannot shrink.
+    pub size: Quantity,
+    /// The volumes' class. If absent, the cluster's default. It cannot be changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+    /// What happens to the volumes when this resource is deleted.
+    #[serde(default)]
+    pub when_deleted: Retention,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Retention {
+    #[default]
+    Retain,
+    Delete,
+}
+
+/// A schema cannot say "string, integer or boolean", so [`validate`](crate::validate) does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setting(pub Value);
+
+impl Setting {
+    /// The value as the engine spells it.
+    pub fn text(&self) -> Option<String> {
+        match &self.0 {
+            Value::String(text) => Some(text.clone()),
+            Value::Bool(on) => Some(if *on { "yes" } else { "no" }.into()),
+            Value::Number(number) if !number.is_f64() => Some(number.to_string()),
+            _ => None,
+        }
+    }
+}
+
+impl JsonSchema for Setting {
+    fn schema_name() -> Cow<'static, str> {
+        "Setting".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Auth {
+    /// A Secret in the same namespace. Its bytes are the password, a final newline too. A change restarts nothing.
+    /// If absent, a password is generated once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password_secret_ref: Option<SecretKey>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretKey {
+    /// The Secret's name.
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// The key in the Secret.
+    #[serde(default = "password")]
+    #[schemars(length(max = 253), pattern(r"^[-._a-zA-Z0-9]+$"))]
+    pub key: String,
+}
+
+fn password() -> String {
+    "password".into()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Service {
+    /// How the Services are exposed.
+    #[serde(default, rename = "type")]
+    pub exposure: Exposure,
+    /// Annotations for the Services, such as those that configure a load balancer.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+    /// Further labels for the Services.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Exposure {
+    #[default]
+    ClusterIP,
+    NodePort,
+    LoadBalancer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Failover {
+    /// A primary that can reach neither its replicas nor the API server stops taking writes within this time. Its
+    /// successor starts after a quarter more.
+    #[schemars(range(min = 1, max = 60))]
+    pub fence_seconds: i32,
+    /// An engine that answers nothing for this long is killed and replaced. Set it above your slowest command.
+    #[schemars(range(min = 5, max = 86400))]
+    pub hang_seconds: i32,
+}
+
+impl Default for Failover {
+    fn default() -> Self {
+        Self { fence_seconds: 2, hang_seconds: 60 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Sentinel {
+    /// The name that clients ask for.
+    #[schemars(length(max = 128), pattern(r"^[!-~]+$"))]
+    pub master_name: String,
+    /// Answer clients that give no password. Otherwise they must give the application's. The data always needs it.
+    pub allow_anonymous: bool,
+}
+
+impl Default for Sentinel {
+    fn default() -> Self {
+        Self { master_name: "mymaster".into(), allow_anonymous: false }
+    }
+}
+
+/// What the cache is now.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RedisClusterStatus {
+    #[serde(flatten)]
+    pub common: Status,
+    /// The pod that takes writes. Absent while there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub primary: Option<String>,
+    /// Rises with every change of primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<i64>,
+    /// The last one-off requests, which are made by annotation.
+    #[serde(default, skip_serializing_if = "Requests::is_empty")]
+    pub requests: Requests,
+}

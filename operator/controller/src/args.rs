@@ -1,0 +1,119 @@
+//! The operator's flags. Each has a variable, since OLM can set variables but no arguments.
+
+use std::num::NonZeroUsize;
+
+use larder_telemetry::LogArgs;
+
+#[derive(Clone, Debug, clap::Parser)]
+#[command(version, about)]
+pub struct Args {
+    /// The namespaces to serve, separated by commas; all, if none is given
+    #[arg(long, env = "LARDER_NAMESPACES", value_delimiter = ',')]
+    pub namespaces: Vec<String>,
+
+    /// The namespace of the leader's Lease; by default, the operator's own
+    #[arg(long, env = "LARDER_LEADER_NAMESPACE")]
+    pub leader_namespace: Option<String>,
+
+    /// This replica's name in the leader's Lease and in Events
+    #[arg(long, env = "LARDER_POD_NAME", default_value = "larder")]
+    pub pod_name: String,
+
+    /// The port for /healthz, /readyz and /metrics
+    #[arg(long, env = "LARDER_HTTP_PORT", default_value_t = 8080)]
+    pub http_port: u16,
+
+    /// How many resources of each kind are reconciled at once
+    #[arg(long, env = "LARDER_CONCURRENCY", default_value = "16")]
+    pub concurrency: NonZeroUsize,
+
+    #[command(flatten)]
+    pub images: Images,
+
+    #[command(flatten)]
+    pub log: LogArgs,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Images {
+    /// The image that cache pods copy the agent from: the operator's own
+    #[arg(long, env = "LARDER_AGENT_IMAGE")]
+    pub agent_image: String,
+
+    /// The repository of Valkey's images; the tag is the version
+    #[arg(long, env = "LARDER_VALKEY_REPOSITORY", default_value = "valkey/valkey")]
+    valkey_repository: String,
+    /// The version for a new Valkey that names none
+    #[arg(long, env = "LARDER_VALKEY_VERSION", default_value = "9.1")]
+    valkey_version: String,
+
+    /// The repository of Redis's images
+    #[arg(long, env = "LARDER_REDIS_REPOSITORY", default_value = "redis")]
+    redis_repository: String,
+    /// The version for a new Redis that names none
+    #[arg(long, env = "LARDER_REDIS_VERSION", default_value = "8.8")]
+    redis_version: String,
+
+    /// The repository of Memcached's images
+    #[arg(long, env = "LARDER_MEMCACHED_REPOSITORY", default_value = "memcached")]
+    memcached_repository: String,
+    /// The version for a new Memcached that names none
+    #[arg(long, env = "LARDER_MEMCACHED_VERSION", default_value = "1.6")]
+    memcached_version: String,
+
+    /// Exact images for single versions, as ENGINE:VERSION=IMAGE, separated by commas
+    #[arg(long, env = "LARDER_ENGINE_IMAGES", value_delimiter = ',', value_parser = parse_pin)]
+    engine_images: Vec<(String, String)>,
+}
+
+impl Images {
+    fn engine(&self, engine: &str) -> (&str, &str) {
+        match engine {
+            "valkey" => (&self.valkey_repository, &self.valkey_version),
+            "redis" => (&self.redis_repository, &self.redis_version),
+            _ => (&self.memcached_repository, &self.memcached_version),
+        }
+    }
+
+    pub fn default_version(&self, engine: &str) -> &str {
+        self.engine(engine).1
+    }
+
+    pub fn engine_image(&self, engine: &str, version: &str) -> String {
+        let pinned = self.engine_images.iter().find(|(name, _)| *name == format!("{engine}:{version}"));
+        pinned.map_or_else(|| format!("{}:{version}", self.engine(engine).0), |(_, image)| image.clone())
+    }
+}
+
+fn parse_pin(text: &str) -> Result<(String, String), &'static str> {
+    let is_engine = |name: &str| matches!(name.split_once(':'), Some(("valkey" | "redis" | "memcached", _)));
+    let pin = text.split_once('=').filter(|(name, image)| is_engine(name) && !image.is_empty());
+    pin.map(|(name, image)| (name.into(), image.into()))
+        .ok_or("expected ENGINE:VERSION=IMAGE, as in valkey:9.1=example/valkey:9.1.0")
+}
+
+#[cfg(test)]
+pub mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::*;
+
+    pub fn images(flags: &[&str]) -> Images {
+        Args::parse_from(["larder-operator"].iter().chain(flags)).images
+    }
+
+    #[test]
+    fn every_flag_has_a_variable() {
+        let command = Args::command();
+        let without: Vec<_> = command.get_arguments().filter(|flag| flag.get_env().is_none()).collect();
+        assert!(without.is_empty(), "{without:?}");
+    }
+
+    #[test]
+    fn a_pinned_image_wins_over_the_repository() {
+        let images = images(&["--agent-image=a", "--engine-images=redis:7.4=mirror/redis@sha256:00"]);
+        assert_eq!(images.engine_image("redis", "7.4"), "mirror/redis@sha256:00");
+        assert_eq!(images.engine_image("redis", "7.2"), "redis:7.2");
+        assert!(parse_pin("postgres:1=x").is_err());
+    }
+}

@@ -1,0 +1,94 @@
+//! A Memcached's children.
+
+use larder_api::{
+    memcached::MemcachedSpec,
+    names::{CONTAINER, Names},
+    quantity::Quantity,
+    status::Runtime,
+};
+use larder_protocol::launch::{AGENT_PROGRAM, MEMCACHED_PORT, PROBE_PORT, env};
+use serde_json::{Value, json};
+
+use crate::{
+    reconcile::{Child, Owner, secret, service_port},
+    runtime::Kind,
+    workload::{
+        budget,
+        revision::Inputs,
+        statefulset,
+        template::{self, container_resource, variable},
+    },
+};
+
+fn settings(spec: &MemcachedSpec) -> Value {
+    let config = spec.config.clone().unwrap_or_default();
+    let settings = [
+        (env::THREADS, config.threads.map(|threads| threads as u64)),
+        (env::MAX_CONNECTIONS, config.max_connections.map(|connections| connections as u64)),
+        (env::MAX_ITEM_SIZE, config.max_item_size.as_ref().and_then(Quantity::units)),
+    ];
+    settings.into_iter().filter_map(|(name, value)| Some(variable(name, value?))).collect()
+}
+
+pub fn inputs<'a>(spec: &'a MemcachedSpec, restart: Option<&'a str>) -> Inputs<'a> {
+    Inputs {
+        engine: "memcached",
+        version: spec.version.as_deref(),
+        image: spec.image.as_deref(),
+        resources: spec.resources.clone().unwrap_or_default(),
+        template: spec.pod_template.as_ref(),
+        more: settings(spec),
+        restart,
+        policy: spec.update_policy,
+    }
+}
+
+/// All but the StatefulSet.
+pub fn surroundings(owner: &Owner, names: &Names, spec: &MemcachedSpec) -> [Child; 3] {
+    // Headless only: a Service that balanced over the pods would send each key to any of them.
+    let ports = [service_port("memcached", MEMCACHED_PORT, "tcp"), service_port("probes", PROBE_PORT, "http")];
+    let service =
+        json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": owner.selector(), "ports": ports});
+    let address =
+        |ordinal| format!("{}.{}.{}.svc:{MEMCACHED_PORT}", names.pod(ordinal), names.base(), owner.key.namespace);
+    let servers = (0..spec.replicas as u32).map(address).collect::<Vec<_>>().join(",");
+    let binding = secret("servicebinding.io/memcached", &[("type", b"memcached"), ("servers", servers.as_bytes())]);
+    [
+        owner.child(Kind::Service, names.base(), json!({"spec": service})),
+        owner.child(Kind::Secret, names.base(), binding),
+        budget(owner, names, "maxUnavailable", 1),
+    ]
+}
+
+pub fn servers(
+    owner: &Owner,
+    names: &Names,
+    spec: &MemcachedSpec,
+    inputs: &Inputs,
+    runtime: &Runtime,
+    assigns_uids: bool,
+) -> Child {
+    let own = json!({"spec": {
+        "automountServiceAccountToken": false,
+        "containers": [{
+            "name": CONTAINER,
+            "command": [AGENT_PROGRAM, "memcached"],
+            "env": settings(spec),
+            "ports": [{"name": "memcached", "containerPort": MEMCACHED_PORT, "protocol": "TCP"}],
+        }],
+    }});
+    let mut template = template::build(owner, inputs, runtime, assigns_uids, &own);
+    // With no limit, the downward API would give the whole node's memory, and Memcached would fill it.
+    let mut containers = template["spec"]["containers"].as_array().into_iter().flatten();
+    let limited = containers.any(|it| it["name"] == CONTAINER && !it["resources"]["limits"]["memory"].is_null());
+    template::set_variable(
+        &mut template,
+        container_resource(env::MEMORY, if limited { "limits.memory" } else { "requests.memory" }),
+    );
+    statefulset(
+        owner,
+        names,
+        runtime,
+        json!({"serviceName": names.base(), "replicas": spec.replicas, "template": template}),
+    )
+}

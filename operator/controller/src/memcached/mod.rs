@@ -1,0 +1,69 @@
+//! The Memcached controller.
+
+mod children;
+
+use larder_api::{
+    memcached::{MemcachedSpec, MemcachedStatus},
+    names::Names,
+    requests::RESTART,
+    status::Runtime,
+};
+use larder_protocol::rollout::Step;
+
+use crate::{
+    reconcile::{Pass, Problems},
+    runtime::{Again, Result},
+    workload::{Workload, revision},
+};
+
+pub async fn reconcile(pass: Option<Pass>) -> Result<Again> {
+    let Some(pass) = pass else { return Ok(None) };
+    let mut workload = Workload::observe(&pass, Names::memcached(&pass.owner.key.name));
+    let mut problems = Problems::default();
+    let spec = pass.spec(MemcachedSpec::validate).map_err(|invalid| problems.found.push(invalid)).ok();
+    if let Some(spec) = spec.as_ref().filter(|_| !pass.deleting && !pass.is_paused()) {
+        converge(&pass, spec, &mut workload, &mut problems).await;
+    }
+    workload.diagnose(&pass, &mut problems).await;
+    if !problems.incomplete {
+        let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
+        let mut verdict = workload.verdict(&pass, wanted, &problems, |_| None);
+        verdict.ready_message = format!("{wanted} of {wanted} pods are ready");
+        let ready = workload.pods.iter().filter(|pod| pod.ready).count();
+        let status = MemcachedStatus {
+            common: workload.describe(&pass, pass.judged(verdict.phase(), verdict.conditions()), ready),
+        };
+        pass.report(&status, &status.common, Vec::new()).await?;
+    }
+    problems.into_result()
+}
+
+async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, problems: &mut Problems) -> Option<()> {
+    let (context, names) = (&pass.context, workload.names.clone());
+    let inputs = children::inputs(spec, pass.annotation(RESTART));
+    let runtime = revision::choose(&inputs, workload.runtime.as_ref(), &context.images, workload.is_stranded());
+
+    for child in children::surroundings(&pass.owner, &names, spec) {
+        problems.check(pass.apply(&child).await);
+    }
+    if !workload.exists() && !problems.is_empty() {
+        return None;
+    }
+    let set = children::servers(&pass.owner, &names, spec, &inputs, &runtime, context.assigns_uids);
+    let in_effect = problems.check(workload.apply(pass, &set).await)?;
+    workload.runtime = Some(runtime.clone());
+
+    let step = next_step(workload, spec, &runtime).filter(|_| in_effect)?;
+    let fresh = problems.check(Workload::reread(pass, names).await)?;
+    if let Step::Restart(ordinal) = step
+        && next_step(&fresh, spec, &runtime) == Some(step)
+    {
+        workload.pods = fresh.pods;
+        problems.check(workload.restart(pass, ordinal).await);
+    }
+    Some(())
+}
+
+fn next_step(workload: &Workload, spec: &MemcachedSpec, runtime: &Runtime) -> Option<Step> {
+    workload.shard(spec.replicas as u32, &runtime.revision, false, |_| true).next_step()
+}

@@ -1,0 +1,103 @@
+//! The stages that both kinds share. A reconcile observes, plans, applies and reports; a [`Pass`] is one of them.
+
+mod apply;
+mod child;
+mod drift;
+mod events;
+pub mod merge;
+mod problem;
+mod report;
+mod verdict;
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+pub use child::{Child, Owner, hash, secret, secret_entry, service_port};
+pub use events::Event;
+use larder_api::{requests, status::Status, validate::Fault};
+pub use problem::{Problem, Problems};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use verdict::{Judgement, Verdict};
+
+use crate::{
+    args::Images,
+    runtime::{Api, Cache, Key, Kind, Metrics, Object},
+};
+
+/// What all reconciles share.
+pub struct Context {
+    pub api: Api,
+    pub cache: Arc<Cache>,
+    pub metrics: Arc<Metrics>,
+    pub images: Images,
+    /// The platform gives pods their UID, as OpenShift does.
+    pub assigns_uids: bool,
+    /// This replica's name.
+    pub instance: String,
+}
+
+pub struct Pass {
+    pub context: Arc<Context>,
+    pub owner: Owner,
+    /// The resource as it was when the pass began.
+    root: Value,
+    pub deleting: bool,
+    /// The part of its status that both kinds have.
+    pub status: Status,
+    /// The API server itself has said that the resource still exists.
+    root_confirmed: AtomicBool,
+}
+
+impl Pass {
+    /// `None` if the resource is gone: owner references do the cleaning.
+    pub fn begin(context: &Arc<Context>, kind: Kind, key: &Key) -> Option<Self> {
+        let Some(object) = context.cache.get(kind, key) else {
+            context.metrics.has_older_agent(kind, key, false);
+            return None;
+        };
+        let root = object.value();
+        Some(Self {
+            context: context.clone(),
+            owner: Owner { kind, key: key.clone(), uid: object.uid.clone() },
+            deleting: object.deleting,
+            status: serde_json::from_value(root["status"].clone()).unwrap_or_default(),
+            root_confirmed: AtomicBool::new(false),
+            root,
+        })
+    }
+
+    /// The spec, if it can be read and has no fault.
+    pub fn spec<S: DeserializeOwned>(&self, validate: impl Fn(&S) -> Vec<Fault>) -> Result<S, Problem> {
+        let invalid = |message| Problem::new("InvalidSpec", message);
+        let spec = S::deserialize(&self.root["spec"]).map_err(|error| invalid(format!("spec: {error}")))?;
+        let faults: Vec<String> = validate(&spec).iter().map(Fault::to_string).collect();
+        if faults.is_empty() { Ok(spec) } else { Err(invalid(faults.join("; "))) }
+    }
+
+    /// The kind's own status. One that cannot be read is written anew.
+    pub fn full_status<S: DeserializeOwned + Default>(&self) -> S {
+        S::deserialize(&self.root["status"]).unwrap_or_default()
+    }
+
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.root["metadata"]["annotations"][name].as_str()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.annotation(requests::PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    /// The cached child of this name, if it is this resource's.
+    pub fn child(&self, kind: Kind, name: &str) -> Option<Arc<Object>> {
+        self.context.cache.get(kind, &self.owner.key.sibling(name)).filter(|child| self.owner.owns(child))
+    }
+
+    /// The cached objects that carry this resource's labels, and whose names start so.
+    pub fn labelled(&self, kind: Kind, prefix: &str) -> Vec<Arc<Object>> {
+        let mut objects = self.context.cache.with_prefix(kind, &self.owner.key.sibling(prefix));
+        objects.retain(|object| {
+            object.root.as_ref().is_some_and(|(kind, key)| (*kind, key) == (self.owner.kind, &self.owner.key))
+        });
+        objects
+    }
+}

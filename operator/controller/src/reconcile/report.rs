@@ -1,0 +1,84 @@
+//! Writes the status if it has changed, and an Event for each transition.
+
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+use larder_api::status::{Condition, Phase, Status};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Event, Judgement, Pass};
+use crate::runtime::Result;
+
+impl Pass {
+    pub fn generation(&self) -> Option<i64> {
+        self.root["metadata"]["generation"].as_i64()
+    }
+
+    /// The last status, with a new phase and conditions. A condition keeps its time until it flips.
+    pub fn judged(&self, phase: Phase, judgements: Vec<Judgement>) -> Status {
+        let now = json!(Time(Timestamp::now())).as_str().unwrap_or_default().to_owned();
+        let conditions = judgements.into_iter().map(|Judgement { name, holds, reason, message }| {
+            let unchanged = self.status.condition(name).filter(|old| old.is_true() == holds);
+            Condition {
+                name: name.into(),
+                status: if holds { "True" } else { "False" }.into(),
+                reason: reason.into(),
+                message,
+                last_transition_time: unchanged.map_or(&now, |old| &old.last_transition_time).clone(),
+                observed_generation: self.generation(),
+            }
+        });
+        Status {
+            phase: Some(phase),
+            observed_generation: self.generation(),
+            selector: Some(self.owner.selector_text()),
+            conditions: conditions.collect(),
+            ..self.status.clone()
+        }
+    }
+
+    /// `status` is the kind's own, and `common` its shared part. The Events go out only if the write lands.
+    pub async fn report(&self, status: &impl Serialize, common: &Status, events: Vec<Event>) -> Result<()> {
+        let (owner, context) = (&self.owner, &self.context);
+        let older = common.runtime.as_ref().is_some_and(|runtime| runtime.agent_image != context.images.agent_image);
+        context.metrics.has_older_agent(owner.kind, &owner.key, older);
+
+        let mut root = self.root.clone();
+        root["status"] = json!(status);
+        if root["status"] == self.root["status"] {
+            return Ok(());
+        }
+        // It carries the version that was read: a status computed from an older object is refused, not merged.
+        (root["apiVersion"], root["kind"]) = (json!(owner.kind.resource().api_version), json!(owner.kind.to_string()));
+        context.cache.remember(owner.kind, context.api.replace_status(owner.kind, &owner.key, &root).await?);
+        for event in events.into_iter().chain(transitions(&self.status, common)) {
+            self.publish(event).await;
+        }
+        Ok(())
+    }
+}
+
+fn transitions(old: &Status, new: &Status) -> Vec<Event> {
+    let mut events = Vec::new();
+    let moved = |name| new.condition(name).filter(|new| old.condition(name).is_none_or(|old| old.reason != new.reason));
+    if let Some((phase, ready)) = new.phase.zip(new.condition(Condition::READY))
+        && (old.phase != new.phase || moved(Condition::READY).is_some())
+    {
+        let degraded = new.condition(Condition::DEGRADED).is_some_and(Condition::is_true);
+        events.push(Event::new(degraded, &ready.reason, format!("{phase:?}: {}", ready.message)));
+    }
+    let was = |name, test: fn(&Condition) -> bool| old.condition(name).is_some_and(test);
+    if let Some(progressing) = moved(Condition::PROGRESSING) {
+        if progressing.reason == "Paused" {
+            events.push(Event::normal("Paused", progressing.message.clone()));
+        } else if was(Condition::PROGRESSING, |old| old.reason == "Paused") {
+            events.push(Event::normal("Resumed", "the operator is at work again".into()));
+        }
+    }
+    if let Some(failover) = new.condition(Condition::FAILOVER_READY)
+        && failover.is_true() != was(Condition::FAILOVER_READY, Condition::is_true)
+    {
+        let reason = if failover.is_true() { "FailoverReady" } else { "FailoverNotReady" };
+        events.push(Event::new(!failover.is_true(), reason, &failover.message));
+    }
+    events
+}

@@ -1,0 +1,8 @@
+//! A RedisCluster's children, as they should be. No I/O.
+
+pub mod access;
+mod pods;
+pub mod secrets;
+pub mod services;
+
+pub use pods::{inputs, pods};

@@ -1,0 +1,83 @@
+//! The volumes. The StatefulSet creates them; the operator grows them, and says whether they go with the resource.
+
+use std::sync::Arc;
+
+use larder_api::{
+    names::{DATA_VOLUME, Names},
+    quantity::Quantity,
+    redis::{Retention, Storage},
+};
+use serde_json::{Value, json};
+
+use super::observe::Observed;
+use crate::{
+    reconcile::{Pass, Problems},
+    runtime::{Error, Kind, Object, Result},
+};
+
+pub struct Claim {
+    object: Arc<Object>,
+    pub ordinal: u32,
+    pub bound: bool,
+    bytes: Option<u64>,
+    owners: Vec<Value>,
+}
+
+impl Claim {
+    pub fn new(object: Arc<Object>, names: &Names) -> Option<Self> {
+        let claim = object.value();
+        let size = serde_json::from_value::<Quantity>(claim["spec"]["resources"]["requests"]["storage"].clone());
+        Some(Self {
+            ordinal: names.ordinal(object.key.name.strip_prefix(DATA_VOLUME)?.strip_prefix('-')?)?,
+            bound: claim["status"]["phase"] == "Bound",
+            bytes: size.ok().and_then(|size| size.units()),
+            owners: claim["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default(),
+            object,
+        })
+    }
+}
+
+/// A StatefulSet takes any claim of the right name, and the engine would then overwrite a stranger's data.
+pub async fn check_for_strangers(pass: &Pass, seen: &Observed, size: u32) -> Result<()> {
+    let is_known = |ordinal| {
+        seen.claims.iter().any(|claim| claim.ordinal == ordinal)
+            || seen.workload.pod(ordinal).is_some_and(|pod| pod.has_claim)
+    };
+    for name in (0..size).filter(|ordinal| !is_known(*ordinal)).map(|ordinal| seen.workload.names.claim(ordinal)) {
+        let claim = pass.reread(Kind::PersistentVolumeClaim, &name).await?;
+        if claim.is_some_and(|claim| claim.root != Some((pass.owner.kind, pass.owner.key.clone()))) {
+            return Err(Error::Clash { kind: Kind::PersistentVolumeClaim, name });
+        }
+    }
+    Ok(())
+}
+
+pub async fn tend(pass: &Pass, storage: Option<&Storage>, claims: &[Claim], size: u32, problems: &mut Problems) {
+    for claim in claims.iter().filter(|claim| !claim.object.deleting) {
+        // The resource is the owner, and not the StatefulSet: deleting that by hand must not take the data.
+        let should_own = storage.is_some_and(|storage| storage.when_deleted == Retention::Delete);
+        let (own, mut owners): (Vec<_>, Vec<_>) =
+            claim.owners.iter().cloned().partition(|owner| owner["uid"] == pass.owner.uid);
+        if own.is_empty() == should_own {
+            owners.extend(should_own.then(|| pass.owner.reference()));
+            let metadata = json!({"resourceVersion": claim.object.resource_version, "ownerReferences": owners});
+            problems.check(
+                patch(pass, claim, json!({"metadata": metadata}), "changed whether a volume outlives its resource")
+                    .await,
+            );
+        }
+        if let Some(storage) =
+            storage.filter(|storage| claim.bound && claim.ordinal < size && storage.size.units() > claim.bytes)
+        {
+            let grown = json!({"metadata": {"uid": claim.object.uid}, "spec": {"resources": {"requests": {"storage": storage.size}}}});
+            problems.check_as("VolumeCannotGrow", patch(pass, claim, grown, "asked for a larger volume").await);
+        }
+    }
+}
+
+async fn patch(pass: &Pass, claim: &Claim, patch: Value, what: &str) -> Result<()> {
+    let patched = pass.context.api.merge(Kind::PersistentVolumeClaim, &claim.object.key, &patch).await?;
+    pass.context.cache.remember(Kind::PersistentVolumeClaim, patched);
+    tracing::info!(name = claim.object.key.name, "{what}");
+    Ok(())
+}

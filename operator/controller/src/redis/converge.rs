@@ -1,0 +1,145 @@
+//! Carries out a plan: the children, in the order in which they depend on each other, and then the one step.
+
+use std::sync::Arc;
+
+use larder_api::{redis::RedisClusterSpec, requests::RESTART};
+use larder_protocol::{
+    record::{ANNOTATION, Record},
+    rollout::Step,
+    wire::Command,
+};
+use serde_json::json;
+
+use super::{
+    Redis,
+    children::{self, access, secrets, services},
+    claims,
+    identity::Identity,
+    observe::Observed,
+    plan::{Order, Plan},
+};
+use crate::{
+    reconcile::{Pass, Problems, secret_entry},
+    runtime::{Kind, Result},
+    workload::budget,
+};
+
+impl Redis {
+    /// Stops where a failure leaves nothing safe to do. Gives the command that the step needs, if any.
+    pub(super) async fn converge(
+        &self,
+        pass: &Pass,
+        spec: &RedisClusterSpec,
+        seen: &mut Observed,
+        may_step: bool,
+        problems: &mut Problems,
+    ) -> Option<Order> {
+        let (owner, context, names) = (&pass.owner, &pass.context, seen.workload.names.clone());
+        let inputs = children::inputs(spec, pass.annotation(RESTART));
+        let mut plan = Plan::new(spec, &inputs, seen, &context.images);
+        if plan.is_destructive(seen) {
+            problems.check(seen.reread(pass).await)?;
+            plan = Plan::new(spec, &inputs, seen, &context.images);
+        }
+
+        let (identity, password) = self.credentials(pass, spec, seen, problems).await?;
+        let settings = secrets::settings(&names, spec, &plan, &password);
+        problems.check(self.apply_lease(pass, seen).await)?;
+        problems.check(pass.apply(&secrets::system(owner, &names, &identity, &settings, &password)).await)?;
+        // In this order, so that no right is ever bound to a stranger's account or role.
+        for child in access::rights(owner, &names) {
+            problems.check(pass.apply(&child).await)?;
+        }
+
+        let mut others = services::all(owner, &names, spec);
+        others.push(secrets::connection(owner, &names, &identity, &password));
+        // A drain waits only for the last copy that is in sync, and never for a lone pod.
+        others.push(budget(owner, &names, "minAvailable", (spec.replicas > 1).into()));
+        for child in others {
+            problems.check(pass.apply(&child).await);
+        }
+        if spec.sentinel.is_none() {
+            problems.check(pass.remove(Kind::Service, &names.sentinel_service()).await);
+        }
+        if !seen.workload.exists() && seen.workload.pods.is_empty() && !problems.is_empty() {
+            return None;
+        }
+
+        if spec.storage.is_some() {
+            problems.check(claims::check_for_strangers(pass, seen, plan.size).await)?;
+        }
+        let set = children::pods(owner, &names, spec, &inputs, &plan, context.assigns_uids);
+        let in_effect = problems.check(seen.workload.apply(pass, &set).await)?;
+        seen.workload.runtime = Some(plan.runtime);
+        claims::tend(pass, spec.storage.as_ref(), &seen.claims, plan.size, problems).await;
+
+        match plan.step.filter(|_| in_effect && may_step)? {
+            Step::Restart(ordinal) => problems.check(seen.workload.restart(pass, ordinal).await).and(None),
+            Step::Handover { to } => {
+                Some((seen.primary()?.name.clone(), Command::Handover { epoch: seen.record.epoch, to: names.pod(to) }))
+            }
+        }
+    }
+
+    /// The cluster's identity, and the application's password. A Secret that cannot be read leaves the last good one.
+    async fn credentials(
+        &self,
+        pass: &Pass,
+        spec: &RedisClusterSpec,
+        seen: &Observed,
+        problems: &mut Problems,
+    ) -> Option<(Arc<Identity>, Vec<u8>)> {
+        let names = &seen.workload.names;
+        let stored_password = |name: &str| secret_entry(&pass.child(Kind::Secret, name)?.value(), secrets::PASSWORD);
+        let last_good = stored_password(&names.system_secret()).or_else(|| stored_password(names.base()));
+        let reference = spec.auth.as_ref().and_then(|auth| auth.password_secret_ref.as_ref());
+
+        let mut identity = self.identities.known(pass);
+        if identity.is_none() && pass.status.phase.is_some() {
+            // The Secret may only have lost its labels.
+            let stored = problems.check(pass.reread(Kind::Secret, &names.system_secret()).await)?;
+            let stored = stored.filter(|stored| pass.owner.owns(stored));
+            identity =
+                stored.and_then(|stored| self.identities.stored(pass, &stored.value())).map(|(identity, _)| identity);
+        }
+        let identity = match identity {
+            Some(identity) => identity,
+            None => Arc::new(
+                problems
+                    .check(Identity::generate(&pass.owner.uid, last_good.clone().filter(|_| reference.is_none())))?,
+            ),
+        };
+        let password = match reference {
+            Some(reference) => problems
+                .check(self.passwords.read(pass, reference).await)?
+                .map_err(|fault| problems.found.push(fault))
+                .ok(),
+            None => {
+                self.passwords.forget(&pass.owner.key);
+                Some(identity.generated_password.clone())
+            }
+        };
+        Some((identity, password.or(last_good)?))
+    }
+
+    /// The Lease's content is the agents'. The operator only says, once, that nothing has ever run.
+    async fn apply_lease(&self, pass: &Pass, seen: &mut Observed) -> Result<()> {
+        let names = &seen.workload.names;
+        let lease = pass.apply(&pass.owner.child(Kind::Lease, names.base(), json!({}))).await?;
+        // No pod can start without the system Secret, which comes after this.
+        let is_new = pass.status.runtime.is_none()
+            && pass.child(Kind::Secret, &names.system_secret()).is_none()
+            && !seen.workload.exists()
+            && seen.workload.pods.is_empty()
+            && seen.claims.is_empty();
+        if is_new && lease.value()["metadata"]["annotations"][ANNOTATION].is_null() {
+            let record = Record { fresh: true, ..Record::default() };
+            let metadata =
+                json!({"resourceVersion": lease.resource_version, "annotations": {ANNOTATION: record.to_annotation()}});
+            let marked = pass.context.api.merge(Kind::Lease, &lease.key, &json!({"metadata": metadata})).await?;
+            pass.context.cache.remember(Kind::Lease, marked);
+            seen.record = record;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! The RedisCluster controller. The agents choose the primary; the operator gives them their surroundings, routes
+//! to their choice, and leads them through planned changes.
+
+mod agents;
+mod children;
+mod claims;
+mod converge;
+mod identity;
+mod observe;
+mod password;
+mod plan;
+mod requests;
+mod routing;
+mod status;
+
+use std::time::Duration;
+
+use larder_api::redis::RedisClusterSpec;
+use larder_protocol::wire::Briefing;
+pub use routing::route;
+
+use self::{agents::Agents, identity::Identities, observe::Observed, password::Passwords};
+use crate::{
+    reconcile::{Pass, Problems},
+    runtime::{Again, Key, Kind, Queue, Result},
+};
+
+/// A change of primary takes several swaps and reports. Waiting this long usually shows its end, not its middle.
+pub const SETTLE: Duration = Duration::from_millis(200);
+
+/// A command is repeated this often, until what it asked for is seen.
+const REPEAT: Duration = Duration::from_secs(1);
+
+pub struct Redis {
+    agents: Agents,
+    identities: Identities,
+    passwords: Passwords,
+    queue: Queue,
+}
+
+impl Redis {
+    pub fn new(queue: Queue) -> Self {
+        Self {
+            agents: Agents::new(queue.clone()),
+            identities: Identities::default(),
+            passwords: Passwords::default(),
+            queue,
+        }
+    }
+
+    pub fn secret_changed(&self, secret: &Key) {
+        self.passwords.readers_of(secret).into_iter().for_each(|cluster| self.queue.push(cluster));
+    }
+
+    pub async fn reconcile(&self, key: Key, pass: Option<Pass>) -> Result<Again> {
+        let Some(pass) = pass else {
+            self.agents.forget(&key);
+            self.identities.forget(&key);
+            self.passwords.forget(&key);
+            return Ok(None);
+        };
+        let mut problems = Problems::default();
+        let mut seen = Observed::from_cache(&pass);
+        let spec = pass.spec(RedisClusterSpec::validate).map_err(|invalid| problems.found.push(invalid)).ok();
+        let at_work = !pass.deleting && !pass.is_paused();
+
+        self.brief(&pass, &mut seen);
+        // Right after a start, a healthy cluster would look as if none of its agents could be reached.
+        let informed = !seen.awaits_first_contact();
+        let (requests, mut commands) = requests::serve(&pass, &seen, at_work && informed);
+        if let Some(spec) = spec.as_ref().filter(|_| at_work) {
+            let may_step = informed && !requests::is_pending(&requests);
+            commands.extend(self.converge(&pass, spec, &mut seen, may_step, &mut problems).await);
+            self.brief(&pass, &mut seen);
+        }
+        if !commands.is_empty() || requests::is_pending(&requests) {
+            problems.look_again(REPEAT);
+        }
+        commands.extend(plan::vacancies(&seen));
+        self.agents.command(&key, &commands);
+
+        seen.workload.diagnose(&pass, &mut problems).await;
+        if informed && !problems.incomplete {
+            let wanted = spec.map_or(seen.workload.size(), |spec| spec.replicas as u32);
+            let (status, events) = status::describe(&pass, &seen, wanted, &problems, requests);
+            pass.report(&status, &status.common, events).await?;
+        }
+        problems.into_result()
+    }
+
+    /// Keeps a link to each agent, and tells it the settings as they are stored.
+    fn brief(&self, pass: &Pass, seen: &mut Observed) {
+        let secret = pass.child(Kind::Secret, &seen.workload.names.system_secret()).map(|secret| secret.value());
+        let Some((identity, settings)) = secret.and_then(|secret| self.identities.stored(pass, &secret)) else {
+            return;
+        };
+        let addresses = seen.workload.pods.iter().filter_map(|pod| Some((pod.name.clone(), pod.address?))).collect();
+        seen.password_hashes = Some(settings.password_hashes.clone());
+        self.agents.connect(&pass.owner.key, &identity, Briefing { settings, addresses }, &seen.workload.pods);
+        seen.contacts = self.agents.contacts(&pass.owner.key);
+    }
+}

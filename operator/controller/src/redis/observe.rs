@@ -1,0 +1,91 @@
+//! What a reconcile of a RedisCluster goes by.
+
+use std::collections::BTreeMap;
+
+use larder_api::names::{DATA_VOLUME, Names};
+use larder_protocol::{
+    failover::State,
+    record::{ANNOTATION, Member, Record},
+    wire::Report,
+};
+
+use super::{agents::Contact, claims::Claim};
+use crate::{
+    reconcile::Pass,
+    runtime::{Kind, Object, Result},
+    workload::{Pod, Workload},
+};
+
+pub struct Observed {
+    pub workload: Workload,
+    pub record: Record,
+    pub claims: Vec<Claim>,
+    /// By pod UID.
+    pub contacts: BTreeMap<String, Contact>,
+    /// The password hashes that the agents should have.
+    pub password_hashes: Option<Vec<String>>,
+}
+
+pub fn record_in(lease: &Object) -> Record {
+    Record::parse(lease.value()["metadata"]["annotations"][ANNOTATION].as_str())
+}
+
+impl Observed {
+    pub fn from_cache(pass: &Pass) -> Self {
+        let names = Names::redis(&pass.owner.key.name);
+        let claims = pass.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base()));
+        Self {
+            record: pass.child(Kind::Lease, names.base()).map(|lease| record_in(&lease)).unwrap_or_default(),
+            claims: claims.into_iter().filter_map(|claim| Claim::new(claim, &names)).collect(),
+            contacts: BTreeMap::new(),
+            workload: Workload::observe(pass, names),
+            password_hashes: None,
+        }
+    }
+
+    /// Reads the pods and the Lease from the API server itself, before a step that cannot be taken back.
+    pub async fn reread(&mut self, pass: &Pass) -> Result<()> {
+        self.workload = Workload::reread(pass, self.workload.names.clone()).await?;
+        let lease = pass.reread(Kind::Lease, self.workload.names.base()).await?;
+        self.record = lease.filter(|lease| pass.owner.owns(lease)).map(|lease| record_in(&lease)).unwrap_or_default();
+        Ok(())
+    }
+
+    pub fn report(&self, pod: &Pod) -> Option<&Report> {
+        match self.contacts.get(&pod.uid)? {
+            Contact::Up(report) => Some(report),
+            Contact::Dialling | Contact::Down => None,
+        }
+    }
+
+    pub fn state(&self, pod: &Pod) -> Option<&State> {
+        self.report(pod).map(|report| &report.status.state)
+    }
+
+    pub fn awaits_first_contact(&self) -> bool {
+        // With no credentials, no agent is dialled at all, and there is nothing to wait for.
+        let is_new = |pod: &Pod| matches!(self.contacts.get(&pod.uid), Some(Contact::Dialling));
+        self.workload.pods.iter().any(|pod| pod.ready && is_new(pod))
+    }
+
+    fn pod_of(&self, member: &Member) -> Option<&Pod> {
+        self.workload.pods.iter().find(|pod| pod.uid == member.uid)
+    }
+
+    /// The pod that takes writes. Where its agent cannot be asked, the kubelet's word is taken.
+    pub fn primary(&self) -> Option<&Pod> {
+        let pod = self.pod_of(self.record.holder.as_ref()?)?;
+        let serves = self.report(pod).map_or(pod.ready, |report| report.status.state == State::Primary);
+        serves.then_some(pod)
+    }
+
+    pub fn is_eligible(&self, pod: &Pod) -> bool {
+        self.record.eligible.iter().any(|member| member.uid == pod.uid)
+    }
+
+    /// The Lease counts on this pod's data, and its agent does not say otherwise.
+    pub fn is_in_sync(&self, pod: &Pod) -> bool {
+        self.record.members().any(|member| member.uid == pod.uid)
+            && self.report(pod).is_none_or(|report| report.status.ready)
+    }
+}

@@ -1,0 +1,123 @@
+//! Switchovers and forced promotions that users ask for. No I/O.
+//!
+//! A request is first accepted in status, for one epoch, and only then carried out. So a crash can repeat a command,
+//! but never in a situation that the user did not see.
+
+use larder_api::{
+    redis::RedisClusterStatus,
+    requests::{self, Outcome, Requests, Served},
+};
+use larder_protocol::{failover::State, wire::Command};
+
+use super::{observe::Observed, plan::Order};
+use crate::{reconcile::Pass, workload::Pod};
+
+type Judge = fn(&Observed, &Pod) -> Result<(String, Order), String>;
+
+pub fn is_pending(requests: &Requests) -> bool {
+    [&requests.switchover, &requests.promote].into_iter().flatten().any(|served| served.outcome == Outcome::Accepted)
+}
+
+/// The requests as status should show them, and the commands for those that are under way.
+pub fn serve(pass: &Pass, seen: &Observed, at_work: bool) -> (Requests, Vec<Order>) {
+    let before = pass.full_status::<RedisClusterStatus>().requests;
+    let mut orders = Vec::new();
+    if !at_work {
+        return (before, orders);
+    }
+    let switchover =
+        advance(pass.annotation(requests::SWITCHOVER), before.switchover, seen, judge_switchover, &mut orders);
+    let promote = advance(pass.annotation(requests::PROMOTE), before.promote, seen, judge_promotion, &mut orders);
+    (Requests { switchover, promote }, orders)
+}
+
+fn advance(
+    request: Option<&str>,
+    served: Option<Served>,
+    seen: &Observed,
+    judge: Judge,
+    orders: &mut Vec<Order>,
+) -> Option<Served> {
+    let accepted = served.clone().filter(|served| served.outcome == Outcome::Accepted);
+    let Some(token) = request else {
+        let withdrawn =
+            |accepted| Served { outcome: Outcome::Refused, message: "the annotation was removed".into(), ..accepted };
+        return accepted.map(withdrawn).or(served);
+    };
+    let accepted = accepted.filter(|accepted| accepted.token == token);
+    if accepted.is_none() && served.as_ref().is_some_and(|served| served.token == token) {
+        return served;
+    }
+
+    let (name, now) = (requests::target(token), seen.record.epoch as i64);
+    let epoch = accepted.as_ref().map_or(now, |accepted| accepted.epoch);
+    let end = |outcome, message: String| Some(Served { token: token.into(), outcome, message, epoch });
+    if seen.primary().is_some_and(|primary| primary.name == name) {
+        return end(
+            Outcome::Done,
+            accepted.map_or(format!("{name} is the primary already"), |accepted| accepted.message),
+        );
+    }
+    if epoch != now {
+        let is_promoting = seen.record.holder_pod() == Some(name);
+        return if is_promoting {
+            accepted
+        } else {
+            end(Outcome::Refused, "another pod became the primary meanwhile".into())
+        };
+    }
+    let Some(pod) = seen.workload.pods.iter().find(|pod| pod.name == name) else {
+        return end(
+            Outcome::Refused,
+            format!("this cluster has no pod {:?}; the annotation's form is POD@TOKEN", name),
+        );
+    };
+    match judge(seen, pod) {
+        Ok((_, order)) if accepted.is_some() => {
+            orders.push(order);
+            accepted
+        }
+        Ok((message, _)) => end(Outcome::Accepted, message),
+        // Between the old primary's last write and the new one's swap there is no primary, as expected.
+        Err(_) if accepted.is_some() && seen.primary().is_none() && seen.is_eligible(pod) => accepted,
+        Err(why) => end(Outcome::Refused, why),
+    }
+}
+
+fn judge_switchover(seen: &Observed, to: &Pod) -> Result<(String, Order), String> {
+    let primary = seen.primary().ok_or("there is no primary to hand over")?;
+    if !seen.is_in_sync(to) || to.terminating {
+        return Err(format!("{} is not in sync", to.name));
+    }
+    if let Some(pod) =
+        [primary, to].into_iter().find(|pod| seen.report(pod).is_none_or(|report| !report.status.reaches_api))
+    {
+        return Err(format!("the agent of {} cannot be reached, or cannot reach the API server", pod.name));
+    }
+    let command = Command::Handover { epoch: seen.record.epoch, to: to.name.clone() };
+    Ok((
+        format!("a handover from {} to {}, with no write lost", primary.name, to.name),
+        (primary.name.clone(), command),
+    ))
+}
+
+fn judge_promotion(seen: &Observed, pod: &Pod) -> Result<(String, Order), String> {
+    let is_served = |pod| matches!(seen.state(pod), Some(State::Primary | State::Replica | State::Promoting));
+    if seen.workload.pods.iter().any(is_served) {
+        return Err("the cluster has a primary; ask for a switchover instead".into());
+    }
+    let report = seen.report(pod).filter(|report| matches!(report.status.state, State::Electing(_)));
+    let report = report.ok_or(format!("{} is not running, is loading, or cannot be reached", pod.name))?;
+    let last = seen.record.holder_pod().unwrap_or("the last primary");
+    let loss = match report.status.position {
+        Some(at) => format!(
+            "it has data up to offset {} of epoch {}, and whatever {last} accepted after that is lost",
+            at.offset, at.epoch
+        ),
+        None => format!("it has no data, so all that {last} and the other pods hold is lost"),
+    };
+    Ok((
+        format!("a forced promotion of {}: {loss}", pod.name),
+        (pod.name.clone(), Command::Force { epoch: seen.record.epoch }),
+    ))
+}

@@ -1,0 +1,66 @@
+//! Points the write Service at the Lease's holder. It is a function of the Lease alone, so every replica may do it.
+
+use std::sync::Arc;
+
+use kube::api::PatchParams;
+use larder_api::names::Names;
+use serde_json::json;
+
+use super::observe::record_in;
+use crate::{
+    reconcile::{Context, Owner},
+    runtime::{Again, Key, Kind, Result},
+};
+
+/// On the Service: the epoch that its selector is for.
+const EPOCH: &str = "cache.larder.dev/epoch";
+/// Its own, so that the controller's apply neither sets nor removes the selector.
+const MANAGER: &str = "larder-routing";
+
+pub async fn route(context: Arc<Context>, cluster: Key) -> Result<Again> {
+    let (api, cache, key) = (&context.api, &context.cache, cluster.sibling(Names::redis(&cluster.name).base()));
+    let Some((service, mut lease)) = cache.get(Kind::Service, &key).zip(cache.get(Kind::Lease, &key)) else {
+        return Ok(None);
+    };
+    let Some(uid) = lease.owner.clone().filter(|uid| service.owner.as_ref() == Some(uid)) else { return Ok(None) };
+    let owner = Owner { kind: Kind::RedisCluster, key: cluster, uid };
+    let live = service.value();
+    let routed = live["metadata"]["annotations"][EPOCH].as_str().and_then(|epoch| epoch.parse::<u64>().ok());
+
+    let selector = |holder: &str| {
+        let mut selector = owner.selector();
+        selector["statefulset.kubernetes.io/pod-name"] = json!(holder);
+        selector
+    };
+    let is_right = |record: &larder_protocol::record::Record| {
+        record
+            .holder_pod()
+            .is_none_or(|holder| routed == Some(record.epoch) && live["spec"]["selector"] == selector(holder))
+    };
+    let mut record = record_in(&lease);
+    if !is_right(&record) && routed.is_none_or(|routed| routed >= record.epoch) {
+        // Only a higher epoch is news for certain. Otherwise another replica may know more than this one's cache.
+        let Some(current) = api.get(Kind::Lease, &key).await? else { return Ok(None) };
+        lease = Arc::new(crate::runtime::Object::new(Kind::Lease, current));
+        record = record_in(&lease);
+    }
+    let Some(holder) = record.holder_pod().filter(|_| !is_right(&record) && owner.owns(&lease)) else {
+        return Ok(None);
+    };
+
+    let patch = json!({
+        "apiVersion": "v1",
+        "kind": "Service",
+        // With the version, a slower replica cannot undo a later route.
+        "metadata": {"name": key.name, "uid": service.uid, "resourceVersion": service.resource_version, "annotations": {EPOCH: record.epoch.to_string()}},
+        "spec": {"selector": selector(holder)},
+    });
+    api.apply_with(&PatchParams::apply(MANAGER), Kind::Service, &key, &patch).await?;
+    if routed == Some(record.epoch) {
+        tracing::warn!(kind = "Service", name = key.name, drift = "was changed at .spec.selector", "repaired drift");
+        context.metrics.repaired(Kind::Service);
+    } else {
+        tracing::info!(primary = holder, epoch = record.epoch, "routed writes");
+    }
+    Ok(None)
+}

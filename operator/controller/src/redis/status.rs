@@ -1,0 +1,162 @@
+//! A RedisCluster's status, and the Events that only this kind has. No I/O.
+
+use larder_api::{
+    redis::RedisClusterStatus,
+    requests::{Outcome, Requests, Served},
+    status::Condition,
+};
+use larder_protocol::{
+    failover::{State, Waiting},
+    launch::AGENT_PORT,
+    record::Reason,
+};
+
+use super::{observe::Observed, requests::is_pending};
+use crate::{
+    reconcile::{Event, Judgement, Pass, Problem, Problems},
+    workload::Pod,
+};
+
+pub fn describe(
+    pass: &Pass,
+    seen: &Observed,
+    wanted: u32,
+    problems: &Problems,
+    requests: Requests,
+) -> (RedisClusterStatus, Vec<Event>) {
+    let (before, workload, primary) = (pass.full_status::<RedisClusterStatus>(), &seen.workload, seen.primary());
+    let mut verdict = workload.verdict(pass, wanted, problems, |pod| lacks(seen, pod));
+    verdict.synchronizing =
+        workload.pods.iter().any(|pod| matches!(seen.state(pod), Some(State::Loading | State::Syncing)));
+    match primary {
+        Some(primary) => {
+            verdict.ready_message =
+                format!("{} takes writes, and {} replicas are in sync", primary.name, wanted.saturating_sub(1))
+        }
+        None if seen.record.fresh || (before.epoch.is_none() && !verdict.any_running) => {
+            verdict.shortfall.get_or_insert(no_primary(seen));
+        }
+        None => verdict.outage = Some(no_primary(seen)),
+    }
+    if is_pending(&requests) {
+        verdict.change.get_or_insert(Problem::new("ChangingPrimary", "a request to change the primary is under way"));
+    }
+    let mut conditions = verdict.conditions();
+    let (holds, cause) = failover_readiness(seen, wanted);
+    conditions.push(Judgement::new(Condition::FAILOVER_READY, holds, &cause));
+
+    let ready = workload.pods.iter().filter(|pod| pod.ready && seen.is_in_sync(pod)).count();
+    let status = RedisClusterStatus {
+        common: workload.describe(pass, pass.judged(verdict.phase(), conditions), ready),
+        primary: primary.map(|primary| primary.name.clone()),
+        epoch: primary.map(|_| seen.record.epoch as i64).or(before.epoch),
+        requests,
+    };
+    let mut events = Vec::new();
+    events.extend(status.primary.as_ref().filter(|_| status.epoch != before.epoch).map(|pod| new_primary(pod, seen)));
+    events.extend(request_event("Switchover", &before.requests.switchover, &status.requests.switchover));
+    events.extend(request_event("ForcedPromotion", &before.requests.promote, &status.requests.promote));
+    (status, events)
+}
+
+/// Why a pod that runs is not yet what it should be.
+fn lacks(seen: &Observed, pod: &Pod) -> Option<String> {
+    let Some(report) = seen.report(pod) else {
+        return Some(if pod.ready {
+            format!("cannot be reached by the operator on port {AGENT_PORT}")
+        } else {
+            "is starting".into()
+        });
+    };
+    let why = match &report.status.state {
+        State::Primary | State::Replica
+            if seen.password_hashes.as_ref().is_some_and(|it| *it != report.password_hashes) =>
+        {
+            "has yet to take the new password"
+        }
+        State::Primary => return None,
+        State::Replica if seen.is_eligible(pod) => return None,
+        State::Starting if !report.status.reaches_api => "is starting, and has not reached the API server",
+        State::Starting => "is starting",
+        State::Loading => "is loading its data",
+        State::Replica | State::Syncing => "is catching up with the primary",
+        State::AwaitingUpgrade => "runs an older engine than the primary, and stays detached until it is upgraded",
+        State::Electing(_) => "hears no primary",
+        State::Promoting => "is becoming the primary",
+        State::Fencing => "is stepping down",
+    };
+    Some(why.into())
+}
+
+fn no_primary(seen: &Observed) -> Problem {
+    let waits = || {
+        seen.workload.pods.iter().filter_map(|pod| match seen.state(pod)? {
+            State::Electing(waiting) => Some((pod, waiting)),
+            _ => None,
+        })
+    };
+    let force = |pod: &str| format!("annotate with {}={pod}@TOKEN", larder_api::requests::PROMOTE);
+    let explained = waits().find_map(|(_, waiting)| match waiting {
+        Waiting::Pods(pods) => Some(Problem::new(
+            "WaitingForPods",
+            format!(
+                "waiting for {}, which may have the newest data; to go on without it, {}",
+                pods.join(", "),
+                force("POD")
+            ),
+        )),
+        Waiting::Force { newest } => Some(Problem::new(
+            "OnlyStaleData",
+            format!(
+                "the last primary's data is gone, and the newest stale copy is on {newest}; to serve that, {}",
+                force(newest)
+            ),
+        )),
+        Waiting::ApiServer | Waiting::Election => None,
+    });
+    let cut_off = || {
+        let (pod, _) = waits().next().filter(|_| waits().all(|(_, waiting)| *waiting == Waiting::ApiServer))?;
+        Some(Problem::new(
+            "ApiServerUnreachable",
+            format!("{} cannot reach the API server, which an election needs", pod.name),
+        ))
+    };
+    explained.or_else(cut_off).unwrap_or_else(|| Problem::new("NoPrimary", "no pod takes writes yet"))
+}
+
+fn failover_readiness(seen: &Observed, wanted: u32) -> (bool, Problem) {
+    let successors =
+        || seen.workload.pods.iter().filter(|pod| seen.is_eligible(pod) && seen.is_in_sync(pod) && !pod.terminating);
+    let is_cut_off =
+        |pod: &&Pod| seen.report(pod).is_some_and(|report| !report.status.reaches_api && report.status.ready);
+    let (reason, message) = if wanted == 1 && successors().next().is_none() {
+        ("SinglePod", "there is no other pod to take over".into())
+    } else if seen.primary().is_none() {
+        ("NoPrimary", "there is no primary".into())
+    } else if successors().next().is_none() {
+        ("NoEligibleReplica", "no replica is in sync".into())
+    } else if let Some(pod) = seen.workload.pods.iter().find(is_cut_off) {
+        ("ApiServerUnreachable", format!("{} cannot read the Lease; check its egress to the API server", pod.name))
+    } else {
+        return (true, Problem::new("ReplicaEligible", "a replica is in sync, and can take over"));
+    };
+    (false, Problem::new(reason, message))
+}
+
+fn new_primary(pod: &str, seen: &Observed) -> Event {
+    let (warning, reason, why) = match seen.record.reason.unwrap_or(Reason::Unknown) {
+        Reason::Start => (false, "PrimaryStarted", "no pod had data"),
+        Reason::Handover => (false, "HandedOver", "it was handed every write"),
+        Reason::Stopped => (true, "FailedOver", "the primary before it crashed or fenced itself"),
+        Reason::Silence => (true, "FailedOver", "the primary before it went silent"),
+        Reason::Recovery => (true, "Recovered", "it had the newest data"),
+        Reason::Forced => (true, "Promoted", "it was forced to be"),
+        Reason::Unknown => (false, "PrimaryChanged", "the agents chose it"),
+    };
+    Event::new(warning, reason, format!("{pod} is the primary of epoch {}: {why}", seen.record.epoch))
+}
+
+fn request_event(kind: &str, before: &Option<Served>, now: &Option<Served>) -> Option<Event> {
+    let served = now.as_ref().filter(|_| now != before)?;
+    Some(Event::new(served.outcome == Outcome::Refused, format!("{kind}{:?}", served.outcome), &served.message))
+}

@@ -1,0 +1,115 @@
+//! Calls to the API server, on plain JSON, each with a deadline.
+
+use std::time::Duration;
+
+use kube::{
+    Client, Resource,
+    api::{
+        DeleteParams, DynamicObject, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+        PropagationPolicy,
+    },
+    core::Request,
+};
+use serde_json::Value;
+
+use super::{Error, Key, Kind, Result};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MANAGER: &str = "larder";
+
+type Built = std::result::Result<axum::http::Request<Vec<u8>>, kube::core::request::Error>;
+
+#[derive(Clone)]
+pub struct Api {
+    pub(super) client: Client,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Deletion {
+    WithDependents,
+    LeavingDependents,
+}
+
+impl Api {
+    pub fn new(client: Client) -> Self {
+        Self { client }
+    }
+
+    pub async fn get(&self, kind: Kind, key: &Key) -> Result<Option<Value>> {
+        match self.call("read", kind, key, |at| at.get(&key.name, &GetParams::default())).await {
+            Err(error) if error.code() == Some(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// The key's name is for error messages only.
+    pub async fn list(&self, kind: Kind, key: &Key, params: &ListParams) -> Result<Vec<Value>> {
+        let mut list = self.call("list", kind, key, |at| at.list(params)).await?;
+        Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
+    }
+
+    pub async fn create(&self, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
+        self.call("create", kind, key, |at| at.create(&post(), object.to_string().into())).await
+    }
+
+    pub async fn replace(&self, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
+        self.call("replace", kind, key, |at| at.replace(&key.name, &post(), object.to_string().into())).await
+    }
+
+    pub async fn replace_status(&self, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
+        let build = |at: Request| at.replace_subresource("status", &key.name, &post(), object.to_string().into());
+        self.call("write the status of", kind, key, build).await
+    }
+
+    pub async fn apply(&self, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
+        self.apply_with(&PatchParams::apply(MANAGER), kind, key, object).await
+    }
+
+    pub async fn apply_with(&self, params: &PatchParams, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
+        self.call("apply", kind, key, |at| at.patch(&key.name, &params.clone().force(), &Patch::Apply(object))).await
+    }
+
+    pub async fn merge(&self, kind: Kind, key: &Key, patch: &Value) -> Result<Value> {
+        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
+        self.call("patch", kind, key, |at| at.patch(&key.name, &params, &Patch::Merge(patch))).await
+    }
+
+    /// Deletes the object with this UID, and no later one of its name.
+    pub async fn delete(&self, kind: Kind, key: &Key, uid: &str, deletion: Deletion) -> Result<Value> {
+        let params = DeleteParams {
+            preconditions: Some(Preconditions { uid: Some(uid.into()), resource_version: None }),
+            propagation_policy: (deletion == Deletion::LeavingDependents).then_some(PropagationPolicy::Orphan),
+            ..DeleteParams::default()
+        };
+        self.call("delete", kind, key, |at| at.delete(&key.name, &params)).await
+    }
+
+    pub async fn serves_group(&self, group: &str) -> anyhow::Result<bool> {
+        let groups = tokio::time::timeout(TIMEOUT, self.client.list_api_groups()).await??.groups;
+        Ok(groups.iter().any(|served| served.name == group))
+    }
+
+    async fn call(
+        &self,
+        verb: &'static str,
+        kind: Kind,
+        key: &Key,
+        build: impl FnOnce(Request) -> Built,
+    ) -> Result<Value> {
+        let unanswered = |cause: String| Error::Unanswered { verb, kind, name: key.name.clone(), cause };
+        let path = DynamicObject::url_path(&kind.resource(), Some(&key.namespace));
+        let request = build(Request::new(path)).map_err(|error| unanswered(error.to_string()))?;
+        match tokio::time::timeout(TIMEOUT, Box::pin(self.client.request(request))).await {
+            Ok(Ok(value)) => Ok(value),
+            Ok(Err(kube::Error::Api(status))) => {
+                Err(Error::Refused { verb, kind, name: key.name.clone(), code: status.code, message: status.message })
+            }
+            Ok(Err(error)) => Err(unanswered(format!("{:#}", anyhow::Error::new(error)))),
+            Err(_) => Err(unanswered(format!("no answer in {TIMEOUT:?}"))),
+        }
+    }
+}
+
+fn post() -> PostParams {
+    PostParams { field_manager: Some(MANAGER.into()), ..PostParams::default() }
+}

@@ -1,0 +1,70 @@
+use std::fmt;
+
+use kube::api::ApiResource;
+
+/// An object's place, within its kind.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn sibling(&self, name: impl Into<String>) -> Self {
+        Self { namespace: self.namespace.clone(), name: name.into() }
+    }
+}
+
+/// The variants are spelled as Kubernetes spells the kinds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    RedisCluster,
+    Memcached,
+    StatefulSet,
+    Pod,
+    PersistentVolumeClaim,
+    Service,
+    Secret,
+    ServiceAccount,
+    Role,
+    RoleBinding,
+    Lease,
+    PodDisruptionBudget,
+    Event,
+}
+
+impl Kind {
+    pub const ROOTS: [Self; 2] = [Self::RedisCluster, Self::Memcached];
+    pub const CHILDREN: [Self; 10] = [
+        Self::StatefulSet,
+        Self::Pod,
+        Self::PersistentVolumeClaim,
+        Self::Service,
+        Self::Secret,
+        Self::ServiceAccount,
+        Self::Role,
+        Self::RoleBinding,
+        Self::Lease,
+        Self::PodDisruptionBudget,
+    ];
+
+    pub fn resource(self) -> ApiResource {
+        let group = match self {
+            Self::RedisCluster | Self::Memcached => larder_api::GROUP,
+            Self::StatefulSet => "apps",
+            Self::Role | Self::RoleBinding => "rbac.authorization.k8s.io",
+            Self::Lease => "coordination.k8s.io",
+            Self::PodDisruptionBudget => "policy",
+            _ => "",
+        };
+        let kind = self.to_string();
+        let plural = format!("{}s", kind.to_lowercase());
+        ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, "v1", &kind), &plural)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,75 @@
+//! The StatefulSet, its disruption budget, and restarts of its pods.
+
+use kube::api::PatchParams;
+use larder_api::{names::Names, quantity::nanos, status::Runtime};
+use serde_json::{Value, json};
+
+use super::Workload;
+use crate::{
+    reconcile::{Child, Event, Owner, Pass, merge::merge},
+    runtime::{Deletion, Error, Kind, Result},
+};
+
+/// A copy of `status.runtime`.
+pub(super) const RUNTIME: &str = "cache.larder.dev/runtime";
+
+/// `spec` has the service's name, the size, the template and any volume.
+pub fn statefulset(owner: &Owner, names: &Names, runtime: &Runtime, mut spec: Value) -> Child {
+    // Kubernetes restarts no pod by itself, and waits for none: the operator picks the order.
+    let fixed = json!({"selector": {"matchLabels": owner.selector()}, "podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
+    merge(&mut spec, &fixed);
+    let annotations = json!({RUNTIME: json!(runtime).to_string()});
+    owner.child(Kind::StatefulSet, names.base(), json!({"metadata": {"annotations": annotations}, "spec": spec}))
+}
+
+/// `limit` is `minAvailable` or `maxUnavailable`. A pod that is not ready never holds up a drain.
+pub fn budget(owner: &Owner, names: &Names, limit: &str, pods: u32) -> Child {
+    let spec = json!({"selector": {"matchLabels": owner.selector()}, "unhealthyPodEvictionPolicy": "AlwaysAllow", limit: pods});
+    owner.child(Kind::PodDisruptionBudget, names.base(), json!({"spec": spec}))
+}
+
+impl Workload {
+    /// Applies the StatefulSet. Gives whether new pods are now made from its template.
+    pub async fn apply(&mut self, pass: &Pass, child: &Child) -> Result<bool> {
+        let volume = |set: &Value| {
+            let spec = &set["spec"]["volumeClaimTemplates"][0]["spec"];
+            (
+                nanos(spec["resources"]["requests"]["storage"].to_string().trim_matches('"')),
+                spec["storageClassName"].clone(),
+            )
+        };
+        if let Some((set, _)) =
+            self.set.as_ref().filter(|(set, live)| !set.deleting && volume(live) != volume(&child.body))
+        {
+            // A claim template cannot be changed, so the StatefulSet is replaced under its pods: once its
+            // replacement is known to be acceptable.
+            let (api, trial) = (&pass.context.api, child.key.sibling(format!("{}-trial", child.key.name)));
+            let mut body = child.body.clone();
+            body["metadata"]["name"] = json!(trial.name);
+            api.apply_with(&PatchParams::apply("larder").dry_run(), Kind::StatefulSet, &trial, &body).await?;
+            pass.confirm_root().await?;
+            api.delete(Kind::StatefulSet, &set.key, &set.uid, Deletion::LeavingDependents).await?;
+            pass.publish(Event::normal(
+                "ReplacingStatefulSet",
+                "the volumes have changed; the pods keep running".into(),
+            ))
+            .await;
+            return Err(Error::Deleting { kind: Kind::StatefulSet, name: set.key.name.clone() });
+        }
+        let set = pass.apply(child).await?;
+        let live = set.value();
+        let in_effect = live["status"]["observedGeneration"] == live["metadata"]["generation"];
+        self.set = Some((set, live));
+        Ok(in_effect)
+    }
+
+    pub async fn restart(&mut self, pass: &Pass, ordinal: u32) -> Result<()> {
+        let Some(pod) = self.pods.iter_mut().find(|pod| pod.ordinal == ordinal) else { return Ok(()) };
+        let key = pass.owner.key.sibling(&pod.name);
+        let deleted = pass.context.api.delete(Kind::Pod, &key, &pod.uid, Deletion::WithDependents).await?;
+        pass.context.cache.remember(Kind::Pod, deleted);
+        (pod.terminating, pod.ready) = (true, false);
+        pass.publish(Event::normal("RestartingPod", format!("{} is not up to date", pod.name))).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+use larder_link::{Credentials, Error, Link, SERVER_NAME};
+use larder_protocol::wire::{Command, Frame, Hello, VERSION};
+use tokio::net::TcpListener;
+
+fn cluster() -> Credentials {
+    let made = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()]).unwrap();
+    Credentials::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes()).unwrap()
+}
+
+async fn meet(caller: &Credentials, agent: &Credentials) -> (Result<Link, Error>, Result<Link, Error>) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let hello = Hello { version: VERSION, pod: None };
+    let accept = async { Link::accept(listener.accept().await.unwrap().0, agent, &hello).await };
+    let (called, answered) = tokio::join!(Link::connect(listener.local_addr().unwrap(), caller, &hello), accept);
+    (called.map(|(link, _)| link), answered.map(|(link, _)| link))
+}
+
+#[tokio::test]
+async fn frames_pass_between_members_of_one_cluster() {
+    let credentials = cluster();
+    let (caller, agent) = meet(&credentials, &credentials).await;
+    let frame = Frame::Command(Command::Handover { epoch: 3, to: "shop\nredis".into() });
+    let mut caller = caller.unwrap();
+    caller.send(&frame).await.unwrap();
+    assert_eq!(agent.unwrap().receive().await.unwrap(), frame);
+}
+
+#[tokio::test]
+async fn another_clusters_certificate_opens_nothing() {
+    let (caller, agent) = meet(&cluster(), &cluster()).await;
+    assert!(caller.is_err() && agent.is_err());
+}
+
+#[tokio::test]
+async fn an_endless_frame_ends_the_link() {
+    let credentials = cluster();
+    let (caller, agent) = meet(&credentials, &credentials).await;
+    let (mut caller, mut agent) = (caller.unwrap(), agent.unwrap());
+    let frame = Frame::Command(Command::Handover { epoch: 3, to: "x".repeat(200_000) });
+    tokio::spawn(async move {
+        let _ = caller.send(&frame).await;
+        std::future::pending::<()>().await;
+    });
+    assert!(matches!(agent.receive().await, Err(Error::TooLong)));
+}

@@ -1,0 +1,48 @@
+//! What an agent finds in its pod: ports, paths, variables and the files of the system Secret.
+//!
+//! Pods keep their agent through an upgrade of the operator, so none of this may change its meaning.
+
+/// The agent's port for the operator and for other agents.
+pub const AGENT_PORT: u16 = 7379;
+pub const PROBE_PORT: u16 = 9121;
+pub const REDIS_PORT: u16 = 6379;
+pub const SENTINEL_PORT: u16 = 26379;
+pub const MEMCACHED_PORT: u16 = 11211;
+
+/// An emptyDir with the agent's program and the engine's socket.
+pub const AGENT_DIR: &str = "/larder";
+pub const AGENT_PROGRAM: &str = "/larder/larder-agent";
+pub const SECRET_DIR: &str = "/etc/larder";
+pub const DATA_DIR: &str = "/data";
+
+pub mod secret {
+    pub const CERTIFICATE: &str = "tls.crt";
+    pub const KEY: &str = "tls.key";
+    pub const OPERATOR_PASSWORD: &str = "operator-password";
+    pub const REPLICATION_PASSWORD: &str = "replication-password";
+    /// [`Settings`](crate::wire::Settings) as JSON.
+    pub const SETTINGS: &str = "settings.json";
+
+    /// The keys that are mounted in a pod.
+    pub const MOUNTED: [&str; 5] = [CERTIFICATE, KEY, OPERATOR_PASSWORD, REPLICATION_PASSWORD, SETTINGS];
+}
+
+pub mod env {
+    pub const POD_NAME: &str = "LARDER_POD_NAME";
+    pub const POD_UID: &str = "LARDER_POD_UID";
+    pub const POD_IP: &str = "LARDER_POD_IP";
+    pub const ENGINE: &str = "LARDER_ENGINE";
+    pub const LEASE: &str = "LARDER_LEASE";
+    /// A DNS name for all of the cluster's pods.
+    pub const PEERS: &str = "LARDER_PEERS";
+    pub const REVISION: &str = "LARDER_REVISION";
+    /// The user's settings: a JSON object of strings.
+    pub const CONFIG: &str = "LARDER_CONFIG";
+    pub const PERSISTENT: &str = "LARDER_PERSISTENT";
+    pub const GRACE_SECONDS: &str = "LARDER_GRACE_SECONDS";
+    /// The bytes that the container may use; 0 if unknown.
+    pub const MEMORY: &str = "LARDER_MEMORY";
+    pub const THREADS: &str = "LARDER_THREADS";
+    pub const MAX_CONNECTIONS: &str = "LARDER_MAX_CONNECTIONS";
+    pub const MAX_ITEM_SIZE: &str = "LARDER_MAX_ITEM_SIZE";
+}
