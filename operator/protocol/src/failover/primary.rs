@@ -20,8 +20,7 @@ pub(super) struct Primary {
 impl Node {
     pub(super) fn prepare(&mut self, now: Time, record: &Record, out: &mut Vec<Action>) {
         let timing = self.timing();
-        let wait = record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms);
-        let clear_at = self.lease.epoch_since + Time::from_millis(wait);
+        let clear_at = self.promotion_due(record);
         if now > clear_at + timing.deference() || self.must_exit(now) {
             out.push(Action::Note(Note::Stopping(StopCause::NotPromoted)));
             return self.end_epoch(record, None);

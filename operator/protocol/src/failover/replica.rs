@@ -38,7 +38,13 @@ impl Node {
         if record.holder.is_none() {
             return Time::ZERO;
         }
-        self.lease.epoch_since.max(self.replica.holder_heard.unwrap_or_default()) + self.timing().promise()
+        // Its wait does not count, or two nodes that cannot hear each other would depose each other for ever.
+        self.promotion_due(record).max(self.replica.holder_heard.unwrap_or_default()) + self.timing().promise()
+    }
+
+    /// When the record's holder has waited out the permit of the one before it.
+    pub(super) fn promotion_due(&self, record: &Record) -> Time {
+        self.lease.epoch_since + Time::from_millis(record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms))
     }
 
     pub(super) fn holder_beacon(&self, record: &Record) -> Option<&Beacon> {

@@ -27,6 +27,8 @@ impl Node {
     pub(super) fn forget_engine(&mut self) {
         if let Some(engine) = self.engine.take() {
             self.dead_run = engine.sample.run;
+            // The user chose the data of that run.
+            self.forced = None;
         }
         self.stamped = None;
     }
