@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, time::Duration};
 
 use super::{Beacon, Data, Ending, Stance, Waiting, timing::Timing};
-use crate::record::{Reason, Record, pod_order};
+use crate::record::{Member, Reason, Record, pod_order};
 
 pub(super) struct Ballot<'a> {
     pub me: &'a Beacon,
@@ -71,7 +71,14 @@ impl<'a> Ballot<'a> {
     }
 
     fn is_holder_pod(&self, node: &Beacon) -> bool {
-        self.record.holder_pod() == Some(&node.from.pod)
+        self.record.holder.as_ref().is_some_and(|holder| self.stands_for(node, holder))
+    }
+
+    /// It is the member's pod, or has replaced it and may have its files. A namesake that has replicated in this
+    /// epoch has only what it was sent, and may have run beside a force-deleted member.
+    fn stands_for(&self, node: &Beacon, member: &Member) -> bool {
+        let replicated = node.data.live().is_some_and(|position| position.epoch == self.record.epoch);
+        node.from.pod == member.pod && (node.from.uid == member.uid || !replicated)
     }
 
     /// Some member still runs with its data: the newest data wins, also on a replica that is not eligible,
@@ -120,7 +127,7 @@ impl<'a> Ballot<'a> {
             let recent =
                 |epoch| epoch == self.record.epoch || (epoch < self.record.epoch && self.record.takeover.is_some());
             node.data.position().is_some_and(|position| recent(position.epoch))
-                && self.record.members().any(|member| member.pod == node.from.pod)
+                && self.record.members().any(|member| self.stands_for(node, member))
         };
         let missing =
             self.missing(self.record.members().map(|member| &member.pod).filter(|pod| self.pods.contains(pod)));
