@@ -6,9 +6,9 @@ use larder_protocol::failover::Input;
 
 use crate::{
     engine::{Stall, Volume},
-    network::{CONTROL_PLANE, Cut, Network},
+    network::{CONTROL_PLANE, Cut},
     pod::Life,
-    world::{MAX_PODS, World, ms, trace},
+    world::{World, ms, trace},
 };
 
 /// What happens to one pod.
@@ -147,7 +147,7 @@ impl World {
     /// Ends every fault. Force-deleted pods are stopped, as their kubelets would on coming back.
     pub fn heal(&mut self) {
         trace!(self, "* all faults end");
-        (self.ambush, self.network) = (0, Network::default());
+        (self.chaos, self.network) = Default::default();
         (self.api.mute_until, self.api.late_until) = Default::default();
         (self.operator.away_until, self.operator.pending_until) = Default::default();
         for pod in 0..self.pods.len() {
@@ -157,95 +157,6 @@ impl World {
             if it.life == Life::ForceDeleted {
                 self.end_pod(pod);
             }
-        }
-    }
-
-    /// From a blink to many fence times, and often close to one.
-    pub fn some_time(&mut self) -> Duration {
-        let fence = self.operator.fence.as_millis() as u64;
-        let (low, high) =
-            self.rng.pick(&[(1, fence / 2), (fence / 2, fence * 3 / 2), (fence, fence * 3), (fence, fence * 7)]);
-        self.rng.millis(low, high)
-    }
-
-    /// Any pod, and a primary more often than the rest.
-    pub fn some_pod(&mut self) -> Option<usize> {
-        let pods: Vec<usize> = self.running().chain(self.writers()).chain(self.writers()).collect();
-        (!pods.is_empty()).then(|| self.rng.pick(&pods))
-    }
-
-    pub fn strike_soon(&mut self, pod: usize) {
-        let delay = if self.rng.percent(70) { self.rng.micros(0, 15_000) } else { self.rng.millis(15, 400) };
-        self.after(delay, move |world| {
-            if world.ambush > 0 {
-                world.strike_at_random(pod);
-            }
-        });
-    }
-
-    pub fn strike_at_random(&mut self, pod: usize) {
-        let (span, lag, other) = (self.some_time(), self.some_time() / 2, self.some_pod().unwrap_or(pod));
-        let blow = match self.rng.between(0, 41) {
-            0..=2 => Blow::CrashEngine,
-            3..=4 => Blow::CrashContainer,
-            5..=6 => Blow::PowerCut(span),
-            7..=8 => Blow::Evict(lag),
-            9 => Blow::ForceDelete,
-            10 => Blow::LoseVolume,
-            11 => Blow::RollBackVolume,
-            12..=14 => Blow::FreezeAgent(span),
-            15 => Blow::StallEngine(Stall::Script, span),
-            16 => Blow::StallEngine(Stall::Frozen, span),
-            17..=18 => Blow::Lag(lag, span * 2),
-            19..=21 => Blow::Isolate(span),
-            22 => Blow::Deafen(span),
-            23 => Blow::Mute(span),
-            24..=25 => Blow::CutFromApi(span),
-            26..=27 => Blow::CutTo(other, span),
-            28..=29 => Blow::CutBetween(other, span),
-            30 => Blow::Force,
-            31..=32 => Blow::FullSync,
-            33 => return self.stop_all(),
-            _ => return self.upset_at_random(),
-        };
-        self.strike(pod, blow);
-    }
-
-    pub fn upset_at_random(&mut self) {
-        let span = self.some_time();
-        let upset = match self.rng.between(0, 15) {
-            0..=1 => Upset::ApiAway(span),
-            2 => Upset::OperatorAway(span),
-            3..=4 => Upset::LoseSwapReplies(span),
-            5..=6 => Upset::HoldSwaps(span),
-            7..=8 => Upset::LossyNetwork(span * 2),
-            9 => Upset::DeleteLease,
-            10 => Upset::DamageLease,
-            11 => Upset::SnapshotVolumes,
-            _ => self.some_change(1),
-        };
-        self.upset(upset);
-    }
-
-    /// A change of spec, or a user's request.
-    pub fn some_change(&mut self, fewest_pods: usize) -> Upset {
-        match self.rng.between(0, 9) {
-            0..=2 => Upset::Scale(self.rng.between(fewest_pods as u64, MAX_PODS as u64) as usize),
-            3..=4 => Upset::SetFence(ms(self.rng.pick(&[500, 1000, 2000, 5000]))),
-            5..=6 => Upset::Switchover(self.rng.between(0, self.operator.wanted as u64 - 1) as usize),
-            7 => Upset::Restart,
-            8 => Upset::Upgrade,
-            _ => Upset::Downgrade,
-        }
-    }
-
-    /// Every pod stops at once, and they return in any order.
-    fn stop_all(&mut self) {
-        self.tally.add("stops of all pods", 1);
-        let graceful = self.rng.percent(30);
-        for pod in self.running().collect::<Vec<_>>() {
-            let span = self.some_time();
-            self.strike(pod, if graceful { Blow::Evict(span) } else { Blow::PowerCut(span) });
         }
     }
 }

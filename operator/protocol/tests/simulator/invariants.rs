@@ -127,8 +127,8 @@ impl World {
     pub fn converge(&mut self) {
         let end = self.now + CONVERGENCE;
         let mut settled_since = None;
-        // Messages and swaps from before may still arrive, so the cluster must stay settled for a while.
-        let calm = if self.setup.promise == Promise::BoundedLoss { secs(6) } else { ms(250) };
+        // Messages, swaps and requests from before may still take effect, so the cluster must stay settled for a while.
+        let calm = if self.setup.promise == Promise::BoundedLoss { secs(6) } else { ms(1500) };
         while self.judge.violation.is_none() {
             settled_since = self.is_settled().then(|| settled_since.unwrap_or(self.now));
             if settled_since.is_some_and(|since| self.now >= since + calm) {

@@ -2,7 +2,10 @@
 
 use larder_protocol::record::{Member, Reason, Record};
 
-use crate::{pod::Life, world::World};
+use crate::{
+    pod::{Life, pod_name},
+    world::World,
+};
 
 #[derive(Default)]
 pub struct Limits {
@@ -19,9 +22,9 @@ impl World {
         let Some(claimant) = next.holder.as_ref().filter(|_| next.holder != last.holder) else { return };
         let forced = next.reason == Some(Reason::Forced);
         let by_restart = matches!(next.reason, Some(Reason::Recovery | Reason::Start));
-        // It answers to the name of a pod that it cannot hear.
         let impostor = by_restart && self.is_force_deleted(claimant);
-        let unexposed = by_restart && self.has_old_copy(claimant) && !self.hears_a_survivor(claimant);
+        let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.has_had_a_double(member));
+        let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
 
         let unfenced = last.holder.clone().filter(|holder| {
             let acknowledged = last.eligible.iter().all(|member| self.pod_running(member).is_some());
@@ -30,7 +33,7 @@ impl World {
             needs_no_lease && (forced || all_forgotten || (last.solo && impostor))
         });
         self.limits.unfenced.extend(unfenced);
-        if forced || impostor || unexposed {
+        if forced || unexposed {
             self.limits.unbounded = Some(claimant.clone());
         }
     }
@@ -41,6 +44,12 @@ impl World {
 
     fn is_force_deleted(&self, member: &Member) -> bool {
         self.pod_running(member).is_some_and(|pod| self.pods[pod].life == Life::ForceDeleted)
+    }
+
+    /// Whether two pods of its name ran at once, so that one may be taken for the other.
+    fn has_had_a_double(&self, member: &Member) -> bool {
+        let mut forgotten = self.pods.iter().filter(|pod| pod.was_force_deleted && pod_name(pod.ordinal) == member.pod);
+        forgotten.any(|pod| pod.uid == member.uid || pod.life != Life::Gone)
     }
 
     fn has_old_copy(&self, member: &Member) -> bool {

@@ -7,11 +7,12 @@
 //! ```
 //!
 //! - The models: `engine`, `replication`, `shell`, `pod`, `network`, `api`, `operator`, all in one `world`.
-//! - What goes wrong: `faults`, drawn at random by `profiles`.
+//! - What goes wrong: `faults`, drawn at random by `chaos` as the seed's entry in `profiles` allows.
 //! - What must hold: `invariants`, judged from the `history` of writes, within the stated `limits`.
 //! - The tests: `seeds` and `scenarios`.
 
 mod api;
+mod chaos;
 mod engine;
 mod faults;
 mod history;

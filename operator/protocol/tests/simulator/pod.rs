@@ -52,6 +52,7 @@ pub struct Pod {
     pub machine: u64,
     pub clock: Clock,
     pub life: Life,
+    pub was_force_deleted: bool,
     pub version: EngineVersion,
     pub revision: u64,
     pub has_volume: bool,
@@ -97,6 +98,7 @@ impl World {
             machine: self.operator.machines[ordinal],
             clock,
             life: Life::Running,
+            was_force_deleted: false,
             version: self.operator.version,
             revision: self.operator.revision,
             has_volume: self.setup.volumes,
@@ -164,6 +166,7 @@ impl World {
         }
         self.volume(pod).into_iter().for_each(|volume| volume.is_old_copy = true);
         (self.pods[pod].life, self.pods[pod].has_volume) = (Life::ForceDeleted, false);
+        self.pods[pod].was_force_deleted = true;
         self.operator.machines[self.pods[pod].ordinal] = self.new_id() + 100;
     }
 }

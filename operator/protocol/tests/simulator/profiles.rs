@@ -44,13 +44,10 @@ pub fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> World {
 }
 
 fn everything(world: &mut World) {
-    world.ambush = world.rng.pick(&[0, 5, 15, 30]);
+    world.choose_chaos();
     world.upset(Upset::SnapshotVolumes);
-    for _ in 0..world.rng.between(2, 10) {
-        match world.some_pod() {
-            Some(pod) if world.rng.percent(80) => world.strike_at_random(pod),
-            _ => world.upset_at_random(),
-        }
+    for _ in 0..world.rng.between(4, 20) {
+        world.some_pod().into_iter().for_each(|pod| world.strike_at_random(pod));
         let pause = if world.rng.percent(30) { world.rng.millis(0, 30) } else { world.some_time() / 2 };
         world.run_for(pause);
     }
@@ -67,28 +64,23 @@ fn planned_changes(world: &mut World) {
         world.converge();
     }
     for _ in 0..world.rng.between(1, 4) {
-        let (span, lag) = (world.some_time(), world.rng.millis(0, 200));
-        if let Some(pod) = world.some_pod() {
-            world.strike(pod, Blow::Lag(lag.min(world.operator.fence / 8), span * 2));
-        }
+        let span = world.some_time();
+        world.lag_all(ms(100), secs(60));
         if world.rng.percent(35) {
             world.converge();
             world.some_pod().into_iter().for_each(|pod| world.strike(pod, Blow::Evict(span)));
         } else {
-            let change = world.some_change(fewest_pods);
-            world.upset(change);
+            world.change_spec(fewest_pods);
         }
         world.run_for(span);
     }
+    world.converge();
 }
 
 /// One pod or node at a time is lost from a healthy shard, whose replicas lag by different amounts.
 fn single_losses(world: &mut World) {
     for _ in 0..2 {
-        for pod in world.running().collect::<Vec<_>>() {
-            let lag = world.operator.fence / 100 * world.rng.pick(&[0, 0, 3, 10, 25]);
-            world.strike(pod, Blow::Lag(lag, secs(60)));
-        }
+        world.lag_all(world.operator.fence / 4, secs(60));
         let (before, span) = (world.rng.millis(300, 1500), world.some_time());
         world.run_for(before);
         let blow = world.rng.pick(&[

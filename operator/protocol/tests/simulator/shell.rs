@@ -125,9 +125,7 @@ impl World {
             Note::KilledForHanging => self.tally.add("kills: for hanging", 1),
             _ => {}
         }
-        if self.rng.percent(self.ambush) {
-            self.strike_soon(pod);
-        }
+        self.ambush(pod);
     }
 
     fn set_kernel_timer(&mut self, pod: usize, boot: u64, deadline: Option<Time>) {

@@ -6,6 +6,7 @@ use larder_protocol::failover::{State, Status};
 
 use crate::{
     api::Api,
+    chaos::Chaos,
     engine::Volume,
     history::History,
     invariants::{Judge, Promise},
@@ -93,8 +94,7 @@ pub struct World {
     pub history: History,
     pub judge: Judge,
     pub limits: Limits,
-    /// The chance, in percent, that a fault strikes just as a node takes a step that matters.
-    pub ambush: u64,
+    pub chaos: Chaos,
     pub tally: Tally,
     pub trace: Option<Vec<String>>,
 }
@@ -114,7 +114,7 @@ impl World {
             history: History::new(),
             judge: Judge::default(),
             limits: Limits::default(),
-            ambush: 0,
+            chaos: Chaos::default(),
             tally: Tally::default(),
             trace: setup.traced.then(|| vec![format!("{setup:?}")]),
             setup,

@@ -1,6 +1,9 @@
 //! Whose data wins after restarts, and after the loss of the Lease.
 
-use larder_protocol::{failover::Waiting, record::Reason};
+use larder_protocol::{
+    failover::{State, Waiting},
+    record::Reason,
+};
 
 use super::{
     FOR_GOOD,
@@ -20,12 +23,17 @@ crate::tests![
     a_primary_that_restarts_empty_wipes_no_replica,
     a_primary_that_restarts_from_an_old_file_yields_to_its_replica,
     an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost,
-    a_replica_halfway_through_a_full_sync_is_not_promoted,
+    a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing,
+    a_replica_whose_full_sync_failed_after_the_flush_is_not_promoted,
     a_newer_epoch_beats_a_higher_offset,
+    a_running_engine_of_an_old_epoch_loses_despite_its_higher_offset,
     after_a_full_stop_the_pod_with_the_newest_files_is_waited_for,
     after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for,
     a_stale_list_of_pods_does_not_start_a_new_cluster,
+    a_stale_namesake_does_not_pass_for_a_force_deleted_primary,
     stale_data_is_promoted_only_by_force,
+    a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear,
+    a_forced_promotion_lapses_when_the_engine_restarts,
 ];
 
 fn waits_for(ordinals: &[usize]) -> Waiting {
@@ -118,7 +126,7 @@ fn an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost() {
     });
 }
 
-fn a_replica_halfway_through_a_full_sync_is_not_promoted() {
+fn a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing() {
     play(3, Memory, |world| {
         // Pod 1 keeps its run and its place in the Lease, and comes first among equals.
         world.drain();
@@ -127,6 +135,35 @@ fn a_replica_halfway_through_a_full_sync_is_not_promoted() {
         world.strike(0, Blow::CrashEngine);
         world.expect_new_primary();
         assert_eq!(world.writes_lost(), 0);
+    });
+}
+
+fn a_replica_whose_full_sync_failed_after_the_flush_is_not_promoted() {
+    play(3, Memory, |world| {
+        world.drain();
+        // Pod 1 is left empty, with the offset that it had.
+        world.pods[1].version.major -= 1;
+        world.strike(1, Blow::FreezeAgent(ms(900)));
+        world.strike(0, Blow::CutFromApi(FOR_GOOD));
+        world.strike(1, Blow::FullSync);
+        world.run_for(ms(950));
+        world.strike(0, Blow::CrashEngine);
+        world.expect_new_primary();
+        assert_eq!(world.writes_lost(), 0);
+        world.pods[1].version.major += 1;
+    });
+}
+
+fn a_running_engine_of_an_old_epoch_loses_despite_its_higher_offset() {
+    play(3, Memory, |world| {
+        world.strike(0, Blow::Isolate(FOR_GOOD));
+        world.expect_primary(1);
+        world.run_for(ms(300));
+        world.drain();
+        assert!(world.engine(0).stream.offset > world.engine(2).stream.offset);
+        world.strike(1, Blow::PowerCut(FOR_GOOD));
+        world.network.cuts.clear();
+        world.expect_primary(2);
     });
 }
 
@@ -180,6 +217,44 @@ fn a_stale_list_of_pods_does_not_start_a_new_cluster() {
         world.strike(0, Blow::CrashContainer);
         world.run_for(secs(20));
         assert_eq!((world.serving(), world.writes_lost()), (Some(1), 0));
+    });
+}
+
+fn a_stale_namesake_does_not_pass_for_a_force_deleted_primary() {
+    play(2, Memory, |world| {
+        world.strike(0, Blow::ForceDelete);
+        world.expect_eligible(&[0, 1]);
+        world.strike(1, Blow::Lag(secs(30), FOR_GOOD));
+        world.strike(2, Blow::Lag(secs(30), FOR_GOOD));
+        world.expect_eligible(&[]);
+        world.run_for(secs(5));
+        world.strike(0, Blow::CrashContainer);
+        world.expect("a user must decide", |world| {
+            matches!(world.state(1), Some(State::Electing(Waiting::Force { .. })))
+        });
+        world.expect_no_primary_for(secs(15));
+    });
+}
+
+fn a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear() {
+    play(2, Memory, |world| {
+        world.strike(1, Blow::CutBetween(0, FOR_GOOD));
+        world.expect_waiting(1, waits_for(&[0]));
+        world.strike(1, Blow::Force);
+        world.expect_primary(1);
+        assert!(!world.run_until(secs(20), |world| world.serving() != Some(1)));
+    });
+}
+
+fn a_forced_promotion_lapses_when_the_engine_restarts() {
+    play(2, Memory, |world| {
+        world.strike(1, Blow::CutBetween(0, FOR_GOOD));
+        world.expect_waiting(1, waits_for(&[0]));
+        world.strike(1, Blow::CutFromApi(secs(5)));
+        world.strike(1, Blow::Force);
+        world.run_for(secs(1));
+        world.strike(1, Blow::CrashEngine);
+        world.expect_service_for(secs(20));
     });
 }
 

@@ -11,6 +11,7 @@ use crate::{
     engine::Stall,
     faults::{Blow, Upset},
     operator::HANG,
+    pod::pod_name,
     world::{World, ms, secs},
 };
 
@@ -28,6 +29,9 @@ crate::tests![
     a_write_confirmed_by_a_replica_that_is_not_eligible_survives,
     a_replica_takes_nothing_from_an_empty_pod_at_its_primarys_address,
     a_lagging_heir_replaces_a_primary_that_dies_soon_after_its_promotion,
+    a_replica_that_answers_but_falls_behind_is_not_eligible,
+    a_claimant_that_dies_while_it_waits_passes_the_wait_on,
+    a_shorter_fence_time_binds_the_primary_before_it_lands,
     a_minute_without_the_api_server_fails_no_write,
 ];
 
@@ -194,6 +198,46 @@ fn a_lagging_heir_replaces_a_primary_that_dies_soon_after_its_promotion() {
         world.run_for(ms(500));
         world.strike(1, Blow::CrashEngine);
         world.expect_primary(2);
+    });
+}
+
+fn a_replica_that_answers_but_falls_behind_is_not_eligible() {
+    play(3, Memory, |world| {
+        world.strike(1, Blow::Lag(FENCE * 2, FOR_GOOD));
+        world.expect_eligible(&[2]);
+        world.expect_service_for(secs(10));
+        assert_eq!(world.record().eligible.len(), 1);
+    });
+}
+
+fn a_claimant_that_dies_while_it_waits_passes_the_wait_on() {
+    play(2, Volumes, |world| {
+        world.strike(1, Blow::CutBetween(0, FOR_GOOD));
+        world.expect_waiting(1, Waiting::Pods(vec![pod_name(0)]));
+        let epoch = world.record().epoch;
+        world.strike(1, Blow::Force);
+        world.expect("pod 1 claims", |world| world.record().epoch == epoch + 1);
+        // The old primary never learns of either claim, and runs out its permit.
+        world.strike(0, Blow::Isolate(FOR_GOOD));
+        world.run_for(ms(10));
+        world.strike(1, Blow::CrashEngine);
+        world.expect("pod 1 has a new engine", |world| world.pods[1].engine.is_some());
+        world.strike(1, Blow::Force);
+        world.expect_primary(1);
+        assert_eq!(world.record().epoch, epoch + 2);
+    });
+}
+
+fn a_shorter_fence_time_binds_the_primary_before_it_lands() {
+    play(2, Memory, |world| {
+        world.upset(Upset::SetFence(secs(8)));
+        world.converge();
+        world.upset(Upset::LoseSwapReplies(ms(1000)));
+        world.upset(Upset::SetFence(ms(500)));
+        world.expect("the shorter time is in the Lease", |world| world.record().fence_ms == 500);
+        world.strike(0, Blow::Isolate(FOR_GOOD));
+        let took = world.expect("the primary stops", |world| world.writers().next().is_none());
+        assert!(took < ms(520), "{took:?}");
     });
 }
 
