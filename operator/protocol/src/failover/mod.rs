@@ -238,7 +238,10 @@ impl Node {
     fn must_exit(&self, now: Time) -> bool {
         self.leaving.is_some_and(|leaving| {
             let deleted = self.lease.gone_since.is_some_and(|since| now >= since + self.timing().silence());
-            now >= leaving.by || self.is_only_pod() || deleted
+            // After a scale-down, a replica that is still a member would take over without the last writes.
+            let mut members = self.lease.record().into_iter().flat_map(Record::members);
+            let alone = self.is_only_pod() && members.all(|member| member.pod == self.me.pod);
+            now >= leaving.by || alone || deleted
         })
     }
 
