@@ -73,9 +73,12 @@ impl World {
         let kinds = match self.rng.percent(20) {
             true => groups.concat(),
             false => {
-                let picks = groups.iter().flat_map(|group| [group; 2]);
                 let mut kinds = vec![self.rng.pick(PARTITIONS)];
-                kinds.extend(picks.filter_map(|group| self.rng.percent(45).then(|| self.rng.pick(group))));
+                for group in groups.iter().flat_map(|group| [group; 2]) {
+                    if self.rng.percent(45) {
+                        kinds.push(self.rng.pick(group));
+                    }
+                }
                 kinds
             }
         };

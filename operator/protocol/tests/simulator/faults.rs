@@ -97,7 +97,9 @@ impl World {
                 let (keys, stamp) = volume.snapshot;
                 *volume = Volume { keys, stamp, synced: (keys, now), is_old_copy: true, ..*volume };
             }),
-            Blow::FreezeAgent(span) => self.pods[pod].agent.iter_mut().for_each(|it| it.frozen_until = now + span),
+            Blow::FreezeAgent(span) => {
+                self.pods[pod].agent.iter_mut().for_each(|it| it.frozen_until = it.frozen_until.max(now + span))
+            }
             Blow::StallEngine(stall, span) => {
                 self.pods[pod].engine.iter_mut().for_each(|it| it.stalled = Some((stall, now + span)));
             }

@@ -22,15 +22,14 @@ impl World {
         let Some(claimant) = next.holder.as_ref().filter(|_| next.holder != last.holder) else { return };
         let forced = next.reason == Some(Reason::Forced);
         let by_restart = matches!(next.reason, Some(Reason::Recovery | Reason::Start));
-        let impostor = by_restart && self.is_force_deleted(claimant);
         let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.has_had_a_double(member));
         let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
 
         let unfenced = last.holder.clone().filter(|holder| {
             let acknowledged = last.eligible.iter().all(|member| self.pod_running(member).is_some());
-            let all_forgotten = last.eligible.iter().chain([holder]).all(|member| self.is_force_deleted(member));
+            let all_doubled = last.eligible.iter().chain([holder]).all(|member| self.has_had_a_double(member));
             let needs_no_lease = last.solo || (acknowledged && !last.eligible.is_empty());
-            needs_no_lease && (forced || all_forgotten || (last.solo && impostor))
+            needs_no_lease && (forced || (by_restart && all_doubled))
         });
         self.limits.unfenced.extend(unfenced);
         if forced || unexposed {
@@ -40,10 +39,6 @@ impl World {
 
     fn pod_running(&self, member: &Member) -> Option<usize> {
         self.running().find(|pod| self.pods[*pod].runs(member))
-    }
-
-    fn is_force_deleted(&self, member: &Member) -> bool {
-        self.pod_running(member).is_some_and(|pod| self.pods[pod].life == Life::ForceDeleted)
     }
 
     /// Whether two pods of its name ran at once, so that one may be taken for the other.

@@ -23,6 +23,7 @@ crate::tests![
     a_force_deleted_primary_with_no_replica_stops_before_its_successor_starts,
     a_pause_that_expires_runs_no_write_behind_a_successor,
     a_handover_to_a_replica_that_falls_behind_is_abandoned,
+    an_eviction_during_a_scale_down_to_one_pod_loses_nothing,
     a_busy_engine_is_fenced_by_killing_it,
     a_slow_command_causes_no_failover,
     a_hung_engine_is_replaced_by_a_replica_that_lagged,
@@ -128,6 +129,16 @@ fn a_handover_to_a_replica_that_falls_behind_is_abandoned() {
         world.expect("writes are paused", is_paused);
         world.strike(1, Blow::StallEngine(Stall::Frozen, secs(5)));
         assert!(world.expect_primary(0) < FENCE * 3 / 5);
+        assert_eq!(world.writes_lost(), 0);
+    });
+}
+
+fn an_eviction_during_a_scale_down_to_one_pod_loses_nothing() {
+    play(2, Volumes, |world| {
+        world.strike(1, Blow::Lag(ms(100), FOR_GOOD));
+        world.strike(0, Blow::Evict(secs(5)));
+        world.upset(Upset::Scale(1));
+        world.converge();
         assert_eq!(world.writes_lost(), 0);
     });
 }
