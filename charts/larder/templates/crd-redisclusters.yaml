@@ -227,7 +227,7 @@ spec:
                   rule: quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) >= 0
                 - fieldPath: .storageClassName
                   message: a volume cannot change its class
-                  rule: self.?storageClassName == oldSelf.?storageClassName
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               updatePolicy:
                 default: WithNextRestart
                 description: |-

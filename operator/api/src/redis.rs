@@ -123,7 +123,8 @@ impl Engine {
 #[x_kube(
     validation = Rule::new("quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) >= 0")
         .message("a volume cannot shrink").field_path(".size"),
-    validation = Rule::new("self.?storageClassName == oldSelf.?storageClassName")
+    validation = Rule::new("has(self.storageClassName) == has(oldSelf.storageClassName) \
+        && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)")
         .message("a volume cannot change its class").field_path(".storageClassName")
 )]
 pub struct Storage {

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::failover::{Beacon, Status};
+use crate::failover::{Beacon, Position, Status};
 
 /// Raised when an agent learns something that the operator must ask before relying on.
 pub const VERSION: u32 = 1;
@@ -87,7 +87,17 @@ pub struct Briefing {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Command {
-    Handover { epoch: u64, to: String },
-    Force { epoch: u64 },
-    Vacant { counter: u64, pods: Vec<String> },
+    Handover {
+        epoch: u64,
+        to: String,
+    },
+    /// Only while the pod has the data that the user was told of.
+    Force {
+        epoch: u64,
+        position: Option<Position>,
+    },
+    Vacant {
+        counter: u64,
+        pods: Vec<String>,
+    },
 }

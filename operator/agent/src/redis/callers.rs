@@ -55,9 +55,11 @@ async fn serve_operator(mut link: Link, mut reports: watch::Receiver<Report>, ev
         let _ = events.send(match frame {
             Frame::Briefing(briefing) => Event::Briefing(briefing),
             Frame::Command(Command::Handover { epoch, to }) => Event::Input(Input::Handover { epoch, to }),
-            Frame::Command(Command::Force { epoch }) => Event::Input(Input::Force { epoch }),
+            Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {
+                Event::Input(Input::Force { epoch })
+            }
             Frame::Command(Command::Vacant { counter, pods }) => Event::Input(Input::Vacant { counter, pods }),
-            Frame::Hello(_) | Frame::Beacon(_) | Frame::Report(_) => continue,
+            Frame::Command(Command::Force { .. }) | Frame::Hello(_) | Frame::Beacon(_) | Frame::Report(_) => continue,
         });
     }
 }

@@ -140,6 +140,7 @@ impl Shell {
     }
 
     fn do_chores(&mut self) -> anyhow::Result<()> {
+        self.engine.kill_if_mute_for(Duration::from_millis(self.settings.hang_ms).max(Duration::from_secs(60)));
         self.mesh.tend(&self.settings.pods, &self.args.peers);
         self.topology.send_if_modified(|topology| topology.set_peers(self.mesh.present()));
         let Some(secrets) = Secrets::read().ok().filter(|secrets| *secrets != self.secrets) else { return Ok(()) };

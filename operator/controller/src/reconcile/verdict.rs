@@ -38,8 +38,18 @@ pub struct Verdict {
 }
 
 impl Verdict {
-    fn obstacle(&self) -> Option<&Problem> {
-        self.problem.as_ref().or(self.outage.as_ref()).or(self.change.as_ref()).or(self.shortfall.as_ref())
+    /// A problem often is why there is an outage, and neither may hide the other.
+    fn fault(&self) -> Option<Problem> {
+        match (&self.problem, &self.outage) {
+            (Some(problem), Some(outage)) => {
+                Some(Problem { message: format!("{}; {}", problem.message, outage.message), ..*problem })
+            }
+            (problem, outage) => problem.clone().or(outage.clone()),
+        }
+    }
+
+    fn obstacle(&self) -> Option<Problem> {
+        self.fault().or(self.change.clone()).or(self.shortfall.clone())
     }
 
     pub fn phase(&self) -> Phase {
@@ -59,8 +69,8 @@ impl Verdict {
         let paused = self
             .paused
             .then(|| Problem::new("Paused", "the operator changes nothing until the pause annotation is removed"));
-        let ready = match terminating.as_ref().or(self.obstacle()) {
-            Some(cause) => Judgement::new(Condition::READY, false, cause),
+        let ready = match terminating.clone().or(self.obstacle()) {
+            Some(cause) => Judgement::new(Condition::READY, false, &cause),
             None => Judgement::new(Condition::READY, true, &Problem::new("Ready", &self.ready_message)),
         };
         let progressing = match (terminating.as_ref().or(paused.as_ref()).or(self.problem.as_ref()), &self.change) {
@@ -71,9 +81,9 @@ impl Verdict {
             }
         };
         // A pod that is away for a planned change is no degradation.
-        let unplanned = self.shortfall.as_ref().filter(|_| self.change.is_none());
-        let degraded = match self.problem.as_ref().or(self.outage.as_ref()).or(unplanned).filter(|_| !self.deleting) {
-            Some(cause) => Judgement::new(Condition::DEGRADED, true, cause),
+        let unplanned = self.shortfall.clone().filter(|_| self.change.is_none());
+        let degraded = match self.fault().or(unplanned).filter(|_| !self.deleting) {
+            Some(cause) => Judgement::new(Condition::DEGRADED, true, &cause),
             None => Judgement::new(Condition::DEGRADED, false, &Problem::new("AsExpected", "nothing needs attention")),
         };
         vec![ready, progressing, degraded]

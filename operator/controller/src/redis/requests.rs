@@ -73,6 +73,9 @@ fn advance(
         );
     };
     match judge(seen, pod) {
+        Ok((message, _)) if accepted.as_ref().is_some_and(|accepted| accepted.message != message) => {
+            end(Outcome::Refused, format!("the data of {name} has changed since the request was accepted"))
+        }
         Ok((_, order)) if accepted.is_some() => {
             orders.push(order);
             accepted
@@ -118,6 +121,6 @@ fn judge_promotion(seen: &Observed, pod: &Pod) -> Result<(String, Order), String
     };
     Ok((
         format!("a forced promotion of {}: {loss}", pod.name),
-        (pod.name.clone(), Command::Force { epoch: seen.record.epoch }),
+        (pod.name.clone(), Command::Force { epoch: seen.record.epoch, position: report.status.position }),
     ))
 }

@@ -17,6 +17,8 @@ use crate::{
     workload::Pod,
 };
 
+const NO_PRIMARY: &str = "NoPrimary";
+
 pub fn describe(
     pass: &Pass,
     seen: &Observed,
@@ -33,10 +35,15 @@ pub fn describe(
             verdict.ready_message =
                 format!("{} takes writes, and {} replicas are in sync", primary.name, wanted.saturating_sub(1))
         }
-        None if seen.record.fresh || (before.epoch.is_none() && !verdict.any_running) => {
-            verdict.shortfall.get_or_insert(no_primary(seen));
+        None => {
+            let cause = no_primary(seen);
+            // A cluster that has never served is not out of service, unless its start is held up.
+            if before.epoch.is_none() && (seen.record.fresh || cause.reason == NO_PRIMARY) {
+                verdict.shortfall.get_or_insert(cause);
+            } else {
+                verdict.outage = Some(cause);
+            }
         }
-        None => verdict.outage = Some(no_primary(seen)),
     }
     if is_pending(&requests) {
         verdict.change.get_or_insert(Problem::new("ChangingPrimary", "a request to change the primary is under way"));
@@ -121,7 +128,7 @@ fn no_primary(seen: &Observed) -> Problem {
             format!("{} cannot reach the API server, which an election needs", pod.name),
         ))
     };
-    explained.or_else(cut_off).unwrap_or_else(|| Problem::new("NoPrimary", "no pod takes writes yet"))
+    explained.or_else(cut_off).unwrap_or_else(|| Problem::new(NO_PRIMARY, "no pod takes writes yet"))
 }
 
 fn failover_readiness(seen: &Observed, wanted: u32) -> (bool, Problem) {
@@ -132,7 +139,7 @@ fn failover_readiness(seen: &Observed, wanted: u32) -> (bool, Problem) {
     let (reason, message) = if wanted == 1 && successors().next().is_none() {
         ("SinglePod", "there is no other pod to take over".into())
     } else if seen.primary().is_none() {
-        ("NoPrimary", "there is no primary".into())
+        return (false, no_primary(seen));
     } else if successors().next().is_none() {
         ("NoEligibleReplica", "no replica is in sync".into())
     } else if let Some(pod) = seen.workload.pods.iter().find(is_cut_off) {

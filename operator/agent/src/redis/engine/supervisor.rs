@@ -108,6 +108,14 @@ impl Supervisor {
         self.run.iter_mut().for_each(|run| run.answered = true);
     }
 
+    /// The node knows of an engine only from its first answer on.
+    pub fn kill_if_mute_for(&mut self, limit: Duration) {
+        if self.run.as_ref().is_some_and(|run| !run.answered && run.started.elapsed() > limit) {
+            tracing::warn!("the engine has not answered since its start");
+            self.kill();
+        }
+    }
+
     pub fn steer(&self, order: Order) {
         self.wanted.send_modify(|wanted| wanted.order = order);
     }

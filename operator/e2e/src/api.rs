@@ -1,0 +1,41 @@
+//! Reads from the API server. Polling through kubectl would take much of the two cores.
+
+use std::{sync::LazyLock, time::Duration};
+
+use anyhow::Result;
+use kube::{Client, core::Request};
+use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
+
+static API: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime");
+    let client = runtime.block_on(Client::try_default()).expect("a KUBECONFIG: run this through `cargo xtask test`");
+    (runtime, client)
+});
+
+fn collection(namespace: &str, kind: &str) -> Request {
+    let group = match kind {
+        "rediscluster" | "memcached" => "apis/cache.larder.dev",
+        "statefulset" | "deployment" => "apis/apps",
+        "lease" => "apis/coordination.k8s.io",
+        "poddisruptionbudget" => "apis/policy",
+        "role" | "rolebinding" => "apis/rbac.authorization.k8s.io",
+        "endpointslice" => "apis/discovery.k8s.io",
+        _ => "api",
+    };
+    Request::new(format!("/{group}/v1/namespaces/{namespace}/{kind}s"))
+}
+
+pub fn get(namespace: &str, kind: &str, name: &str) -> Result<Value> {
+    let request = collection(namespace, kind).get(name, &Default::default())?;
+    finish(API.1.request(request))
+}
+
+pub fn list(namespace: &str, kind: &str, selector: &str) -> Result<Vec<Value>> {
+    let request = collection(namespace, kind).list(&kube::api::ListParams::default().labels(selector))?;
+    Ok(crate::items(&finish(API.1.request(request))?["items"]).to_vec())
+}
+
+fn finish(call: impl Future<Output = kube::Result<Value>>) -> Result<Value> {
+    API.0.block_on(async { Ok(tokio::time::timeout(Duration::from_secs(20), call).await??) })
+}

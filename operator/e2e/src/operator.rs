@@ -1,0 +1,108 @@
+//! The operator's own Deployment. Only a test that is [alone](crate::World::alone) may change it.
+
+use std::{
+    process::Command,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use larder_lab::{Run, wait_for};
+use serde_json::Value;
+
+use crate::{api, eventually, items};
+
+pub const NAMESPACE: &str = "larder-system";
+pub const ACCOUNT: &str = "system:serviceaccount:larder-system:larder";
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/larder");
+
+static UPGRADED: AtomicBool = AtomicBool::new(false);
+
+pub fn kubectl(arguments: &[&str]) -> Result<String> {
+    Command::new("kubectl").args(["--namespace", NAMESPACE]).args(arguments).read()
+}
+
+pub fn helm(arguments: &[&str]) -> Result<String> {
+    Command::new("helm").args(["--namespace", NAMESPACE]).args(arguments).read()
+}
+
+pub fn pods() -> Result<Vec<Value>> {
+    api::list(NAMESPACE, "pod", "app.kubernetes.io/name=larder")
+}
+
+/// The pod in the leader's Lease, if any.
+pub fn lease_holder() -> Result<Option<String>> {
+    let lease = api::get(NAMESPACE, "lease", "larder-leader")?;
+    Ok(lease["spec"]["holderIdentity"]
+        .as_str()
+        .and_then(|identity| identity.split_once('_'))
+        .map(|(pod, _)| pod.into()))
+}
+
+/// The leading pod, once both replicas are ready.
+pub fn leader() -> Value {
+    eventually("the operator to be up", try_leader)
+}
+
+fn try_leader() -> Result<Value> {
+    let pods = pods()?;
+    let is_ready = |pod: &Value| {
+        items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+    };
+    ensure!(
+        pods.len() == 2 && pods.iter().all(|pod| is_ready(pod) && pod["metadata"]["deletionTimestamp"].is_null()),
+        "not two ready pods"
+    );
+    // The Lease can still name an earlier run of a pod.
+    let leads = |pod: &Value| metrics(pod).is_ok_and(|metrics| metrics.contains("\nleader_election_master_status 1"));
+    pods.into_iter().find(leads).context("none leads")
+}
+
+pub fn metrics(pod: &Value) -> Result<String> {
+    use std::io::{Read, Write};
+    let address: std::net::IpAddr = pod["status"]["podIP"].as_str().unwrap_or_default().parse()?;
+    let mut socket = std::net::TcpStream::connect_timeout(&(address, 8080).into(), Duration::from_secs(2))?;
+    socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer)?;
+    Ok(answer)
+}
+
+pub fn stop() {
+    kubectl(&["scale", "deployment/larder", "--replicas=0"]).unwrap();
+    eventually("the operator to stop", || pods()?.is_empty().then_some(()).context("it has pods"));
+}
+
+pub fn start() {
+    kubectl(&["scale", "deployment/larder", "--replicas=2"]).unwrap();
+    leader();
+}
+
+/// Upgrades the release with further values. The end of the test rolls it back.
+pub fn upgrade(values: &[&str]) {
+    assert!(!UPGRADED.swap(true, Ordering::Relaxed), "one upgrade to a test");
+    let values = values.iter().flat_map(|value| ["--set", value]);
+    helm(&["upgrade", "larder", CHART, "--reuse-values", "--wait"].into_iter().chain(values).collect::<Vec<_>>())
+        .unwrap();
+    leader();
+}
+
+pub fn logs_about(namespace: &str) -> String {
+    let logs = kubectl(&["logs", "--selector=app.kubernetes.io/name=larder", "--tail=-1", "--request-timeout=10s"]);
+    logs.unwrap_or_default().lines().filter(|line| line.contains(namespace)).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn restore() -> Result<()> {
+    kubectl(&["uncordon", "node1", "node2", "node3"])?;
+    wait_for("the nodes", crate::PATIENCE, || {
+        let taints = kubectl(&["get", "nodes", "--output=jsonpath={.items[*].spec.taints}"])?;
+        taints.trim().is_empty().then_some(()).context(taints)
+    })?;
+    if UPGRADED.swap(false, Ordering::Relaxed) {
+        helm(&["rollback", "larder", "--wait"])?;
+    }
+    if api::get(NAMESPACE, "deployment", "larder")?["spec"]["replicas"] != 2 {
+        kubectl(&["scale", "deployment/larder", "--replicas=2"])?;
+    }
+    wait_for("the operator", crate::PATIENCE, try_leader).map(drop)
+}

@@ -1,0 +1,175 @@
+//! What can be done with a resource of either kind.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{World, eventually, items, text};
+
+const CHILD_KINDS: [&str; 9] = [
+    "statefulset",
+    "pod",
+    "service",
+    "secret",
+    "serviceaccount",
+    "role",
+    "rolebinding",
+    "lease",
+    "poddisruptionbudget",
+];
+
+pub struct Resource<'a> {
+    pub world: &'a World,
+    pub name: String,
+    /// The name of its StatefulSet.
+    pub base: String,
+    kind: &'static str,
+}
+
+impl<'a> Resource<'a> {
+    pub fn manifest(kind: &str, name: &str, spec: Value) -> Value {
+        json!({"apiVersion": "cache.larder.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+    }
+
+    pub(crate) fn create(world: &'a World, kind: &'static str, suffix: &str, name: &str, spec: Value) -> Self {
+        world.apply(&Self::manifest(kind, name, spec));
+        Self { world, kind, name: name.into(), base: format!("{name}-{suffix}") }
+    }
+
+    /// As kubectl takes it.
+    pub fn id(&self) -> String {
+        format!("{}/{}", self.kind.to_lowercase(), self.name)
+    }
+
+    pub fn try_get(&self) -> Result<Value> {
+        self.world.try_get(&self.kind.to_lowercase(), &self.name)
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        self.try_get().unwrap()["status"].take()
+    }
+
+    /// Merges this into the spec.
+    #[track_caller]
+    pub fn change(&self, spec: Value) {
+        self.world.patch(self.kind, &self.name, json!({"spec": spec}));
+    }
+
+    /// Changes the spec, and waits until that is in effect.
+    #[track_caller]
+    pub fn reconfigure(&self, spec: Value) {
+        self.change(spec);
+        self.wait_ready();
+    }
+
+    /// Sets one of Larder's annotations, or removes it.
+    pub fn annotate(&self, name: &str, value: Option<&str>) {
+        self.world.patch(
+            self.kind,
+            &self.name,
+            json!({"metadata": {"annotations": {format!("cache.larder.dev/{name}"): value}}}),
+        );
+    }
+
+    /// A condition, if it is about the current spec.
+    pub fn condition(&self, name: &str) -> Result<Value> {
+        let object = self.try_get()?;
+        let condition =
+            items(&object["status"]["conditions"]).iter().find(|it| it["type"] == name).context("no such condition")?;
+        ensure!(
+            condition["observedGeneration"] == object["metadata"]["generation"],
+            "it is about an older spec: {condition}"
+        );
+        Ok(condition.clone())
+    }
+
+    pub fn check_ready(&self) -> Result<()> {
+        let ready = self.condition("Ready")?;
+        ensure!(ready["status"] == "True", "{ready}");
+        Ok(())
+    }
+
+    #[track_caller]
+    pub fn wait_ready(&self) {
+        eventually(&format!("{} to be ready", self.id()), || self.check_ready());
+    }
+
+    /// Waits until a condition has this reason, and gives its message.
+    #[track_caller]
+    pub fn wait_for_reason(&self, name: &str, reason: &str) -> String {
+        eventually(&format!("{name} of {} to say {reason}", self.id()), || {
+            let condition = self.condition(name)?;
+            ensure!(condition["reason"] == reason, "{condition}");
+            Ok(text(&condition["message"]))
+        })
+    }
+
+    /// Waits for an Event with this reason, and gives the messages of all that have it, in order.
+    #[track_caller]
+    pub fn wait_for_events(&self, reason: &str) -> Vec<String> {
+        eventually(&format!("an Event {reason} on {}", self.id()), || {
+            let events = self.world.list("event", "");
+            let ours = events
+                .iter()
+                .filter(|it| it["involvedObject"]["kind"] == self.kind && it["involvedObject"]["name"] == self.name);
+            let messages: Vec<_> =
+                ours.filter(|event| event["reason"] == reason).map(|event| text(&event["message"])).collect();
+            ensure!(!messages.is_empty(), "there is none");
+            Ok(messages)
+        })
+    }
+
+    pub fn selector(&self) -> String {
+        format!("cache.larder.dev/kind={},cache.larder.dev/name={}", self.kind, self.name)
+    }
+
+    pub fn pod(&self, ordinal: usize) -> String {
+        format!("{}-{ordinal}", self.base)
+    }
+
+    pub fn pods(&self) -> Vec<Value> {
+        self.world.list("pod", &self.selector())
+    }
+
+    /// For each pod, its UID and its count of restarts.
+    pub fn incarnations(&self) -> BTreeMap<String, (String, Value)> {
+        let incarnation = |pod: &Value| {
+            (text(&pod["metadata"]["uid"]), pod["status"]["containerStatuses"][0]["restartCount"].clone())
+        };
+        self.pods().iter().map(|pod| (text(&pod["metadata"]["name"]), incarnation(pod))).collect()
+    }
+
+    /// Waits until none of these incarnations is left, and all is ready.
+    #[track_caller]
+    pub fn wait_replaced(&self, old: &BTreeMap<String, (String, Value)>) {
+        eventually("the pods to be replaced", || {
+            let left = self.incarnations().into_iter().find(|(pod, now)| old.get(pod) == Some(now));
+            ensure!(left.is_none(), "{left:?} is still there");
+            self.check_ready()
+        });
+    }
+
+    /// Every child and pod, as `kind/name`.
+    pub fn children(&self) -> Vec<String> {
+        let of_kind = |kind: &'static str| {
+            self.world
+                .list(kind, &self.selector())
+                .into_iter()
+                .map(move |child| format!("{kind}/{}", text(&child["metadata"]["name"])))
+        };
+        CHILD_KINDS.into_iter().flat_map(of_kind).collect()
+    }
+
+    /// Deletes the resource, and waits until nothing but volumes is left.
+    #[track_caller]
+    pub fn delete(&self) {
+        self.world.kubectl(&["delete", &self.id()]);
+        eventually("the children to go", || {
+            let left = self.children();
+            ensure!(left.is_empty(), "{left:?} are left");
+            Ok(())
+        });
+    }
+}

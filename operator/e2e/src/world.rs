@@ -1,0 +1,190 @@
+//! One test's namespace in the shared lab.
+
+use std::{
+    net::IpAddr,
+    process::Command,
+    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use anyhow::{Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use larder_lab::{Lab, NODES, Run};
+use serde_json::{Value, json};
+
+use crate::{api, eventually, items, operator, text};
+
+static LAB: RwLock<()> = RwLock::new(());
+
+enum Turn {
+    Shared { _guard: RwLockReadGuard<'static, ()> },
+    Alone { _guard: RwLockWriteGuard<'static, ()> },
+}
+
+pub struct World {
+    pub lab: Lab,
+    pub namespace: String,
+    turn: Turn,
+}
+
+impl World {
+    pub fn shared() -> Self {
+        Self::new(Turn::Shared { _guard: LAB.read().unwrap_or_else(PoisonError::into_inner) })
+    }
+
+    /// For a test that disturbs nodes, the API server or the operator. All is put right when it ends.
+    pub fn alone() -> Self {
+        Self::new(Turn::Alone { _guard: LAB.write().unwrap_or_else(PoisonError::into_inner) })
+    }
+
+    fn new(turn: Turn) -> Self {
+        let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() % (1 << 44);
+        let world = Self { lab: Lab::from_env().unwrap(), namespace: format!("test-{unique:x}"), turn };
+        // So every pod of every test is held to the restricted level.
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        world.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.namespace, "labels": labels}}),
+        );
+        world
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.args(["--namespace", &self.namespace]).args(arguments);
+        kubectl
+    }
+
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        self.command(arguments).read().unwrap()
+    }
+
+    pub fn try_apply(&self, object: &Value) -> Result<String> {
+        self.command(&["apply", "-f", "-"]).feed(&object.to_string())
+    }
+
+    #[track_caller]
+    pub fn apply(&self, object: &Value) {
+        self.try_apply(object).unwrap();
+    }
+
+    #[track_caller]
+    pub fn patch(&self, kind: &str, name: &str, patch: Value) {
+        self.kubectl(&["patch", kind, name, "--type=merge", "--patch", &patch.to_string()]);
+    }
+
+    pub fn try_get(&self, kind: &str, name: &str) -> Result<Value> {
+        api::get(&self.namespace, kind, name)
+    }
+
+    #[track_caller]
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        self.try_get(kind, name).unwrap()
+    }
+
+    #[track_caller]
+    pub fn list(&self, kind: &str, selector: &str) -> Vec<Value> {
+        api::list(&self.namespace, kind, selector).unwrap()
+    }
+
+    /// Waits until the object has this value at a JSON pointer. `null` is for a field that is absent.
+    #[track_caller]
+    pub fn wait_for_field(&self, kind: &str, name: &str, pointer: &str, wanted: &Value) {
+        eventually(&format!("{kind} {name} to have {wanted} at {pointer}"), || {
+            let found = self.try_get(kind, name)?.pointer(pointer).cloned().unwrap_or_default();
+            ensure!(found == *wanted, "it has {found}");
+            Ok(())
+        });
+    }
+
+    pub fn put_secret(&self, name: &str, key: &str, bytes: &[u8]) {
+        self.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": {key: BASE64_STANDARD.encode(bytes)}}));
+    }
+
+    #[track_caller]
+    pub fn secret(&self, name: &str, key: &str) -> Vec<u8> {
+        BASE64_STANDARD.decode(text(&self.get("secret", name)["data"][key])).unwrap()
+    }
+
+    #[track_caller]
+    pub fn secret_text(&self, name: &str, key: &str) -> String {
+        String::from_utf8(self.secret(name, key)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn service_address(&self, name: &str) -> IpAddr {
+        text(&self.get("service", name)["spec"]["clusterIP"]).parse().unwrap()
+    }
+
+    pub fn pod_address(&self, pod: &str) -> Result<IpAddr> {
+        Ok(self.try_get("pod", pod)?["status"]["podIP"].as_str().unwrap_or_default().parse()?)
+    }
+
+    #[track_caller]
+    pub fn node_of(&self, pod: &str) -> u8 {
+        text(&self.get("pod", pod)["spec"]["nodeName"]).trim_start_matches("node").parse().unwrap()
+    }
+
+    /// The pods that a Service sends traffic to, in order.
+    pub fn endpoints(&self, service: &str) -> Vec<String> {
+        let slices = self.list("endpointslice", &format!("kubernetes.io/service-name={service}"));
+        let ready =
+            slices.iter().flat_map(|slice| items(&slice["endpoints"])).filter(|it| it["conditions"]["ready"] == true);
+        let mut pods: Vec<String> = ready.map(|endpoint| text(&endpoint["targetRef"]["name"])).collect();
+        pods.sort();
+        pods
+    }
+
+    /// Asks for an eviction, as a drain does. Gives whether the disruption budget allowed it.
+    pub fn evict(&self, pod: &str) -> bool {
+        let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.namespace);
+        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
+        let answer = self.command(&["create", "--raw", &path, "-f", "-"]).feed(&eviction.to_string());
+        answer.inspect_err(|error| assert!(error.to_string().contains("disruption budget"), "{error}")).is_ok()
+    }
+
+    /// The writes that the operator has sent to this namespace so far, from the API server's audit log.
+    pub fn operator_writes(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.lab.audit_log()).unwrap();
+        let entries = log
+            .lines()
+            .filter(|line| line.contains(&self.namespace))
+            .filter_map(|line| serde_json::from_str(line).ok());
+        let ours = entries.filter(|entry: &Value| entry["user"]["username"] == operator::ACCOUNT);
+        ours.map(|entry| format!("{} {}", entry["verb"], entry["requestURI"])).collect()
+    }
+
+    fn describe(&self) {
+        let show = |arguments: &[&str]| {
+            self.command(arguments).arg("--request-timeout=10s").read().unwrap_or_else(|error| error.to_string())
+        };
+        println!("{}", show(&["get", "larder,pods,pvc", "--output=wide"]));
+        println!(
+            "{}",
+            show(&["events"])
+                .lines()
+                .filter(|line| !line.contains(" Pod/") || line.contains("Warning"))
+                .collect::<Vec<_>>()
+                .join("\n")
+        );
+        println!("{}", show(&["logs", "--selector=cache.larder.dev/kind", "--prefix", "--tail=50", "--ignore-errors"]));
+        println!("{}", operator::logs_about(&self.namespace));
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        let alone = matches!(self.turn, Turn::Alone { .. });
+        if alone {
+            let _ = NODES.into_iter().try_for_each(|node| self.lab.heal(node)).and(self.lab.start_api_server());
+        }
+        if std::thread::panicking() {
+            self.describe();
+        }
+        let _ = self.command(&["delete", "namespace", &self.namespace, "--wait=false"]).read();
+        if alone {
+            let restored = operator::restore();
+            assert!(restored.is_ok() || std::thread::panicking(), "the lab was not put right: {restored:?}");
+        }
+    }
+}

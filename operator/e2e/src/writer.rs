@@ -1,0 +1,220 @@
+//! The judge of every failover: a client that writes numbered keys, and remembers which were acknowledged.
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU32, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use larder_lab::Lab;
+use redis::{Connection, RedisResult, cmd};
+
+use crate::{RedisCluster, connect, eventually, redis_cluster::info};
+
+/// With the time of a write, about 400 a second.
+const PAUSE: Duration = Duration::from_millis(2);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Habit {
+    /// The node that it runs on; the control plane's network if none.
+    pub node: Option<u8>,
+    /// It counts a write only if `WAIT 1` confirms it.
+    pub confirms: bool,
+    /// Like most libraries, it keeps a connection that answers with errors, until the server closes it.
+    pub stubborn: bool,
+    pub timeout: Duration,
+}
+
+impl Default for Habit {
+    fn default() -> Self {
+        Self { node: None, confirms: false, stubborn: true, timeout: Duration::from_millis(500) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Ack {
+    pub key: String,
+    pub sent: Instant,
+    pub answered: Instant,
+    /// The `run_id` of the engine that took it.
+    pub engine: Arc<str>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ledger {
+    pub acks: Vec<Ack>,
+    pub failures: Vec<String>,
+}
+
+pub struct Writer {
+    ledger: Arc<Mutex<Ledger>>,
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Writer {
+    /// Writes through the cluster's Service.
+    pub fn start(cache: &RedisCluster, habit: Habit) -> Self {
+        let (address, password) = (SocketAddr::new(cache.world.service_address(&cache.base), 6379), cache.password());
+        Self::with_dialler(&cache.world.lab, habit, move || connect(address, "default", &password, habit.timeout))
+    }
+
+    /// One writer on the primary's node, and one away from every node.
+    pub fn pair(cache: &RedisCluster) -> [Self; 2] {
+        [Some(cache.world.node_of(&cache.primary())), None]
+            .map(|node| Self::start(cache, Habit { node, ..Habit::default() }))
+    }
+
+    /// Returns once writes succeed. What failed before that is not counted.
+    pub fn with_dialler(
+        lab: &Lab,
+        habit: Habit,
+        mut dial: impl FnMut() -> Result<Connection> + Send + 'static,
+    ) -> Self {
+        static WRITERS: AtomicU32 = AtomicU32::new(0);
+        let (ledger, stop) = (Arc::new(Mutex::new(Ledger::default())), Arc::new(AtomicBool::new(false)));
+        let (shared, stopped, lab, id) =
+            (ledger.clone(), stop.clone(), lab.clone(), WRITERS.fetch_add(1, Ordering::Relaxed));
+        let thread = thread::spawn(move || {
+            habit.node.into_iter().for_each(|node| lab.move_thread_to_node(node).unwrap());
+            let mut keys = (0u64..).map(|number| format!("written:{id}:{number}"));
+            while !stopped.load(Ordering::Relaxed) {
+                let session = dial().and_then(|connection| write_on(connection, habit, &mut keys, &shared, &stopped));
+                shared.lock().unwrap().failures.extend(session.err().map(|error| error.to_string()));
+                thread::sleep(PAUSE);
+            }
+        });
+        let writer = Self { ledger, stop, thread: Some(thread) };
+        writer.wait_for_writes();
+        writer.ledger.lock().unwrap().failures.clear();
+        writer
+    }
+
+    /// Waits until 200 more writes are acknowledged.
+    #[track_caller]
+    pub fn wait_for_writes(&self) {
+        let wanted = self.ledger.lock().unwrap().acks.len() + 200;
+        eventually("writes to succeed", || {
+            let ledger = self.ledger.lock().unwrap();
+            ensure!(ledger.acks.len() >= wanted, "the last failure was {:?}", ledger.failures.last());
+            Ok(())
+        });
+    }
+
+    /// Stops once writes succeed again.
+    #[track_caller]
+    pub fn finish(self) -> Ledger {
+        self.wait_for_writes();
+        let ledger = self.ledger.clone();
+        drop(self);
+        std::mem::take(&mut ledger.lock().unwrap())
+    }
+
+    /// Stops all of them, and puts their ledgers together.
+    #[track_caller]
+    pub fn finish_all(writers: impl IntoIterator<Item = Self>) -> Ledger {
+        let mut all = Ledger::default();
+        for writer in writers {
+            let ledger = writer.finish();
+            all.acks.extend(ledger.acks);
+            all.failures.extend(ledger.failures);
+        }
+        all.acks.sort_by_key(|ack| ack.answered);
+        all
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn write_on(
+    mut connection: Connection,
+    habit: Habit,
+    keys: &mut impl Iterator<Item = String>,
+    ledger: &Mutex<Ledger>,
+    stop: &AtomicBool,
+) -> Result<()> {
+    let engine: Arc<str> = info(&mut connection, "run_id")?.into();
+    for key in keys.take_while(|_| !stop.load(Ordering::Relaxed)) {
+        let sent = Instant::now();
+        let mut write = || -> RedisResult<bool> {
+            cmd("SET").arg(&key).arg(1).exec(&mut connection)?;
+            Ok(!habit.confirms || cmd("WAIT").arg(1).arg(200).query::<u32>(&mut connection)? > 0)
+        };
+        match write() {
+            Ok(true) => {
+                ledger.lock().unwrap().acks.push(Ack { key, sent, answered: Instant::now(), engine: engine.clone() })
+            }
+            Ok(false) => {}
+            Err(error) if habit.stubborn && error.code().is_some() => {
+                ledger.lock().unwrap().failures.push(error.to_string())
+            }
+            Err(error) => return Err(error.into()),
+        }
+        thread::sleep(PAUSE);
+    }
+    Ok(())
+}
+
+impl Ledger {
+    /// The acknowledged writes that this engine does not have.
+    pub fn lost(&self, connection: &mut Connection) -> Vec<&Ack> {
+        let mut lost = Vec::new();
+        for acks in self.acks.chunks(1000) {
+            let found: Vec<Option<u8>> =
+                cmd("MGET").arg(acks.iter().map(|ack| &ack.key).collect::<Vec<_>>()).query(connection).unwrap();
+            lost.extend(acks.iter().zip(found).filter(|(_, value)| value.is_none()).map(|(ack, _)| ack));
+        }
+        lost
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_lost(&self, cache: &RedisCluster) {
+        let lost = self.lost(&mut cache.client());
+        assert!(
+            lost.is_empty(),
+            "{} of {} acknowledged writes are gone, the first being {:?}",
+            lost.len(),
+            self.acks.len(),
+            lost[0]
+        );
+    }
+
+    /// Invariant 4: only the last writes of a primary may be gone, those of the fence time and the lag before it.
+    #[track_caller]
+    pub fn assert_loss_is_bounded(&self, cache: &RedisCluster) {
+        const FENCE_AND_LAG: Duration = Duration::from_millis(2000 + 1500);
+        let lost = self.lost(&mut cache.client());
+        if let Some(first) = lost.first() {
+            let last = self.acks.iter().rfind(|ack| ack.engine == first.engine).unwrap();
+            assert!(lost.iter().all(|ack| ack.engine == first.engine), "writes of two primaries are gone");
+            assert!(
+                last.sent - first.answered <= FENCE_AND_LAG,
+                "the writes of the last {:?} are gone",
+                last.sent - first.answered
+            );
+        }
+    }
+
+    /// Invariant 1, for a test with one change of primary: the old one took no write once the new one had.
+    #[track_caller]
+    pub fn assert_old_primary_stopped_first(&self) {
+        let old = &self.acks[0].engine;
+        let first_new = self.acks.iter().find(|ack| ack.engine != *old).expect("a second engine took writes");
+        let late = self.acks.iter().filter(|ack| ack.engine == *old && ack.sent > first_new.answered).count();
+        assert_eq!(late, 0, "writes that the old primary took after the new one had started");
+    }
+
+    pub fn longest_gap(&self) -> Duration {
+        self.acks.windows(2).map(|pair| pair[1].answered - pair[0].answered).max().unwrap_or_default()
+    }
+}

@@ -1,0 +1,113 @@
+//! Children that are changed by hand.
+
+use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, operator, throughout};
+use serde_json::{Value, json};
+
+#[test]
+fn edits_are_undone_and_logged() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let _pages = Memcached::ready(&world, "pages", json!({"replicas": 1}));
+    let before = cache.incarnations();
+    for (kind, name, pointer, edit) in [
+        ("service", "shop-redis", "/spec/selector", json!({"app": "other"})),
+        ("service", "shop-redis", "/spec/ports/0/port", json!(6380)),
+        ("service", "shop-redis-ro", "/spec/type", json!("NodePort")),
+        ("service", "shop-redis-ro", "/metadata/labels", json!({})),
+        ("secret", "shop-redis", "/data/password", json!("b3RoZXI=")),
+        ("secret", "shop-redis-system", "/data/replication-password", json!("b3RoZXI=")),
+        ("statefulset", "shop-redis", "/spec/template/spec/containers/0/image", json!("other")),
+        ("statefulset", "pages-memcached", "/spec/replicas", json!(2)),
+        ("role", "shop-redis", "/rules/0/verbs", json!(["*"])),
+        ("poddisruptionbudget", "shop-redis", "/spec/minAvailable", json!(2)),
+    ] {
+        let original = world.get(kind, name).pointer(pointer).unwrap().clone();
+        let patch = json!([{"op": "replace", "path": pointer, "value": edit}]).to_string();
+        world.kubectl(&["patch", kind, name, "--type=json", "--patch", &patch]);
+        world.wait_for_field(kind, name, pointer, &original);
+    }
+    cache.wait_ready();
+    cache.fill();
+    assert_eq!(cache.incarnations(), before);
+    let logs = operator::logs_about(&world.namespace);
+    for path in [".spec.selector", ".spec.template.spec.containers[cache].image", ".data.password"] {
+        assert!(
+            logs.lines().any(|line| line.contains("repaired drift") && line.contains(path)),
+            "{path} is not in:\n{logs}"
+        );
+    }
+}
+
+#[test]
+fn every_deleted_child_comes_back_and_the_data_stays() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    cache.fill();
+    let (password, children, before) = (cache.password(), cache.children(), cache.incarnations());
+    let mut doomed = vec!["delete"];
+    let is_doomed =
+        |child: &&String| !["pod/", "statefulset/", "serviceaccount/"].iter().any(|kind| child.starts_with(kind));
+    doomed.extend(children.iter().filter(is_doomed).map(String::as_str));
+    world.kubectl(&doomed);
+    eventually("every child", || {
+        (cache.children() == children).then_some(()).ok_or(anyhow::anyhow!("{:?}", cache.children()))
+    });
+    world.wait_for_field("lease", "shop-redis", "/spec/holderIdentity", &json!(cache.primary()));
+    cache.wait_ready();
+    assert_eq!((cache.password(), cache.epoch(), cache.incarnations()), (password, 1, before.clone()));
+
+    // Its pods all stop at once, and the primary waits for one of their successors.
+    let writer = Writer::start(&cache, Habit::default());
+    world.kubectl(&["delete", "statefulset", "shop-redis"]);
+    cache.wait_replaced(&before);
+    writer.finish().assert_nothing_lost(&cache);
+    cache.assert_filled();
+}
+
+#[test]
+fn pods_get_back_their_right_to_the_lease_when_their_account_is_deleted() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    cache.fill();
+    world.kubectl(&["delete", "serviceaccount", "shop-redis"]);
+    cache.wait_for_events("DriftRepaired");
+    // Tokens die with their account, though the API server believes one that it has just checked for 10 s more.
+    throughout(12, "the cache takes writes", || Ok(redis::cmd("SET").arg("a").arg(1).exec(&mut cache.client())?));
+    let epoch = cache.epoch();
+    cache.engine(&cache.primary()).kill().unwrap();
+    cache.wait_recovered_from(epoch);
+    cache.assert_filled();
+}
+
+#[test]
+fn other_spellings_and_others_fields_cause_no_write() {
+    let world = World::shared();
+    let spec = json!({"replicas": 1, "resources": {"limits": {"memory": 268435456, "cpu": "0.5"}}, "storage": {"size": "1024Mi"}});
+    let cache = RedisCluster::ready(&world, "shop", spec);
+    let before = cache.incarnations();
+    assert_eq!(
+        world.get("statefulset", "shop-redis")["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"],
+        "268435456"
+    );
+
+    let writes = || {
+        world
+            .operator_writes()
+            .into_iter()
+            .filter(|write| !write.contains("/events") && !write.contains("/status"))
+            .collect::<Vec<_>>()
+    };
+    let settled = writes();
+    let foreign = json!({"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}});
+    world.patch("service", "shop-redis", foreign.clone());
+    world.patch("statefulset", "shop-redis", json!({"spec": {"template": foreign}}));
+    let respelt = json!({"spec": {"template": {"spec": {"containers": [{"name": "cache", "resources": {"limits": {"memory": "256Mi"}}}]}}}});
+    world.kubectl(&["patch", "statefulset", "shop-redis", "--patch", &respelt.to_string()]);
+    throughout(3, "the operator writes nothing", || {
+        (writes() == settled).then_some(()).ok_or(anyhow::anyhow!("{:?}", &writes()[settled.len()..]))
+    });
+
+    cache.reconfigure(json!({"resources": {"limits": {"memory": "256Mi", "cpu": "500m"}}, "storage": {"size": "1Gi"}}));
+    assert_eq!(cache.incarnations(), before);
+    assert_eq!(world.get("service", "shop-redis")["metadata"]["labels"]["team"], Value::from("a"));
+}

@@ -1,0 +1,15 @@
+//! The tests on a real cluster, one module for each capability. `cargo xtask test` runs them.
+
+mod access;
+mod api;
+mod causes;
+mod crashes;
+mod drift;
+mod lifecycle;
+mod operator;
+mod outages;
+mod planned;
+mod recovery;
+mod sentinel;
+mod settings;
+mod volumes;

@@ -1,0 +1,124 @@
+//! The operator itself: restarts, upgrades, its scope, and its uninstall. These tests have the lab to themselves.
+
+use anyhow::ensure;
+use larder_e2e::{Habit, Memcached, RedisCluster, Resource, World, Writer, eventually, operator, text, throughout};
+use larder_lab::Run;
+use serde_json::json;
+
+#[test]
+fn a_restart_writes_nothing_and_the_lead_is_released() {
+    let world = World::alone();
+    let valkey = RedisCluster::create(&world, "valkey", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));
+    let redis = RedisCluster::create(&world, "redis", json!({"engine": "redis", "replicas": 2}));
+    let pages = Memcached::create(&world, "pages", json!({"replicas": 1}));
+    let all: [&Resource; 3] = [&valkey, &redis, &pages];
+    all.iter().for_each(|cache| cache.wait_ready());
+    let writers = [&valkey, &redis].map(|cache| Writer::start(cache, Habit::default()));
+    let (before, writes) = (all.map(Resource::incarnations), world.operator_writes());
+
+    let leader = operator::leader();
+    assert!(
+        operator::metrics(&leader)
+            .unwrap()
+            .contains("controller_runtime_reconcile_total{controller=\"rediscluster\",result=\"success\"}")
+    );
+    operator::kubectl(&["delete", "pod", &text(&leader["metadata"]["name"])]).unwrap();
+    assert_ne!(operator::leader()["metadata"]["name"], leader["metadata"]["name"]);
+    operator::stop();
+    assert_eq!(operator::lease_holder().unwrap(), None, "a leader that is stopped releases its Lease");
+    operator::start();
+    throughout(5, "nothing is written", || {
+        ensure!(world.operator_writes() == writes, "{:?}", &world.operator_writes()[writes.len()..]);
+        Ok(())
+    });
+    assert_eq!(all.map(Resource::incarnations), before);
+    for (cache, writer) in [&valkey, &redis].into_iter().zip(writers) {
+        writer.finish().assert_nothing_lost(cache);
+    }
+
+    // What happens while it is away is caught up with, even the loss of the credentials.
+    operator::stop();
+    let password = redis.password();
+    all.iter().for_each(|cache| cache.change(json!({"replicas": 3})));
+    world.kubectl(&["delete", "service/valkey-redis", "secret/redis-redis-system", "secret/pages-memcached"]);
+    operator::start();
+    // A change to a pod makes the kubelet refresh its files now, and not within its minute.
+    eventually("the new Secret", || world.try_get("secret", "redis-redis-system"));
+    world.kubectl(&["annotate", "pods", "--selector", &redis.selector(), "refresh=now"]);
+    all.iter().for_each(|cache| cache.wait_ready());
+    valkey.fill();
+    redis.fill();
+    assert_eq!((redis.password(), pages.servers().len()), (password, 3));
+}
+
+#[test]
+fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
+    let world = World::alone();
+    let kept = RedisCluster::create(&world, "kept", json!({"replicas": 2}));
+    let following = Memcached::ready(&world, "following", json!({"replicas": 1, "updatePolicy": "Automatic"}));
+    kept.wait_ready();
+    let (before, runtime, old_pages) = (kept.incarnations(), kept.status()["runtime"].take(), following.incarnations());
+
+    let image = std::env::var("LARDER_TEST_IMAGE").unwrap();
+    std::process::Command::new("crane").args(["tag", "--insecure", &image, "next"]).read().unwrap();
+    let only = format!("namespaces={{{}}}", world.namespace);
+    operator::upgrade(&["image.tag=next", "engines.valkey.defaultVersion=9.0", &only]);
+    let other = format!("{}-other", world.namespace);
+    world.kubectl(&["create", "namespace", &other]);
+    world
+        .command(&["--namespace", &other, "apply", "-f", "-"])
+        .feed(&Resource::manifest("Memcached", "ignored", json!({})).to_string())
+        .unwrap();
+    assert!(
+        operator::kubectl(&["auth", "can-i", "get", "secrets", "--namespace", &other, "--as", operator::ACCOUNT])
+            .is_err()
+    );
+
+    following.wait_replaced(&old_pages);
+    kept.reconfigure(json!({"replicas": 3}));
+    assert!(before.iter().all(|(pod, incarnation)| kept.incarnations()[pod] == *incarnation));
+    assert_eq!(kept.status()["runtime"], runtime);
+    assert!(operator::metrics(&operator::leader()).unwrap().contains("\nlarder_caches_with_older_agent 1"));
+    kept.reconfigure(json!({"config": {"hz": 20}}));
+    let moved = kept.status()["runtime"].take();
+    assert!(text(&moved["agentImage"]).ends_with(":next") && moved["version"] == "9.1", "{moved}");
+    assert_eq!(
+        world.kubectl(&["--namespace", &other, "get", "memcached", "ignored", "--output=jsonpath={.status}"]),
+        ""
+    );
+    world.kubectl(&["delete", "namespace", &other, "--wait=false"]);
+
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    let names = json!({"plural": "securitycontextconstraints", "kind": "SecurityContextConstraints"});
+    let crd = "securitycontextconstraints.security.openshift.io";
+    world.apply(
+        &json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": crd},
+        "spec": {"group": "security.openshift.io", "scope": "Cluster", "names": names, "versions": [version]}}),
+    );
+    operator::stop();
+    operator::start();
+    world.kubectl(&["delete", "crd", crd]);
+    let assigned = Memcached::ready(&world, "assigned", json!({"replicas": 0}));
+    let security = world.get("statefulset", &assigned.base)["spec"]["template"]["spec"]["securityContext"].take();
+    assert_eq!(security, json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}));
+}
+
+#[test]
+fn caches_and_crds_outlive_an_uninstall() {
+    let world = World::alone();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let (before, writer) = (cache.incarnations(), Writer::start(&cache, Habit::default()));
+    let values = operator::helm(&["get", "values", "larder", "--output=json"]).unwrap();
+    operator::helm(&["uninstall", "larder", "--wait"]).unwrap();
+    let survived = cache.try_get();
+    let mut install = std::process::Command::new("helm");
+    install
+        .args(["--namespace", operator::NAMESPACE, "install", "larder", operator::CHART, "--wait", "--values=-"])
+        .feed(&values)
+        .unwrap();
+    survived.unwrap();
+    cache.reconfigure(json!({"sentinel": {}}));
+    assert_eq!(cache.incarnations(), before);
+    writer.finish().assert_nothing_lost(&cache);
+}

@@ -1,0 +1,210 @@
+//! Nodes, the API server, the operator or the processors are taken away. These tests have the lab to themselves.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use anyhow::ensure;
+use larder_e2e::{Habit, RedisCluster, World, Writer, eventually, operator, text, throughout};
+use redis::cmd;
+use serde_json::json;
+
+/// A write that is slow because two cores restart an API server has not failed.
+const PATIENT: Habit = Habit { node: None, confirms: false, stubborn: true, timeout: Duration::from_secs(10) };
+
+fn node_number(pod: &serde_json::Value) -> u8 {
+    text(&pod["spec"]["nodeName"]).trim_start_matches("node").parse().unwrap()
+}
+
+fn move_primary_to(cache: &RedisCluster, node: u8) {
+    let pod = cache.pods().into_iter().find(|pod| node_number(pod) == node).expect("a pod on that node");
+    cache.request("switchover", &format!("{}@to-{node}", text(&pod["metadata"]["name"])));
+    cache.wait_ready();
+}
+
+fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
+    let mut watched = Vec::new();
+    for cache in caches {
+        move_primary_to(cache, node);
+        let confirming = Writer::start(cache, Habit { node: Some(node), confirms: true, ..Habit::default() });
+        watched.push((cache, cache.primary(), cache.epoch(), Writer::pair(cache), confirming));
+    }
+    world.lab.cut(node).unwrap();
+    for (cache, old, epoch, [_, away], _) in &watched {
+        eventually("the Service to follow a new primary", || {
+            ensure!(cache.epoch() > *epoch && world.endpoints(&cache.base).iter().any(|pod| pod != old));
+            Ok(())
+        });
+        away.wait_for_writes();
+    }
+    world.lab.heal(node).unwrap();
+    for (cache, old, epoch, writers, confirming) in watched {
+        cache.wait_recovered_from(epoch);
+        let ledger = Writer::finish_all(writers);
+        ledger.assert_old_primary_stopped_first();
+        ledger.assert_loss_is_bounded(cache);
+        let confirmed = confirming.finish();
+        // With more pods than nodes, the replica that confirmed may have been cut off too.
+        if cache.pods().len() <= 3 {
+            confirmed.assert_nothing_lost(cache);
+        }
+        assert_eq!([cache.info(&old, "role"), cache.info(&old, "master_link_status")], ["slave", "up"]);
+        assert_eq!(cache.epoch(), epoch + 1, "the old primary's return changes nothing");
+    }
+}
+
+#[test]
+fn the_primarys_node_is_cut_off_with_the_leading_operator_on_it() {
+    let world = World::alone();
+    let node = node_number(&operator::leader());
+    // Two pods may leave any node out, so these are kept off one of the others.
+    let elsewhere =
+        json!({"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [format!("node{}", node % 3 + 1)]});
+    let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}}});
+    let caches = [
+        RedisCluster::create(&world, "two", json!({"replicas": 2, "podTemplate": {"spec": {"affinity": affinity}}})),
+        RedisCluster::create(&world, "three", json!({"engine": "redis"})),
+        RedisCluster::create(&world, "five", json!({"replicas": 5})),
+    ];
+    caches.iter().for_each(|cache| cache.wait_ready());
+    cut_off_the_primaries(&world, &caches, node);
+}
+
+#[test]
+fn the_node_of_a_busy_primary_is_cut_off() {
+    let world = World::alone();
+    let cache = RedisCluster::ready(
+        &world,
+        "shop",
+        json!({"storage": {"size": "1Gi"}, "config": {"busy-reply-threshold": 100}}),
+    );
+    let node = node_number(&operator::leader()) % 3 + 1;
+    move_primary_to(&cache, node);
+    cache.fill();
+    let (epoch, engine, mut client) = (cache.epoch(), cache.engine(&cache.primary()), cache.client());
+    client
+        .send_packed_command(&cmd("EVAL").arg("redis.call('INCR', 'n') while true do end").arg(0).get_packed_command())
+        .unwrap();
+    world.lab.cut(node).unwrap();
+    eventually("a new primary", || (cache.epoch() > epoch).then_some(()).ok_or(anyhow::anyhow!("there is none")));
+    assert!(!engine.is_running(), "only SIGKILL fences a busy engine");
+    world.lab.heal(node).unwrap();
+    cache.wait_recovered_from(epoch);
+    cache.assert_filled();
+}
+
+#[test]
+fn the_primarys_node_is_drained() {
+    let world = World::alone();
+    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let (epoch, node, writers) =
+        (cache.epoch(), format!("node{}", world.node_of(&cache.primary())), Writer::pair(&cache));
+    world.kubectl(&["drain", &node, "--delete-emptydir-data", "--timeout=120s", "--pod-selector", &cache.selector()]);
+    cache.wait_recovered_from(epoch);
+    assert!(cache.pods().iter().all(|pod| pod["spec"]["nodeName"] != node));
+    let ledger = Writer::finish_all(writers);
+    ledger.assert_nothing_lost(&cache);
+    ledger.assert_old_primary_stopped_first();
+}
+
+fn no_write_fails_for_a_minute(disturb: impl FnOnce(&World, &dyn Fn())) {
+    let world = World::alone();
+    let caches = [1, 2, 5].map(|pods| RedisCluster::create(&world, &format!("pods{pods}"), json!({"replicas": pods})));
+    caches.iter().for_each(|cache| cache.wait_ready());
+    let before = caches.each_ref().map(|cache| (cache.incarnations(), cache.epoch()));
+    let writers = caches.each_ref().map(|cache| Writer::start(cache, PATIENT));
+    disturb(&world, &|| {
+        throughout(60, "writes go on", || {
+            writers.iter().for_each(Writer::wait_for_writes);
+            Ok(())
+        });
+    });
+    for (cache, writer) in caches.iter().zip(writers) {
+        cache.wait_ready();
+        let ledger = writer.finish();
+        assert_eq!(ledger.failures, [""; 0]);
+        ledger.assert_nothing_lost(cache);
+    }
+    assert_eq!(caches.each_ref().map(|cache| (cache.incarnations(), cache.epoch())), before);
+}
+
+fn without_api_server(world: &World, minute: &dyn Fn()) {
+    world.lab.stop_api_server().unwrap();
+    minute();
+    world.lab.start_api_server().unwrap();
+}
+
+#[test]
+fn no_write_fails_without_operator_and_api_server() {
+    no_write_fails_for_a_minute(|world, minute| {
+        operator::stop();
+        without_api_server(world, minute);
+        operator::start();
+    });
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_write_fails_without_api_server() {
+    no_write_fails_for_a_minute(|world, minute| {
+        without_api_server(world, minute);
+        operator::leader();
+    });
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_write_fails_without_operator() {
+    no_write_fails_for_a_minute(|_, minute| {
+        operator::stop();
+        minute();
+        operator::start();
+    });
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_write_fails_with_every_core_saturated() {
+    struct Stop<'a>(&'a AtomicBool);
+    impl Drop for Stop<'_> {
+        fn drop(&mut self) {
+            self.0.store(true, Ordering::Relaxed);
+        }
+    }
+    no_write_fails_for_a_minute(|_, minute| {
+        let stopped = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            let _stop = Stop(&stopped);
+            for _ in 0..4 * std::thread::available_parallelism().unwrap().get() {
+                scope.spawn(|| while !stopped.load(Ordering::Relaxed) {});
+            }
+            minute();
+        });
+    });
+}
+
+#[test]
+fn a_replica_is_promoted_without_the_operator_and_the_service_follows_later() {
+    let world = World::alone();
+    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    cache.fill();
+    let (old, writer) = (cache.primary(), Writer::start(&cache, Habit::default()));
+    operator::stop();
+    cache.engine(&old).kill().unwrap();
+    let new = eventually("a promotion", || {
+        let holder = text(&cache.record()["holder"]["pod"]);
+        ensure!(
+            holder != old
+                && cache.try_info(&holder, "role")? == "master"
+                && cache.try_info(&old, "master_link_status")? == "up"
+        );
+        Ok(holder)
+    });
+    assert_eq!(world.endpoints("shop-redis"), [old]);
+    operator::start();
+    // This writer has meanwhile settled on the old primary, which is a replica now.
+    writer.finish().assert_loss_is_bounded(&cache);
+    assert_eq!(world.endpoints("shop-redis"), [new]);
+    cache.assert_filled();
+}

@@ -1,0 +1,196 @@
+//! Planned changes lose no acknowledged write.
+
+use anyhow::ensure;
+use larder_e2e::{RedisCluster, World, Writer, eventually, text, throughout};
+use redis::cmd;
+use serde_json::{Value, json};
+
+fn switch_to(cache: &RedisCluster, pod: &str, token: u32) {
+    let served = cache.request("switchover", &format!("{pod}@{token}"));
+    assert_eq!(served["outcome"], "Done", "{served}");
+    cache.wait_ready();
+    assert_eq!(cache.primary(), pod);
+}
+
+fn switch_evict_and_shrink(spec: Value) {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", spec);
+    let writers = Writer::pair(&cache);
+    let last = cache.pod(cache.pods().len() - 1);
+    let first = cache.primary();
+    let mut idle = cache.client();
+    let target = cache.replicas().remove(0);
+    switch_to(&cache, &target, 1);
+    assert!(cmd("PING").exec(&mut idle).is_err(), "the old primary's clients are disconnected");
+    assert_eq!(cache.info(&target, "sync_full"), "0", "{first} and the others go on from where they were");
+    writers.iter().for_each(Writer::wait_for_writes);
+
+    let epoch = cache.epoch();
+    assert!(world.evict(&target));
+    cache.wait_recovered_from(epoch);
+    writers.iter().for_each(Writer::wait_for_writes);
+
+    switch_to(&cache, &last, 2);
+    cache.reconfigure(json!({"replicas": 1}));
+    assert_eq!(cache.primary(), cache.pod(0));
+    assert!(cache.wait_for_events("HandedOver").len() >= 3);
+    Writer::finish_all(writers).assert_nothing_lost(&cache);
+    assert!(world.evict(&cache.pod(0)), "a lone pod never blocks a drain");
+}
+
+#[test]
+fn two_pods_of_redis_7_switch_over_are_evicted_and_shrink() {
+    switch_evict_and_shrink(json!({"replicas": 2, "engine": "redis", "version": "7.0"}));
+}
+
+#[test]
+fn three_pods_of_redis_8_with_volumes_switch_over_are_evicted_and_shrink() {
+    switch_evict_and_shrink(json!({"engine": "redis", "storage": {"size": "1Gi"}}));
+}
+
+#[test]
+fn five_pods_of_valkey_switch_over_are_evicted_and_shrink() {
+    switch_evict_and_shrink(json!({"replicas": 5}));
+}
+
+#[test]
+fn a_requested_restart_takes_replicas_one_at_a_time_and_the_primary_last() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let (before, primary, replicas, writers) =
+        (cache.incarnations(), cache.primary(), cache.replicas(), Writer::pair(&cache));
+    cache.annotate("restart", Some("1"));
+    eventually("the restart", || {
+        let pods = cache.pods();
+        let up = pods.iter().filter(|pod| {
+            pod["status"]["containerStatuses"][0]["ready"] == true && pod["metadata"]["deletionTimestamp"].is_null()
+        });
+        assert!(up.count() >= 2, "two pods were down at once");
+        ensure!(cache.incarnations().iter().all(|(pod, now)| before[pod] != *now));
+        cache.check_ready()
+    });
+    let order: Vec<_> = cache
+        .wait_for_events("RestartingPod")
+        .iter()
+        .map(|message| message.split(' ').next().unwrap().to_owned())
+        .collect();
+    assert_eq!(order, [replicas, vec![primary]].concat());
+    assert_eq!(cache.epoch(), 2, "one handover is enough");
+    let ledger = Writer::finish_all(writers);
+    ledger.assert_nothing_lost(&cache);
+    ledger.assert_old_primary_stopped_first();
+
+    let after = cache.incarnations();
+    cache.annotate("restart", None);
+    throughout(3, "removing the request restarts nothing", || {
+        (cache.incarnations() == after).then_some(()).ok_or(anyhow::anyhow!("it did"))
+    });
+}
+
+#[test]
+fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"engine": "redis", "version": "7.0", "replicas": 2}));
+    cache.fill();
+    let (old, new, writers) = (cache.primary(), cache.replicas().remove(0), Writer::pair(&cache));
+    // The rollout is halted once the replica has the new version, and the primary is then lost to it.
+    cache.change(json!({"version": "8.8"}));
+    cache.wait_for_events("RestartingPod");
+    cache.annotate("paused", Some("true"));
+    eventually("the upgraded replica", || {
+        ensure!(
+            cache.try_info(&new, "redis_version")?.starts_with('8') && cache.record()["eligible"][0]["pod"] == *new
+        );
+        Ok(())
+    });
+    let ledger = Writer::finish_all(writers);
+    assert_eq!(
+        cmd("WAIT").arg(1).arg(10_000).query(&mut {
+            let mut client = cache.client();
+            cmd("INCR").arg("n").exec(&mut client).unwrap();
+            client
+        }),
+        Ok(1)
+    );
+    cache.engine(&old).kill().unwrap();
+    eventually("status to say so", || {
+        ensure!(text(&cache.condition("Ready")?["message"]).contains(&format!("{old} runs an older engine")));
+        Ok(())
+    });
+    assert_eq!((cache.primary(), cache.info(&old, "master_host")), (new.clone(), "127.0.0.1".into()));
+    assert_eq!(cache.info(&new, "sync_full"), "0");
+
+    cache.annotate("paused", None);
+    cache.wait_ready();
+    assert!(cache.info(&old, "redis_version").starts_with('8'));
+    cache.assert_filled();
+    ledger.assert_nothing_lost(&cache);
+}
+
+#[test]
+fn the_version_and_the_image_go_up_and_down() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let writers = Writer::pair(&cache);
+    let image = format!("{}/valkey:9.1", larder_lab::REGISTRY);
+    for (spec, version) in [
+        (json!({"version": "9.0"}), "9.0"),
+        (json!({"image": image}), "9.1"),
+        (json!({"image": null}), "9.0"),
+        (json!({"version": null}), "9.1"),
+    ] {
+        cache.reconfigure(spec);
+        assert!((0..2).all(|pod| cache.info(&cache.pod(pod), "valkey_version").starts_with(version)));
+    }
+    Writer::finish_all(writers).assert_nothing_lost(&cache);
+}
+
+#[test]
+fn a_pause_stops_the_operators_work_and_a_bad_request_is_refused() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    for (kind, request, cause) in
+        [("switchover", "nobody@1", "has no pod"), ("promote", "shop-redis-1@1", "has a primary")]
+    {
+        let request = request.replace("shop-redis-1", &cache.replicas()[0]);
+        let served = cache.request(kind, &request);
+        assert!(served["outcome"] == "Refused" && text(&served["message"]).contains(cause), "{served}");
+    }
+    cache.annotate("paused", Some("true"));
+    cache.wait_for_reason("Progressing", "Paused");
+    cache.change(json!({"replicas": 3}));
+    world.kubectl(&["delete", "service", "shop-redis-ro"]);
+    cache.wait_for_reason("Progressing", "Paused");
+    throughout(3, "nothing is changed", || {
+        ensure!(cache.pods().len() == 2 && world.try_get("service", "shop-redis-ro").is_err());
+        Ok(())
+    });
+    cache.annotate("paused", None);
+    cache.wait_ready();
+    assert_eq!(world.endpoints("shop-redis").len(), 1);
+    assert!(cache.pods().len() == 3 && world.try_get("service", "shop-redis-ro").is_ok());
+}
+
+#[test]
+fn a_stale_replica_leaves_the_read_service_and_the_last_copy_blocks_a_drain() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let (primary, replica, writers) = (cache.primary(), cache.replicas().remove(0), Writer::pair(&cache));
+    let engine = cache.engine(&replica);
+    engine.freeze().unwrap();
+    eventually("the replica to leave", || {
+        (world.endpoints("shop-redis-ro") == [primary.clone()]).then_some(()).ok_or(anyhow::anyhow!("it is there"))
+    });
+    cache.wait_for_reason("FailoverReady", "NoEligibleReplica");
+    world.wait_for_field("poddisruptionbudget", "shop-redis", "/status/currentHealthy", &json!(1));
+    assert!(!world.evict(&primary));
+    let served = cache.request("switchover", &format!("{replica}@1"));
+    assert!(served["outcome"] == "Refused" && text(&served["message"]).contains("not in sync"), "{served}");
+
+    engine.thaw().unwrap();
+    eventually("the eviction to be allowed", || {
+        world.evict(&primary).then_some(()).ok_or(anyhow::anyhow!("it is not"))
+    });
+    cache.wait_recovered_from(1);
+    Writer::finish_all(writers).assert_nothing_lost(&cache);
+}

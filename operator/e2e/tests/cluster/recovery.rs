@@ -1,0 +1,133 @@
+//! Every pod stops, or the only good copy is lost.
+
+use anyhow::ensure;
+use larder_e2e::{RedisCluster, World, eventually, text, throughout};
+use redis::cmd;
+use serde_json::json;
+
+/// Kills every agent, and with it its engine, at one instant.
+fn stop_all(cache: &RedisCluster) {
+    let agents: Vec<_> = cache.incarnations().keys().map(|pod| cache.agent(pod)).collect();
+    agents.iter().for_each(|agent| agent.freeze().unwrap());
+    agents.iter().for_each(|agent| agent.kill().unwrap());
+}
+
+/// While the quota stands, no deleted pod comes back.
+fn forbid_new_pods(world: &World) {
+    world.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}));
+    world.wait_for_field("resourcequota", "none", "/status/hard/pods", &json!("0"));
+}
+
+fn allow_new_pods(cache: &RedisCluster) {
+    cache.world.kubectl(&["delete", "resourcequota", "none"]);
+    // This wakes the StatefulSet's controller from its backoff.
+    cache.world.kubectl(&["annotate", "statefulset", &cache.base, "woken=yes"]);
+}
+
+/// Leaves a three-pod cluster with volumes with its replicas restarted, and its primary, which has one more key, away.
+fn lose_the_primary_in_a_full_stop<'a>(world: &'a World, engine: &str) -> (RedisCluster<'a>, String) {
+    let cache = RedisCluster::ready(world, "shop", json!({"engine": engine, "storage": {"size": "1Gi"}}));
+    // The last pod, since Kubernetes stops at the first that it cannot create.
+    let primary = cache.pod(2);
+    cache.request("switchover", &format!("{primary}@1"));
+    cache.wait_ready();
+    cache.fill();
+    forbid_new_pods(world);
+    let (mut client, replicas) = (cache.client(), cache.replicas());
+    let [holder, engines @ ..] = [cache.agent(&primary), cache.engine(&replicas[0]), cache.engine(&replicas[1])];
+    let agents = replicas.iter().map(|pod| cache.agent(pod)).collect::<Vec<_>>();
+    agents.iter().chain(&engines).for_each(|process| process.freeze().unwrap());
+    cmd("SET").arg("newest").arg(1).exec(&mut client).unwrap();
+    holder.kill().unwrap();
+    agents.iter().for_each(|agent| agent.kill().unwrap());
+    world.kubectl(&["delete", "pod", &primary, "--grace-period=1"]);
+    (cache, primary)
+}
+
+fn waits_for(cache: &RedisCluster, pod: &str) {
+    eventually("status to name the pod", || {
+        let cause = cache.condition("FailoverReady")?;
+        ensure!(
+            cause["reason"] == "WaitingForPods" && text(&cause["message"]).contains(&format!("waiting for {pod},")),
+            "{cause}"
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn after_a_full_stop_with_volumes_the_newest_data_is_waited_for() {
+    let world = World::shared();
+    let (cache, primary) = lose_the_primary_in_a_full_stop(&world, "redis");
+    waits_for(&cache, &primary);
+    throughout(6, "no replica is promoted", || {
+        cache.status()["primary"].is_null().then_some(()).ok_or(anyhow::anyhow!("one is"))
+    });
+    allow_new_pods(&cache);
+    cache.wait_recovered_from(2);
+    assert_eq!(cache.primary(), primary);
+    assert_eq!(cmd("GET").arg("newest").query(&mut cache.admin(&cache.pod(0))), Ok(1));
+    cache.assert_filled();
+}
+
+#[test]
+fn a_forced_promotion_says_what_may_be_lost() {
+    let world = World::shared();
+    let (cache, primary) = lose_the_primary_in_a_full_stop(&world, "valkey");
+    waits_for(&cache, &primary);
+    let served = cache.request("promote", "shop-redis-1@1");
+    assert!(
+        served["outcome"] == "Done"
+            && text(&served["message"]).contains(&format!("whatever {primary} accepted after that is lost")),
+        "{served}"
+    );
+    cmd("SET").arg("forced").arg(1).exec(&mut cache.client()).unwrap();
+
+    // The old primary has the higher offset, but the older epoch.
+    allow_new_pods(&cache);
+    cache.wait_ready();
+    assert_eq!(cache.primary(), "shop-redis-1");
+    assert_eq!(cmd("MGET").arg(&["forced", "newest"]).query(&mut cache.admin(&primary)), Ok((Some(1), None::<u8>)));
+    cache.assert_filled();
+}
+
+#[test]
+fn all_containers_restart_at_once_with_and_without_volumes() {
+    let world = World::shared();
+    let memory = RedisCluster::create(&world, "memory", json!({}));
+    let durable = RedisCluster::ready(&world, "durable", json!({"replicas": 2, "storage": {"size": "1Gi"}}));
+    memory.wait_ready();
+    for cache in [&memory, &durable] {
+        cache.fill();
+        stop_all(cache);
+    }
+    memory.wait_recovered_from(1);
+    let roles: Vec<_> = (0..3).map(|pod| memory.info(&memory.pod(pod), "role")).collect();
+    assert_eq!(roles.iter().filter(|role| *role == "master").count(), 1);
+    memory.fill();
+    durable.wait_recovered_from(1);
+    durable.assert_filled();
+}
+
+#[test]
+fn a_primary_that_comes_back_empty_does_not_wipe_a_stale_replica() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    cache.fill();
+    let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
+    let agent = cache.agent(&replica);
+    agent.freeze().unwrap();
+    cache.wait_for_reason("FailoverReady", "NoEligibleReplica");
+    cache.engine(&primary).kill().unwrap();
+    eventually("the primary to be back, empty", || {
+        ensure!(cache.try_info(&primary, "role")? == "slave");
+        Ok(())
+    });
+    assert_eq!(cmd("GET").arg("filled").exec(&mut cache.admin(&primary)).unwrap_err().code(), Some("MASTERDOWN"));
+    agent.thaw().unwrap();
+    assert!(cache.wait_for_reason("Ready", "OnlyStaleData").contains(&replica));
+    cache.assert_filled_on(&replica);
+    assert_eq!(cache.request("promote", &format!("{replica}@1"))["outcome"], "Done");
+    cache.wait_ready();
+    cache.assert_filled();
+}

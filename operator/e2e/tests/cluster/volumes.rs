@@ -1,0 +1,84 @@
+//! Volumes: added, grown, removed, and outliving their resource.
+
+use anyhow::ensure;
+use larder_e2e::{Habit, RedisCluster, World, Writer, eventually};
+use serde_json::json;
+
+const CLAIM: &str = "persistentvolumeclaim";
+
+#[test]
+fn volumes_are_added_and_removed_under_a_writer() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let writer = Writer::start(&cache, Habit::default());
+    cache.reconfigure(json!({"storage": {"size": "1Gi"}}));
+    assert_eq!((cache.setting("appendonly"), cache.setting("appendfsync")), ("yes".into(), "everysec".into()));
+    assert_eq!(world.list(CLAIM, "").len(), 3);
+
+    // The lab's class cannot grow a volume.
+    let before = cache.incarnations();
+    cache.change(json!({"storage": {"size": "2Gi"}}));
+    assert!(cache.wait_for_reason("Degraded", "VolumeCannotGrow").contains("must support resize"));
+    assert_eq!(cache.incarnations(), before);
+
+    cache.reconfigure(json!({"storage": null}));
+    assert_eq!(cache.setting("appendonly"), "no");
+    assert_eq!(world.list(CLAIM, "").len(), 3, "the volumes are kept");
+    writer.finish().assert_nothing_lost(&cache);
+}
+
+#[test]
+fn a_larger_size_reaches_the_claims_where_the_class_allows() {
+    let world = World::shared();
+    let mut class: serde_json::Value =
+        serde_json::from_str(&world.kubectl(&["get", "storageclass", "standard", "--output=json"])).unwrap();
+    (class["metadata"], class["allowVolumeExpansion"]) = (json!({"name": "growing"}), json!(true));
+    world.apply(&class);
+    let cache = RedisCluster::ready(
+        &world,
+        "shop",
+        json!({"replicas": 1, "storage": {"size": "1Gi", "storageClassName": "growing"}}),
+    );
+    let before = cache.incarnations();
+    cache.reconfigure(json!({"storage": {"size": "2Gi"}}));
+    assert_eq!(cache.incarnations(), before);
+    cache.reconfigure(json!({"replicas": 2}));
+    for claim in world.list(CLAIM, "") {
+        assert_eq!(
+            [&claim["spec"]["resources"]["requests"]["storage"], &claim["spec"]["storageClassName"]],
+            ["2Gi", "growing"]
+        );
+    }
+}
+
+#[test]
+fn data_outlives_the_resource_unless_it_is_told_not_to() {
+    let world = World::shared();
+    let uid = json!({"spec": {"securityContext": {"runAsUser": 1000650000, "runAsGroup": 0, "fsGroup": 1000650000}}});
+    let spec = json!({"engine": "redis", "replicas": 2, "storage": {"size": "1Gi", "whenDeleted": "Delete"}, "podTemplate": uid});
+    let cache = RedisCluster::ready(&world, "shop", spec.clone());
+    // The newest data is then not on the first pod.
+    cache.request("switchover", &format!("{}@1", cache.pod(1)));
+    cache.wait_ready();
+    cache.fill();
+    cache.reconfigure(json!({"storage": {"whenDeleted": null}}));
+    cache.delete();
+    assert_eq!(world.list(CLAIM, "").len(), 2);
+
+    let cache = RedisCluster::ready(&world, "shop", spec);
+    cache.assert_filled();
+    cache.delete();
+    eventually("the volumes to go", || {
+        ensure!(world.list(CLAIM, "").is_empty());
+        Ok(())
+    });
+}
+
+#[test]
+fn a_lone_pod_keeps_its_data_through_a_rollout() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 1, "storage": {"size": "1Gi"}}));
+    let writer = Writer::start(&cache, Habit::default());
+    cache.reconfigure(json!({"config": {"hz": 20}}));
+    writer.finish().assert_nothing_lost(&cache);
+}
