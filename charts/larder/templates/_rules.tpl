@@ -21,10 +21,10 @@
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
   verbs: [get, list, watch, create, patch, update]
-# Rollouts restart pods in a safe order.
+# Rollouts restart pods in a safe order, and a StatefulSet that replaces a deleted one is given its pods.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [list, watch, delete]
+  verbs: [list, watch, patch, delete]
 # Volumes grow, and can be given an owner, for which the API server asks for the right to delete.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]

@@ -78,6 +78,17 @@ pub fn add_plugin(lab: &Lab) -> Result<()> {
     lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"], &[])?)
 }
 
+pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {
+    let take_down = move || {
+        eprintln!("Interrupted: taking the lab down");
+        for error in labs.iter().filter_map(|lab| lab.down().err()) {
+            eprintln!("error: {error:#}");
+        }
+        std::process::exit(130)
+    };
+    Ok(ctrlc::set_handler(take_down)?)
+}
+
 /// Replaces this process, so that signals and the exit status need no passing on.
 fn exec(lab: &Lab, node: Option<u8>, words: &[OsString]) -> Result<()> {
     let (program, args) = words.split_first().context("no command given")?;

@@ -1,5 +1,6 @@
 //! Larder's development tasks: `cargo xtask --help`.
 
+mod bench;
 mod cargo;
 mod cluster;
 mod demo;
@@ -23,6 +24,8 @@ enum Task {
     Test(test::Options),
     /// Run a real Kubernetes cluster on this machine
     Lab(lab::Options),
+    /// Measure, on a real cluster
+    Bench(bench::Options),
     /// Write the CRDs, the RBAC rules, the chart's values and the API reference
     Generate {
         /// Write nothing, and fail if a file is out of date
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Demo(options) => demo::run(options),
         Task::Test(options) => test::run(options),
+        Task::Bench(options) => bench::run(options),
         Task::Lab(options) => lab::run(options),
         Task::Generate { check } => generate::run(check),
     };

@@ -44,10 +44,10 @@ pub const CACHES: &[Rule] = &[
         verbs: KEEP,
     },
     Rule {
-        why: "Rollouts restart pods in a safe order.",
+        why: "Rollouts restart pods in a safe order, and a StatefulSet that replaces a deleted one is given its pods.",
         group: "",
         resources: &["pods"],
-        verbs: &["list", "watch", "delete"],
+        verbs: &["list", "watch", "patch", "delete"],
     },
     Rule {
         why: "Volumes grow, and can be given an owner, for which the API server asks for the right to delete.",

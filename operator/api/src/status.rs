@@ -96,6 +96,9 @@ impl Condition {
     pub const DEGRADED: &str = "Degraded";
     pub const FAILOVER_READY: &str = "FailoverReady";
 
+    /// The reason of Progressing while the pause annotation is set.
+    pub const PAUSED: &str = "Paused";
+
     pub fn is_true(&self) -> bool {
         self.status == "True"
     }

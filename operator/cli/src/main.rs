@@ -1,1 +1,93 @@
-fn main() {}
+//! `kubectl larder`: makes one-off requests of a RedisCluster, and waits for them. It uses only the user's own rights.
+
+mod cluster;
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use larder_api::requests;
+
+use self::cluster::Cluster;
+
+#[derive(Parser)]
+#[command(version, about, bin_name = "kubectl larder")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// The resource's namespace; by default, the context's
+    #[arg(short, long, global = true)]
+    namespace: Option<String>,
+    /// The kubeconfig context to use
+    #[arg(long, global = true)]
+    context: Option<String>,
+    /// The kubeconfig file to use
+    #[arg(long, global = true)]
+    kubeconfig: Option<PathBuf>,
+    /// How many seconds to wait for the request to be carried out
+    #[arg(long, global = true, default_value_t = 600)]
+    timeout_seconds: u64,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Make another pod the primary, with no write lost
+    Switchover {
+        name: String,
+        /// The pod; it must be in sync
+        #[arg(long, value_name = "POD")]
+        to: String,
+    },
+    /// Make a pod the primary of a cluster that has none. Data that it does not have is lost
+    Promote {
+        name: String,
+        #[arg(long, value_name = "POD")]
+        to: String,
+        /// Accept the loss
+        #[arg(long)]
+        force: bool,
+    },
+    /// Restart every pod, one at a time, the primary last
+    Restart { name: String },
+    /// Stop the operator from changing this cluster's children. Failover goes on
+    Pause { name: String },
+    /// End a pause
+    Resume { name: String },
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let result = run(Cli::parse()).await;
+    if let Err(error) = &result {
+        eprintln!("error: {}", cluster::printable(&format!("{error:#}")));
+    }
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn run(cli: Cli) -> Result<()> {
+    let kubeconfig =
+        cli.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")?;
+    let options = KubeConfigOptions { context: cli.context, ..KubeConfigOptions::default() };
+    let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+    let namespace = cli.namespace.unwrap_or(config.default_namespace.clone());
+    let api = kube::Api::namespaced(kube::Client::try_from(config)?, &namespace);
+    let cluster = |name| Cluster { api: api.clone(), name };
+    let work = async {
+        match cli.command {
+            Command::Switchover { name, to } => cluster(name).change_primary(requests::SWITCHOVER, &to).await,
+            Command::Promote { name, to, force } => {
+                ensure!(force, "a promotion loses whatever {to} does not have; add --force to accept that");
+                cluster(name).change_primary(requests::PROMOTE, &to).await
+            }
+            Command::Restart { name } => cluster(name).restart().await,
+            Command::Pause { name } => cluster(name).set_paused(true).await,
+            Command::Resume { name } => cluster(name).set_paused(false).await,
+        }
+    };
+    let limit = Duration::from_secs(cli.timeout_seconds);
+    tokio::time::timeout(limit, work)
+        .await
+        .ok()
+        .with_context(|| format!("not done after {limit:?}; the request still stands"))?
+}

@@ -50,6 +50,11 @@ pub fn text(value: &Value) -> String {
     value.as_str().unwrap_or_else(|| panic!("expected a string, found {value}")).to_owned()
 }
 
+#[track_caller]
+pub fn node_number(pod: &Value) -> u8 {
+    text(&pod["spec"]["nodeName"]).trim_start_matches("node").parse().unwrap()
+}
+
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -176,6 +176,23 @@ impl<'a> RedisCluster<'a> {
         self.world.lab.pod_processes(&self.world.namespace, pod, "larder-agent").unwrap().remove(1).process
     }
 
+    /// Runs a script that takes memory until the kernel kills the engine.
+    #[track_caller]
+    pub fn exhaust_memory(&self, pod: &str) {
+        let script = "local t, s = {}, string.rep('x', 1e6) for i = 1, 1e9 do t[i] = s .. i end";
+        let end = cmd("EVAL").arg(script).arg(0).exec(&mut self.admin(pod)).unwrap_err();
+        assert!(end.is_connection_dropped(), "{end}");
+    }
+
+    #[track_caller]
+    pub fn switch_to(&self, pod: &str) {
+        self.wait_ready();
+        let served = self.request("switchover", &format!("{pod}@{}", self.epoch()));
+        assert_eq!(served["outcome"], "Done", "{served}");
+        self.wait_ready();
+        assert_eq!(self.primary(), pod);
+    }
+
     /// Annotates, and gives the request as status has it once it has ended.
     #[track_caller]
     pub fn request(&self, kind: &str, value: &str) -> Value {

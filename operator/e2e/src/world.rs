@@ -122,7 +122,7 @@ impl World {
 
     #[track_caller]
     pub fn node_of(&self, pod: &str) -> u8 {
-        text(&self.get("pod", pod)["spec"]["nodeName"]).trim_start_matches("node").parse().unwrap()
+        crate::node_number(&self.get("pod", pod))
     }
 
     /// The pods that a Service sends traffic to, in order.
@@ -133,6 +133,24 @@ impl World {
         let mut pods: Vec<String> = ready.map(|endpoint| text(&endpoint["targetRef"]["name"])).collect();
         pods.sort();
         pods
+    }
+
+    #[track_caller]
+    pub fn drain(&self, node: u8, pods: &str) {
+        self.kubectl(&[
+            "drain",
+            &format!("node{node}"),
+            "--delete-emptydir-data",
+            "--timeout=120s",
+            "--pod-selector",
+            pods,
+        ]);
+    }
+
+    pub fn cut_for(&self, node: u8, time: std::time::Duration) {
+        self.lab.cut(node).unwrap();
+        std::thread::sleep(time);
+        self.lab.heal(node).unwrap();
     }
 
     /// Asks for an eviction, as a drain does. Gives whether the disruption budget allowed it.
@@ -181,6 +199,8 @@ impl Drop for World {
         if std::thread::panicking() {
             self.describe();
         }
+        // The caches go first: their primaries would otherwise wait for successors.
+        let _ = self.command(&["delete", "larder", "--all", "--wait=false"]).read();
         let _ = self.command(&["delete", "namespace", &self.namespace, "--wait=false"]).read();
         if alone {
             let restored = operator::restore();

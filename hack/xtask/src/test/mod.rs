@@ -67,7 +67,11 @@ fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Opt
     // Two runs on one lab would cut each other's nodes.
     let _lock = lock(&format!("tests-on-{}", ipv4.name()))?;
     if !options.keep {
-        on_lab::take_down_on_signal(if options.full { vec![ipv4.clone(), ipv6.clone()] } else { vec![ipv4.clone()] })?;
+        crate::lab::take_down_on_signal(if options.full {
+            vec![ipv4.clone(), ipv6.clone()]
+        } else {
+            vec![ipv4.clone()]
+        })?;
     }
 
     let run = on_lab::Run { suite, image: &image, keep: options.keep };

@@ -1,7 +1,5 @@
 //! One run of cluster tests, from starting the lab to taking it down.
 
-use std::process;
-
 use anyhow::Result;
 use larder_lab::{Family, Lab, NODES};
 
@@ -46,17 +44,6 @@ impl Run<'_> {
                 }
             })
     }
-}
-
-pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {
-    let take_down = move || {
-        eprintln!("Interrupted: taking the lab down");
-        for error in labs.iter().filter_map(|lab| lab.down().err()) {
-            eprintln!("error: {error:#}");
-        }
-        process::exit(130)
-    };
-    Ok(ctrlc::set_handler(take_down)?)
 }
 
 /// Undoes the faults that a failed or interrupted test may have left.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use larder_link::{Credentials, listen};
 use larder_protocol::{
-    failover::{Action, Identity, Input, Node, Note, Options},
+    failover::{Action, Call, Identity, Input, Node, Note, Options},
     launch::{AGENT_PORT, DATA_DIR, SENTINEL_PORT},
     wire::{Hello, Report, Settings, VERSION},
 };
@@ -115,7 +115,15 @@ fn options(args: &Args, settings: &Settings) -> Options {
 impl Shell {
     fn handle(&mut self, event: Event) -> anyhow::Result<()> {
         match event {
-            Event::Input(input) => self.step(input)?,
+            Event::Input(input) => {
+                // The operator sees another Lease than this node: a deleted one is better found now than in an election.
+                if matches!(input, Input::Vacant { counter, .. } if self.node.record().is_some_and(|it| it.counter != counter))
+                {
+                    let timeout = Duration::from_millis(self.settings.fence_ms);
+                    self.leases.call(Call { started: clock::now(), swap: false, timeout }, None);
+                }
+                self.step(input)?;
+            }
             Event::Met(pod) => self.mesh.meet(pod),
             Event::Briefing(briefing) => {
                 self.mesh.brief(briefing.addresses.into_values());

@@ -68,9 +68,9 @@ fn transitions(old: &Status, new: &Status) -> Vec<Event> {
     }
     let was = |name, test: fn(&Condition) -> bool| old.condition(name).is_some_and(test);
     if let Some(progressing) = moved(Condition::PROGRESSING) {
-        if progressing.reason == "Paused" {
-            events.push(Event::normal("Paused", progressing.message.clone()));
-        } else if was(Condition::PROGRESSING, |old| old.reason == "Paused") {
+        if progressing.reason == Condition::PAUSED {
+            events.push(Event::normal(Condition::PAUSED, progressing.message.clone()));
+        } else if was(Condition::PROGRESSING, |old| old.reason == Condition::PAUSED) {
             events.push(Event::normal("Resumed", "the operator is at work again".into()));
         }
     }

@@ -66,9 +66,9 @@ impl Verdict {
 
     pub fn conditions(&self) -> Vec<Judgement> {
         let terminating = self.deleting.then(|| Problem::new("Terminating", "the resource is being deleted"));
-        let paused = self
-            .paused
-            .then(|| Problem::new("Paused", "the operator changes nothing until the pause annotation is removed"));
+        let paused = self.paused.then(|| {
+            Problem::new(Condition::PAUSED, "the operator changes nothing until the pause annotation is removed")
+        });
         let ready = match terminating.clone().or(self.obstacle()) {
             Some(cause) => Judgement::new(Condition::READY, false, &cause),
             None => Judgement::new(Condition::READY, true, &Problem::new("Ready", &self.ready_message)),

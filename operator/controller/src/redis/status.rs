@@ -32,8 +32,7 @@ pub fn describe(
         workload.pods.iter().any(|pod| matches!(seen.state(pod), Some(State::Loading | State::Syncing)));
     match primary {
         Some(primary) => {
-            verdict.ready_message =
-                format!("{} takes writes, and {} replicas are in sync", primary.name, wanted.saturating_sub(1))
+            verdict.ready_message = format!("{} takes writes; {wanted} of {wanted} pods are in sync", primary.name)
         }
         None => {
             let cause = no_primary(seen);
@@ -143,7 +142,7 @@ fn failover_readiness(seen: &Observed, wanted: u32) -> (bool, Problem) {
     } else if successors().next().is_none() {
         ("NoEligibleReplica", "no replica is in sync".into())
     } else if let Some(pod) = seen.workload.pods.iter().find(is_cut_off) {
-        ("ApiServerUnreachable", format!("{} cannot read the Lease; check its egress to the API server", pod.name))
+        ("ApiServerUnreachable", format!("{} cannot read the Lease; its log says why", pod.name))
     } else {
         return (true, Problem::new("ReplicaEligible", "a replica is in sync, and can take over"));
     };

@@ -11,6 +11,8 @@ use crate::{reconcile::Problem, runtime::Object};
 pub struct Pod {
     pub name: String,
     pub uid: String,
+    /// The UID of its StatefulSet.
+    pub owner: Option<String>,
     pub ordinal: u32,
     pub revision: String,
     /// The StatefulSet controller's own hash of the template.
@@ -40,6 +42,7 @@ impl Pod {
         Self {
             name: object.key.name.clone(),
             uid: object.uid.clone(),
+            owner: object.owner.clone(),
             ordinal,
             revision: text(&meta["annotations"][REVISION_ANNOTATION]),
             template_hash: text(&meta["labels"]["controller-revision-hash"]),

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Workload;
 use crate::{
     reconcile::{Child, Event, Owner, Pass, merge::merge},
-    runtime::{Deletion, Error, Kind, Result},
+    runtime::{Deletion, Error, Kind, Object, Result},
 };
 
 /// A copy of `status.runtime`.
@@ -59,8 +59,23 @@ impl Workload {
         let set = pass.apply(child).await?;
         let live = set.value();
         let in_effect = live["status"]["observedGeneration"] == live["metadata"]["generation"];
-        self.set = Some((set, live));
+        self.set = Some((set.clone(), live));
+        if pass.status.runtime.is_some() {
+            self.pass_pods_on(pass, &set).await?;
+        }
         Ok(in_effect)
+    }
+
+    /// Gives the pods of a StatefulSet that was deleted by hand to its replacement. That would otherwise fail on the
+    /// first name that is still taken and create no other pod, so a stopping primary would find no successor.
+    async fn pass_pods_on(&self, pass: &Pass, set: &Object) -> Result<()> {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": set.key.name, "uid": set.uid, "controller": true});
+        for pod in self.pods.iter().filter(|pod| pod.terminating && pod.owner.as_ref() != Some(&set.uid)) {
+            let patch = json!({"metadata": {"uid": pod.uid, "ownerReferences": [owner]}});
+            let patched = pass.context.api.merge(Kind::Pod, &set.key.sibling(&pod.name), &patch).await?;
+            pass.context.cache.remember(Kind::Pod, patched);
+        }
+        Ok(())
     }
 
     pub async fn restart(&mut self, pass: &Pass, ordinal: u32) -> Result<()> {

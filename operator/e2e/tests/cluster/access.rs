@@ -101,7 +101,7 @@ fn another_cluster_can_neither_steer_nor_feed_this_one() {
     assert!(command_as("other").is_err());
     let mut plain = TcpStream::connect(agent).unwrap();
     plain.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
-    writeln!(plain, "{}\n{}", json!(Frame::Hello(hello.clone())), json!(handover)).unwrap();
+    plain.write_all(format!("{}\n{}\n", json!(Frame::Hello(hello.clone())), json!(handover)).as_bytes()).unwrap();
     let mut answer = Vec::new();
     let _ = plain.read_to_end(&mut answer);
     assert!(!String::from_utf8_lossy(&answer).contains("hello"));

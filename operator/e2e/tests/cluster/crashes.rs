@@ -7,8 +7,6 @@ use larder_e2e::{Habit, RedisCluster, World, Writer, eventually};
 use redis::cmd;
 use serde_json::{Value, json};
 
-const EAT_MEMORY: &str = "local t = {} for i = 1, 1e9 do t[i] = string.rep('x', 1e6) .. i end";
-
 /// A script that writes, so that the engine answers BUSY and cannot be stopped, for ARGV[1] seconds.
 const SLOW: &str = "redis.call('INCR', 'slow') local stop = redis.call('TIME')[1] + ARGV[1] \
                     while redis.call('TIME')[1] + 0 < stop do for i = 1, 1e6 do end end";
@@ -34,9 +32,7 @@ fn crash_in_every_way(mut spec: Value) {
     let before = cache.incarnations();
     survive(&cache, |pod| cache.engine(pod).kill().unwrap());
     assert_eq!(cache.incarnations(), before, "the agent restarts the engine by itself");
-    survive(&cache, |pod| {
-        assert!(cmd("EVAL").arg(EAT_MEMORY).arg(0).exec(&mut cache.admin(pod)).unwrap_err().is_connection_dropped())
-    });
+    survive(&cache, |pod| cache.exhaust_memory(pod));
     survive(&cache, |pod| cache.agent(pod).kill().unwrap());
     cache.wait_for_events("FailedOver");
 }

@@ -65,18 +65,15 @@ fn every_deleted_child_comes_back_and_the_data_stays() {
 }
 
 #[test]
-fn pods_get_back_their_right_to_the_lease_when_their_account_is_deleted() {
+fn pods_whose_account_was_deleted_keep_serving_and_say_that_they_cannot_fail_over() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    cache.fill();
+    let writer = Writer::start(&cache, Habit { timeout: std::time::Duration::from_secs(10), ..Habit::default() });
     world.kubectl(&["delete", "serviceaccount", "shop-redis"]);
-    cache.wait_for_events("DriftRepaired");
-    // Tokens die with their account, though the API server believes one that it has just checked for 10 s more.
-    throughout(12, "the cache takes writes", || Ok(redis::cmd("SET").arg("a").arg(1).exec(&mut cache.client())?));
-    let epoch = cache.epoch();
-    cache.engine(&cache.primary()).kill().unwrap();
-    cache.wait_recovered_from(epoch);
-    cache.assert_filled();
+    assert_eq!(cache.wait_for_events("DriftRepaired"), ["ServiceAccount shop-redis was deleted"]);
+    // Their tokens died with the account, and only the kubelet can give them new ones.
+    cache.wait_for_reason("FailoverReady", "ApiServerUnreachable");
+    assert_eq!(writer.finish().failures, [""; 0]);
 }
 
 #[test]

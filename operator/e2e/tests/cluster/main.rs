@@ -9,6 +9,7 @@ mod lifecycle;
 mod operator;
 mod outages;
 mod planned;
+mod plugin;
 mod recovery;
 mod sentinel;
 mod settings;

@@ -6,21 +6,16 @@ use std::{
 };
 
 use anyhow::ensure;
-use larder_e2e::{Habit, RedisCluster, World, Writer, eventually, operator, text, throughout};
+use larder_e2e::{Habit, RedisCluster, World, Writer, eventually, node_number, operator, text, throughout};
 use redis::cmd;
 use serde_json::json;
 
 /// A write that is slow because two cores restart an API server has not failed.
 const PATIENT: Habit = Habit { node: None, confirms: false, stubborn: true, timeout: Duration::from_secs(10) };
 
-fn node_number(pod: &serde_json::Value) -> u8 {
-    text(&pod["spec"]["nodeName"]).trim_start_matches("node").parse().unwrap()
-}
-
 fn move_primary_to(cache: &RedisCluster, node: u8) {
     let pod = cache.pods().into_iter().find(|pod| node_number(pod) == node).expect("a pod on that node");
-    cache.request("switchover", &format!("{}@to-{node}", text(&pod["metadata"]["name"])));
-    cache.wait_ready();
+    cache.switch_to(&text(&pod["metadata"]["name"]));
 }
 
 fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
@@ -98,11 +93,10 @@ fn the_node_of_a_busy_primary_is_cut_off() {
 fn the_primarys_node_is_drained() {
     let world = World::alone();
     let cache = RedisCluster::ready(&world, "shop", json!({}));
-    let (epoch, node, writers) =
-        (cache.epoch(), format!("node{}", world.node_of(&cache.primary())), Writer::pair(&cache));
-    world.kubectl(&["drain", &node, "--delete-emptydir-data", "--timeout=120s", "--pod-selector", &cache.selector()]);
+    let (epoch, node, writers) = (cache.epoch(), world.node_of(&cache.primary()), Writer::pair(&cache));
+    world.drain(node, &cache.selector());
     cache.wait_recovered_from(epoch);
-    assert!(cache.pods().iter().all(|pod| pod["spec"]["nodeName"] != node));
+    assert!(cache.pods().iter().all(|pod| node_number(pod) != node));
     let ledger = Writer::finish_all(writers);
     ledger.assert_nothing_lost(&cache);
     ledger.assert_old_primary_stopped_first();

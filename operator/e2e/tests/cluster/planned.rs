@@ -5,13 +5,6 @@ use larder_e2e::{RedisCluster, World, Writer, eventually, text, throughout};
 use redis::cmd;
 use serde_json::{Value, json};
 
-fn switch_to(cache: &RedisCluster, pod: &str, token: u32) {
-    let served = cache.request("switchover", &format!("{pod}@{token}"));
-    assert_eq!(served["outcome"], "Done", "{served}");
-    cache.wait_ready();
-    assert_eq!(cache.primary(), pod);
-}
-
 fn switch_evict_and_shrink(spec: Value) {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", spec);
@@ -20,7 +13,7 @@ fn switch_evict_and_shrink(spec: Value) {
     let first = cache.primary();
     let mut idle = cache.client();
     let target = cache.replicas().remove(0);
-    switch_to(&cache, &target, 1);
+    cache.switch_to(&target);
     assert!(cmd("PING").exec(&mut idle).is_err(), "the old primary's clients are disconnected");
     assert_eq!(cache.info(&target, "sync_full"), "0", "{first} and the others go on from where they were");
     writers.iter().for_each(Writer::wait_for_writes);
@@ -30,7 +23,7 @@ fn switch_evict_and_shrink(spec: Value) {
     cache.wait_recovered_from(epoch);
     writers.iter().for_each(Writer::wait_for_writes);
 
-    switch_to(&cache, &last, 2);
+    cache.switch_to(&last);
     cache.reconfigure(json!({"replicas": 1}));
     assert_eq!(cache.primary(), cache.pod(0));
     assert!(cache.wait_for_events("HandedOver").len() >= 3);

@@ -29,8 +29,7 @@ fn lose_the_primary_in_a_full_stop<'a>(world: &'a World, engine: &str) -> (Redis
     let cache = RedisCluster::ready(world, "shop", json!({"engine": engine, "storage": {"size": "1Gi"}}));
     // The last pod, since Kubernetes stops at the first that it cannot create.
     let primary = cache.pod(2);
-    cache.request("switchover", &format!("{primary}@1"));
-    cache.wait_ready();
+    cache.switch_to(&primary);
     cache.fill();
     forbid_new_pods(world);
     let (mut client, replicas) = (cache.client(), cache.replicas());

@@ -71,7 +71,7 @@ fn clients_find_the_primary_and_follow_it() {
     assert_eq!(count().unwrap(), 1);
 
     let target = cache.replicas().remove(0);
-    cache.request("switchover", &format!("{target}@1"));
+    cache.switch_to(&target);
     let switch: String = listener.get_message().unwrap().get_payload().unwrap();
     assert_eq!(switch, format!("orders {old} 6379 {} 6379", pod_address(&target)));
     assert_eq!(eventually("fred to follow a handover", count), 2);

@@ -58,8 +58,7 @@ fn data_outlives_the_resource_unless_it_is_told_not_to() {
     let spec = json!({"engine": "redis", "replicas": 2, "storage": {"size": "1Gi", "whenDeleted": "Delete"}, "podTemplate": uid});
     let cache = RedisCluster::ready(&world, "shop", spec.clone());
     // The newest data is then not on the first pod.
-    cache.request("switchover", &format!("{}@1", cache.pod(1)));
-    cache.wait_ready();
+    cache.switch_to(&cache.pod(1));
     cache.fill();
     cache.reconfigure(json!({"storage": {"whenDeleted": null}}));
     cache.delete();

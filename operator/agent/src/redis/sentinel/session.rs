@@ -40,7 +40,6 @@ impl Session {
     pub fn answer(&mut self, command: &[Vec<u8>], topology: &Topology) -> Vec<Reply> {
         let Some((name, arguments)) = command.split_first() else { return Vec::new() };
         let Some(sentinel) = &topology.sentinel else {
-            self.closed = true;
             return vec![error("ERR Sentinel discovery is off: set spec.sentinel on the RedisCluster")];
         };
         let reply = match (name.to_ascii_lowercase().as_slice(), arguments) {

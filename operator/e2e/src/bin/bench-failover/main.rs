@@ -1,0 +1,89 @@
+//! `cargo xtask bench failover`: how long writes stop in each kind of failover, beside Sentinel in the same run.
+//!
+//! Each round has two writers, one of them on the primary's node. The gap is the longest time between two writes
+//! that the other one had acknowledged; the loss is that of both.
+
+mod larder;
+mod sentinel;
+
+use std::time::Duration;
+
+use larder_e2e::{Habit, Ledger, Writer};
+use redis::Connection;
+
+/// It reconnects after any error, and waits half a second for an answer.
+const HABIT: Habit = Habit { node: None, confirms: false, stubborn: false, timeout: Duration::from_millis(500) };
+
+/// How long a node stays cut off.
+const CUT: Duration = Duration::from_secs(12);
+
+struct Round {
+    gap: Duration,
+    lost: usize,
+}
+
+impl Round {
+    fn judge([beside, away]: [Writer; 2], primary: impl FnOnce() -> Connection) -> Self {
+        let (beside, away) = (beside.finish(), away.finish());
+        let mut primary = primary();
+        Self {
+            gap: away.longest_gap(),
+            lost: [&beside, &away].map(|ledger: &Ledger| ledger.lost(&mut primary).len()).iter().sum(),
+        }
+    }
+}
+
+struct Case {
+    name: &'static str,
+    rounds: Vec<Round>,
+}
+
+impl Case {
+    fn measure(name: &'static str, rounds: usize, mut round: impl FnMut(usize) -> Round) -> Self {
+        let mut rounds: Vec<Round> = (0..rounds).map(&mut round).collect();
+        eprintln!("{name}: {:.0?}", rounds.iter().map(|round| round.gap).collect::<Vec<_>>());
+        rounds.sort_by_key(|round| round.gap);
+        Self { name, rounds }
+    }
+
+    fn median(&self) -> Duration {
+        self.rounds[self.rounds.len() / 2].gap
+    }
+
+    /// The target is a time, and perhaps a share of Sentinel's.
+    fn print(&self, target: Option<Duration>, baseline: Option<(&Self, f64)>) {
+        let ratio = baseline.map(|(sentinel, most)| (self.median().div_duration_f64(sentinel.median()), most));
+        let verdict = target.map_or(String::new(), |target| {
+            let met = self.median() <= target && ratio.is_none_or(|(ratio, most)| ratio <= most);
+            let share = ratio.map_or(String::new(), |(_, most)| format!(", {most}"));
+            format!("{} ms{share}: {}", target.as_millis(), if met { "met" } else { "MISSED" })
+        });
+        let millis = |index: usize| self.rounds[index].gap.as_millis();
+        println!(
+            "| {} | {} | {} to {} | {} | {} | {verdict} |",
+            self.name,
+            self.median().as_millis(),
+            millis(0),
+            millis(self.rounds.len() - 1),
+            self.rounds.iter().map(|round| round.lost).max().unwrap_or(0),
+            ratio.map_or(String::new(), |(ratio, _)| format!("{ratio:.2}")),
+        );
+    }
+}
+
+fn main() {
+    let rounds = std::env::args().nth(1).and_then(|rounds| rounds.parse().ok()).expect("the number of rounds");
+    let (planned, crashes, frozen, cuts) =
+        (larder::planned(rounds), larder::crashes(rounds), larder::frozen(rounds), larder::cuts(rounds));
+    let [coordinated, sentinel_cut] = sentinel::cases(rounds);
+
+    println!(
+        "| Case | Median gap, ms | Range, ms | Most writes lost | Share of Sentinel's | Target |\n|---|---|---|---|---|---|"
+    );
+    planned.iter().for_each(|case| case.print(Some(Duration::from_millis(250)), Some((&coordinated, 0.25))));
+    crashes.iter().for_each(|case| case.print(Some(Duration::from_secs(1)), None));
+    frozen.print(None, None);
+    cuts.iter().for_each(|case| case.print(Some(Duration::from_millis(3500)), Some((&sentinel_cut, 0.5))));
+    [coordinated, sentinel_cut].iter().for_each(|case| case.print(None, None));
+    assert!(planned.iter().flat_map(|case| &case.rounds).all(|round| round.lost == 0), "a planned change lost writes");
+}
