@@ -73,8 +73,14 @@ async fn serve(args: Args, api: Api, leadership: &mut Leadership, tasks: &mut Jo
     context.metrics.leading.set(1);
     let shared = context.clone();
     redis_queue.work(args.concurrency, tasks, move |key: Key| {
-        let (pass, redis) = (Pass::begin(&shared, Kind::RedisCluster, &key), redis.clone());
-        async move { redis.reconcile(key, pass).await }
+        let (pass, redis, routing) =
+            (Pass::begin(&shared, Kind::RedisCluster, &key), redis.clone(), routing_queue.clone());
+        async move {
+            let outcome = redis.reconcile(key.clone(), pass).await;
+            // What a reconcile wrote or reread is no news to the cache when the watch brings it, and wakes nobody.
+            routing.push(key);
+            outcome
+        }
     });
     memcached_queue
         .work(args.concurrency, tasks, move |key| memcached::reconcile(Pass::begin(&context, Kind::Memcached, &key)));

@@ -58,6 +58,15 @@ impl Shard {
         }
     }
 
+    /// Whether the StatefulSet must do without its volume for now. While a pod lacks it, Kubernetes neither removes a
+    /// pod nor creates a later one, and the pods that lack it cannot be replaced before both have happened.
+    pub fn must_defer_volume(&self) -> bool {
+        let staying = || self.pods.iter().filter(|pod| !pod.terminating);
+        let resizing = self.size != self.wanted || staying().any(|pod| pod.ordinal >= self.wanted);
+        let first_is_alone = self.wanted > 1 && staying().all(|pod| pod.ordinal == 0);
+        staying().any(|pod| pod.lacks_volume) && (resizing || first_is_alone)
+    }
+
     pub fn next_step(&self) -> Option<Step> {
         let primary = match self.primary {
             Primary::Serving(ordinal) => Some(ordinal),
@@ -169,6 +178,13 @@ mod tests {
         assert_eq!(step("v v v", 3, 1), Some(Step::Restart(0)));
         assert_eq!(step(". v -", 3, 1), Some(Step::Handover { to: 0 }));
         assert_eq!(step(". v -", 3, 0), Some(Step::Restart(1)));
+    }
+
+    #[test]
+    fn a_volume_waits_until_the_pods_to_hand_over_to_exist() {
+        let defers = |pods, wanted| shard(pods, wanted, Primary::Serving(0)).must_defer_volume();
+        assert!(defers("v", 3) && defers("v v v", 2) && defers("v -", 2));
+        assert!(!defers("v", 1) && !defers("v v!", 2) && !defers("- v", 2) && !defers(". -", 3));
     }
 
     #[test]

@@ -68,6 +68,13 @@ pub struct Settings {
     pub sentinel: Option<Sentinel>,
 }
 
+impl Settings {
+    /// Whether an agent may act on these. A Secret can be edited by hand, and a limit of zero would kill every engine.
+    pub fn is_sound(&self) -> bool {
+        !self.pods.is_empty() && !self.password_hashes.is_empty() && self.fence_ms >= 1000 && self.hang_ms >= 1000
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Sentinel {

@@ -24,12 +24,14 @@ impl Secrets {
             let path = Path::new(SECRET_DIR).join(name);
             std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
         };
+        let settings: Settings = serde_json::from_str(&file(secret::SETTINGS)?).context("cannot parse the settings")?;
+        anyhow::ensure!(settings.is_sound(), "the settings in the system Secret are incomplete");
         Ok(Self {
             certificate: file(secret::CERTIFICATE)?,
             key: file(secret::KEY)?,
             operator_password: file(secret::OPERATOR_PASSWORD)?,
             replication_password: file(secret::REPLICATION_PASSWORD)?,
-            settings: serde_json::from_str(&file(secret::SETTINGS)?).context("cannot parse the settings")?,
+            settings,
         })
     }
 

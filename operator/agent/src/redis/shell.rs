@@ -125,6 +125,7 @@ impl Shell {
                 self.step(input)?;
             }
             Event::Met(pod) => self.mesh.meet(pod),
+            Event::Briefing(briefing) if !briefing.settings.is_sound() => tracing::warn!("ignored incomplete settings"),
             Event::Briefing(briefing) => {
                 self.mesh.brief(briefing.addresses.into_values());
                 self.adopt(briefing.settings)?;

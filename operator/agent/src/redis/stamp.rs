@@ -4,12 +4,14 @@ use std::{
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use larder_protocol::failover::Position;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 
 const FILE: &str = "larder-position.json";
+const RETRY: Duration = Duration::from_secs(1);
 const MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 
 /// Writes off the main thread, so that a slow disk never delays a fence.
@@ -25,14 +27,21 @@ impl Stamps {
         let (wanted, mut next) = watch::channel(None);
         let (done, written) = watch::channel(None);
         tokio::spawn(async move {
-            while next.changed().await.is_ok() {
+            let mut failing = false;
+            loop {
+                let _ = timeout(if failing { RETRY } else { Duration::MAX }, next.changed()).await;
                 let position = *next.borrow_and_update();
-                if let Some((directory, position)) = directory.clone().zip(position)
-                    && let Ok(Err(error)) = tokio::task::spawn_blocking(move || write(&directory, position)).await
-                {
-                    tracing::error!(%error, "cannot store the data's position on the volume");
+                if let Some((directory, position)) = directory.clone().zip(position) {
+                    let result = tokio::task::spawn_blocking(move || write(&directory, position)).await;
+                    if let (Ok(Err(error)), false) = (&result, failing) {
+                        tracing::error!(%error, "cannot store the data's position on the volume");
+                    }
+                    failing = !matches!(result, Ok(Ok(())));
                 }
-                done.send_replace(position);
+                // A failure holds up no promotion, which would leave no primary at all. The volume then ranks too low.
+                if done.send(position).is_err() {
+                    return;
+                }
             }
         });
         Self { wanted, written }

@@ -12,11 +12,11 @@ use larder_protocol::rollout::Step;
 
 use crate::{
     reconcile::{Pass, Problems},
-    runtime::{Again, Result},
+    runtime::Outcome,
     workload::{Workload, revision},
 };
 
-pub async fn reconcile(pass: Option<Pass>) -> Result<Again> {
+pub async fn reconcile(pass: Option<Pass>) -> Outcome {
     let Some(pass) = pass else { return Ok(None) };
     let mut workload = Workload::observe(&pass, Names::memcached(&pass.owner.key.name));
     let mut problems = Problems::default();
@@ -54,11 +54,10 @@ async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, pr
     workload.runtime = Some(runtime.clone());
 
     let step = next_step(workload, spec, &runtime).filter(|_| in_effect)?;
-    let fresh = problems.check(Workload::reread(pass, names).await)?;
+    problems.check(workload.reread(pass).await)?;
     if let Step::Restart(ordinal) = step
-        && next_step(&fresh, spec, &runtime) == Some(step)
+        && next_step(workload, spec, &runtime) == Some(step)
     {
-        workload.pods = fresh.pods;
         problems.check(workload.restart(pass, ordinal).await);
     }
     Some(())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::runtime::{Again, Error, Result};
+use crate::runtime::{Again, Error, Failure, Outcome, Result};
 
 /// No watch reports that an object in the way has gone.
 const LOOK_AGAIN: Duration = Duration::from_secs(5);
@@ -32,47 +32,65 @@ impl Problem {
 #[derive(Default)]
 pub struct Problems {
     pub found: Vec<Problem>,
-    error: Option<Error>,
-    /// Something failed that another try may mend, and that is not worth a condition.
+    /// Needs a user too, but the cache is ready all the same.
+    pub advice: Option<Problem>,
+    /// Needs only time.
+    pub delay: Option<Problem>,
+    /// Something failed that the next try will mend, and what was observed may be out of date.
     pub incomplete: bool,
+    error: Option<Error>,
     again: Again,
 }
 
 impl Problems {
+    /// Notes a failure.
     pub fn check<T>(&mut self, result: Result<T>) -> Option<T> {
-        self.check_as("ChildRefused", result)
-    }
-
-    /// Notes a failure. `reason` is for a refusal by the API server.
-    pub fn check_as<T>(&mut self, reason: &'static str, result: Result<T>) -> Option<T> {
         let error = match result {
             Ok(value) => return Some(value),
             Err(error) => error,
         };
-        // A pod template with a misspelt field is answered with 500.
-        let is_malformed = error.to_string().contains("failed to create typed patch object");
-        if matches!(error, Error::Clash { .. }) {
-            self.found.push(Problem::new("NameClash", error.to_string()));
-            self.look_again(LOOK_AGAIN);
-            return None;
-        } else if is_malformed || matches!(error.code(), Some(400 | 403 | 413 | 422)) {
-            self.found.push(Problem::new(reason, error.to_string()));
-        } else {
-            self.incomplete = true;
+        match &error {
+            Error::Clash { .. } => {
+                self.found.push(Problem::new("NameClash", error.to_string()));
+                self.look_again(LOOK_AGAIN);
+                return None;
+            }
+            Error::Deleting { .. } => {
+                self.delay.get_or_insert(Problem::new("WaitingForDeletion", error.to_string()));
+                self.look_again(LOOK_AGAIN);
+            }
+            _ if is_refusal(&error) => self.found.push(Problem::new("ChildRefused", error.to_string())),
+            _ => self.incomplete = true,
         }
         self.error.get_or_insert(error);
         None
     }
 
+    /// Notes a failure that leaves the cache ready.
+    pub fn advise(&mut self, reason: &'static str, result: Result<()>) {
+        match result {
+            Err(error) if is_refusal(&error) => {
+                self.advice.get_or_insert(Problem::new(reason, error.to_string()));
+                self.error.get_or_insert(error);
+            }
+            other => drop(self.check(other)),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.found.is_empty() && !self.incomplete
+        self.found.is_empty() && self.delay.is_none() && !self.incomplete
     }
 
     pub fn look_again(&mut self, after: Duration) {
         self.again = Some(self.again.map_or(after, |sooner| sooner.min(after)));
     }
 
-    pub fn into_result(self) -> Result<Again> {
-        self.error.map_or(Ok(self.again), Err)
+    pub fn into_result(self) -> Outcome {
+        self.error.map_or(Ok(self.again), |error| Err(Failure { error, again: self.again }))
     }
+}
+
+/// A misspelt field in a pod template, and a webhook that is down, are both answered with 500.
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.code(), Some(400 | 403 | 413 | 422 | 500))
 }

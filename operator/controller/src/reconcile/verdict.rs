@@ -32,6 +32,8 @@ pub struct Verdict {
     pub change: Option<Problem>,
     /// A pod is missing or behind.
     pub shortfall: Option<Problem>,
+    /// It does not keep the cache from being ready.
+    pub advice: Option<Problem>,
     pub any_running: bool,
     pub synchronizing: bool,
     pub ready_message: String,
@@ -82,7 +84,7 @@ impl Verdict {
         };
         // A pod that is away for a planned change is no degradation.
         let unplanned = self.shortfall.clone().filter(|_| self.change.is_none());
-        let degraded = match self.fault().or(unplanned).filter(|_| !self.deleting) {
+        let degraded = match self.fault().or(unplanned).or(self.advice.clone()).filter(|_| !self.deleting) {
             Some(cause) => Judgement::new(Condition::DEGRADED, true, &cause),
             None => Judgement::new(Condition::DEGRADED, false, &Problem::new("AsExpected", "nothing needs attention")),
         };

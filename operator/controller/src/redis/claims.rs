@@ -18,7 +18,9 @@ use crate::{
 pub struct Claim {
     object: Arc<Object>,
     pub ordinal: u32,
-    pub bound: bool,
+    bound: bool,
+    /// It has no volume, and names nothing to fill one from.
+    pub blank: bool,
     bytes: Option<u64>,
     owners: Vec<Value>,
 }
@@ -30,6 +32,9 @@ impl Claim {
         Some(Self {
             ordinal: names.ordinal(object.key.name.strip_prefix(DATA_VOLUME)?.strip_prefix('-')?)?,
             bound: claim["status"]["phase"] == "Bound",
+            blank: ["volumeName", "dataSource", "dataSourceRef", "selector"]
+                .iter()
+                .all(|field| claim["spec"][field].is_null()),
             bytes: size.ok().and_then(|size| size.units()),
             owners: claim["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default(),
             object,
@@ -38,16 +43,18 @@ impl Claim {
 }
 
 /// A StatefulSet takes any claim of the right name, and the engine would then overwrite a stranger's data.
-pub async fn check_for_strangers(pass: &Pass, seen: &Observed, size: u32) -> Result<()> {
+pub async fn check_for_strangers(pass: &Pass, seen: &mut Observed, size: u32) -> Result<()> {
     let is_known = |ordinal| {
         seen.claims.iter().any(|claim| claim.ordinal == ordinal)
             || seen.workload.pod(ordinal).is_some_and(|pod| pod.has_claim)
     };
-    for name in (0..size).filter(|ordinal| !is_known(*ordinal)).map(|ordinal| seen.workload.names.claim(ordinal)) {
-        let claim = pass.reread(Kind::PersistentVolumeClaim, &name).await?;
-        if claim.is_some_and(|claim| claim.root != Some((pass.owner.kind, pass.owner.key.clone()))) {
+    let unknown = (0..size).filter(|ordinal| !is_known(*ordinal)).map(|ordinal| seen.workload.names.claim(ordinal));
+    for name in unknown.collect::<Vec<_>>() {
+        let Some(claim) = pass.reread(Kind::PersistentVolumeClaim, &name).await? else { continue };
+        if claim.root != Some((pass.owner.kind, pass.owner.key.clone())) {
             return Err(Error::Clash { kind: Kind::PersistentVolumeClaim, name });
         }
+        seen.claims.extend(Claim::new(claim, &seen.workload.names));
     }
     Ok(())
 }
@@ -70,7 +77,7 @@ pub async fn tend(pass: &Pass, storage: Option<&Storage>, claims: &[Claim], size
             storage.filter(|storage| claim.bound && claim.ordinal < size && storage.size.units() > claim.bytes)
         {
             let grown = json!({"metadata": {"uid": claim.object.uid}, "spec": {"resources": {"requests": {"storage": storage.size}}}});
-            problems.check_as("VolumeCannotGrow", patch(pass, claim, grown, "asked for a larger volume").await);
+            problems.advise("VolumeCannotGrow", patch(pass, claim, grown, "asked for a larger volume").await);
         }
     }
 }

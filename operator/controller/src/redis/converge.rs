@@ -42,6 +42,13 @@ impl Redis {
             plan = Plan::new(spec, &inputs, seen, &context.images);
         }
 
+        // Before the Lease, which must not call a cluster new whose volumes already hold data.
+        let volumes = if spec.storage.is_some() { plan.size } else { 0 };
+        let claims_are_ours = problems.check(claims::check_for_strangers(pass, seen, volumes).await);
+        if !seen.workload.exists() {
+            claims_are_ours?;
+        }
+
         let (identity, password) = self.credentials(pass, spec, seen, problems).await?;
         let settings = secrets::settings(&names, spec, &plan, &password);
         problems.check(self.apply_lease(pass, seen).await)?;
@@ -65,9 +72,7 @@ impl Redis {
             return None;
         }
 
-        if spec.storage.is_some() {
-            problems.check(claims::check_for_strangers(pass, seen, plan.size).await)?;
-        }
+        claims_are_ours?;
         let set = children::pods(owner, &names, spec, &inputs, &plan, context.assigns_uids);
         let in_effect = problems.check(seen.workload.apply(pass, &set).await)?;
         seen.workload.runtime = Some(plan.runtime);

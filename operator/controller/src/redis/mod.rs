@@ -16,13 +16,13 @@ mod status;
 use std::time::Duration;
 
 use larder_api::redis::RedisClusterSpec;
-use larder_protocol::wire::Briefing;
+use larder_protocol::wire::{Briefing, Command};
 pub use routing::route;
 
 use self::{agents::Agents, identity::Identities, observe::Observed, password::Passwords};
 use crate::{
     reconcile::{Pass, Problems},
-    runtime::{Again, Key, Kind, Queue, Result},
+    runtime::{Key, Kind, Outcome, Queue, Result},
 };
 
 /// A change of primary takes several swaps and reports. Waiting this long usually shows its end, not its middle.
@@ -52,7 +52,7 @@ impl Redis {
         self.passwords.readers_of(secret).into_iter().for_each(|cluster| self.queue.push(cluster));
     }
 
-    pub async fn reconcile(&self, key: Key, pass: Option<Pass>) -> Result<Again> {
+    pub async fn reconcile(&self, key: Key, pass: Option<Pass>) -> Outcome {
         let Some(pass) = pass else {
             self.agents.forget(&key);
             self.identities.forget(&key);
@@ -76,13 +76,12 @@ impl Redis {
         if !commands.is_empty() || requests::is_pending(&requests) {
             problems.look_again(REPEAT);
         }
-        commands.extend(plan::vacancies(&seen));
+        commands.extend(problems.check(vacancies(&pass, &mut seen).await).unwrap_or_default());
         self.agents.command(&key, &commands);
 
         seen.workload.diagnose(&pass, &mut problems).await;
-        if informed && !problems.incomplete {
-            let wanted = spec.map_or(seen.workload.size(), |spec| spec.replicas as u32);
-            let (status, events) = status::describe(&pass, &seen, wanted, &problems, requests);
+        if informed && !problems.incomplete && !seen.is_regrouping() {
+            let (status, events) = status::describe(&pass, &seen, spec.as_ref(), &problems, requests);
             pass.report(&status, &status.common, events).await?;
         }
         problems.into_result()
@@ -99,4 +98,17 @@ impl Redis {
         self.agents.connect(&pass.owner.key, &identity, Briefing { settings, addresses }, &seen.workload.pods);
         seen.contacts = self.agents.contacts(&pass.owner.key);
     }
+}
+
+/// Tells the agents of a cluster with no primary which pods they need not wait for, and which Lease there is now.
+async fn vacancies(pass: &Pass, seen: &mut Observed) -> Result<Vec<plan::Order>> {
+    if seen.primary().is_some() || seen.record.fresh || !seen.workload.pods.iter().any(|pod| seen.report(pod).is_some())
+    {
+        return Ok(Vec::new());
+    }
+    if !plan::vacant_pods(seen).is_empty() {
+        seen.reread(pass).await?;
+    }
+    let command = Command::Vacant { counter: seen.record.counter, pods: plan::vacant_pods(seen) };
+    Ok(seen.workload.pods.iter().map(|pod| (pod.name.clone(), command.clone())).collect())
 }

@@ -45,7 +45,7 @@ impl Observed {
 
     /// Reads the pods and the Lease from the API server itself, before a step that cannot be taken back.
     pub async fn reread(&mut self, pass: &Pass) -> Result<()> {
-        self.workload = Workload::reread(pass, self.workload.names.clone()).await?;
+        self.workload.reread(pass).await?;
         let lease = pass.reread(Kind::Lease, self.workload.names.base()).await?;
         self.record = lease.filter(|lease| pass.owner.owns(lease)).map(|lease| record_in(&lease)).unwrap_or_default();
         Ok(())
@@ -77,6 +77,11 @@ impl Observed {
         let pod = self.pod_of(self.record.holder.as_ref()?)?;
         let serves = self.report(pod).map_or(pod.ready, |report| report.status.state == State::Primary);
         serves.then_some(pod)
+    }
+
+    /// A new primary is collecting its replicas, which is over within a second. A pod that is not in sync is about to be.
+    pub fn is_regrouping(&self) -> bool {
+        self.record.takeover.is_some() && self.primary().is_some_and(|primary| self.report(primary).is_some())
     }
 
     pub fn is_eligible(&self, pod: &Pod) -> bool {

@@ -19,6 +19,8 @@ pub struct Plan {
     pub runtime: Runtime,
     /// The size of the StatefulSet.
     pub size: u32,
+    /// Whether new pods get a volume.
+    pub persistent: bool,
     pub step: Option<Step>,
 }
 
@@ -26,7 +28,8 @@ impl Plan {
     pub fn new(spec: &RedisClusterSpec, inputs: &Inputs, seen: &Observed, images: &Images) -> Self {
         let workload = &seen.workload;
         let runtime = revision::choose(inputs, workload.runtime.as_ref(), images, workload.is_stranded());
-        let primary = seen.primary();
+        // The kubelet's word is not enough here: a dead node's pods stay ready for most of a minute.
+        let primary = seen.primary().filter(|primary| seen.report(primary).is_some());
         // Heirs are not yet known to follow the new primary.
         let counts =
             |pod: &_| seen.is_in_sync(pod) && (primary.is_none_or(|it| it.uid == pod.uid) || seen.is_eligible(pod));
@@ -40,9 +43,16 @@ impl Plan {
             }
             None => Primary::Absent { last },
         };
-        // Right after a change of primary, a pod that is not in sync is only about to be.
-        let settled = seen.record.takeover.is_none() || primary.is_none();
-        Self { runtime, size: shard.safe_size(), step: shard.next_step().filter(|_| settled) }
+        let deferred = shard.must_defer_volume();
+        // A pod that was restarted now would come back without its volume.
+        shard.pods.iter_mut().for_each(|pod| pod.lacks_volume &= !deferred);
+
+        Self {
+            runtime,
+            size: shard.safe_size(),
+            persistent: spec.storage.is_some() && !deferred,
+            step: shard.next_step().filter(|_| !seen.is_regrouping()),
+        }
     }
 
     pub fn is_destructive(&self, seen: &Observed) -> bool {
@@ -50,18 +60,13 @@ impl Plan {
     }
 }
 
-/// Tells the agents of a cluster with no primary which pods they need not wait for.
-pub fn vacancies(seen: &Observed) -> Vec<Order> {
+/// The pods that the agents of a cluster with no primary need not wait for, since they can hold nothing.
+pub fn vacant_pods(seen: &Observed) -> Vec<String> {
     let workload = &seen.workload;
     let holds_nothing = |ordinal: &u32| {
+        let claim = seen.claims.iter().find(|claim| claim.ordinal == *ordinal);
         workload.pod(*ordinal).is_none_or(|pod| !pod.scheduled)
-            && !seen.claims.iter().any(|claim| claim.ordinal == *ordinal && claim.bound)
+            && claim.map_or(!workload.has_volumes(), |claim| claim.blank)
     };
-    let pods: Vec<String> =
-        (0..workload.size()).filter(holds_nothing).map(|ordinal| workload.names.pod(ordinal)).collect();
-    if seen.primary().is_some() || seen.record.fresh {
-        return Vec::new();
-    }
-    let command = Command::Vacant { counter: seen.record.counter, pods };
-    workload.pods.iter().map(|pod| (pod.name.clone(), command.clone())).collect()
+    (0..workload.size()).filter(holds_nothing).map(|ordinal| workload.names.pod(ordinal)).collect()
 }

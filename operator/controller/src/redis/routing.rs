@@ -9,7 +9,7 @@ use serde_json::json;
 use super::observe::record_in;
 use crate::{
     reconcile::{Context, Owner},
-    runtime::{Again, Key, Kind, Result},
+    runtime::{Key, Kind, Object, Outcome},
 };
 
 /// On the Service: the epoch that its selector is for.
@@ -17,7 +17,7 @@ const EPOCH: &str = "cache.larder.dev/epoch";
 /// Its own, so that the controller's apply neither sets nor removes the selector.
 const MANAGER: &str = "larder-routing";
 
-pub async fn route(context: Arc<Context>, cluster: Key) -> Result<Again> {
+pub async fn route(context: Arc<Context>, cluster: Key) -> Outcome {
     let (api, cache, key) = (&context.api, &context.cache, cluster.sibling(Names::redis(&cluster.name).base()));
     let Some((service, mut lease)) = cache.get(Kind::Service, &key).zip(cache.get(Kind::Lease, &key)) else {
         return Ok(None);
@@ -41,7 +41,7 @@ pub async fn route(context: Arc<Context>, cluster: Key) -> Result<Again> {
     if !is_right(&record) && routed.is_none_or(|routed| routed >= record.epoch) {
         // Only a higher epoch is news for certain. Otherwise another replica may know more than this one's cache.
         let Some(current) = api.get(Kind::Lease, &key).await? else { return Ok(None) };
-        lease = Arc::new(crate::runtime::Object::new(Kind::Lease, current));
+        lease = Arc::new(Object::new(Kind::Lease, current));
         record = record_in(&lease);
     }
     let Some(holder) = record.holder_pod().filter(|_| !is_right(&record) && owner.owns(&lease)) else {

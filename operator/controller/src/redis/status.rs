@@ -1,7 +1,7 @@
 //! A RedisCluster's status, and the Events that only this kind has. No I/O.
 
 use larder_api::{
-    redis::RedisClusterStatus,
+    redis::{RedisClusterSpec, RedisClusterStatus},
     requests::{Outcome, Requests, Served},
     status::Condition,
 };
@@ -22,12 +22,16 @@ const NO_PRIMARY: &str = "NoPrimary";
 pub fn describe(
     pass: &Pass,
     seen: &Observed,
-    wanted: u32,
+    spec: Option<&RedisClusterSpec>,
     problems: &Problems,
     requests: Requests,
 ) -> (RedisClusterStatus, Vec<Event>) {
     let (before, workload, primary) = (pass.full_status::<RedisClusterStatus>(), &seen.workload, seen.primary());
-    let mut verdict = workload.verdict(pass, wanted, problems, |pod| lacks(seen, pod));
+    let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
+    let lacks_volume = |pod: &Pod| {
+        (spec.is_some_and(|spec| spec.storage.is_some()) && !pod.has_claim).then(|| "has no volume yet".into())
+    };
+    let mut verdict = workload.verdict(pass, wanted, problems, |pod| lacks(seen, pod).or_else(|| lacks_volume(pod)));
     verdict.synchronizing =
         workload.pods.iter().any(|pod| matches!(seen.state(pod), Some(State::Loading | State::Syncing)));
     match primary {
@@ -80,7 +84,9 @@ fn lacks(seen: &Observed, pod: &Pod) -> Option<String> {
         {
             "has yet to take the new password"
         }
-        State::Primary => return None,
+        State::Primary if seen.primary().is_some_and(|primary| primary.uid == pod.uid) => return None,
+        // Its last word, from before it was cut off.
+        State::Primary => "is not the primary that the Lease names, and has not rejoined",
         State::Replica if seen.is_eligible(pod) => return None,
         State::Starting if !report.status.reaches_api => "is starting, and has not reached the API server",
         State::Starting => "is starting",

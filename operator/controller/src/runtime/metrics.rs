@@ -16,7 +16,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Again, Key, Kind, Result};
+use super::{Key, Kind, Outcome};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -78,11 +78,11 @@ impl Metrics {
         text
     }
 
-    pub(super) fn reconciled(&self, controller: &str, result: &Result<Again>, took: Duration) {
+    pub(super) fn reconciled(&self, controller: &str, result: &Outcome, took: Duration) {
         let outcome = match result {
             Ok(None) => "success",
             Ok(Some(_)) => "requeue_after",
-            Err(error) if error.is_race() => "requeue",
+            Err(failure) if failure.error.is_race() => "requeue",
             Err(_) => "error",
         };
         let mut labels = vec![("controller", controller.to_owned())];

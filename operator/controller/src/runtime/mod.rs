@@ -16,7 +16,7 @@ pub use error::{Error, Result};
 pub use kind::{Key, Kind};
 pub use leader::Leadership;
 pub use metrics::Metrics;
-pub use queue::{Again, Queue};
+pub use queue::{Again, Failure, Outcome, Queue};
 pub use watch::Change;
 
 /// Unpredictable bytes, in hex.

@@ -16,7 +16,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Error, Key, Metrics, Result};
+use super::{Error, Key, Metrics};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LAST_RETRY: Duration = Duration::from_secs(300);
@@ -26,6 +26,20 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 /// When to look again, if no event comes first.
 pub type Again = Option<Duration>;
+
+pub type Outcome = Result<Again, Failure>;
+
+pub struct Failure {
+    pub error: Error,
+    /// Backing off from the error must not delay what else is under way.
+    pub again: Again,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, again: None }
+    }
+}
 
 #[derive(Clone)]
 pub struct Queue(Arc<Shared>);
@@ -97,7 +111,7 @@ impl Queue {
         tasks: &mut JoinSet<()>,
         handle: impl Fn(Key) -> F + Send + Sync + 'static,
     ) where
-        F: Future<Output = Result<Again>> + Send,
+        F: Future<Output = Outcome> + Send,
     {
         let handle = Arc::new(handle);
         for _ in 0..workers.get() {
@@ -113,8 +127,10 @@ impl Queue {
                     let started = Instant::now();
                     let work = AssertUnwindSafe(Box::pin(async { handle(key.clone()).await })).catch_unwind();
                     let result = match timeout(DEADLINE, work).instrument(span.clone()).await {
-                        Ok(result) => result.unwrap_or_else(|_| Err(Error::Internal("the reconcile panicked".into()))),
-                        Err(_) => Err(Error::Deadline),
+                        Ok(result) => {
+                            result.unwrap_or_else(|_| Err(Error::Internal("the reconcile panicked".into()).into()))
+                        }
+                        Err(_) => Err(Error::Deadline.into()),
                     };
                     queue.0.metrics.reconciled(queue.0.name, &result, started.elapsed());
                     span.in_scope(|| queue.finish(key, result));
@@ -133,13 +149,13 @@ impl Queue {
         Some(key)
     }
 
-    fn finish(&self, key: Key, result: Result<Again>) {
+    fn finish(&self, key: Key, result: Outcome) {
         let mut state = self.lock();
         let slot = state.keys.entry(key.clone()).or_default();
         slot.running = false;
         slot.failures = if result.is_ok() { 0 } else { slot.failures + 1 };
-        let again = result.unwrap_or_else(|error| {
-            let (failures, delay) = (slot.failures, backoff(slot.failures, &error));
+        let again = result.unwrap_or_else(|Failure { error, again }| {
+            let (failures, delay) = (slot.failures, backoff(slot.failures, &error).min(again.unwrap_or(Duration::MAX)));
             if error.is_race() && failures < 10 {
                 tracing::debug!(%error, failures, ?delay, "trying again");
             } else {

@@ -111,7 +111,9 @@ async fn follow<K>(kind: Kind, source: kube::Api<K>, config: Config, mut handle:
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    let mut events = pin!(watcher::watcher(source, config.page_size(PAGE)));
+    // A connection that died in silence shows only when the watch should have ended, and routing cannot wait long.
+    let seconds = if matches!(kind, Kind::Lease | Kind::Service) { 10 } else { 60 };
+    let mut events = pin!(watcher::watcher(source, config.page_size(PAGE).timeout(seconds)));
     let mut pause = FIRST_RETRY;
     while let Some(event) = events.next().await {
         match event {

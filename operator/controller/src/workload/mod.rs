@@ -38,13 +38,15 @@ impl Workload {
     }
 
     /// As the API server has it now, for a step that cannot be taken back.
-    pub async fn reread(pass: &Pass, names: Names) -> Result<Self> {
+    pub async fn reread(&mut self, pass: &Pass) -> Result<()> {
+        let names = self.names.clone();
         pass.confirm_root().await?;
         pass.reread(Kind::StatefulSet, names.base()).await?;
         let selector = ListParams::default().labels(&pass.owner.selector_text());
         let pods = pass.context.api.list(Kind::Pod, &pass.owner.key, &selector).await?;
         let pods: Vec<_> = pods.into_iter().map(|pod| Arc::new(Object::new(Kind::Pod, pod))).collect();
-        Ok(Self::with_pods(pass, names, &pods))
+        *self = Self { runtime: self.runtime.take(), ..Self::with_pods(pass, names, &pods) };
+        Ok(())
     }
 
     fn with_pods(pass: &Pass, names: Names, pods: &[Arc<Object>]) -> Self {
@@ -68,6 +70,11 @@ impl Workload {
             Some((_, set)) => set["spec"]["replicas"].as_u64().unwrap_or(0) as u32,
             None => self.pods.last().map_or(0, |pod| pod.ordinal + 1),
         }
+    }
+
+    /// Also while the StatefulSet is being replaced, and nothing says otherwise.
+    pub fn has_volumes(&self) -> bool {
+        self.set.as_ref().is_none_or(|(_, set)| set["spec"]["volumeClaimTemplates"][0].is_object())
     }
 
     pub fn pod(&self, ordinal: u32) -> Option<&Pod> {

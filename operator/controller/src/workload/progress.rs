@@ -33,7 +33,8 @@ impl Workload {
             deleting: pass.deleting,
             paused: pass.is_paused(),
             problem: problems.found.first().cloned(),
-            change: self.change(pass, wanted, shortfall.as_deref()),
+            advice: problems.advice.clone(),
+            change: self.change(pass, wanted, shortfall.as_deref()).or(problems.delay.clone()),
             shortfall: shortfall.map(|why| Problem::new("PodsNotReady", why)),
             any_running: self.pods.iter().any(|pod| pod.running),
             ..Verdict::default()

@@ -23,11 +23,9 @@ pub struct Inputs<'a> {
     pub policy: UpdatePolicy,
 }
 
-/// `stranded` pods cannot pull what is recorded, and so take what the operator has now.
+/// `stranded` pods cannot pull what is recorded, and so take the images that the operator has now, of the same version.
 pub fn choose(inputs: &Inputs, recorded: Option<&Runtime>, images: &Images, stranded: bool) -> Runtime {
-    let chosen = recorded
-        .filter(|recorded| recorded.version_chosen && !stranded)
-        .and_then(|recorded| recorded.version.as_deref());
+    let chosen = recorded.filter(|recorded| recorded.version_chosen).and_then(|recorded| recorded.version.as_deref());
     let version = inputs.version.or(chosen).unwrap_or(images.default_version(inputs.engine));
     let current = Runtime {
         version: inputs.image.is_none().then(|| version.into()),
@@ -88,7 +86,11 @@ mod tests {
     #[test]
     fn a_new_operator_changes_nothing() {
         assert_eq!(after_upgrade(&plain(), &first()), first());
-        assert_eq!(first().revision, "REVISION", "a change of the hash would restart every pod at the next upgrade");
+        assert_eq!(
+            first().revision,
+            "2c70a62adfcd415c",
+            "a change of the hash would restart every pod at the next upgrade"
+        );
     }
 
     #[test]

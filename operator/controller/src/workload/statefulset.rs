@@ -31,32 +31,7 @@ pub fn budget(owner: &Owner, names: &Names, limit: &str, pods: u32) -> Child {
 impl Workload {
     /// Applies the StatefulSet. Gives whether new pods are now made from its template.
     pub async fn apply(&mut self, pass: &Pass, child: &Child) -> Result<bool> {
-        let volume = |set: &Value| {
-            let spec = &set["spec"]["volumeClaimTemplates"][0]["spec"];
-            (
-                nanos(spec["resources"]["requests"]["storage"].to_string().trim_matches('"')),
-                spec["storageClassName"].clone(),
-            )
-        };
-        if let Some((set, _)) =
-            self.set.as_ref().filter(|(set, live)| !set.deleting && volume(live) != volume(&child.body))
-        {
-            // A claim template cannot be changed, so the StatefulSet is replaced under its pods: once its
-            // replacement is known to be acceptable.
-            let (api, trial) = (&pass.context.api, child.key.sibling(format!("{}-trial", child.key.name)));
-            let mut body = child.body.clone();
-            body["metadata"]["name"] = json!(trial.name);
-            api.apply_with(&PatchParams::apply("larder").dry_run(), Kind::StatefulSet, &trial, &body).await?;
-            pass.confirm_root().await?;
-            api.delete(Kind::StatefulSet, &set.key, &set.uid, Deletion::LeavingDependents).await?;
-            pass.publish(Event::normal(
-                "ReplacingStatefulSet",
-                "the volumes have changed; the pods keep running".into(),
-            ))
-            .await;
-            return Err(Error::Deleting { kind: Kind::StatefulSet, name: set.key.name.clone() });
-        }
-        let set = pass.apply(child).await?;
+        let set = pass.apply(&self.make_way_for(pass, child).await?).await?;
         let live = set.value();
         let in_effect = live["status"]["observedGeneration"] == live["metadata"]["generation"];
         self.set = Some((set.clone(), live));
@@ -64,6 +39,40 @@ impl Workload {
             self.pass_pods_on(pass, &set).await?;
         }
         Ok(in_effect)
+    }
+
+    /// A claim template cannot be changed, so the StatefulSet is deleted from over its pods when the volume changes:
+    /// once its replacement is known to be acceptable. Gives what to apply otherwise.
+    async fn make_way_for(&self, pass: &Pass, child: &Child) -> Result<Child> {
+        const CLAIMS: &str = "volumeClaimTemplates";
+        let volume = |set: &Value| {
+            let spec = &set["spec"][CLAIMS][0]["spec"];
+            (
+                nanos(spec["resources"]["requests"]["storage"].to_string().trim_matches('"')),
+                spec["storageClassName"].clone(),
+            )
+        };
+        let mut child = child.clone();
+        let Some((set, live)) =
+            self.set.as_ref().filter(|(set, live)| !set.deleting && volume(live) != volume(&child.body))
+        else {
+            return Ok(child);
+        };
+        let (api, trial) = (&pass.context.api, child.key.sibling(format!("{}-trial", child.key.name)));
+        let mut body = child.body.clone();
+        body["metadata"]["name"] = json!(trial.name);
+        let admitted =
+            api.apply_with(&PatchParams::apply("larder").dry_run(), Kind::StatefulSet, &trial, &body).await?;
+        if volume(&admitted) == volume(live) {
+            // The difference is an admission policy's, and a replacement would get it too.
+            child.body["spec"][CLAIMS] = live["spec"][CLAIMS].clone();
+            return Ok(child);
+        }
+        pass.confirm_root().await?;
+        api.delete(Kind::StatefulSet, &set.key, &set.uid, Deletion::LeavingDependents).await?;
+        pass.publish(Event::normal("ReplacingStatefulSet", "the volumes have changed; the pods keep running".into()))
+            .await;
+        Err(Error::Deleting { kind: Kind::StatefulSet, name: set.key.name.clone() })
     }
 
     /// Gives the pods of a StatefulSet that was deleted by hand to its replacement. That would otherwise fail on the

@@ -71,21 +71,26 @@ fn what_belongs_to_someone_else_is_left_alone() {
 
     let cache = RedisCluster::create(&world, "shop", json!({"replicas": 1, "storage": {"size": "1Gi"}}));
     let pages = Memcached::create(&world, "pages", json!({"replicas": 1}));
-    assert!(cache.wait_for_reason("Ready", "NameClash").contains("Secret shop-redis exists"));
+    assert!(cache.wait_for_reason("Ready", "NameClash").contains("PersistentVolumeClaim data-shop-redis-0 exists"));
     assert!(pages.wait_for_reason("Ready", "NameClash").contains("Service pages-memcached exists"));
-    assert!(cache.status()["binding"].is_null());
-    pages.world.kubectl(&["delete", &pages.id(), "--cascade=foreground"]);
+    // With Larder's labels, a claim is taken to hold data of this cluster's.
+    world.kubectl(&[
+        "label",
+        "pvc",
+        "data-shop-redis-0",
+        "cache.larder.dev/name=shop",
+        "cache.larder.dev/kind=RedisCluster",
+    ]);
+    larder_e2e::eventually("the Secret's turn", || {
+        anyhow::ensure!(cache.wait_for_reason("Ready", "NameClash").contains("Secret shop-redis exists"));
+        Ok(())
+    });
+    assert!(cache.status()["binding"].is_null() && cache.pods().is_empty());
+    assert!(!world.get("lease", "shop-redis").to_string().contains("fresh"));
+    world.kubectl(&["delete", &pages.id(), "--cascade=foreground"]);
     assert_eq!(theirs(), before);
 
     world.kubectl(&["delete", "secret", "shop-redis"]);
-    larder_e2e::eventually("the claim's turn", || {
-        anyhow::ensure!(
-            cache.wait_for_reason("Ready", "NameClash").contains("PersistentVolumeClaim data-shop-redis-0")
-        );
-        Ok(())
-    });
-    assert!(cache.pods().is_empty());
-    world.kubectl(&["delete", "pvc", "data-shop-redis-0"]);
     cache.wait_ready();
 }
 

@@ -8,6 +8,7 @@ fn edits_are_undone_and_logged() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
     let _pages = Memcached::ready(&world, "pages", json!({"replicas": 1}));
+    cache.fill();
     let before = cache.incarnations();
     for (kind, name, pointer, edit) in [
         ("service", "shop-redis", "/spec/selector", json!({"app": "other"})),
@@ -16,6 +17,7 @@ fn edits_are_undone_and_logged() {
         ("service", "shop-redis-ro", "/metadata/labels", json!({})),
         ("secret", "shop-redis", "/data/password", json!("b3RoZXI=")),
         ("secret", "shop-redis-system", "/data/replication-password", json!("b3RoZXI=")),
+        ("secret", "shop-redis-system", "/data/settings.json", json!("e30=")),
         ("statefulset", "shop-redis", "/spec/template/spec/containers/0/image", json!("other")),
         ("statefulset", "pages-memcached", "/spec/replicas", json!(2)),
         ("role", "shop-redis", "/rules/0/verbs", json!(["*"])),
@@ -27,7 +29,8 @@ fn edits_are_undone_and_logged() {
         world.wait_for_field(kind, name, pointer, &original);
     }
     cache.wait_ready();
-    cache.fill();
+    cache.assert_filled();
+    redis::cmd("SET").arg("a").arg(1).exec(&mut cache.client()).unwrap();
     assert_eq!(cache.incarnations(), before);
     let logs = operator::logs_about(&world.namespace);
     for path in [".spec.selector", ".spec.template.spec.containers[cache].image", ".data.password"] {

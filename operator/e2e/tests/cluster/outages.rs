@@ -32,6 +32,11 @@ fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
             Ok(())
         });
         away.wait_for_writes();
+        eventually("status to show the new primary", || {
+            ensure!(cache.status()["epoch"] == epoch + 1);
+            Ok(())
+        });
+        assert!(cache.check_ready().is_err(), "a pod is cut off");
     }
     world.lab.heal(node).unwrap();
     for (cache, old, epoch, writers, confirming) in watched {
@@ -171,7 +176,11 @@ fn no_write_fails_with_every_core_saturated() {
         std::thread::scope(|scope| {
             let _stop = Stop(&stopped);
             for _ in 0..4 * std::thread::available_parallelism().unwrap().get() {
-                scope.spawn(|| while !stopped.load(Ordering::Relaxed) {});
+                scope.spawn(|| {
+                    while !stopped.load(Ordering::Relaxed) {
+                        std::hint::spin_loop()
+                    }
+                });
             }
             minute();
         });

@@ -1,7 +1,9 @@
 //! Planned changes lose no acknowledged write.
 
+use std::time::Duration;
+
 use anyhow::ensure;
-use larder_e2e::{RedisCluster, World, Writer, eventually, text, throughout};
+use larder_e2e::{RedisCluster, World, Writer, connect, eventually, text, throughout};
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -12,9 +14,24 @@ fn switch_evict_and_shrink(spec: Value) {
     let last = cache.pod(cache.pods().len() - 1);
     let first = cache.primary();
     let mut idle = cache.client();
+    // It comes straight back to the old primary, where publishing is no error.
+    let (address, password) = ((world.pod_address(&first).unwrap(), 6379).into(), cache.password());
+    let dial = move || connect(address, "default", &password, Duration::from_secs(20)).unwrap();
+    let connected = dial();
+    let publisher = std::thread::spawn(move || {
+        for mut client in [connected].into_iter().chain(std::iter::once_with(dial)) {
+            while cmd("PUBLISH").arg("news").arg(1).exec(&mut client).is_ok() {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
+    });
     let target = cache.replicas().remove(0);
     cache.switch_to(&target);
     assert!(cmd("PING").exec(&mut idle).is_err(), "the old primary's clients are disconnected");
+    eventually("the publisher to be disconnected twice", || {
+        publisher.is_finished().then_some(()).ok_or(anyhow::anyhow!("it is not"))
+    });
+    publisher.join().unwrap();
     assert_eq!(cache.info(&target, "sync_full"), "0", "{first} and the others go on from where they were");
     writers.iter().for_each(Writer::wait_for_writes);
 
@@ -97,14 +114,9 @@ fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
         Ok(())
     });
     let ledger = Writer::finish_all(writers);
-    assert_eq!(
-        cmd("WAIT").arg(1).arg(10_000).query(&mut {
-            let mut client = cache.client();
-            cmd("INCR").arg("n").exec(&mut client).unwrap();
-            client
-        }),
-        Ok(1)
-    );
+    let mut confirm = redis::pipe();
+    confirm.incr("n", 1).ignore().cmd("WAIT").arg(1).arg(10_000);
+    assert_eq!(confirm.query(&mut cache.client()), Ok((1,)));
     cache.engine(&old).kill().unwrap();
     eventually("status to say so", || {
         ensure!(text(&cache.condition("Ready")?["message"]).contains(&format!("{old} runs an older engine")));
@@ -142,11 +154,10 @@ fn the_version_and_the_image_go_up_and_down() {
 fn a_pause_stops_the_operators_work_and_a_bad_request_is_refused() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    for (kind, request, cause) in
-        [("switchover", "nobody@1", "has no pod"), ("promote", "shop-redis-1@1", "has a primary")]
+    for (kind, pod, cause) in
+        [("switchover", "nobody", "has no pod"), ("promote", &cache.replicas()[0], "has a primary")]
     {
-        let request = request.replace("shop-redis-1", &cache.replicas()[0]);
-        let served = cache.request(kind, &request);
+        let served = cache.request(kind, &format!("{pod}@1"));
         assert!(served["outcome"] == "Refused" && text(&served["message"]).contains(cause), "{served}");
     }
     cache.annotate("paused", Some("true"));

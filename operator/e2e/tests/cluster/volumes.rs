@@ -19,12 +19,30 @@ fn volumes_are_added_and_removed_under_a_writer() {
     let before = cache.incarnations();
     cache.change(json!({"storage": {"size": "2Gi"}}));
     assert!(cache.wait_for_reason("Degraded", "VolumeCannotGrow").contains("must support resize"));
+    cache.wait_ready();
     assert_eq!(cache.incarnations(), before);
 
     cache.reconfigure(json!({"storage": null}));
     assert_eq!(cache.setting("appendonly"), "no");
     assert_eq!(world.list(CLAIM, "").len(), 3, "the volumes are kept");
     writer.finish().assert_nothing_lost(&cache);
+}
+
+#[test]
+fn volumes_are_added_together_with_more_or_fewer_pods() {
+    let world = World::shared();
+    let caches = [(1, 2), (3, 2)]
+        .map(|(from, to)| (RedisCluster::create(&world, &format!("from{from}"), json!({"replicas": from})), to));
+    for (cache, to) in &caches {
+        cache.wait_ready();
+        cache.fill();
+        cache.change(json!({"replicas": to, "storage": {"size": "1Gi"}}));
+    }
+    for (cache, to) in &caches {
+        cache.wait_ready();
+        assert_eq!((cache.pods().len(), cache.setting("appendonly")), (*to, "yes".into()));
+        cache.assert_filled();
+    }
 }
 
 #[test]

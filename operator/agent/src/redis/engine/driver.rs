@@ -79,7 +79,9 @@ impl Driver {
             let steered = self.steer(&mut engine, &wanted).await;
             let sampled = self.sample(&mut engine).await;
             match steered.and(sampled) {
-                Ok(()) if self.state.evictor.is_vigilant() => drop(timeout(RETRY, self.wanted.changed()).await),
+                Ok(()) if !self.state.was_primary && self.state.evictor.is_vigilant() => {
+                    drop(timeout(RETRY, self.wanted.changed()).await)
+                }
                 Ok(()) => drop(self.wanted.changed().await),
                 Err(error) if error.is_unrecoverable_error() || error.is_io_error() => return Err(error),
                 Err(error) => {

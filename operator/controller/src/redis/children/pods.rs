@@ -57,7 +57,7 @@ pub fn pods(
     let files = secret::MOUNTED.map(|key| json!({"key": key, "path": key}));
     let mut volumes =
         vec![json!({"name": "larder-system", "secret": {"secretName": names.system_secret(), "items": files}})];
-    if spec.storage.is_none() {
+    if !plan.persistent {
         // A full sync goes by way of a file.
         volumes.push(json!({"name": DATA_VOLUME, "emptyDir": {}}));
     }
@@ -77,7 +77,7 @@ pub fn pods(
                 variable(env::ENGINE, spec.engine.name()),
                 variable(env::LEASE, names.base()),
                 variable(env::PEERS, format!("{}.{}.svc", names.pods_service(), owner.key.namespace)),
-                variable(env::PERSISTENT, spec.storage.is_some()),
+                variable(env::PERSISTENT, plan.persistent),
                 pod_field(env::POD_NAME, "metadata.name"),
                 pod_field(env::POD_UID, "metadata.uid"),
                 pod_field(env::POD_IP, "status.podIP"),
@@ -93,7 +93,7 @@ pub fn pods(
     template::set_variable(&mut template, variable(env::GRACE_SECONDS, grace));
 
     let mut set = json!({"serviceName": names.pods_service(), "replicas": plan.size, "template": template});
-    if let Some(storage) = &spec.storage {
+    if let Some(storage) = spec.storage.as_ref().filter(|_| plan.persistent) {
         let mut claim = json!({"accessModes": ["ReadWriteOnce"], "volumeMode": "Filesystem", "resources": {"requests": {"storage": storage.size}}});
         merge(&mut claim, &json!({"storageClassName": storage.storage_class_name}));
         set["volumeClaimTemplates"] =
