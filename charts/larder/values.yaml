@@ -46,6 +46,23 @@ engines:
     # Exact images by version, which win over the repository.
     images: {}
 
+webhook:
+  # Validate specs as they are applied, and serve Memcached as `v1alpha1` too.
+  enabled: true
+  # Whether a spec is taken or refused while no operator pod answers.
+  failurePolicy: "Ignore"
+  # The pods' port, which the API server must be able to reach.
+  port: 9443
+  certificate:
+    # Who keeps the certificate: `operator`, `cert-manager`, or you, in the `secret` larder-webhook-tls.
+    source: "operator"
+    # With `operator`: how long a certificate and its CA last.
+    lifetimeSeconds: 31536000
+    # With `cert-manager`: an issuer that fills in `ca.crt`. If empty, the chart makes a CA.
+    issuerRef: {}
+    # With `secret`: the CAs that the API server trusts, as PEM.
+    ca: ""
+
 # The least severe level that is logged.
 logLevel: "info"
 

@@ -37,7 +37,7 @@ metadata:
   namespace: {{ . | quote }}
   {{- end }}
   labels: {{- include "larder.labels" .root | nindent 4 }}
-rules: {{- include .rules .root | trim | nindent 2 }}
+rules: {{- include (printf "larder.rules.%s" .rules) .root | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding

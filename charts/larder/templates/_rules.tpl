@@ -5,6 +5,10 @@
 - apiGroups: ["cache.larder.dev"]
   resources: [redisclusters, memcacheds]
   verbs: [get, list, watch]
+# A Memcached that was written as v1alpha1 is restated in v1. Its spec is never changed.
+- apiGroups: ["cache.larder.dev"]
+  resources: [memcacheds]
+  verbs: [patch]
 # Their status, and owner references that hold up their deletion in the foreground.
 - apiGroups: ["cache.larder.dev"]
   resources: [redisclusters/status, memcacheds/status, redisclusters/finalizers, memcacheds/finalizers]
@@ -52,4 +56,42 @@
 - apiGroups: ["coordination.k8s.io"]
   resources: [leases]
   verbs: [get, create, update]
+{{- end }}
+
+{{- define "larder.rules.certificate" -}}
+# A create cannot be limited to a name.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+# The webhooks' certificate.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [larder-webhook-ca]
+  verbs: [get, list, watch, update]
+{{- end }}
+
+{{- define "larder.rules.trust" -}}
+# The CAs that the API server trusts for validation.
+- apiGroups: ["admissionregistration.k8s.io"]
+  resources: [validatingwebhookconfigurations]
+  resourceNames: [larder]
+  verbs: [get, list, watch, patch]
+# And those for conversion.
+- apiGroups: ["apiextensions.k8s.io"]
+  resources: [customresourcedefinitions]
+  resourceNames: [memcacheds.cache.larder.dev]
+  verbs: [get, list, watch, patch]
+{{- end }}
+
+{{- define "larder.rules.migration" -}}
+# Whether Memcacheds may be stored in an older version.
+- apiGroups: ["apiextensions.k8s.io"]
+  resources: [customresourcedefinitions]
+  resourceNames: [memcacheds.cache.larder.dev]
+  verbs: [get, list, watch]
+# The record that none is any more.
+- apiGroups: ["apiextensions.k8s.io"]
+  resources: [customresourcedefinitions/status]
+  resourceNames: [memcacheds.cache.larder.dev]
+  verbs: [patch]
 {{- end }}

@@ -93,7 +93,7 @@ spec:
                 - redis
                 type: string
                 x-kubernetes-validations:
-                - message: 'engine cannot be changed: create another RedisCluster'
+                - message: engine cannot be changed; create another RedisCluster
                   rule: self == oldSelf
               failover:
                 description: The time limits of failover. A change restarts nothing.
@@ -145,6 +145,7 @@ spec:
                   limits:
                     additionalProperties:
                       maxLength: 32
+                      minimum: 0.0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: 'The most that the container may use, such as `memory: 1Gi`.'
@@ -153,12 +154,17 @@ spec:
                   requests:
                     additionalProperties:
                       maxLength: 32
+                      minimum: 0.0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
                     description: What is set aside for the container. A resource that has only a limit requests that limit.
                     maxProperties: 32
                     type: object
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .limits.memory
+                  message: must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte
+                  rule: '!has(self.limits) || !(''memory'' in self.limits) || quantity(string(self.limits[''memory''])).compareTo(quantity(''16Mi'')) >= 0'
               sentinel:
                 description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
                 nullable: true
@@ -204,6 +210,7 @@ spec:
                   size:
                     description: The size of each volume. It can grow where the storage class allows, and cannot shrink.
                     maxLength: 32
+                    minimum: 0.0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   storageClassName:
@@ -223,10 +230,13 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .size
-                  message: a volume cannot shrink
+                  message: a volume cannot shrink; keep its size, or raise it
                   rule: quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) >= 0
+                - fieldPath: .size
+                  message: must be at least 1Mi; give a unit, as in 5Gi
+                  rule: quantity(string(self.size)).compareTo(quantity('1Mi')) >= 0
                 - fieldPath: .storageClassName
-                  message: a volume cannot change its class
+                  message: a volume cannot change its class; keep it as it was
                   rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               updatePolicy:
                 default: WithNextRestart
@@ -246,10 +256,18 @@ spec:
                 pattern: ^[0-9]+(\.[0-9]+){0,2}(-[A-Za-z0-9._-]+)?$
                 type: string
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .version
+              message: 'is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis'
+              rule: 'has(self.image) || !has(self.version) || !self.version.matches(self.engine == ''valkey'' ? ''^0*[0-8]([.-]|$)'' : ''^0*[0-6]([.-]|$)'')'
           status:
             description: What the cache is now.
             nullable: true
             properties:
+              appliedSpec:
+                description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+                nullable: true
+                type: string
               binding:
                 description: The Secret that applications connect with, as the Service Binding convention has it.
                 nullable: true
@@ -296,6 +314,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              engineVersion:
+                description: The version of the engine on the last primary. A downgrade must be able to read its data.
+                nullable: true
+                type: string
               epoch:
                 description: Rises with every change of primary.
                 format: int64

@@ -1,3 +1,5 @@
+{{- $source := include "larder.certificateSource" . }}
+{{- $mounted := has $source (list "cert-manager" "secret") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -70,11 +72,21 @@ spec:
             {{- with include "larder.engineImages" . }}
             - {name: LARDER_ENGINE_IMAGES, value: {{ . | quote }}}
             {{- end }}
+            {{- if .Values.webhook.enabled }}
+            - {name: LARDER_WEBHOOK_CERTIFICATES, value: {{ $mounted | ternary "mounted" "own" }}}
+            - {name: LARDER_WEBHOOK_CERTIFICATE_SECONDS, value: {{ .Values.webhook.certificate.lifetimeSeconds | int64 | quote }}}
+            - {name: LARDER_WEBHOOK_PORT, value: {{ .Values.webhook.port | quote }}}
+            {{- else }}
+            - {name: LARDER_WEBHOOK_CERTIFICATES, value: "off"}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 3
@@ -89,3 +101,11 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- if $mounted }}
+          volumeMounts:
+            - {name: certificate, mountPath: /tmp/k8s-webhook-server/serving-certs, readOnly: true}
+      volumes:
+        # Optional, so that the operator reconciles and routes even while no certificate has been issued.
+        - name: certificate
+          secret: {secretName: larder-webhook-tls, optional: true}
+          {{- end }}

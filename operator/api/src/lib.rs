@@ -9,8 +9,10 @@ pub mod quantity;
 pub mod rbac;
 pub mod redis;
 pub mod requests;
+pub mod spelling;
 pub mod status;
 pub mod validate;
+pub mod webhook;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
 use kube::CustomResourceExt;
@@ -19,8 +21,14 @@ pub use redis::RedisCluster;
 
 pub const GROUP: &str = "cache.larder.dev";
 
+pub const STORAGE_VERSION: &str = "v1";
+
+/// The storage version comes first in each. How versions are converted is up to the way of installing.
 pub fn crds() -> [CustomResourceDefinition; 2] {
-    [RedisCluster::crd(), Memcached::crd()].map(|mut crd| {
+    let mut memcached = Memcached::crd();
+    memcached.spec.versions.extend(memcached::v1alpha1::Memcached::crd().spec.versions);
+    memcached.spec.versions.iter_mut().for_each(|version| version.storage = version.name == STORAGE_VERSION);
+    [RedisCluster::crd(), memcached].map(|mut crd| {
         let schemas =
             crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
         for schema in schemas {
@@ -53,7 +61,9 @@ mod tests {
         for crd in super::crds() {
             let json = serde_json::to_value(&crd).unwrap();
             let mut found = Vec::new();
-            undescribed("", &json["spec"]["versions"][0]["schema"]["openAPIV3Schema"], &mut found);
+            for version in json["spec"]["versions"].as_array().unwrap() {
+                undescribed("", &version["schema"]["openAPIV3Schema"], &mut found);
+            }
             assert_eq!(found, [""; 0]);
             assert!(json.to_string().len() < 200_000);
         }

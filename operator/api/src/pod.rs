@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
+use kube::KubeSchema;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -11,7 +12,11 @@ use crate::quantity::Quantity;
 pub(crate) const VERSION_PATTERN: &str = r"^[0-9]+(\.[0-9]+){0,2}(-[A-Za-z0-9._-]+)?$";
 pub(crate) const IMAGE_PATTERN: &str = r"^[!-~]+$";
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
+#[x_kube(validation = Rule::new("!has(self.limits) || !('memory' in self.limits) \
+    || quantity(string(self.limits['memory'])).compareTo(quantity('16Mi')) >= 0")
+    .message("must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte")
+    .field_path(".limits.memory"))]
 pub struct Resources {
     /// The most that the container may use, such as `memory: 1Gi`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

@@ -1,9 +1,13 @@
 //! The operator's rights, each with the reason for it. The chart's roles are generated from these.
 
+use crate::webhook;
+
 pub struct Rule {
     pub why: &'static str,
     pub group: &'static str,
     pub resources: &'static [&'static str],
+    /// If empty, objects of any name.
+    pub names: &'static [&'static str],
     pub verbs: &'static [&'static str],
 }
 
@@ -17,63 +21,80 @@ pub const CACHES: &[Rule] = &[
         why: "The resources that it serves.",
         group: crate::GROUP,
         resources: &["redisclusters", "memcacheds"],
+        names: &[],
         verbs: &["get", "list", "watch"],
+    },
+    Rule {
+        why: "A Memcached that was written as v1alpha1 is restated in v1. Its spec is never changed.",
+        group: crate::GROUP,
+        resources: &["memcacheds"],
+        names: &[],
+        verbs: &["patch"],
     },
     Rule {
         why: "Their status, and owner references that hold up their deletion in the foreground.",
         group: crate::GROUP,
         resources: &["redisclusters/status", "memcacheds/status", "redisclusters/finalizers", "memcacheds/finalizers"],
+        names: &[],
         verbs: &["update"],
     },
     Rule {
         why: "The pods' StatefulSet, which is replaced under its pods when the volume changes.",
         group: "apps",
         resources: &["statefulsets"],
+        names: &[],
         verbs: KEEP_AND_DELETE,
     },
     Rule {
         why: "The Services; the one for Sentinel can be turned off.",
         group: "",
         resources: &["services"],
+        names: &[],
         verbs: KEEP_AND_DELETE,
     },
     Rule {
         why: "Credentials, users' password Secrets, and the pods' identity.",
         group: "",
         resources: &["secrets", "serviceaccounts"],
+        names: &[],
         verbs: KEEP,
     },
     Rule {
         why: "Rollouts restart pods in a safe order, and a StatefulSet that replaces a deleted one is given its pods.",
         group: "",
         resources: &["pods"],
+        names: &[],
         verbs: &["list", "watch", "patch", "delete"],
     },
     Rule {
         why: "Volumes grow, and can be given an owner, for which the API server asks for the right to delete.",
         group: "",
         resources: &["persistentvolumeclaims"],
+        names: &[],
         verbs: &["get", "list", "watch", "patch", "delete"],
     },
     Rule {
         why: "Its own Events, and those that say why a pod cannot start.",
         group: "",
         resources: &["events"],
+        names: &[],
         verbs: &["list", "create"],
     },
     Rule {
         why: "Each cluster's record of its primary.",
         group: "coordination.k8s.io",
         resources: &["leases"],
+        names: &[],
         verbs: KEEP,
     },
     Rule {
         why: "The pods' right to that Lease.",
         group: "rbac.authorization.k8s.io",
         resources: &["roles", "rolebindings"],
+        names: &[],
         verbs: KEEP,
     },
-    Rule { why: "Disruption budgets.", group: "policy", resources: &["poddisruptionbudgets"], verbs: KEEP },
+    Rule { why: "Disruption budgets.", group: "policy", resources: &["poddisruptionbudgets"], names: &[], verbs: KEEP },
 ];
 
 /// In the operator's own namespace.
@@ -81,5 +102,60 @@ pub const OWN_NAMESPACE: &[Rule] = &[Rule {
     why: "Leader election.",
     group: "coordination.k8s.io",
     resources: &["leases"],
+    names: &[],
     verbs: &["get", "create", "update"],
 }];
+
+/// In the operator's own namespace, if it keeps the webhooks' certificate.
+pub const OWN_CERTIFICATE: &[Rule] = &[
+    Rule {
+        why: "A create cannot be limited to a name.",
+        group: "",
+        resources: &["secrets"],
+        names: &[],
+        verbs: &["create"],
+    },
+    Rule {
+        why: "The webhooks' certificate.",
+        group: "",
+        resources: &["secrets"],
+        names: &[webhook::OWN_SECRET],
+        verbs: &["get", "list", "watch", "update"],
+    },
+];
+
+/// In the whole cluster, if it keeps the webhooks' certificate.
+pub const TRUST: &[Rule] = &[
+    Rule {
+        why: "The CAs that the API server trusts for validation.",
+        group: "admissionregistration.k8s.io",
+        resources: &["validatingwebhookconfigurations"],
+        names: &[webhook::CONFIGURATION],
+        verbs: &["get", "list", "watch", "patch"],
+    },
+    Rule {
+        why: "And those for conversion.",
+        group: "apiextensions.k8s.io",
+        resources: &["customresourcedefinitions"],
+        names: &[webhook::CONVERTED_CRD],
+        verbs: &["get", "list", "watch", "patch"],
+    },
+];
+
+/// In the whole cluster, if it serves all namespaces and has webhooks.
+pub const MIGRATION: &[Rule] = &[
+    Rule {
+        why: "Whether Memcacheds may be stored in an older version.",
+        group: "apiextensions.k8s.io",
+        resources: &["customresourcedefinitions"],
+        names: &[webhook::CONVERTED_CRD],
+        verbs: &["get", "list", "watch"],
+    },
+    Rule {
+        why: "The record that none is any more.",
+        group: "apiextensions.k8s.io",
+        resources: &["customresourcedefinitions/status"],
+        names: &[webhook::CONVERTED_CRD],
+        verbs: &["patch"],
+    },
+];

@@ -46,10 +46,14 @@ use crate::{
     )
 )]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("has(self.image) || !has(self.version) \
+    || !self.version.matches(self.engine == 'valkey' ? '^0*[0-8]([.-]|$)' : '^0*[0-6]([.-]|$)')")
+    .message("is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis")
+    .field_path(".version"))]
 pub struct RedisClusterSpec {
     /// The server to run. It cannot be changed.
     #[serde(default)]
-    #[x_kube(validation = Rule::new("self == oldSelf").message("engine cannot be changed: create another RedisCluster"))]
+    #[x_kube(validation = Rule::new("self == oldSelf").message("engine cannot be changed; create another RedisCluster"))]
     pub engine: Engine,
     /// The engine's version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML.
     /// If absent, the operator chooses one, once.
@@ -122,10 +126,12 @@ impl Engine {
 #[serde(rename_all = "camelCase")]
 #[x_kube(
     validation = Rule::new("quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) >= 0")
-        .message("a volume cannot shrink").field_path(".size"),
+        .message("a volume cannot shrink; keep its size, or raise it").field_path(".size"),
+    validation = Rule::new("quantity(string(self.size)).compareTo(quantity('1Mi')) >= 0")
+        .message("must be at least 1Mi; give a unit, as in 5Gi").field_path(".size"),
     validation = Rule::new("has(self.storageClassName) == has(oldSelf.storageClassName) \
         && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)")
-        .message("a volume cannot change its class").field_path(".storageClassName")
+        .message("a volume cannot change its class; keep it as it was").field_path(".storageClassName")
 )]
 pub struct Storage {
     /// The size of each volume. It can grow where the storage class allows, and cannot shrink.
@@ -263,6 +269,9 @@ pub struct RedisClusterStatus {
     /// Rises with every change of primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
+    /// The version of the engine on the last primary. A downgrade must be able to read its data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine_version: Option<String>,
     /// The last one-off requests, which are made by annotation.
     #[serde(default, skip_serializing_if = "Requests::is_empty")]
     pub requests: Requests,

@@ -28,6 +28,9 @@ pub struct Status {
     /// What the pods run. A new operator changes none of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
+    /// The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied_spec: Option<String>,
     /// Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
@@ -98,6 +101,9 @@ impl Condition {
 
     /// The reason of Progressing while the pause annotation is set.
     pub const PAUSED: &str = "Paused";
+
+    /// The reason of Ready while the spec is one that the webhook would refuse.
+    pub const INVALID_SPEC: &str = "InvalidSpec";
 
     pub fn is_true(&self) -> bool {
         self.status == "True"

@@ -1,8 +1,10 @@
 //! The operator's flags. Each has a variable, since OLM can set variables but no arguments.
 
-use std::num::NonZeroUsize;
+use std::{num::NonZeroUsize, path::PathBuf};
 
+use larder_api::webhook;
 use larder_telemetry::LogArgs;
+use serde_json::Value;
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(version, about)]
@@ -11,7 +13,7 @@ pub struct Args {
     #[arg(long, env = "LARDER_NAMESPACES", value_delimiter = ',')]
     pub namespaces: Vec<String>,
 
-    /// The namespace of the leader's Lease; by default, the operator's own
+    /// The namespace of the leader's Lease and of the webhooks' Service and Secret; by default, the operator's own
     #[arg(long, env = "LARDER_LEADER_NAMESPACE")]
     pub leader_namespace: Option<String>,
 
@@ -31,7 +33,40 @@ pub struct Args {
     pub images: Images,
 
     #[command(flatten)]
+    pub webhooks: Webhooks,
+
+    #[command(flatten)]
     pub log: LogArgs,
+}
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Webhooks {
+    /// Where the webhooks' certificate comes from
+    #[arg(long, env = "LARDER_WEBHOOK_CERTIFICATES", value_enum, default_value = "own")]
+    pub webhook_certificates: Certificates,
+
+    /// The folder with a mounted tls.crt and tls.key
+    #[arg(long, env = "LARDER_WEBHOOK_CERTIFICATE_DIR", default_value = webhook::CERTIFICATE_DIR)]
+    pub webhook_certificate_dir: PathBuf,
+
+    /// How long the operator's own certificate lasts. It is replaced after two thirds of that
+    #[arg(long, env = "LARDER_WEBHOOK_CERTIFICATE_SECONDS", default_value_t = 365 * 86_400,
+          value_parser = clap::value_parser!(u32).range(60..))]
+    pub webhook_certificate_seconds: u32,
+
+    /// The port for the webhooks
+    #[arg(long, env = "LARDER_WEBHOOK_PORT", default_value_t = webhook::PORT)]
+    pub webhook_port: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Certificates {
+    /// The operator issues it, renews it, and tells the API server its CA
+    Own,
+    /// It is in files, as cert-manager and OLM provide it
+    Mounted,
+    /// There are no webhooks
+    Off,
 }
 
 #[derive(Clone, Debug, clap::Args)]
@@ -77,6 +112,10 @@ impl Images {
 
     pub fn default_version(&self, engine: &str) -> &str {
         self.engine(engine).1
+    }
+
+    pub fn default_version_for(&self, resource: &Value) -> &str {
+        self.default_version(resource["spec"]["engine"].as_str().unwrap_or("memcached"))
     }
 
     pub fn engine_image(&self, engine: &str, version: &str) -> String {

@@ -1,5 +1,5 @@
 //! The operator. `runtime` watches and schedules, `reconcile` has the stages that both kinds share, `workload` the
-//! pods that both kinds run, and each kind has a folder of its own.
+//! pods that both kinds run, `webhook` guards the API, and each kind has a folder of its own.
 
 mod args;
 mod memcached;
@@ -7,6 +7,7 @@ mod operator;
 mod reconcile;
 mod redis;
 mod runtime;
+mod webhook;
 mod workload;
 
 use std::process::ExitCode;

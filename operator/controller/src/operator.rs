@@ -9,11 +9,16 @@ use tokio::{
 };
 
 use crate::{
-    args::Args,
+    args::{Args, Certificates},
     memcached,
     reconcile::{Context, Pass},
     redis::{self, Redis},
-    runtime::{Api, Cache, Change, Key, Kind, Leadership, Metrics, Queue, http, watch},
+    runtime::{
+        Api, Cache, Change, Key, Kind, Leadership, Metrics, Queue,
+        http::{self, Hold, Readiness},
+        watch,
+    },
+    webhook,
 };
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -24,22 +29,36 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     config.default_retry = false;
     let namespace = args.leader_namespace.clone().unwrap_or(config.default_namespace.clone());
     let api = Api::new(kube::Client::try_from(config)?);
+    let (metrics, readiness, mut tasks) = (Arc::new(Metrics::default()), Readiness::default(), JoinSet::new());
+    let listing = readiness.hold("the resources and their children are not yet listed");
+    let webhooks = webhook::start(&args, &api, &namespace, (&metrics, &readiness), &mut tasks)?;
+    http::serve(args.http_port, metrics.clone(), readiness.clone())?;
     let mut leadership = Leadership::new(api.clone(), namespace, &args.pod_name);
-    let mut tasks = JoinSet::new();
     let result = tokio::select! {
-        result = serve(args, api, &mut leadership, &mut tasks) => result,
+        result = serve(args, api, metrics, listing, &mut leadership, &mut tasks) => result,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
+    let _stopping = readiness.hold("the operator is stopping");
     // Any write may be the last, so reconciles need not finish. But none may follow the release.
     tasks.shutdown().await;
     leadership.release().await;
+    // After a failure, a quick restart is worth more.
+    if let Some(webhooks) = webhooks.filter(|_| result.is_ok()) {
+        webhooks.drain().await;
+    }
     result
 }
 
-async fn serve(args: Args, api: Api, leadership: &mut Leadership, tasks: &mut JoinSet<()>) -> anyhow::Result<()> {
-    let (cache, metrics) = (Arc::new(Cache::default()), Arc::new(Metrics::default()));
-    let ready = http::serve(args.http_port, metrics.clone())?;
+async fn serve(
+    args: Args,
+    api: Api,
+    metrics: Arc<Metrics>,
+    listing: Hold,
+    leadership: &mut Leadership,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<()> {
+    let cache = Arc::new(Cache::default());
     let [redis_queue, memcached_queue, routing_queue] =
         ["rediscluster", "memcached", "routing"].map(|name| Queue::new(name, metrics.clone()));
     let assigns_uids = serves_openshift(&api).await;
@@ -63,7 +82,7 @@ async fn serve(args: Args, api: Api, leadership: &mut Leadership, tasks: &mut Jo
     let namespaces: Vec<String> = args.namespaces.into_iter().filter(|namespace| !namespace.is_empty()).collect();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), ?namespaces, "starting");
     watch::start(&context.api, &context.cache, &namespaces, Arc::new(on_change), tasks).await;
-    ready.send_replace(true);
+    drop(listing);
 
     // Every replica routes: a failover must not wait for a leader, whose node may be the one that failed.
     let shared = context.clone();
@@ -71,6 +90,11 @@ async fn serve(args: Args, api: Api, leadership: &mut Leadership, tasks: &mut Jo
 
     leadership.acquire().await;
     context.metrics.leading.set(1);
+    // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
+    if namespaces.is_empty() && args.webhooks.webhook_certificates != Certificates::Off {
+        let under_way = context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");
+        tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way));
+    }
     let shared = context.clone();
     redis_queue.work(args.concurrency, tasks, move |key: Key| {
         let (pass, redis, routing) =

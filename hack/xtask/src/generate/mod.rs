@@ -6,7 +6,10 @@ mod values;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use larder_api::rbac::{self, Rule};
+use larder_api::{
+    rbac::{self, Rule},
+    webhook,
+};
 use serde_json::{Value, json};
 
 use crate::cargo;
@@ -33,7 +36,14 @@ pub fn run(check: bool) -> Result<()> {
 
 fn files() -> Result<Vec<(String, String)>> {
     let crds = larder_api::crds().map(|crd| json!(crd));
-    let rules = [("caches", rbac::CACHES), ("own", rbac::OWN_NAMESPACE)].map(|(name, rules)| define_rules(name, rules));
+    let rules = [
+        ("caches", rbac::CACHES),
+        ("own", rbac::OWN_NAMESPACE),
+        ("certificate", rbac::OWN_CERTIFICATE),
+        ("trust", rbac::TRUST),
+        ("migration", rbac::MIGRATION),
+    ]
+    .map(|(name, rules)| define_rules(name, rules));
     let mut files = vec![
         ("charts/larder/templates/_rules.tpl".into(), format!("{{{{/* {NOTICE} */}}}}\n{}", rules.join(""))),
         ("charts/larder/values.yaml".into(), format!("# {NOTICE}\n{}", values::yaml())),
@@ -54,16 +64,31 @@ fn crd_template(mut crd: Value) -> Result<String> {
     crd["metadata"]["annotations"] =
         json!({"helm.sh/resource-policy": "keep", "argocd.argoproj.io/sync-options": "Delete=false,Prune=false"});
     crd["metadata"]["labels"] = json!({"app.kubernetes.io/name": "larder"});
+    let is_converted = crd["metadata"]["name"] == webhook::CONVERTED_CRD;
+    for older in crd["spec"]["versions"].as_array_mut().into_iter().flatten().skip(1) {
+        older["served"] = json!("IF_WEBHOOKS");
+    }
     crd.sort_all_objects();
-    let yaml = serde_yaml::to_string(&crd)?;
+    let mut yaml = serde_yaml::to_string(&crd)?;
     ensure!(!yaml.contains("{{"), "a description contains braces that Helm would take for a template");
+    if is_converted {
+        yaml = yaml
+            .replace("IF_WEBHOOKS", "{{ .Values.webhook.enabled }}")
+            .replacen(
+                "\n  annotations:\n",
+                "\n  annotations:\n    {{- include \"larder.injectCA\" . | nindent 4 }}\n",
+                1,
+            )
+            .replacen("\nspec:\n", "\nspec:\n  conversion: {{- include \"larder.conversion\" . | nindent 4 }}\n", 1);
+    }
     Ok(format!("{{{{- /* {NOTICE} */}}}}\n{{{{- if .Values.crds.install }}}}\n{yaml}{{{{- end }}}}\n"))
 }
 
 fn define_rules(name: &str, rules: &[Rule]) -> String {
-    let rule = |Rule { why, group, resources, verbs }: &Rule| {
+    let rule = |Rule { why, group, resources, names, verbs }: &Rule| {
+        let names = if names.is_empty() { String::new() } else { format!("  resourceNames: [{}]\n", names.join(", ")) };
         format!(
-            "# {why}\n- apiGroups: [\"{group}\"]\n  resources: [{}]\n  verbs: [{}]\n",
+            "# {why}\n- apiGroups: [\"{group}\"]\n  resources: [{}]\n{names}  verbs: [{}]\n",
             resources.join(", "),
             verbs.join(", ")
         )

@@ -4,16 +4,25 @@ use serde_json::Value;
 
 pub fn page(crds: &[Value]) -> String {
     let mut page = format!(
-        "# API reference\n\nBoth kinds are `{}/v1`. A name starts with a letter, has no dot, and has at most {} characters.\n",
-        larder_api::GROUP,
-        larder_api::names::MAX_NAME
+        "# API reference\n\nBoth kinds are `{}/v1`. [Validation](validation.md) has the limits and further rules.\n",
+        larder_api::GROUP
     );
     for crd in crds {
-        let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-        page += &format!("\n## {}\n\n{}\n", text(&crd["spec"]["names"]["kind"]), text(&schema["description"]));
-        for part in ["spec", "status"] {
-            page += "\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n";
-            rows(part, &schema["properties"][part], &mut page);
+        let stored_status = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+        for version in crd["spec"]["versions"].as_array().into_iter().flatten() {
+            let (mut schema, mut title) =
+                (version["schema"]["openAPIV3Schema"].clone(), text(&crd["spec"]["names"]["kind"]));
+            if version["storage"] != true {
+                title += &format!(" {}", text(&version["name"]));
+                // Only the status fields that differ.
+                let fields = schema["properties"]["status"]["properties"].as_object_mut();
+                fields.into_iter().for_each(|it| it.retain(|name, _| stored_status["properties"][name].is_null()));
+            }
+            page += &format!("\n## {title}\n\n{}\n", text(&schema["description"]));
+            for part in ["spec", "status"] {
+                page += "\n| Field | Type | Default | Meaning |\n|---|---|---|---|\n";
+                rows(part, &schema["properties"][part], &mut page);
+            }
         }
     }
     page

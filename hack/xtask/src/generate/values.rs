@@ -77,6 +77,43 @@ fn settings() -> Vec<Setting> {
         );
     }
     add(
+        "webhook.enabled",
+        json!(true),
+        &json!({"type": "boolean"}),
+        "Validate specs as they are applied, and serve Memcached as `v1alpha1` too.",
+    );
+    add(
+        "webhook.failurePolicy",
+        json!("Ignore"),
+        &json!({"enum": ["Ignore", "Fail"]}),
+        "Whether a spec is taken or refused while no operator pod answers.",
+    );
+    add(
+        "webhook.port",
+        json!(larder_api::webhook::PORT),
+        &json!({"type": "integer", "minimum": 1024, "maximum": 65535}),
+        "The pods' port, which the API server must be able to reach.",
+    );
+    add(
+        "webhook.certificate.source",
+        json!("operator"),
+        &json!({"enum": ["operator", "cert-manager", "secret"]}),
+        "Who keeps the certificate: `operator`, `cert-manager`, or you, in the `secret` larder-webhook-tls.",
+    );
+    add(
+        "webhook.certificate.lifetimeSeconds",
+        json!(365 * 86_400),
+        &json!({"type": "integer", "minimum": 60, "maximum": u32::MAX}),
+        "With `operator`: how long a certificate and its CA last.",
+    );
+    add(
+        "webhook.certificate.issuerRef",
+        json!({}),
+        texts,
+        "With `cert-manager`: an issuer that fills in `ca.crt`. If empty, the chart makes a CA.",
+    );
+    add("webhook.certificate.ca", json!(""), text, "With `secret`: the CAs that the API server trusts, as PEM.");
+    add(
         "logLevel",
         json!("info"),
         &json!({"enum": ["error", "warn", "info", "debug", "trace"]}),

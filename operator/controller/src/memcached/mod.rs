@@ -1,29 +1,34 @@
 //! The Memcached controller.
 
 mod children;
+mod migration;
 
 use larder_api::{
-    memcached::{MemcachedSpec, MemcachedStatus},
+    memcached::{MemcachedSpec, MemcachedStatus, managers},
     names::Names,
     requests::RESTART,
     status::Runtime,
 };
 use larder_protocol::rollout::Step;
+pub use migration::migrate_storage;
+use serde_json::json;
 
 use crate::{
     reconcile::{Pass, Problems},
-    runtime::Outcome,
+    runtime::{Kind, Outcome, Result},
     workload::{Workload, revision},
 };
 
 pub async fn reconcile(pass: Option<Pass>) -> Outcome {
-    let Some(pass) = pass else { return Ok(None) };
+    let Some(mut pass) = pass else { return Ok(None) };
     let mut workload = Workload::observe(&pass, Names::memcached(&pass.owner.key.name));
     let mut problems = Problems::default();
-    let spec = pass.spec(MemcachedSpec::validate).map_err(|invalid| problems.found.push(invalid)).ok();
+    problems.advise("ManagersNotRestated", restate_managers(&mut pass).await);
+    let (spec, invalid) = pass.spec::<MemcachedSpec>(workload.applied_spec.as_deref());
     if let Some(spec) = spec.as_ref().filter(|_| !pass.deleting && !pass.is_paused()) {
         converge(&pass, spec, &mut workload, &mut problems).await;
     }
+    problems.found.splice(..0, invalid);
     workload.diagnose(&pass, &mut problems).await;
     if !problems.incomplete {
         let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
@@ -32,10 +37,23 @@ pub async fn reconcile(pass: Option<Pass>) -> Outcome {
         let ready = workload.pods.iter().filter(|pod| pod.ready).count();
         let status = MemcachedStatus {
             common: workload.describe(&pass, pass.judged(verdict.phase(), verdict.conditions()), ready),
+            pods: workload.pods.iter().map(|pod| pod.name.clone()).collect(),
         };
         pass.report(&status, &status.common, Vec::new()).await?;
     }
     problems.into_result()
+}
+
+/// So that writes in `v1` go on working when the conversion webhook does not.
+async fn restate_managers(pass: &mut Pass) -> Result<()> {
+    let metadata = pass.metadata();
+    let Some(restated) = metadata["managedFields"].as_array().and_then(|entries| managers::in_v1(entries)) else {
+        return Ok(());
+    };
+    let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": restated}});
+    let patched = pass.context.api.merge(Kind::Memcached, &pass.owner.key, &patch).await?;
+    pass.replace_root(patched);
+    Ok(())
 }
 
 async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, problems: &mut Problems) -> Option<()> {
@@ -50,7 +68,7 @@ async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, pr
         return None;
     }
     let set = children::servers(&pass.owner, &names, spec, &inputs, &runtime, context.assigns_uids);
-    let in_effect = problems.check(workload.apply(pass, &set).await)?;
+    let in_effect = problems.check(workload.apply(pass, set, spec).await)?;
     workload.runtime = Some(runtime.clone());
 
     let step = next_step(workload, spec, &runtime).filter(|_| in_effect)?;

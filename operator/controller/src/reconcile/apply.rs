@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
+use larder_api::status::Condition;
 use serde_json::{Value, json};
 
 use super::{Child, Event, Pass, child::hash, drift::differences};
@@ -127,9 +128,8 @@ impl Pass {
     }
 
     async fn note_creation(&self, child: &Child) {
-        let ready = self.status.condition(larder_api::status::Condition::READY);
-        let was_complete = ready.is_some_and(|ready| ready.is_true() && ready.observed_generation == self.generation());
-        if was_complete {
+        let ready = self.status.condition(Condition::READY).filter(|it| it.observed_generation == self.generation());
+        if ready.is_some_and(|ready| ready.is_true() || ready.reason == Condition::INVALID_SPEC) {
             self.note_repair(child, "was deleted").await;
         } else {
             tracing::info!(kind = %child.kind, name = child.key.name, "created a child");

@@ -7,13 +7,14 @@ mod events;
 pub mod merge;
 mod problem;
 mod report;
+mod spec;
 mod verdict;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
 pub use child::{Child, Owner, hash, secret, secret_entry, service_port};
 pub use events::Event;
-use larder_api::{requests, status::Status, validate::Fault};
+use larder_api::{requests, status::Status};
 pub use problem::{Problem, Problems};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -66,17 +67,18 @@ impl Pass {
         })
     }
 
-    /// The spec, if it can be read and has no fault.
-    pub fn spec<S: DeserializeOwned>(&self, validate: impl Fn(&S) -> Vec<Fault>) -> Result<S, Problem> {
-        let invalid = |message| Problem::new("InvalidSpec", message);
-        let spec = S::deserialize(&self.root["spec"]).map_err(|error| invalid(format!("spec: {error}")))?;
-        let faults: Vec<String> = validate(&spec).iter().map(Fault::to_string).collect();
-        if faults.is_empty() { Ok(spec) } else { Err(invalid(faults.join("; "))) }
-    }
-
     /// The kind's own status. One that cannot be read is written anew.
     pub fn full_status<S: DeserializeOwned + Default>(&self) -> S {
         S::deserialize(&self.root["status"]).unwrap_or_default()
+    }
+
+    /// Goes on with the answer to a write that changed only the resource's metadata.
+    pub fn replace_root(&mut self, root: Value) {
+        self.root = self.context.cache.remember(self.owner.kind, root).value();
+    }
+
+    pub fn metadata(&self) -> &Value {
+        &self.root["metadata"]
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {

@@ -59,7 +59,12 @@ impl Pass {
 
 fn transitions(old: &Status, new: &Status) -> Vec<Event> {
     let mut events = Vec::new();
-    let moved = |name| new.condition(name).filter(|new| old.condition(name).is_none_or(|old| old.reason != new.reason));
+    // Each invalid spec is news, also after another.
+    let differ = |old: &Condition, new: &Condition| {
+        old.reason != new.reason
+            || (new.reason == Condition::INVALID_SPEC && old.observed_generation != new.observed_generation)
+    };
+    let moved = |name| new.condition(name).filter(|new| old.condition(name).is_none_or(|old| differ(old, new)));
     if let Some((phase, ready)) = new.phase.zip(new.condition(Condition::READY))
         && (old.phase != new.phase || moved(Condition::READY).is_some())
     {

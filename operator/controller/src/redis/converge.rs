@@ -74,7 +74,7 @@ impl Redis {
 
         claims_are_ours?;
         let set = children::pods(owner, &names, spec, &inputs, &plan, context.assigns_uids);
-        let in_effect = problems.check(seen.workload.apply(pass, &set).await)?;
+        let in_effect = problems.check(seen.workload.apply(pass, set, spec).await)?;
         seen.workload.runtime = Some(plan.runtime);
         claims::tend(pass, spec.storage.as_ref(), &seen.claims, plan.size, problems).await;
 

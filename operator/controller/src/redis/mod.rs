@@ -61,7 +61,7 @@ impl Redis {
         };
         let mut problems = Problems::default();
         let mut seen = Observed::from_cache(&pass);
-        let spec = pass.spec(RedisClusterSpec::validate).map_err(|invalid| problems.found.push(invalid)).ok();
+        let (spec, invalid) = pass.spec::<RedisClusterSpec>(seen.workload.applied_spec.as_deref());
         let at_work = !pass.deleting && !pass.is_paused();
 
         self.brief(&pass, &mut seen);
@@ -79,6 +79,7 @@ impl Redis {
         commands.extend(problems.check(vacancies(&pass, &mut seen).await).unwrap_or_default());
         self.agents.command(&key, &commands);
 
+        problems.found.splice(..0, invalid);
         seen.workload.diagnose(&pass, &mut problems).await;
         if informed && !problems.incomplete && !seen.is_regrouping() {
             let (status, events) = status::describe(&pass, &seen, spec.as_ref(), &problems, requests);

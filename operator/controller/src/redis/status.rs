@@ -56,10 +56,12 @@ pub fn describe(
     conditions.push(Judgement::new(Condition::FAILOVER_READY, holds, &cause));
 
     let ready = workload.pods.iter().filter(|pod| pod.ready && seen.is_in_sync(pod)).count();
+    let version = primary.and_then(|primary| seen.report(primary)).map(|report| report.status.version);
     let status = RedisClusterStatus {
         common: workload.describe(pass, pass.judged(verdict.phase(), conditions), ready),
         primary: primary.map(|primary| primary.name.clone()),
         epoch: primary.map(|_| seen.record.epoch as i64).or(before.epoch),
+        engine_version: version.map(|it| format!("{}.{}", it.major, it.minor)).or(before.engine_version),
         requests,
     };
     let mut events = Vec::new();

@@ -12,7 +12,7 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::{Error, Key, Kind, Result};
+use super::{Error, Key, Kind, Result, untyped};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MANAGER: &str = "larder";
@@ -48,6 +48,17 @@ impl Api {
         Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
 
+    /// One page of the keys in all namespaces, and the token for the next page.
+    pub async fn list_keys(&self, kind: Kind, params: &ListParams) -> Result<(Vec<Key>, Option<String>)> {
+        let list = self.call("list", kind, &Key::global("objects"), |at| at.list_metadata(params)).await?;
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let key = |meta: &Value| Key { namespace: text(&meta["namespace"]), name: text(&meta["name"]) };
+        let items =
+            list["items"].as_array().ok_or_else(|| Error::Internal(format!("cannot read the list of {kind}s")))?;
+        let next = Some(text(&list["metadata"]["continue"])).filter(|token| !token.is_empty());
+        Ok((items.iter().map(|item| key(&item["metadata"])).collect(), next))
+    }
+
     pub async fn create(&self, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
         self.call("create", kind, key, |at| at.create(&post(), object.to_string().into())).await
     }
@@ -70,8 +81,12 @@ impl Api {
     }
 
     pub async fn merge(&self, kind: Kind, key: &Key, patch: &Value) -> Result<Value> {
-        let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-        self.call("patch", kind, key, |at| at.patch(&key.name, &params, &Patch::Merge(patch))).await
+        self.call("patch", kind, key, |at| at.patch(&key.name, &merging(), &Patch::Merge(patch))).await
+    }
+
+    pub async fn merge_status(&self, kind: Kind, key: &Key, patch: &Value) -> Result<Value> {
+        let build = |at: Request| at.patch_subresource("status", &key.name, &merging(), &Patch::Merge(patch));
+        self.call("patch the status of", kind, key, build).await
     }
 
     /// Deletes the object with this UID, and no later one of its name.
@@ -97,10 +112,10 @@ impl Api {
         build: impl FnOnce(Request) -> Built,
     ) -> Result<Value> {
         let unanswered = |cause: String| Error::Unanswered { verb, kind, name: key.name.clone(), cause };
-        let path = DynamicObject::url_path(&kind.resource(), Some(&key.namespace));
+        let path = DynamicObject::url_path(&kind.resource(), key.scope());
         let request = build(Request::new(path)).map_err(|error| unanswered(error.to_string()))?;
-        match tokio::time::timeout(TIMEOUT, Box::pin(self.client.request(request))).await {
-            Ok(Ok(value)) => Ok(value),
+        match tokio::time::timeout(TIMEOUT, Box::pin(self.client.request_text(request))).await {
+            Ok(Ok(text)) => untyped::parse(&text).map_err(|error| unanswered(error.to_string())),
             Ok(Err(kube::Error::Api(status))) => {
                 Err(Error::Refused { verb, kind, name: key.name.clone(), code: status.code, message: status.message })
             }
@@ -108,6 +123,10 @@ impl Api {
             Err(_) => Err(unanswered(format!("no answer in {TIMEOUT:?}"))),
         }
     }
+}
+
+fn merging() -> PatchParams {
+    PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
 }
 
 fn post() -> PostParams {

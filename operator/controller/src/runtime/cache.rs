@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
-use larder_api::names::{KIND_LABEL, NAME_LABEL};
+use larder_api::{
+    memcached::convert::V1ALPHA1,
+    names::{KIND_LABEL, NAME_LABEL},
+};
 use serde_json::Value;
 
 use super::{Key, Kind};
@@ -66,7 +69,9 @@ impl Object {
 
 /// Drops what no reconcile reads.
 fn prune(kind: Kind, value: &mut Value) {
-    if let Some(meta) = value["metadata"].as_object_mut() {
+    let mut managers = value["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let must_restate = kind == Kind::Memcached && managers.any(|manager| manager["apiVersion"] == V1ALPHA1);
+    if let Some(meta) = value["metadata"].as_object_mut().filter(|_| !must_restate) {
         meta.remove("managedFields");
     }
     if kind == Kind::Pod

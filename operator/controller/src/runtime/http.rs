@@ -1,27 +1,53 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use axum::{
     Router,
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use tokio::sync::watch;
 
 use super::Metrics;
 
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// Serves in the background. `/readyz` passes once `true` is put into the returned channel.
-pub fn serve(port: u16, metrics: Arc<Metrics>) -> anyhow::Result<watch::Sender<bool>> {
-    let (sender, ready) = watch::channel(false);
-    let readiness =
-        move || async move { if *ready.borrow() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE } };
+/// The reasons why the pod is not ready.
+#[derive(Clone, Default)]
+pub struct Readiness(Arc<Mutex<BTreeSet<&'static str>>>);
+
+/// One such reason, until it is dropped.
+pub struct Hold(Readiness, &'static str);
+
+impl Readiness {
+    fn reasons(&self) -> MutexGuard<'_, BTreeSet<&'static str>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn hold(&self, reason: &'static str) -> Hold {
+        self.reasons().insert(reason);
+        Hold(self.clone(), reason)
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.reasons().remove(self.1);
+    }
+}
+
+/// Serves in the background.
+pub fn serve(port: u16, metrics: Arc<Metrics>, readiness: Readiness) -> anyhow::Result<()> {
+    let ready = move || async move {
+        readiness.reasons().first().map_or((StatusCode::OK, ""), |reason| (StatusCode::SERVICE_UNAVAILABLE, reason))
+    };
     let routes = Router::new()
         .route("/healthz", get(|| async { StatusCode::OK }))
-        .route("/readyz", get(readiness))
+        .route("/readyz", get(ready))
         .route("/metrics", get(move || async move { ([(CONTENT_TYPE, OPENMETRICS)], metrics.encode()) }));
     tokio::spawn(axum::serve(larder_link::listen::on_all_addresses(port)?, routes).into_future());
-    Ok(sender)
+    Ok(())
 }

@@ -10,6 +10,15 @@ pub struct Key {
 }
 
 impl Key {
+    /// Of an object that is in no namespace.
+    pub fn global(name: &str) -> Self {
+        Self { namespace: String::new(), name: name.into() }
+    }
+
+    pub fn scope(&self) -> Option<&str> {
+        Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
+    }
+
     pub fn sibling(&self, name: impl Into<String>) -> Self {
         Self { namespace: self.namespace.clone(), name: name.into() }
     }
@@ -31,6 +40,8 @@ pub enum Kind {
     Lease,
     PodDisruptionBudget,
     Event,
+    CustomResourceDefinition,
+    ValidatingWebhookConfiguration,
 }
 
 impl Kind {
@@ -55,6 +66,8 @@ impl Kind {
             Self::Role | Self::RoleBinding => "rbac.authorization.k8s.io",
             Self::Lease => "coordination.k8s.io",
             Self::PodDisruptionBudget => "policy",
+            Self::CustomResourceDefinition => "apiextensions.k8s.io",
+            Self::ValidatingWebhookConfiguration => "admissionregistration.k8s.io",
             _ => "",
         };
         let kind = self.to_string();

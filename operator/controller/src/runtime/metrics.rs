@@ -13,15 +13,15 @@ use prometheus_client::{
         gauge::Gauge,
         histogram::{Histogram, exponential_buckets},
     },
-    registry::Registry,
+    registry::{Metric, Registry},
 };
 
 use super::{Key, Kind, Outcome};
 
-type Labels = Vec<(&'static str, String)>;
+pub type Labels = Vec<(&'static str, String)>;
 
 pub struct Metrics {
-    registry: Registry,
+    registry: Mutex<Registry>,
     reconciles: Family<Labels, Counter>,
     errors: Family<Labels, Counter>,
     seconds: Family<Labels, Histogram>,
@@ -32,49 +32,44 @@ pub struct Metrics {
     pub leading: Gauge,
 }
 
+pub fn durations() -> Family<Labels, Histogram> {
+    Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 2.0, 16)))
+}
+
+fn add<M: Metric + Clone>(registry: &Mutex<Registry>, name: &str, help: &str, metric: M) -> M {
+    registry.lock().unwrap_or_else(PoisonError::into_inner).register(name, help, metric.clone());
+    metric
+}
+
 impl Default for Metrics {
     fn default() -> Self {
-        let mut registry = Registry::default();
-        fn add<M: prometheus_client::registry::Metric + Clone>(
-            registry: &mut Registry,
-            name: &str,
-            help: &str,
-            metric: M,
-        ) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
-        let to = &mut registry;
-        let histograms: Family<Labels, Histogram> =
-            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 2.0, 16)));
+        let to = Mutex::default();
         Self {
-            reconciles: add(to, "controller_runtime_reconcile", "Reconciles, by result", Family::default()),
-            errors: add(to, "controller_runtime_reconcile_errors", "Reconciles that failed", Family::default()),
-            seconds: add(to, "controller_runtime_reconcile_time_seconds", "The time of a reconcile", histograms),
-            depth: add(to, "workqueue_depth", "Resources that wait for a worker", Family::default()),
-            repairs: add(
-                to,
-                "larder_drift_repairs",
-                "Children repaired after a change by someone else",
-                Family::default(),
-            ),
-            older_agents: add(
-                to,
-                "larder_caches_with_older_agent",
-                "Caches whose agent is not this operator's",
-                Gauge::default(),
-            ),
-            leading: add(to, "leader_election_master_status", "1 if this replica leads", Gauge::default()),
+            reconciles: add(&to, "controller_runtime_reconcile", "Reconciles, by result", Family::default()),
+            errors: add(&to, "controller_runtime_reconcile_errors", "Reconciles that failed", Family::default()),
+            seconds: add(&to, "controller_runtime_reconcile_time_seconds", "The time of a reconcile", durations()),
+            depth: add(&to, "workqueue_depth", "Resources that wait for a worker", Family::default()),
+            repairs: add(&to, "larder_drift_repairs", "Children repaired after others' changes", Family::default()),
+            older_agents: add(&to, "larder_caches_with_older_agent", "Caches with another agent", Gauge::default()),
+            leading: add(&to, "leader_election_master_status", "1 if this replica leads", Gauge::default()),
             with_older_agent: Mutex::default(),
-            registry,
+            registry: to,
         }
     }
 }
 
 impl Metrics {
+    pub fn add<M: Metric + Clone + Default>(&self, name: &str, help: &str) -> M {
+        self.add_with(name, help, M::default())
+    }
+
+    pub fn add_with<M: Metric + Clone>(&self, name: &str, help: &str, metric: M) -> M {
+        add(&self.registry, name, help, metric)
+    }
+
     pub fn encode(&self) -> String {
-        let mut text = String::new();
-        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        let (mut text, registry) = (String::new(), self.registry.lock().unwrap_or_else(PoisonError::into_inner));
+        let _ = prometheus_client::encoding::text::encode(&mut text, &registry);
         text
     }
 

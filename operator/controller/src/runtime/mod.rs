@@ -8,6 +8,7 @@ mod kind;
 mod leader;
 mod metrics;
 mod queue;
+mod untyped;
 pub mod watch;
 
 pub use api::{Api, Deletion};
@@ -15,7 +16,7 @@ pub use cache::{Cache, Object};
 pub use error::{Error, Result};
 pub use kind::{Key, Kind};
 pub use leader::Leadership;
-pub use metrics::Metrics;
+pub use metrics::{Labels, Metrics, durations};
 pub use queue::{Again, Failure, Outcome, Queue};
 pub use watch::Change;
 

@@ -10,9 +10,12 @@ use kube::{
 };
 use larder_api::names::KIND_LABEL;
 use serde::de::DeserializeOwned;
-use tokio::{sync::oneshot, task::JoinSet};
+use tokio::{
+    sync::{Notify, oneshot},
+    task::JoinSet,
+};
 
-use super::{Api, Cache, Key, Kind, Object};
+use super::{Api, Cache, Key, Kind, Object, untyped::Untyped};
 
 /// Small pages keep the memory of a relist low.
 const PAGE: u32 = 100;
@@ -37,7 +40,8 @@ pub async fn start(api: &Api, cache: &Arc<Cache>, namespaces: &[String], listene
     for namespace in scopes {
         for kind in Kind::ROOTS.into_iter().chain(Kind::CHILDREN) {
             let (listed, list) = oneshot::channel();
-            lists.push(list);
+            // Listing these can need the conversion webhook, which gets no request until this has returned.
+            lists.extend((kind != Kind::Memcached).then_some(list));
             tasks.spawn(mirror(api.clone(), kind, namespace.clone(), cache.clone(), listener.clone(), listed));
         }
         tasks.spawn(report_secrets(api.clone(), namespace, listener.clone()));
@@ -53,10 +57,9 @@ async fn mirror(
     listener: Listener,
     listed: oneshot::Sender<()>,
 ) {
-    // Untyped, so that one malformed object cannot break the watch for all.
-    let source = scoped::<DynamicObject>(&api, namespace.as_deref(), &kind.resource());
+    let source = scoped::<Untyped>(&api, namespace.as_deref(), &kind.resource());
     let config = if Kind::ROOTS.contains(&kind) { Config::default() } else { Config::default().labels(KIND_LABEL) };
-    let parse = |object: DynamicObject| Object::new(kind, serde_json::to_value(object).unwrap_or_default());
+    let parse = |object: Untyped| Object::new(kind, object.value);
     let (mut seen, mut listed) = (BTreeSet::new(), Some(listed));
     follow(kind, source, config, |event| {
         let changed = match event {
@@ -92,6 +95,18 @@ async fn report_secrets(api: Api, namespace: Option<String>, listener: Listener)
                 namespace: secret.namespace().unwrap_or_default(),
                 name: secret.name_any(),
             }));
+        }
+    })
+    .await;
+}
+
+/// Says when one object may have changed, for ever. It needs no right to any other.
+pub async fn one(api: &Api, kind: Kind, key: Key, changed: &Notify) {
+    let source = scoped::<PartialObjectMeta<DynamicObject>>(api, key.scope(), &kind.resource());
+    let config = Config::default().fields(&format!("metadata.name={}", key.name));
+    follow(kind, source, config, |event| {
+        if !matches!(event, Event::Init) {
+            changed.notify_one();
         }
     })
     .await;

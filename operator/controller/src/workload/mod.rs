@@ -29,6 +29,8 @@ pub struct Workload {
     pub pods: Vec<Pod>,
     /// What the pods were last told to run.
     pub runtime: Option<Runtime>,
+    /// The spec that the StatefulSet was last made from, as JSON.
+    pub applied_spec: Option<String>,
 }
 
 impl Workload {
@@ -55,9 +57,11 @@ impl Workload {
             pods.iter().filter_map(|pod| Some(Pod::new(pod, names.ordinal(&pod.key.name)?))).collect();
         pods.sort_by_key(|pod| pod.ordinal);
         // Status is not in every backup, so the StatefulSet has a copy.
-        let copy =
-            || serde_json::from_str(set.as_ref()?.1["metadata"]["annotations"][statefulset::RUNTIME].as_str()?).ok();
-        Self { runtime: pass.status.runtime.clone().or_else(copy), names, set, pods }
+        let copy = |name: &str| set.as_ref()?.1["metadata"]["annotations"][name].as_str();
+        let runtime = pass.status.runtime.clone().or_else(|| serde_json::from_str(copy(statefulset::RUNTIME)?).ok());
+        // Here the copy comes first: the status write that follows an apply fails if the spec has changed meanwhile.
+        let applied_spec = copy(statefulset::APPLIED_SPEC).map(String::from).or(pass.status.applied_spec.clone());
+        Self { runtime, applied_spec, names, set, pods }
     }
 
     pub fn exists(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use kube::api::PatchParams;
 use larder_api::{names::Names, quantity::nanos, status::Runtime};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Workload;
@@ -12,6 +13,9 @@ use crate::{
 
 /// A copy of `status.runtime`.
 pub(super) const RUNTIME: &str = "cache.larder.dev/runtime";
+
+/// A copy of `status.appliedSpec`.
+pub(super) const APPLIED_SPEC: &str = "cache.larder.dev/applied-spec";
 
 /// `spec` has the service's name, the size, the template and any volume.
 pub fn statefulset(owner: &Owner, names: &Names, runtime: &Runtime, mut spec: Value) -> Child {
@@ -29,9 +33,13 @@ pub fn budget(owner: &Owner, names: &Names, limit: &str, pods: u32) -> Child {
 }
 
 impl Workload {
-    /// Applies the StatefulSet. Gives whether new pods are now made from its template.
-    pub async fn apply(&mut self, pass: &Pass, child: &Child) -> Result<bool> {
+    /// Applies the StatefulSet that was made from `spec`. Gives whether new pods are now made from its template.
+    pub async fn apply(&mut self, pass: &Pass, mut child: Child, spec: &impl Serialize) -> Result<bool> {
+        let mut spec = json!(spec);
+        spec.sort_all_objects();
+        child.body["metadata"]["annotations"][APPLIED_SPEC] = json!(spec.to_string());
         let set = pass.apply(&self.make_way_for(pass, child).await?).await?;
+        self.applied_spec = Some(spec.to_string());
         let live = set.value();
         let in_effect = live["status"]["observedGeneration"] == live["metadata"]["generation"];
         self.set = Some((set.clone(), live));
@@ -43,7 +51,7 @@ impl Workload {
 
     /// A claim template cannot be changed, so the StatefulSet is deleted from over its pods when the volume changes:
     /// once its replacement is known to be acceptable. Gives what to apply otherwise.
-    async fn make_way_for(&self, pass: &Pass, child: &Child) -> Result<Child> {
+    async fn make_way_for(&self, pass: &Pass, mut child: Child) -> Result<Child> {
         const CLAIMS: &str = "volumeClaimTemplates";
         let volume = |set: &Value| {
             let spec = &set["spec"][CLAIMS][0]["spec"];
@@ -52,7 +60,6 @@ impl Workload {
                 spec["storageClassName"].clone(),
             )
         };
-        let mut child = child.clone();
         let Some((set, live)) =
             self.set.as_ref().filter(|(set, live)| !set.deleting && volume(live) != volume(&child.body))
         else {

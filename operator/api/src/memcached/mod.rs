@@ -1,5 +1,9 @@
 //! The Memcached resource.
 
+pub mod convert;
+pub mod managers;
+pub mod v1alpha1;
+
 use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -73,8 +77,12 @@ pub struct MemcachedSpec {
     pub update_policy: UpdatePolicy,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
+#[x_kube(validation = Rule::new("!has(self.maxItemSize) || (quantity(string(self.maxItemSize)).compareTo(quantity('1Ki')) >= 0 \
+    && quantity(string(self.maxItemSize)).compareTo(quantity('1Gi')) <= 0)")
+    .message("must be between 1Ki and 1Gi; use a unit such as Mi, since m is a thousandth of a byte")
+    .field_path(".maxItemSize"))]
 pub struct Config {
     /// Worker threads. If absent, 4.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -95,4 +103,7 @@ pub struct Config {
 pub struct MemcachedStatus {
     #[serde(flatten)]
     pub common: Status,
+    /// The names of the pods.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<String>,
 }

@@ -1,0 +1,115 @@
+//! Between Memcached's two versions, with no loss either way.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{MemcachedSpec, v1alpha1::PORT};
+
+pub const V1: &str = "cache.larder.dev/v1";
+pub const V1ALPHA1: &str = "cache.larder.dev/v1alpha1";
+
+/// On a `v1alpha1` object: what it has no field for. Clients that know only the sample's fields keep annotations.
+pub const V1_FIELDS: &str = "cache.larder.dev/v1-fields";
+const V1_FIELDS_OVERFLOW: &str = "v1Fields";
+/// The API server refuses a conversion whose result has more bytes of annotations, and the whole list with it.
+const MAX_ANNOTATIONS: usize = 256 * 1024;
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Carried {
+    spec: Map<String, Value>,
+    /// The value that the annotation had on the `v1` object, where a copied manifest may have put it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    annotation: Option<Value>,
+}
+
+pub fn convert(mut object: Value, to: &str) -> Result<Value, String> {
+    match (object["apiVersion"].as_str().unwrap_or_default(), to) {
+        (V1, V1) | (V1ALPHA1, V1ALPHA1) => {}
+        (V1, V1ALPHA1) => to_v1alpha1(&mut object)?,
+        (V1ALPHA1, V1) => to_v1(&mut object)?,
+        (from, to) => return Err(format!("cannot convert from {from:?} to {to:?}")),
+    }
+    object["apiVersion"] = json!(to);
+    Ok(object)
+}
+
+/// A finding's path as a `v1alpha1` manifest has it.
+pub fn path_in_v1alpha1(path: &str) -> &str {
+    if path == "spec.replicas" { "spec.size" } else { path }
+}
+
+fn to_v1alpha1(object: &mut Value) -> Result<(), String> {
+    rename(object.get_mut("status"), "pods", "nodes");
+    let mut carried = Carried { annotation: take_annotation(object)?, spec: take_spec(object)? };
+    object["spec"] = json!({"containerPort": PORT});
+    if let Some(replicas) = carried.spec.remove("replicas") {
+        object["spec"]["size"] = replicas;
+    }
+    if carried == Carried::default() {
+        return Ok(());
+    }
+    let mut carried = json!(carried);
+    carried.sort_all_objects();
+    let carried = carried.to_string();
+    let others = object["metadata"]["annotations"].as_object().into_iter().flatten();
+    let used: usize = others.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
+    if used + V1_FIELDS.len() + carried.len() <= MAX_ANNOTATIONS {
+        object["metadata"]["annotations"][V1_FIELDS] = json!(carried);
+    } else {
+        object["spec"][V1_FIELDS_OVERFLOW] = json!(carried);
+    }
+    Ok(())
+}
+
+fn to_v1(object: &mut Value) -> Result<(), String> {
+    rename(object.get_mut("status"), "nodes", "pods");
+    let (annotation, mut spec) = (take_annotation(object)?, take_spec(object)?);
+    let (place, text) = match spec.remove(V1_FIELDS_OVERFLOW).filter(|text| !text.is_null()) {
+        Some(text) => (format!("spec.{V1_FIELDS_OVERFLOW}"), Some(text)),
+        None => (format!("metadata.annotations[{V1_FIELDS}]"), annotation),
+    };
+    let damaged = |cause: &dyn std::fmt::Display| format!("{place}: {cause}; restore it, or make the change in v1");
+    let mut carried: Carried = match text {
+        Some(text) => serde_json::from_str(text.as_str().unwrap_or_default()).map_err(|error| damaged(&error))?,
+        None => Carried::default(),
+    };
+    carried.spec.extend(spec.remove("size").map(|size| ("replicas".to_owned(), size)));
+    object["spec"] = carried.spec.into();
+    // The API server checks only the version that it was sent.
+    MemcachedSpec::deserialize(&object["spec"]).map_err(|error| damaged(&error))?;
+    if let Some(annotation) = carried.annotation {
+        object["metadata"]["annotations"][V1_FIELDS] = annotation;
+    }
+    Ok(())
+}
+
+fn take_spec(object: &mut Value) -> Result<Map<String, Value>, String> {
+    match object["spec"].take() {
+        Value::Object(spec) => Ok(spec),
+        Value::Null => Ok(Map::new()),
+        _ => Err("spec is not an object".into()),
+    }
+}
+
+fn take_annotation(object: &mut Value) -> Result<Option<Value>, String> {
+    let metadata = object["metadata"].as_object_mut().ok_or("metadata is not an object")?;
+    let mut annotations = match metadata.remove("annotations") {
+        Some(Value::Object(annotations)) => annotations,
+        None | Some(Value::Null) => Map::new(),
+        Some(_) => return Err("metadata.annotations is not an object".into()),
+    };
+    let taken = annotations.remove(V1_FIELDS);
+    if !annotations.is_empty() {
+        metadata.insert("annotations".into(), annotations.into());
+    }
+    Ok(taken)
+}
+
+pub(super) fn rename(parent: Option<&mut Value>, from: &str, to: &str) {
+    if let Some(fields) = parent.and_then(Value::as_object_mut)
+        && let Some(value) = fields.remove(from)
+    {
+        fields.insert(to.into(), value);
+    }
+}

@@ -1,0 +1,23 @@
+//! What a misspelt name was meant to be.
+
+/// The known name with the fewest edits from this one, unless more than half of it would have to change.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // Longer than any known name, and the comparison takes quadratic time.
+    const MAX_LENGTH: usize = 100;
+    let name = Some(name.to_ascii_lowercase()).filter(|name| name.len() <= MAX_LENGTH)?;
+    let distances = known.into_iter().map(|known| (strsim::osa_distance(&name, &known.to_ascii_lowercase()), known));
+    distances.filter(|(distance, known)| distance * 2 <= name.len().max(known.len())).min().map(|(_, known)| known)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::nearest;
+
+    #[test]
+    fn a_slip_is_corrected_and_nonsense_is_not() {
+        let known = ["maxmemory", "maxmemory-policy", "hz"];
+        assert_eq!(nearest("maxmemroy-policy", known), Some("maxmemory-policy"));
+        assert_eq!(nearest("MaxMemory_", known), Some("maxmemory"));
+        assert_eq!(nearest("colour", known), None);
+    }
+}

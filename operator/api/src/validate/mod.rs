@@ -1,0 +1,119 @@
+//! The rules that a schema cannot express. The webhook, the controller and the lint all ask here.
+
+mod finding;
+mod memcached;
+mod pod;
+mod redis;
+pub mod series;
+pub mod settings;
+
+pub use finding::{Finding, Severity};
+pub use pod::{is_label_value, is_qualified_name};
+pub use redis::MAX_CONFIG_BYTES;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use self::finding::Findings;
+use crate::{memcached::MemcachedSpec, redis::RedisClusterSpec};
+
+/// A copy of the spec is kept in an annotation, and an object's annotations may have 256 KiB.
+pub const MAX_SPEC_BYTES: usize = 128 * 1024;
+
+/// Well below the 128 levels at which parsers give up on a whole list of resources.
+pub const MAX_SPEC_DEPTH: usize = 32;
+/// Stands in for a spec that is nested too deeply to be parsed at all.
+pub const TOO_DEEP: &str = "nested too deeply";
+
+/// What a change is judged against.
+#[derive(Clone, Copy, Default)]
+pub struct History<'a> {
+    /// The version of the engine that holds the data.
+    pub data_version: Option<&'a str>,
+    /// The version that the operator would choose.
+    pub default_version: Option<&'a str>,
+}
+
+impl<'a> History<'a> {
+    /// From the status of the resource as it is before the change.
+    pub fn of(resource: &'a Value, default_version: Option<&'a str>) -> Self {
+        let status = &resource["status"];
+        Self {
+            data_version: status["engineVersion"].as_str().or(status["runtime"]["version"].as_str()),
+            default_version,
+        }
+    }
+}
+
+pub trait Spec: Serialize + DeserializeOwned {
+    /// What is wrong with this spec by itself.
+    fn findings(&self) -> Vec<Finding>;
+
+    /// What is wrong with going from `old` to this spec.
+    fn findings_after(&self, _old: &Self, _history: History) -> Vec<Finding> {
+        Vec::new()
+    }
+}
+
+/// Errors first. An error that `old` has too is only a warning, so that a stricter release never freezes a resource.
+pub fn check<S: Spec>(spec: &S, old: Option<&S>, history: History) -> Vec<Finding> {
+    let mut findings = own_findings(spec);
+    if let Some(old) = old {
+        let inherited = own_findings(old);
+        for finding in findings.iter_mut().filter(|finding| inherited.contains(finding)) {
+            finding.severity = Severity::Warning;
+        }
+        findings.extend(spec.findings_after(old, history));
+    }
+    findings.sort_by_key(|finding| finding.severity);
+    findings
+}
+
+fn own_findings(spec: &impl Spec) -> Vec<Finding> {
+    let (mut findings, spec) = (Findings(spec.findings()), json!(spec));
+    findings.0.extend((depth(&spec) > MAX_SPEC_DEPTH).then(too_deep));
+    let bytes = spec.to_string().len();
+    if bytes > MAX_SPEC_BYTES {
+        let cause = format!("has {bytes} bytes, and may have {MAX_SPEC_BYTES}");
+        findings.error("spec", cause, "move large values into a ConfigMap or a Secret");
+    }
+    findings.0
+}
+
+fn depth(value: &Value) -> usize {
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    fields.chain(value.as_array().into_iter().flatten()).map(|inner| 1 + depth(inner)).max().unwrap_or(0)
+}
+
+pub fn too_deep() -> Finding {
+    Finding::error("spec", format!("has more than {MAX_SPEC_DEPTH} levels"), "remove the deeply nested value")
+}
+
+/// Checks a whole `v1` resource that has passed its schema, as an update if there is an `old` one.
+pub fn review(object: &Value, old: Option<&Value>, default_version: Option<&str>) -> Vec<Finding> {
+    let history = History::of(old.unwrap_or(&Value::Null), default_version);
+    match object["kind"].as_str() {
+        Some("RedisCluster") => review_as::<RedisClusterSpec>(object, old, history),
+        Some("Memcached") => review_as::<MemcachedSpec>(object, old, history),
+        _ => Vec::new(),
+    }
+}
+
+fn review_as<S: Spec>(object: &Value, old: Option<&Value>, history: History) -> Vec<Finding> {
+    match read_spec::<S>(object) {
+        Ok(spec) => check(&spec, old.and_then(|old| read_spec(old).ok()).as_ref(), history),
+        Err(finding) => vec![finding],
+    }
+}
+
+pub fn read_spec<S: Spec>(object: &Value) -> Result<S, Finding> {
+    let empty = json!({});
+    let spec = object.get("spec").filter(|spec| !spec.is_null()).unwrap_or(&empty);
+    if spec == TOO_DEEP {
+        return Err(too_deep());
+    }
+    S::deserialize(spec)
+        .map_err(|error| Finding::error("spec", format!("cannot be read: {error}"), "correct the value that is named"))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,84 @@
+//! Rules for the fields that both kinds have.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::Findings;
+use crate::{
+    names::CONTAINER,
+    pod::{PodTemplate, Resources},
+    quantity::{Quantity, nanos},
+};
+
+/// The bytes that the cache container may use. The pod template has the last word.
+pub(super) fn memory_limit(resources: Option<&Resources>, template: Option<&PodTemplate>) -> Option<u64> {
+    let containers = template.and_then(|template| template.0.get("spec")?["containers"].as_array());
+    let cache = containers.into_iter().flatten().find(|container| container["name"] == CONTAINER);
+    match cache.and_then(|cache| cache["resources"]["limits"].get("memory")) {
+        Some(overridden) => Quantity::deserialize(overridden).ok()?.units(),
+        None => resources.cloned().unwrap_or_default().limits.get("memory")?.units(),
+    }
+}
+
+impl Findings {
+    /// `unlimited` says what follows from having no memory limit.
+    pub(super) fn pod(&mut self, resources: Option<&Resources>, template: Option<&PodTemplate>, unlimited: &str) {
+        if memory_limit(resources, template).is_none() {
+            self.warning("spec.resources.limits.memory", format!("is not set, so {unlimited}"), "set a limit");
+        }
+        if let Some(resources) = resources {
+            self.requests(resources);
+        }
+        for (key, value) in template.iter().flat_map(|template| &template.0) {
+            let path = format!("spec.podTemplate.{key}");
+            if !matches!(key.as_str(), "metadata" | "spec") {
+                let fix = "move it under spec.podTemplate.spec or spec.podTemplate.metadata";
+                self.error(path, "a pod template has only `metadata` and `spec`", fix);
+            } else if !value.is_object() {
+                self.error(path, "must be an object", "give it fields, or remove it");
+            }
+        }
+    }
+
+    fn requests(&mut self, Resources { limits, requests }: &Resources) {
+        let amount = |quantity: &Quantity| nanos(&quantity.to_string());
+        for (name, request) in requests {
+            if let Some(limit) = limits.get(name).filter(|limit| amount(request) > amount(limit)) {
+                let cause = format!("{request} is above the limit of {limit}");
+                self.error(format!("spec.resources.requests[{name}]"), cause, "lower the request, or raise the limit");
+            }
+        }
+    }
+
+    pub(super) fn keys(&mut self, path: &str, entries: &BTreeMap<String, String>) {
+        for key in entries.keys().filter(|key| !is_qualified_name(key)) {
+            let fix = "use up to 63 letters, digits, `-`, `_` and `.`, after an optional domain and `/`";
+            self.error(format!("{path}[{key}]"), "is not a valid key", fix);
+        }
+    }
+
+    pub(super) fn labels(&mut self, path: &str, labels: &BTreeMap<String, String>) {
+        self.keys(path, labels);
+        for (key, _) in labels.iter().filter(|(_, value)| !is_label_value(value)) {
+            let fix = "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
+            self.error(format!("{path}[{key}]"), "is not a valid label value", fix);
+        }
+    }
+}
+
+pub fn is_label_value(text: &str) -> bool {
+    text.is_empty() || (text.len() <= 63 && is_word(text, "-_."))
+}
+
+/// The key of a label or an annotation.
+pub fn is_qualified_name(key: &str) -> bool {
+    let (domain, name) = key.split_once('/').map_or((None, key), |(domain, name)| (Some(domain), name));
+    let is_domain = |domain: &str| domain.len() <= 253 && domain.split('.').all(|part| is_word(part, "-"));
+    !name.is_empty() && is_label_value(name) && domain.is_none_or(is_domain)
+}
+
+fn is_word(text: &str, inner: &str) -> bool {
+    let is_plain = |character: char| character.is_ascii_alphanumeric();
+    text.starts_with(is_plain) && text.ends_with(is_plain) && text.chars().all(|it| is_plain(it) || inner.contains(it))
+}

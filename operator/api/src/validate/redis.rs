@@ -1,0 +1,54 @@
+use super::{
+    Finding, Findings, History, Spec,
+    pod::memory_limit,
+    series::{self, Series},
+    settings,
+};
+use crate::redis::RedisClusterSpec;
+
+/// Settings travel in a pod's environment, where one variable may have 128 KiB.
+pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
+
+impl Spec for RedisClusterSpec {
+    fn findings(&self) -> Vec<Finding> {
+        let (mut findings, resources, template) =
+            (Findings::default(), self.resources.as_ref(), self.pod_template.as_ref());
+        findings.pod(resources, template, "the engine may take most of its node's memory");
+        if self.replicas == 1 {
+            let loss = if self.storage.is_some() { "" } else { ", and each restart loses all data" };
+            findings.warning("spec.replicas", format!("with one pod there is no failover{loss}"), "use 2 or more");
+        }
+        if let Some(service) = &self.service {
+            findings.labels("spec.service.labels", &service.labels);
+            findings.keys("spec.service.annotations", &service.annotations);
+        }
+
+        let is_newer = self.version.as_deref().and_then(Series::parse) > Some(series::newest(self.engine));
+        let context = settings::Context {
+            engine: self.engine,
+            is_familiar: self.image.is_none() && !is_newer,
+            memory_limit: memory_limit(resources, template),
+        };
+        findings.0.extend(self.config.iter().filter_map(|(name, value)| context.check(name, value)));
+        let bytes: usize = self.config.iter().map(|(name, it)| name.len() + it.text().map_or(0, |it| it.len())).sum();
+        if bytes > MAX_CONFIG_BYTES {
+            findings.error("spec.config", format!("has {bytes} bytes, and may have {MAX_CONFIG_BYTES}"), "shorten it");
+        }
+        findings.0
+    }
+
+    fn findings_after(&self, old: &Self, history: History) -> Vec<Finding> {
+        let mut findings = Findings::default();
+        if old.storage.is_some() && self.storage.is_none() {
+            findings.warning("spec.storage", "is removed, so data will be in memory only", "put it back to keep files");
+        }
+        // An image's tag says nothing certain. A pod that cannot read the data then stops the rollout.
+        if self.image.is_none() && (&self.version, &self.image) != (&old.version, &old.image) {
+            let from = history.data_version.or(old.version.as_deref().filter(|_| old.image.is_none()));
+            if let Some((from, to)) = from.zip(self.version.as_deref().or(history.default_version)) {
+                findings.0.extend(series::check_change(self.engine, from, to));
+            }
+        }
+        findings.0
+    }
+}

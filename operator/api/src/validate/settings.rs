@@ -1,0 +1,127 @@
+//! The entries of a RedisCluster's `config`.
+//!
+//! The files in names/ hold the settings of every series that [`series`](super::series) lists: what `CONFIG GET`
+//! answers to, and the retired names that a config file may still have.
+
+use super::{Finding, Severity};
+use crate::{
+    redis::{Engine, Setting},
+    spelling::nearest,
+};
+
+const AUTH: &str = "use spec.auth";
+const STORAGE: &str = "use spec.storage";
+const REMOVE: &str = "remove it";
+
+/// Settings that would take the engine out of the agent's hands, and what to do instead. A final `-` stands for all
+/// that start so.
+const MANAGED: &[(&str, &[&str])] = &[
+    (AUTH, &["aclfile", "requirepass", "user"]),
+    (STORAGE, &["appenddirname", "appendfilename", "appendonly", "dbfilename", "dir"]),
+    ("use spec.sentinel", &["sentinel"]),
+    (REMOVE, &["masterauth", "masteruser", "primaryauth", "primaryuser", "repl-backlog-ttl", "repl-diskless-load"]),
+    (REMOVE, &["replica-announce-", "replica-read-only", "replica-serve-stale-data", "replicaof"]),
+    (REMOVE, &["slave-announce-", "slave-read-only", "slave-serve-stale-data", "slaveof", "cluster-"]),
+    (REMOVE, &["bind", "port", "protected-mode", "tls-", "unixsocket", "unixsocketgroup", "unixsocketperm"]),
+    (
+        REMOVE,
+        &["daemonize", "enable-protected-configs", "include", "logfile", "pidfile", "rename-command", "supervised"],
+    ),
+];
+
+/// The settings of the modules in Redis 8's image start so. Those of other modules have a dot.
+const REDIS_MODULES: [&str; 4] = ["bf-", "cf-", "search-", "ts-"];
+
+fn names(engine: Engine) -> impl Iterator<Item = &'static str> {
+    let own = match engine {
+        Engine::Valkey => include_str!("names/valkey.txt"),
+        Engine::Redis => include_str!("names/redis.txt"),
+    };
+    include_str!("names/both.txt").split_whitespace().chain(own.split_whitespace())
+}
+
+fn instead_of(name: &str) -> Option<&'static str> {
+    let is_it = |managed: &&str| name == *managed || (managed.ends_with('-') && name.starts_with(managed));
+    MANAGED.iter().find(|(_, managed)| managed.iter().any(is_it)).map(|(instead, _)| *instead)
+}
+
+/// Whether the engine has a setting of this name, in lower case.
+pub fn is_known(engine: Engine, name: &str) -> bool {
+    names(engine).any(|known| known == name)
+        || instead_of(name).is_some()
+        || (engine == Engine::Redis && REDIS_MODULES.iter().any(|prefix| name.starts_with(prefix)))
+}
+
+pub(super) struct Context {
+    pub engine: Engine,
+    /// The image is a stock one, of a series whose settings are known.
+    pub is_familiar: bool,
+    pub memory_limit: Option<u64>,
+}
+
+impl Context {
+    pub fn check(&self, name: &str, value: &Setting) -> Option<Finding> {
+        let (path, name) = (format!("spec.config[{name}]"), name.to_ascii_lowercase());
+        let error = |cause: &str, fix: &str| Some(Finding::error(&path, cause, fix));
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+            return error("is not the name of a setting", "use only letters, digits, `-`, `_` and `.`");
+        }
+        if let Some(instead) = instead_of(&name) {
+            return error("Larder manages this setting", instead);
+        }
+        let Some(value) = value.text() else {
+            return error("must be a string, an integer or a boolean", "put a fraction or several words in quotes");
+        };
+        if value.contains(char::is_control) {
+            return error("has a line break or a control character, which would add to the config", "make it one line");
+        }
+        if !is_known(self.engine, &name) {
+            return Some(self.unknown(&path, &name));
+        }
+        if name == "maxmemory" { self.check_maxmemory(&path, &value) } else { None }
+    }
+
+    fn unknown(&self, path: &str, name: &str) -> Finding {
+        let engine = self.engine.name();
+        let nearest = nearest(name, names(self.engine).filter(|known| instead_of(known).is_none()));
+        let fix = nearest.map_or(REMOVE.into(), |nearest| format!("did you mean {nearest}?"));
+        if self.is_familiar && !name.contains('.') {
+            Finding::error(path, format!("{engine} has no such setting"), fix)
+        } else {
+            let cause = format!("is not a known setting of {engine}, but this image may have it");
+            Finding::new(Severity::Warning, path, cause, format!("if not, {fix}"))
+        }
+    }
+
+    fn check_maxmemory(&self, path: &str, value: &str) -> Option<Finding> {
+        const FIX: &str = "lower it, raise spec.resources.limits.memory, or remove it so that it follows the limit";
+        let Some(bytes) = engine_bytes(value) else {
+            let cause = format!("{value:?} is not an amount that the engine reads");
+            return Some(Finding::error(path, cause, "give bytes, or a whole number with kb, mb or gb, as in 512mb"));
+        };
+        let limit = self.memory_limit?;
+        let (severity, how) = match bytes {
+            0 => (Severity::Warning, "lets the engine grow until it is killed at"),
+            _ if bytes > limit => (Severity::Error, "is above"),
+            _ if bytes > limit / 10 * 9 => (Severity::Warning, "leaves no room for forks and replication within"),
+            _ => return None,
+        };
+        Some(Finding::new(severity, path, format!("{value} {how} the memory limit of {} MiB", limit >> 20), FIX))
+    }
+}
+
+/// The engines' own units, in which `1m` is a million bytes and `1mb` is a mebibyte.
+fn engine_bytes(text: &str) -> Option<u64> {
+    let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
+    let factor = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" => 1_000,
+        "m" => 1_000_000,
+        "g" => 1_000_000_000,
+        "kb" => 1 << 10,
+        "mb" => 1 << 20,
+        "gb" => 1 << 30,
+        _ => return None,
+    };
+    digits.parse::<u64>().ok()?.checked_mul(factor)
+}

@@ -1,0 +1,108 @@
+use serde_json::{Value, json};
+
+use super::review;
+
+fn object(kind: &str, spec: Value) -> Value {
+    json!({"kind": kind, "spec": spec})
+}
+
+fn said(object: &Value, old: Option<&Value>) -> Vec<String> {
+    review(object, old, Some("7.4")).iter().map(|finding| format!("{:?} {finding}", finding.severity)).collect()
+}
+
+#[track_caller]
+fn assert_one(said: Vec<String>, start: &str, words: &str) {
+    assert!(said.len() == 1 && said[0].starts_with(start) && said[0].contains(words), "{said:?}");
+}
+
+#[test]
+fn ordinary_specs_pass() {
+    let config = json!({"Maxmemory-Policy": "allkeys-lru", "hz": 20, "activedefrag": true, "save": "900 1",
+        "maxmemory": "400MB", "search-timeout": 500});
+    let larger = json!({"spec": {"containers": [{"name": "cache", "resources": {"limits": {"memory": "4Gi"}}}]}});
+    for spec in [
+        json!(null),
+        json!({"engine": "redis", "version": "8.8-alpine", "config": config}),
+        json!({"config": {"maxmemory": "2gb"}, "podTemplate": larger}),
+        json!({"service": {"labels": {"example.com/team": "a_b", "empty": ""}, "annotations": {"A.b/c": "\n"}}}),
+    ] {
+        assert_eq!(said(&object("RedisCluster", spec), None), [""; 0]);
+    }
+    assert_eq!(said(&object("Memcached", json!({})), None), [""; 0]);
+}
+
+#[test]
+fn each_error_names_its_field_and_its_fix() {
+    let huge = json!({"metadata": {"annotations": {"a": "x".repeat(140_000)}}});
+    for (spec, path, words) in [
+        (json!({"config": {"ReplicaOf": "a 1"}}), "spec.config[ReplicaOf]", "Larder manages"),
+        (json!({"config": {"tls-port": 1}}), "spec.config[tls-port]", "remove it"),
+        (json!({"config": {"requirepass": "a"}}), "spec.config[requirepass]", "use spec.auth"),
+        (json!({"config": {"hz": "1\nreplicaof no one"}}), "spec.config[hz]", "one line"),
+        (json!({"config": {"hz\n\u{1b}port": 1}}), r"spec.config[hz\n\u{1b}port]", "only letters"),
+        (json!({"config": {"save": [900, 1]}}), "spec.config[save]", "in quotes"),
+        (json!({"config": {"hz": 1.5}}), "spec.config[hz]", "in quotes"),
+        (json!({"config": {"maxmemory-polcy": "a"}}), "spec.config[maxmemory-polcy]", "mean maxmemory-policy?"),
+        (json!({"config": {"search-timeout": 1}}), "spec.config[search-timeout]", "valkey has no such"),
+        (json!({"config": {"maxmemory": "1gb"}}), "spec.config[maxmemory]", "above the memory limit of 512 MiB"),
+        (json!({"config": {"maxmemory": "1Gi"}}), "spec.config[maxmemory]", "as in 512mb"),
+        (json!({"config": {"save": "x".repeat(40_000)}}), "spec.config", "may have 32768"),
+        (json!({"podTemplate": huge}), "spec", "may have 131072"),
+        (json!({"podTemplate": {"nodeSelector": {}}}), "spec.podTemplate.nodeSelector", "move it under"),
+        (json!({"service": {"labels": {"a b": "c"}}}), "spec.service.labels[a b]", "valid key"),
+        (json!({"service": {"labels": {"a": "-"}}}), "spec.service.labels[a]", "label value"),
+        (
+            json!({"resources": {"limits": {"memory": "1G"}, "requests": {"memory": "1Gi"}}}),
+            "spec.resources.requests[memory]",
+            "above the limit",
+        ),
+        (json!({"podTemplate": {"spec": (0..40).fold(json!(1), |a, _| json!({"a": a}))}}), "spec", "32 levels"),
+        (json!({"replicas": "3"}), "spec", "cannot be read"),
+    ] {
+        assert_one(said(&object("RedisCluster", spec), None), &format!("Error {path}:"), words);
+    }
+    let pages = object("Memcached", json!({"config": {"maxItemSize": "300Mi"}}));
+    assert_one(said(&pages, None), "Error spec.config.maxItemSize:", "half of the memory limit");
+}
+
+#[test]
+fn the_risky_but_legal_gets_a_warning() {
+    for (kind, spec, words) in [
+        ("RedisCluster", json!({"replicas": 1}), "no failover"),
+        ("Memcached", json!({"replicas": 1}), "empties the whole cache"),
+        ("RedisCluster", json!({"resources": {}}), "limits.memory: is not set"),
+        ("Memcached", json!({"resources": {"requests": {"memory": "1Gi"}}}), "limits.memory: is not set"),
+        ("RedisCluster", json!({"config": {"maxmemory": "500mb"}}), "leaves no room"),
+        ("RedisCluster", json!({"config": {"maxmemory": 0}}), "until it is killed"),
+        ("RedisCluster", json!({"image": "mine", "config": {"novel": 1}}), "this image may have it"),
+        ("RedisCluster", json!({"version": "9.7", "config": {"novel": 1}}), "this image may have it"),
+        ("RedisCluster", json!({"config": {"json.max-path-limit": 1}}), "this image may have it"),
+    ] {
+        assert_one(said(&object(kind, spec), None), "Warning", words);
+    }
+}
+
+#[test]
+fn an_inherited_error_blocks_no_other_change() {
+    let old = object("RedisCluster", json!({"config": {"novel": 1}}));
+    let new = |config| object("RedisCluster", json!({"replicas": 5, "config": config}));
+    assert_one(said(&new(json!({"novel": 1})), Some(&old)), "Warning", "novel");
+    assert_one(said(&new(json!({"other": 1})), Some(&old)), "Error", "other");
+}
+
+#[test]
+fn a_downgrade_is_judged_by_the_engine_that_holds_the_data() {
+    let change = |from: Value, running: Value, to: Value| {
+        let mut old = object("RedisCluster", json!({"engine": "redis", "version": from}));
+        old["status"] = json!({"engineVersion": running});
+        said(&object("RedisCluster", json!({"engine": "redis", "version": to})), Some(&old))
+    };
+    assert_one(change(json!("8.8"), json!(null), json!("7.0.15")), "Error spec.version", "use 8.8 or later");
+    assert_one(change(json!(null), json!("8.2"), json!("7.2")), "Error spec.version", "use 7.4 or later");
+    assert_one(change(json!("8"), json!("8.6"), json!(null)), "Error spec.version", "redis 7.4 cannot read");
+    assert_one(change(json!("12.0"), json!("12.0"), json!("8.8")), "Warning spec.version", "does not know");
+    for (from, running, to) in [("8.2", "8.2", "7.4"), ("7.0", "7.0", "8"), ("8.8", "7.0", "7.0"), ("8.8", "8.8", "8")]
+    {
+        assert_eq!(change(json!(from), json!(running), json!(to)), [""; 0], "{from} to {to}");
+    }
+}

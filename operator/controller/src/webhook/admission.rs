@@ -1,0 +1,115 @@
+//! The validating webhook. It reads nothing but the request, so it answers as long as the process runs.
+
+use std::sync::Arc;
+
+use axum::{Json, extract};
+use larder_api::{
+    memcached::convert::path_in_v1alpha1,
+    validate::{self, Finding},
+    webhook::VALIDATE_PATH,
+};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    State,
+    metrics::{one_of, version_label},
+};
+use crate::args::Images;
+
+#[derive(Deserialize)]
+pub(super) struct Review {
+    request: Request,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Request {
+    uid: String,
+    name: String,
+    /// What the client sent. The objects have been converted to `v1`.
+    request_kind: Version,
+    sub_resource: String,
+    object: Option<Box<RawValue>>,
+    old_object: Option<Box<RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    kind: String,
+    version: String,
+}
+
+pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, review: Json<Review>) -> Json<Value> {
+    let request = &review.request;
+    let response = state.metrics.timed(VALIDATE_PATH, || respond(request, findings(request, &state.images)));
+    let labels = vec![
+        ("kind", one_of(&["RedisCluster", "Memcached"], &request.request_kind.kind)),
+        ("version", version_label(&request.request_kind.version)),
+        ("result", if response["allowed"] == true { "allowed" } else { "refused" }.into()),
+    ];
+    state.metrics.reviews.get_or_create(&labels).inc();
+    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+}
+
+fn findings(request: &Request, images: &Images) -> Vec<Finding> {
+    let read = |raw: &Option<Box<RawValue>>| raw.as_ref().map(|raw| serde_json::from_str::<Value>(raw.get()));
+    let old = read(&request.old_object);
+    // The chart's configuration leaves these out already, but OLM's cannot.
+    let object = match read(&request.object).filter(|_| request.sub_resource.is_empty()) {
+        None => return Vec::new(),
+        Some(Ok(object)) => object,
+        Some(Err(_)) if matches!(old, Some(Err(_))) => return Vec::new(),
+        Some(Err(_)) => return vec![validate::too_deep()],
+    };
+    let old = old.and_then(Result::ok);
+    if old.as_ref().is_some_and(|old| old["spec"] == object["spec"] || old["metadata"]["deletionTimestamp"].is_string())
+    {
+        return Vec::new();
+    }
+    let mut findings = validate::review(&object, old.as_ref(), Some(images.default_version_for(&object)));
+    if request.request_kind.version == "v1alpha1" {
+        findings.iter_mut().for_each(|finding| finding.path = path_in_v1alpha1(&finding.path).into());
+    }
+    findings
+}
+
+fn respond(request: &Request, findings: Vec<Finding>) -> Value {
+    let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
+    let texts = |findings: &[Finding]| findings.iter().map(Finding::to_string).collect::<Vec<_>>();
+    let mut response = json!({"uid": request.uid, "allowed": errors.is_empty(), "warnings": texts(&warnings)});
+    if !errors.is_empty() {
+        // With causes, kubectl prints one line for each, as it does for the schema's.
+        let cause = |it: &Finding| json!({"reason": "FieldValueInvalid", "field": it.path, "message": format!("{}; {}", it.cause, it.fix)});
+        let causes: Vec<_> = errors.iter().map(cause).collect();
+        let details = json!({"group": larder_api::GROUP, "kind": request.request_kind.kind, "name": request.name, "causes": causes});
+        response["status"] =
+            json!({"code": 422, "reason": "Invalid", "message": texts(&errors).join(" | "), "details": details});
+    }
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::args::tests::images;
+
+    fn is_allowed(request: Value) -> bool {
+        let request: Request = serde_json::from_str(&request.to_string()).unwrap();
+        respond(&request, findings(&request, &images(&["--agent-image=a"])))["allowed"] == true
+    }
+
+    #[test]
+    fn only_a_new_or_changed_spec_of_a_living_resource_is_refused() {
+        let cache = |setting: &str, metadata| json!({"kind": "RedisCluster", "metadata": metadata, "spec": {"config": {setting: 1}}});
+        let (bad, held) = (cache("port", json!({})), cache("port", json!({"finalizers": ["a"]})));
+        let dying = cache("hz", json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}));
+        assert!(!is_allowed(json!({"object": bad})));
+        assert!(!is_allowed(json!({"object": bad, "oldObject": cache("hz", json!({}))})));
+        assert!(is_allowed(json!({"object": bad, "oldObject": held})));
+        assert!(is_allowed(json!({"object": bad, "oldObject": dying})));
+        assert!(is_allowed(json!({"object": null, "oldObject": bad})));
+        assert!(is_allowed(json!({"object": bad, "subResource": "status"})));
+    }
+}

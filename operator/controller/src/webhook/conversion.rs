@@ -1,0 +1,67 @@
+//! The conversion webhook. A list is converted one object at a time, so that it is never all parsed at once.
+
+use std::sync::Arc;
+
+use axum::{Json, extract};
+use larder_api::{memcached::convert::convert, webhook::CONVERT_PATH};
+use serde::{Deserialize, Serialize};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::{State, metrics::version_label};
+
+#[derive(Deserialize)]
+pub(super) struct Review {
+    request: Request,
+}
+
+#[derive(Deserialize)]
+struct Request {
+    uid: String,
+    #[serde(rename = "desiredAPIVersion")]
+    to: String,
+    objects: Vec<Box<RawValue>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Answer {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    uid: String,
+    result: Value,
+    converted_objects: Vec<Box<RawValue>>,
+}
+
+pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, review: Json<Review>) -> Json<Answer> {
+    let Request { uid, to, objects } = review.0.request;
+    let all = || objects.into_iter().map(|object| convert_one(&state, &object, &to)).collect();
+    let (result, converted_objects) = match state.metrics.timed(CONVERT_PATH, all) {
+        Ok(converted) => (json!({"status": "Success"}), converted),
+        Err(error) => {
+            state.metrics.failed_conversions.inc();
+            tracing::warn!(error, "a conversion failed");
+            (json!({"status": "Failure", "message": error}), Vec::new())
+        }
+    };
+    let response = Response { uid, result, converted_objects };
+    Json(Answer { api_version: "apiextensions.k8s.io/v1", kind: "ConversionReview", response })
+}
+
+fn convert_one(state: &State, object: &RawValue, to: &str) -> Result<Box<RawValue>, String> {
+    let object: Value =
+        serde_json::from_str(object.get()).map_err(|error| format!("cannot read an object: {error}"))?;
+    let from = version_label(object["apiVersion"].as_str().unwrap_or_default());
+    let name = object["metadata"]["name"].clone();
+    let converted = convert(object, to).map_err(|error| format!("Memcached {name}: {error}"))?;
+    state.metrics.conversions.get_or_create(&vec![("from", from), ("to", version_label(to))]).inc();
+    to_raw_value(&converted).map_err(|error| error.to_string())
+}
