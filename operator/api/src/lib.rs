@@ -9,6 +9,7 @@ pub mod quantity;
 pub mod rbac;
 pub mod redis;
 pub mod requests;
+pub mod schema;
 pub mod spelling;
 pub mod status;
 pub mod validate;
