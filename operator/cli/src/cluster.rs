@@ -13,16 +13,13 @@ use larder_api::{
 };
 use serde_json::json;
 
+use crate::terminal::printable;
+
 const POLL: Duration = Duration::from_millis(500);
 
 pub struct Cluster {
     pub api: Api<RedisCluster>,
     pub name: String,
-}
-
-/// Status can hold users' text, which must not steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 impl Cluster {

@@ -1,6 +1,8 @@
-//! `kubectl larder`: makes one-off requests of a RedisCluster, and waits for them. It uses only the user's own rights.
+//! `kubectl larder`: checks manifests, and makes one-off requests of a RedisCluster with the user's own rights.
 
 mod cluster;
+mod lint;
+mod terminal;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
@@ -16,6 +18,12 @@ use self::cluster::Cluster;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+struct Target {
     /// The resource's namespace; by default, the context's
     #[arg(short, long, global = true)]
     namespace: Option<String>,
@@ -32,6 +40,14 @@ struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Check manifests as the API server would, with no cluster
+    Lint(lint::Args),
+    #[command(flatten)]
+    Request(Request),
+}
+
+#[derive(clap::Subcommand)]
+enum Request {
     /// Make another pod the primary, with no write lost
     Switchover {
         name: String,
@@ -56,36 +72,42 @@ enum Command {
     Resume { name: String },
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    let result = run(Cli::parse()).await;
-    if let Err(error) = &result {
-        eprintln!("error: {}", cluster::printable(&format!("{error:#}")));
+fn main() -> ExitCode {
+    let Cli { command, target } = Cli::parse();
+    match command {
+        Command::Lint(args) => lint::run(&args, target.namespace.as_deref()),
+        Command::Request(request) => match make(request, target) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
+                ExitCode::FAILURE
+            }
+        },
     }
-    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-async fn run(cli: Cli) -> Result<()> {
+#[tokio::main(flavor = "current_thread")]
+async fn make(request: Request, target: Target) -> Result<()> {
     let kubeconfig =
-        cli.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")?;
-    let options = KubeConfigOptions { context: cli.context, ..KubeConfigOptions::default() };
+        target.kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")?;
+    let options = KubeConfigOptions { context: target.context, ..KubeConfigOptions::default() };
     let config = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await?;
-    let namespace = cli.namespace.unwrap_or(config.default_namespace.clone());
+    let namespace = target.namespace.unwrap_or(config.default_namespace.clone());
     let api = kube::Api::namespaced(kube::Client::try_from(config)?, &namespace);
     let cluster = |name| Cluster { api: api.clone(), name };
     let work = async {
-        match cli.command {
-            Command::Switchover { name, to } => cluster(name).change_primary(requests::SWITCHOVER, &to).await,
-            Command::Promote { name, to, force } => {
+        match request {
+            Request::Switchover { name, to } => cluster(name).change_primary(requests::SWITCHOVER, &to).await,
+            Request::Promote { name, to, force } => {
                 ensure!(force, "a promotion loses whatever {to} does not have; add --force to accept that");
                 cluster(name).change_primary(requests::PROMOTE, &to).await
             }
-            Command::Restart { name } => cluster(name).restart().await,
-            Command::Pause { name } => cluster(name).set_paused(true).await,
-            Command::Resume { name } => cluster(name).set_paused(false).await,
+            Request::Restart { name } => cluster(name).restart().await,
+            Request::Pause { name } => cluster(name).set_paused(true).await,
+            Request::Resume { name } => cluster(name).set_paused(false).await,
         }
     };
-    let limit = Duration::from_secs(cli.timeout_seconds);
+    let limit = Duration::from_secs(target.timeout_seconds);
     tokio::time::timeout(limit, work)
         .await
         .ok()

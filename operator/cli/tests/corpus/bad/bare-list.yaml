@@ -1,0 +1,1 @@
+- {apiVersion: cache.larder.dev/v1, kind: Memcached, metadata: {name: pages}} # error

@@ -1,0 +1,6 @@
+apiVersion: cache.larder.dev/v1
+kind: RedisCluster
+metadata:
+  name: shop
+  labels:
+    country: no # error metadata.labels[country]

@@ -1,0 +1,7 @@
+apiVersion: cache.larder.dev/v1
+kind: RedisCluster
+metadata:
+  name: shop
+spec:
+    replicas: 3
+  engine: valkey # error

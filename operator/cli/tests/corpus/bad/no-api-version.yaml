@@ -1,0 +1,2 @@
+kind: Memcached # error apiVersion
+metadata: {name: pages}

@@ -1,0 +1,7 @@
+apiVersion: cache.larder.dev/v1
+kind: RedisCluster
+metadata:
+  name: shop
+spec:
+  storage:
+    size: "1e-99" # error spec.storage.size

@@ -1,0 +1,8 @@
+apiVersion: cache.larder.dev/v1
+kind: RedisCluster
+metadata:
+  name: orders
+spec:
+  engine: redis
+  version: "8.8"
+  storage: {size: 6442450944, storageClassName: standard}
