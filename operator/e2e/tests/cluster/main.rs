@@ -6,6 +6,7 @@ mod causes;
 mod crashes;
 mod drift;
 mod lifecycle;
+mod lint;
 mod operator;
 mod outages;
 mod planned;
