@@ -2,6 +2,7 @@
 
 mod conda;
 mod debian;
+mod go;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -23,6 +24,8 @@ type Packages = BTreeMap<String, String>;
 enum Source {
     CondaForge(Packages),
     Debian(Packages),
+    /// Module versions by the import path of a command.
+    Go(Packages),
 }
 
 /// Packages that are installed together: one table of hack/pins.toml.
@@ -32,10 +35,26 @@ pub enum Toolset {
     Client,
     /// actionlint and shellcheck.
     Lint,
+    /// conftest.
+    Policy,
+    /// kubeconform and kube-score.
+    Manifests,
+    /// The compiler of the sets that come from Go modules.
+    Go,
     /// The control plane, the kubelet, kube-proxy, CoreDNS, runc and the CNI plugins.
     Kubernetes,
     /// containerd, the registry, ip, iptables and busybox.
     System,
+    /// Rust, GCC and the C library that release builds use, for both architectures.
+    Compilers,
+    /// cosign, oras and gpg.
+    Signing,
+    /// Trivy and cargo-deny.
+    Scanners,
+    /// Helm 3.
+    PreviousHelm,
+    /// What a catalog's pod is probed with.
+    CatalogProbe,
     Valkey,
     PreviousValkey,
     Redis,
@@ -60,11 +79,13 @@ impl Toolset {
         Ok(command)
     }
 
-    pub(crate) fn install(self) -> Result<PathBuf> {
+    /// Installs the set unless the cache has it, and gives its folder. That cannot be done from inside a lab.
+    pub fn install(self) -> Result<PathBuf> {
         let source = self.source()?;
         filled_once(&cache_dir()?.join("tools"), self.name(), &self.recipe()?, |dir| match &source {
             Source::CondaForge(packages) => conda::install(packages, dir),
             Source::Debian(packages) => debian::install(packages, dir),
+            Source::Go(commands) => go::install(commands, dir),
         })
     }
 
@@ -75,7 +96,7 @@ impl Toolset {
 
     pub(crate) fn library_dir(self) -> Result<PathBuf> {
         Ok(self.install()?.join(match self.source()? {
-            Source::CondaForge(_) => "lib".to_owned(),
+            Source::CondaForge(_) | Source::Go(_) => "lib".to_owned(),
             Source::Debian(_) => format!("usr/lib/{}-linux-gnu", env::consts::ARCH),
         }))
     }
@@ -86,7 +107,8 @@ impl Toolset {
     }
 
     pub(crate) fn version(self, package: &str) -> Result<String> {
-        let (Source::CondaForge(mut packages) | Source::Debian(mut packages)) = self.source()?;
+        let (Source::CondaForge(mut packages) | Source::Debian(mut packages) | Source::Go(mut packages)) =
+            self.source()?;
         packages.remove(package).with_context(|| format!("{package} is not pinned under {}", self.name()))
     }
 
@@ -99,8 +121,16 @@ impl Toolset {
         match self {
             Self::Client => "client",
             Self::Lint => "lint",
+            Self::Policy => "policy",
+            Self::Manifests => "manifests",
+            Self::Go => "go",
             Self::Kubernetes => "kubernetes",
             Self::System => "system",
+            Self::Compilers => "compilers",
+            Self::Signing => "signing",
+            Self::Scanners => "scanners",
+            Self::PreviousHelm => "previous-helm",
+            Self::CatalogProbe => "catalog-probe",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",
             Self::Redis => "redis",

@@ -1,0 +1,39 @@
+//! Commands built from Go modules, with a pinned compiler.
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+
+use super::{Packages, Toolset};
+use crate::cache::cache_dir;
+use crate::command::Run;
+
+const BUILD_FLAGS: [&str; 4] = [
+    // These programs run for moments, so optimising them would cost more time than it saves.
+    "-gcflags=all=-N -l -dwarf=false",
+    "-ldflags=-s -w",
+    "-trimpath",
+    // Go makes modules read-only, which would stop `rm -r` of the cache.
+    "-modcacherw",
+];
+
+/// Builds each command into `root/bin`. The proxy and the checksum database are those that the user's Go would ask.
+pub(super) fn install(commands: &Packages, root: &Path) -> Result<()> {
+    let shared = cache_dir()?.join("go");
+    for (path, version) in commands {
+        let mut go = Toolset::Go.command("go")?;
+        go.arg("install").args(BUILD_FLAGS).arg(format!("{path}@{version}"));
+        go.env("GOBIN", root.join("bin"));
+        go.env("GOPATH", &shared).env("GOMODCACHE", shared.join("modules")).env("GOCACHE", shared.join("build"));
+        go.env("CGO_ENABLED", "0").env("GOTOOLCHAIN", "local");
+        // The user's would pick another compiler's library, or another machine to build for.
+        go.env_remove("GOROOT").env_remove("GOOS").env_remove("GOARCH");
+
+        eprintln!("Building {path} {version} with Go, which can take minutes");
+        let started = Instant::now();
+        go.run().with_context(|| format!("cannot build {path}: Go needs a module proxy (see GOPROXY)"))?;
+        eprintln!("Built it in {:.0?}", started.elapsed());
+    }
+    Ok(())
+}
