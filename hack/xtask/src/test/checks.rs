@@ -11,6 +11,8 @@ use larder_lab::{Run, Toolset};
 use super::stage;
 use crate::{cargo, install};
 
+const POLICIES: &str = "hack/policies";
+
 pub fn run() -> Result<()> {
     let root = cargo::root();
     stage("rustfmt", || cargo::command(&["fmt", "--all", "--check"]).run())?;
@@ -26,6 +28,12 @@ pub fn run() -> Result<()> {
             .arg(Toolset::Lint.program("shellcheck")?)
             .args(workflows)
             .run()
+    })?;
+    stage("policies", || {
+        let conftest =
+            |arguments: &[&str]| Toolset::Policy.command("conftest")?.current_dir(&root).args(arguments).run();
+        conftest(&["fmt", "--check", POLICIES])?;
+        conftest(&["verify", "--strict", "--policy", POLICIES])
     })?;
     // Not by its path: a build may have replaced this executable since it started.
     stage("generated files", || Command::new("/proc/self/exe").args(["generate", "--check"]).run())?;

@@ -8,13 +8,15 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use larder_lab::{Family, Lab, lock, require_root};
+use larder_lab::{Family, Lab, Toolset, lock, require_root};
 
 use self::suites::{ClusterSuite, Selection};
 use crate::operator_image::OperatorImage;
 
 /// The cluster tests with this in their name run on IPv6 too.
 const IPV6_TESTS: &str = "lifecycle";
+/// The programs that only some modules of the cluster tests run. A lab has no route out to install them by.
+const TOOLS_BY_MODULE: [(&str, &[Toolset]); 1] = [("gate", &[Toolset::Policy, Toolset::Manifests])];
 
 #[derive(Args)]
 pub struct Options {
@@ -63,6 +65,7 @@ pub fn run(options: Options) -> Result<()> {
 fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Options) -> Result<()> {
     require_root()?;
     let (ipv4, ipv6) = (Lab::named(&options.name)?, Lab::named(&format!("{}-ipv6", options.name))?);
+    install_tools(&tests)?;
     let image = stage("build the operator's image", || OperatorImage::build(options.release))?;
     // Two runs on one lab would cut each other's nodes.
     let _lock = lock(&format!("tests-on-{}", ipv4.name()))?;
@@ -82,6 +85,17 @@ fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Opt
             ensure!(options.filter.is_some(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
         } else {
             run.on(&ipv6, Family::Ipv6, &tests)?;
+        }
+    }
+    Ok(())
+}
+
+fn install_tools(tests: &[String]) -> Result<()> {
+    for (module, toolsets) in TOOLS_BY_MODULE {
+        if tests.iter().any(|name| name.split("::").next() == Some(module)) {
+            stage(&format!("install the tools of the {module} tests"), || {
+                toolsets.iter().try_for_each(|toolset| toolset.install().map(drop))
+            })?;
         }
     }
     Ok(())
