@@ -1,0 +1,78 @@
+//! The manifest gate: what Larder ships and what it creates must satisfy kubeconform, conftest and kube-score.
+
+mod conftest;
+mod kube_score;
+mod kubeconform;
+mod manifests;
+mod rejections;
+mod schemas;
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use larder_e2e::{Memcached, RedisCluster, World};
+use serde_json::{Value, json};
+
+use self::manifests::Manifests;
+
+#[test]
+fn the_chart_passes() {
+    let world = World::shared();
+    for values in [
+        &[][..],
+        &["namespaces={shop,pages}"],
+        &["webhook.enabled=false"],
+        &["webhook.certificate.source=secret", "webhook.certificate.ca=PEM"],
+        &["webhook.certificate.source=cert-manager"],
+    ] {
+        assert_passes(&world, &Manifests::chart(values));
+    }
+}
+
+#[test]
+fn the_examples_pass() {
+    assert_passes(&World::shared(), &Manifests::folder("examples"));
+}
+
+#[test]
+fn what_the_operator_creates_passes() {
+    let world = World::shared();
+    let cache = RedisCluster::create(&world, "shop", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));
+    let pages = Memcached::create(&world, "pages", json!({}));
+    cache.wait_ready();
+    pages.wait_ready();
+
+    let manifests = Manifests::namespace(&world);
+    let read: Vec<String> = manifests.objects.iter().map(|object| manifests::title(object).to_lowercase()).collect();
+    let others = [cache.id(), pages.id(), "service/shop-redis-sentinel".into()];
+    for wanted in [cache.children(), pages.children(), others.into()].concat() {
+        assert!(read.contains(&wanted), "{wanted} is not among {read:?}");
+    }
+    assert!(read.iter().any(|title| title.starts_with("persistentvolumeclaim/")), "no claim is among {read:?}");
+    assert_passes(&world, &manifests);
+}
+
+#[track_caller]
+fn assert_passes(world: &World, manifests: &Manifests) {
+    let verdicts = [
+        ("kubeconform", kubeconform::faults(world, manifests)),
+        ("conftest", conftest::faults(manifests)),
+        ("kube-score", kube_score::faults(manifests)),
+    ];
+    let mut report = String::new();
+    for (tool, verdict) in verdicts {
+        for fault in verdict.unwrap_or_else(|error| vec![format!("{error:#}")]) {
+            report += &format!("\n  {tool}: {fault}");
+        }
+    }
+    assert!(report.is_empty(), "the gate refuses {}:{report}", manifests.name);
+}
+
+/// A tool's JSON report. Its exit status would not tell a bad manifest from a failure of its own.
+fn report_of(tool: &mut Command) -> Result<Value> {
+    let output = tool.output()?;
+    serde_json::from_slice(&output.stdout).with_context(|| {
+        let said = [output.stdout.as_slice(), &output.stderr].concat();
+        format!("it gave no report ({}): {}", output.status, String::from_utf8_lossy(&said).trim())
+    })
+}
