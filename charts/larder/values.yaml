@@ -29,21 +29,27 @@ engines:
     repository: "valkey/valkey"
     # The version of a new cache that names none.
     defaultVersion: "9.1"
-    # Exact images by version, which win over the repository.
+    # Digests in that repository, by version. A release sets them; `null` goes by tags alone.
+    digests: {}
+    # Exact images by version, which win over the repository and its digests.
     images: {}
   redis:
     # Where the engine's images are. The tag is the version.
     repository: "redis"
     # The version of a new cache that names none.
     defaultVersion: "8.8"
-    # Exact images by version, which win over the repository.
+    # Digests in that repository, by version. A release sets them; `null` goes by tags alone.
+    digests: {}
+    # Exact images by version, which win over the repository and its digests.
     images: {}
   memcached:
     # Where the engine's images are. The tag is the version.
     repository: "memcached"
     # The version of a new cache that names none.
     defaultVersion: "1.6"
-    # Exact images by version, which win over the repository.
+    # Digests in that repository, by version. A release sets them; `null` goes by tags alone.
+    digests: {}
+    # Exact images by version, which win over the repository and its digests.
     images: {}
 
 webhook:

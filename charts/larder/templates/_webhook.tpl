@@ -6,6 +6,8 @@
 {{- define "larder.injectCA" -}}
 {{- if eq (include "larder.certificateSource" .) "cert-manager" -}}
 cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/larder-webhook
+{{- else if eq (include "larder.certificateSource" .) "operator" -}}
+cache.larder.dev/inject-ca: {{ .Release.Namespace | quote }}
 {{- end }}
 {{- end }}
 

@@ -452,6 +452,8 @@ spec:
         x-kubernetes-validations:
         - message: 'metadata.name must start with a letter, have no dot, and have at most 42 characters: Services and pods are named after it'
           rule: self.metadata.name.size() <= 42 && self.metadata.name.matches('^[a-z][a-z0-9-]*$')
+        - message: v1alpha1 cannot be written while conversion is off; try again, or use v1
+          rule: has(oldSelf.spec) && has(oldSelf.spec.containerPort)
     served: {{ .Values.webhook.enabled }}
     storage: false
     subresources:

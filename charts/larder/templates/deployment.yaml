@@ -68,6 +68,10 @@ spec:
             {{- range $engine, $settings := .Values.engines }}
             - {name: LARDER_{{ upper $engine }}_REPOSITORY, value: {{ $settings.repository | quote }}}
             - {name: LARDER_{{ upper $engine }}_VERSION, value: {{ $settings.defaultVersion | quote }}}
+            {{- range $version, $digest := $settings.digests }}
+            - name: RELATED_IMAGE_{{ upper $engine }}_{{ replace "." "_" $version }}
+              value: {{ printf "%s:%s@%s" $settings.repository $version $digest | quote }}
+            {{- end }}
             {{- end }}
             {{- with include "larder.engineImages" . }}
             - {name: LARDER_ENGINE_IMAGES, value: {{ . | quote }}}

@@ -1,6 +1,7 @@
 //! Installing Larder from the chart in this checkout.
 
 use std::io;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -33,13 +34,17 @@ pub fn build_and_install(cluster: &Cluster, options: &Options) -> Result<()> {
 pub fn install(cluster: &Cluster, image: &OperatorImage, options: &Options) -> Result<Reference> {
     let reference = image.push(cluster)?;
     eprintln!("Installing {CHART} into {NAMESPACE}");
-    let mut helm = cluster.helm(NAMESPACE)?;
-    helm.current_dir(cargo::root()).args(["upgrade", "--install", "larder", CHART, "--create-namespace", "--wait"]);
-    for value in values(cluster, &reference).iter().chain(&options.values) {
-        helm.args(["--set", value]);
-    }
-    helm.read()?;
+    let mut helm = helm_upgrade(cluster, &cargo::root().join(CHART), &reference)?;
+    helm.args(options.values.iter().flat_map(|value| ["--set", value])).read()?;
     Ok(reference)
+}
+
+/// Installs or upgrades, and waits for the pods.
+pub fn helm_upgrade(cluster: &Cluster, chart: &Path, image: &Reference) -> Result<Command> {
+    let mut helm = cluster.helm(NAMESPACE)?;
+    helm.args(["upgrade", "--install", "larder"]).arg(chart).args(["--create-namespace", "--wait"]);
+    helm.args(values(cluster, image).iter().flat_map(|value| ["--set", value]));
+    Ok(helm)
 }
 
 /// Shows what the operator last said. It is called on the way out with another error, so its own are only printed.

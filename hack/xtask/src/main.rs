@@ -8,7 +8,11 @@ mod generate;
 mod install;
 mod lab;
 mod operator_image;
+mod programs;
+mod release;
+mod stage;
 mod test;
+mod yaml;
 
 use std::process::ExitCode;
 
@@ -26,7 +30,24 @@ enum Task {
     Lab(lab::Options),
     /// Measure, on a real cluster
     Bench(bench::Options),
-    /// Write the CRDs, the RBAC rules, the chart's values and the API reference
+    /// Check, build, sign and publish this commit, into the preview channel
+    Release(Box<release::Options>),
+    /// Put a released version into the stable channel too, with no rebuild
+    Promote(release::publish::Change),
+    /// Take a version out of both channels, and route upgrades around it
+    Yank(release::publish::Change),
+    /// Check the signatures, attestations and checksums of what is published
+    Verify(release::verify::Options),
+    /// Copy releases to another registry, with the engines' images and the signatures
+    Mirror(release::mirror::Options),
+    /// Run one of the release's gates
+    Gate(release::gates::Options),
+    /// Make the keys that sign a release
+    Keys {
+        /// A new folder for them
+        folder: std::path::PathBuf,
+    },
+    /// Write the CRDs, the RBAC rules, the chart's values, the API reference, the bundle and the catalog
     Generate {
         /// Write nothing, and fail if a file is out of date
         #[arg(long)]
@@ -41,6 +62,13 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(options),
         Task::Bench(options) => bench::run(options),
         Task::Lab(options) => lab::run(options),
+        Task::Release(options) => release::run(*options),
+        Task::Promote(change) => release::publish::promote(change),
+        Task::Yank(change) => release::publish::yank(change),
+        Task::Verify(options) => release::verify::run(options),
+        Task::Mirror(options) => release::mirror::run(options),
+        Task::Gate(options) => release::gates::run(options),
+        Task::Keys { folder } => release::keys::generate(&folder),
         Task::Generate { check } => generate::run(check),
     };
     match outcome {

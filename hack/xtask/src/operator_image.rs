@@ -2,17 +2,14 @@
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
-use larder_lab::{Image, Rootfs, Settings, shared_libraries};
+use anyhow::Result;
+use larder_lab::{Image, Rootfs, Settings};
 use tempfile::TempDir;
 
-use crate::cargo;
 use crate::cluster::Cluster;
+use crate::programs::{AGENT, Architecture, OPERATOR, Programs};
 
-/// Each is the name of a package and of its program.
-const PROGRAMS: [&str; 2] = ["larder-operator", "larder-agent"];
-/// Given to the last crate alone, so that the dependencies are shared with ordinary builds.
-const STATIC: [&str; 4] = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
+const PROGRAMS: [&str; 2] = [OPERATOR, AGENT];
 
 pub struct OperatorImage {
     image: Image,
@@ -25,19 +22,22 @@ pub struct Reference {
     pub tag: String,
 }
 
+pub fn contents(programs: &Programs) -> Result<(Rootfs, Settings)> {
+    let rootfs = Rootfs::new()?;
+    for name in PROGRAMS {
+        rootfs.copy(&programs.path(name), &format!("/{name}"))?;
+    }
+    Ok((rootfs, Settings { entrypoint: &["/larder-operator"], user: "65532:65532", ..Settings::default() }))
+}
+
 impl OperatorImage {
     pub fn build(release: bool) -> Result<Self> {
-        let profile = if release { "release" } else { "dev" };
-        let rootfs = Rootfs::new()?;
-        for name in PROGRAMS {
-            let built =
-                cargo::build(name, &["rustc", "--package", name, "--bin", name, "--profile", profile], &STATIC)?;
-            // Any other build of the package puts a dynamic program at the same path, so the copy is what is checked.
-            let copy = rootfs.copy(&built, &format!("/{name}"))?;
-            ensure!(shared_libraries(&copy, None)?.is_empty(), "another build replaced the static {name}: try again");
-        }
-        let layout = tempfile::tempdir()?;
-        let settings = Settings { entrypoint: &["/larder-operator"], user: "65532:65532", ..Settings::default() };
+        let programs = if release { Programs::release(Architecture::HOST, None) } else { Programs::debug(&PROGRAMS) }?;
+        Self::of(&programs)
+    }
+
+    pub fn of(programs: &Programs) -> Result<Self> {
+        let ((rootfs, settings), layout) = (contents(programs)?, tempfile::tempdir()?);
         Ok(Self { image: Image::pack(&rootfs, &settings, layout.path())?, _layout: layout })
     }
 

@@ -6,7 +6,10 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
     const MAX_LENGTH: usize = 100;
     let name = Some(name.to_ascii_lowercase()).filter(|name| name.len() <= MAX_LENGTH)?;
     let distances = known.into_iter().map(|known| (strsim::osa_distance(&name, &known.to_ascii_lowercase()), known));
-    distances.filter(|(distance, known)| distance * 2 <= name.len().max(known.len())).min().map(|(_, known)| known)
+    distances
+        .filter(|(distance, known)| distance * 2 <= name.chars().count().max(known.len()))
+        .min()
+        .map(|(_, known)| known)
 }
 
 #[cfg(test)]

@@ -12,5 +12,7 @@ pub const SERVICE: &str = "larder-webhook";
 pub const CONFIGURATION: &str = "larder";
 /// The one CRD that has two versions.
 pub const CONVERTED_CRD: &str = "memcacheds.cache.larder.dev";
+/// On the configuration and the CRD: the namespace of the operator that is to fill in its own CAs.
+pub const INJECT_CA: &str = "cache.larder.dev/inject-ca";
 /// The Secret in which the operator keeps its own certificate.
 pub const OWN_SECRET: &str = "larder-webhook-ca";

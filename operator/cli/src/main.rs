@@ -1,6 +1,7 @@
-//! `kubectl larder`: checks manifests, and makes one-off requests of a RedisCluster with the user's own rights.
+//! `kubectl larder`: checks manifests, makes one-off requests and rolls out releases, with the user's own rights.
 
 mod cluster;
+mod fleet;
 mod lint;
 mod terminal;
 
@@ -42,6 +43,8 @@ struct Target {
 enum Command {
     /// Check manifests as the API server would, with no cluster
     Lint(lint::Args),
+    /// Roll a release out over many clusters
+    Fleet(fleet::Args),
     #[command(flatten)]
     Request(Request),
 }
@@ -74,16 +77,18 @@ enum Request {
 
 fn main() -> ExitCode {
     let Cli { command, target } = Cli::parse();
-    match command {
-        Command::Lint(args) => lint::run(&args, target.namespace.as_deref()),
-        Command::Request(request) => match make(request, target) {
-            Ok(()) => ExitCode::SUCCESS,
-            Err(error) => {
-                eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
-                ExitCode::FAILURE
-            }
-        },
+    let outcome = match command {
+        Command::Lint(args) => return lint::run(&args, target.namespace.as_deref()),
+        Command::Fleet(_) if target.context.is_some() || target.namespace.is_some() => {
+            Err(anyhow::anyhow!("a fleet's contexts and namespace are in its file, and no flag narrows them"))
+        }
+        Command::Fleet(args) => fleet::run(args, target.kubeconfig.as_deref()),
+        Command::Request(request) => make(request, target),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {}", terminal::printable(&format!("{error:#}")));
     }
+    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 #[tokio::main(flavor = "current_thread")]

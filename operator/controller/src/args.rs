@@ -29,6 +29,14 @@ pub struct Args {
     #[arg(long, env = "LARDER_CONCURRENCY", default_value = "16")]
     pub concurrency: NonZeroUsize,
 
+    /// The OperatorCondition through which OLM is told when not to upgrade; OLM sets this
+    #[arg(long, env = "OPERATOR_CONDITION_NAME")]
+    pub operator_condition: Option<String>,
+
+    /// Only check that an installed operator works, and exit
+    #[arg(long, env = "LARDER_SELF_TEST")]
+    pub self_test: bool,
+
     #[command(flatten)]
     pub images: Images,
 
@@ -71,8 +79,8 @@ pub enum Certificates {
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Images {
-    /// The image that cache pods copy the agent from: the operator's own
-    #[arg(long, env = "LARDER_AGENT_IMAGE")]
+    /// The image that cache pods copy the agent from: the operator's own. By default, RELATED_IMAGE_AGENT
+    #[arg(long, env = "LARDER_AGENT_IMAGE", default_value = "", hide_default_value = true)]
     pub agent_image: String,
 
     /// The repository of Valkey's images; the tag is the version
@@ -102,6 +110,20 @@ pub struct Images {
 }
 
 impl Images {
+    /// Takes what no flag has set from `RELATED_IMAGE_AGENT`, and from variables such as `RELATED_IMAGE_VALKEY_9_1`.
+    pub fn add_related(&mut self, variables: impl Iterator<Item = (String, String)>) {
+        for (name, image) in variables {
+            match name.strip_prefix("RELATED_IMAGE_") {
+                Some("AGENT") if self.agent_image.is_empty() => self.agent_image = image,
+                Some(name) => {
+                    let name = name.to_lowercase().replacen('_', ":", 1).replace('_', ".");
+                    self.engine_images.extend(parse_pin(&format!("{name}={image}")));
+                }
+                None => {}
+            }
+        }
+    }
+
     fn engine(&self, engine: &str) -> (&str, &str) {
         match engine {
             "valkey" => (&self.valkey_repository, &self.valkey_version),
@@ -154,5 +176,14 @@ pub mod tests {
         assert_eq!(images.engine_image("redis", "7.4"), "mirror/redis@sha256:00");
         assert_eq!(images.engine_image("redis", "7.2"), "redis:7.2");
         assert!(parse_pin("postgres:1=x").is_err());
+    }
+
+    #[test]
+    fn related_images_fill_in_what_no_flag_has_set() {
+        let mut images = images(&["--engine-images=redis:7.4=mine"]);
+        let related = [("AGENT", "a"), ("REDIS_7_4", "b"), ("VALKEY_9_1", "c"), ("OTHER", "d")];
+        images.add_related(related.into_iter().map(|(name, image)| (format!("RELATED_IMAGE_{name}"), image.into())));
+        let chosen = [images.engine_image("redis", "7.4"), images.engine_image("valkey", "9.1"), images.agent_image];
+        assert_eq!(chosen, ["mine", "c", "a"]);
     }
 }

@@ -3,10 +3,12 @@
 
 mod args;
 mod memcached;
+mod olm;
 mod operator;
 mod reconcile;
 mod redis;
 mod runtime;
+mod self_test;
 mod webhook;
 mod workload;
 
@@ -15,7 +17,10 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> anyhow::Result<ExitCode> {
-    let args = args::Args::parse();
+    let mut args = args::Args::parse();
+    args.images.add_related(
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
+    );
     let _flush = larder_telemetry::init(&args.log);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(operator::run(args));

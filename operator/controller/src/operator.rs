@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
@@ -11,6 +11,7 @@ use tokio::{
 use crate::{
     args::{Args, Certificates},
     memcached,
+    olm::Upgradeable,
     reconcile::{Context, Pass},
     redis::{self, Redis},
     runtime::{
@@ -18,7 +19,7 @@ use crate::{
         http::{self, Hold, Readiness},
         watch,
     },
-    webhook,
+    self_test, webhook,
 };
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -29,13 +30,19 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     config.default_retry = false;
     let namespace = args.leader_namespace.clone().unwrap_or(config.default_namespace.clone());
     let api = Api::new(kube::Client::try_from(config)?);
+    if args.self_test {
+        return self_test::run(&args, &api, &namespace).await;
+    }
+    ensure!(!args.images.agent_image.is_empty(), "give the operator's own image in --agent-image");
+    let upgradeable =
+        Upgradeable(args.operator_condition.clone().map(|name| Key { namespace: namespace.clone(), name }));
     let (metrics, readiness, mut tasks) = (Arc::new(Metrics::default()), Readiness::default(), JoinSet::new());
     let listing = readiness.hold("the resources and their children are not yet listed");
     let webhooks = webhook::start(&args, &api, &namespace, (&metrics, &readiness), &mut tasks)?;
     http::serve(args.http_port, metrics.clone(), readiness.clone())?;
     let mut leadership = Leadership::new(api.clone(), namespace, &args.pod_name);
     let result = tokio::select! {
-        result = serve(args, api, metrics, listing, &mut leadership, &mut tasks) => result,
+        result = serve(args, api, metrics, listing, upgradeable, &mut leadership, &mut tasks) => result,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
@@ -55,6 +62,7 @@ async fn serve(
     api: Api,
     metrics: Arc<Metrics>,
     listing: Hold,
+    upgradeable: Upgradeable,
     leadership: &mut Leadership,
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<()> {
@@ -93,7 +101,7 @@ async fn serve(
     // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
     if namespaces.is_empty() && args.webhooks.webhook_certificates != Certificates::Off {
         let under_way = context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");
-        tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way));
+        tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way, upgradeable));
     }
     let shared = context.clone();
     redis_queue.work(args.concurrency, tasks, move |key: Key| {

@@ -1,9 +1,13 @@
-//! Reads from the API server. Polling through kubectl would take much of the two cores.
+//! Calls to the API server. Polling through kubectl would take much of the two cores.
 
 use std::{sync::LazyLock, time::Duration};
 
 use anyhow::Result;
-use kube::{Client, core::Request};
+use kube::{
+    Client,
+    api::{Patch, PatchParams},
+    core::Request,
+};
 use serde_json::Value;
 use tokio::runtime::{Builder, Runtime};
 
@@ -34,6 +38,14 @@ pub fn get(namespace: &str, kind: &str, name: &str) -> Result<Value> {
 pub fn list(namespace: &str, kind: &str, selector: &str) -> Result<Vec<Value>> {
     let request = collection(namespace, kind).list(&kube::api::ListParams::default().labels(selector))?;
     Ok(crate::items(&finish(API.1.request(request))?["items"]).to_vec())
+}
+
+/// A server-side apply of one of Larder's resources, in the version that it names.
+pub fn apply(namespace: &str, object: &Value, dry_run: bool) -> Result<Value> {
+    let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]].map(crate::text);
+    let collection = Request::new(format!("/apis/{version}/namespaces/{namespace}/{}s", kind.to_lowercase()));
+    let params = PatchParams { dry_run, ..PatchParams::apply("test") };
+    finish(API.1.request(collection.patch(&name, &params, &Patch::Apply(object))?))
 }
 
 fn finish(call: impl Future<Output = kube::Result<Value>>) -> Result<Value> {

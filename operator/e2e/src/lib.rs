@@ -5,16 +5,21 @@
 //! are meant for [`eventually`] return a `Result` instead.
 
 mod api;
+mod bystanders;
 mod memcached;
 pub mod operator;
+pub mod publisher;
 mod redis_cluster;
 mod resource;
+pub mod webhook;
 mod world;
 mod writer;
 
 use std::time::{Duration, Instant};
 
+pub use bystanders::Bystanders;
 pub use memcached::Memcached;
+pub use publisher::Publisher;
 pub use redis_cluster::{RedisCluster, connect};
 pub use resource::Resource;
 use serde_json::Value;

@@ -27,7 +27,7 @@ pub fn helm(arguments: &[&str]) -> Result<String> {
 }
 
 pub fn pods() -> Result<Vec<Value>> {
-    api::list(NAMESPACE, "pod", "app.kubernetes.io/name=larder")
+    api::list(NAMESPACE, "pod", "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator")
 }
 
 /// The pod in the leader's Lease, if any.
@@ -68,6 +68,12 @@ pub fn metrics(pod: &Value) -> Result<String> {
     Ok(answer)
 }
 
+/// The value of one series on each pod; 0 where it is absent.
+pub fn metric_of_each(series: &str) -> Result<Vec<f64>> {
+    let value = |text: String| text.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok());
+    pods()?.iter().map(|pod| Ok(value(metrics(pod)?).unwrap_or(0.0))).collect()
+}
+
 pub fn stop() {
     kubectl(&["scale", "deployment/larder", "--replicas=0"]).unwrap();
     eventually("the operator to stop", || pods()?.is_empty().then_some(()).context("it has pods"));
@@ -78,10 +84,11 @@ pub fn start() {
     leader();
 }
 
-/// Upgrades the release with further values. The end of the test rolls it back.
+/// Upgrades the release with further values or flags. The end of the test rolls it back.
 pub fn upgrade(values: &[&str]) {
     assert!(!UPGRADED.swap(true, Ordering::Relaxed), "one upgrade to a test");
-    let values = values.iter().flat_map(|value| ["--set", value]);
+    let values =
+        values.iter().flat_map(|value| (!value.starts_with("--")).then_some("--set").into_iter().chain([*value]));
     helm(&["upgrade", "larder", CHART, "--reuse-values", "--wait"].into_iter().chain(values).collect::<Vec<_>>())
         .unwrap();
     leader();
@@ -104,5 +111,6 @@ pub(crate) fn restore() -> Result<()> {
     if api::get(NAMESPACE, "deployment", "larder")?["spec"]["replicas"] != 2 {
         kubectl(&["scale", "deployment/larder", "--replicas=2"])?;
     }
-    wait_for("the operator", crate::PATIENCE, try_leader).map(drop)
+    wait_for("the operator", crate::PATIENCE, try_leader)?;
+    wait_for("the webhook", crate::PATIENCE, || crate::webhook::check_refuses(NAMESPACE))
 }

@@ -3,7 +3,7 @@
 use std::{
     net::IpAddr,
     process::Command,
-    sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
+    sync::{Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
     time::{SystemTime, UNIX_EPOCH},
 };
 
@@ -12,13 +12,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use larder_lab::{Lab, NODES, Run};
 use serde_json::{Value, json};
 
-use crate::{api, eventually, items, operator, text};
+use crate::{api, eventually, items, operator, text, webhook};
 
 static LAB: RwLock<()> = RwLock::new(());
 
 enum Turn {
     Shared { _guard: RwLockReadGuard<'static, ()> },
     Alone { _guard: RwLockWriteGuard<'static, ()> },
+    Bare,
 }
 
 pub struct World {
@@ -37,6 +38,11 @@ impl World {
         Self::new(Turn::Alone { _guard: LAB.write().unwrap_or_else(PoisonError::into_inner) })
     }
 
+    /// For a test that has a lab of its own, and installs Larder itself.
+    pub fn bare() -> Self {
+        Self::new(Turn::Bare)
+    }
+
     fn new(turn: Turn) -> Self {
         let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() % (1 << 44);
         let world = Self { lab: Lab::from_env().unwrap(), namespace: format!("test-{unique:x}"), turn };
@@ -45,6 +51,11 @@ impl World {
         world.apply(
             &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.namespace, "labels": labels}}),
         );
+        // The webhook's Service leads to the pods a moment after an install has ended.
+        static WEBHOOK: Once = Once::new();
+        if !matches!(world.turn, Turn::Bare) {
+            WEBHOOK.call_once(|| eventually("the webhook", || webhook::check_refuses(&world.namespace)));
+        }
         world
     }
 
@@ -66,6 +77,10 @@ impl World {
     #[track_caller]
     pub fn apply(&self, object: &Value) {
         self.try_apply(object).unwrap();
+    }
+
+    pub fn server_apply(&self, resource: &Value) -> Result<Value> {
+        api::apply(&self.namespace, resource, false)
     }
 
     #[track_caller]

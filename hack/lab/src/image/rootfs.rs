@@ -29,7 +29,7 @@ impl Rootfs {
     }
 
     /// Copies a program to `path`, with the libraries that it needs. These are looked for in `libraries` first.
-    pub(super) fn install(&self, program: &Path, libraries: &Path, path: &str) -> Result<()> {
+    pub(crate) fn install(&self, program: &Path, libraries: &Path, path: &str) -> Result<()> {
         self.copy(program, path)?;
         for (name, source) in shared_libraries(program, Some(libraries))? {
             // The loader is asked for by its full path, the libraries by name.
@@ -38,7 +38,7 @@ impl Rootfs {
         Ok(())
     }
 
-    pub(super) fn write(&self, path: &str, contents: &str) -> Result<()> {
+    pub fn write(&self, path: &str, contents: &str) -> Result<()> {
         let target = self.prepare(path)?;
         fs::write(&target, contents)?;
         Ok(fs::set_permissions(target, Permissions::from_mode(0o644))?)
@@ -48,13 +48,31 @@ impl Rootfs {
         Ok(symlink(target, self.prepare(path)?)?)
     }
 
-    pub(super) fn create_dir(&self, path: &str, mode: u32) -> Result<()> {
+    pub fn create_dir(&self, path: &str, mode: u32) -> Result<()> {
         let dir = self.prepare(path)?;
         fs::create_dir_all(&dir)?;
         Ok(fs::set_permissions(dir, Permissions::from_mode(mode))?)
     }
 
-    pub(super) fn dir(&self) -> &Path {
+    /// Writes a tar archive with no times and no owners in it.
+    pub fn archive(&self, file: &Path, compress: bool) -> Result<()> {
+        let mut tar = Command::new("tar");
+        tar.args([
+            "--create",
+            "--format=gnu",
+            "--sort=name",
+            "--mtime=@0",
+            "--owner=0",
+            "--group=0",
+            "--numeric-owner",
+        ]);
+        tar.args(compress.then_some("--use-compress-program=gzip --no-name"))
+            .env_remove("GZIP")
+            .env_remove("TAR_OPTIONS");
+        tar.arg("--file").arg(file).arg("--directory").arg(self.dir()).arg(".").read().map(drop)
+    }
+
+    pub fn dir(&self) -> &Path {
         self.0.path()
     }
 

@@ -14,7 +14,8 @@ pub(crate) const PAUSE: &str = "pause:1";
 
 const MODULE: &str = include_str!("module.c");
 /// A cached image is stale when the code that built it has changed.
-const BUILDERS: [&str; 4] = [include_str!("stock.rs"), include_str!("rootfs.rs"), include_str!("mod.rs"), MODULE];
+const BUILDERS: [&str; 5] =
+    [include_str!("layout.rs"), include_str!("stock.rs"), include_str!("rootfs.rs"), include_str!("mod.rs"), MODULE];
 const PATH: &[&str] = &["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"];
 
 type Fill = fn(&Rootfs, Toolset) -> Result<Settings>;
@@ -42,7 +43,7 @@ pub(crate) fn stock() -> Result<Vec<(&'static str, Image)>> {
             let settings = Settings { env: PATH, ..fill(&rootfs, toolset)? };
             Image::pack(&rootfs, &settings, layout).map(drop)
         })?;
-        Ok((name, Image { layout }))
+        Ok((name, Image::open(&layout)))
     };
     IMAGES.into_iter().map(build).collect()
 }

@@ -1,6 +1,7 @@
 //! Commands built from Go modules, with a pinned compiler.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -18,18 +19,22 @@ const BUILD_FLAGS: [&str; 4] = [
     "-modcacherw",
 ];
 
-/// Builds each command into `root/bin`. The proxy and the checksum database are those that the user's Go would ask.
-pub(super) fn install(commands: &Packages, root: &Path) -> Result<()> {
-    let shared = cache_dir()?.join("go");
-    for (path, version) in commands {
-        let mut go = Toolset::Go.command("go")?;
-        go.arg("install").args(BUILD_FLAGS).arg(format!("{path}@{version}"));
-        go.env("GOBIN", root.join("bin"));
-        go.env("GOPATH", &shared).env("GOMODCACHE", shared.join("modules")).env("GOCACHE", shared.join("build"));
-        go.env("CGO_ENABLED", "0").env("GOTOOLCHAIN", "local");
-        // The user's would pick another compiler's library, or another machine to build for.
-        go.env_remove("GOROOT").env_remove("GOOS").env_remove("GOARCH");
+/// `go VERB`, with its files in the cache. The proxy and the checksum database are those that the user's Go would ask.
+pub(crate) fn command(verb: &str) -> Result<Command> {
+    let (mut go, shared) = (Toolset::Go.command("go")?, cache_dir()?.join("go"));
+    go.arg(verb).args(BUILD_FLAGS);
+    go.env("GOPATH", &shared).env("GOMODCACHE", shared.join("modules")).env("GOCACHE", shared.join("build"));
+    go.env("CGO_ENABLED", "0").env("GOTOOLCHAIN", "local");
+    // The user's would pick another compiler's library, or another machine to build for.
+    go.env_remove("GOROOT").env_remove("GOOS").env_remove("GOARCH");
+    Ok(go)
+}
 
+/// Builds each command into `root/bin`.
+pub(super) fn install(commands: &Packages, root: &Path) -> Result<()> {
+    for (path, version) in commands {
+        let mut go = command("install")?;
+        go.arg(format!("{path}@{version}")).env("GOBIN", root.join("bin"));
         eprintln!("Building {path} {version} with Go, which can take minutes");
         let started = Instant::now();
         go.run().with_context(|| format!("cannot build {path}: Go needs a module proxy (see GOPROXY)"))?;

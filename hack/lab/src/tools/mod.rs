@@ -2,7 +2,7 @@
 
 mod conda;
 mod debian;
-mod go;
+pub(crate) mod go;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -51,6 +51,8 @@ pub enum Toolset {
     Signing,
     /// Trivy and cargo-deny.
     Scanners,
+    /// QEMU, to run arm64 programs.
+    Emulator,
     /// Helm 3.
     PreviousHelm,
     /// What a catalog's pod is probed with.
@@ -106,7 +108,7 @@ impl Toolset {
         Ok(format!("{:?}", self.source()?))
     }
 
-    pub(crate) fn version(self, package: &str) -> Result<String> {
+    pub fn version(self, package: &str) -> Result<String> {
         let (Source::CondaForge(mut packages) | Source::Debian(mut packages) | Source::Go(mut packages)) =
             self.source()?;
         packages.remove(package).with_context(|| format!("{package} is not pinned under {}", self.name()))
@@ -129,6 +131,7 @@ impl Toolset {
             Self::Compilers => "compilers",
             Self::Signing => "signing",
             Self::Scanners => "scanners",
+            Self::Emulator => "emulator",
             Self::PreviousHelm => "previous-helm",
             Self::CatalogProbe => "catalog-probe",
             Self::Valkey => "valkey",
@@ -140,7 +143,7 @@ impl Toolset {
     }
 }
 
-fn find_on_path(program: &str) -> Option<PathBuf> {
+pub(crate) fn find_on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
 }
 

@@ -1,13 +1,14 @@
 //! `cargo xtask demo`
 
 mod clients;
+mod olm;
 mod port_forward;
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use clap::Args;
-use larder_lab::{DEFAULT_NAME, Family, Lab, NAME_VARIABLE, Run};
+use larder_lab::{DEFAULT_NAME, Family, Lab, NAME_VARIABLE, Olm, Run};
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -30,11 +31,15 @@ pub struct Options {
     /// Allow a registry without TLS
     #[arg(long, requires = "registry")]
     insecure_registry: bool,
+    /// Install through an OLM Subscription instead of Helm. OLM's programs must be on PATH
+    #[arg(long, conflicts_with_all = ["context", "values"])]
+    olm: bool,
     #[command(flatten)]
     install: install::Options,
 }
 
 pub fn run(options: Options) -> Result<()> {
+    let olm = options.olm.then(Olm::find).transpose()?;
     let cluster = match options.context.zip(options.registry) {
         Some((context, registry)) => {
             Cluster::Existing { context, registry, insecure_registry: options.insecure_registry }
@@ -47,7 +52,10 @@ pub fn run(options: Options) -> Result<()> {
     };
     // A wrong context should fail before the build, not after it.
     cluster.kubectl(NAMESPACE)?.args(["get", "--raw=/version", "--request-timeout=20s"]).read()?;
-    install::build_and_install(&cluster, &options.install)?;
+    match (&cluster, olm) {
+        (Cluster::Lab(lab), Some(olm)) => olm::install(lab, &olm, options.install.release)?,
+        _ => install::build_and_install(&cluster, &options.install)?,
+    }
     create_caches(&cluster).inspect_err(|_| install::print_operator_logs(&cluster))?;
 
     // A new value each time, so that what an earlier run wrote proves nothing.

@@ -1,7 +1,11 @@
-//! The files that come from the Rust source: CRDs, RBAC, the chart's values, and their reference pages.
+//! The files that come from the Rust source: CRDs, RBAC, the chart's values, their reference pages, and OLM's.
 
+pub mod bundle;
+pub mod listing;
 mod reference;
-mod values;
+pub mod render;
+mod strategy;
+pub mod values;
 
 use std::fs;
 
@@ -10,28 +14,64 @@ use larder_api::{
     rbac::{self, Rule},
     webhook,
 };
+use semver::Version;
 use serde_json::{Value, json};
 
-use crate::cargo;
+use self::bundle::{Bundle, Publisher};
+use crate::release::channels::Versions;
+use crate::{cargo, install, yaml};
 
 const NOTICE: &str = "Written by `cargo xtask generate`. Change the Rust source instead.";
 
 /// Writes the files or, with `check`, fails if any of them differs.
 pub fn run(check: bool) -> Result<()> {
+    // In this order, since the bundle is made from the chart.
+    let mut stale = write(files()?, check)?;
+    let olm = olm_files()?;
+    let manifests = fs::read_dir(cargo::root().join("bundle/manifests")).into_iter().flatten().flatten();
+    for left in manifests.filter(|file| !olm.iter().any(|(name, _)| file.path().ends_with(name))) {
+        stale.push(format!("bundle/manifests/{}", left.file_name().display()));
+        if !check {
+            fs::remove_file(left.path())?;
+        }
+    }
+    stale.extend(write(olm, check)?);
+    ensure!(!check || stale.is_empty(), "out of date: {}; run `cargo xtask generate`", stale.join(", "));
+    Ok(())
+}
+
+/// Gives the names of those that differed.
+fn write(files: Vec<(String, String)>, check: bool) -> Result<Vec<String>> {
     let mut stale = Vec::new();
-    for (name, text) in files()? {
+    for (name, text) in files {
         let path = cargo::root().join(&name);
         if fs::read_to_string(&path).is_ok_and(|old| old == text) {
             continue;
         }
         if !check {
-            fs::write(&path, text).with_context(|| format!("cannot write {name}"))?;
+            let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, text));
+            written.with_context(|| format!("cannot write {name}"))?;
             eprintln!("wrote {name}");
         }
         stale.push(name);
     }
-    ensure!(!check || stale.is_empty(), "out of date: {}; run `cargo xtask generate`", stale.join(", "));
-    Ok(())
+    Ok(stale)
+}
+
+/// The bundle and the catalog, as if this version were the only one. A release makes them anew, with its images.
+fn olm_files() -> Result<Vec<(String, String)>> {
+    let (version, chart) = (Version::parse(env!("CARGO_PKG_VERSION"))?, cargo::root().join(install::CHART));
+    let metadata = yaml::read(&fs::read_to_string(chart.join("Chart.yaml"))?)?;
+    let is_current = ["version", "appVersion"].iter().all(|field| metadata[field] == version.to_string());
+    ensure!(is_current, "set version and appVersion in Chart.yaml to {version}, as in Cargo.toml");
+    let (bundle, mut versions) = (Bundle::from_chart(&chart, &version, &Publisher::default())?, Versions::default());
+    versions.add(&version);
+    versions.promote(&version)?;
+    let mut catalog = versions.catalog();
+    catalog.push(bundle.catalog_entry(&format!("larder-bundle:{version}")));
+    let mut files: Vec<_> = bundle.files()?.into_iter().map(|(name, text)| (format!("bundle/{name}"), text)).collect();
+    files.push(("catalog/larder/catalog.yaml".into(), yaml::write_all(&catalog)?));
+    Ok(files.into_iter().map(|(name, text)| (name, format!("# {NOTICE}\n{text}"))).collect())
 }
 
 fn files() -> Result<Vec<(String, String)>> {
@@ -46,9 +86,9 @@ fn files() -> Result<Vec<(String, String)>> {
     .map(|(name, rules)| define_rules(name, rules));
     let mut files = vec![
         ("charts/larder/templates/_rules.tpl".into(), format!("{{{{/* {NOTICE} */}}}}\n{}", rules.join(""))),
-        ("charts/larder/values.yaml".into(), format!("# {NOTICE}\n{}", values::yaml())),
+        ("charts/larder/values.yaml".into(), format!("# {NOTICE}\n{}", values::yaml(&values::Defaults::new()))),
         ("charts/larder/values.schema.json".into(), format!("{:#}\n", values::schema())),
-        ("charts/larder/README.md".into(), format!("<!-- {NOTICE} -->\n{}", values::readme())),
+        ("charts/larder/README.md".into(), format!("<!-- {NOTICE} -->\n{}", values::readme(&values::Defaults::new()))),
         ("docs/api.md".into(), format!("<!-- {NOTICE} -->\n{}", reference::page(&crds))),
     ];
     for crd in crds {
@@ -68,8 +108,7 @@ fn crd_template(mut crd: Value) -> Result<String> {
     for older in crd["spec"]["versions"].as_array_mut().into_iter().flatten().skip(1) {
         older["served"] = json!("IF_WEBHOOKS");
     }
-    crd.sort_all_objects();
-    let mut yaml = serde_yaml::to_string(&crd)?;
+    let mut yaml = yaml::write(&crd)?;
     ensure!(!yaml.contains("{{"), "a description contains braces that Helm would take for a template");
     if is_converted {
         yaml = yaml

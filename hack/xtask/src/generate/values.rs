@@ -2,6 +2,22 @@
 
 use serde_json::{Value, json};
 
+/// Defaults that a release puts in place of those here, by their paths.
+pub type Defaults = std::collections::BTreeMap<String, Value>;
+
+pub struct Engine {
+    pub name: &'static str,
+    pub repository: &'static str,
+    /// Those that are tested, and that a release pins. The last is the default.
+    pub versions: &'static [&'static str],
+}
+
+pub const ENGINES: [Engine; 3] = [
+    Engine { name: "valkey", repository: "valkey/valkey", versions: &["9.0", "9.1"] },
+    Engine { name: "redis", repository: "redis", versions: &["7.0", "8.8"] },
+    Engine { name: "memcached", repository: "memcached", versions: &["1.6"] },
+];
+
 struct Setting {
     path: String,
     default: Value,
@@ -9,9 +25,10 @@ struct Setting {
     meaning: String,
 }
 
-fn settings() -> Vec<Setting> {
+fn settings(defaults: &Defaults) -> Vec<Setting> {
     let mut all = Vec::new();
     let mut add = |path: &str, default, schema: &Value, meaning: &str| {
+        let default = defaults.get(path).cloned().unwrap_or(default);
         all.push(Setting { path: path.into(), default, schema: schema.clone(), meaning: meaning.into() });
     };
     let (text, name) = (&json!({"type": "string"}), &json!({"type": "string", "minLength": 1}));
@@ -54,9 +71,8 @@ fn settings() -> Vec<Setting> {
         &json!({"type": "boolean"}),
         "Install and upgrade the CRDs. An uninstall leaves them.",
     );
-    for (engine, repository, version) in
-        [("valkey", "valkey/valkey", "9.1"), ("redis", "redis", "8.8"), ("memcached", "memcached", "1.6")]
-    {
+    let digests = &json!({"type": "object", "propertyNames": {"pattern": r"^[0-9]+(\.[0-9]+)*$"}, "additionalProperties": digest});
+    for Engine { name: engine, repository, versions } in ENGINES {
         add(
             &format!("engines.{engine}.repository"),
             json!(repository),
@@ -65,15 +81,21 @@ fn settings() -> Vec<Setting> {
         );
         add(
             &format!("engines.{engine}.defaultVersion"),
-            json!(version),
+            json!(versions.last()),
             name,
             "The version of a new cache that names none.",
+        );
+        add(
+            &format!("engines.{engine}.digests"),
+            json!({}),
+            digests,
+            "Digests in that repository, by version. A release sets them; `null` goes by tags alone.",
         );
         add(
             &format!("engines.{engine}.images"),
             json!({}),
             texts,
-            "Exact images by version, which win over the repository.",
+            "Exact images by version, which win over the repository and its digests.",
         );
     }
     add(
@@ -143,9 +165,9 @@ fn settings() -> Vec<Setting> {
     all
 }
 
-pub fn yaml() -> String {
+pub fn yaml(defaults: &Defaults) -> String {
     let (mut yaml, mut open) = (String::new(), Vec::new());
-    for setting in &settings() {
+    for setting in &settings(defaults) {
         let mut parents: Vec<&str> = setting.path.split('.').collect();
         let name = parents.pop().unwrap_or_default();
         let shared = parents.iter().zip(&open).take_while(|(new, old)| new == old).count();
@@ -167,7 +189,7 @@ pub fn schema() -> Value {
     // Helm gives `global` to every subchart.
     let mut root =
         json!({"$schema": "http://json-schema.org/draft-07/schema#", "properties": {"global": {"type": "object"}}});
-    for setting in settings() {
+    for setting in settings(&Defaults::new()) {
         let field = setting.path.split('.').fold(&mut root, |parent, name| {
             (parent["type"], parent["additionalProperties"]) = (json!("object"), json!(false));
             &mut parent["properties"][name]
@@ -179,11 +201,11 @@ pub fn schema() -> Value {
     root
 }
 
-pub fn readme() -> String {
+pub fn readme(defaults: &Defaults) -> String {
     let row = |setting: &Setting| format!("| `{}` | `{}` | {} |\n", setting.path, setting.default, setting.meaning);
     format!(
         "# The Larder chart\n\nInstalls Larder, an operator for Valkey, Redis and Memcached, with its CRDs. Install it once in a \
          cluster.\nAn uninstall leaves the CRDs, and the caches keep running.\n\n| Value | Default | Meaning |\n|---|---|---|\n{}",
-        settings().iter().map(row).collect::<String>()
+        settings(defaults).iter().map(row).collect::<String>()
     )
 }

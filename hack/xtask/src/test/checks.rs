@@ -20,6 +20,11 @@ pub fn run() -> Result<()> {
     stage("shellcheck", || {
         Toolset::Lint.command("shellcheck")?.args(files(&root)?.into_iter().filter(|file| is_script(file))).run()
     })?;
+    stage("gofmt", || {
+        let unformatted = Toolset::Go.command("gofmt")?.arg("-l").arg(root.join("hack")).read()?;
+        anyhow::ensure!(unformatted.is_empty(), "not formatted: {unformatted}");
+        Ok(())
+    })?;
     stage("actionlint", || {
         let workflows = files(&root.join(".github/workflows"))?;
         Toolset::Lint

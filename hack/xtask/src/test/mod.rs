@@ -1,22 +1,22 @@
 //! `cargo xtask test`
 
 mod checks;
+mod needs;
 mod on_lab;
 mod suites;
 
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use larder_lab::{Family, Lab, Toolset, lock, require_root};
+use larder_lab::{Family, Lab, Olm, lock, require_root};
 
 use self::suites::{ClusterSuite, Selection};
-use crate::operator_image::OperatorImage;
+use crate::programs::{AGENT, Architecture, OPERATOR, PLUGIN, Programs};
+use crate::stage::stage;
 
 /// The cluster tests with this in their name run on IPv6 too.
 const IPV6_TESTS: &str = "lifecycle";
-/// The programs that only some modules of the cluster tests run. A lab has no route out to install them by.
-const TOOLS_BY_MODULE: [(&str, &[Toolset]); 1] = [("gate", &[Toolset::Policy, Toolset::Manifests])];
 
 #[derive(Args)]
 pub struct Options {
@@ -36,6 +36,13 @@ pub struct Options {
     name: String,
 }
 
+impl Options {
+    /// On the very programs that are about to be published.
+    pub fn of_a_release() -> Self {
+        Self { filter: None, full: false, keep: false, release: true, name: "test".into() }
+    }
+}
+
 pub fn run(options: Options) -> Result<()> {
     let started = Instant::now();
     let selection = Selection { filter: options.filter.as_deref(), slow: options.full };
@@ -50,66 +57,62 @@ pub fn run(options: Options) -> Result<()> {
     }
     let suite = stage("build the cluster tests", ClusterSuite::build)?;
     let cluster_tests = suite.tests(selection)?;
+    let mut skipped = Vec::new();
     match selection.filter {
-        _ if !cluster_tests.is_empty() => run_cluster_tests(&suite, cluster_tests, &options)?,
+        _ if !cluster_tests.is_empty() => skipped = run_cluster_tests(&suite, cluster_tests, &options)?,
         None => bail!("there are no cluster tests"),
         Some(filter) => {
             let hint = if options.full { "" } else { " (the slow tests need --full)" };
             ensure!(!unit_tests.is_empty(), "no test matches {filter:?}{hint}");
         }
     }
-    eprintln!("==> passed in {:.0?}", started.elapsed());
+    skipped.iter().for_each(|test| eprintln!("==> SKIPPED {test}"));
+    let but = if skipped.is_empty() { String::new() } else { format!(", but {} tests were SKIPPED", skipped.len()) };
+    eprintln!("==> passed in {:.0?}{but}", started.elapsed());
     Ok(())
 }
 
-fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Options) -> Result<()> {
+/// Gives the tests that had to be skipped.
+fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Options) -> Result<Vec<String>> {
     require_root()?;
-    let (ipv4, ipv6) = (Lab::named(&options.name)?, Lab::named(&format!("{}-ipv6", options.name))?);
-    install_tools(&tests)?;
-    let image = stage("build the operator's image", || OperatorImage::build(options.release))?;
+    let named = |suffix| Lab::named(&format!("{}{suffix}", options.name));
+    let (ipv4, ipv6, own) = (named("")?, named("-ipv6")?, [named("-own")?, named("-own-2")?]);
+    let (olm, skipped) = match tests.iter().any(|test| needs::olm(test)).then(Olm::find).transpose() {
+        Ok(olm) => (olm, Vec::new()),
+        Err(error) if tests.iter().all(|test| needs::olm(test)) => return Err(error),
+        Err(error) => {
+            (None, tests.extract_if(.., |test| needs::olm(test)).map(|it| format!("{it}: {error:#}")).collect())
+        }
+    };
+    needs::install_tools(&tests)?;
+    let programs = stage("build the static programs", || {
+        if options.release {
+            Programs::release(Architecture::HOST, None)
+        } else {
+            Programs::debug(&[OPERATOR, AGENT, PLUGIN])
+        }
+    })?;
+    // Not by its path: a build may have replaced this executable since it started.
+    std::fs::copy("/proc/self/exe", programs.path("xtask"))?;
     // Two runs on one lab would cut each other's nodes.
     let _lock = lock(&format!("tests-on-{}", ipv4.name()))?;
     if !options.keep {
-        crate::lab::take_down_on_signal(if options.full {
-            vec![ipv4.clone(), ipv6.clone()]
-        } else {
-            vec![ipv4.clone()]
-        })?;
+        crate::lab::take_down_on_signal([&ipv4, &ipv6, &own[0], &own[1]].map(Lab::clone).into())?;
     }
 
-    let run = on_lab::Run { suite, image: &image, keep: options.keep };
-    run.on(&ipv4, Family::Ipv4, &tests)?;
-    if options.full {
-        tests.retain(|name| name.contains(IPV6_TESTS));
-        if tests.is_empty() {
-            ensure!(options.filter.is_some(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
-        } else {
-            run.on(&ipv6, Family::Ipv6, &tests)?;
-        }
+    let run = on_lab::Run { suite, programs: &programs, keep: options.keep };
+    let (apart, mut shared): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| needs::own_labs(test) > 0);
+    if !shared.is_empty() {
+        run.on(&ipv4, Family::Ipv4, &shared)?;
     }
-    Ok(())
-}
-
-fn install_tools(tests: &[String]) -> Result<()> {
-    for (module, toolsets) in TOOLS_BY_MODULE {
-        if tests.iter().any(|name| name.split("::").next() == Some(module)) {
-            stage(&format!("install the tools of the {module} tests"), || {
-                toolsets.iter().try_for_each(|toolset| toolset.install().map(drop))
-            })?;
-        }
+    shared.retain(|name| options.full && name.contains(IPV6_TESTS));
+    if !shared.is_empty() {
+        run.on(&ipv6, Family::Ipv6, &shared)?;
+    } else if options.full {
+        ensure!(options.filter.is_some(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
     }
-    Ok(())
-}
-
-/// Announces a step, and then how long it took.
-fn stage<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    eprintln!("==> {name}");
-    let started = Instant::now();
-    let outcome = work();
-    eprintln!(
-        "==> {name}: {} in {:.1} s",
-        if outcome.is_ok() { "ok" } else { "FAILED" },
-        started.elapsed().as_secs_f32()
-    );
-    outcome.with_context(|| name.to_owned())
+    for test in apart {
+        run.on_empty(&own[..needs::own_labs(&test)], olm.as_ref().filter(|_| needs::olm(&test)), test)?;
+    }
+    Ok(skipped)
 }

@@ -1,17 +1,18 @@
 //! One run of cluster tests, from starting the lab to taking it down.
 
 use anyhow::Result;
-use larder_lab::{Family, Lab, NODES};
+use larder_lab::{Family, Lab, NODES, Olm};
 
 use super::stage;
 use super::suites::ClusterSuite;
 use crate::cluster::Cluster;
+use crate::install;
 use crate::operator_image::OperatorImage;
-use crate::{install, lab};
+use crate::programs::{PLUGIN, Programs};
 
 pub struct Run<'a> {
     pub suite: &'a ClusterSuite,
-    pub image: &'a OperatorImage,
+    pub programs: &'a Programs,
     pub keep: bool,
 }
 
@@ -32,17 +33,33 @@ impl Run<'_> {
         outcome.and(stage("take the lab down", || lab.down()))
     }
 
+    /// One test in the first of some new labs, in which Larder is not installed.
+    pub fn on_empty(&self, labs: &[Lab], olm: Option<&Olm>, test: String) -> Result<()> {
+        let start = |lab: &Lab| {
+            lab.down().and_then(|()| lab.up(Family::Ipv4))?;
+            olm.map_or(Ok(()), |olm| olm.install(lab))
+        };
+        let outcome = stage("start empty labs", || labs.iter().try_for_each(start))
+            .and_then(|()| stage(&test, || self.suite.run(&labs[0], "", self.programs, std::slice::from_ref(&test))))
+            .inspect_err(|_| install::print_operator_logs(&Cluster::Lab(labs[0].clone())));
+        // They are never used again, so they are kept only to look into a failure.
+        if self.keep && outcome.is_err() { outcome } else { outcome.and(labs.iter().try_for_each(Lab::down)) }
+    }
+
     fn install_and_test(&self, lab: &Lab, tests: &[String]) -> Result<()> {
-        stage("build the kubectl plugin", || lab::add_plugin(lab))?;
+        std::fs::copy(self.programs.path(PLUGIN), lab.dir().join(PLUGIN))?;
+        lab.add_to_path(&lab.dir().join(PLUGIN))?;
         let cluster = Cluster::Lab(lab.clone());
         repair(lab)?;
-        stage("install", || install::install(&cluster, self.image, &install::Options::default()))
-            .and_then(|image| stage("cluster tests", || self.suite.run(lab, &image, tests)))
-            .inspect_err(|_| {
-                if repair(lab).is_ok() {
-                    install::print_operator_logs(&cluster);
-                }
-            })
+        stage("install", || {
+            install::install(&cluster, &OperatorImage::of(self.programs)?, &install::Options::default())
+        })
+        .and_then(|image| stage("cluster tests", || self.suite.run(lab, &image.to_string(), self.programs, tests)))
+        .inspect_err(|_| {
+            if repair(lab).is_ok() {
+                install::print_operator_logs(&cluster);
+            }
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use larder_lab::{Lab, Run};
 
 use crate::cargo;
-use crate::operator_image::Reference;
+use crate::programs::Programs;
 
 const UNIT_TESTS: [&str; 4] = ["test", "--workspace", "--exclude", "larder-e2e"];
 /// Cluster tests mostly wait, so more of them can run at once than there are cores.
@@ -46,13 +46,14 @@ impl ClusterSuite {
         list(selection, || Command::new(&self.0))
     }
 
-    pub fn run(&self, lab: &Lab, image: &Reference, tests: &[String]) -> Result<()> {
+    pub fn run(&self, lab: &Lab, image: &str, programs: &Programs, tests: &[String]) -> Result<()> {
         let package = cargo::root().join("operator/e2e");
         let status = lab
             .command(&self.0)?
             .current_dir(&package)
             .env("CARGO_MANIFEST_DIR", &package)
-            .env("LARDER_TEST_IMAGE", image.to_string())
+            .env("LARDER_TEST_IMAGE", image)
+            .env("LARDER_TEST_PROGRAMS", programs.folder())
             .args([CLUSTER_THREADS, "--include-ignored", "--exact"])
             .args(tests)
             .status()?;

@@ -1,9 +1,13 @@
 //! Between Memcached's two versions, with no loss either way.
 
+use std::sync::LazyLock;
+
+use kube::CustomResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{MemcachedSpec, v1alpha1::PORT};
+use super::{Memcached, v1alpha1::PORT};
+use crate::schema;
 
 pub const V1: &str = "cache.larder.dev/v1";
 pub const V1ALPHA1: &str = "cache.larder.dev/v1alpha1";
@@ -13,6 +17,10 @@ pub const V1_FIELDS: &str = "cache.larder.dev/v1-fields";
 const V1_FIELDS_OVERFLOW: &str = "v1Fields";
 /// The API server refuses a conversion whose result has more bytes of annotations, and the whole list with it.
 const MAX_ANNOTATIONS: usize = 256 * 1024;
+
+static V1_SPEC: LazyLock<Value> = LazyLock::new(|| {
+    json!(Memcached::crd().spec.versions)[0]["schema"]["openAPIV3Schema"]["properties"]["spec"].take()
+});
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -70,6 +78,7 @@ fn to_v1(object: &mut Value) -> Result<(), String> {
         None => (format!("metadata.annotations[{V1_FIELDS}]"), annotation),
     };
     let damaged = |cause: &dyn std::fmt::Display| format!("{place}: {cause}; restore it, or make the change in v1");
+    let is_carrying = text.is_some();
     let mut carried: Carried = match text {
         Some(text) => serde_json::from_str(text.as_str().unwrap_or_default()).map_err(|error| damaged(&error))?,
         None => Carried::default(),
@@ -77,7 +86,9 @@ fn to_v1(object: &mut Value) -> Result<(), String> {
     carried.spec.extend(spec.remove("size").map(|size| ("replicas".to_owned(), size)));
     object["spec"] = carried.spec.into();
     // The API server checks only the version that it was sent.
-    MemcachedSpec::deserialize(&object["spec"]).map_err(|error| damaged(&error))?;
+    if let Some(finding) = schema::check(&V1_SPEC, &object["spec"], "spec").first().filter(|_| is_carrying) {
+        return Err(damaged(&format!("{} {}", finding.path, finding.cause)));
+    }
     if let Some(annotation) = carried.annotation {
         object["metadata"]["annotations"][V1_FIELDS] = annotation;
     }
@@ -93,6 +104,10 @@ fn take_spec(object: &mut Value) -> Result<Map<String, Value>, String> {
 }
 
 fn take_annotation(object: &mut Value) -> Result<Option<Value>, String> {
+    // In a server-side apply, the API server also converts parts of an object.
+    if object["metadata"].is_null() {
+        object["metadata"] = json!({});
+    }
     let metadata = object["metadata"].as_object_mut().ok_or("metadata is not an object")?;
     let mut annotations = match metadata.remove("annotations") {
         Some(Value::Object(annotations)) => annotations,

@@ -1,7 +1,7 @@
 //! Memcached in the shape of the Operator SDK's sample. Only the schema is needed: [`convert`](super::convert) works
 //! on JSON, so that it also carries what a later release has added.
 
-use kube::{CustomResource, KubeSchema};
+use kube::{CustomResource, KubeSchema, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,7 @@ pub(super) const PORT: i32 = 11211;
     doc = "Memcached servers, in the shape of the Operator SDK's sample. `v1` has more fields.",
     status = "MemcachedStatus",
     validation = name_rule(),
+    validation = converted_rule(),
     scale(
         spec_replicas_path = ".spec.size",
         status_replicas_path = ".status.replicas",
@@ -44,6 +45,13 @@ pub struct MemcachedSpec {
     /// Set by Larder in place of the annotation, when that would not fit beside the others.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub v1_fields: Option<String>,
+}
+
+/// OLM turns conversion off in an upgrade and after an uninstall. The stored object then shows without the port that
+/// conversion adds, and a write would replace its whole spec with the defaults.
+fn converted_rule() -> Rule {
+    Rule::new("has(oldSelf.spec) && has(oldSelf.spec.containerPort)")
+        .message("v1alpha1 cannot be written while conversion is off; try again, or use v1")
 }
 
 fn port() -> i32 {

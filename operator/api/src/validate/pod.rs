@@ -43,6 +43,9 @@ impl Findings {
 
     fn requests(&mut self, Resources { limits, requests }: &Resources) {
         let amount = |quantity: &Quantity| nanos(&quantity.to_string());
+        for (list, amounts) in [("limits", limits), ("requests", requests)] {
+            amounts.iter().for_each(|(name, it)| self.amount(&format!("spec.resources.{list}[{name}]"), it));
+        }
         for (name, request) in requests {
             if let Some(limit) = limits.get(name).filter(|limit| amount(request) > amount(limit)) {
                 let cause = format!("{request} is above the limit of {limit}");
@@ -51,15 +54,21 @@ impl Findings {
         }
     }
 
-    pub(super) fn keys(&mut self, path: &str, entries: &BTreeMap<String, String>) {
-        for key in entries.keys().filter(|key| !is_qualified_name(key)) {
+    pub(super) fn amount(&mut self, path: &str, amount: &Quantity) {
+        if amount.units().is_none() {
+            self.error(path, format!("{amount} is too large"), "use a real amount, as in 5Gi");
+        }
+    }
+
+    pub(super) fn keys(&mut self, path: &str, keys: impl Iterator<Item = String>) {
+        for key in keys.filter(|key| !is_qualified_name(key)) {
             let fix = "use up to 63 letters, digits, `-`, `_` and `.`, after an optional domain and `/`";
             self.error(format!("{path}[{key}]"), "is not a valid key", fix);
         }
     }
 
     pub(super) fn labels(&mut self, path: &str, labels: &BTreeMap<String, String>) {
-        self.keys(path, labels);
+        self.keys(path, labels.keys().cloned());
         for (key, _) in labels.iter().filter(|(_, value)| !is_label_value(value)) {
             let fix = "use up to 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
             self.error(format!("{path}[{key}]"), "is not a valid label value", fix);
@@ -71,10 +80,12 @@ pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || (text.len() <= 63 && is_word(text, "-_."))
 }
 
-/// The key of a label or an annotation.
+/// The key of a label, or that of an annotation in lower case.
 pub fn is_qualified_name(key: &str) -> bool {
     let (domain, name) = key.split_once('/').map_or((None, key), |(domain, name)| (Some(domain), name));
-    let is_domain = |domain: &str| domain.len() <= 253 && domain.split('.').all(|part| is_word(part, "-"));
+    let is_domain = |domain: &str| {
+        domain.len() <= 253 && !domain.contains(char::is_uppercase) && domain.split('.').all(|part| is_word(part, "-"))
+    };
     !name.is_empty() && is_label_value(name) && domain.is_none_or(is_domain)
 }
 

@@ -20,8 +20,9 @@ impl Spec for RedisClusterSpec {
         }
         if let Some(service) = &self.service {
             findings.labels("spec.service.labels", &service.labels);
-            findings.keys("spec.service.annotations", &service.annotations);
+            findings.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
         }
+        self.storage.iter().for_each(|storage| findings.amount("spec.storage.size", &storage.size));
 
         let is_newer = self.version.as_deref().and_then(Series::parse) > Some(series::newest(self.engine));
         let context = settings::Context {

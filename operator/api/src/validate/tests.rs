@@ -57,6 +57,8 @@ fn each_error_names_its_field_and_its_fix() {
             "above the limit",
         ),
         (json!({"podTemplate": {"spec": (0..40).fold(json!(1), |a, _| json!({"a": a}))}}), "spec", "32 levels"),
+        (json!({"storage": {"size": "1e99"}}), "spec.storage.size", "too large"),
+        (json!({"service": {"labels": {"A.b/c": ""}}}), "spec.service.labels[A.b/c]", "valid key"),
         (json!({"replicas": "3"}), "spec", "cannot be read"),
     ] {
         assert_one(said(&object("RedisCluster", spec), None), &format!("Error {path}:"), words);

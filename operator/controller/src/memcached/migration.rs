@@ -9,7 +9,10 @@ use prometheus_client::metrics::gauge::Gauge;
 use serde_json::{Value, json};
 use tokio::{sync::Notify, time::sleep};
 
-use crate::runtime::{Api, Error, Key, Kind, Result, watch};
+use crate::{
+    olm::Upgradeable,
+    runtime::{Api, Error, Key, Kind, Result, watch},
+};
 
 /// An API server that has yet to hear of the new storage version would write the old one again.
 const SETTLE: Duration = Duration::from_secs(5);
@@ -17,14 +20,17 @@ const RETRY: Duration = Duration::from_secs(10);
 const PAGE: u32 = 100;
 
 /// `under_way` is 1 while there is an older version to be rid of.
-pub async fn migrate_storage(api: Api, under_way: Gauge) {
-    let (changed, crd) = (Notify::new(), Key::global(CONVERTED_CRD));
+pub async fn migrate_storage(api: Api, under_way: Gauge, upgradeable: Upgradeable) {
+    let (changed, crd, mut has_failed) = (Notify::new(), Key::global(CONVERTED_CRD), false);
     let work = async {
         loop {
-            match migrate(&api, &crd, &under_way).await {
+            // Only a first try holds up OLM: one object that cannot be rewritten must not block every upgrade.
+            let migrated = migrate(&api, &crd, &under_way, Some(&upgradeable).filter(|_| !has_failed)).await;
+            has_failed = migrated.as_ref().is_err_and(|error| has_failed || !error.is_race());
+            match upgradeable.allow(&api).await.and(migrated) {
                 Ok(()) => changed.notified().await,
                 Err(error) => {
-                    tracing::warn!(%error, "the storage migration failed, and will be tried again");
+                    tracing::warn!(%error, "the storage migration is not complete, and will be tried again");
                     sleep(RETRY).await;
                 }
             }
@@ -33,12 +39,15 @@ pub async fn migrate_storage(api: Api, under_way: Gauge) {
     tokio::join!(watch::one(&api, Kind::CustomResourceDefinition, crd.clone(), &changed), work);
 }
 
-async fn migrate(api: &Api, key: &Key, under_way: &Gauge) -> Result<()> {
+async fn migrate(api: &Api, key: &Key, under_way: &Gauge, upgradeable: Option<&Upgradeable>) -> Result<()> {
     let Some(crd) = api.get(Kind::CustomResourceDefinition, key).await? else { return Ok(()) };
     let is_needed = crd["status"]["storedVersions"] != json!([STORAGE_VERSION]);
     under_way.set(is_needed.into());
     if !is_needed || !is_safe(&crd) {
         return Ok(());
+    }
+    if let Some(upgradeable) = upgradeable {
+        upgradeable.forbid_for_migration(api).await?;
     }
     tracing::info!(stored = %crd["status"]["storedVersions"], "migrating the stored Memcacheds");
     sleep(SETTLE).await;

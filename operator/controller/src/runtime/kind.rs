@@ -42,6 +42,7 @@ pub enum Kind {
     Event,
     CustomResourceDefinition,
     ValidatingWebhookConfiguration,
+    OperatorCondition,
 }
 
 impl Kind {
@@ -68,11 +69,13 @@ impl Kind {
             Self::PodDisruptionBudget => "policy",
             Self::CustomResourceDefinition => "apiextensions.k8s.io",
             Self::ValidatingWebhookConfiguration => "admissionregistration.k8s.io",
+            Self::OperatorCondition => "operators.coreos.com",
             _ => "",
         };
+        let version = if self == Self::OperatorCondition { "v2" } else { "v1" };
         let kind = self.to_string();
         let plural = format!("{}s", kind.to_lowercase());
-        ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, "v1", &kind), &plural)
+        ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, version, &kind), &plural)
     }
 }
 

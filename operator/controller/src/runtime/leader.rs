@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::{Api, Key, Kind, Result};
 
-const LEASE: &str = "larder-leader";
+pub const LEASE: &str = "larder-leader";
 /// Others take over when the Lease has not changed for this long.
 const DURATION: Duration = Duration::from_secs(15);
 /// The leader gives up this long after the start of its last renewal, which is before others take over.

@@ -15,7 +15,7 @@ pub use api::{Api, Deletion};
 pub use cache::{Cache, Object};
 pub use error::{Error, Result};
 pub use kind::{Key, Kind};
-pub use leader::Leadership;
+pub use leader::{LEASE as LEADER_LEASE, Leadership};
 pub use metrics::{Labels, Metrics, durations};
 pub use queue::{Again, Failure, Outcome, Queue};
 pub use watch::Change;

@@ -62,6 +62,9 @@ fn the_schema_refuses_what_cannot_work() {
         (json!({"storage": {"size": "2Gi", "storageClassName": "fast"}}), "a volume cannot change its class"),
         (json!({"replicas": 0}), "spec.replicas"),
         (json!({"version": 9.1}), "spec.version"),
+        (json!({"version": "8.1"}), "is too old for this engine"),
+        (json!({"resources": {"limits": {"memory": "512m"}}}), "must be at least 16Mi"),
+        (json!({"resources": {"requests": {"cpu": -1}}}), "spec.resources.requests.cpu"),
         (json!({"resources": {"limits": {"memory": "1gb"}}}), "spec.resources.limits.memory"),
     ] {
         let refusal = refusal("RedisCluster", "shop", spec);
@@ -87,7 +90,7 @@ fn the_chart_renders_the_same_every_time_and_refuses_unknown_values() {
     for part in ["redis:7.4=mirror/redis:7.4.2", "team: x", "pool: \"y\"", "name: z", "value: \"a,b\""] {
         assert!(rendered.contains(part), "{part} is not rendered");
     }
-    assert!(!rendered.contains("ClusterRole"));
+    assert!(!render(&[values[0], "--set=webhook.enabled=false"]).unwrap().contains("ClusterRole"));
     assert!(!render(&["--show-only=templates/rbac.yaml"]).unwrap().contains('*'), "no right has a wildcard");
     assert!(render(&["--set=replicaCount=1"]).unwrap_err().to_string().contains("replicaCount"));
 }

@@ -21,18 +21,13 @@ fn a_stuck_rollout_names_its_cause_and_is_superseded() {
             "violates PodSecurity",
         ),
         (json!({"podTemplate": {"spec": {"hostPID": null, "nodeSelectr": {}}}}), "ChildRefused", "nodeSelectr"),
-        (
-            json!({"podTemplate": null, "config": {"replicaof": "a 1"}}),
-            "InvalidSpec",
-            "spec.config[replicaof]: Larder manages",
-        ),
     ] {
         cache.change(spec);
         let message = cache.wait_for_reason("Ready", reason);
         assert!(message.contains(words), "{message}");
     }
     assert_eq!(cache.status()["phase"], "Failed");
-    cache.reconfigure(json!({"config": null}));
+    cache.reconfigure(json!({"podTemplate": null}));
     assert_eq!(cache.incarnations()[&primary], before[&primary], "the primary was never touched");
     writer.finish().assert_nothing_lost(&cache);
 }
@@ -98,13 +93,11 @@ fn what_belongs_to_someone_else_is_left_alone() {
 fn malformed_resources_hold_up_no_other() {
     let world = World::shared();
     let broken = [
-        (json!({"config": {"save": [1, {"a": null}]}}), "InvalidSpec"),
-        (json!({"resources": {"limits": {"memory": -1}}}), "InvalidSpec"),
         (
             json!({"podTemplate": {"spec": {"containers": "none", "volumes": [7]}, "metadata": {"labels": 3}}}),
             "ChildRefused",
         ),
-        (json!({"service": {"labels": {"not a label": "!"}}}), "ChildRefused"),
+        (json!({"podTemplate": {"metadata": {"labels": {"not a label": "!"}}}}), "ChildRefused"),
     ];
     let created: Vec<_> = (broken.into_iter().enumerate())
         .map(|(i, (spec, reason))| (RedisCluster::create(&world, &format!("bad{i}"), spec), reason))

@@ -168,7 +168,9 @@ impl Node {
             Input::Force { epoch } => self.forced = Some(epoch),
             Input::Vacant { counter, pods } => self.vacant = Some((counter, pods)),
             Input::Leave { by } => {
-                self.leaving = self.leaving.or(Some(Leaving { not_before: now + ROUTING_SETTLE, by }))
+                // A stopping pod changes two Services, which takes kube-proxy two syncs.
+                let not_before = now + (ROUTING_SETTLE * 2).min(by.saturating_sub(now) / 2);
+                self.leaving = self.leaving.or(Some(Leaving { not_before, by }))
             }
         }
         false

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::jiff::Timestamp;
-use larder_api::webhook::{CONFIGURATION, CONVERTED_CRD, OWN_SECRET, SERVICE};
+use larder_api::webhook::{CONFIGURATION, CONVERTED_CRD, INJECT_CA, OWN_SECRET, SERVICE};
 use serde_json::{Value, json};
 use tokio::{
     sync::Notify,
@@ -154,12 +154,10 @@ fn read_keyring(secret: &Value) -> Option<Keyring> {
     })
 }
 
-/// What to apply so that the target trusts the bundle, unless it does, or calls some other installation's Service.
+/// What to apply so that the target trusts the bundle, unless it does or no longer asks for it.
 fn injection(target: &Value, namespace: &str, bundle: &str) -> Option<Value> {
-    let is_stale = |webhook: &&Value| {
-        let (service, trusted) = (&webhook["clientConfig"]["service"], &webhook["clientConfig"]["caBundle"]);
-        service["name"] == SERVICE && service["namespace"] == namespace && trusted != bundle
-    };
+    let is_asked = target["metadata"]["annotations"][INJECT_CA] == namespace;
+    let is_stale = |webhook: &&Value| is_asked && webhook.is_object() && webhook["clientConfig"]["caBundle"] != bundle;
     let (trust, meta) = (json!({"caBundle": bundle}), &target["metadata"]);
     let metadata = json!({"name": meta["name"], "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]});
     let mut patch = json!({"apiVersion": target["apiVersion"], "kind": target["kind"], "metadata": metadata});

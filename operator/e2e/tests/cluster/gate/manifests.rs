@@ -23,9 +23,9 @@ impl Manifests {
         Self::from_yaml(&format!("the chart with {values:?}"), &operator::helm(&arguments).unwrap())
     }
 
-    /// The YAML and JSON files in and below a folder, which is given from the repository's root.
+    /// The YAML and JSON files in a folder, which is given from the repository's root.
     pub fn folder(path: &str) -> Self {
-        Self::from_yaml(path, &read_below(&Path::new(REPOSITORY).join(path)).join("\n---\n"))
+        Self::from_yaml(path, &read_in(&Path::new(REPOSITORY).join(path)).join("\n---\n"))
     }
 
     /// All that the API server has in a test's namespace. Asking it for the kinds keeps a new child from being missed.
@@ -69,11 +69,11 @@ pub fn title(object: &Value) -> String {
     format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"]))
 }
 
-fn read_below(path: &Path) -> Vec<String> {
+fn read_in(path: &Path) -> Vec<String> {
     if path.is_dir() {
         let mut entries: Vec<_> = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()).collect();
         entries.sort();
-        entries.iter().flat_map(|entry| read_below(entry)).collect()
+        entries.iter().filter(|entry| entry.is_file()).flat_map(|entry| read_in(entry)).collect()
     } else if path.extension().is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found == *known)) {
         vec![fs::read_to_string(path).unwrap()]
     } else {

@@ -11,6 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use larder_e2e::{Memcached, RedisCluster, World};
+use larder_lab::Run;
 use serde_json::{Value, json};
 
 use self::manifests::Manifests;
@@ -30,8 +31,17 @@ fn the_chart_passes() {
 }
 
 #[test]
-fn the_examples_pass() {
-    assert_passes(&World::shared(), &Manifests::folder("examples"));
+fn the_examples_and_the_bundle_pass() {
+    let world = World::shared();
+    let crd = larder_lab::Olm::crds()
+        .unwrap()
+        .into_iter()
+        .find(|crd| crd["spec"]["names"]["kind"] == "ClusterServiceVersion");
+    world.command(&["apply", "--server-side", "-f", "-"]).feed(&crd.unwrap().to_string()).unwrap();
+    larder_e2e::eventually("the API server to publish its schema", || {
+        world.command(&["explain", "csv.spec.version"]).read()
+    });
+    ["examples", "bundle/manifests"].into_iter().for_each(|folder| assert_passes(&world, &Manifests::folder(folder)));
 }
 
 #[test]

@@ -1,0 +1,461 @@
+# Written by `cargo xtask generate`. Change the Rust source instead.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+  labels:
+    app.kubernetes.io/name: larder
+  name: redisclusters.cache.larder.dev
+spec:
+  group: cache.larder.dev
+  names:
+    categories:
+    - larder
+    kind: RedisCluster
+    plural: redisclusters
+    singular: rediscluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.engine
+      name: Engine
+      type: string
+    - jsonPath: .status.runtime.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .status.primary
+      name: Primary
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A Valkey or Redis primary with its replicas.
+        properties:
+          spec:
+            default: {}
+            description: 'What the cache should be. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.'
+            properties:
+              auth:
+                description: Where the application's password comes from. Authentication is always on.
+                nullable: true
+                properties:
+                  passwordSecretRef:
+                    description: |-
+                      A Secret in the same namespace. Its bytes are the password, a final newline too. A change restarts nothing.
+                      If absent, a password is generated once.
+                    nullable: true
+                    properties:
+                      key:
+                        default: password
+                        description: The key in the Secret.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+              config:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Settings of the engine, as strings, integers or booleans. A change restarts the pods, one at a time.
+                maxProperties: 256
+                type: object
+              engine:
+                default: valkey
+                description: The server to run. It cannot be changed.
+                enum:
+                - valkey
+                - redis
+                type: string
+                x-kubernetes-validations:
+                - message: engine cannot be changed; create another RedisCluster
+                  rule: self == oldSelf
+              failover:
+                description: The time limits of failover. A change restarts nothing.
+                nullable: true
+                properties:
+                  fenceSeconds:
+                    default: 2
+                    description: |-
+                      A primary that can reach neither its replicas nor the API server stops taking writes within this time. Its
+                      successor starts after a quarter more.
+                    format: int32
+                    maximum: 60.0
+                    minimum: 1.0
+                    type: integer
+                  hangSeconds:
+                    default: 60
+                    description: An engine that answers nothing for this long is killed and replaced. Set it above your slowest command.
+                    format: int32
+                    maximum: 86400.0
+                    minimum: 5.0
+                    type: integer
+                type: object
+              image:
+                description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
+                maxLength: 1024
+                nullable: true
+                pattern: ^[!-~]+$
+                type: string
+              podTemplate:
+                description: |-
+                  Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
+                  `null` removes a field. The engine's container is `cache`.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              replicas:
+                default: 3
+                description: The number of pods, the primary included.
+                format: int32
+                maximum: 32.0
+                minimum: 1.0
+                type: integer
+              resources:
+                description: |-
+                  The resources of the `cache` container. `maxmemory` follows its memory limit. If absent, 512Mi of memory is
+                  both requested and the limit.
+                nullable: true
+                properties:
+                  limits:
+                    additionalProperties:
+                      maxLength: 32
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: 'The most that the container may use, such as `memory: 1Gi`.'
+                    maxProperties: 32
+                    type: object
+                  requests:
+                    additionalProperties:
+                      maxLength: 32
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                      x-kubernetes-int-or-string: true
+                    description: What is set aside for the container. A resource that has only a limit requests that limit.
+                    maxProperties: 32
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .limits.memory
+                  message: must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte
+                  rule: '!has(self.limits) || !(''memory'' in self.limits) || quantity(string(self.limits[''memory''])).compareTo(quantity(''16Mi'')) >= 0'
+              sentinel:
+                description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
+                nullable: true
+                properties:
+                  allowAnonymous:
+                    default: false
+                    description: Answer clients that give no password. Otherwise they must give the application's. The data always needs it.
+                    type: boolean
+                  masterName:
+                    default: mymaster
+                    description: The name that clients ask for.
+                    maxLength: 128
+                    pattern: ^[!-~]+$
+                    type: string
+                type: object
+              service:
+                description: Settings of the Services for writes and for reads.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Services, such as those that configure a load balancer.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Further labels for the Services.
+                    type: object
+                  type:
+                    default: ClusterIP
+                    description: How the Services are exposed.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                type: object
+              storage:
+                description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
+                nullable: true
+                properties:
+                  size:
+                    description: The size of each volume. It can grow where the storage class allows, and cannot shrink.
+                    maxLength: 32
+                    minimum: 0.0
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    description: The volumes' class. If absent, the cluster's default. It cannot be changed.
+                    maxLength: 253
+                    nullable: true
+                    type: string
+                  whenDeleted:
+                    default: Retain
+                    description: What happens to the volumes when this resource is deleted.
+                    enum:
+                    - Retain
+                    - Delete
+                    type: string
+                required:
+                - size
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .size
+                  message: a volume cannot shrink; keep its size, or raise it
+                  rule: quantity(string(self.size)).compareTo(quantity(string(oldSelf.size))) >= 0
+                - fieldPath: .size
+                  message: must be at least 1Mi; give a unit, as in 5Gi
+                  rule: quantity(string(self.size)).compareTo(quantity('1Mi')) >= 0
+                - fieldPath: .storageClassName
+                  message: a volume cannot change its class; keep it as it was
+                  rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+              updatePolicy:
+                default: WithNextRestart
+                description: |-
+                  When pods take a newer operator's agent and engine image: with the next change that restarts them anyway, or
+                  at once.
+                enum:
+                - WithNextRestart
+                - Automatic
+                type: string
+              version:
+                description: |-
+                  The engine's version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML.
+                  If absent, the operator chooses one, once.
+                maxLength: 64
+                nullable: true
+                pattern: ^[0-9]+(\.[0-9]+){0,2}(-[A-Za-z0-9._-]+)?$
+                type: string
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .version
+              message: 'is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis'
+              rule: 'has(self.image) || !has(self.version) || !self.version.matches(self.engine == ''valkey'' ? ''^0*[0-8]([.-]|$)'' : ''^0*[0-6]([.-]|$)'')'
+          status:
+            description: What the cache is now.
+            nullable: true
+            properties:
+              appliedSpec:
+                description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+                nullable: true
+                type: string
+              binding:
+                description: The Secret that applications connect with, as the Service Binding convention has it.
+                nullable: true
+                properties:
+                  name:
+                    description: The Secret's name.
+                    type: string
+                required:
+                - name
+                type: object
+              conditions:
+                description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that was judged.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: The cause, as one word for programs.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    type:
+                      description: The condition's name.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              engineVersion:
+                description: The version of the engine on the last primary. A downgrade must be able to read its data.
+                nullable: true
+                type: string
+              epoch:
+                description: Rises with every change of primary.
+                format: int64
+                nullable: true
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: |-
+                  A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.
+                  Synchronizing: a pod is loading or copying data. Failed: something needs a user's attention, and is retried.
+                enum:
+                - Pending
+                - Running
+                - Synchronizing
+                - Ready
+                - Failed
+                - Terminating
+                - null
+                nullable: true
+                type: string
+              primary:
+                description: The pod that takes writes. Absent while there is none.
+                nullable: true
+                type: string
+              readyReplicas:
+                default: 0
+                description: The pods that are loaded and in sync.
+                format: int32
+                type: integer
+              replicas:
+                default: 0
+                description: The pods that exist.
+                format: int32
+                type: integer
+              requests:
+                description: The last one-off requests, which are made by annotation.
+                properties:
+                  promote:
+                    description: The last request for a forced promotion.
+                    nullable: true
+                    properties:
+                      epoch:
+                        description: The epoch that it was accepted in. It is never carried out in a later one.
+                        format: int64
+                        type: integer
+                      message:
+                        description: What was done, what may have been lost, or why it was refused.
+                        type: string
+                      outcome:
+                        description: How it ended, if it has.
+                        enum:
+                        - Accepted
+                        - Done
+                        - Refused
+                        type: string
+                      token:
+                        description: The annotation's value.
+                        type: string
+                    required:
+                    - epoch
+                    - message
+                    - outcome
+                    - token
+                    type: object
+                  switchover:
+                    description: The last request for a switchover.
+                    nullable: true
+                    properties:
+                      epoch:
+                        description: The epoch that it was accepted in. It is never carried out in a later one.
+                        format: int64
+                        type: integer
+                      message:
+                        description: What was done, what may have been lost, or why it was refused.
+                        type: string
+                      outcome:
+                        description: How it ended, if it has.
+                        enum:
+                        - Accepted
+                        - Done
+                        - Refused
+                        type: string
+                      token:
+                        description: The annotation's value.
+                        type: string
+                    required:
+                    - epoch
+                    - message
+                    - outcome
+                    - token
+                    type: object
+                type: object
+              runtime:
+                description: What the pods run. A new operator changes none of it.
+                nullable: true
+                properties:
+                  agentImage:
+                    description: The image that the agent is copied from.
+                    type: string
+                  engineImage:
+                    description: The image of the `cache` container.
+                    type: string
+                  restart:
+                    description: The value of the restart annotation that was last served.
+                    nullable: true
+                    type: string
+                  revision:
+                    description: A hash of the images and of the fields whose change restarts pods. Up-to-date pods have it in an annotation.
+                    type: string
+                  version:
+                    description: The engine's version. Absent when the spec names an image.
+                    nullable: true
+                    type: string
+                  versionChosen:
+                    description: True if the operator chose the version, because the spec has none.
+                    type: boolean
+                required:
+                - agentImage
+                - engineImage
+                - revision
+                type: object
+              selector:
+                description: The label selector of the pods, for the scale subresource.
+                nullable: true
+                type: string
+            type: object
+        title: RedisCluster
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name must start with a letter, have no dot, and have at most 42 characters: Services and pods are named after it'
+          rule: self.metadata.name.size() <= 42 && self.metadata.name.matches('^[a-z][a-z0-9-]*$')
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

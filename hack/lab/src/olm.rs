@@ -1,0 +1,113 @@
+//! OLM in a lab. Its programs are in no package and cannot be installed as Go modules, so they come from PATH.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::cache::{cache_dir, filled_once, write};
+use crate::command::Run;
+use crate::image::{Image, Rootfs, Settings};
+use crate::lab::{Lab, REGISTRY};
+use crate::tools::{Toolset, find_on_path, go};
+
+/// In a lab with OLM: a stand-in for opm's public image, which catalogs are laid over.
+pub const OPM_IMAGE: &str = "registry.lab:5000/operator-framework/opm:1";
+const NAMESPACE: &str = "olm";
+const PROGRAMS: [&str; 4] = ["opm", "olm", "catalog", "cpb"];
+const CRD_PRINTER: [(&str, &str); 3] = [
+    ("go.mod", include_str!("../olm-crds/go.mod")),
+    ("go.sum", include_str!("../olm-crds/go.sum")),
+    ("main.go", include_str!("../olm-crds/main.go")),
+];
+
+pub struct Olm {
+    programs: Vec<PathBuf>,
+    crds: Vec<Value>,
+}
+
+impl Olm {
+    /// Gathers what is needed. That cannot be done from inside a lab.
+    pub fn find() -> Result<Self> {
+        let find = |name| {
+            find_on_path(name).with_context(|| format!("{name} is not on PATH: see \"OLM\" in docs/development.md"))
+        };
+        let programs = PROGRAMS.into_iter().map(find).collect::<Result<_>>()?;
+        Toolset::CatalogProbe.install()?;
+        Ok(Self { programs, crds: Self::crds()? })
+    }
+
+    /// They come from a Go module, and need nothing on PATH.
+    pub fn crds() -> Result<Vec<Value>> {
+        let folder = filled_once(&cache_dir()?.join("tools"), "olm-crds", &format!("{CRD_PRINTER:?}"), |folder| {
+            CRD_PRINTER.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
+            eprintln!("Building the printer of OLM's CRDs with Go");
+            go::command("vet")?.current_dir(folder).run()?;
+            write(&folder.join("crds.json"), go::command("run")?.arg(".").current_dir(folder).read()?)
+        })?;
+        let crds: Vec<Value> = serde_json::from_slice(&fs::read(folder.join("crds.json"))?)?;
+        let manifest = |crd: &Value| json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": crd["metadata"]["name"]}, "spec": crd["spec"]});
+        Ok(crds.iter().map(manifest).collect())
+    }
+
+    pub fn install(&self, lab: &Lab) -> Result<()> {
+        eprintln!("Installing OLM in the lab {}", lab.name());
+        let image = self.push_images(lab)?;
+        let apply = |objects: &[Value]| {
+            let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
+            lab.command("kubectl")?
+                .args(["apply", "--server-side", "--force-conflicts", "-f", "-"])
+                .feed(&list.to_string())
+        };
+        apply(&self.crds)?;
+        lab.command("kubectl")?.args(["wait", "--for=condition=Established", "crd", "--all"]).read()?;
+        apply(&objects(&image))?;
+        let wait =
+            ["wait", "--namespace", NAMESPACE, "--for=condition=Available", "--timeout=3m", "deployment", "--all"];
+        lab.command("kubectl")?.args(wait).read().map(drop)
+    }
+
+    /// Gives the image of OLM itself.
+    fn push_images(&self, lab: &Lab) -> Result<String> {
+        let (rootfs, layouts) = (Rootfs::new()?, tempfile::tempdir()?);
+        let pack = |name| {
+            let settings = Settings { env: &["PATH=/bin"], user: "1001", ..Settings::default() };
+            Image::pack(&rootfs, &settings, &layouts.path().join(name))
+        };
+        let add =
+            |index: usize| rootfs.install(&self.programs[index], "".as_ref(), &format!("/bin/{}", PROGRAMS[index]));
+        rootfs.create_dir("/tmp", 0o1777)?;
+        rootfs.write("/etc/nsswitch.conf", "hosts: files dns\n")?;
+        rootfs.copy(&Toolset::CatalogProbe.program("grpc-health-probe")?, "/bin/grpc_health_probe")?;
+        add(0)?;
+        pack("opm")?.push(lab.command("crane")?.arg("--insecure"), OPM_IMAGE)?;
+        rootfs.copy(&Toolset::System.program("busybox")?, "/bin/cp")?;
+        (1..PROGRAMS.len()).try_for_each(add)?;
+        let olm = pack("olm")?;
+        let reference = format!("{REGISTRY}/operator-framework/olm:{}", olm.content_tag()?);
+        olm.push(lab.command("crane")?.arg("--insecure"), &reference)?;
+        Ok(reference)
+    }
+}
+
+fn objects(image: &str) -> Vec<Value> {
+    let (metadata, rbac) = (json!({"name": "olm", "namespace": NAMESPACE}), "rbac.authorization.k8s.io");
+    let deployment = |program: &str, more: &[&str]| {
+        let command = [&[program, "--namespace", NAMESPACE, "--writeStatusName="], more].concat();
+        let container = json!({"name": program, "image": image, "command": command, "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 2}});
+        let template = json!({"metadata": {"labels": {"app": program}}, "spec": {"serviceAccountName": "olm", "containers": [container]}});
+        let spec = json!({"selector": {"matchLabels": {"app": program}}, "template": template});
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": program, "namespace": NAMESPACE}, "spec": spec})
+    };
+    vec![
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+        json!({"apiVersion": format!("{rbac}/v1"), "kind": "ClusterRoleBinding", "metadata": {"name": "olm"},
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "ServiceAccount", "name": "olm", "namespace": NAMESPACE}]}),
+        json!({"apiVersion": "operators.coreos.com/v1", "kind": "OLMConfig", "metadata": {"name": "cluster"}}),
+        deployment("olm", &["--writePackageServerStatusName="]),
+        deployment("catalog", &["--opmImage", image, "--util-image", image]),
+    ]
+}

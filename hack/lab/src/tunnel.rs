@@ -1,0 +1,38 @@
+//! A way from one lab's network to another lab's API server and registry.
+
+use std::io;
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::thread;
+
+use anyhow::Result;
+
+use crate::host::Host;
+use crate::lab::Lab;
+
+impl Lab {
+    /// A loopback address on the caller's network that leads to this port of the lab's control plane, for as long as
+    /// the process lives.
+    pub fn tunnel(&self, port: u16) -> Result<SocketAddr> {
+        let (listener, lab) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, self.clone());
+        let address = listener.local_addr()?;
+        thread::spawn(move || {
+            for near in listener.incoming().flatten() {
+                if let Ok(Ok(far)) = lab.on_host(Host::ControlPlane, || TcpStream::connect((Ipv4Addr::LOCALHOST, port)))
+                {
+                    let _ = pour(&near, &far).and(pour(&far, &near));
+                }
+            }
+        });
+        Ok(address)
+    }
+}
+
+fn pour(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+    let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
+    to.set_nodelay(true)?;
+    thread::spawn(move || {
+        let _ = io::copy(&mut from, &mut to);
+        to.shutdown(Shutdown::Write)
+    });
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The chart's objects, as the ways of installing without Helm start from them.
+
+use std::path::Path;
+
+use anyhow::Result;
+use larder_lab::{Run, Toolset};
+use serde_json::Value;
+
+use crate::{install, yaml};
+
+const HELMS_OWN: [&str; 3] = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance", "helm.sh/resource-policy"];
+
+pub fn without_helm(chart: &Path, values: &[&str]) -> Result<Vec<Value>> {
+    let mut helm = Toolset::Client.command("helm")?;
+    helm.args(["template", "larder"]).arg(chart).args(["--namespace", install::NAMESPACE, "--skip-tests"]);
+    let mut objects = yaml::read_all(&helm.args(values.iter().flat_map(|value| ["--set", value])).read()?)?;
+    for object in &mut objects {
+        for pointer in ["/metadata/labels", "/metadata/annotations", "/spec/template/metadata/labels"] {
+            if let Some(entries) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
+                entries.retain(|key, _| !HELMS_OWN.contains(&key.as_str()));
+            }
+        }
+    }
+    Ok(objects)
+}

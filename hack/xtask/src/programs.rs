@@ -1,0 +1,111 @@
+//! Larder's three programs, statically linked.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use larder_lab::{Run, Toolset, cache_dir, lock, shared_libraries};
+use tempfile::TempDir;
+
+use crate::cargo;
+
+pub const OPERATOR: &str = "larder-operator";
+pub const AGENT: &str = "larder-agent";
+pub const PLUGIN: &str = "kubectl-larder";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Architecture {
+    Amd64,
+    Arm64,
+}
+
+impl Architecture {
+    pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Amd64 { "amd64" } else { "arm64" }
+    }
+
+    pub fn target(self) -> &'static str {
+        if self == Self::Amd64 { "x86_64-unknown-linux-gnu" } else { "aarch64-unknown-linux-gnu" }
+    }
+}
+
+/// Copies of built programs, which no later build replaces.
+pub struct Programs(TempDir);
+
+impl Programs {
+    /// Unoptimised, for this machine.
+    pub fn debug(names: &[&str]) -> Result<Self> {
+        // Given to the last crate alone, so that the dependencies are shared with ordinary builds.
+        const STATIC: [&str; 4] = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
+        let programs = Self(tempfile::tempdir()?);
+        for name in names {
+            let copy = programs.path(name);
+            fs::copy(cargo::build(name, &["rustc", "--package", name, "--bin", name], &STATIC)?, &copy)?;
+            // Any other build of the package puts a dynamic program at the same path, so the copy is what is checked.
+            ensure!(shared_libraries(&copy, None)?.is_empty(), "another build replaced the static {name}: try again");
+        }
+        Ok(programs)
+    }
+
+    /// With pinned compilers and a pinned C library, and with no path of this machine in them. So one commit gives
+    /// the same bytes wherever it is built. Intermediate files go into `build_dir`, or else into the cache.
+    pub fn release(architecture: Architecture, build_dir: Option<&Path>) -> Result<Self> {
+        let (tools, target) = (Toolset::Compilers.install()?, architecture.target());
+        let build_dir = build_dir.map_or(cache_dir()?.join("release-target"), Path::to_owned);
+        let home = env::var_os("CARGO_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cargo")));
+        let places = [
+            (home.context("cannot find cargo's folder")?, "/cargo"),
+            (build_dir.clone(), "/build"),
+            (tools.clone(), "/tools"),
+        ];
+        let renamed = |flag: &str| places.each_ref().map(|(from, to)| format!("{flag}={}={to}", from.display()));
+        let gcc = |tool| tools.join("bin").join(format!("{}-{tool}", target.replace("unknown", "conda")));
+        // As flags, these leave build scripts alone, which must run on this machine's own C library.
+        let linking = format!("\x1f-Ctarget-feature=+crt-static\x1f-Clinker={}", gcc("gcc").display());
+        let variable = target.replace('-', "_");
+
+        let mut cargo = Toolset::Compilers.command("cargo")?;
+        // Whatever else steers a build would make the result depend on who runs it.
+        const STEERING: [&str; 7] =
+            ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC", "CFLAGS"];
+        for (name, _) in
+            env::vars_os().filter(|(name, _)| STEERING.iter().any(|it| name.to_string_lossy().starts_with(it)))
+        {
+            cargo.env_remove(name);
+        }
+        cargo
+            .current_dir(cargo::root())
+            // See the compiler's pin.
+            .args(["build", "--ignore-rust-version", "--release", "--locked", "--target", target, "--target-dir"])
+            .arg(&build_dir)
+            .args([OPERATOR, AGENT, PLUGIN].iter().flat_map(|name| ["--package", name]))
+            .env("RUSTC", tools.join("bin/rustc"))
+            .env("CARGO_ENCODED_RUSTFLAGS", renamed("--remap-path-prefix").join("\x1f") + &linking)
+            .env(format!("CC_{variable}"), gcc("gcc"))
+            .env(format!("AR_{variable}"), gcc("ar"))
+            .env(format!("CFLAGS_{variable}"), renamed("-ffile-prefix-map").join(" "));
+        let _lock = lock("release-build")?;
+        cargo.run()?;
+        Self::copied_from(&build_dir.join(target).join("release"))
+    }
+
+    pub fn copied_from(folder: &Path) -> Result<Self> {
+        let programs = Self(tempfile::tempdir()?);
+        for name in [OPERATOR, AGENT, PLUGIN] {
+            let source = folder.join(name);
+            fs::copy(&source, programs.path(name)).with_context(|| format!("cannot copy {}", source.display()))?;
+        }
+        Ok(programs)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+}

@@ -1,0 +1,69 @@
+//! What a commit must pass before it is released.
+
+mod compatibility;
+mod schemas;
+mod security;
+mod upgrade;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use semver::Version;
+
+use super::registry::Registries;
+use super::site::Site;
+use crate::stage::stage;
+use crate::test;
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    gate: Gate,
+}
+
+#[derive(Subcommand)]
+enum Gate {
+    /// Trivy and cargo-deny
+    Security {
+        /// Also the scans that download a database of vulnerabilities
+        #[arg(long)]
+        online: bool,
+    },
+    /// That nothing which worked with a release stops working with this checkout
+    Compatibility {
+        from: Version,
+        #[command(flatten)]
+        site: Site,
+    },
+    /// An upgrade from a release to this checkout, under live caches, in a lab of its own
+    Upgrade {
+        from: Version,
+        #[command(flatten)]
+        site: Site,
+        #[command(flatten)]
+        registries: Registries,
+        /// Use a debug build of this checkout
+        #[arg(long)]
+        debug: bool,
+    },
+}
+
+/// One gate alone. The first three are `cargo xtask test`.
+pub fn run(Options { gate }: Options) -> Result<()> {
+    match gate {
+        Gate::Security { online } => security::check(online),
+        Gate::Compatibility { from, site } => compatibility::check(&site, &from),
+        Gate::Upgrade { from, site, registries, debug } => upgrade::check(&site, &from, registries, !debug),
+    }
+}
+
+pub(super) fn all(site: &Site, version: &Version, online: bool, registries: Registries) -> Result<()> {
+    test::run(test::Options::of_a_release())?;
+    stage("security scan", || security::check(online))?;
+    let state = site.find_state()?.unwrap_or_default();
+    let Some(previous) = state.versions.before(version) else {
+        eprintln!("==> No earlier version is released, so there is no upgrade to check");
+        return Ok(());
+    };
+    stage(&format!("compatibility with {previous}"), || compatibility::check(site, previous))?;
+    stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registries, true))
+}

@@ -1,0 +1,94 @@
+//! `cargo xtask mirror`: copies releases to another registry, for clusters that reach no other.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use semver::Version;
+use serde_json::json;
+
+use super::cosign::Trust;
+use super::publish::CURRENT;
+use super::registry::{Parts, Registries};
+use super::site::Site;
+use super::verify;
+use crate::yaml;
+
+#[derive(Args)]
+pub struct Options {
+    /// Under OLM, every version between the installed one and the channel's head
+    #[arg(required = true)]
+    versions: Vec<Version>,
+    /// The registry to copy to, as HOST[/PATH]
+    #[arg(long, value_name = "REGISTRY")]
+    to: String,
+    /// A folder for the Helm values and the ImageDigestMirrorSet that use the copies
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    site: Site,
+    #[command(flatten)]
+    trust: Trust,
+    #[command(flatten)]
+    registries: Registries,
+}
+
+/// An image's name in a mirror: the last part of its path, under `charts/` for the chart.
+pub fn relocated(reference: &str, mirror: Option<&str>) -> String {
+    let Some(mirror) = mirror else { return reference.into() };
+    let (parent, name) = reference.rsplit_once('/').unwrap_or(("", reference));
+    format!("{}/{}{name}", mirror.trim_end_matches('/'), if parent.ends_with("/charts") { "charts/" } else { "" })
+}
+
+pub fn run(Options { versions, to, output, site, trust, registries }: Options) -> Result<()> {
+    let (mirror, mut sources) = (Some(to.as_str()), BTreeSet::new());
+    let mut copy = |image: &str, tag: &str| {
+        let source = Parts::of(image);
+        sources.insert(source.repository.to_owned());
+        registries.copy(&source.by_digest(), &format!("{}:{tag}", relocated(source.repository, mirror)))
+    };
+    let state = verify::channels(&site, &trust, registries, None)?;
+    for version in &versions {
+        verify::release(&site, version, &trust, registries, None)?;
+        let manifest = site.manifest(version)?;
+        for image in manifest.engines.values() {
+            // The next release moves the plain tag, and a registry may collect what has none.
+            copy(image, &format!("{}-larder-{version}", Parts::of(image).tag))?;
+        }
+        for image in manifest.images.values() {
+            registries.check_is_free(&relocated(image, mirror))?;
+            copy(image, Parts::of(image).tag)?;
+        }
+        verify::release(&site, version, &trust, registries, mirror)?;
+    }
+    // Last, since a catalog that names a missing bundle blocks OLM's Subscriptions.
+    [Parts::of(&state.catalog).tag, CURRENT].into_iter().try_for_each(|tag| copy(&state.catalog, tag))?;
+    verify::channels(&site, &trust, registries, mirror)?;
+
+    let Some(output) = output else { return Ok(()) };
+    let mut values = json!({"image": {"repository": relocated("larder", mirror)}});
+    for engine in crate::generate::values::ENGINES {
+        values["engines"][engine.name]["repository"] = json!(relocated(engine.name, mirror));
+    }
+    let mirrors: Vec<_> = sources.iter().map(|it| json!({"source": it, "mirrors": [relocated(it, mirror)]})).collect();
+    let set = json!({"apiVersion": "config.openshift.io/v1", "kind": "ImageDigestMirrorSet", "metadata": {"name": "larder"}, "spec": {"imageDigestMirrors": mirrors}});
+    for (name, document) in [("values.yaml", values), ("mirrors.yaml", set)] {
+        let text = yaml::write(&document)?;
+        let written = fs::create_dir_all(&output).and_then(|()| fs::write(output.join(name), text));
+        written.with_context(|| format!("cannot write {name} in {}", output.display()))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::relocated;
+
+    #[test]
+    fn the_chart_and_the_operator_keep_apart() {
+        assert_eq!(relocated("a:1/b/larder:1@sha256:0", Some("m/x/")), "m/x/larder:1@sha256:0");
+        assert_eq!(relocated("a/b/charts/larder:1", Some("m")), "m/charts/larder:1");
+    }
+}

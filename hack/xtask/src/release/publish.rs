@@ -1,0 +1,93 @@
+//! Makes the two chart indexes and the catalog say what the state says. Release, promote and yank all end here.
+
+use anyhow::Result;
+use clap::Args;
+use larder_lab::Run;
+use semver::Version;
+use serde_json::{Value, json};
+
+use super::attestations::{self, Attestation, CHANNELS, Source};
+use super::channels::Channel;
+use super::cosign::{Identity, Signer};
+use super::registry::Registries;
+use super::site::{self, Manifest, Site, State};
+use super::{catalog_image, verify};
+use crate::yaml;
+
+/// The catalog's tag that CatalogSources poll. It is the only tag that ever moves.
+pub const CURRENT: &str = "current";
+
+#[derive(Args)]
+pub struct Change {
+    version: Version,
+    #[command(flatten)]
+    site: Site,
+    #[command(flatten)]
+    identity: Identity,
+    #[command(flatten)]
+    registries: Registries,
+}
+
+pub fn promote(Change { version, site, identity, registries }: Change) -> Result<()> {
+    let (mut state, _lock, signer) = (site.state()?, site.lock()?, Signer::new(&identity, registries)?);
+    state.versions.promote(&version)?;
+    verify::release(&site, &version, &signer.trust, registries, None)?;
+    publish(&site, state, &signer, registries)
+}
+
+pub fn yank(Change { version, site, identity, registries }: Change) -> Result<()> {
+    let (mut state, _lock, signer) = (site.state()?, site.lock()?, Signer::new(&identity, registries)?);
+    state.versions.yank(&version)?;
+    publish(&site, state, &signer, registries)
+}
+
+pub fn index_name(channel: Channel) -> String {
+    format!("{}/index.yaml", channel.name())
+}
+
+/// Each step may be repeated, and nothing is named before it exists and is signed.
+pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Registries) -> Result<()> {
+    let manifests = |channel| -> Result<Vec<Manifest>> {
+        state.versions.entries(channel).iter().map(|entry| site.manifest(entry.version)).collect()
+    };
+    let (offered, scratch) = (manifests(Channel::Preview)?, tempfile::tempdir()?);
+    let bundles = offered.iter().map(|manifest| manifest.olm_bundle.clone());
+    let catalog = yaml::write_all(&state.versions.catalog().into_iter().chain(bundles).collect::<Vec<_>>())?;
+    let image = catalog_image::build(&catalog, &state.opm_image, registries, scratch.path())?;
+    // A tag of its own keeps a registry from collecting a catalog that a cluster is pinned to.
+    let reference = format!("{}/larder-catalog:{}@{}", state.registry, image.content_tag()?, image.digest()?);
+    registries.push(&image, &reference)?;
+    let named = offered.iter().filter_map(|manifest| manifest.images.get("bundle"));
+    let components = attestations::images(named.chain(Some(&state.opm_image).filter(|it| it.contains('@'))));
+    let mut attestations = Source::read()?.attest("larder-catalog", components, &json!({"versions": state.versions}));
+    attestations.push(Attestation { kind: &CHANNELS, predicate: json!({"heads": state.versions.heads()}) });
+    signer.sign_image(&reference, &attestations)?;
+
+    let mut files = vec![];
+    for channel in Channel::ALL {
+        files.push((index_name(channel), yaml::write(&index(&state.url, &manifests(channel)?))?));
+    }
+    state.catalog = reference;
+    files.insert(0, (site::STATE.into(), site::pretty(&state)));
+    for (name, text) in files {
+        signer.sign_file(&site.replace(&name, &text)?, &[])?;
+    }
+    registries.crane()?.args(["tag", &state.catalog, CURRENT]).read()?;
+    for (channel, head) in state.versions.heads() {
+        println!("{channel}: {head}");
+    }
+    println!("catalog: {}", state.catalog);
+    Ok(())
+}
+
+fn index(url: &str, manifests: &[Manifest]) -> Value {
+    let entry = |manifest: &Manifest| {
+        let mut entry = manifest.chart.clone();
+        entry["urls"] = json!([format!("{url}/releases/{}/{}", manifest.version, manifest.chart_file())]);
+        (entry["digest"], entry["created"]) =
+            (json!(manifest.files.get(&manifest.chart_file())), json!(manifest.created));
+        entry
+    };
+    let entries: Vec<_> = manifests.iter().rev().map(entry).collect();
+    json!({"apiVersion": "v1", "entries": {"larder": entries}})
+}

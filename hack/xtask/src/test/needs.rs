@@ -1,0 +1,44 @@
+//! What some modules of the cluster tests need beyond the shared lab.
+
+use anyhow::Result;
+use larder_lab::{Olm, Toolset};
+
+use crate::stage::stage;
+
+/// A lab has no route out to install these by.
+const TOOLS: [(&str, &[Toolset]); 6] = [
+    ("gate", &[Toolset::Policy, Toolset::Manifests]),
+    ("pipeline", &[Toolset::Signing]),
+    ("builds", &[Toolset::Signing, Toolset::Compilers, Toolset::Emulator]),
+    ("helm", &[Toolset::Signing, Toolset::PreviousHelm]),
+    ("olm", &[Toolset::Signing]),
+    ("fleet", &[Toolset::Signing]),
+];
+
+fn module(test: &str) -> &str {
+    test.split("::").next().unwrap_or_default()
+}
+
+pub fn install_tools(tests: &[String]) -> Result<()> {
+    for (name, toolsets) in TOOLS.into_iter().filter(|(name, _)| tests.iter().any(|test| module(test) == *name)) {
+        let install = || toolsets.iter().try_for_each(|toolset| toolset.install().map(drop));
+        stage(&format!("install the tools of the {name} tests"), install)?;
+    }
+    if tests.iter().any(|test| module(test) == "gate") {
+        stage("get OLM's CRDs", Olm::crds)?;
+    }
+    Ok(())
+}
+
+/// It installs Larder itself, and so gets this many empty labs of its own.
+pub fn own_labs(test: &str) -> usize {
+    match module(test) {
+        "helm" | "olm" => 1,
+        "fleet" => 2,
+        _ => 0,
+    }
+}
+
+pub fn olm(test: &str) -> bool {
+    matches!(module(test), "olm" | "fleet")
+}

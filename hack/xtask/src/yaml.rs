@@ -1,0 +1,26 @@
+//! YAML, for generated files and for what Helm renders. serde_yaml is unmaintained, so only this module knows it.
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub fn read(text: &str) -> Result<Value> {
+    Ok(serde_yaml::from_str(text)?)
+}
+
+/// Less the empty documents.
+pub fn read_all(text: &str) -> Result<Vec<Value>> {
+    let documents: Result<Vec<_>, _> = serde_yaml::Deserializer::from_str(text).map(Value::deserialize).collect();
+    Ok(documents?.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+/// With sorted keys.
+pub fn write(value: &Value) -> Result<String> {
+    let mut sorted = value.clone();
+    sorted.sort_all_objects();
+    Ok(serde_yaml::to_string(&sorted)?)
+}
+
+pub fn write_all(values: &[Value]) -> Result<String> {
+    values.iter().map(|value| Ok(format!("---\n{}", write(value)?))).collect()
+}

@@ -1,0 +1,92 @@
+//! `fleet status`: a row for each cluster.
+
+use std::{collections::BTreeSet, path::Path};
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use serde::Serialize;
+
+use super::{
+    file::{Cluster, Fleet},
+    judge::{self, Verdict},
+    member::{Member, text},
+    say,
+    snapshot::{Snapshot, true_condition},
+};
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    ring: Option<String>,
+    context: String,
+    reachable: bool,
+    /// Those of the operator's ready pods.
+    versions: BTreeSet<String>,
+    catalog: Option<String>,
+    caches: usize,
+    ready_caches: usize,
+    state: String,
+}
+
+pub async fn show(fleet: &Fleet, kubeconfig: Option<&Path>, as_json: bool) -> Result<()> {
+    let rows = join_all(fleet.clusters.iter().map(|cluster| row(fleet, cluster, kubeconfig))).await;
+    if as_json {
+        serde_json::to_string_pretty(&rows)?.lines().for_each(say);
+    } else {
+        table(&rows).into_iter().for_each(say);
+    }
+    let silent: Vec<_> = rows.iter().filter(|row| !row.reachable).map(|row| &*row.context).collect();
+    ensure!(silent.is_empty(), "could not read {}", silent.join(", "));
+    Ok(())
+}
+
+async fn row(fleet: &Fleet, cluster: &Cluster, kubeconfig: Option<&Path>) -> Row {
+    let row = Row {
+        ring: fleet.ring_of(cluster).map(|it| it.name.clone()),
+        context: cluster.context.clone(),
+        ..Row::default()
+    };
+    let seen = async { Snapshot::take(&Member::connect(kubeconfig, &cluster.context, &fleet.namespace).await?).await };
+    let seen = match seen.await {
+        Ok(seen) => seen,
+        Err(error) => return Row { state: format!("{error:#}"), ..row },
+    };
+    let state = match seen.record().map(|record| (judge::upgrade(&seen, &record), record)) {
+        Some((Verdict::Good, record)) => if record.soaked { "done" } else { "upgraded, but not soaked" }.into(),
+        Some((Verdict::Waiting(why), _)) => format!("waiting: {why}"),
+        Some((Verdict::Failed(why), _)) => format!("failed: {why}"),
+        None if seen.pods.is_empty() => "not installed".into(),
+        None => "not from a rollout".into(),
+    };
+    let ready = seen.pods.iter().filter(|pod| true_condition(pod, "Ready").is_some());
+    Row {
+        reachable: true,
+        versions: ready.map(|pod| text(&pod["metadata"]["labels"]["app.kubernetes.io/version"]).into()).collect(),
+        catalog: seen.source["spec"]["image"].as_str().map(String::from),
+        caches: seen.caches.len(),
+        ready_caches: seen.caches.iter().filter(|cache| cache.ready).count(),
+        state,
+        ..row
+    }
+}
+
+fn table(rows: &[Row]) -> Vec<String> {
+    let cells = |row: &Row| {
+        let catalog = row.catalog.as_deref().unwrap_or_default();
+        [
+            row.ring.clone().unwrap_or_default(),
+            row.context.clone(),
+            Vec::from_iter(row.versions.iter().map(String::as_str)).join(","),
+            catalog.rsplit(':').next().unwrap_or_default().chars().take(12).collect(),
+            if row.reachable { format!("{}/{}", row.ready_caches, row.caches) } else { String::new() },
+            row.state.clone(),
+        ]
+        .map(|cell| if cell.is_empty() { "-".into() } else { cell })
+    };
+    let heading = ["RING", "CLUSTER", "VERSION", "CATALOG", "READY", "STATE"].map(String::from);
+    let lines: Vec<_> = [heading].into_iter().chain(rows.iter().map(cells)).collect();
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
+    let pad =
+        |line: &[String; 6]| (0..5).map(|it| format!("{:1$}  ", line[it], width(it))).collect::<String>() + &line[5];
+    lines.iter().map(pad).collect()
+}

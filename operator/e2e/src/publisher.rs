@@ -1,0 +1,134 @@
+//! Someone who releases this build with `cargo xtask`, into the lab's registry and a web server on loopback.
+
+use std::{
+    env, fs,
+    net::TcpListener,
+    path::PathBuf,
+    process::{Child, Command},
+};
+
+use anyhow::Result;
+use larder_lab::{REGISTRY, Run, Toolset};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{World, text};
+
+pub struct Publisher {
+    pub registry: String,
+    pub url: String,
+    opm_image: &'static str,
+    folder: TempDir,
+    server: Child,
+}
+
+/// The folder with the static programs of this build, and with `xtask`.
+pub fn programs() -> PathBuf {
+    env::var_os("LARDER_TEST_PROGRAMS").expect("run this through `cargo xtask test`").into()
+}
+
+pub fn xtask(arguments: &[&str]) -> Command {
+    let mut xtask = Command::new(programs().join("xtask"));
+    xtask.args(arguments).env("COSIGN_PASSWORD", "a password").env("LARDER_PGP_PASSPHRASE", "a passphrase");
+    xtask
+}
+
+impl Publisher {
+    pub fn new(world: &World, opm_image: &'static str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("site")).unwrap();
+        xtask(&["keys", "keys"]).current_dir(&folder).read().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        let mut httpd = Toolset::System.command("busybox").unwrap();
+        let server = httpd.current_dir(&folder).args(["httpd", "-f", "-p", &address, "-h", "site"]).spawn().unwrap();
+        Self {
+            registry: format!("{REGISTRY}/{}", world.namespace),
+            url: format!("http://{address}"),
+            opm_image,
+            folder,
+            server,
+        }
+    }
+
+    /// `site/…`, `keys/…`, or a scratch file.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn json(&self, name: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    pub fn catalog(&self) -> String {
+        text(&self.json("site/channels.json")["catalog"])
+    }
+
+    pub fn task(&self, arguments: &[&str]) -> Command {
+        let mut task = xtask(arguments);
+        task.current_dir(&self.folder).arg("--insecure-registry");
+        task.args((!arguments.contains(&"--site")).then_some("--site=site"));
+        task
+    }
+
+    /// It still needs to be told which programs to package or build.
+    pub fn release_task(&self, arguments: &[&str]) -> Command {
+        let mut task = self.task(&[&["release"], arguments].concat());
+        task.args([
+            "--skip-gates",
+            "--key=keys/cosign.key",
+            "--chart-key=keys/chart.key",
+            "--engine-registry",
+            REGISTRY,
+        ]);
+        task.args(["--registry", &self.registry, "--url", &self.url, "--opm-image", self.opm_image]);
+        task
+    }
+
+    pub fn try_release(&self, version: &str) -> Result<String> {
+        self.release_task(&[version]).arg("--programs").arg(programs()).read()
+    }
+
+    #[track_caller]
+    pub fn release(&self, version: &str) {
+        self.try_release(version).unwrap();
+    }
+
+    /// A release whose operator ends at once.
+    pub fn try_release_broken(&self, version: &str) -> Result<String> {
+        let broken = tempfile::tempdir()?;
+        for name in ["larder-operator", "larder-agent", "kubectl-larder"] {
+            fs::copy(programs().join("larder-agent"), broken.path().join(name))?;
+        }
+        self.release_task(&[version]).arg("--programs").arg(broken.path()).read()
+    }
+
+    /// `promote` or `yank`.
+    #[track_caller]
+    pub fn change(&self, task: &str, version: &str) {
+        self.task(&[task, version, "--key=keys/cosign.key"]).read().unwrap();
+    }
+
+    pub fn verify(&self, more: &[&str]) -> Result<String> {
+        self.task(&["verify", "--public-key=keys/cosign.pub", "--keyring=keys/chart.gpg"]).args(more).read()
+    }
+
+    /// `kubectl larder fleet` on this file of clusters and rings, which gets the catalog added.
+    pub fn fleet(&self, mut file: Value, arguments: &[&str]) -> Command {
+        file["catalog"]["image"] = format!("{}/larder-catalog:current", self.registry).into();
+        file["catalog"]["insecureRegistry"] = true.into();
+        if file["catalog"]["publicKey"].is_null() {
+            file["catalog"]["publicKey"] = "keys/cosign.pub".into();
+        }
+        fs::write(self.path("fleet.yaml"), file.to_string()).unwrap();
+        let mut fleet = Command::new(programs().join("kubectl-larder"));
+        fleet.arg("fleet").args(arguments).arg("--file").arg(self.path("fleet.yaml"));
+        fleet.env("PATH", Toolset::Signing.program("cosign").unwrap().parent().unwrap());
+        fleet
+    }
+}
+
+impl Drop for Publisher {
+    fn drop(&mut self) {
+        let _ = self.server.kill().and_then(|()| self.server.wait());
+    }
+}

@@ -1,0 +1,87 @@
+//! The operator's webhooks. Only a test that is [alone](crate::World::alone) may disturb them.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use crate::{Resource, World, api, eventually, operator};
+
+pub const CRD: &str = "memcacheds.cache.larder.dev";
+
+/// A Memcached in the shape of the Operator SDK's sample.
+pub fn sample(name: &str, size: u32) -> Value {
+    json!({"apiVersion": "cache.larder.dev/v1alpha1", "kind": "Memcached", "metadata": {"name": name}, "spec": {"size": size}})
+}
+
+/// Fails unless the validating webhook refuses a bad spec.
+pub fn check_refuses(namespace: &str) -> Result<()> {
+    let bad = Resource::manifest("RedisCluster", "probe", json!({"config": {"port": 1}}));
+    let answer = api::apply(namespace, &bad, true);
+    ensure!(answer.as_ref().is_err_and(|error| error.to_string().contains("Larder manages")), "{answer:?}");
+    Ok(())
+}
+
+/// While it lives, the webhooks' Service leads nowhere. The operator goes on running.
+pub struct Outage(());
+
+fn select(extra: Value) -> Result<String> {
+    let patch = json!({"spec": {"selector": {"outage": extra}}}).to_string();
+    operator::kubectl(&["patch", "service", "larder-webhook", "--type=merge", "--patch", &patch])
+}
+
+impl Outage {
+    pub fn begin(world: &World) -> Self {
+        select(json!("yes")).unwrap();
+        eventually("the webhook to be unreachable", || {
+            ensure!(check_refuses(&world.namespace).is_err(), "it still answers");
+            Ok(())
+        });
+        Self(())
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        let _ = select(Value::Null);
+    }
+}
+
+/// Changes a Memcached in `v1alpha1` over and over, which takes both webhooks each time.
+pub struct Applier {
+    stop: Arc<AtomicBool>,
+    thread: JoinHandle<(u32, Vec<String>)>,
+}
+
+impl Applier {
+    pub fn start(world: &World) -> Self {
+        let (stop, namespace) = (Arc::new(AtomicBool::new(false)), world.namespace.clone());
+        let stopped = Arc::downgrade(&stop);
+        let thread = thread::spawn(move || {
+            let (mut applies, mut failures) = (0, Vec::new());
+            while stopped.upgrade().is_some_and(|stop| !stop.load(Ordering::Relaxed)) {
+                let mut pages = sample("busy", 2 + applies % 2);
+                pages["metadata"]["annotations"] = json!({"cache.larder.dev/paused": "true"});
+                failures.extend(api::apply(&namespace, &pages, false).err().map(|error| error.to_string()));
+                applies += 1;
+                thread::sleep(Duration::from_millis(50));
+            }
+            (applies, failures)
+        });
+        Self { stop, thread }
+    }
+
+    #[track_caller]
+    pub fn assert_none_failed(self) {
+        self.stop.store(true, Ordering::Relaxed);
+        let (applies, failures) = self.thread.join().unwrap();
+        assert!(applies > 10 && failures.is_empty(), "{} of {applies} failed: {:?}", failures.len(), failures.first());
+    }
+}

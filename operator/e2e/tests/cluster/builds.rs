@@ -1,0 +1,62 @@
+//! The optimised builds of a release. Both tests build the last commit, in clones.
+
+use std::{path::Path, process::Command};
+
+use larder_e2e::{Publisher, World, text};
+use larder_lab::{Run, Toolset};
+
+/// Releases from a clone in this folder, into a site of the same name.
+fn release_from(publisher: &Publisher, folder: &str, arguments: &[&str]) {
+    let (repository, clone) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), publisher.path(folder));
+    Command::new("git").args(["clone", "--quiet"]).arg(repository).arg(&clone).read().unwrap();
+    let mut release = publisher.release_task(&[&["0.1.0", "--site", &format!("{folder}-site")], arguments].concat());
+    release.env("CARGO_MANIFEST_DIR", clone.join("hack/xtask")).env("CARGO_NET_OFFLINE", "true").read().unwrap();
+}
+
+#[test]
+#[ignore = "an optimised build from nothing"]
+fn two_builds_of_one_commit_in_different_folders_give_the_same_digests() {
+    let world = World::alone();
+    let publisher = Publisher::new(&world, "scratch");
+    release_from(&publisher, "first", &["--architectures=amd64"]);
+    let elsewhere = format!("--build-dir={}", publisher.path("build").display());
+    release_from(&publisher, "second-and-longer", &["--architectures=amd64", &elsewhere]);
+    for name in ["channels.json", "releases/0.1.0/release.json"] {
+        assert_eq!(
+            publisher.json(&format!("first-site/{name}")),
+            publisher.json(&format!("second-and-longer-site/{name}"))
+        );
+    }
+}
+
+#[test]
+#[ignore = "an optimised cross build"]
+fn the_arm64_image_has_only_two_static_programs_and_they_run() {
+    let world = World::alone();
+    let publisher = Publisher::new(&world, "scratch");
+    release_from(&publisher, "clone", &[]);
+    let run = |command: &mut Command| command.current_dir(publisher.path("")).read().unwrap();
+    let image = text(&publisher.json("clone-site/releases/0.1.0/release.json")["images"]["operator"]);
+    let crane = |verb, architecture| {
+        let mut crane = Command::new("crane");
+        crane.args(["--insecure", verb, &format!("--platform=linux/{architecture}"), &image]);
+        crane
+    };
+    assert!(["amd64", "arm64"].iter().all(|it| run(&mut crane("config", it)).contains(r#""User":"65532:65532""#)));
+    run(crane("export", &"arm64").arg("image.tar"));
+    let files = run(Command::new("tar").args(["-xvf", "image.tar", "--no-overwrite-dir"]));
+    assert_eq!(
+        files.lines().filter(|name| !matches!(*name, "." | "./")).collect::<Vec<_>>(),
+        ["larder-agent", "larder-operator"]
+    );
+    run(Command::new("tar").args([
+        "-xf",
+        "clone-site/releases/0.1.0/kubectl-larder-0.1.0-linux-arm64.tar.gz",
+        "./kubectl-larder",
+    ]));
+    // The emulator is given no libraries, so a dynamic program would not start.
+    for program in ["larder-operator", "larder-agent", "kubectl-larder"] {
+        let help = run(Toolset::Emulator.command("qemu-aarch64-static").unwrap().args([program, "--help"]));
+        assert!(help.contains("Usage:"), "{help}");
+    }
+}

@@ -1,0 +1,132 @@
+//! The webhooks' certificate changes, and their pods stop, with no request failing.
+
+use anyhow::ensure;
+use aws_lc_rs::{
+    encoding::AsDer,
+    signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair},
+};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use larder_e2e::{
+    Memcached, Resource, World, eventually, operator, text,
+    webhook::{self, Applier, CRD},
+};
+use larder_lab::Run;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+
+const EXPIRY: &str = r#"larder_certificate_expiry_timestamp_seconds{certificate="webhook"}"#;
+
+fn pod_runs() -> Vec<(Value, Value)> {
+    let run =
+        |pod: &Value| (pod["metadata"]["uid"].clone(), pod["status"]["containerStatuses"][0]["restartCount"].clone());
+    operator::pods().unwrap().iter().map(run).collect()
+}
+
+/// Waits until both replicas serve a certificate of another CA than `old`, and the API server trusts that CA alone.
+fn wait_rotated_from(old: &str) -> String {
+    let field = |object: [&str; 2], path: &str| {
+        operator::kubectl(&["get", object[0], object[1], &format!("--output=jsonpath={{{path}}}")])
+    };
+    eventually("a whole rotation", || {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        let authority = field(["secret", "larder-webhook-ca"], r".data.ca\.crt")?;
+        ensure!(authority != old, "the CA is the same");
+        let validation = field(["validatingwebhookconfiguration", "larder"], ".webhooks[0].clientConfig.caBundle")?;
+        let conversion = field(["crd", CRD], ".spec.conversion.webhook.clientConfig.caBundle")?;
+        ensure!(validation == authority && conversion == authority, "another CA is trusted too");
+        let expiries = operator::metric_of_each(EXPIRY)?;
+        ensure!(expiries.len() == 2 && expiries[0] == expiries[1], "{expiries:?}");
+        Ok(authority)
+    })
+}
+
+#[test]
+fn no_apply_fails_in_a_rotation_or_a_restart_and_nothing_is_locked_under_fail() {
+    let world = World::alone();
+    let held = Memcached::ready(&world, "held", json!({"replicas": 0}));
+    let first = wait_rotated_from("");
+    // Under Fail, a call that does not get through is a request that fails.
+    operator::upgrade(&["webhook.failurePolicy=Fail", "webhook.certificate.lifetimeSeconds=60"]);
+    let (short_lived, runs) = (wait_rotated_from(&first), pod_runs());
+
+    let applier = Applier::start(&world);
+    let renewed = wait_rotated_from(&short_lived);
+    operator::kubectl(&["delete", "secret", "larder-webhook-ca"]).unwrap();
+    wait_rotated_from(&renewed);
+    assert_eq!(pod_runs(), runs);
+    for pod in operator::pods().unwrap() {
+        operator::kubectl(&["delete", "pod", &text(&pod["metadata"]["name"])]).unwrap();
+        operator::leader();
+    }
+    applier.assert_none_failed();
+
+    operator::stop();
+    let refusal = world.try_apply(&Resource::manifest("Memcached", "held", json!({"replicas": 2}))).unwrap_err();
+    assert!(refusal.to_string().contains("failed calling webhook"), "{refusal}");
+    world.put_secret("unrelated", "a", b"b");
+    world.patch("memcached", "held", json!({"metadata": {"finalizers": ["example.com/a", "example.com/b"]}}));
+    world.patch("memcached", "held", json!({"metadata": {"finalizers": ["example.com/a"]}}));
+    world.kubectl(&[
+        "patch",
+        &held.id(),
+        "--subresource=status",
+        "--type=merge",
+        r#"--patch={"status":{"phase":"Running"}}"#,
+    ]);
+    world.kubectl(&["delete", &held.id(), "--wait=false"]);
+    world.patch("memcached", "held", json!({"metadata": {"finalizers": null}}));
+    assert!(held.try_get().is_err());
+}
+
+/// In OLM's layout: no CA, and a SEC1 key.
+fn mount(authority: &CertifiedIssuer<KeyPair>, until_year: i32) -> f64 {
+    let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_ASN1_SIGNING).unwrap();
+    let key = KeyPair::try_from(pair.to_pkcs8v1().unwrap().as_ref()).unwrap();
+    let mut leaf = CertificateParams::new([format!("larder-webhook.{}.svc", operator::NAMESPACE)]).unwrap();
+    leaf.not_after = rcgen::date_time_ymd(until_year, 1, 1);
+    let sec1 = BASE64_STANDARD.encode(pair.private_key().as_der().unwrap().as_ref());
+    let files = json!({
+        "tls.crt": leaf.signed_by(&key, authority).unwrap().pem(),
+        "tls.key": format!("-----BEGIN EC PRIVATE KEY-----\n{sec1}\n-----END EC PRIVATE KEY-----\n"),
+    });
+    let metadata = json!({"name": "larder-webhook-tls", "namespace": operator::NAMESPACE});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": files});
+    std::process::Command::new("kubectl").args(["apply", "-f", "-"]).feed(&secret.to_string()).unwrap();
+    leaf.not_after.unix_timestamp() as f64
+}
+
+#[test]
+fn a_mounted_certificate_is_reloaded_with_no_restart() {
+    let world = World::alone();
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, "a team's CA");
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    mount(&authority, 2100);
+    let ca = format!("webhook.certificate.ca={}", authority.pem());
+    operator::upgrade(&["webhook.certificate.source=secret", &ca, "webhook.failurePolicy=Fail", "--force-conflicts"]);
+    eventually("the webhook", || webhook::check_refuses(&world.namespace));
+
+    let (applier, runs, expiry) = (Applier::start(&world), pod_runs(), mount(&authority, 2101));
+    eventually("both replicas to serve the new certificate", || {
+        // A change to a pod makes the kubelet refresh its files now, and not within its minute.
+        let now = format!("refresh={}", std::time::UNIX_EPOCH.elapsed()?.as_secs());
+        operator::kubectl(&["annotate", "--overwrite", "pods", "--all", &now])?;
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        ensure!(operator::metric_of_each(EXPIRY)? == [expiry, expiry]);
+        Ok(())
+    });
+    applier.assert_none_failed();
+    assert_eq!(pod_runs(), runs);
+}
+
+#[test]
+#[ignore = "two more rollouts of the operator"]
+fn webhooks_can_be_turned_off() {
+    let world = World::alone();
+    operator::upgrade(&["webhook.enabled=false"]);
+    assert!(world.server_apply(&webhook::sample("pages", 1)).is_err(), "v1alpha1 is not served");
+    let pages = Memcached::create(&world, "pages", json!({"replicas": 1, "config": {"maxItemSize": "1Gi"}}));
+    pages.wait_for_reason("Ready", "InvalidSpec");
+    pages.reconfigure(json!({"config": null}));
+}

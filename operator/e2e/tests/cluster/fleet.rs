@@ -1,0 +1,113 @@
+//! A rollout over two clusters in two rings. The test has two labs of its own, each with OLM.
+
+use std::{fs, process::Command};
+
+use larder_e2e::{Bystanders, Publisher, World, publisher::xtask, text};
+use larder_lab::{Lab, OPM_IMAGE, REGISTRY, Run};
+use serde_json::{Value, json};
+
+/// The contexts `near` and `far`, and `gone`, which nothing answers for.
+fn kubeconfig(near: &Lab, far: &Lab) -> Value {
+    let read = |lab: &Lab| serde_yaml::from_str::<Value>(&fs::read_to_string(lab.kubeconfig()).unwrap()).unwrap();
+    let servers = [
+        ("near", near, text(&read(near)["clusters"][0]["cluster"]["server"])),
+        ("far", far, format!("https://{}", far.tunnel(6443).unwrap())),
+        ("gone", far, format!("https://{}", far.tunnel(1).unwrap())),
+    ];
+    let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
+    for (name, lab, server) in servers {
+        let mut cluster = read(lab)["clusters"][0]["cluster"].take();
+        (cluster["server"], cluster["tls-server-name"]) = (json!(server), json!("kubernetes"));
+        clusters.push(json!({"name": name, "cluster": cluster}));
+        users.push(json!({"name": name, "user": read(lab)["users"][0]["user"]}));
+        contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
+    }
+    json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters, "users": users, "contexts": contexts})
+}
+
+fn rings(canaries: &[&str]) -> Value {
+    let mut clusters: Vec<_> = canaries.iter().map(|it| json!({"context": it, "labels": {"tier": "canary"}})).collect();
+    clusters.push(json!({"context": "far"}));
+    let canary =
+        json!({"name": "canary", "selector": {"matchLabels": {"tier": "canary"}}, "soak": "15s", "timeout": "5m"});
+    json!({"clusters": clusters, "rings": [canary, {"name": "rest", "selector": {}, "soak": "5s", "timeout": "5m"}]})
+}
+
+#[track_caller]
+fn assert_stops(outcome: anyhow::Result<String>, words: &[&str]) {
+    let error = outcome.unwrap_err().to_string();
+    assert!(words.iter().all(|words| error.contains(words)), "{error}");
+}
+
+#[test]
+#[ignore = "it needs OLM's programs on PATH"]
+fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
+    let world = World::bare();
+    let (far, publisher) = (Lab::named(&format!("{}-2", world.lab.name())).unwrap(), Publisher::new(&world, OPM_IMAGE));
+    fs::write(publisher.path("kubeconfig"), kubeconfig(&world.lab, &far).to_string()).unwrap();
+    let command = |file: Value, arguments: &[&str]| {
+        let mut fleet = publisher.fleet(file, arguments);
+        fleet.env("KUBECONFIG", publisher.path("kubeconfig"));
+        fleet
+    };
+    let fleet = |arguments: &[&str]| command(rings(&["near"]), arguments).read();
+    let status = |field: &str| -> Value {
+        let rows: Vec<Value> = serde_json::from_str(&fleet(&["status", "-o", "json"]).unwrap()).unwrap();
+        rows.iter().map(|row| row[field].clone()).collect()
+    };
+    // The far cluster reaches only its own registry, which has the same name as the near one's.
+    let far_registry = publisher.registry.replace(REGISTRY, &far.tunnel(5000).unwrap().to_string());
+    let promote = |version: &str| {
+        publisher.change("promote", version);
+        publisher.task(&["mirror", version, "--to", &far_registry, "--public-key=keys/cosign.pub"]).read().unwrap();
+    };
+
+    publisher.release("0.1.0");
+    promote("0.1.0");
+    xtask(&["keys"]).arg(publisher.path("other")).read().unwrap();
+    let mut distrusting = rings(&["near"]);
+    distrusting["catalog"] = json!({"publicKey": "other/cosign.pub"});
+    assert_stops(command(distrusting, &["rollout"]).read(), &["does not verify"]);
+    assert_stops(command(rings(&["near", "gone"]), &["rollout"]).read(), &["ring canary", "gone: it is unreachable"]);
+    assert!(fleet(&["rollout", "--dry-run"]).unwrap().contains("far: would pin"));
+    assert_eq!(status("state"), json!(["not installed", "not installed"]));
+    fleet(&["rollout"]).unwrap();
+    assert_eq!(status("versions"), json!([["0.1.0"], ["0.1.0"]]));
+    let (bystanders, far_catalog) = (Bystanders::start(&world), status("catalog")[1].take());
+
+    publisher.try_release_broken("0.2.0").unwrap();
+    promote("0.2.0");
+    assert_stops(fleet(&["rollout"]), &["ring canary", "near: the operator cannot start"]);
+    assert_eq!((&status("catalog")[1], &status("state")[1]), (&far_catalog, &json!("done")));
+
+    // The repair, as docs/fleet.md has it.
+    publisher.change("yank", "0.2.0");
+    publisher.release("0.3.0");
+    promote("0.3.0");
+    let manual =
+        include_str!("../../../../docs/fleet.md").lines().filter(|line| line.starts_with("kubectl --context staging"));
+    let steps: Vec<Vec<&str>> = manual.map(|line| line.split(' ').skip(3).collect()).collect();
+    assert!(!steps.is_empty());
+    steps.into_iter().for_each(|step| drop(Command::new("kubectl").args(step).read().unwrap()));
+
+    // A cache that breaks in the soak stops the rollout, which goes on from there when it is run again.
+    let mut patient = rings(&["near"]);
+    patient["rings"][0]["soak"] = json!("1h");
+    let mut rollout = command(patient, &["rollout"])
+        .stdout(std::process::Stdio::piped())
+        .stderr(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut progress = std::io::BufRead::lines(std::io::BufReader::new(rollout.stdout.take().unwrap()));
+    let is_soaking = progress.any(|line| line.unwrap().starts_with("near: soaking"));
+    bystanders.cache.change(json!({"auth": {"passwordSecretRef": {"name": "absent"}}}));
+    let complaint = String::from_utf8(rollout.wait_with_output().unwrap().stderr).unwrap();
+    assert!(is_soaking && complaint.contains("/shop is no longer Ready: Secret absent"), "{complaint}");
+    bystanders.cache.reconfigure(json!({"auth": null}));
+    fleet(&["rollout"]).unwrap();
+    assert_eq!(status("versions"), json!([["0.3.0"], ["0.3.0"]]));
+    assert_eq!(fleet(&["rollout"]).unwrap().matches("has soaked already").count(), 2);
+    assert!(fleet(&["status"]).unwrap().contains("2/2"));
+    bystanders.assert_served();
+    bystanders.assert_undisturbed();
+}

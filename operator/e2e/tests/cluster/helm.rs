@@ -1,0 +1,80 @@
+//! Installing a release with Helm 3 and 4. Each test has an empty lab of its own.
+
+use std::{path::PathBuf, process::Command};
+
+use larder_e2e::{Bystanders, Publisher, World, eventually, operator, text, webhook};
+use larder_lab::{Run, Toolset};
+
+fn wait_for_version(world: &World, version: &str) {
+    assert_eq!(operator::leader()["metadata"]["labels"]["app.kubernetes.io/version"], version);
+    eventually("the webhook", || webhook::check_refuses(&world.namespace));
+}
+
+fn life_of_an_installation(program: PathBuf) {
+    let world = World::bare();
+    let publisher = Publisher::new(&world, "scratch");
+    let try_helm = |arguments: &[&str]| {
+        let mut helm = Command::new(&program);
+        for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
+            helm.env(variable, publisher.path("helm"));
+        }
+        helm.current_dir(publisher.path("")).args(["--namespace", operator::NAMESPACE]).args(arguments).read()
+    };
+    let helm = |arguments: &[&str]| try_helm(arguments).unwrap();
+    let verified =
+        |arguments: &[&str]| helm(&[arguments, &["--verify", "--keyring=keys/chart.gpg", "--wait"]].concat());
+    publisher.release("0.1.0");
+    publisher.change("promote", "0.1.0");
+    publisher.release("0.2.0");
+    helm(&["repo", "add", "larder", &format!("{}/stable", publisher.url)]);
+    verified(&["install", "larder", "larder/larder", "--create-namespace"]);
+    wait_for_version(&world, "0.1.0");
+    helm(&["test", "larder"]);
+    let bystanders = Bystanders::start(&world);
+    let runtime = bystanders.cache.status()["runtime"].take();
+    assert!(text(&runtime["engineImage"]).contains("valkey:9.1@sha256:"), "{runtime}");
+
+    publisher.change("promote", "0.2.0");
+    helm(&["repo", "update"]);
+    verified(&["upgrade", "larder", "larder/larder"]);
+    wait_for_version(&world, "0.2.0");
+    bystanders.assert_served();
+    helm(&["rollback", "larder", "--wait"]);
+    wait_for_version(&world, "0.1.0");
+    bystanders.assert_served();
+
+    helm(&["uninstall", "larder", "--wait"]);
+    eventually("nothing but the certificate to be left", || {
+        let kinds = "all,roles,clusterroles,serviceaccounts,validatingwebhookconfigurations";
+        let left = operator::kubectl(&["get", kinds, "--selector=app.kubernetes.io/name=larder", "--output=name"])?;
+        anyhow::ensure!(left.is_empty(), "{left}");
+        Ok(())
+    });
+    let chart = format!("oci://{}/charts/larder", publisher.registry);
+    verified(&["install", "larder", &chart, "--version=0.2.0", "--plain-http"]);
+    wait_for_version(&world, "0.2.0");
+    bystanders.assert_served();
+
+    helm(&["uninstall", "larder", "--wait"]);
+    let mut apply = Command::new("kubectl");
+    apply
+        .args(["apply", "--server-side", "-f"])
+        .arg(publisher.path("site/releases/0.1.0/install.yaml"))
+        .read()
+        .unwrap();
+    wait_for_version(&world, "0.1.0");
+    bystanders.assert_served();
+    bystanders.assert_undisturbed();
+}
+
+#[test]
+#[ignore = "two releases and five rollouts of the operator"]
+fn with_helm_4() {
+    life_of_an_installation(Toolset::Client.program("helm").unwrap());
+}
+
+#[test]
+#[ignore = "two releases and five rollouts of the operator"]
+fn with_helm_3() {
+    life_of_an_installation(Toolset::PreviousHelm.program("helm").unwrap());
+}
