@@ -27,14 +27,5 @@ jobs:
             fetch --depth 1 "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_SHA"
           git checkout --quiet FETCH_HEAD
 
-      # The lab's packages are pinned to Debian 12, hence the container. Its conda client is the runner's. The cache
-      # is a volume, because containerd cannot stack its overlays on Docker's.
       - name: Test
-        run: |
-          sudo modprobe br_netfilter
-          docker run --rm --init --privileged --cgroupns host \
-            --volume "$PWD:/larder" --workdir /larder \
-            --volume "$CONDA:$CONDA" --env CONDA \
-            --volume larder-cache:/cache --env LARDER_CACHE=/cache \
-            rust:1.95-bookworm \
-            bash -c 'rustup component add clippy rustfmt && PATH=$PATH:$CONDA/condabin .ci/run'
+        run: .github/in-debian .ci/run
