@@ -1,48 +1,52 @@
-//! OLM in a lab. Its programs are in no package and cannot be installed as Go modules, so they come from PATH.
+//! OLM in a lab, built from the Go modules that olm/go.mod pins.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::cache::{cache_dir, filled_once, write};
 use crate::command::Run;
 use crate::image::{Image, Rootfs, Settings};
 use crate::lab::{Lab, REGISTRY};
-use crate::tools::{Toolset, find_on_path, go};
+use crate::tools::{Toolset, go};
 
 /// In a lab with OLM: a stand-in for opm's public image, which catalogs are laid over.
 pub const OPM_IMAGE: &str = "registry.lab:5000/operator-framework/opm:1";
 const NAMESPACE: &str = "olm";
-const PROGRAMS: [&str; 4] = ["opm", "olm", "catalog", "cpb"];
-const CRD_PRINTER: [(&str, &str); 3] = [
-    ("go.mod", include_str!("../olm-crds/go.mod")),
-    ("go.sum", include_str!("../olm-crds/go.sum")),
-    ("main.go", include_str!("../olm-crds/main.go")),
+const MODULE: [(&str, &str); 3] = [
+    ("go.mod", include_str!("../olm/go.mod")),
+    ("go.sum", include_str!("../olm/go.sum")),
+    ("main.go", include_str!("../olm/main.go")),
 ];
 
-pub struct Olm {
-    programs: Vec<PathBuf>,
-    crds: Vec<Value>,
+/// Its programs.
+pub struct Olm(PathBuf);
+
+/// A folder in the cache with the module, and with what `build` has made of it.
+fn built(name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    filled_once(&cache_dir()?.join("tools"), name, &format!("{MODULE:?}"), |folder| {
+        eprintln!("Building {name} with Go, which can take minutes");
+        MODULE.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
+        build(folder)
+    })
 }
 
 impl Olm {
-    /// Gathers what is needed. That cannot be done from inside a lab.
-    pub fn find() -> Result<Self> {
-        let find = |name| {
-            find_on_path(name).with_context(|| format!("{name} is not on PATH: see \"OLM\" in docs/development.md"))
-        };
-        let programs = PROGRAMS.into_iter().map(find).collect::<Result<_>>()?;
-        Toolset::CatalogProbe.install()?;
-        Ok(Self { programs, crds: Self::crds()? })
+    /// The first time, this cannot be done from inside a lab. Nor can [`Olm::crds`].
+    pub fn build() -> Result<Self> {
+        Self::crds()?;
+        built("olm", |folder| go::command("install")?.arg("tool").env("GOBIN", folder).current_dir(folder).run())
+            .map(Self)
     }
 
-    /// They come from a Go module, and need nothing on PATH.
+    pub fn program(&self, name: &str) -> PathBuf {
+        self.0.join(name)
+    }
+
     pub fn crds() -> Result<Vec<Value>> {
-        let folder = filled_once(&cache_dir()?.join("tools"), "olm-crds", &format!("{CRD_PRINTER:?}"), |folder| {
-            CRD_PRINTER.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
-            eprintln!("Building the printer of OLM's CRDs with Go");
+        let folder = built("olm-crds", |folder| {
             go::command("vet")?.current_dir(folder).run()?;
             write(&folder.join("crds.json"), go::command("run")?.arg(".").current_dir(folder).read()?)
         })?;
@@ -60,7 +64,7 @@ impl Olm {
                 .args(["apply", "--server-side", "--force-conflicts", "-f", "-"])
                 .feed(&list.to_string())
         };
-        apply(&self.crds)?;
+        apply(&Self::crds()?)?;
         lab.command("kubectl")?.args(["wait", "--for=condition=Established", "crd", "--all"]).read()?;
         apply(&objects(&image))?;
         let wait =
@@ -75,15 +79,14 @@ impl Olm {
             let settings = Settings { env: &["PATH=/bin"], user: "1001", ..Settings::default() };
             Image::pack(&rootfs, &settings, &layouts.path().join(name))
         };
-        let add =
-            |index: usize| rootfs.install(&self.programs[index], "".as_ref(), &format!("/bin/{}", PROGRAMS[index]));
+        let add = |name: &str| rootfs.copy(&self.program(name), &format!("/bin/{name}")).map(drop);
         rootfs.create_dir("/tmp", 0o1777)?;
         rootfs.write("/etc/nsswitch.conf", "hosts: files dns\n")?;
-        rootfs.copy(&Toolset::CatalogProbe.program("grpc-health-probe")?, "/bin/grpc_health_probe")?;
-        add(0)?;
+        rootfs.copy(&self.program("grpc-health-probe"), "/bin/grpc_health_probe")?;
+        add("opm")?;
         pack("opm")?.push(lab.command("crane")?.arg("--insecure"), OPM_IMAGE)?;
         rootfs.copy(&Toolset::System.program("busybox")?, "/bin/cp")?;
-        (1..PROGRAMS.len()).try_for_each(add)?;
+        ["olm", "catalog", "cpb"].into_iter().try_for_each(add)?;
         let olm = pack("olm")?;
         let reference = format!("{REGISTRY}/operator-framework/olm:{}", olm.content_tag()?);
         olm.push(lab.command("crane")?.arg("--insecure"), &reference)?;

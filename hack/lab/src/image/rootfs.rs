@@ -29,7 +29,7 @@ impl Rootfs {
     }
 
     /// Copies a program to `path`, with the libraries that it needs. These are looked for in `libraries` first.
-    pub(crate) fn install(&self, program: &Path, libraries: &Path, path: &str) -> Result<()> {
+    pub(super) fn install(&self, program: &Path, libraries: &Path, path: &str) -> Result<()> {
         self.copy(program, path)?;
         for (name, source) in shared_libraries(program, Some(libraries))? {
             // The loader is asked for by its full path, the libraries by name.

@@ -10,8 +10,10 @@ use super::{Packages, Toolset};
 use crate::cache::cache_dir;
 use crate::command::Run;
 
-const BUILD_FLAGS: [&str; 4] = [
-    // These programs run for moments, so optimising them would cost more time than it saves.
+const BUILD_FLAGS: [&str; 5] = [
+    // The other choice needs a C library.
+    "-tags=containers_image_openpgp",
+    // Only tests run these programs, so optimising them would cost more time than it saves.
     "-gcflags=all=-N -l -dwarf=false",
     "-ldflags=-s -w",
     "-trimpath",

@@ -55,8 +55,7 @@ pub enum Toolset {
     Emulator,
     /// Helm 3.
     PreviousHelm,
-    /// What a catalog's pod is probed with.
-    CatalogProbe,
+    OperatorSdk,
     Valkey,
     PreviousValkey,
     Redis,
@@ -133,7 +132,7 @@ impl Toolset {
             Self::Scanners => "scanners",
             Self::Emulator => "emulator",
             Self::PreviousHelm => "previous-helm",
-            Self::CatalogProbe => "catalog-probe",
+            Self::OperatorSdk => "operator-sdk",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",
             Self::Redis => "redis",
@@ -143,7 +142,7 @@ impl Toolset {
     }
 }
 
-pub(crate) fn find_on_path(program: &str) -> Option<PathBuf> {
+fn find_on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
 }
 

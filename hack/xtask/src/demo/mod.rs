@@ -31,7 +31,7 @@ pub struct Options {
     /// Allow a registry without TLS
     #[arg(long, requires = "registry")]
     insecure_registry: bool,
-    /// Install through an OLM Subscription instead of Helm. OLM's programs must be on PATH
+    /// Install through an OLM Subscription instead of Helm
     #[arg(long, conflicts_with_all = ["context", "values"])]
     olm: bool,
     #[command(flatten)]
@@ -39,7 +39,7 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let olm = options.olm.then(Olm::find).transpose()?;
+    let olm = options.olm.then(Olm::build).transpose()?;
     let cluster = match options.context.zip(options.registry) {
         Some((context, registry)) => {
             Cluster::Existing { context, registry, insecure_registry: options.insecure_registry }

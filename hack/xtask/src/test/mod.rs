@@ -57,33 +57,22 @@ pub fn run(options: Options) -> Result<()> {
     }
     let suite = stage("build the cluster tests", ClusterSuite::build)?;
     let cluster_tests = suite.tests(selection)?;
-    let mut skipped = Vec::new();
     match selection.filter {
-        _ if !cluster_tests.is_empty() => skipped = run_cluster_tests(&suite, cluster_tests, &options)?,
+        _ if !cluster_tests.is_empty() => run_cluster_tests(&suite, cluster_tests, &options)?,
         None => bail!("there are no cluster tests"),
         Some(filter) => {
             let hint = if options.full { "" } else { " (the slow tests need --full)" };
             ensure!(!unit_tests.is_empty(), "no test matches {filter:?}{hint}");
         }
     }
-    skipped.iter().for_each(|test| eprintln!("==> SKIPPED {test}"));
-    let but = if skipped.is_empty() { String::new() } else { format!(", but {} tests were SKIPPED", skipped.len()) };
-    eprintln!("==> passed in {:.0?}{but}", started.elapsed());
+    eprintln!("==> passed in {:.0?}", started.elapsed());
     Ok(())
 }
 
-/// Gives the tests that had to be skipped.
-fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Options) -> Result<Vec<String>> {
+fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options) -> Result<()> {
     require_root()?;
     let named = |suffix| Lab::named(&format!("{}{suffix}", options.name));
     let (ipv4, ipv6, own) = (named("")?, named("-ipv6")?, [named("-own")?, named("-own-2")?]);
-    let (olm, skipped) = match tests.iter().any(|test| needs::olm(test)).then(Olm::find).transpose() {
-        Ok(olm) => (olm, Vec::new()),
-        Err(error) if tests.iter().all(|test| needs::olm(test)) => return Err(error),
-        Err(error) => {
-            (None, tests.extract_if(.., |test| needs::olm(test)).map(|it| format!("{it}: {error:#}")).collect())
-        }
-    };
     needs::install_tools(&tests)?;
     let programs = stage("build the static programs", || {
         if options.release {
@@ -112,7 +101,7 @@ fn run_cluster_tests(suite: &ClusterSuite, mut tests: Vec<String>, options: &Opt
         ensure!(options.filter.is_some(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
     }
     for test in apart {
-        run.on_empty(&own[..needs::own_labs(&test)], olm.as_ref().filter(|_| needs::olm(&test)), test)?;
+        run.on_empty(&own[..needs::own_labs(&test)], needs::olm(&test).then(Olm::build).transpose()?.as_ref(), test)?;
     }
-    Ok(skipped)
+    Ok(())
 }

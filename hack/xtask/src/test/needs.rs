@@ -6,7 +6,8 @@ use larder_lab::{Olm, Toolset};
 use crate::stage::stage;
 
 /// A lab has no route out to install these by.
-const TOOLS: [(&str, &[Toolset]); 6] = [
+const TOOLS: [(&str, &[Toolset]); 7] = [
+    ("bundle", &[Toolset::Signing, Toolset::OperatorSdk]),
     ("gate", &[Toolset::Policy, Toolset::Manifests]),
     ("pipeline", &[Toolset::Signing]),
     ("builds", &[Toolset::Signing, Toolset::Compilers, Toolset::Emulator]),
@@ -26,6 +27,9 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     }
     if tests.iter().any(|test| module(test) == "gate") {
         stage("get OLM's CRDs", Olm::crds)?;
+    }
+    if tests.iter().any(|test| olm(test) || module(test) == "bundle") {
+        stage("build OLM", Olm::build)?;
     }
     Ok(())
 }

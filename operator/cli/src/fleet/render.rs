@@ -25,31 +25,35 @@ pub fn write(fleet: &Fleet, into: &Path, only: Option<&str>) -> Result<()> {
     for ring in rings {
         let version = catalog.version_for(ring)?;
         for cluster in fleet.members(ring) {
-            let mut add = |name, documents: Vec<Value>| files.push((folder_name(&cluster.context), name, documents));
+            let mut add = |name, text: String| files.push((folder_name(&cluster.context), name, text));
             if let Some((helm, repository)) = cluster.helm.as_ref().zip(fleet.chart_repository.as_ref()) {
                 let repository = format!("{}/{}", repository.trim_end_matches('/'), ring.channel);
                 add(
                     "chart.yaml",
-                    vec![
+                    yaml(&[
                         json!({"repository": repository, "chart": NAME, "version": version, "namespace": fleet.namespace}),
-                    ],
+                    ])?,
                 );
-                add("values.yaml", vec![json!(helm.values)]);
+                // As JSON, since serde_yaml would write the string "no" so that Helm reads a boolean.
+                add("values.yaml", format!("{:#}\n", json!(helm.values)));
             } else {
                 let Manifests { namespace, group, source, subscription } =
                     Manifests::new(&fleet.namespace, ring, &catalog.image);
-                add("larder.yaml", vec![namespace, group, source, subscription]);
+                add("larder.yaml", yaml(&[namespace, group, source, subscription])?);
             }
         }
     }
-    for (folder, name, documents) in files {
-        let text = documents.iter().map(serde_yaml::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n");
+    for (folder, name, text) in files {
         let path = into.join(&folder).join(name);
         let written = fs::create_dir_all(into.join(folder)).and_then(|()| fs::write(&path, text));
         written.with_context(|| format!("cannot write {}", path.display()))?;
         say(format!("wrote {}", path.display()));
     }
     Ok(())
+}
+
+fn yaml(documents: &[Value]) -> Result<String> {
+    Ok(documents.iter().map(serde_yaml::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
 /// A context's name may be any text, and is often an ARN or a URL.

@@ -40,7 +40,7 @@ fn assert_stops(outcome: anyhow::Result<String>, words: &[&str]) {
 }
 
 #[test]
-#[ignore = "it needs OLM's programs on PATH"]
+#[ignore = "it builds OLM, and makes three releases"]
 fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
     let world = World::bare();
     let (far, publisher) = (Lab::named(&format!("{}-2", world.lab.name())).unwrap(), Publisher::new(&world, OPM_IMAGE));

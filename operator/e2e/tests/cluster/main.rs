@@ -4,6 +4,7 @@ mod access;
 mod admission;
 mod api;
 mod builds;
+mod bundle;
 mod causes;
 mod certificates;
 mod crashes;

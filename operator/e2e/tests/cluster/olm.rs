@@ -60,7 +60,7 @@ fn wait_upgradeable(version: &str, wanted: &str) {
 }
 
 #[test]
-#[ignore = "it needs OLM's programs on PATH"]
+#[ignore = "it builds OLM, and makes three releases"]
 fn a_subscription_follows_the_stable_channel() {
     let world = World::bare();
     let publisher = Publisher::new(&world, OPM_IMAGE);

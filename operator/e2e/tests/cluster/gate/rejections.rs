@@ -51,7 +51,11 @@ fn each_policy_rejects_what_breaks_it() {
     let judge = |objects: Vec<Value>| conftest::faults(&set(&objects));
     assert_faults(
         conftest::faults(&Manifests::chart(&["image.tag=latest"])),
-        &["images: Deployment/larder, container operator: \"larder:latest\"", "variable LARDER_AGENT_IMAGE"],
+        &[
+            "images: Deployment/larder, container operator: \"larder:latest\"",
+            "variable LARDER_AGENT_IMAGE",
+            "Pod/larder-test",
+        ],
     );
     assert_faults(judge(spoiled("Deployment", CONTAINER, "image", json!("larder"))), &["neither a tag nor a digest"]);
     assert_faults(judge(spoiled("ClusterRole", "/rules/0", "verbs", json!(["*"]))), &["rbac: ClusterRole/larder"]);
