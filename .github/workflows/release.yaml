@@ -23,7 +23,7 @@ concurrency: release
 jobs:
   publish:
     runs-on: ubuntu-24.04
-    timeout-minutes: 150
+    timeout-minutes: 240
     environment: release
     permissions:
       contents: write # the gh-pages branch

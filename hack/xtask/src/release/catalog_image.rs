@@ -14,7 +14,13 @@ use crate::programs::Architecture;
 /// In place of opm's image: a catalog that is only data, as OLM v1 and a CatalogSource with `extractContent` take it.
 pub const SCRATCH: &str = "scratch";
 
-pub fn build(catalog: &str, opm_image: &str, registries: Registries, scratch: &Path) -> Result<Image> {
+pub fn build(
+    catalog: &str,
+    annotations: &Value,
+    opm_image: &str,
+    registries: Registries,
+    scratch: &Path,
+) -> Result<Image> {
     let (rootfs, layout) = (Rootfs::new()?, scratch.join("layout"));
     rootfs.write("/configs/larder/catalog.yaml", catalog)?;
     let (image, bases) = if opm_image == SCRATCH {
@@ -35,7 +41,7 @@ pub fn build(catalog: &str, opm_image: &str, registries: Registries, scratch: &P
         }
         image.add_manifest(config, layers, &layer)
     };
-    image.finish_as_index(&bases.into_iter().map(add).collect::<Result<Vec<_>>>()?, &json!({}))?;
+    image.finish_as_index(&bases.into_iter().map(add).collect::<Result<Vec<_>>>()?, annotations)?;
     Ok(image)
 }
 

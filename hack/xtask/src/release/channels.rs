@@ -1,6 +1,6 @@
 //! Which version is in which channel, and the upgrade graph that follows from that. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use semver::Version;
@@ -14,7 +14,8 @@ pub enum Channel {
 }
 
 /// A stable version is in `preview` too. A yanked one is in no channel, but can still be upgraded from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A stage only ever moves on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     Preview,
@@ -62,10 +63,15 @@ impl Versions {
     }
 
     pub fn yank(&mut self, version: &Version) -> Result<()> {
-        let has_other = self.entries(Channel::Preview).iter().any(|entry| entry.version != version);
-        let stage = self.stage(version)?;
-        ensure!(has_other, "a catalog cannot be empty: release the version that replaces {version} first");
-        *stage = Stage::Yanked;
+        for channel in Channel::ALL {
+            let (is_only, name) =
+                (matches!(&self.entries(channel)[..], [only] if only.version == version), channel.name());
+            ensure!(
+                !is_only,
+                "{name} would be empty, and its Subscriptions would fail: put another version there first"
+            );
+        }
+        *self.stage(version)? = Stage::Yanked;
         Ok(())
     }
 
@@ -73,9 +79,10 @@ impl Versions {
         self.0.get_mut(version).with_context(|| format!("{version} has not been released"))
     }
 
-    /// The version that most users of `version` will come from.
-    pub fn before(&self, version: &Version) -> Option<&Version> {
-        self.0.range(..version).rfind(|(_, stage)| **stage != Stage::Yanked).map(|(version, _)| version)
+    /// The versions that each channel's users will come to `version` from.
+    pub fn before(&self, version: &Version) -> BTreeSet<&Version> {
+        let last = |channel: Channel| self.0.range(..version).rfind(|(_, stage)| channel.has(**stage));
+        Channel::ALL.into_iter().filter_map(last).map(|(version, _)| version).collect()
     }
 
     /// One chain, oldest first, with no `skipRange`: no upgrade jumps a version of its channel, or its migration.
@@ -164,10 +171,12 @@ mod tests {
         assert!(versions.yank(&one).is_err());
         versions.promote(&one).unwrap();
         versions.add(&two);
+        assert!(versions.yank(&one).is_err(), "stable would be empty");
+        assert_eq!(versions.before(&Version::new(3, 0, 0)), [&one, &two].into());
         versions.yank(&two).unwrap();
         [&one, &two].into_iter().for_each(|version| versions.add(version));
         assert_eq!(versions.heads(), [("preview", &one), ("stable", &one)].into());
         assert!(versions.promote(&two).is_err());
-        assert_eq!(versions.before(&Version::new(3, 0, 0)), Some(&one));
+        assert_eq!(versions.before(&Version::new(3, 0, 0)), [&one].into());
     }
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use semver::Version;
 use serde_json::json;
 
+use super::channels::Channel;
 use super::cosign::Trust;
 use super::publish::CURRENT;
 use super::registry::{Parts, Registries};
@@ -50,6 +51,13 @@ pub fn run(Options { versions, to, output, site, trust, registries }: Options) -
         registries.copy(&source.by_digest(), &format!("{}:{tag}", relocated(source.repository, mirror)))
     };
     let state = verify::channels(&site, &trust, registries, None)?;
+    // A Subscription that polls the mirror would be led to these, and a missing bundle blocks it.
+    let on_the_way = |version: &&Version| Some(*version) > versions.iter().min() && !versions.contains(version);
+    for version in state.versions.entries(Channel::Stable).iter().map(|entry| entry.version).filter(on_the_way) {
+        let bundle = relocated(site.manifest(version)?.image("bundle")?, mirror);
+        let is_there = registries.digest(&Parts::of(&bundle).by_digest())?.is_some();
+        ensure!(is_there, "the stable channel goes on to {version}, which is not in the mirror: name it too");
+    }
     for version in &versions {
         verify::release(&site, version, &trust, registries, None)?;
         let manifest = site.manifest(version)?;

@@ -10,6 +10,7 @@ pub mod channels;
 mod cosign;
 pub mod gates;
 pub mod keys;
+mod ledger;
 pub mod mirror;
 mod pgp;
 pub mod publish;
@@ -93,6 +94,7 @@ pub fn run(options: Options) -> Result<()> {
     let (signer, pgp) = (Signer::new(&options.identity, *registries)?, Pgp::with_key(&options.chart_key)?);
     let mut state = site.find_state()?.unwrap_or_default();
     (state.registry, state.url) = (registry.into(), url.into());
+    ledger::check(site, &state, (version, channels::Stage::Preview), *registries)?;
     state.opm_image = match options.opm_image.as_str() {
         catalog_image::SCRATCH => options.opm_image.clone(),
         image => registries.resolve(image)?,

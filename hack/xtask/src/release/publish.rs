@@ -4,14 +4,14 @@ use anyhow::Result;
 use clap::Args;
 use larder_lab::Run;
 use semver::Version;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::attestations::{self, Attestation, CHANNELS, Source};
-use super::channels::Channel;
+use super::channels::{Channel, Stage};
 use super::cosign::{Identity, Signer};
 use super::registry::Registries;
 use super::site::{self, Manifest, Site, State};
-use super::{catalog_image, verify};
+use super::{catalog_image, ledger, verify};
 use crate::yaml;
 
 /// The catalog's tag that CatalogSources poll. It is the only tag that ever moves.
@@ -29,14 +29,16 @@ pub struct Change {
 }
 
 pub fn promote(Change { version, site, identity, registries }: Change) -> Result<()> {
-    let (mut state, _lock, signer) = (site.state()?, site.lock()?, Signer::new(&identity, registries)?);
+    let (_lock, mut state, signer) = (site.lock()?, site.state()?, Signer::new(&identity, registries)?);
+    ledger::check(&site, &state, (&version, Stage::Stable), registries)?;
     state.versions.promote(&version)?;
     verify::release(&site, &version, &signer.trust, registries, None)?;
     publish(&site, state, &signer, registries)
 }
 
 pub fn yank(Change { version, site, identity, registries }: Change) -> Result<()> {
-    let (mut state, _lock, signer) = (site.state()?, site.lock()?, Signer::new(&identity, registries)?);
+    let (_lock, mut state, signer) = (site.lock()?, site.state()?, Signer::new(&identity, registries)?);
+    ledger::check(&site, &state, (&version, Stage::Yanked), registries)?;
     state.versions.yank(&version)?;
     publish(&site, state, &signer, registries)
 }
@@ -47,13 +49,16 @@ pub fn index_name(channel: Channel) -> String {
 
 /// Each step may be repeated, and nothing is named before it exists and is signed.
 pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Registries) -> Result<()> {
-    let manifests = |channel| -> Result<Vec<Manifest>> {
-        state.versions.entries(channel).iter().map(|entry| site.manifest(entry.version)).collect()
-    };
-    let (offered, scratch) = (manifests(Channel::Preview)?, tempfile::tempdir()?);
+    let (offered, scratch) = (manifests(site, &state, Channel::Preview)?, tempfile::tempdir()?);
     let bundles = offered.iter().map(|manifest| manifest.olm_bundle.clone());
     let catalog = yaml::write_all(&state.versions.catalog().into_iter().chain(bundles).collect::<Vec<_>>())?;
-    let image = catalog_image::build(&catalog, &state.opm_image, registries, scratch.path())?;
+    let image = catalog_image::build(
+        &catalog,
+        &ledger::annotations(site, &state)?,
+        &state.opm_image,
+        registries,
+        scratch.path(),
+    )?;
     // A tag of its own keeps a registry from collecting a catalog that a cluster is pinned to.
     let reference = format!("{}/larder-catalog:{}@{}", state.registry, image.content_tag()?, image.digest()?);
     registries.push(&image, &reference)?;
@@ -65,7 +70,7 @@ pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Regis
 
     let mut files = vec![];
     for channel in Channel::ALL {
-        files.push((index_name(channel), yaml::write(&index(&state.url, &manifests(channel)?))?));
+        files.push((index_name(channel), index(site, &state, channel)?));
     }
     state.catalog = reference;
     files.insert(0, (site::STATE.into(), site::pretty(&state)));
@@ -80,7 +85,12 @@ pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Regis
     Ok(())
 }
 
-fn index(url: &str, manifests: &[Manifest]) -> Value {
+fn manifests(site: &Site, state: &State, channel: Channel) -> Result<Vec<Manifest>> {
+    state.versions.entries(channel).iter().map(|entry| site.manifest(entry.version)).collect()
+}
+
+pub fn index(site: &Site, state: &State, channel: Channel) -> Result<String> {
+    let (url, manifests) = (&state.url, manifests(site, state, channel)?);
     let entry = |manifest: &Manifest| {
         let mut entry = manifest.chart.clone();
         entry["urls"] = json!([format!("{url}/releases/{}/{}", manifest.version, manifest.chart_file())]);
@@ -89,5 +99,5 @@ fn index(url: &str, manifests: &[Manifest]) -> Value {
         entry
     };
     let entries: Vec<_> = manifests.iter().rev().map(entry).collect();
-    json!({"apiVersion": "v1", "entries": {"larder": entries}})
+    yaml::write(&json!({"apiVersion": "v1", "entries": {"larder": entries}}))
 }

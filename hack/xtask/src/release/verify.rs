@@ -11,7 +11,7 @@ use super::attestations::{CHANNELS, PROVENANCE, SBOM};
 use super::channels::Channel;
 use super::cosign::Trust;
 use super::mirror::relocated;
-use super::publish::{CURRENT, index_name};
+use super::publish::{CURRENT, index, index_name};
 use super::registry::{Parts, Registries};
 use super::site::{self, Site};
 
@@ -62,6 +62,12 @@ pub fn channels(site: &Site, trust: &Trust, registries: Registries, mirror: Opti
     let state = site.state()?;
     for name in [site::STATE.into()].into_iter().chain(Channel::ALL.map(index_name)) {
         checked(&name, trust.check_file(&site.folder.join(&name), &[]))?;
+    }
+    for channel in Channel::ALL {
+        // An index that was once signed could be an older one, or the other channel's.
+        let name = index_name(channel);
+        let is_current = std::fs::read_to_string(site.folder.join(&name))? == index(site, &state, channel)?;
+        ensure!(is_current, "{name} does not list what {} says", site::STATE);
     }
     let catalog = relocated(&state.catalog, mirror);
     let Parts { repository, digest, .. } = Parts::of(&catalog);

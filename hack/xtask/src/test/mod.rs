@@ -37,9 +37,9 @@ pub struct Options {
 }
 
 impl Options {
-    /// On the very programs that are about to be published.
+    /// Every test, on the very programs that are about to be published.
     pub fn of_a_release() -> Self {
-        Self { filter: None, full: false, keep: false, release: true, name: "test".into() }
+        Self { filter: None, full: true, keep: false, release: true, name: "test".into() }
     }
 }
 

@@ -6,10 +6,11 @@ use larder_lab::{Olm, Toolset};
 use crate::stage::stage;
 
 /// A lab has no route out to install these by.
-const TOOLS: [(&str, &[Toolset]); 7] = [
+const TOOLS: [(&str, &[Toolset]); 8] = [
     ("bundle", &[Toolset::Signing, Toolset::OperatorSdk]),
     ("gate", &[Toolset::Policy, Toolset::Manifests]),
     ("pipeline", &[Toolset::Signing]),
+    ("scans", &[Toolset::Scanners]),
     ("builds", &[Toolset::Signing, Toolset::Compilers, Toolset::Emulator]),
     ("helm", &[Toolset::Signing, Toolset::PreviousHelm]),
     ("olm", &[Toolset::Signing]),

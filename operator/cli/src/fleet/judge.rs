@@ -46,8 +46,11 @@ pub fn upgrade(seen: &Snapshot, record: &Record) -> Verdict {
                 .to_owned(),
         )
     };
+    // OLM also says Failed for as long as one pod is away, as in a drain.
+    let has_failed =
+        |csv: &&Value| csv["status"]["phase"] == "Failed" && csv["status"]["reason"] != "ComponentUnhealthy";
     let failure = (seen.pods.iter().find_map(crash))
-        .or(current.filter(|csv| csv["status"]["phase"] == "Failed").map(describe))
+        .or(current.filter(has_failed).map(describe))
         .or(condition(&["InstallPlanFailed", "BundleUnpackFailed"]));
     if let Some(failure) = failure {
         return Verdict::Failed(failure);
@@ -159,12 +162,16 @@ mod tests {
         };
         let mut seen =
             Snapshot { caches: vec![cache("broken", "1", false), cache("good", "2", true)], ..Snapshot::default() };
-        let record = seen.new_record("", "");
+        let record = seen.record_for("", "");
         seen.caches.push(cache("later", "3", false));
         assert!(setback(&seen, &record, false).is_none());
         seen.caches[1] = Cache { changing: true, ..cache("good", "2", false) };
         assert!(setback(&seen, &record, true).is_none());
         assert_eq!(setback(&seen, &record, false).unwrap().id, "good");
+
+        let stored = json!({super::super::snapshot::RECORD: json!(record).to_string()});
+        seen.source = json!({"metadata": {"annotations": stored}, "spec": {"image": ""}});
+        assert!(setback(&seen, &seen.record_for("a later catalog", ""), false).is_some());
     }
 
     #[test]

@@ -49,8 +49,7 @@ async fn roll(fleet: &Fleet, ring: &Ring, catalog: &Verified, kubeconfig: Option
             let member = Member::connect(kubeconfig, context, &fleet.namespace).await?;
             let seen = Snapshot::take(&member).await?;
             ensure!(seen.has_olm, "it has no OLM; if Helm installs Larder there, give the cluster `helm: {{}}`");
-            let known = seen.record().filter(|it| it.catalog == catalog.image && it.version == version);
-            let record = known.unwrap_or_else(|| seen.new_record(&catalog.image, version));
+            let record = seen.record_for(&catalog.image, version);
             anyhow::Ok(Upgrade { member, ring, record, seen, said: String::new() })
         };
         begin.await.context(context.clone())
@@ -74,8 +73,8 @@ struct Upgrade<'a> {
 impl Upgrade<'_> {
     async fn run(mut self, dry_run: bool) -> Result<()> {
         if self.record.soaked && judge::upgrade(&self.seen, &self.record) == Verdict::Good {
-            self.tell("has soaked already".into());
-            return Ok(());
+            self.tell(format!("has soaked {} already", self.record.version));
+            return self.pin(dry_run).await;
         }
         self.record.soaked = false;
         self.pin(dry_run).await?;

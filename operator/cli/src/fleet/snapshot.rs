@@ -87,13 +87,19 @@ impl Snapshot {
         (self.source["spec"]["image"] == record.catalog).then_some(record)
     }
 
-    pub fn new_record(&self, catalog: &str, version: &str) -> Record {
-        Record {
-            catalog: catalog.into(),
-            version: version.into(),
-            newest_cache: self.caches.iter().map(|cache| cache.created.clone()).max().unwrap_or_default(),
-            not_ready: self.caches.iter().filter(|cache| !cache.ready).map(|cache| cache.id.clone()).collect(),
-            soaked: false,
+    /// The record of a rollout to this catalog. One that has not passed keeps its baseline whatever the catalog, or
+    /// the caches that it broke would count as broken before.
+    pub fn record_for(&self, catalog: &str, version: &str) -> Record {
+        let (catalog, version) = (catalog.to_owned(), version.to_owned());
+        match self.record() {
+            Some(old) if !old.soaked || old.version == version => Record { catalog, version, ..old },
+            _ => Record {
+                catalog,
+                version,
+                newest_cache: self.caches.iter().map(|cache| cache.created.clone()).max().unwrap_or_default(),
+                not_ready: self.caches.iter().filter(|cache| !cache.ready).map(|cache| cache.id.clone()).collect(),
+                soaked: false,
+            },
         }
     }
 }

@@ -106,7 +106,7 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
     bystanders.cache.reconfigure(json!({"auth": null}));
     fleet(&["rollout"]).unwrap();
     assert_eq!(status("versions"), json!([["0.3.0"], ["0.3.0"]]));
-    assert_eq!(fleet(&["rollout"]).unwrap().matches("has soaked already").count(), 2);
+    assert_eq!(fleet(&["rollout"]).unwrap().matches("has soaked 0.3.0 already").count(), 2);
     assert!(fleet(&["status"]).unwrap().contains("2/2"));
     bystanders.assert_served();
     bystanders.assert_undisturbed();

@@ -21,6 +21,7 @@ mod pipeline;
 mod planned;
 mod plugin;
 mod recovery;
+mod scans;
 mod sentinel;
 mod settings;
 mod versions;

@@ -2,7 +2,11 @@
 
 use std::{fs, process::Command};
 
-use larder_e2e::{Publisher, World, publisher::xtask, text};
+use larder_e2e::{
+    Publisher, World,
+    publisher::{programs, xtask},
+    text,
+};
 use larder_lab::{REGISTRY, Run};
 use serde_json::{Value, json};
 
@@ -54,6 +58,13 @@ fn a_release_is_repeatable_never_overwritten_and_verifies_until_it_is_changed() 
         assert_refused(publisher.verify(&[]), &format!("{name} does not verify"));
         fs::write(&path, original).unwrap();
     }
+    let stable = ["index.yaml", "index.yaml.sigstore.json"].map(|name| publisher.path("site/stable").join(name));
+    let signed = stable.each_ref().map(|file| fs::read(file).unwrap());
+    for file in &stable {
+        fs::copy(publisher.path("site/preview").join(file.file_name().unwrap()), file).unwrap();
+    }
+    assert_refused(publisher.verify(&[]), "stable/index.yaml does not list");
+    stable.iter().zip(signed).for_each(|(file, bytes)| fs::write(file, bytes).unwrap());
     crane(&["copy", &format!("{REGISTRY}/busybox:1"), &operator]);
     assert_refused(publisher.verify(&[]), "its tag leads to");
     assert_refused(publisher.task(&["promote", "0.1.0", "--key=keys/cosign.key"]).read(), "its tag leads to");
@@ -73,6 +84,15 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
     publisher.release("0.1.0");
     assert_eq!((publisher.catalog(), publisher.json("site/releases/0.1.0/release.json")), (catalog, released));
     assert_eq!(offered(&publisher), [vec!["0.2.0", "0.1.0"], vec!["0.1.0"]]);
+
+    // A site that is new, or was edited, cannot rewrite the channels.
+    let elsewhere = publisher.release_task(&["0.3.0", "--site", "new"]).arg("--programs").arg(programs()).read();
+    assert_refused(elsewhere, "disagree about 0.1.0");
+    let file = publisher.path("site/releases/0.1.0/release.json");
+    let original = fs::read_to_string(&file).unwrap();
+    fs::write(&file, original.replace("larder-bundle", "other-bundle")).unwrap();
+    assert_refused(publisher.task(&["promote", "0.2.0", "--key=keys/cosign.key"]).read(), "disagree about 0.1.0");
+    fs::write(&file, original).unwrap();
 
     let mirror = format!("{}-mirror/deep", publisher.registry);
     publisher
@@ -106,6 +126,9 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
     );
     assert_eq!(yaml(&publisher, "rendered/edge/values.yaml"), json!({"replicas": 1}));
 
+    publisher.change("promote", "0.2.0");
+    let behind = publisher.task(&["mirror", "0.1.0", "--to", &mirror, "--public-key=keys/cosign.pub"]).read();
+    assert_refused(behind, "goes on to 0.2.0");
     publisher.change("yank", "0.2.0");
     assert_eq!(offered(&publisher), [["0.1.0"], ["0.1.0"]]);
     publisher.verify(&[]).unwrap();

@@ -60,10 +60,12 @@ pub(super) fn all(site: &Site, version: &Version, online: bool, registries: Regi
     test::run(test::Options::of_a_release())?;
     stage("security scan", || security::check(online))?;
     let state = site.find_state()?.unwrap_or_default();
-    let Some(previous) = state.versions.before(version) else {
-        eprintln!("==> No earlier version is released, so there is no upgrade to check");
-        return Ok(());
-    };
-    stage(&format!("compatibility with {previous}"), || compatibility::check(site, previous))?;
-    stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registries, true))
+    // A yanked version has users too.
+    for earlier in state.versions.0.keys().filter(|earlier| *earlier < version) {
+        stage(&format!("compatibility with {earlier}"), || compatibility::check(site, earlier))?;
+    }
+    for previous in state.versions.before(version) {
+        stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registries, true))?;
+    }
+    Ok(())
 }

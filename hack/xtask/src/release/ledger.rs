@@ -1,0 +1,63 @@
+//! The registry's own copy of what the site records, on the current catalog. With it, a site that is new, stale or
+//! edited cannot drop a version, undo a yank, or slip another bundle into a signed catalog.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use larder_lab::sha256;
+use semver::Version;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::channels::Stage;
+use super::publish::CURRENT;
+use super::registry::Registries;
+use super::site::{MANIFEST, Site, State};
+
+const ANNOTATION: &str = "dev.larder.versions";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Line {
+    stage: Stage,
+    /// The SHA-256 of its release.json.
+    manifest: String,
+}
+
+fn lines(site: &Site, state: &State) -> Result<BTreeMap<Version, Line>> {
+    let line = |(version, stage): (&Version, &Stage)| {
+        Ok((version.clone(), Line { stage: *stage, manifest: sha256(&site.release_folder(version).join(MANIFEST))? }))
+    };
+    state.versions.0.iter().map(line).collect()
+}
+
+pub fn annotations(site: &Site, state: &State) -> Result<Value> {
+    Ok(json!({ANNOTATION: serde_json::to_string(&lines(site, state)?)?}))
+}
+
+/// Site and registry may differ only in the version that a task is about, so that an interrupted one can be rerun.
+/// `goal` is the stage that the task asks for.
+pub fn check(site: &Site, state: &State, (subject, goal): (&Version, Stage), registries: Registries) -> Result<()> {
+    let Some(catalog) = registries.manifest(&format!("{}/larder-catalog:{CURRENT}", state.registry))? else {
+        return Ok(());
+    };
+    let published: BTreeMap<Version, Line> =
+        serde_json::from_str(catalog["annotations"][ANNOTATION].as_str().unwrap_or("{}"))?;
+    let own = lines(site, state)?;
+    for version in published.keys().chain(own.keys()).collect::<BTreeSet<_>>() {
+        let agrees = match (own.get(version), published.get(version)) {
+            (own, published) if version != subject => own == published,
+            (Some(own), Some(published)) => {
+                own.manifest == published.manifest && own.stage.max(goal) >= published.stage
+            }
+            (None, Some(published)) => goal >= published.stage,
+            (_, None) => true,
+        };
+        ensure!(
+            agrees,
+            "{} and the registry's catalog disagree about {version}: use the site as it was last published, or \
+             first run the task for {version} again if that was interrupted",
+            site.folder.display()
+        );
+    }
+    Ok(())
+}
