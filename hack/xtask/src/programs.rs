@@ -3,6 +3,7 @@
 use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use larder_lab::{Run, Toolset, cache_dir, lock, shared_libraries};
@@ -30,6 +31,30 @@ impl Architecture {
     pub fn target(self) -> &'static str {
         if self == Self::Amd64 { "x86_64-unknown-linux-gnu" } else { "aarch64-unknown-linux-gnu" }
     }
+}
+
+/// The pinned cargo, for one architecture.
+fn pinned_cargo(verb: &str, architecture: Architecture) -> Result<Command> {
+    let mut cargo = Toolset::Compilers.command("cargo")?;
+    // Whatever else steers a build would make the result depend on who runs it.
+    const STEERING: [&str; 7] =
+        ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC", "CFLAGS"];
+    for (name, _) in env::vars_os().filter(|(name, _)| STEERING.iter().any(|it| name.to_string_lossy().starts_with(it)))
+    {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(cargo::root()).args([verb, "--locked", "--target", architecture.target()]);
+    cargo.env("RUSTC", Toolset::Compilers.program("rustc")?);
+    // Rust's library for the other architecture cannot be had in this version, so it is built from its source.
+    if architecture != Architecture::HOST {
+        cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");
+    }
+    Ok(cargo)
+}
+
+/// Downloads what a release build needs, so that one can run with no network.
+pub fn fetch_sources() -> Result<()> {
+    [Architecture::Amd64, Architecture::Arm64].into_iter().try_for_each(|it| pinned_cargo("fetch", it)?.run())
 }
 
 /// Copies of built programs, which no later build replaces.
@@ -67,22 +92,11 @@ impl Programs {
         let linking = format!("\x1f-Ctarget-feature=+crt-static\x1f-Clinker={}", gcc("gcc").display());
         let variable = target.replace('-', "_");
 
-        let mut cargo = Toolset::Compilers.command("cargo")?;
-        // Whatever else steers a build would make the result depend on who runs it.
-        const STEERING: [&str; 7] =
-            ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC", "CFLAGS"];
-        for (name, _) in
-            env::vars_os().filter(|(name, _)| STEERING.iter().any(|it| name.to_string_lossy().starts_with(it)))
-        {
-            cargo.env_remove(name);
-        }
+        let mut cargo = pinned_cargo("build", architecture)?;
         cargo
-            .current_dir(cargo::root())
-            // See the compiler's pin.
-            .args(["build", "--ignore-rust-version", "--release", "--locked", "--target", target, "--target-dir"])
+            .args(["--release", "--target-dir"])
             .arg(&build_dir)
             .args([OPERATOR, AGENT, PLUGIN].iter().flat_map(|name| ["--package", name]))
-            .env("RUSTC", tools.join("bin/rustc"))
             .env("CARGO_ENCODED_RUSTFLAGS", renamed("--remap-path-prefix").join("\x1f") + &linking)
             .env(format!("CC_{variable}"), gcc("gcc"))
             .env(format!("AR_{variable}"), gcc("ar"))

@@ -32,6 +32,9 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     if tests.iter().any(|test| olm(test) || module(test) == "bundle") {
         stage("build OLM", Olm::build)?;
     }
+    if tests.iter().any(|test| module(test) == "builds") {
+        stage("fetch the sources of a release build", crate::programs::fetch_sources)?;
+    }
     Ok(())
 }
 
