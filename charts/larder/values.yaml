@@ -3,7 +3,7 @@
 image:
   # The operator's image. Cache pods copy their agent from it too.
   repository: "larder"
-  # Its tag; by default, the chart's appVersion.
+  # Its tag; by default, the chart's appVersion and, in a released chart, its digest.
   tag: ""
   # Its digest, which wins over the tag.
   digest: ""

@@ -11,8 +11,10 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* A release's digest is not a value, or `helm upgrade --reuse-values` would keep the old operator. */}}
 {{- define "larder.image" -}}
-{{- .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
+{{- $released := .Values.image.tag | empty | ternary (index .Chart.Annotations "cache.larder.dev/image-digest") "" }}
+{{- .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest | default $released }}@{{ . }}{{ end }}
 {{- end }}
 
 {{- define "larder.engineImages" -}}

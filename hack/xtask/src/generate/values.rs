@@ -39,7 +39,12 @@ fn settings(defaults: &Defaults) -> Vec<Setting> {
         &json!({"type": "array", "uniqueItems": true, "items": {"type": "string", "pattern": "^[a-z0-9][a-z0-9-]*$"}});
 
     add("image.repository", json!("larder"), name, "The operator's image. Cache pods copy their agent from it too.");
-    add("image.tag", json!(""), text, "Its tag; by default, the chart's appVersion.");
+    add(
+        "image.tag",
+        json!(""),
+        text,
+        "Its tag; by default, the chart's appVersion and, in a released chart, its digest.",
+    );
     add("image.digest", json!(""), digest, "Its digest, which wins over the tag.");
     add(
         "image.pullPolicy",

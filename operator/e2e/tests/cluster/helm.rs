@@ -36,8 +36,10 @@ fn life_of_an_installation(program: PathBuf) {
 
     publisher.change("promote", "0.2.0");
     helm(&["repo", "update"]);
-    verified(&["upgrade", "larder", "larder/larder"]);
+    verified(&["upgrade", "larder", "larder/larder", "--reuse-values"]);
     wait_for_version(&world, "0.2.0");
+    let released = publisher.json("site/releases/0.2.0/release.json")["images"]["operator"].take();
+    assert_eq!(operator::leader()["spec"]["containers"][0]["image"], released);
     bystanders.assert_served();
     helm(&["rollback", "larder", "--wait"]);
     wait_for_version(&world, "0.1.0");

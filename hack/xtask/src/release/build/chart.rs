@@ -27,6 +27,7 @@ pub fn package(inputs: &Inputs, operator: &str, staged: &Path, files: &Path) -> 
     let mut metadata = yaml::read(&fs::read_to_string(staged.join("Chart.yaml"))?)?;
     (metadata["version"], metadata["appVersion"]) = (json!(inputs.version), json!(inputs.version));
     metadata["home"] = json!(inputs.publisher.url);
+    metadata["annotations"]["cache.larder.dev/image-digest"] = json!(Parts::of(operator).digest);
     let defaults = defaults(operator, &inputs.engines);
     fs::write(staged.join("Chart.yaml"), yaml::write(&metadata)?)?;
     fs::write(staged.join("values.yaml"), values::yaml(&defaults))?;
@@ -48,10 +49,8 @@ pub fn package(inputs: &Inputs, operator: &str, staged: &Path, files: &Path) -> 
 }
 
 fn defaults(operator: &str, engines: &BTreeMap<String, String>) -> values::Defaults {
-    let operator = Parts::of(operator);
     let mut defaults = values::Defaults::new();
-    defaults.insert("image.repository".into(), json!(operator.repository));
-    defaults.insert("image.digest".into(), json!(operator.digest));
+    defaults.insert("image.repository".into(), json!(Parts::of(operator).repository));
     for (name, image) in engines {
         let (engine, image) = (name.split(':').next().unwrap_or_default(), Parts::of(image));
         defaults.insert(format!("engines.{engine}.repository"), json!(image.repository));

@@ -15,7 +15,7 @@ use crate::release::site::{Site, chart_file};
 use crate::{cargo, install, yaml};
 
 /// Values that each release sets for itself. What a running cache uses is recorded in its status.
-const MOVING_DEFAULTS: [&str; 4] = [".repository", ".digest", ".digests", ".defaultVersion"];
+const MOVING_DEFAULTS: [&str; 3] = [".repository", ".digests", ".defaultVersion"];
 
 struct Surface {
     objects: Vec<Value>,
