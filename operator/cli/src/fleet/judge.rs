@@ -21,6 +21,29 @@ pub enum Verdict {
     Failed(String),
 }
 
+/// Whether OLM reads the pinned catalog, and no longer the one before it.
+pub fn catalog(seen: &Snapshot, record: &Record) -> Verdict {
+    let connection = &seen.source["status"]["connectionState"];
+    let is_read = |pod: &Value| {
+        pod["spec"]["containers"][0]["image"] == record.catalog
+            && true_condition(pod, "Ready").is_some()
+            && connection["lastObservedState"] == "READY"
+            && text(&connection["lastConnect"]) >= text(&pod["metadata"]["creationTimestamp"])
+    };
+    if !seen.catalog_pods.is_empty() && seen.catalog_pods.iter().all(is_read) {
+        return Verdict::Good;
+    }
+    Verdict::Waiting(seen.catalog_pods.iter().find_map(cannot_pull).unwrap_or("the catalog is starting".into()))
+}
+
+/// The new version runs, and every cache that was Ready is.
+pub fn health(seen: &Snapshot, record: &Record) -> Verdict {
+    match (upgrade(seen, record), setback(seen, record, false)) {
+        (Verdict::Good, Some(cache)) => Verdict::Waiting(format!("{} is not Ready: {}", cache.id, cache.message)),
+        (verdict, _) => verdict,
+    }
+}
+
 pub fn upgrade(seen: &Snapshot, record: &Record) -> Verdict {
     let (subscription, wanted) = (&seen.subscription, format!("larder.v{}", record.version));
     let csv = |name: &Value| seen.csvs.iter().find(|csv| csv["metadata"]["name"] == *name);
@@ -59,11 +82,11 @@ pub fn upgrade(seen: &Snapshot, record: &Record) -> Verdict {
     if installed == wanted && current.is_some() && unfinished.is_none() {
         return Verdict::Good;
     }
-    let catalog = text(&seen.source["status"]["connectionState"]["lastObservedState"]);
-    let cause = (seen.pods.iter().find_map(cannot_pull))
-        .or(unfinished.map(describe))
-        .or((catalog != "READY").then(|| "the catalog is starting".into()))
-        .or(condition(&["InstallPlanPending", "BundleUnpacking", "ResolutionFailed"]));
+    let cause = (seen.pods.iter().find_map(cannot_pull)).or(unfinished.map(describe)).or(condition(&[
+        "InstallPlanPending",
+        "BundleUnpacking",
+        "ResolutionFailed",
+    ]));
     Verdict::Waiting(cause.unwrap_or(format!("OLM has yet to move to {wanted}")))
 }
 
@@ -88,7 +111,7 @@ fn crash(pod: &Value) -> Option<String> {
 
 fn cannot_pull(pod: &Value) -> Option<String> {
     let is_pull = matches!(text(&container(pod)["state"]["waiting"]["reason"]), "ErrImagePull" | "ImagePullBackOff");
-    is_pull.then(|| format!("the operator's image {} cannot be pulled", text(&container(pod)["image"])))
+    is_pull.then(|| format!("the image {} cannot be pulled", text(&container(pod)["image"])))
 }
 
 /// The first cache that was Ready and is not.

@@ -82,11 +82,14 @@ impl Upgrade<'_> {
         let verb = if dry_run { "would pin" } else { "pinned" };
         self.tell(format!("{verb} the catalog, to go from {from} to larder.v{}", self.record.version));
         if dry_run {
-            return Ok(());
+            return self.subscribe(dry_run).await;
         }
-        self.settle().await?;
+        // A Subscription that came first would install what the old catalog offers, which may be what is being left.
+        self.wait_for(judge::catalog).await?;
+        self.subscribe(false).await?;
+        self.wait_for(judge::health).await?;
         self.soak().await?;
-        self.settle().await?;
+        self.wait_for(judge::health).await?;
         self.record.soaked = true;
         self.pin(false).await?;
         self.tell("is done".into());
@@ -100,19 +103,28 @@ impl Upgrade<'_> {
         }
     }
 
+    fn manifests(&self) -> Manifests {
+        Manifests::new(&self.member.namespace, self.ring, &self.record.catalog)
+    }
+
     async fn pin(&self, dry_run: bool) -> Result<()> {
-        let Manifests { namespace, group, mut source, mut subscription } =
-            Manifests::new(&self.member.namespace, self.ring, &self.record.catalog);
+        let Manifests { namespace, group, mut source, .. } = self.manifests();
         source["metadata"]["annotations"] = json!({RECORD: json!(self.record).to_string()});
-        // OLM stops at a second Subscription to a package, and at a second group in a namespace.
-        if let Some(name) = self.seen.subscription["metadata"].get("name") {
-            subscription["metadata"]["name"] = name.clone();
-        }
+        // OLM stops at a second group in a namespace.
         let missing = [namespace, group].into_iter().filter(|_| !self.seen.has_group);
-        for object in missing.chain([source, subscription]) {
+        for object in missing.chain([source]) {
             self.member.apply(&object, dry_run).await?;
         }
         Ok(())
+    }
+
+    async fn subscribe(&self, dry_run: bool) -> Result<()> {
+        let mut subscription = self.manifests().subscription;
+        // OLM stops at a second Subscription to a package.
+        if let Some(name) = self.seen.subscription["metadata"].get("name") {
+            subscription["metadata"]["name"] = name.clone();
+        }
+        self.member.apply(&subscription, dry_run).await
     }
 
     async fn look_again(&mut self) -> Result<()> {
@@ -120,18 +132,15 @@ impl Upgrade<'_> {
         Ok(())
     }
 
-    /// Until the new version runs, and every cache that was Ready is.
-    async fn settle(&mut self) -> Result<()> {
+    async fn wait_for(&mut self, judge: fn(&Snapshot, &Record) -> Verdict) -> Result<()> {
         let deadline = Instant::now() + self.ring.timeout;
         loop {
             self.look_again().await?;
-            let cause =
-                match (judge::upgrade(&self.seen, &self.record), judge::setback(&self.seen, &self.record, false)) {
-                    (Verdict::Failed(why), _) => bail!("{why}"),
-                    (Verdict::Waiting(why), _) => why,
-                    (Verdict::Good, Some(cache)) => format!("{} is not Ready: {}", cache.id, cache.message),
-                    (Verdict::Good, None) => return Ok(()),
-                };
+            let cause = match judge(&self.seen, &self.record) {
+                Verdict::Failed(why) => bail!("{why}"),
+                Verdict::Waiting(why) => why,
+                Verdict::Good => return Ok(()),
+            };
             ensure!(Instant::now() < deadline, "not done after {:?}: {cause}", self.ring.timeout);
             self.tell(format!("waiting: {cause}"));
             sleep(POLL).await;

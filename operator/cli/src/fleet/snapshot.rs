@@ -33,6 +33,7 @@ pub struct Snapshot {
     /// `null` if there is none.
     pub subscription: Value,
     pub source: Value,
+    pub catalog_pods: Vec<Value>,
     pub csvs: Vec<Value>,
     /// The operator's, less those that are stopping.
     pub pods: Vec<Value>,
@@ -74,6 +75,7 @@ impl Snapshot {
         snapshot.subscription = subscriptions.into_iter().find(|it| it["spec"]["name"] == NAME).unwrap_or_default();
         let mut sources = olm("catalogsources").await?.into_iter().flatten();
         snapshot.source = sources.find(|it| it["metadata"]["name"] == NAME).unwrap_or_default();
+        snapshot.catalog_pods = list("v1", "pods", "olm.catalogSource=larder").await?.unwrap_or_default();
         snapshot.csvs = olm("clusterserviceversions").await?.unwrap_or_default();
         snapshot.csvs.retain(|csv| text(&csv["metadata"]["name"]).starts_with("larder.v"));
         snapshot.has_group =
