@@ -80,6 +80,8 @@ impl Programs {
     pub fn release(architecture: Architecture, build_dir: Option<&Path>) -> Result<Self> {
         let (tools, target) = (Toolset::Compilers.install()?, architecture.target());
         let build_dir = build_dir.map_or(cache_dir()?.join("release-target"), Path::to_owned);
+        // Build scripts notice RUSTC_BOOTSTRAP, so in one folder each architecture would make the other start over.
+        let build_dir = if architecture == Architecture::HOST { build_dir } else { build_dir.join("cross") };
         let home = env::var_os("CARGO_HOME").map(PathBuf::from).or(env::home_dir().map(|home| home.join(".cargo")));
         let places = [
             (home.context("cannot find cargo's folder")?, "/cargo"),
