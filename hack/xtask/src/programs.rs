@@ -44,7 +44,8 @@ fn pinned_cargo(verb: &str, architecture: Architecture) -> Result<Command> {
         cargo.env_remove(name);
     }
     cargo.current_dir(cargo::root()).args([verb, "--locked", "--target", architecture.target()]);
-    cargo.env("RUSTC", Toolset::Compilers.program("rustc")?);
+    // `cargo run` points LD_LIBRARY_PATH at the user's toolchain, and rustc would take its library from there.
+    cargo.env("RUSTC", Toolset::Compilers.program("rustc")?).env_remove("LD_LIBRARY_PATH");
     // Rust's library for the other architecture cannot be had in this version, so it is built from its source.
     if architecture != Architecture::HOST {
         cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");

@@ -1,42 +1,40 @@
-//! The optimised builds of a release. Both tests build the last commit, in clones.
+//! The optimised builds of a release. They are of the last commit, in clones.
 
 use std::{path::Path, process::Command};
 
 use larder_e2e::{Publisher, World, text};
 use larder_lab::{Run, Toolset};
 
-/// Releases from a clone in this folder, into a site of the same name.
+/// Releases from the clone in this folder, into a site of the same name.
 fn release_from(publisher: &Publisher, folder: &str, arguments: &[&str]) {
-    let (repository, clone) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."), publisher.path(folder));
-    Command::new("git").args(["clone", "--quiet"]).arg(repository).arg(&clone).read().unwrap();
-    let mut release = publisher.release_task(&[&["0.1.0", "--site", &format!("{folder}-site")], arguments].concat());
+    let clone = publisher.path(folder);
+    let mut release = publisher.release_task(&[&["--site", &format!("{folder}-site")], arguments].concat());
     release.env("CARGO_MANIFEST_DIR", clone.join("hack/xtask")).env("CARGO_NET_OFFLINE", "true").read().unwrap();
 }
 
+/// One test, since each further clone costs minutes.
 #[test]
-#[ignore = "an optimised build from nothing"]
-fn two_builds_of_one_commit_in_different_folders_give_the_same_digests() {
+#[ignore = "three optimised builds"]
+fn two_builds_give_the_same_digests_and_the_arm64_programs_run() {
     let world = World::alone();
     let publisher = Publisher::new(&world, "scratch");
-    release_from(&publisher, "first", &["--architectures=amd64"]);
+    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    for folder in ["clone", "another-clone"] {
+        Command::new("git").args(["clone", "--quiet"]).arg(&repository).arg(publisher.path(folder)).read().unwrap();
+    }
+    release_from(&publisher, "clone", &["0.1.0", "--architectures=amd64"]);
     let elsewhere = format!("--build-dir={}", publisher.path("build").display());
-    release_from(&publisher, "second-and-longer", &["--architectures=amd64", &elsewhere]);
+    release_from(&publisher, "another-clone", &["0.1.0", "--architectures=amd64", &elsewhere]);
     for name in ["channels.json", "releases/0.1.0/release.json"] {
         assert_eq!(
-            publisher.json(&format!("first-site/{name}")),
-            publisher.json(&format!("second-and-longer-site/{name}"))
+            publisher.json(&format!("clone-site/{name}")),
+            publisher.json(&format!("another-clone-site/{name}"))
         );
     }
-}
 
-#[test]
-#[ignore = "an optimised cross build"]
-fn the_arm64_image_has_only_two_static_programs_and_they_run() {
-    let world = World::alone();
-    let publisher = Publisher::new(&world, "scratch");
-    release_from(&publisher, "clone", &[]);
+    release_from(&publisher, "clone", &["0.2.0"]);
     let run = |command: &mut Command| command.current_dir(publisher.path("")).read().unwrap();
-    let image = text(&publisher.json("clone-site/releases/0.1.0/release.json")["images"]["operator"]);
+    let image = text(&publisher.json("clone-site/releases/0.2.0/release.json")["images"]["operator"]);
     let crane = |verb, architecture| {
         let mut crane = Command::new("crane");
         crane.args(["--insecure", verb, &format!("--platform=linux/{architecture}"), &image]);
@@ -51,7 +49,7 @@ fn the_arm64_image_has_only_two_static_programs_and_they_run() {
     );
     run(Command::new("tar").args([
         "-xf",
-        "clone-site/releases/0.1.0/kubectl-larder-0.1.0-linux-arm64.tar.gz",
+        "clone-site/releases/0.2.0/kubectl-larder-0.2.0-linux-arm64.tar.gz",
         "./kubectl-larder",
     ]));
     // The emulator is given no libraries, so a dynamic program would not start.
