@@ -92,7 +92,12 @@ impl Programs {
         let renamed = |flag: &str| places.each_ref().map(|(from, to)| format!("{flag}={}={to}", from.display()));
         let gcc = |tool| tools.join("bin").join(format!("{}-{tool}", target.replace("unknown", "conda")));
         // As flags, these leave build scripts alone, which must run on this machine's own C library.
-        let linking = format!("\x1f-Ctarget-feature=+crt-static\x1f-Clinker={}", gcc("gcc").display());
+        let (linker, specs) = (gcc("gcc"), build_dir.join("gcc.specs"));
+        let linking = format!(
+            "\x1f-Ctarget-feature=+crt-static\x1f-Clinker={}\x1f-Clink-arg=-specs={}",
+            linker.display(),
+            specs.display()
+        );
         let variable = target.replace('-', "_");
 
         let mut cargo = pinned_cargo("build", architecture)?;
@@ -105,6 +110,9 @@ impl Programs {
             .env(format!("AR_{variable}"), gcc("ar"))
             .env(format!("CFLAGS_{variable}"), renamed("-ffile-prefix-map").join(" "));
         let _lock = lock("release-build")?;
+        // GCC's own rules. conda's add a library path, which makes a static program crash as it starts.
+        fs::create_dir_all(&build_dir)?;
+        fs::write(specs, Command::new(linker).arg("-dumpspecs").read()? + "\n\n")?;
         cargo.run()?;
         Self::copied_from(&build_dir.join(target).join("release"))
     }

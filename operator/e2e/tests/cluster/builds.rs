@@ -23,6 +23,17 @@ fn two_builds_give_the_same_digests_and_the_arm64_programs_run() {
         Command::new("git").args(["clone", "--quiet"]).arg(&repository).arg(publisher.path(folder)).read().unwrap();
     }
     release_from(&publisher, "clone", &["0.1.0", "--architectures=amd64"]);
+    let mut unpack = Command::new("tar");
+    unpack
+        .current_dir(publisher.path(""))
+        .args(["-xf", "clone-site/releases/0.1.0/kubectl-larder-0.1.0-linux-amd64.tar.gz", "./kubectl-larder"])
+        .read()
+        .unwrap();
+    Command::new(publisher.path("kubectl-larder"))
+        .arg("lint")
+        .arg(repository.join("examples/memcached.yaml"))
+        .read()
+        .unwrap();
     let elsewhere = format!("--build-dir={}", publisher.path("build").display());
     release_from(&publisher, "another-clone", &["0.1.0", "--architectures=amd64", &elsewhere]);
     for name in ["channels.json", "releases/0.1.0/release.json"] {
