@@ -117,8 +117,16 @@ pub fn cases(rounds: usize) -> [Case; 2] {
             .exec(&mut open(pods[node as usize % 3], 26379).unwrap())
             .unwrap()
     };
+    let cut = |node: u8| {
+        world.lab.cut(node).unwrap();
+        std::thread::sleep(CUT);
+        // After a split vote, Sentinel needs longer.
+        let (old, other) = (pods[node as usize - 1], pods[node as usize % 3]);
+        eventually("Sentinel to fail over", || (ask_for_primary(other)? != old).then_some(()).context("it has not"));
+        world.lab.heal(node).unwrap();
+    };
     [
         Case::measure("Sentinel: coordinated failover", rounds, |_| round(&coordinate)),
-        Case::measure("Sentinel: node cut off", rounds, |_| round(&|node| world.cut_for(node, CUT))),
+        Case::measure("Sentinel: node cut off", rounds, |_| round(&cut)),
     ]
 }
