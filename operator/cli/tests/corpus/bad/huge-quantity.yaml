@@ -3,4 +3,4 @@ kind: RedisCluster
 metadata:
   name: shop
 spec:
-  storage: {size: "1e99"}
+  storage: {size: "1e99"} # error spec.storage.size
