@@ -1,5 +1,4 @@
 # Written by `cargo xtask generate`. Change the Rust source instead.
----
 defaultChannel: stable
 description: Runs Valkey, Redis and Memcached, and keeps their data through failovers and upgrades
 icon:

@@ -22,5 +22,6 @@ pub fn write(value: &Value) -> Result<String> {
 }
 
 pub fn write_all(values: &[Value]) -> Result<String> {
-    values.iter().map(|value| Ok(format!("---\n{}", write(value)?))).collect()
+    // With no marker before the first: after a comment, opm would see an empty document there.
+    Ok(values.iter().map(write).collect::<Result<Vec<_>>>()?.join("---\n"))
 }
