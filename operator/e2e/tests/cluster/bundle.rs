@@ -5,9 +5,15 @@ use std::{fs, path::Path, process::Command};
 use larder_e2e::{Publisher, World, text};
 use larder_lab::{Olm, Run, Toolset};
 
-fn validate(bundle: &Path) -> anyhow::Result<String> {
+fn validate(bundle: &Path) -> anyhow::Result<()> {
     let mut sdk = Toolset::OperatorSdk.command("operator-sdk")?;
-    sdk.args(["bundle", "validate", "--select-optional=suite=operatorframework"]).arg(bundle).read()
+    let verdict = sdk.args(["bundle", "validate", "--select-optional=suite=operatorframework"]).arg(bundle).output()?;
+    anyhow::ensure!(
+        verdict.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[verdict.stdout, verdict.stderr].concat())
+    );
+    Ok(())
 }
 
 #[test]
