@@ -33,6 +33,8 @@ fn lose_the_primary_in_a_full_stop<'a>(world: &'a World, engine: &str) -> (Redis
     cache.fill();
     forbid_new_pods(world);
     let (mut client, replicas) = (cache.client(), cache.replicas());
+    // With its init frozen the container cannot end, so the kubelet cannot restart it before the pod is deleted.
+    world.lab.pod_processes(&world.namespace, &primary, "larder-agent").unwrap()[0].process.freeze().unwrap();
     let [holder, engines @ ..] = [cache.agent(&primary), cache.engine(&replicas[0]), cache.engine(&replicas[1])];
     let agents = replicas.iter().map(|pod| cache.agent(pod)).collect::<Vec<_>>();
     agents.iter().chain(&engines).for_each(|process| process.freeze().unwrap());
