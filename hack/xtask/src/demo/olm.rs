@@ -12,7 +12,7 @@ use crate::release::keys;
 use crate::{cargo, install};
 
 pub fn install(lab: &Lab, olm: &Olm, optimised: bool) -> Result<()> {
-    let by_helm = lab.command("helm")?.args(["list", "--quiet", "--namespace", install::NAMESPACE]).read()?;
+    let by_helm = lab.command("helm")?.args(["list", "--short", "--namespace", install::NAMESPACE]).read()?;
     ensure!(by_helm.is_empty(), "Helm has installed Larder in this lab: take it down, or pick another with --name");
     let programs = if optimised {
         Programs::release(Architecture::HOST, None)
