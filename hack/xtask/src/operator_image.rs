@@ -7,7 +7,7 @@ use larder_lab::{Image, Rootfs, Settings};
 use tempfile::TempDir;
 
 use crate::cluster::Cluster;
-use crate::programs::{AGENT, Architecture, OPERATOR, Programs};
+use crate::programs::{AGENT, OPERATOR, Programs};
 
 const PROGRAMS: [&str; 2] = [OPERATOR, AGENT];
 
@@ -32,8 +32,7 @@ pub fn contents(programs: &Programs) -> Result<(Rootfs, Settings)> {
 
 impl OperatorImage {
     pub fn build(release: bool) -> Result<Self> {
-        let programs = if release { Programs::release(Architecture::HOST, None) } else { Programs::debug(&PROGRAMS) }?;
-        Self::of(&programs)
+        Self::of(&Programs::for_this_machine(release, &PROGRAMS)?)
     }
 
     pub fn of(programs: &Programs) -> Result<Self> {

@@ -14,6 +14,7 @@ use crate::cargo;
 pub const OPERATOR: &str = "larder-operator";
 pub const AGENT: &str = "larder-agent";
 pub const PLUGIN: &str = "kubectl-larder";
+pub const ALL: [&str; 3] = [OPERATOR, AGENT, PLUGIN];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Architecture {
@@ -62,8 +63,12 @@ pub fn fetch_sources() -> Result<()> {
 pub struct Programs(TempDir);
 
 impl Programs {
-    /// Unoptimised, for this machine.
-    pub fn debug(names: &[&str]) -> Result<Self> {
+    /// `names` are those that are needed. An optimised build makes all three anyway.
+    pub fn for_this_machine(optimised: bool, names: &[&str]) -> Result<Self> {
+        if optimised { Self::release(Architecture::HOST, None) } else { Self::debug(names) }
+    }
+
+    fn debug(names: &[&str]) -> Result<Self> {
         // Given to the last crate alone, so that the dependencies are shared with ordinary builds.
         const STATIC: [&str; 4] = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
         let programs = Self(tempfile::tempdir()?);
@@ -104,7 +109,7 @@ impl Programs {
         cargo
             .args(["--release", "--target-dir"])
             .arg(&build_dir)
-            .args([OPERATOR, AGENT, PLUGIN].iter().flat_map(|name| ["--package", name]))
+            .args(ALL.iter().flat_map(|name| ["--package", name]))
             .env("CARGO_ENCODED_RUSTFLAGS", renamed("--remap-path-prefix").join("\x1f") + &linking)
             .env(format!("CC_{variable}"), gcc("gcc"))
             .env(format!("AR_{variable}"), gcc("ar"))
@@ -119,7 +124,7 @@ impl Programs {
 
     pub fn copied_from(folder: &Path) -> Result<Self> {
         let programs = Self(tempfile::tempdir()?);
-        for name in [OPERATOR, AGENT, PLUGIN] {
+        for name in ALL {
             let source = folder.join(name);
             fs::copy(&source, programs.path(name)).with_context(|| format!("cannot copy {}", source.display()))?;
         }

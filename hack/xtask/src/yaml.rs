@@ -25,3 +25,8 @@ pub fn write_all(values: &[Value]) -> Result<String> {
     // With no marker before the first: after a comment, opm would see an empty document there.
     Ok(values.iter().map(write).collect::<Result<Vec<_>>>()?.join("---\n"))
 }
+
+/// The items of a list, and none of anything else.
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

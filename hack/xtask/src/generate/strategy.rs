@@ -3,9 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
+use crate::yaml::list;
 
 pub fn remove(object: &mut Value, pointers: &[&str]) {
     for (parent, field) in pointers.iter().filter_map(|pointer| pointer.rsplit_once('/')) {

@@ -12,7 +12,7 @@ use clap::Args;
 use larder_lab::{Family, Lab, Olm, lock, require_root};
 
 use self::suites::{ClusterSuite, Selection};
-use crate::programs::{AGENT, Architecture, OPERATOR, PLUGIN, Programs};
+use crate::programs::{self, Programs};
 use crate::stage::stage;
 
 /// The cluster tests with this in their name run on IPv6 too.
@@ -74,13 +74,7 @@ fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options
     let named = |suffix| Lab::named(&format!("{}{suffix}", options.name));
     let (ipv4, ipv6, own) = (named("")?, named("-ipv6")?, [named("-own")?, named("-own-2")?]);
     needs::install_tools(&tests)?;
-    let programs = stage("build the static programs", || {
-        if options.release {
-            Programs::release(Architecture::HOST, None)
-        } else {
-            Programs::debug(&[OPERATOR, AGENT, PLUGIN])
-        }
-    })?;
+    let programs = stage("build the static programs", || Programs::for_this_machine(options.release, &programs::ALL))?;
     // Not by its path: a build may have replaced this executable since it started.
     std::fs::copy("/proc/self/exe", programs.path("xtask"))?;
     // Two runs on one lab would cut each other's nodes.

@@ -2,15 +2,13 @@
 
 use serde_json::Value;
 
+use crate::yaml::list;
+
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
 /// Whether one of these is tighter than another cannot be told, so they may only be removed.
 const OPAQUE: [&str; 6] = ["pattern", "format", "multipleOf", "uniqueItems", "exclusiveMinimum", "exclusiveMaximum"];
 const PERMISSIONS: [&str; 3] = ["nullable", "x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"];
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
 
 pub fn breaks(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
     let mut changed = |keyword: &str, how: &str| {

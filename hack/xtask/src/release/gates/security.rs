@@ -6,7 +6,7 @@ use anyhow::Result;
 use larder_lab::{Run, Toolset, cache_dir};
 
 use crate::generate::render;
-use crate::programs::{AGENT, Architecture, OPERATOR, PLUGIN};
+use crate::programs::{self, Architecture};
 use crate::release::attestations;
 use crate::{cargo, install, yaml};
 
@@ -31,7 +31,7 @@ pub fn check(online: bool) -> Result<()> {
         eprintln!("SKIPPED: the scans for known vulnerabilities, which need --online");
         return Ok(());
     }
-    let libraries = attestations::libraries(&[OPERATOR, AGENT, PLUGIN], &[Architecture::Amd64, Architecture::Arm64])?;
+    let libraries = attestations::libraries(&programs::ALL, &[Architecture::Amd64, Architecture::Arm64])?;
     let sbom = scratch.path().join("sbom.json");
     fs::write(&sbom, attestations::sbom("larder", libraries).to_string())?;
     trivy(&["sbom"])?.arg(sbom).run()
