@@ -574,6 +574,15 @@ spec:
                 seccompProfile:
                   type: RuntimeDefault
               serviceAccountName: larder
+              tolerations:
+              - effect: NoExecute
+                key: node.kubernetes.io/not-ready
+                operator: Exists
+                tolerationSeconds: 30
+              - effect: NoExecute
+                key: node.kubernetes.io/unreachable
+                operator: Exists
+                tolerationSeconds: 30
       permissions:
       - rules:
         - apiGroups:

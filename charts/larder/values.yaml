@@ -93,8 +93,8 @@ priorityClassName: ""
 # The nodes that they may run on.
 nodeSelector: {}
 
-# The taints that they tolerate.
-tolerations: []
+# The taints that they tolerate. These replace a pod on a lost node after 30 s, not Kubernetes' 300 s.
+tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":30},{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":30}]
 
 # Their affinity. If empty, they prefer different nodes.
 affinity: {}

@@ -163,7 +163,13 @@ fn settings(defaults: &Defaults) -> Vec<Setting> {
     add("podLabels", json!({}), texts, "Their further labels.");
     add("priorityClassName", json!(""), text, "Their priority class.");
     add("nodeSelector", json!({}), texts, "The nodes that they may run on.");
-    add("tolerations", json!([]), objects, "The taints that they tolerate.");
+    let briefly = |taint| json!({"key": format!("node.kubernetes.io/{taint}"), "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30});
+    add(
+        "tolerations",
+        json!(["not-ready", "unreachable"].map(briefly)),
+        objects,
+        "The taints that they tolerate. These replace a pod on a lost node after 30 s, not Kubernetes' 300 s.",
+    );
     add("affinity", json!({}), object, "Their affinity. If empty, they prefer different nodes.");
     add("topologySpreadConstraints", json!([]), objects, "How they spread.");
     add("serviceAccount.annotations", json!({}), texts, "Annotations of the operator's ServiceAccount.");
