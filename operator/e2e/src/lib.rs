@@ -6,6 +6,7 @@
 
 mod api;
 mod bystanders;
+mod failures;
 mod memcached;
 pub mod operator;
 pub mod publisher;

@@ -6,11 +6,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use larder_lab::{Run, wait_for};
 use serde_json::Value;
 
-use crate::{api, eventually, items};
+use crate::{api, eventually, items, node_number, text};
 
 pub const NAMESPACE: &str = "larder-system";
 pub const ACCOUNT: &str = "system:serviceaccount:larder-system:larder";
@@ -42,6 +42,20 @@ pub fn lease_holder() -> Result<Option<String>> {
 /// The leading pod, once both replicas are ready.
 pub fn leader() -> Value {
     eventually("the operator to be up", try_leader)
+}
+
+/// The leading pod, once the other one is on another node. The chart only prefers that, and pods that were made while
+/// some nodes were not ready may share one.
+pub fn leader_apart() -> Value {
+    eventually("the operator's pods to be on different nodes", || {
+        let leader = try_leader()?;
+        let beside = |pod: &Value| {
+            node_number(pod) == node_number(&leader) && pod["metadata"]["uid"] != leader["metadata"]["uid"]
+        };
+        let Some(standby) = pods()?.into_iter().find(beside) else { return Ok(leader) };
+        kubectl(&["delete", "pod", &text(&standby["metadata"]["name"])])?;
+        bail!("they shared one")
+    })
 }
 
 fn try_leader() -> Result<Value> {

@@ -44,6 +44,7 @@ impl World {
     }
 
     fn new(turn: Turn) -> Self {
+        crate::failures::record_panics();
         let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() % (1 << 44);
         let world = Self { lab: Lab::from_env().unwrap(), namespace: format!("test-{unique:x}"), turn };
         // So every pod of every test is held to the restricted level.
@@ -174,6 +175,15 @@ impl World {
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
         let answer = self.command(&["create", "--raw", &path, "-f", "-"]).feed(&eviction.to_string());
         answer.inspect_err(|error| assert!(error.to_string().contains("disruption budget"), "{error}")).is_ok()
+    }
+
+    /// The disruption budget learns of ready pods a moment after the resource's status does.
+    #[track_caller]
+    pub fn evict_when_allowed(&self, pod: &str) {
+        eventually(&format!("the eviction of {pod} to be allowed"), || {
+            ensure!(self.evict(pod), "the disruption budget refuses it");
+            Ok(())
+        });
     }
 
     /// The writes that the operator has sent to this namespace so far, from the API server's audit log.

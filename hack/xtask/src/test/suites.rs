@@ -48,16 +48,18 @@ impl ClusterSuite {
 
     pub fn run(&self, lab: &Lab, image: &str, programs: &Programs, tests: &[String]) -> Result<()> {
         let package = cargo::root().join("operator/e2e");
+        let panics = tempfile::NamedTempFile::new_in(lab.dir())?;
         let status = lab
             .command(&self.0)?
             .current_dir(&package)
             .env("CARGO_MANIFEST_DIR", &package)
             .env("LARDER_TEST_IMAGE", image)
             .env("LARDER_TEST_PROGRAMS", programs.folder())
+            .env("LARDER_TEST_PANICS", panics.path())
             .args([CLUSTER_THREADS, "--include-ignored", "--exact"])
             .args(tests)
             .status()?;
-        ensure!(status.success(), "some failed ({status})");
+        ensure!(status.success(), "some failed ({status})\n{}", std::fs::read_to_string(panics.path())?);
         Ok(())
     }
 }

@@ -57,7 +57,7 @@ fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
 #[test]
 fn the_primarys_node_is_cut_off_with_the_leading_operator_on_it() {
     let world = World::alone();
-    let node = node_number(&operator::leader());
+    let node = node_number(&operator::leader_apart());
     // Two pods may leave any node out, so these are kept off one of the others.
     let elsewhere =
         json!({"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [format!("node{}", node % 3 + 1)]});

@@ -36,16 +36,21 @@ fn switch_evict_and_shrink(spec: Value) {
     writers.iter().for_each(Writer::wait_for_writes);
 
     let epoch = cache.epoch();
-    assert!(world.evict(&target));
+    world.evict_when_allowed(&target);
     cache.wait_recovered_from(epoch);
     writers.iter().for_each(Writer::wait_for_writes);
 
     cache.switch_to(&last);
     cache.reconfigure(json!({"replicas": 1}));
     assert_eq!(cache.primary(), cache.pod(0));
-    assert!(cache.wait_for_events("HandedOver").len() >= 3);
+    eventually("an Event for each handover", || {
+        let handovers = cache.wait_for_events("HandedOver");
+        ensure!(handovers.len() >= 3, "{handovers:?}");
+        Ok(())
+    });
     Writer::finish_all(writers).assert_nothing_lost(&cache);
-    assert!(world.evict(&cache.pod(0)), "a lone pod never blocks a drain");
+    // A lone pod never blocks a drain.
+    world.evict_when_allowed(&cache.pod(0));
 }
 
 #[test]
@@ -192,9 +197,7 @@ fn a_stale_replica_leaves_the_read_service_and_the_last_copy_blocks_a_drain() {
     assert!(served["outcome"] == "Refused" && text(&served["message"]).contains("not in sync"), "{served}");
 
     engine.thaw().unwrap();
-    eventually("the eviction to be allowed", || {
-        world.evict(&primary).then_some(()).ok_or(anyhow::anyhow!("it is not"))
-    });
+    world.evict_when_allowed(&primary);
     cache.wait_recovered_from(1);
     Writer::finish_all(writers).assert_nothing_lost(&cache);
 }

@@ -26,7 +26,7 @@ pub fn planned(rounds: usize) -> [Case; 5] {
         Case::measure("Rollout", rounds, |number| {
             round(&cache, |_| cache.annotate("restart", Some(&number.to_string())))
         }),
-        Case::measure("Eviction", rounds, |_| round(&cache, |primary| assert!(world.evict(primary)))),
+        Case::measure("Eviction", rounds, |_| round(&cache, |primary| world.evict_when_allowed(primary))),
         Case::measure("Scale-down that removes the primary", rounds, |_| {
             cache.switch_to(&cache.pod(2));
             let round = round(&cache, |_| cache.change(json!({"replicas": 2})));
@@ -75,7 +75,7 @@ pub fn cuts(rounds: usize) -> [Case; 2] {
     let world = World::alone();
     let cache = RedisCluster::ready(&world, "shop", json!({}));
     let cut = |with_leader: bool| {
-        let leader = node_number(&operator::leader());
+        let leader = node_number(&operator::leader_apart());
         let pod = cache.pods().into_iter().find(|pod| (node_number(pod) == leader) == with_leader).unwrap();
         cache.switch_to(&text(&pod["metadata"]["name"]));
         round(&cache, |_| world.cut_for(node_number(&pod), CUT))
