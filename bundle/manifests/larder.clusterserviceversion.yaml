@@ -118,6 +118,9 @@ spec:
       - description: The generation of the spec that this status describes.
         displayName: Observed generation
         path: observedGeneration
+      - description: True if a restart would give the pods another agent, or another build of their engine's version.
+        displayName: Outdated
+        path: outdated
       - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
         displayName: Phase
         path: phase
@@ -188,6 +191,9 @@ spec:
       - description: The generation of the spec that this status describes.
         displayName: Observed generation
         path: observedGeneration
+      - description: True if a restart would give the pods another agent, or another build of their engine's version.
+        displayName: Outdated
+        path: outdated
       - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
         displayName: Phase
         path: phase
@@ -290,6 +296,9 @@ spec:
       - description: The generation of the spec that this status describes.
         displayName: Observed generation
         path: observedGeneration
+      - description: True if a restart would give the pods another agent, or another build of their engine's version.
+        displayName: Outdated
+        path: outdated
       - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
         displayName: Phase
         path: phase
@@ -513,6 +522,10 @@ spec:
                   valueFrom:
                     fieldRef:
                       fieldPath: metadata.name
+                - name: LARDER_POD_UID
+                  valueFrom:
+                    fieldRef:
+                      fieldPath: metadata.uid
                 - name: RELATED_IMAGE_AGENT
                   value: larder:0.1.0
                 - name: LARDER_LOG_LEVEL

@@ -154,6 +154,9 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
+        - description: True if a restart would give the pods another agent, or another build of their engine's version.
+          displayName: Outdated
+          path: outdated
         - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
           displayName: Phase
           path: phase
@@ -224,6 +227,9 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
+        - description: True if a restart would give the pods another agent, or another build of their engine's version.
+          displayName: Outdated
+          path: outdated
         - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
           displayName: Phase
           path: phase
@@ -326,6 +332,9 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
+        - description: True if a restart would give the pods another agent, or another build of their engine's version.
+          displayName: Outdated
+          path: outdated
         - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
           displayName: Phase
           path: phase

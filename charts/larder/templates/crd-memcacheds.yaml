@@ -208,6 +208,9 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outdated:
+                description: True if a restart would give the pods another agent, or another build of their engine's version.
+                type: boolean
               phase:
                 description: |-
                   A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.
@@ -389,6 +392,9 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outdated:
+                description: True if a restart would give the pods another agent, or another build of their engine's version.
+                type: boolean
               phase:
                 description: |-
                   A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.

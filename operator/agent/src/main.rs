@@ -3,6 +3,7 @@
 mod init;
 mod memcached;
 mod memory;
+mod output;
 mod probes;
 mod process;
 mod redis;
@@ -11,7 +12,7 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use clap::Parser;
-use larder_telemetry::LogArgs;
+use larder_telemetry::{LogArgs, Program, printable};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -49,7 +50,7 @@ fn main() -> ExitCode {
     };
     result.map_or_else(
         |error| {
-            eprintln!("larder-agent: {error:#}");
+            eprintln!("larder-agent: {}", printable(&format!("{error:#}")));
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
@@ -66,7 +67,7 @@ fn install(path: &PathBuf) -> anyhow::Result<()> {
 
 fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     init::fork_below_pid_1()?;
-    let _flush = larder_telemetry::init(log);
+    let _flush = larder_telemetry::init(log, Program { service_name: larder_telemetry::AGENT, is_traced: |_| false });
     // One thread: an engine's parent-death signal is tied to the thread that started it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(agent);

@@ -1,10 +1,19 @@
-//! The kubelet's probes.
+//! The kubelet's probes, and the engine's metrics.
 
-use axum::{Router, http::StatusCode, routing::get};
-use larder_protocol::launch::PROBE_PORT;
-use tokio::sync::watch;
+use std::{sync::Arc, time::Duration};
 
+use axum::{
+    Router,
+    http::{StatusCode, header::CONTENT_TYPE},
+    routing::get,
+};
 use larder_link::listen;
+use larder_protocol::launch::PROBE_PORT;
+use larder_telemetry::series::{self, Snapshot};
+use tokio::{
+    sync::{Mutex, watch},
+    time::timeout,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Health {
@@ -12,8 +21,41 @@ pub struct Health {
     pub ready: bool,
 }
 
-/// Serves `/healthz` and `/readyz` from what is put into the returned channel.
-pub fn serve() -> anyhow::Result<watch::Sender<Health>> {
+/// An engine that takes longer is reported as down.
+const SCRAPE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Reads an engine's figures.
+pub trait Meter: Default + Send + 'static {
+    /// The metric that says whether the engine answered.
+    const UP: &str;
+
+    /// It keeps its connection, so that an engine at its limit of clients can still be watched.
+    fn read(&mut self) -> impl Future<Output = anyhow::Result<Snapshot>> + Send;
+}
+
+async fn scrape<M: Meter>(meter: &Mutex<M>) -> String {
+    let read = async {
+        let mut kept = meter.lock().await;
+        // Taken out, so that a read which is cut short leaves no half-read connection behind.
+        for mut meter in [std::mem::take(&mut *kept), M::default()] {
+            if let Ok(snapshot) = meter.read().await {
+                *kept = meter;
+                return Some(snapshot);
+            }
+        }
+        None
+    };
+    let answer = timeout(SCRAPE_TIMEOUT, read).await.ok().flatten();
+    let up = f64::from(answer.is_some());
+    let mut snapshot = answer.unwrap_or_default();
+    snapshot.add_one(M::UP, "1 if the engine answers", Some(up));
+    snapshot.encode(&Default::default())
+}
+
+/// Serves `/metrics`, and `/healthz` and `/readyz` from what is put into the returned channel.
+pub fn serve<M: Meter>() -> anyhow::Result<watch::Sender<Health>> {
+    let meter = Arc::new(Mutex::new(M::default()));
+    let metrics = move || async move { ([(CONTENT_TYPE, series::CONTENT_TYPE)], scrape(&meter).await) };
     let (sender, health) = watch::channel(Health { live: true, ready: false });
     let probe = |passes: fn(Health) -> bool| {
         let health = health.clone();
@@ -21,7 +63,10 @@ pub fn serve() -> anyhow::Result<watch::Sender<Health>> {
             move || async move { if passes(*health.borrow()) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE } },
         )
     };
-    let routes = Router::new().route("/healthz", probe(|it| it.live)).route("/readyz", probe(|it| it.ready));
+    let routes = Router::new()
+        .route("/healthz", probe(|it| it.live))
+        .route("/readyz", probe(|it| it.ready))
+        .route("/metrics", get(metrics));
     tokio::spawn(axum::serve(listen::on_all_addresses(PROBE_PORT)?, routes).into_future());
     Ok(sender)
 }

@@ -8,7 +8,10 @@ use tokio::{
     process::{Child, Command},
 };
 
+use crate::output::Output;
+
 pub struct Process {
+    pub output: Output,
     child: Child,
     group: libc::pid_t,
 }
@@ -25,6 +28,8 @@ impl Process {
         // SAFETY: the closure neither allocates nor locks.
         unsafe { command.pre_exec(die_with_agent) };
         let program = command.as_std().get_program().display().to_string();
+        let (output, pipe) = Output::relay().context("cannot read the engine's output")?;
+        command.stdout(pipe.try_clone()?).stderr(pipe);
         let mut child = (command.stdin(std::process::Stdio::piped()).process_group(0).spawn())
             .with_context(|| format!("cannot start {program}; is this the engine's image?"))?;
         let group = child.id().context("the engine has no process ID")? as libc::pid_t;
@@ -32,7 +37,7 @@ impl Process {
             // An engine that does not read its input has exited, which `wait` reports.
             tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         }
-        Ok(Self { child, group })
+        Ok(Self { output, child, group })
     }
 
     /// Kills the engine and its forks. It runs no further instruction once this returns.
@@ -55,6 +60,7 @@ impl Process {
             tracing::warn!("the engine did not stop in {patience:?}, and is killed");
             self.kill();
         }
+        self.output.last_words().await;
     }
 
     fn signal(&self, target: libc::pid_t, signal: libc::c_int) {

@@ -28,6 +28,9 @@ pub struct Status {
     /// What the pods run. A new operator changes none of it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
+    /// True if a restart would give the pods another agent, or another build of their engine's version.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
     /// The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_spec: Option<String>,

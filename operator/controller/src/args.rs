@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use larder_api::webhook;
+use larder_api::{status::Runtime, webhook};
 use larder_telemetry::LogArgs;
 use serde_json::Value;
 
@@ -20,6 +20,18 @@ pub struct Args {
     /// This replica's name in the leader's Lease and in Events
     #[arg(long, env = "LARDER_POD_NAME", default_value = "larder")]
     pub pod_name: String,
+
+    /// This replica's UID, for `pod_uid` in its log
+    #[arg(long, env = "LARDER_POD_UID", default_value = "", hide_default_value = true)]
+    pub pod_uid: String,
+
+    /// A word such as production, for `env` in the logs of the operator and its agents
+    #[arg(long, env = "LARDER_ENVIRONMENT", default_value = "", hide_default_value = true)]
+    pub environment: String,
+
+    /// This Kubernetes cluster's name, for `cluster_id` in those logs
+    #[arg(long, env = "LARDER_CLUSTER_ID", default_value = "", hide_default_value = true)]
+    pub cluster_id: String,
 
     /// The port for /healthz, /readyz and /metrics
     #[arg(long, env = "LARDER_HTTP_PORT", default_value_t = 8080)]
@@ -137,13 +149,23 @@ impl Images {
     }
 
     pub fn default_version_for(&self, resource: &Value) -> &str {
-        self.default_version(resource["spec"]["engine"].as_str().unwrap_or("memcached"))
+        self.default_version(engine_of(resource))
+    }
+
+    /// Whether a restart would give this resource the images that it has.
+    pub fn are_in(&self, runtime: &Runtime, resource: &Value) -> bool {
+        let engine_image = runtime.version.as_ref().map(|version| self.engine_image(engine_of(resource), version));
+        runtime.agent_image == self.agent_image && engine_image.is_none_or(|image| image == runtime.engine_image)
     }
 
     pub fn engine_image(&self, engine: &str, version: &str) -> String {
         let pinned = self.engine_images.iter().find(|(name, _)| *name == format!("{engine}:{version}"));
         pinned.map_or_else(|| format!("{}:{version}", self.engine(engine).0), |(_, image)| image.clone())
     }
+}
+
+fn engine_of(resource: &Value) -> &str {
+    resource["spec"]["engine"].as_str().unwrap_or("memcached")
 }
 
 fn parse_pin(text: &str) -> Result<(String, String), &'static str> {

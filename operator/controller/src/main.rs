@@ -9,19 +9,30 @@ mod reconcile;
 mod redis;
 mod runtime;
 mod self_test;
+mod wakes;
 mod webhook;
 mod workload;
 
 use std::process::ExitCode;
 
 use clap::Parser;
+use larder_telemetry::{Origin, Program};
+
+/// Whether a module's code runs only within reconciles.
+fn is_traced(module: &str) -> bool {
+    let is_in = |parts: &[&str]| parts.iter().any(|part| module.contains(part));
+    is_in(&["::reconcile", "::workload", "::redis", "::memcached", "::narration"])
+        && !is_in(&["::dialler", "::migration"])
+}
 
 fn main() -> anyhow::Result<ExitCode> {
     let mut args = args::Args::parse();
     args.images.add_related(
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
     );
-    let _flush = larder_telemetry::init(&args.log);
+    let (env, cluster_id, pod_uid) = (args.environment.clone(), args.cluster_id.clone(), args.pod_uid.clone());
+    larder_telemetry::set_origin(Origin { env, cluster_id, pod_uid, subject: Vec::new() });
+    let _flush = larder_telemetry::init(&args.log, Program { service_name: larder_telemetry::OPERATOR, is_traced });
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let result = runtime.block_on(operator::run(args));
     runtime.shutdown_background();

@@ -15,11 +15,13 @@ use crate::{
     reconcile::{Context, Pass},
     redis::{self, Redis},
     runtime::{
-        Api, Cache, Change, Key, Kind, Leadership, Metrics, Queue,
+        Api, Cache, Cause, Change, Key, Kind, Leadership, Metrics, Sink, Standing,
         http::{self, Hold, Readiness},
-        watch,
+        otlp, watch,
     },
-    self_test, webhook,
+    self_test,
+    wakes::Queues,
+    webhook,
 };
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
@@ -37,6 +39,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let upgradeable =
         Upgradeable(args.operator_condition.clone().map(|name| Key { namespace: namespace.clone(), name }));
     let (metrics, readiness, mut tasks) = (Arc::new(Metrics::default()), Readiness::default(), JoinSet::new());
+    // No cache must go untended for the sake of its traces.
+    if let Err(error) = otlp::start(&metrics) {
+        tracing::error!(error = format!("{error:#}"), "spans are not exported");
+    }
     let listing = readiness.hold("the resources and their children are not yet listed");
     let webhooks = webhook::start(&args, &api, &namespace, (&metrics, &readiness), &mut tasks)?;
     http::serve(args.http_port, metrics.clone(), readiness.clone())?;
@@ -67,34 +73,25 @@ async fn serve(
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<()> {
     let cache = Arc::new(Cache::default());
-    let [redis_queue, memcached_queue, routing_queue] =
-        ["rediscluster", "memcached", "routing"].map(|name| Queue::new(name, metrics.clone()));
+    let queues = Queues::new(&metrics);
     let assigns_uids = serves_openshift(&api).await;
     let context = Arc::new(Context { api, cache, metrics, images: args.images, assigns_uids, instance: args.pod_name });
-    let redis = Arc::new(Redis::new(redis_queue.clone()));
+    let redis = Arc::new(Redis::new(queues.redis.clone()));
 
-    let on_change = {
-        let (redis, queues) = (redis.clone(), [&redis_queue, &memcached_queue, &routing_queue].map(Queue::clone));
-        move |change: Change| match change {
-            Change::AnySecret(secret) => redis.secret_changed(&secret),
-            Change::Family { root: (Kind::Memcached, key), .. } => queues[1].push(key),
-            Change::Family { root: (_, key), child } => {
-                if matches!(child, Kind::Lease | Kind::Service) {
-                    queues[2].push(key.clone());
-                }
-                // Routing goes first, and a handover is over before status looks at it.
-                queues[0].push_after(key, if child == Kind::Lease { redis::SETTLE } else { Duration::ZERO });
-            }
-        }
+    let listener = {
+        let (redis, queues, cache) = (redis.clone(), queues.clone(), context.cache.clone());
+        Arc::new(move |change: Change| queues.wake(&redis, &cache, change))
     };
+    let sink = Sink { cache: context.cache.clone(), metrics: context.metrics.clone(), listener };
     let namespaces: Vec<String> = args.namespaces.into_iter().filter(|namespace| !namespace.is_empty()).collect();
     tracing::info!(version = env!("CARGO_PKG_VERSION"), ?namespaces, "starting");
-    watch::start(&context.api, &context.cache, &namespaces, Arc::new(on_change), tasks).await;
+    watch::start(&context.api, &namespaces, sink, tasks).await;
     drop(listing);
 
     // Every replica routes: a failover must not wait for a leader, whose node may be the one that failed.
-    let shared = context.clone();
-    routing_queue.work(args.concurrency, tasks, move |key| redis::route(shared.clone(), key));
+    let (shared, cache) = (context.clone(), context.cache.clone());
+    let has_route = move |key: &Key| cache.get(Kind::RedisCluster, key).map_or(Standing::Gone, |_| Standing::AtRest);
+    queues.routing.work(args.concurrency, tasks, has_route, move |key| redis::route(shared.clone(), key));
 
     leadership.acquire().await;
     context.metrics.leading.set(1);
@@ -103,19 +100,25 @@ async fn serve(
         let under_way = context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");
         tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way, upgradeable));
     }
-    let shared = context.clone();
-    redis_queue.work(args.concurrency, tasks, move |key: Key| {
-        let (pass, redis, routing) =
-            (Pass::begin(&shared, Kind::RedisCluster, &key), redis.clone(), routing_queue.clone());
+    let standing = |kind| {
+        let context = context.clone();
+        move |key: &Key| context.standing(kind, key)
+    };
+    let (shared, routing) = (context.clone(), queues.routing);
+    queues.redis.work(args.concurrency, tasks, standing(Kind::RedisCluster), move |key: Key| {
+        let (pass, redis, routing) = (Pass::begin(&shared, Kind::RedisCluster, &key), redis.clone(), routing.clone());
         async move {
             let outcome = redis.reconcile(key.clone(), pass).await;
             // What a reconcile wrote or reread is no news to the cache when the watch brings it, and wakes nobody.
-            routing.push(key);
+            let cause = Cause::wake("a reconcile has ended");
+            routing.push(key, Cause { trace: larder_telemetry::current().map_or(cause.trace, |it| it.trace), ..cause });
             outcome
         }
     });
-    memcached_queue
-        .work(args.concurrency, tasks, move |key| memcached::reconcile(Pass::begin(&context, Kind::Memcached, &key)));
+    let shared = context.clone();
+    queues.memcached.work(args.concurrency, tasks, standing(Kind::Memcached), move |key| {
+        memcached::reconcile(Pass::begin(&shared, Kind::Memcached, &key))
+    });
 
     tokio::select! {
         () = leadership.hold() => bail!("lost the lead"),

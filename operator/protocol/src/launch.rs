@@ -42,6 +42,8 @@ pub mod env {
     pub const GRACE_SECONDS: &str = "LARDER_GRACE_SECONDS";
     /// The bytes that the container may use; 0 if unknown.
     pub const MEMORY: &str = "LARDER_MEMORY";
+    pub const ENVIRONMENT: &str = "LARDER_ENVIRONMENT";
+    pub const CLUSTER_ID: &str = "LARDER_CLUSTER_ID";
     pub const THREADS: &str = "LARDER_THREADS";
     pub const MAX_CONNECTIONS: &str = "LARDER_MAX_CONNECTIONS";
     pub const MAX_ITEM_SIZE: &str = "LARDER_MAX_ITEM_SIZE";

@@ -42,6 +42,20 @@ pub enum Frame {
     Briefing(Briefing),
     /// From the operator to an agent.
     Command(Command),
+    /// From the operator to an agent: on connecting, and on every change.
+    Change(Change),
+    /// From an agent to the operator: a line of its log that is in a trace.
+    Log(String),
+}
+
+/// The change that the operator is in the middle of, so that an agent can log its part in the same trace.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Change {
+    /// Absent while the cluster is at rest.
+    pub traceparent: Option<String>,
+    /// The start of this epoch is part of the change too.
+    pub epoch: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +64,8 @@ pub struct Report {
     pub status: Status,
     /// The [`Settings::password_hashes`] that the engine has taken.
     pub password_hashes: Vec<String>,
+    /// Of a change that began among the agents, until this one is through it.
+    pub traceparent: Option<String>,
 }
 
 /// What an agent can take without a restart. It is also in the pod's mounted Secret, for a start with no operator.
@@ -66,6 +82,18 @@ pub struct Settings {
     pub revision: String,
     /// Absent: Sentinel clients are turned away.
     pub sentinel: Option<Sentinel>,
+    pub logs: Logs,
+}
+
+/// What an agent's log lines say of where they come from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Logs {
+    pub env: String,
+    pub cluster_id: String,
+    pub namespace: String,
+    pub resource: String,
+    pub resource_uid: String,
 }
 
 impl Settings {
@@ -88,6 +116,8 @@ pub struct Briefing {
     pub settings: Settings,
     /// Where the cluster's pods are. DNS says the same, but caches its answers.
     pub addresses: BTreeMap<String, IpAddr>,
+    /// Of the reconcile that last changed the rest.
+    pub traceparent: Option<String>,
 }
 
 /// Each names the epoch or counter that it is meant for, so that a late one does nothing.

@@ -1,10 +1,38 @@
-//! The log format of Larder's programs: JSON lines, or text on a terminal.
+//! The log and trace format, for the programs that write it and the plugin that reads it.
+//!
+//! A `tracing` span with a `trace_id` field is the root of some work, such as a reconcile. Each line below it carries
+//! that ID and the span's other fields. A field named `json.NAME` holds JSON, and is logged as `NAME`.
 
-use std::io::IsTerminal;
+mod diff;
+mod ids;
+mod layer;
+mod line;
+pub mod series;
+mod spans;
+mod text;
 
-use tracing::{Level, level_filters::LevelFilter};
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use std::{
+    io::{IsTerminal, Write},
+    sync::{OnceLock, PoisonError, RwLock},
+};
+
+pub use diff::{Difference, differences};
+pub use ids::{Context, SpanId, TraceId};
+pub use layer::{copy_traced_lines, untraced_lines};
+pub use line::{Line, class_of, event, milliseconds};
+pub use spans::{Exporter, Span, current, export_to, steps};
+pub use text::{Tone, printable, terminal_safe_json, wants_colour};
+use tracing::Level;
+use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::{layer::SubscriberExt, util::SubscriberInitExt};
+
+use self::layer::{Lines, Style};
+
+/// The annotation on a Lease or an Event that names its trace.
+pub const TRACEPARENT_ANNOTATION: &str = "cache.larder.dev/traceparent";
+
+pub const OPERATOR: &str = "larder-operator";
+pub const AGENT: &str = "larder-agent";
 
 /// Lines beyond this backlog are dropped: a slow reader must never stall a reconcile or a fence.
 const BACKLOG: usize = 2048;
@@ -27,18 +55,56 @@ pub enum Format {
     Text,
 }
 
-/// Starts logging to standard output. Dropping the guard writes what is left.
-pub fn init(args: &LogArgs) -> WorkerGuard {
-    let terminal = std::io::stdout().is_terminal();
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BACKLOG).finish(std::io::stdout());
-    let layer = fmt::layer().with_writer(writer).with_target(false);
-    let layer = if args.log_format == Format::Text || (args.log_format == Format::Auto && terminal) {
-        layer.with_ansi(terminal && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())).boxed()
-    } else {
-        layer.json().flatten_event(true).with_span_list(false).boxed()
-    };
-    // Libraries stay silent: they log whole response bodies, Secrets included, and their errors reach us anyway.
-    let filter = Targets::new().with_default(LevelFilter::OFF).with_target("larder", args.log_level);
-    tracing_subscriber::registry().with(layer).with(filter).init();
-    guard
+/// Where lines come from. Every line says so.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub env: String,
+    pub cluster_id: String,
+    pub pod_uid: String,
+    /// For a program that serves one resource: fields that name it.
+    pub subject: Vec<(&'static str, String)>,
 }
+
+static ORIGIN: RwLock<Option<Origin>> = RwLock::new(None);
+
+pub fn set_origin(origin: Origin) {
+    *ORIGIN.write().unwrap_or_else(PoisonError::into_inner) = Some(origin);
+}
+
+pub fn origin() -> Origin {
+    ORIGIN.read().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default()
+}
+
+pub struct Program {
+    pub service_name: &'static str,
+    /// Whether the lines of this module belong in a trace. Those that are in none are counted.
+    pub is_traced: fn(&str) -> bool,
+}
+
+static DROPPED: OnceLock<ErrorCounter> = OnceLock::new();
+
+/// How many lines a slow reader has cost.
+pub fn dropped_lines() -> usize {
+    DROPPED.get().map_or(0, ErrorCounter::dropped_lines)
+}
+
+/// Starts logging to standard output. Dropping the guard writes what is left.
+pub fn init(args: &LogArgs, program: Program) -> WorkerGuard {
+    let style = match args.log_format {
+        Format::Json => Style::Json,
+        Format::Auto if !std::io::stdout().is_terminal() => Style::Json,
+        Format::Auto | Format::Text => Style::Text { colour: wants_colour() },
+    };
+    let (lines, flush) = lines_to(std::io::stdout(), args.log_level, style, program);
+    let _ = DROPPED.set(lines.writer.error_counter());
+    tracing_subscriber::registry().with(lines).init();
+    flush
+}
+
+fn lines_to(output: impl Write + Send + 'static, level: Level, style: Style, program: Program) -> (Lines, WorkerGuard) {
+    let (writer, flush) = NonBlockingBuilder::default().buffered_lines_limit(BACKLOG).finish(output);
+    (Lines { writer, level, style, program }, flush)
+}
+
+#[cfg(test)]
+mod tests;

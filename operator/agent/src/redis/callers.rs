@@ -1,14 +1,20 @@
-//! The agent's own port. Peers send beacons to it; the operator sends briefings and commands, and gets reports.
+//! The agent's own port. Peers send beacons to it; the operator sends briefings and commands, and gets reports
+//! and log lines.
 
-use larder_link::{Credentials, Error, Link};
+use larder_link::{Credentials, Error, Link, listen};
 use larder_protocol::{
     failover::Input,
     wire::{Command, Frame, Hello, PodRef, Report},
 };
-use tokio::{net::TcpListener, sync::watch};
+use tokio::{
+    net::TcpListener,
+    sync::{broadcast, watch},
+};
 
 use super::{Event, Events};
-use larder_link::listen;
+
+/// Beyond so many, a line is only in this pod's own log.
+const UNSENT_LINES: usize = 32;
 
 pub async fn serve(
     listener: TcpListener,
@@ -17,14 +23,17 @@ pub async fn serve(
     reports: watch::Sender<Report>,
     events: Events,
 ) {
+    let lines = broadcast::Sender::new(UNSENT_LINES);
+    let copies = lines.clone();
+    larder_telemetry::copy_traced_lines(move |line| drop(copies.send(serde_json::json!(line).to_string())));
     loop {
         let socket = listen::next_caller(&listener).await;
         let (hello, credentials) = (hello.clone(), credentials.borrow().clone());
-        let (reports, events) = (reports.clone(), events.clone());
+        let (reports, lines, events) = (reports.clone(), lines.clone(), events.clone());
         tokio::spawn(async move {
             let result = match Link::accept(socket, &credentials, &hello).await {
                 Ok((link, Hello { pod: Some(peer), .. })) => listen_to_peer(link, peer, &events).await,
-                Ok((link, _)) => serve_operator(link, reports.subscribe(), &events).await,
+                Ok((link, _)) => serve_operator(link, reports.subscribe(), lines.subscribe(), &events).await,
                 Err(error) => Err(error),
             };
             result.unwrap_or_else(|error| tracing::debug!(%error, "a caller's link ended"));
@@ -41,11 +50,22 @@ async fn listen_to_peer(mut link: Link, peer: PodRef, events: &Events) -> Result
     }
 }
 
-async fn serve_operator(mut link: Link, mut reports: watch::Receiver<Report>, events: &Events) -> Result<(), Error> {
+async fn serve_operator(
+    mut link: Link,
+    mut reports: watch::Receiver<Report>,
+    mut lines: broadcast::Receiver<String>,
+    events: &Events,
+) -> Result<(), Error> {
     reports.mark_changed();
     loop {
         let frame = tokio::select! {
             frame = link.receive() => frame?,
+            line = lines.recv() => {
+                if let Ok(line) = line {
+                    link.send(&Frame::Log(line)).await?;
+                }
+                continue;
+            }
             Ok(()) = reports.changed() => {
                 let report = reports.borrow_and_update().clone();
                 link.send(&Frame::Report(report)).await?;
@@ -54,12 +74,17 @@ async fn serve_operator(mut link: Link, mut reports: watch::Receiver<Report>, ev
         };
         let _ = events.send(match frame {
             Frame::Briefing(briefing) => Event::Briefing(briefing),
+            Frame::Change(change) => Event::Change(change),
             Frame::Command(Command::Handover { epoch, to }) => Event::Input(Input::Handover { epoch, to }),
             Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {
                 Event::Input(Input::Force { epoch })
             }
             Frame::Command(Command::Vacant { counter, pods }) => Event::Input(Input::Vacant { counter, pods }),
-            Frame::Command(Command::Force { .. }) | Frame::Hello(_) | Frame::Beacon(_) | Frame::Report(_) => continue,
+            Frame::Command(Command::Force { .. })
+            | Frame::Hello(_)
+            | Frame::Beacon(_)
+            | Frame::Report(_)
+            | Frame::Log(_) => continue,
         });
     }
 }

@@ -1,20 +1,26 @@
 //! Reads and swaps of the cluster's Lease, the one object that a cache pod has a right to.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
 };
 
 use k8s_openapi::api::coordination::v1::Lease as LeaseObject;
 use kube::{
     Api, Client, Config, ResourceExt,
     api::{Patch, PatchParams},
+    core::Request,
 };
 use larder_protocol::{
     failover::{Answer, Call, Input, Lease},
     record::{ANNOTATION, Record},
 };
+use larder_telemetry::{TRACEPARENT_ANNOTATION, class_of, event, milliseconds};
 use serde_json::json;
+use tracing::Instrument;
 
 use super::{Event, Events};
 
@@ -37,7 +43,7 @@ impl Leases {
     /// Reads, or swaps in `replacement`. The answer comes as an event.
     pub fn call(&self, call: Call, replacement: Option<Lease>) {
         let this = self.clone();
-        tokio::spawn(async move {
+        let exchange = async move {
             let answer = match tokio::time::timeout(call.timeout, this.request(replacement)).await {
                 Ok(Ok(object)) => {
                     if this.failing.swap(false, Ordering::Relaxed) {
@@ -57,7 +63,8 @@ impl Leases {
                 Err(_) => this.fail("no answer in time", Answer::Failed),
             };
             this.events.send(Event::Input(Input::Answer(call, answer)))
-        });
+        };
+        tokio::spawn(exchange.in_current_span());
     }
 
     async fn request(&self, replacement: Option<Lease>) -> kube::Result<LeaseObject> {
@@ -65,12 +72,30 @@ impl Leases {
             return self.api.get(&self.name).await;
         };
         // A patch keeps the owner and labels, and cannot bring a deleted Lease back as an update could.
-        let patch = json!({
+        let mut patch = json!({
             "metadata": {"uid": uid, "resourceVersion": resource_version, "annotations": {ANNOTATION: record.to_annotation()}},
             "spec": {"holderIdentity": record.holder_pod(), "leaseTransitions": record.epoch.min(i32::MAX as u64)},
         });
         let params = PatchParams { field_manager: Some("larder-agent".into()), ..PatchParams::default() };
-        self.api.patch(&self.name, &params, &Patch::Merge(patch)).await
+        let context = larder_telemetry::current();
+        if record.takeover.is_some() {
+            patch["metadata"]["annotations"][TRACEPARENT_ANNOTATION] = json!(context.map(|it| it.to_string()));
+        }
+        let request = Request::new(self.api.resource_url()).patch(&self.name, &params, &Patch::Merge(patch));
+        let mut request = request.map_err(kube::Error::BuildRequest)?;
+        context.inspect(|context| context.add_to(request.headers_mut()));
+        let (started, name) = (Instant::now(), &self.name);
+        let result = self.api.clone().into_client().request(request).await;
+        if context.is_some() {
+            let class = result.as_ref().err().map(|error| match error {
+                kube::Error::Api(status) => class_of(status.code),
+                _ => "unavailable",
+            });
+            let why = format!("epoch {}, with {} eligible", record.epoch, record.eligible.len());
+            let (duration_ms, verb, kind) = (milliseconds(started.elapsed()), "patch", "Lease");
+            tracing::info!(event = event::WRITE, verb, kind, name, why, class, duration_ms, "{verb} {kind} {name}");
+        }
+        result
     }
 
     fn fail(&self, error: &str, answer: Answer) -> Answer {

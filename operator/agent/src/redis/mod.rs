@@ -10,6 +10,7 @@ mod secrets;
 mod sentinel;
 mod shell;
 mod stamp;
+mod traces;
 
 use std::{ffi::OsString, os::unix::process::CommandExt};
 
@@ -17,7 +18,7 @@ use anyhow::Context;
 pub use args::{Args, Flavor};
 use larder_protocol::{
     failover::Input,
-    wire::{Briefing, PodRef},
+    wire::{Briefing, Change, PodRef},
 };
 pub use shell::run;
 use tokio::sync::mpsc;
@@ -28,6 +29,7 @@ enum Event {
     /// From the task that drives the engine with this number.
     Engine(u64, engine::News),
     Briefing(Briefing),
+    Change(Change),
     /// Another agent has greeted this one.
     Met(PodRef),
 }

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::Context;
 use larder_link::{Credentials, listen};
 use larder_protocol::{
-    failover::{Action, Call, Identity, Input, Node, Note, Options},
+    failover::{Action, Call, Identity, Input, Node, Options},
     launch::{AGENT_PORT, DATA_DIR, SENTINEL_PORT},
     wire::{Hello, Report, Settings, VERSION},
 };
+use larder_telemetry::{differences, event};
+use serde_json::json;
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::{mpsc, watch},
@@ -18,12 +20,13 @@ use tokio::{
 use super::{
     Args, Event, callers,
     clock::{self, Deadline},
-    engine::{Accounts, News, Supervisor},
+    engine::{Accounts, Figures, News, Supervisor},
     lease::Leases,
     mesh::Mesh,
     secrets::Secrets,
     sentinel::{self, Topology},
     stamp::Stamps,
+    traces::{self, Traces},
 };
 use crate::probes::{self, Health};
 
@@ -35,6 +38,7 @@ struct Shell {
     mesh: Mesh,
     stamps: Stamps,
     deadline: Deadline,
+    traces: Traces,
     /// As last read from the mounted files.
     secrets: Secrets,
     /// From those files or from the operator.
@@ -51,6 +55,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let (events, mut inbox) = mpsc::unbounded_channel();
     let secrets = Secrets::read()?;
     let settings = secrets.settings.clone();
+    let mut traces = Traces::default();
+    traces.configure(&settings.logs, args.pod());
     let hello = Hello { version: VERSION, pod: Some(args.pod()) };
     let credentials = watch::Sender::new(secrets.credentials()?);
     let report = watch::Sender::default();
@@ -70,9 +76,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         engine: Supervisor::new(args.clone(), Accounts::new(&secrets, &settings), stamps.clone(), events)?,
         mesh: Mesh::new(hello, credentials.subscribe()),
         deadline: Deadline::new().context("cannot create the fence's timer")?,
-        health: probes::serve()?,
+        health: probes::serve::<Figures>()?,
         done: false,
         args,
+        traces,
         stamps,
         secrets,
         settings,
@@ -89,9 +96,12 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
             // What has arrived comes before the clock: after a stall, the answers that renew the permit are waiting.
             biased;
             Some(event) = inbox.recv() => shell.handle(event)?,
-            ended = shell.engine.keep_running() => shell.step(ended.map(|()| Input::EngineExited)?)?,
+            ended = shell.engine.keep_running() => {
+                shell.traces.engine_ended(ended?);
+                shell.step(Input::EngineExited)?;
+            }
             _ = terminate.recv() => {
-                tracing::info!("asked to stop");
+                shell.traces.asked_to_stop();
                 shell.step(Input::Leave { by: clock::now() + shell.args.handover_time() })?;
             }
             () = sleep(shell.node.wake_at(now).saturating_sub(now)) => shell.step(Input::Tick)?,
@@ -124,10 +134,19 @@ impl Shell {
                 }
                 self.step(input)?;
             }
+            Event::Change(change) => self.traces.hear(change),
             Event::Met(pod) => self.mesh.meet(pod),
             Event::Briefing(briefing) if !briefing.settings.is_sound() => tracing::warn!("ignored incomplete settings"),
             Event::Briefing(briefing) => {
                 self.mesh.brief(briefing.addresses.into_values());
+                if briefing.settings != self.settings {
+                    let span = traces::span(briefing.traceparent.and_then(|text| text.parse().ok()));
+                    let (old, new) = (json!(self.settings), json!(briefing.settings));
+                    let paths: Vec<_> = differences(&old, &new).into_iter().map(|change| change.path).collect();
+                    span.in_scope(
+                        || tracing::info!(event = event::SETTINGS, json.paths = %json!(paths), "took new settings"),
+                    );
+                }
                 self.adopt(briefing.settings)?;
             }
             Event::Engine(number, _) if !self.engine.is_current(number) => {}
@@ -143,6 +162,7 @@ impl Shell {
 
     fn adopt(&mut self, settings: Settings) -> anyhow::Result<()> {
         self.settings = settings;
+        self.traces.configure(&self.settings.logs, self.args.pod());
         self.engine.set_accounts(Accounts::new(&self.secrets, &self.settings));
         self.topology.send_modify(|topology| topology.configure(&self.settings));
         self.step(Input::Options(options(&self.args, &self.settings)))
@@ -172,7 +192,13 @@ impl Shell {
         let status = self.node.status(now);
         self.health.send_replace(Health { live: true, ready: status.ready });
         self.topology.send_if_modified(|topology| topology.set_record(self.node.record(), &status));
-        self.report.send_if_modified(|report| std::mem::replace(&mut report.status, status) != report.status);
+        self.traces.follow(&status, self.node.record());
+        let news = (status, self.traces.news());
+        self.report.send_if_modified(|report| {
+            let differs = (&report.status, &report.traceparent) != (&news.0, &news.1);
+            (report.status, report.traceparent) = news;
+            differs
+        });
         Ok(())
     }
 
@@ -188,9 +214,10 @@ impl Shell {
                 self.mesh.send(to, beacon);
             }
             Action::Read(call) => self.leases.call(call, None),
-            Action::Swap(call, lease) => self.leases.call(call, Some(lease)),
-            Action::Note(note @ (Note::KilledToFence | Note::KilledForHanging)) => tracing::warn!("{note}"),
-            Action::Note(note) => tracing::info!("{note}"),
+            Action::Swap(call, lease) => {
+                traces::span(self.traces.context()).in_scope(|| self.leases.call(call, Some(lease)))
+            }
+            Action::Note(note) => self.traces.note(&note),
             Action::Exit => self.done = true,
         }
         Ok(())

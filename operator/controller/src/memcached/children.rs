@@ -7,6 +7,7 @@ use larder_api::{
     status::Runtime,
 };
 use larder_protocol::launch::{AGENT_PROGRAM, MEMCACHED_PORT, PROBE_PORT, env};
+use larder_telemetry::Origin;
 use serde_json::{Value, json};
 
 use crate::{
@@ -16,7 +17,7 @@ use crate::{
         budget,
         revision::Inputs,
         statefulset,
-        template::{self, container_resource, variable},
+        template::{self, container_resource, pod_field, variable},
     },
 };
 
@@ -68,6 +69,12 @@ pub fn servers(
     runtime: &Runtime,
     assigns_uids: bool,
 ) -> Child {
+    let Origin { env: environment, cluster_id, .. } = larder_telemetry::origin();
+    let origin = [
+        pod_field(env::POD_UID, "metadata.uid"),
+        variable(env::ENVIRONMENT, environment),
+        variable(env::CLUSTER_ID, cluster_id),
+    ];
     let own = json!({"spec": {
         "automountServiceAccountToken": false,
         "containers": [{
@@ -78,6 +85,7 @@ pub fn servers(
         }],
     }});
     let mut template = template::build(owner, inputs, runtime, assigns_uids, &own);
+    origin.into_iter().for_each(|variable| template::set_variable(&mut template, variable));
     // With no limit, the downward API would give the whole node's memory, and Memcached would fill it.
     let mut containers = template["spec"]["containers"].as_array().into_iter().flatten();
     let limited = containers.any(|it| it["name"] == CONTAINER && !it["resources"]["limits"]["memory"].is_null());

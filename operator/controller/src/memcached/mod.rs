@@ -12,24 +12,25 @@ use larder_api::{
 use larder_protocol::rollout::Step;
 pub use migration::migrate_storage;
 use serde_json::json;
+use tracing::Instrument;
 
 use crate::{
     reconcile::{Pass, Problems},
-    runtime::{Kind, Outcome, Result},
+    runtime::{Kind, Outcome, Result, step},
     workload::{Workload, revision},
 };
 
 pub async fn reconcile(pass: Option<Pass>) -> Outcome {
     let Some(mut pass) = pass else { return Ok(None) };
-    let mut workload = Workload::observe(&pass, Names::memcached(&pass.owner.key.name));
+    let mut workload = step("observe").in_scope(|| Workload::observe(&pass, Names::memcached(&pass.owner.key.name)));
     let mut problems = Problems::default();
     problems.advise("ManagersNotRestated", restate_managers(&mut pass).await);
-    let (spec, invalid) = pass.spec::<MemcachedSpec>(workload.applied_spec.as_deref());
+    let (spec, invalid) = step("validate").in_scope(|| pass.spec::<MemcachedSpec>(workload.applied_spec.as_deref()));
     if let Some(spec) = spec.as_ref().filter(|_| !pass.deleting && !pass.is_paused()) {
-        converge(&pass, spec, &mut workload, &mut problems).await;
+        converge(&pass, spec, &mut workload, &mut problems).instrument(step("apply")).await;
     }
     problems.found.splice(..0, invalid);
-    workload.diagnose(&pass, &mut problems).await;
+    workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
     if !problems.incomplete {
         let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
         let mut verdict = workload.verdict(&pass, wanted, &problems, |_| None);
@@ -39,7 +40,7 @@ pub async fn reconcile(pass: Option<Pass>) -> Outcome {
             common: workload.describe(&pass, pass.judged(verdict.phase(), verdict.conditions()), ready),
             pods: workload.pods.iter().map(|pod| pod.name.clone()).collect(),
         };
-        pass.report(&status, &status.common, Vec::new()).await?;
+        pass.report(&status, &status.common, Vec::new()).instrument(step("report")).await?;
     }
     problems.into_result()
 }
@@ -51,7 +52,8 @@ async fn restate_managers(pass: &mut Pass) -> Result<()> {
         return Ok(());
     };
     let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": restated}});
-    let patched = pass.context.api.merge(Kind::Memcached, &pass.owner.key, &patch).await?;
+    let patched =
+        pass.context.api.because("it was written as v1alpha1").merge(Kind::Memcached, &pass.owner.key, &patch).await?;
     pass.replace_root(patched);
     Ok(())
 }
@@ -59,7 +61,8 @@ async fn restate_managers(pass: &mut Pass) -> Result<()> {
 async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, problems: &mut Problems) -> Option<()> {
     let (context, names) = (&pass.context, workload.names.clone());
     let inputs = children::inputs(spec, pass.annotation(RESTART));
-    let runtime = revision::choose(&inputs, workload.runtime.as_ref(), &context.images, workload.is_stranded());
+    let choose = || revision::choose(&inputs, workload.runtime.as_ref(), &context.images, workload.is_stranded());
+    let runtime = step("plan").in_scope(choose);
 
     for child in children::surroundings(&pass.owner, &names, spec) {
         problems.check(pass.apply(&child).await);
@@ -71,10 +74,10 @@ async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, pr
     let in_effect = problems.check(workload.apply(pass, set, spec).await)?;
     workload.runtime = Some(runtime.clone());
 
-    let step = next_step(workload, spec, &runtime).filter(|_| in_effect)?;
+    let next = next_step(workload, spec, &runtime).filter(|_| in_effect)?;
     problems.check(workload.reread(pass).await)?;
-    if let Step::Restart(ordinal) = step
-        && next_step(workload, spec, &runtime) == Some(step)
+    if let Step::Restart(ordinal) = next
+        && next_step(workload, spec, &runtime) == Some(next)
     {
         problems.check(workload.restart(pass, ordinal).await);
     }

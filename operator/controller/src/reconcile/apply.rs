@@ -3,6 +3,7 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use larder_api::status::Condition;
+use larder_telemetry::event;
 use serde_json::{Value, json};
 
 use super::{Child, Event, Pass, child::hash, drift::differences};
@@ -40,7 +41,7 @@ impl Pass {
             self.confirm_root().await?;
             let mut body = body.clone();
             body["metadata"]["resourceVersion"] = json!(ONLY_IF_ABSENT);
-            match context.api.apply(*kind, key, &body).await {
+            match context.api.because("it does not exist").apply(*kind, key, &body).await {
                 Ok(created) => {
                     self.note_creation(child).await;
                     return Ok(Found::Created(context.cache.remember(*kind, created)));
@@ -64,7 +65,7 @@ impl Pass {
     }
 
     async fn update(&self, child: &Child, mut body: Value, live: Arc<Object>) -> Result<Arc<Object>> {
-        let (Child { kind, key, .. }, api) = (child, &self.context.api);
+        let Child { kind, key, .. } = child;
         let mut current = live.value();
         // Lists leave these out.
         (current["apiVersion"], current["kind"]) = (body["apiVersion"].clone(), body["kind"].clone());
@@ -73,6 +74,12 @@ impl Pass {
         if is_drift && paths.is_empty() {
             return Ok(live);
         }
+        let why = match paths.join(", ") {
+            paths if is_drift => format!("it was changed at {paths}"),
+            paths if paths.is_empty() => "a field is no longer wanted".into(),
+            paths => format!("it must change at {paths}"),
+        };
+        let api = self.context.api.because(why);
         body["metadata"]["uid"] = json!(live.uid);
         if *kind == Kind::Secret {
             // Credentials are carried over from what was read, so that must have been the latest.
@@ -90,9 +97,7 @@ impl Pass {
             result = api.apply(*kind, key, &body).await;
         }
         let applied = self.context.cache.remember(*kind, result?);
-        if !is_drift {
-            tracing::info!(%kind, name = key.name, ?paths, "updated a child");
-        } else if applied.resource_version != live.resource_version {
+        if is_drift && applied.resource_version != live.resource_version {
             self.note_repair(child, &format!("was changed at {}", paths.join(", "))).await;
         }
         Ok(applied)
@@ -101,8 +106,8 @@ impl Pass {
     /// Deletes a child that is no longer wanted.
     pub async fn remove(&self, kind: Kind, name: &str) -> Result<()> {
         if let Some(child) = self.child(kind, name).filter(|child| !child.deleting) {
-            self.context.api.delete(kind, &child.key, &child.uid, Deletion::WithDependents).await?;
-            tracing::info!(%kind, name, "deleted a child");
+            let api = self.context.api.because("it is no longer wanted");
+            api.delete(kind, &child.key, &child.uid, Deletion::WithDependents).await?;
         }
         Ok(())
     }
@@ -131,13 +136,11 @@ impl Pass {
         let ready = self.status.condition(Condition::READY).filter(|it| it.observed_generation == self.generation());
         if ready.is_some_and(|ready| ready.is_true() || ready.reason == Condition::INVALID_SPEC) {
             self.note_repair(child, "was deleted").await;
-        } else {
-            tracing::info!(kind = %child.kind, name = child.key.name, "created a child");
         }
     }
 
     pub async fn note_repair(&self, child: &Child, drift: &str) {
-        tracing::warn!(kind = %child.kind, name = child.key.name, drift, "repaired drift");
+        tracing::warn!(event = event::DRIFT, kind = %child.kind, name = child.key.name, drift, "repaired drift");
         self.context.metrics.repaired(child.kind);
         self.publish(Event::warning("DriftRepaired", format!("{} {} {drift}", child.kind, child.key.name))).await;
     }

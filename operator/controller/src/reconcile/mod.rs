@@ -8,21 +8,25 @@ pub mod merge;
 mod problem;
 mod report;
 mod spec;
+mod status_log;
 mod verdict;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
 pub use child::{Child, Owner, hash, secret, secret_entry, service_port};
 pub use events::Event;
-use larder_api::{requests, status::Status};
+use larder_api::{
+    requests,
+    status::{Phase, Runtime, Status},
+};
 pub use problem::{Problem, Problems};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 pub use verdict::{Judgement, Verdict};
 
 use crate::{
     args::Images,
-    runtime::{Api, Cache, Key, Kind, Metrics, Object},
+    runtime::{Api, Cache, Key, Kind, Metrics, Object, Standing},
 };
 
 /// What all reconciles share.
@@ -35,6 +39,16 @@ pub struct Context {
     pub assigns_uids: bool,
     /// This replica's name.
     pub instance: String,
+}
+
+impl Context {
+    /// By its last status.
+    pub fn standing(&self, kind: Kind, key: &Key) -> Standing {
+        let Some(root) = self.cache.get(kind, key).map(|root| root.value()) else { return Standing::Gone };
+        let status = Status::deserialize(&root["status"]).unwrap_or_default();
+        let is_current = status.observed_generation == root["metadata"]["generation"].as_i64();
+        if is_current && status.phase == Some(Phase::Ready) { Standing::AtRest } else { Standing::Changing }
+    }
 }
 
 pub struct Pass {
@@ -53,7 +67,7 @@ impl Pass {
     /// `None` if the resource is gone: owner references do the cleaning.
     pub fn begin(context: &Arc<Context>, kind: Kind, key: &Key) -> Option<Self> {
         let Some(object) = context.cache.get(kind, key) else {
-            context.metrics.has_older_agent(kind, key, false);
+            context.metrics.resources.forget(kind, key);
             return None;
         };
         let root = object.value();
@@ -83,6 +97,10 @@ impl Pass {
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
         self.root["metadata"]["annotations"][name].as_str()
+    }
+
+    pub fn is_outdated(&self, runtime: &Runtime) -> bool {
+        !self.context.images.are_in(runtime, &self.root)
     }
 
     pub fn is_paused(&self) -> bool {

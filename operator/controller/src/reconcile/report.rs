@@ -5,7 +5,7 @@ use larder_api::status::{Condition, Phase, Status};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Event, Judgement, Pass};
+use super::{Event, Judgement, Pass, status_log};
 use crate::runtime::Result;
 
 impl Pass {
@@ -39,17 +39,41 @@ impl Pass {
     /// `status` is the kind's own, and `common` its shared part. The Events go out only if the write lands.
     pub async fn report(&self, status: &impl Serialize, common: &Status, events: Vec<Event>) -> Result<()> {
         let (owner, context) = (&self.owner, &self.context);
-        let older = common.runtime.as_ref().is_some_and(|runtime| runtime.agent_image != context.images.agent_image);
-        context.metrics.has_older_agent(owner.kind, &owner.key, older);
-
         let mut root = self.root.clone();
         root["status"] = json!(status);
-        if root["status"] == self.root["status"] {
+        let (old, new) = (&self.root["status"], root["status"].clone());
+        context.metrics.resources.update(owner.kind, &owner.key, |figures| {
+            figures.phase = common.phase;
+            (figures.wanted, figures.ready) =
+                (root["spec"]["replicas"].as_i64().unwrap_or(0), common.ready_replicas.into());
+            figures.has_primary = new["epoch"].is_number().then(|| new["primary"].is_string());
+            figures.older_agent =
+                common.runtime.as_ref().is_some_and(|it| it.agent_image != context.images.agent_image);
+        });
+        if new == *old {
             return Ok(());
         }
         // It carries the version that was read: a status computed from an older object is refused, not merged.
         (root["apiVersion"], root["kind"]) = (json!(owner.kind.resource().api_version), json!(owner.kind.to_string()));
-        context.cache.remember(owner.kind, context.api.replace_status(owner.kind, &owner.key, &root).await?);
+        let cached = context.cache.get(owner.kind, &owner.key);
+        cached.iter().for_each(|cached| cached.expect_status(Some(new.clone())));
+        let written = context.api.replace_status(owner.kind, &owner.key, &root).await;
+        let written = written.map(|written| context.cache.remember(owner.kind, written));
+        cached.iter().for_each(|cached| cached.expect_status(None));
+        if let Err(error) = written {
+            if error.code() == Some(409) {
+                context.metrics.status_conflict(owner.kind);
+            }
+            status_log::failed(&new, &error);
+            return Err(error);
+        }
+        status_log::written(old, &new, &self.status, common);
+        context.metrics.resources.update(owner.kind, &owner.key, |figures| {
+            let count =
+                |reasons: &[&str]| events.iter().filter(|event| reasons.contains(&&*event.reason)).count() as u32;
+            figures.failovers += count(&["FailedOver", "Recovered", "Promoted"]);
+            figures.handovers += count(&["HandedOver"]);
+        });
         for event in events.into_iter().chain(transitions(&self.status, common)) {
             self.publish(event).await;
         }

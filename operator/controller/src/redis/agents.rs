@@ -4,25 +4,20 @@ use std::{
     collections::{BTreeMap, HashMap},
     net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
 };
 
-use larder_link::{Credentials, Error, Link};
 use larder_protocol::{
     launch::AGENT_PORT,
-    wire::{Briefing, Command, Frame, Hello, Report, VERSION},
+    wire::{Briefing, Change, Command, Report},
 };
-use tokio::{sync::watch, task::AbortHandle, time::timeout};
+use larder_telemetry::{Context, event};
+use tokio::{sync::watch, task::AbortHandle};
 
-use super::{SETTLE, identity::Identity, plan::Order};
+use super::{dialler::Dialler, identity::Identity, plan::Order};
 use crate::{
     runtime::{Key, Queue},
     workload::Pod,
 };
-
-const FIRST_REDIAL: Duration = Duration::from_millis(200);
-const LAST_REDIAL: Duration = Duration::from_secs(2);
-const FIRST_REPORT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Contact {
@@ -40,6 +35,7 @@ pub struct Agents {
 struct Cluster {
     identity: Arc<Identity>,
     briefing: watch::Sender<Briefing>,
+    change: watch::Sender<Change>,
     /// By pod UID.
     agents: BTreeMap<String, Agent>,
 }
@@ -76,9 +72,16 @@ impl Agents {
         let cluster = clusters.entry(key.clone()).or_insert_with(|| Cluster {
             identity: identity.clone(),
             briefing: watch::Sender::default(),
+            change: watch::Sender::default(),
             agents: BTreeMap::new(),
         });
-        cluster.briefing.send_if_modified(|old| std::mem::replace(old, briefing) != *old);
+        cluster.briefing.send_if_modified(|old| {
+            let is_news = (&old.settings, &old.addresses) != (&briefing.settings, &briefing.addresses);
+            if is_news {
+                *old = Briefing { traceparent: larder_telemetry::current().map(|it| it.to_string()), ..briefing };
+            }
+            is_news
+        });
 
         let address = |pod: &Pod| pod.address.map(|address| SocketAddr::new(address, AGENT_PORT));
         cluster
@@ -90,7 +93,9 @@ impl Agents {
                     (watch::channel(Contact::Dialling), watch::channel(Vec::new()));
                 let dialler = Dialler {
                     cluster: key.clone(),
+                    pod: pod.name.clone(),
                     uid: pod.uid.clone(),
+                    change: cluster.change.subscribe(),
                     credentials: identity.credentials.clone(),
                     briefing: cluster.briefing.subscribe(),
                     queue: self.queue.clone(),
@@ -115,8 +120,29 @@ impl Agents {
         agents.map(|(uid, agent)| (uid.clone(), agent.contact.borrow().clone())).collect()
     }
 
+    /// Tells the agents which trace their part belongs in, and whether the start of an epoch does too.
+    pub fn tell_change(&self, key: &Key, context: Option<Context>, epoch: Option<u64>) {
+        let clusters = self.lock();
+        let Some(cluster) = clusters.get(key) else { return };
+        cluster.change.send_if_modified(|told| {
+            let trace = told.traceparent.as_ref().and_then(|text| Some(text.parse::<Context>().ok()?.trace));
+            let is_news = (trace, told.epoch) != (context.map(|it| it.trace), epoch);
+            *told = Change { traceparent: context.map(|it| it.to_string()), epoch };
+            is_news
+        });
+    }
+
     /// Sends each command to its pod's agent, if that is connected now.
     pub fn command(&self, key: &Key, orders: &[Order]) {
+        for (pod, command) in orders {
+            match command {
+                Command::Handover { to, .. } => {
+                    tracing::info!(event = event::COMMAND, pod, "asked {pod} to hand over to {to}")
+                }
+                Command::Force { .. } => tracing::info!(event = event::COMMAND, pod, "asked {pod} to take over"),
+                Command::Vacant { .. } => {}
+            }
+        }
         for agent in self.lock().get(key).into_iter().flat_map(|cluster| cluster.agents.values()) {
             let own = orders.iter().filter(|(pod, _)| *pod == agent.pod).map(|(_, command)| command.clone());
             agent.command.send_if_modified(|commands| {
@@ -128,68 +154,5 @@ impl Agents {
 
     pub fn forget(&self, key: &Key) {
         self.lock().remove(key);
-    }
-}
-
-struct Dialler {
-    cluster: Key,
-    uid: String,
-    address: SocketAddr,
-    credentials: Credentials,
-    briefing: watch::Receiver<Briefing>,
-    commands: watch::Receiver<Vec<Command>>,
-    contact: watch::Sender<Contact>,
-    queue: Queue,
-}
-
-impl Dialler {
-    async fn run(mut self) {
-        let mut pause = FIRST_REDIAL;
-        loop {
-            if let Err(error) = self.converse().await {
-                tracing::debug!(namespace = self.cluster.namespace, agent = %self.address, %error, "no link to an agent");
-            }
-            let was_up = matches!(*self.contact.borrow(), Contact::Up(_));
-            pause = if was_up { FIRST_REDIAL } else { (pause * 3 / 2).min(LAST_REDIAL) };
-            self.publish(Contact::Down);
-            tokio::time::sleep(pause).await;
-        }
-    }
-
-    async fn converse(&mut self) -> Result<(), Error> {
-        let (mut link, hello) =
-            Link::connect(self.address, &self.credentials, &Hello { version: VERSION, pod: None }).await?;
-        if hello.pod.is_none_or(|pod| pod.uid != self.uid) {
-            // The address has gone to another pod of this cluster.
-            return Err(Error::NoGreeting);
-        }
-        self.take(timeout(FIRST_REPORT, link.receive()).await??);
-        self.briefing.mark_changed();
-        self.commands.mark_unchanged();
-        loop {
-            let frames = tokio::select! {
-                frame = link.receive() => {
-                    self.take(frame?);
-                    continue;
-                }
-                Ok(()) = self.briefing.changed() => vec![Frame::Briefing(self.briefing.borrow_and_update().clone())],
-                Ok(()) = self.commands.changed() => self.commands.borrow_and_update().iter().cloned().map(Frame::Command).collect(),
-            };
-            for frame in frames {
-                link.send(&frame).await?;
-            }
-        }
-    }
-
-    fn take(&self, frame: Frame) {
-        if let Frame::Report(report) = frame {
-            self.publish(Contact::Up(report));
-        }
-    }
-
-    fn publish(&self, contact: Contact) {
-        if self.contact.send_replace(contact.clone()) != contact {
-            self.queue.push_after(self.cluster.clone(), SETTLE);
-        }
     }
 }

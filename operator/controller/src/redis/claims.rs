@@ -68,23 +68,20 @@ pub async fn tend(pass: &Pass, storage: Option<&Storage>, claims: &[Claim], size
         if own.is_empty() == should_own {
             owners.extend(should_own.then(|| pass.owner.reference()));
             let metadata = json!({"resourceVersion": claim.object.resource_version, "ownerReferences": owners});
-            problems.check(
-                patch(pass, claim, json!({"metadata": metadata}), "changed whether a volume outlives its resource")
-                    .await,
-            );
+            problems
+                .check(patch(pass, claim, json!({"metadata": metadata}), "storage.whenDeleted says otherwise").await);
         }
         if let Some(storage) =
             storage.filter(|storage| claim.bound && claim.ordinal < size && storage.size.units() > claim.bytes)
         {
             let grown = json!({"metadata": {"uid": claim.object.uid}, "spec": {"resources": {"requests": {"storage": storage.size}}}});
-            problems.advise("VolumeCannotGrow", patch(pass, claim, grown, "asked for a larger volume").await);
+            problems.advise("VolumeCannotGrow", patch(pass, claim, grown, "it is smaller than storage.size").await);
         }
     }
 }
 
-async fn patch(pass: &Pass, claim: &Claim, patch: Value, what: &str) -> Result<()> {
-    let patched = pass.context.api.merge(Kind::PersistentVolumeClaim, &claim.object.key, &patch).await?;
+async fn patch(pass: &Pass, claim: &Claim, patch: Value, why: &str) -> Result<()> {
+    let patched = pass.context.api.because(why).merge(Kind::PersistentVolumeClaim, &claim.object.key, &patch).await?;
     pass.context.cache.remember(Kind::PersistentVolumeClaim, patched);
-    tracing::info!(name = claim.object.key.name, "{what}");
     Ok(())
 }

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     reconcile::{Pass, Problems, secret_entry},
-    runtime::{Kind, Result},
+    runtime::{Kind, Result, step},
     workload::budget,
 };
 
@@ -36,10 +36,11 @@ impl Redis {
     ) -> Option<Order> {
         let (owner, context, names) = (&pass.owner, &pass.context, seen.workload.names.clone());
         let inputs = children::inputs(spec, pass.annotation(RESTART));
-        let mut plan = Plan::new(spec, &inputs, seen, &context.images);
+        let make_plan = |seen: &Observed| step("plan").in_scope(|| Plan::new(spec, &inputs, seen, &context.images));
+        let mut plan = make_plan(seen);
         if plan.is_destructive(seen) {
             problems.check(seen.reread(pass).await)?;
-            plan = Plan::new(spec, &inputs, seen, &context.images);
+            plan = make_plan(seen);
         }
 
         // Before the Lease, which must not call a cluster new whose volumes already hold data.
@@ -50,7 +51,7 @@ impl Redis {
         }
 
         let (identity, password) = self.credentials(pass, spec, seen, problems).await?;
-        let settings = secrets::settings(&names, spec, &plan, &password);
+        let settings = secrets::settings(owner, &names, spec, &plan, &password);
         problems.check(self.apply_lease(pass, seen).await)?;
         problems.check(pass.apply(&secrets::system(owner, &names, &identity, &settings, &password)).await)?;
         // In this order, so that no right is ever bound to a stranger's account or role.
@@ -141,7 +142,12 @@ impl Redis {
             let record = Record { fresh: true, ..Record::default() };
             let metadata =
                 json!({"resourceVersion": lease.resource_version, "annotations": {ANNOTATION: record.to_annotation()}});
-            let marked = pass.context.api.merge(Kind::Lease, &lease.key, &json!({"metadata": metadata})).await?;
+            let marked = pass
+                .context
+                .api
+                .because("no pod has ever run")
+                .merge(Kind::Lease, &lease.key, &json!({"metadata": metadata}))
+                .await?;
             pass.context.cache.remember(Kind::Lease, marked);
             seen.record = record;
         }

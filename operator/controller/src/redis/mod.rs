@@ -5,6 +5,8 @@ mod agents;
 mod children;
 mod claims;
 mod converge;
+mod dialler;
+mod epochs;
 mod identity;
 mod observe;
 mod password;
@@ -15,14 +17,16 @@ mod status;
 
 use std::time::Duration;
 
-use larder_api::redis::RedisClusterSpec;
+pub use epochs::{new_epoch, succession};
+use larder_api::{redis::RedisClusterSpec, status::Condition};
 use larder_protocol::wire::{Briefing, Command};
 pub use routing::route;
+use tracing::Instrument;
 
 use self::{agents::Agents, identity::Identities, observe::Observed, password::Passwords};
 use crate::{
     reconcile::{Pass, Problems},
-    runtime::{Key, Kind, Outcome, Queue, Result},
+    runtime::{Key, Kind, Outcome, Queue, Result, Standing, step},
 };
 
 /// A change of primary takes several swaps and reports. Waiting this long usually shows its end, not its middle.
@@ -35,21 +39,16 @@ pub struct Redis {
     agents: Agents,
     identities: Identities,
     passwords: Passwords,
-    queue: Queue,
 }
 
 impl Redis {
     pub fn new(queue: Queue) -> Self {
-        Self {
-            agents: Agents::new(queue.clone()),
-            identities: Identities::default(),
-            passwords: Passwords::default(),
-            queue,
-        }
+        Self { agents: Agents::new(queue), identities: Identities::default(), passwords: Passwords::default() }
     }
 
-    pub fn secret_changed(&self, secret: &Key) {
-        self.passwords.readers_of(secret).into_iter().for_each(|cluster| self.queue.push(cluster));
+    /// The clusters whose password is in this Secret.
+    pub fn readers_of(&self, secret: &Key) -> Vec<Key> {
+        self.passwords.readers_of(secret)
     }
 
     pub async fn reconcile(&self, key: Key, pass: Option<Pass>) -> Outcome {
@@ -60,30 +59,38 @@ impl Redis {
             return Ok(None);
         };
         let mut problems = Problems::default();
-        let mut seen = Observed::from_cache(&pass);
-        let (spec, invalid) = pass.spec::<RedisClusterSpec>(seen.workload.applied_spec.as_deref());
+        let mut seen = step("observe").in_scope(|| Observed::from_cache(&pass));
+        let (spec, invalid) =
+            step("validate").in_scope(|| pass.spec::<RedisClusterSpec>(seen.workload.applied_spec.as_deref()));
         let at_work = !pass.deleting && !pass.is_paused();
 
-        self.brief(&pass, &mut seen);
+        step("observe").in_scope(|| self.brief(&pass, &mut seen));
         // Right after a start, a healthy cluster would look as if none of its agents could be reached.
         let informed = !seen.awaits_first_contact();
         let (requests, mut commands) = requests::serve(&pass, &seen, at_work && informed);
         if let Some(spec) = spec.as_ref().filter(|_| at_work) {
             let may_step = informed && !requests::is_pending(&requests);
-            commands.extend(self.converge(&pass, spec, &mut seen, may_step, &mut problems).await);
+            commands
+                .extend(self.converge(&pass, spec, &mut seen, may_step, &mut problems).instrument(step("apply")).await);
             self.brief(&pass, &mut seen);
         }
-        if !commands.is_empty() || requests::is_pending(&requests) {
+        let is_commanding = !commands.is_empty() || requests::is_pending(&requests);
+        if is_commanding {
             problems.look_again(REPEAT);
         }
+        let is_planned = is_commanding || pass.status.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+        self.agents.tell_change(&key, larder_telemetry::current(), is_planned.then_some(seen.record.epoch + 1));
         commands.extend(problems.check(vacancies(&pass, &mut seen).await).unwrap_or_default());
         self.agents.command(&key, &commands);
 
         problems.found.splice(..0, invalid);
-        seen.workload.diagnose(&pass, &mut problems).await;
+        seen.workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
         if informed && !problems.incomplete && !seen.is_regrouping() {
             let (status, events) = status::describe(&pass, &seen, spec.as_ref(), &problems, requests);
-            pass.report(&status, &status.common, events).await?;
+            pass.report(&status, &status.common, events).instrument(step("report")).await?;
+        }
+        if pass.context.standing(Kind::RedisCluster, &key) == Standing::AtRest {
+            self.agents.tell_change(&key, None, None);
         }
         problems.into_result()
     }
@@ -96,7 +103,12 @@ impl Redis {
         };
         let addresses = seen.workload.pods.iter().filter_map(|pod| Some((pod.name.clone(), pod.address?))).collect();
         seen.password_hashes = Some(settings.password_hashes.clone());
-        self.agents.connect(&pass.owner.key, &identity, Briefing { settings, addresses }, &seen.workload.pods);
+        self.agents.connect(
+            &pass.owner.key,
+            &identity,
+            Briefing { settings, addresses, traceparent: None },
+            &seen.workload.pods,
+        );
         seen.contacts = self.agents.contacts(&pass.owner.key);
     }
 }

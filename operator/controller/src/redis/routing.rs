@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use kube::api::PatchParams;
 use larder_api::names::Names;
+use larder_telemetry::event;
 use serde_json::json;
+use tracing::Instrument;
 
-use super::observe::record_in;
+use super::{epochs::trace_in, observe::record_in};
 use crate::{
     reconcile::{Context, Owner},
     runtime::{Key, Kind, Object, Outcome},
@@ -55,12 +57,23 @@ pub async fn route(context: Arc<Context>, cluster: Key) -> Outcome {
         "metadata": {"name": key.name, "uid": service.uid, "resourceVersion": service.resource_version, "annotations": {EPOCH: record.epoch.to_string()}},
         "spec": {"selector": selector(holder)},
     });
-    api.apply_with(&PatchParams::apply(MANAGER), Kind::Service, &key, &patch).await?;
-    if routed == Some(record.epoch) {
-        tracing::warn!(kind = "Service", name = key.name, drift = "was changed at .spec.selector", "repaired drift");
-        context.metrics.repaired(Kind::Service);
-    } else {
-        tracing::info!(primary = holder, epoch = record.epoch, "routed writes");
+    let write = async {
+        let api = api.because(format!("the Lease names {holder}"));
+        api.apply_with(&PatchParams::apply(MANAGER), Kind::Service, &key, &patch).await?;
+        if routed == Some(record.epoch) {
+            let drift = "was changed at .spec.selector";
+            tracing::warn!(event = event::DRIFT, kind = "Service", name = key.name, drift, "repaired drift");
+            context.metrics.repaired(Kind::Service);
+        } else {
+            tracing::info!(event = event::ROUTING, primary = holder, epoch = record.epoch, "routed writes to {holder}");
+        }
+        Ok(None)
+    };
+    if routed.is_none_or(|routed| routed >= record.epoch) {
+        return write.await;
     }
-    Ok(None)
+    // Whatever woke this replica, a new epoch is routed in the trace that began it.
+    let (namespace, resource, resource_kind) = (&owner.key.namespace, &owner.key.name, "RedisCluster");
+    let span = tracing::info_span!("route", trace_id = %trace_in(&lease), namespace, resource_kind, resource);
+    write.instrument(span).await
 }

@@ -1,7 +1,8 @@
 //! Calls to the API server, on plain JSON, each with a deadline.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use axum::http::Method;
 use kube::{
     Client, Resource,
     api::{
@@ -10,7 +11,9 @@ use kube::{
     },
     core::Request,
 };
+use larder_telemetry::{event, milliseconds};
 use serde_json::Value;
+use tracing::Instrument;
 
 use super::{Error, Key, Kind, Result, untyped};
 
@@ -22,6 +25,7 @@ type Built = std::result::Result<axum::http::Request<Vec<u8>>, kube::core::reque
 #[derive(Clone)]
 pub struct Api {
     pub(super) client: Client,
+    why: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +36,12 @@ pub enum Deletion {
 
 impl Api {
     pub fn new(client: Client) -> Self {
-        Self { client }
+        Self { client, why: None }
+    }
+
+    /// For a write, whose line in the trace then says why it was made.
+    pub fn because(&self, why: impl Into<String>) -> Self {
+        Self { client: self.client.clone(), why: Some(why.into()) }
     }
 
     pub async fn get(&self, kind: Kind, key: &Key) -> Result<Option<Value>> {
@@ -111,16 +120,40 @@ impl Api {
         key: &Key,
         build: impl FnOnce(Request) -> Built,
     ) -> Result<Value> {
-        let unanswered = |cause: String| Error::Unanswered { verb, kind, name: key.name.clone(), cause };
         let path = DynamicObject::url_path(&kind.resource(), key.scope());
-        let request = build(Request::new(path)).map_err(|error| unanswered(error.to_string()))?;
-        match tokio::time::timeout(TIMEOUT, Box::pin(self.client.request_text(request))).await {
-            Ok(Ok(text)) => untyped::parse(&text).map_err(|error| unanswered(error.to_string())),
-            Ok(Err(kube::Error::Api(status))) => {
-                Err(Error::Refused { verb, kind, name: key.name.clone(), code: status.code, message: status.message })
+        let (request, name) = (build(Request::new(path)), key.name.as_str());
+        let is_write = request.as_ref().is_ok_and(|request| request.method() != Method::GET);
+        let exchange = async {
+            let started = Instant::now();
+            let result = self.send(verb, kind, name, request).await;
+            // Outside a trace, the leader's Lease would fill the log of an idle operator.
+            if is_write && larder_telemetry::current().is_some() {
+                tracing::info!(
+                    event = event::WRITE,
+                    why = self.why.as_deref(),
+                    resource_version = result.as_ref().ok().and_then(|it| it["metadata"]["resourceVersion"].as_str()),
+                    class = result.as_ref().err().map(Error::class),
+                    duration_ms = milliseconds(started.elapsed()),
+                    "{verb} {kind} {name}"
+                );
             }
-            Ok(Err(error)) => Err(unanswered(format!("{:#}", anyhow::Error::new(error)))),
-            Err(_) => Err(unanswered(format!("no answer in {TIMEOUT:?}"))),
+            result
+        };
+        exchange.instrument(tracing::info_span!("api", verb, %kind, name)).await
+    }
+
+    async fn send(&self, verb: &'static str, kind: Kind, name: &str, request: Built) -> Result<Value> {
+        let unanswered = |causes, timed_out| Error::Unanswered { verb, kind, name: name.into(), causes, timed_out };
+        let failed = |error: anyhow::Error| unanswered(error.chain().map(ToString::to_string).collect(), false);
+        let mut request = request.map_err(|error| failed(error.into()))?;
+        larder_telemetry::current().inspect(|context| context.add_to(request.headers_mut()));
+        match tokio::time::timeout(TIMEOUT, Box::pin(self.client.request_text(request))).await {
+            Ok(Ok(text)) => untyped::parse(&text).map_err(|error| failed(error.into())),
+            Ok(Err(kube::Error::Api(status))) => {
+                Err(Error::Refused { verb, kind, name: name.into(), code: status.code, message: status.message })
+            }
+            Ok(Err(error)) => Err(failed(error.into())),
+            Err(_) => Err(unanswered(vec![format!("no answer in {TIMEOUT:?}")], true)),
         }
     }
 }

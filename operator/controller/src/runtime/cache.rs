@@ -28,6 +28,8 @@ pub struct Object {
     pub deleting: bool,
     /// The hash of a wanted state that this version is known to satisfy.
     pub satisfies: OnceLock<String>,
+    /// The status that is being written over this version. The watch may report it before the write's answer does.
+    next_status: Mutex<Option<Value>>,
     json: Box<str>,
 }
 
@@ -50,6 +52,7 @@ impl Object {
             owner: owners.find(|owner| owner["controller"] == true).map(|owner| text(&owner["uid"])),
             deleting: meta["deletionTimestamp"].is_string(),
             satisfies: OnceLock::new(),
+            next_status: Mutex::default(),
             json: value.to_string().into(),
             key,
             root,
@@ -58,6 +61,15 @@ impl Object {
 
     pub fn value(&self) -> Value {
         serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    pub fn expect_status(&self, status: Option<Value>) {
+        *self.next_status.lock().unwrap_or_else(PoisonError::into_inner) = status;
+    }
+
+    pub(super) fn expects_status_of(&self, next: &Self) -> bool {
+        let expected = self.next_status.lock().unwrap_or_else(PoisonError::into_inner);
+        expected.as_ref().is_some_and(|status| *status == next.value()["status"])
     }
 
     /// Where versions are not numbers, nothing is known to be older.
@@ -126,18 +138,17 @@ impl Cache {
         object
     }
 
-    /// Keeps what a watch reported. Gives the versions that this concerns: none if it is no news.
-    pub(super) fn observe(&self, kind: Kind, object: Object, listed: bool) -> Vec<Arc<Object>> {
+    /// Keeps what a watch reported. Gives the version that it replaces, if any; `None` if it is no news.
+    pub(super) fn observe(&self, kind: Kind, object: &Arc<Object>, listed: bool) -> Option<Option<Arc<Object>>> {
         let (mut inner, place) = (self.lock(), (kind, object.key.clone()));
         // A list is believed even if it goes back, as it does after a restore of etcd.
         let known = inner.objects.get(&place);
         if known.is_some_and(|known| {
             known.resource_version == object.resource_version || (!listed && object.is_older_than(known))
         }) {
-            return Vec::new();
+            return None;
         }
-        let object = Arc::new(object);
-        inner.objects.insert(place, object.clone()).into_iter().chain([object]).collect()
+        Some(inner.objects.insert(place, object.clone()))
     }
 
     pub(super) fn forget(&self, kind: Kind, object: &Object) {
@@ -180,7 +191,7 @@ mod tests {
     fn a_lagging_watch_does_not_undo_a_write() {
         let cache = Cache::default();
         cache.remember(Kind::Service, service("new", 10));
-        assert!(cache.observe(Kind::Service, Object::new(Kind::Service, service("old", 8)), false).is_empty());
+        assert!(cache.observe(Kind::Service, &Object::new(Kind::Service, service("old", 8)).into(), false).is_none());
         cache.forget(Kind::Service, &Object::new(Kind::Service, service("old", 9)));
         assert_eq!(version(&cache).as_deref(), Some("10"));
     }

@@ -6,8 +6,8 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Error {
     #[error("cannot {verb} {kind} {name}: {message}")]
     Refused { verb: &'static str, kind: Kind, name: String, code: u16, message: String },
-    #[error("cannot {verb} {kind} {name}: {cause}")]
-    Unanswered { verb: &'static str, kind: Kind, name: String, cause: String },
+    #[error("cannot {verb} {kind} {name}: {}", causes.join(": "))]
+    Unanswered { verb: &'static str, kind: Kind, name: String, causes: Vec<String>, timed_out: bool },
     #[error("{kind} {name} exists and does not belong to this resource; remove it, or give this resource another name")]
     Clash { kind: Kind, name: String },
     #[error("{kind} {name} is being deleted")]
@@ -25,6 +25,27 @@ impl Error {
             Self::Refused { code, .. } => Some(*code),
             _ => None,
         }
+    }
+
+    /// One of a few words, for those who search logs.
+    pub fn class(&self) -> &'static str {
+        match self {
+            Self::Refused { code, .. } => larder_telemetry::class_of(*code),
+            Self::Clash { .. } | Self::Deleting { .. } => "conflict",
+            Self::Deadline | Self::Unanswered { timed_out: true, .. } => "timeout",
+            Self::Unanswered { .. } => "unavailable",
+            Self::Internal(_) => "internal",
+        }
+    }
+
+    /// What failed, and then each cause.
+    pub fn chain(&self) -> Vec<String> {
+        let (verb, kind, name, causes) = match self {
+            Self::Refused { verb, kind, name, code, message } => (verb, kind, name, vec![format!("{code}: {message}")]),
+            Self::Unanswered { verb, kind, name, causes, .. } => (verb, kind, name, causes.clone()),
+            other => return vec![other.to_string()],
+        };
+        [vec![format!("cannot {verb} {kind} {name}")], causes].concat()
     }
 
     /// Whether another look is all that it takes.

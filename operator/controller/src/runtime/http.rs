@@ -10,10 +10,9 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
+use larder_telemetry::series;
 
 use super::Metrics;
-
-const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// The reasons why the pod is not ready.
 #[derive(Clone, Default)]
@@ -47,7 +46,7 @@ pub fn serve(port: u16, metrics: Arc<Metrics>, readiness: Readiness) -> anyhow::
     let routes = Router::new()
         .route("/healthz", get(|| async { StatusCode::OK }))
         .route("/readyz", get(ready))
-        .route("/metrics", get(move || async move { ([(CONTENT_TYPE, OPENMETRICS)], metrics.encode()) }));
+        .route("/metrics", get(move || async move { ([(CONTENT_TYPE, series::CONTENT_TYPE)], metrics.encode()) }));
     tokio::spawn(axum::serve(larder_link::listen::on_all_addresses(port)?, routes).into_future());
     Ok(())
 }

@@ -1,24 +1,34 @@
-//! What any operator needs, with no knowledge of caches: the API, a cache of it, queues, the lead, and metrics.
+//! What any operator needs, with no knowledge of caches: the API, a cache of it, queues, the lead, traces and metrics.
 
 mod api;
 mod cache;
+mod cause;
 mod error;
 pub mod http;
 mod kind;
 mod leader;
 mod metrics;
+mod narration;
+pub mod otlp;
 mod queue;
+mod sink;
+mod story;
+mod tally;
 mod untyped;
 pub mod watch;
 
 pub use api::{Api, Deletion};
 pub use cache::{Cache, Object};
+pub use cause::{Action, Cause, Opens, Watched};
 pub use error::{Error, Result};
 pub use kind::{Key, Kind};
+pub use larder_telemetry::series::Labels;
 pub use leader::{LEASE as LEADER_LEASE, Leadership};
-pub use metrics::{Labels, Metrics, durations};
+pub use metrics::{Metrics, durations};
+pub use narration::{Voice, step};
 pub use queue::{Again, Failure, Outcome, Queue};
-pub use watch::Change;
+pub use sink::{Change, Sink};
+pub use story::Standing;
 
 /// Unpredictable bytes, in hex.
 pub fn random_hex<const BYTES: usize>() -> Result<String> {

@@ -16,13 +16,15 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Error, Key, Metrics};
+use super::{Cause, Error, Key, Metrics, Standing, Voice, story::Story};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LAST_RETRY: Duration = Duration::from_secs(300);
 /// Nothing wakes a key when the API server comes back, so its absence is retried sooner.
 const LAST_RETRY_UNANSWERED: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
+/// Of those that wait for one reconcile. More are only counted.
+const MAX_CAUSES: usize = 256;
 
 /// When to look again, if no event comes first.
 pub type Again = Option<Duration>;
@@ -45,7 +47,7 @@ impl From<Error> for Failure {
 pub struct Queue(Arc<Shared>);
 
 struct Shared {
-    name: &'static str,
+    voice: Voice,
     metrics: Arc<Metrics>,
     state: Mutex<State>,
     /// One permit for each key in `line`.
@@ -54,8 +56,12 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    line: VecDeque<Key>,
+    /// With the time at which each joined it.
+    line: VecDeque<(Key, Instant)>,
     keys: HashMap<Key, Slot>,
+    stories: HashMap<Key, Story>,
+    /// A replica that does not lead would collect causes without end.
+    has_workers: bool,
 }
 
 #[derive(Default)]
@@ -65,113 +71,150 @@ struct Slot {
     running: bool,
     failures: u32,
     timer: Option<(Instant, AbortHandle)>,
+    causes: Vec<Cause>,
+    unlisted: usize,
+    /// What the last reconcile asked for. It is the cause if no other comes first.
+    reminder: Option<String>,
+}
+
+/// One reconcile, as it leaves the queue.
+struct Turn {
+    key: Key,
+    story: Story,
+    causes: Vec<Cause>,
+    unlisted: usize,
+    queued: Duration,
 }
 
 impl Queue {
-    pub fn new(name: &'static str, metrics: Arc<Metrics>) -> Self {
-        Self(Arc::new(Shared { name, metrics, state: Mutex::default(), waiting: Semaphore::new(0) }))
+    pub fn new(voice: Voice, metrics: Arc<Metrics>) -> Self {
+        Self(Arc::new(Shared { voice, metrics, state: Mutex::default(), waiting: Semaphore::new(0) }))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn push(&self, key: Key) {
+    pub fn push(&self, key: Key, cause: Cause) {
+        self.push_after(key, cause, Duration::ZERO);
+    }
+
+    pub fn push_after(&self, key: Key, cause: Cause, delay: Duration) {
         let mut state = self.lock();
-        let slot = state.keys.entry(key.clone()).or_default();
-        slot.timer.take().inspect(|(_, timer)| timer.abort());
-        if !std::mem::replace(&mut slot.wanted, true) && !slot.running {
-            self.line_up(&mut state, key);
+        if state.has_workers {
+            let slot = state.keys.entry(key.clone()).or_default();
+            if slot.causes.len() < MAX_CAUSES { slot.causes.push(cause) } else { slot.unlisted += 1 }
         }
+        self.schedule(&mut state, key, delay);
     }
 
     /// The earliest of several delays wins, so that no stream of events can put a key off for ever.
-    pub fn push_after(&self, key: Key, delay: Duration) {
+    fn schedule(&self, state: &mut State, key: Key, delay: Duration) {
+        let (slot, due) = (state.keys.entry(key.clone()).or_default(), Instant::now() + delay);
         if delay.is_zero() {
-            return self.push(key);
-        }
-        let (mut state, due) = (self.lock(), Instant::now() + delay);
-        let slot = state.keys.entry(key.clone()).or_default();
-        if !slot.wanted && slot.timer.as_ref().is_none_or(|(earlier, _)| due < *earlier) {
+            slot.timer.take().inspect(|(_, timer)| timer.abort());
+            if !std::mem::replace(&mut slot.wanted, true) && !slot.running {
+                self.line_up(state, key);
+            }
+        } else if !slot.wanted && slot.timer.as_ref().is_none_or(|(earlier, _)| due < *earlier) {
             let queue = self.clone();
-            let timer = tokio::spawn(sleep_until(due).map(move |()| queue.push(key)));
+            let timer =
+                tokio::spawn(sleep_until(due).map(move |()| queue.schedule(&mut queue.lock(), key, Duration::ZERO)));
             slot.timer.replace((due, timer.abort_handle())).inspect(|(_, later)| later.abort());
         }
     }
 
     fn line_up(&self, state: &mut State, key: Key) {
-        state.line.push_back(key);
-        self.0.metrics.queue_depth(self.0.name, state.line.len());
+        state.line.push_back((key, Instant::now()));
+        if state.has_workers {
+            self.0.metrics.queued(self.0.voice.controller, state.line.len());
+        }
         self.0.waiting.add_permits(1);
     }
 
+    /// `standing` says where a resource is after its reconcile.
     pub fn work<F>(
         &self,
         workers: NonZeroUsize,
         tasks: &mut JoinSet<()>,
+        standing: impl Fn(&Key) -> Standing + Send + Sync + 'static,
         handle: impl Fn(Key) -> F + Send + Sync + 'static,
     ) where
         F: Future<Output = Outcome> + Send,
     {
-        let handle = Arc::new(handle);
+        let mut state = self.lock();
+        state.has_workers = true;
+        state.line.iter_mut().for_each(|(_, since)| *since = Instant::now());
+        self.0.metrics.has_workers(self.0.voice.controller, workers.get());
+        let calls = Arc::new((standing, handle));
         for _ in 0..workers.get() {
-            let (queue, handle) = (self.clone(), handle.clone());
+            let (queue, calls) = (self.clone(), calls.clone());
             tasks.spawn(async move {
-                while let Some(key) = queue.next().await {
-                    let span = tracing::info_span!(
-                        "reconcile",
-                        controller = queue.0.name,
-                        namespace = key.namespace,
-                        resource = key.name
-                    );
+                while let Some(turn) = queue.next().await {
+                    let ((standing, handle), span) = (&*calls, queue.0.voice.span(&turn.key, &turn.story));
+                    span.in_scope(|| queue.0.voice.causes(&turn.causes, turn.unlisted));
                     let started = Instant::now();
-                    let work = AssertUnwindSafe(Box::pin(async { handle(key.clone()).await })).catch_unwind();
+                    let work = AssertUnwindSafe(Box::pin(async { handle(turn.key.clone()).await })).catch_unwind();
                     let result = match timeout(DEADLINE, work).instrument(span.clone()).await {
                         Ok(result) => {
                             result.unwrap_or_else(|_| Err(Error::Internal("the reconcile panicked".into()).into()))
                         }
                         Err(_) => Err(Error::Deadline.into()),
                     };
-                    queue.0.metrics.reconciled(queue.0.name, &result, started.elapsed());
-                    span.in_scope(|| queue.finish(key, result));
+                    let standing = standing(&turn.key);
+                    span.in_scope(|| queue.finish(turn, result, standing, started.elapsed()));
                 }
             });
         }
     }
 
-    async fn next(&self) -> Option<Key> {
+    async fn next(&self) -> Option<Turn> {
         self.0.waiting.acquire().await.ok()?.forget();
         let mut state = self.lock();
-        let key = state.line.pop_front()?;
-        self.0.metrics.queue_depth(self.0.name, state.line.len());
+        let (key, since) = state.line.pop_front()?;
+        self.0.metrics.taken(self.0.voice.controller, state.line.len(), since.elapsed());
+        let story = state.stories.get(&key).copied();
         let slot = state.keys.entry(key.clone()).or_default();
         (slot.wanted, slot.running) = (false, true);
-        Some(key)
+        let (mut causes, unlisted) = (std::mem::take(&mut slot.causes), std::mem::take(&mut slot.unlisted));
+        let reminder = slot.reminder.take().or(story.is_none().then(|| "this replica has begun to lead".into()));
+        causes.extend(reminder.filter(|_| causes.is_empty()).map(Cause::wake));
+        let story = Story::next(story, &causes, std::time::Instant::now());
+        Some(Turn { key, story, causes, unlisted, queued: since.elapsed() })
     }
 
-    fn finish(&self, key: Key, result: Outcome) {
-        let mut state = self.lock();
+    fn finish(&self, Turn { key, story, queued, .. }: Turn, result: Outcome, standing: Standing, took: Duration) {
+        let (voice, mut state) = (self.0.voice, self.lock());
+        self.0.metrics.reconciled(voice.controller, &result, took);
+        let (span, now) = (larder_telemetry::current().map(|context| context.span), std::time::Instant::now());
+        if standing == Standing::Gone {
+            state.stories.retain(|_, story| !story.is_over(now));
+        }
+        let standing = if result.is_err() && standing == Standing::AtRest { Standing::Changing } else { standing };
+        let outrun = result.as_ref().is_err_and(|failure| failure.error.code() == Some(409));
+        state.stories.insert(key.clone(), story.after(span, standing, outrun, now));
         let slot = state.keys.entry(key.clone()).or_default();
         slot.running = false;
-        slot.failures = if result.is_ok() { 0 } else { slot.failures + 1 };
-        let again = result.unwrap_or_else(|Failure { error, again }| {
-            let (failures, delay) = (slot.failures, backoff(slot.failures, &error).min(again.unwrap_or(Duration::MAX)));
-            if error.is_race() && failures < 10 {
-                tracing::debug!(%error, failures, ?delay, "trying again");
-            } else {
-                tracing::warn!(%error, failures, ?delay, "the reconcile failed");
+        let again = match result {
+            Ok(again) => {
+                voice.succeeded(queued, took, again);
+                (slot.failures, slot.reminder) = (0, again.map(|_| "it is time to look again".into()));
+                again
             }
-            Some(delay)
-        });
+            Err(Failure { error, again }) => {
+                slot.failures += 1;
+                let delay = backoff(slot.failures, &error).min(again.unwrap_or(Duration::MAX));
+                voice.failed(queued, took, &error, slot.failures - 1, delay);
+                slot.reminder = Some(format!("retry {}", slot.failures));
+                Some(delay)
+            }
+        };
         if slot.wanted {
-            return self.line_up(&mut state, key);
-        }
-        if again.is_none() && slot.timer.is_none() {
+            self.line_up(&mut state, key);
+        } else if let Some(delay) = again {
+            self.schedule(&mut state, key, delay);
+        } else if slot.timer.is_none() {
             state.keys.remove(&key);
-        }
-        drop(state);
-        if let Some(delay) = again {
-            self.push_after(key, delay);
         }
     }
 }
@@ -186,6 +229,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
+    use crate::runtime::Kind;
 
     fn key(name: &str) -> Key {
         Key { namespace: "a".into(), name: name.into() }
@@ -199,13 +243,19 @@ mod tests {
 
     #[tokio::test]
     async fn a_key_that_panics_is_retried_and_holds_up_no_other() {
-        let (queue, mut tasks) = (Queue::new("test", Arc::default()), JoinSet::new());
+        let voice = Voice { controller: "test", kind: Kind::Memcached, quiet: false };
+        let (queue, mut tasks) = (Queue::new(voice, Arc::default()), JoinSet::new());
         let (handled, mut log) = mpsc::unbounded_channel();
-        ["bad", "good", "good"].into_iter().for_each(|name| queue.push(key(name)));
-        queue.work(NonZeroUsize::MIN, &mut tasks, move |key| {
-            handled.send(key.name.clone()).unwrap();
-            async move { if key.name == "bad" { panic!("a bug") } else { Ok(None) } }
-        });
+        ["bad", "good", "good"].into_iter().for_each(|name| queue.push(key(name), Cause::wake("a test")));
+        queue.work(
+            NonZeroUsize::MIN,
+            &mut tasks,
+            |_| Standing::AtRest,
+            move |key| {
+                handled.send(key.name.clone()).unwrap();
+                async move { if key.name == "bad" { panic!("a bug") } else { Ok(None) } }
+            },
+        );
         for expected in ["bad", "good", "bad", "bad"] {
             assert_eq!(log.recv().await.unwrap(), expected);
         }

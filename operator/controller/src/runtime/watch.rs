@@ -1,21 +1,22 @@
-//! Keeps the cache current, and says which resource each change concerns.
+//! The watches that keep the cache current.
 
-use std::{collections::BTreeSet, fmt::Debug, pin::pin, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt::Debug, pin::pin, time::Duration};
 
 use futures::StreamExt;
 use kube::{
-    Resource, ResourceExt,
-    api::{DynamicObject, PartialObjectMeta},
+    Resource,
+    api::{DynamicObject, ObjectMeta, PartialObjectMeta},
     runtime::watcher::{self, Config, Event},
 };
 use larder_api::names::KIND_LABEL;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use tokio::{
     sync::{Notify, oneshot},
     task::JoinSet,
 };
 
-use super::{Api, Cache, Key, Kind, Object, untyped::Untyped};
+use super::{Action, Api, Change, Key, Kind, Object, Sink, Watched, untyped::Untyped};
 
 /// Small pages keep the memory of a relist low.
 const PAGE: u32 = 100;
@@ -23,17 +24,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Routing waits for the watch, so it must come back soon after the API server does.
 const LAST_RETRY: Duration = Duration::from_secs(3);
 
-pub enum Change {
-    /// A resource changed, or an object that carries its labels.
-    Family { root: (Kind, Key), child: Kind },
-    /// Some Secret changed. Only its name is watched, and nothing is kept.
-    AnySecret(Key),
-}
-
-type Listener = Arc<dyn Fn(Change) + Send + Sync>;
-
 /// Starts every watch, and returns when each has listed its objects. No namespace means all of them.
-pub async fn start(api: &Api, cache: &Arc<Cache>, namespaces: &[String], listener: Listener, tasks: &mut JoinSet<()>) {
+pub async fn start(api: &Api, namespaces: &[String], sink: Sink, tasks: &mut JoinSet<()>) {
     let scopes: BTreeSet<_> =
         if namespaces.is_empty() { [None].into() } else { namespaces.iter().cloned().map(Some).collect() };
     let mut lists = Vec::new();
@@ -42,60 +34,54 @@ pub async fn start(api: &Api, cache: &Arc<Cache>, namespaces: &[String], listene
             let (listed, list) = oneshot::channel();
             // Listing these can need the conversion webhook, which gets no request until this has returned.
             lists.extend((kind != Kind::Memcached).then_some(list));
-            tasks.spawn(mirror(api.clone(), kind, namespace.clone(), cache.clone(), listener.clone(), listed));
+            tasks.spawn(mirror(api.clone(), kind, namespace.clone(), sink.clone(), listed));
         }
-        tasks.spawn(report_secrets(api.clone(), namespace, listener.clone()));
+        tasks.spawn(report_secrets(api.clone(), namespace, sink.clone()));
     }
     futures::future::join_all(lists).await;
 }
 
-async fn mirror(
-    api: Api,
-    kind: Kind,
-    namespace: Option<String>,
-    cache: Arc<Cache>,
-    listener: Listener,
-    listed: oneshot::Sender<()>,
-) {
+async fn mirror(api: Api, kind: Kind, namespace: Option<String>, sink: Sink, listed: oneshot::Sender<()>) {
     let source = scoped::<Untyped>(&api, namespace.as_deref(), &kind.resource());
     let config = if Kind::ROOTS.contains(&kind) { Config::default() } else { Config::default().labels(KIND_LABEL) };
     let parse = |object: Untyped| Object::new(kind, object.value);
     let (mut seen, mut listed) = (BTreeSet::new(), Some(listed));
-    follow(kind, source, config, |event| {
-        let changed = match event {
-            Event::Init => return seen.clear(),
-            Event::InitApply(object) => {
-                let object = parse(object);
-                seen.insert(object.key.clone());
-                cache.observe(kind, object, true)
-            }
-            Event::InitDone => {
-                let gone = cache.sweep(kind, namespace.as_deref(), &std::mem::take(&mut seen));
-                let _ = listed.take().map(|listed| listed.send(()));
-                gone
-            }
-            Event::Apply(object) => cache.observe(kind, parse(object), false),
-            Event::Delete(object) => {
-                let object = parse(object);
-                cache.forget(kind, &object);
-                vec![Arc::new(object)]
-            }
-        };
-        let roots: BTreeSet<_> = changed.iter().filter_map(|object| object.root.clone()).collect();
-        roots.into_iter().for_each(|root| listener(Change::Family { root, child: kind }));
+    follow(kind, source, config, |event| match event {
+        Event::Init => seen.clear(),
+        Event::InitApply(object) => {
+            let object = parse(object);
+            seen.insert(object.key.clone());
+            sink.apply(kind, object, true);
+        }
+        Event::InitDone => {
+            let gone = sink.cache.sweep(kind, namespace.as_deref(), &std::mem::take(&mut seen));
+            gone.iter().for_each(|object| sink.delete(kind, object));
+            let _ = listed.take().map(|listed| listed.send(()));
+        }
+        Event::Apply(object) => sink.apply(kind, parse(object), false),
+        Event::Delete(object) => {
+            let object = parse(object);
+            sink.cache.forget(kind, &object);
+            sink.delete(kind, &object);
+        }
     })
     .await;
 }
 
-async fn report_secrets(api: Api, namespace: Option<String>, listener: Listener) {
+async fn report_secrets(api: Api, namespace: Option<String>, sink: Sink) {
     let source = scoped::<PartialObjectMeta<DynamicObject>>(&api, namespace.as_deref(), &Kind::Secret.resource());
     follow(Kind::Secret, source, Config::default(), |event| {
-        if let Event::Apply(secret) | Event::InitApply(secret) | Event::Delete(secret) = event {
-            listener(Change::AnySecret(Key {
-                namespace: secret.namespace().unwrap_or_default(),
-                name: secret.name_any(),
-            }));
-        }
+        let (action, secret, listed) = match event {
+            Event::Apply(secret) => (Action::Modified, secret, false),
+            Event::InitApply(secret) => (Action::Modified, secret, true),
+            Event::Delete(secret) => (Action::Deleted, secret, false),
+            Event::Init | Event::InitDone => return,
+        };
+        let ObjectMeta { namespace, name, uid, resource_version, .. } = secret.metadata;
+        let metadata = json!({"namespace": namespace, "name": name, "uid": uid, "resourceVersion": resource_version});
+        let secret = Object::new(Kind::Secret, json!({"metadata": metadata}));
+        let event = Watched::new(action, Kind::Secret, None, &secret);
+        (sink.listener)(Change::AnySecret { secret: secret.key, event, listed });
     })
     .await;
 }

@@ -13,13 +13,19 @@ pub struct WebhookMetrics {
 
 impl WebhookMetrics {
     pub fn register(to: &Metrics) -> Self {
-        Self {
+        let metrics = Self {
             latency: to.add_with("controller_runtime_webhook_latency_seconds", "The time of a webhook", durations()),
             reviews: to.add("larder_admission_reviews", "New and changed specs, by the version that they were sent in"),
             conversions: to.add("larder_conversions", "Objects converted between versions"),
             failed_conversions: to.add("larder_conversion_failures", "Conversion requests that failed"),
             expiry: to.add("larder_certificate_expiry_timestamp_seconds", "When a certificate in use expires"),
+        };
+        // A counter that first appears as 1 has no rate.
+        for kind in ["RedisCluster", "Memcached"] {
+            let labels = vec![("kind", kind.into()), ("version", "v1".into()), ("result", "refused".into())];
+            drop(metrics.reviews.get_or_create(&labels));
         }
+        metrics
     }
 
     pub fn timed<T>(&self, path: &str, work: impl FnOnce() -> T) -> T {

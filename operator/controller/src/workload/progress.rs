@@ -71,6 +71,7 @@ impl Workload {
             replicas: self.pods.len() as i32,
             ready_replicas: ready as i32,
             runtime: self.runtime.clone(),
+            outdated: self.runtime.as_ref().is_some_and(|runtime| pass.is_outdated(runtime)),
             applied_spec: self.applied_spec.clone(),
             binding: pass
                 .child(Kind::Secret, self.names.base())

@@ -68,15 +68,19 @@ impl Workload {
         let (api, trial) = (&pass.context.api, child.key.sibling(format!("{}-trial", child.key.name)));
         let mut body = child.body.clone();
         body["metadata"]["name"] = json!(trial.name);
-        let admitted =
-            api.apply_with(&PatchParams::apply("larder").dry_run(), Kind::StatefulSet, &trial, &body).await?;
+        let admitted = api
+            .because("a dry run of its replacement")
+            .apply_with(&PatchParams::apply("larder").dry_run(), Kind::StatefulSet, &trial, &body)
+            .await?;
         if volume(&admitted) == volume(live) {
             // The difference is an admission policy's, and a replacement would get it too.
             child.body["spec"][CLAIMS] = live["spec"][CLAIMS].clone();
             return Ok(child);
         }
         pass.confirm_root().await?;
-        api.delete(Kind::StatefulSet, &set.key, &set.uid, Deletion::LeavingDependents).await?;
+        api.because("its volumes have changed")
+            .delete(Kind::StatefulSet, &set.key, &set.uid, Deletion::LeavingDependents)
+            .await?;
         pass.publish(Event::normal("ReplacingStatefulSet", "the volumes have changed; the pods keep running".into()))
             .await;
         Err(Error::Deleting { kind: Kind::StatefulSet, name: set.key.name.clone() })
@@ -88,7 +92,12 @@ impl Workload {
         let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": set.key.name, "uid": set.uid, "controller": true});
         for pod in self.pods.iter().filter(|pod| pod.terminating && pod.owner.as_ref() != Some(&set.uid)) {
             let patch = json!({"metadata": {"uid": pod.uid, "ownerReferences": [owner]}});
-            let patched = pass.context.api.merge(Kind::Pod, &set.key.sibling(&pod.name), &patch).await?;
+            let patched = pass
+                .context
+                .api
+                .because("its StatefulSet was replaced")
+                .merge(Kind::Pod, &set.key.sibling(&pod.name), &patch)
+                .await?;
             pass.context.cache.remember(Kind::Pod, patched);
         }
         Ok(())
@@ -97,7 +106,12 @@ impl Workload {
     pub async fn restart(&mut self, pass: &Pass, ordinal: u32) -> Result<()> {
         let Some(pod) = self.pods.iter_mut().find(|pod| pod.ordinal == ordinal) else { return Ok(()) };
         let key = pass.owner.key.sibling(&pod.name);
-        let deleted = pass.context.api.delete(Kind::Pod, &key, &pod.uid, Deletion::WithDependents).await?;
+        let deleted = pass
+            .context
+            .api
+            .because("it is not up to date")
+            .delete(Kind::Pod, &key, &pod.uid, Deletion::WithDependents)
+            .await?;
         pass.context.cache.remember(Kind::Pod, deleted);
         (pod.terminating, pod.ready) = (true, false);
         pass.publish(Event::normal("RestartingPod", format!("{} is not up to date", pod.name))).await;

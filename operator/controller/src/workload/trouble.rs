@@ -52,10 +52,10 @@ pub(super) fn in_status(pod: &str, status: &Value) -> Option<Problem> {
     })
 }
 
-/// The end of a container's log, less the agent's routine lines.
+/// The end of a container's log, less the JSON lines, of which the kubelet may have cut the first. The agent's own
+/// last line repeats the engine's.
 fn last_words(log: &str) -> String {
-    let lines: Vec<&str> =
-        log.lines().filter(|line| !line.trim().is_empty() && !line.contains(r#""level":"#)).collect();
+    let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty() && !line.ends_with('}')).collect();
     lines[lines.len().saturating_sub(5)..].join(" | ")
 }
 

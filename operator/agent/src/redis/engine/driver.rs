@@ -6,13 +6,13 @@ use larder_protocol::{
     failover::{Mode, Order, Position, Sample},
     launch::REDIS_PORT,
 };
-use redis::{AsyncConnectionConfig, RedisResult, aio::MultiplexedConnection, cmd};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
 
-use super::{Accounts, OPERATOR_USER, evict::Evictor, info::Info, socket_path};
+use super::{Accounts, connect, evict::Evictor, info::Info};
 use crate::redis::{Event, Events, stamp::Stamps};
 
 /// When a pause expires, the writes that waited run. So it is far longer than any permit, and is always lifted.
@@ -69,10 +69,7 @@ impl Driver {
     }
 
     async fn session(&mut self) -> RedisResult<()> {
-        let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
-        let client = redis::Client::open(format!("unix://{}", socket_path().display()))?;
-        let mut engine = client.get_multiplexed_async_connection_with_config(&config).await?;
-        cmd("AUTH").arg(OPERATOR_USER).arg(&self.accounts.operator_password).exec_async(&mut engine).await?;
+        let mut engine = connect(&self.accounts.operator_password).await?;
         cmd("CLIENT").arg(&["NO-EVICT", "on"]).exec_async(&mut engine).await?;
         loop {
             let wanted = self.wanted.borrow_and_update().clone();

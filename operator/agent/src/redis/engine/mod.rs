@@ -5,6 +5,7 @@ mod config;
 mod driver;
 mod evict;
 mod info;
+mod metrics;
 mod supervisor;
 
 use std::path::{Path, PathBuf};
@@ -12,8 +13,19 @@ use std::path::{Path, PathBuf};
 pub use accounts::{Accounts, OPERATOR_USER, sha256};
 pub use driver::News;
 use larder_protocol::launch::AGENT_DIR;
+pub use metrics::Figures;
+use redis::{AsyncConnectionConfig, RedisResult, aio::MultiplexedConnection, cmd};
 pub use supervisor::Supervisor;
 
 pub fn socket_path() -> PathBuf {
     Path::new(AGENT_DIR).join("engine.sock")
+}
+
+/// As the system user, and with no time limit.
+async fn connect(password: &str) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
+    let client = redis::Client::open(format!("unix://{}", socket_path().display()))?;
+    let mut engine = client.get_multiplexed_async_connection_with_config(&config).await?;
+    cmd("AUTH").arg(OPERATOR_USER).arg(password).exec_async(&mut engine).await?;
+    Ok(engine)
 }

@@ -1,7 +1,7 @@
 //! Keeps an engine running. Restarting it here, and not through the kubelet, lets the agent say at once that the
 //! old run has stopped.
 
-use std::{net::TcpListener, path::Path, time::Duration};
+use std::{net::TcpListener, path::Path, process::ExitStatus, time::Duration};
 
 use anyhow::{Context, bail};
 use larder_protocol::{failover::Order, launch::DATA_DIR};
@@ -51,7 +51,7 @@ impl Supervisor {
     }
 
     /// Starts an engine if there is none, and returns when it has ended. Safe to cancel.
-    pub async fn keep_running(&mut self) -> anyhow::Result<()> {
+    pub async fn keep_running(&mut self) -> anyhow::Result<ExitStatus> {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
@@ -62,13 +62,13 @@ impl Supervisor {
         };
         let status = run.process.wait().await?;
         run.driver.abort();
-        self.short_runs = if run.started.elapsed() < STEADY { self.short_runs + 1 } else { 0 };
-        if !run.answered || self.short_runs >= SHORT_RUNS {
-            bail!("{} ended with {status}", self.args.engine.program("server"));
+        let short_runs = if run.started.elapsed() < STEADY { self.short_runs + 1 } else { 0 };
+        if !run.answered || short_runs >= SHORT_RUNS {
+            let words = run.process.output.last_words().await;
+            bail!("{} ended with {status}: {words}", self.args.engine.program("server"));
         }
-        tracing::warn!(%status, "the engine has ended, and is started again");
-        self.run = None;
-        Ok(())
+        (self.run, self.short_runs) = (None, short_runs);
+        Ok(status)
     }
 
     fn start(&mut self) -> anyhow::Result<Run> {

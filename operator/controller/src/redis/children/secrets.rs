@@ -5,8 +5,9 @@ use std::fmt::Write;
 use larder_api::{names::Names, redis::RedisClusterSpec};
 use larder_protocol::{
     launch::{REDIS_PORT, secret as file},
-    wire::{Sentinel, Settings},
+    wire::{Logs, Sentinel, Settings},
 };
+use larder_telemetry::Origin;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -22,9 +23,12 @@ use crate::{
 /// In both Secrets: the application's password.
 pub const PASSWORD: &str = "password";
 
-pub fn settings(names: &Names, spec: &RedisClusterSpec, plan: &Plan, password: &[u8]) -> Settings {
+pub fn settings(owner: &Owner, names: &Names, spec: &RedisClusterSpec, plan: &Plan, password: &[u8]) -> Settings {
     let failover = spec.failover.unwrap_or_default();
+    let Origin { env, cluster_id, .. } = larder_telemetry::origin();
+    let (namespace, resource) = (owner.key.namespace.clone(), owner.key.name.clone());
     Settings {
+        logs: Logs { env, cluster_id, namespace, resource, resource_uid: owner.uid.clone() },
         pods: (0..plan.size).map(|ordinal| names.pod(ordinal)).collect(),
         fence_ms: failover.fence_seconds as u64 * 1000,
         hang_ms: failover.hang_seconds as u64 * 1000,

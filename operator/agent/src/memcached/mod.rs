@@ -1,9 +1,12 @@
 //! Runs Memcached. It has no state to protect, so the container ends when it does.
 
+mod metrics;
+
 use std::time::Duration;
 
 use anyhow::bail;
 use larder_protocol::launch::{MEMCACHED_PORT, env};
+use larder_telemetry::Origin;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
@@ -35,11 +38,19 @@ pub struct Args {
     /// In bytes
     #[arg(long, env = env::MAX_ITEM_SIZE, default_value_t = memory::MIB)]
     max_item_size: u64,
+    #[arg(long, env = env::POD_UID, default_value = "")]
+    pod_uid: String,
+    #[arg(long, env = env::ENVIRONMENT, default_value = "")]
+    environment: String,
+    #[arg(long, env = env::CLUSTER_ID, default_value = "")]
+    cluster_id: String,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
+    let (env, cluster_id, pod_uid) = (args.environment, args.cluster_id, args.pod_uid);
+    larder_telemetry::set_origin(Origin { env, cluster_id, pod_uid, subject: Vec::new() });
     let mut terminate = signal(SignalKind::terminate())?;
-    tokio::spawn(watch_health(probes::serve()?));
+    tokio::spawn(watch_health(probes::serve::<metrics::Stats>()?));
     let mut command = Command::new("memcached");
     command.args([
         format!("--port={MEMCACHED_PORT}"),
@@ -52,7 +63,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     }
     let mut engine = Process::start(command, String::new())?;
     tokio::select! {
-        status = engine.wait() => bail!("memcached ended with {}", status?),
+        status = engine.wait() => bail!("memcached ended with {}: {}", status?, engine.output.last_words().await),
         _ = terminate.recv() => engine.stop(Duration::from_secs(5)).await,
     }
     Ok(())

@@ -1,0 +1,120 @@
+//! The engine's figures, under the names that redis_exporter gives them.
+
+use anyhow::Result;
+use larder_telemetry::series::{Labels, Snapshot};
+use redis::{aio::MultiplexedConnection, cmd};
+
+use super::{connect, info::Info};
+use crate::{probes::Meter, redis::secrets::Secrets};
+
+/// The field of INFO, the metric, and its help.
+const PLAIN: [(&str, &str, &str); 29] = [
+    ("uptime_in_seconds", "redis_uptime_in_seconds", "The time since the engine started"),
+    ("connected_clients", "redis_connected_clients", "Clients now"),
+    ("blocked_clients", "redis_blocked_clients", "Clients in a blocking command"),
+    ("maxclients", "redis_max_clients", "The limit of clients"),
+    ("used_memory", "redis_memory_used_bytes", "Memory allocated"),
+    ("used_memory_rss", "redis_memory_used_rss_bytes", "Memory resident"),
+    ("used_memory_peak", "redis_memory_used_peak_bytes", "The most memory ever allocated"),
+    ("maxmemory", "redis_memory_max_bytes", "maxmemory; 0 if there is none"),
+    ("mem_fragmentation_ratio", "redis_mem_fragmentation_ratio", "Resident over allocated memory"),
+    ("loading", "redis_loading_dump_file", "1 while data is loaded"),
+    ("aof_enabled", "redis_aof_enabled", "1 with an append-only file"),
+    ("aof_rewrite_in_progress", "redis_aof_rewrite_in_progress", "1 while that file is rewritten"),
+    ("aof_current_size", "redis_aof_current_size_bytes", "Its size"),
+    ("pubsub_channels", "redis_pubsub_channels", "Channels with subscribers"),
+    ("connected_slaves", "redis_connected_slaves", "Replicas that are attached"),
+    ("master_repl_offset", "redis_master_repl_offset", "The position in the replication stream"),
+    ("sync_full", "redis_replica_resyncs_full", "Full copies sent to replicas"),
+    ("sync_partial_ok", "redis_replica_partial_resync_accepted", "Replicas that went on from their position"),
+    ("total_connections_received", "redis_connections_received_total", "Connections accepted"),
+    ("rejected_connections", "redis_rejected_connections_total", "Connections refused at the limit"),
+    ("total_commands_processed", "redis_commands_processed_total", "Commands run"),
+    ("total_net_input_bytes", "redis_net_input_bytes_total", "Bytes received"),
+    ("total_net_output_bytes", "redis_net_output_bytes_total", "Bytes sent"),
+    ("expired_keys", "redis_expired_keys_total", "Keys that expired"),
+    ("evicted_keys", "redis_evicted_keys_total", "Keys dropped to make room"),
+    ("keyspace_hits", "redis_keyspace_hits_total", "Lookups that found their key"),
+    ("keyspace_misses", "redis_keyspace_misses_total", "Lookups that did not"),
+    ("used_cpu_sys", "redis_cpu_sys_seconds_total", "Processor time in the kernel"),
+    ("used_cpu_user", "redis_cpu_user_seconds_total", "Processor time outside it"),
+];
+
+/// A script can make up further codes without end.
+const KNOWN_ERRORS: [&str; 10] =
+    ["BUSY", "ERR", "LOADING", "MISCONF", "NOAUTH", "NOPERM", "OOM", "READONLY", "WRONGPASS", "WRONGTYPE"];
+
+/// It has a connection of its own, so that no scrape waits in front of a fence.
+#[derive(Default)]
+pub struct Figures(Option<MultiplexedConnection>);
+
+impl Meter for Figures {
+    const UP: &str = "redis_up";
+
+    async fn read(&mut self) -> Result<Snapshot> {
+        let engine = match &mut self.0 {
+            Some(engine) => engine,
+            None => self.0.insert(connect(&Secrets::read()?.operator_password).await?),
+        };
+        Ok(describe(&Info(cmd("INFO").arg(&["default", "commandstats"]).query_async(engine).await?)))
+    }
+}
+
+/// One part of a value such as `keys=3,expires=0`.
+fn part<'a>(value: &'a str, name: &str) -> Option<&'a str> {
+    value.split(',').find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
+}
+
+fn describe(info: &Info) -> Snapshot {
+    let (mut snapshot, number) = (Snapshot::default(), |field| info.text(field)?.parse::<f64>().ok());
+    PLAIN.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
+    let is = |field, good| info.text(field).map(|text| f64::from(text == good));
+    snapshot.add_one(
+        "redis_aof_last_write_status",
+        "1 if the last write of the file worked",
+        is("aof_last_write_status", "ok"),
+    );
+    let labels = |fields: &[&'static str]| -> Labels {
+        fields.iter().filter_map(|field| Some((*field, info.text(field)?.into()))).collect()
+    };
+    let about = labels(&["role", "redis_version", "valkey_version", "maxmemory_policy"]);
+    snapshot.add("redis_instance_info", "1, with the engine's role and version", [(about, 1.0)]);
+    let of_link = |value: Option<f64>| value.map(|value| (labels(&["master_host", "master_port"]), value));
+    snapshot.add("redis_master_link_up", "1 while a replica is attached", of_link(is("master_link_status", "up")));
+    snapshot.add(
+        "redis_master_last_io_seconds_ago",
+        "Since its primary's last word",
+        of_link(number("master_last_io_seconds_ago")),
+    );
+    snapshot.add("redis_slave_repl_offset", "A replica's position", of_link(number("slave_repl_offset")));
+
+    type Labeller = fn(&str, &str) -> Option<Labels>;
+    let database: Labeller =
+        |field, _| field.strip_prefix("db")?.parse::<u32>().ok().map(|_| vec![("db", field.into())]);
+    let command: Labeller = |field, _| Some(vec![("cmd", field.strip_prefix("cmdstat_")?.into())]);
+    let error: Labeller = |field, _| {
+        let code = field.strip_prefix("errorstat_").filter(|code| KNOWN_ERRORS.contains(code))?;
+        Some(vec![("err", code.into())])
+    };
+    let replica: Labeller = |field, value| {
+        field.strip_prefix("slave")?.parse::<u32>().ok()?;
+        let parts = [("slave_ip", "ip"), ("slave_port", "port"), ("slave_state", "state")];
+        parts.into_iter().map(|(label, name)| Some((label, part(value, name)?.into()))).collect()
+    };
+    for (labeller, field, unit, name, help) in [
+        (database, "keys", 1.0, "redis_db_keys", "Keys"),
+        (database, "expires", 1.0, "redis_db_keys_expiring", "Keys that will expire"),
+        (command, "calls", 1.0, "redis_commands_total", "Calls of each command"),
+        (command, "usec", 1e-6, "redis_commands_duration_seconds_total", "The time in each command"),
+        (error, "count", 1.0, "redis_errors_total", "Error replies"),
+        (replica, "lag", 1.0, "redis_connected_slave_lag_seconds", "Since a replica's last acknowledgement"),
+        (replica, "offset", 1.0, "redis_connected_slave_offset_bytes", "The position that it acknowledged"),
+    ] {
+        let series = info.0.lines().filter_map(|line| {
+            let (key, value) = line.split_once(':')?;
+            Some((labeller(key, value)?, part(value, field)?.parse::<f64>().ok()? * unit))
+        });
+        snapshot.add(name, help, series);
+    }
+    snapshot
+}

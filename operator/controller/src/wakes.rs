@@ -1,0 +1,65 @@
+//! Which queues a change wakes, and the trace that it would begin.
+
+use std::{sync::Arc, time::Duration};
+
+use larder_telemetry::TraceId;
+
+use crate::{
+    redis::{self, Redis},
+    runtime::{Action, Cache, Cause, Change, Kind, Metrics, Opens, Queue, Voice},
+};
+
+#[derive(Clone)]
+pub struct Queues {
+    pub redis: Queue,
+    pub memcached: Queue,
+    pub routing: Queue,
+}
+
+impl Queues {
+    pub fn new(metrics: &Arc<Metrics>) -> Self {
+        let queue = |controller, kind, quiet| Queue::new(Voice { controller, kind, quiet }, metrics.clone());
+        Self {
+            redis: queue("rediscluster", Kind::RedisCluster, false),
+            memcached: queue("memcached", Kind::Memcached, false),
+            routing: queue("routing", Kind::RedisCluster, true),
+        }
+    }
+
+    pub fn wake(&self, redis: &Redis, cache: &Cache, change: Change) {
+        match change {
+            Change::AnySecret { secret, event, listed } => {
+                for cluster in redis.readers_of(&secret) {
+                    let cause = if listed {
+                        Cause::wake(format!("Secret {} was listed again, and may have changed", secret.name))
+                    } else {
+                        Cause { opens: Opens::Request, ..Cause::watch(event.clone()) }
+                    };
+                    self.redis.push(cluster, cause);
+                }
+            }
+            Change::Family { root: (Kind::Memcached, key), event, .. } => self.memcached.push(key, Cause::watch(event)),
+            Change::Family { root: (_, key), event, old, new } => {
+                let (action, kind) = (event.action, event.kind);
+                let opening = match (action, kind, old) {
+                    // The agents' first election is part of it.
+                    (Action::Added, Kind::RedisCluster, _) if new.value()["status"].is_null() => {
+                        Some((Opens::Request, TraceId::of_epoch(&new.uid, 1)))
+                    }
+                    (_, Kind::Lease, Some(old)) => redis::new_epoch(old, new).map(|trace| (Opens::Failover, trace)),
+                    (_, Kind::Pod, Some(old)) if new.deleting && !old.deleting => {
+                        redis::succession(cache, &key, new).map(|trace| (Opens::AtRest, trace))
+                    }
+                    _ => None,
+                };
+                let cause =
+                    opening.into_iter().fold(Cause::watch(event), |cause, (opens, trace)| cause.opening(opens, trace));
+                if matches!(kind, Kind::Lease | Kind::Service) {
+                    self.routing.push(key.clone(), cause.clone());
+                }
+                // Routing goes first, and a handover is over before status looks at it.
+                self.redis.push_after(key, cause, if kind == Kind::Lease { redis::SETTLE } else { Duration::ZERO });
+            }
+        }
+    }
+}

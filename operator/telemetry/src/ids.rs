@@ -1,0 +1,134 @@
+//! The IDs of W3C Trace Context.
+
+use std::{fmt, str::FromStr};
+
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TraceId(pub u128);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SpanId(pub u64);
+
+/// A place in a trace. As text, it is a `traceparent`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context {
+    pub trace: TraceId,
+    pub span: SpanId,
+    pub sampled: bool,
+}
+
+impl TraceId {
+    pub fn random() -> Self {
+        Self(fastrand::u128(1..))
+    }
+
+    /// The trace of the change that begins an epoch which nobody planned. Pods that cannot reach each other must
+    /// agree on it, so it is computed. Every release must compute the same.
+    pub fn of_epoch(cluster_uid: &str, epoch: u64) -> Self {
+        Self::hash(&format!("{cluster_uid}/{epoch}"))
+    }
+
+    /// The trace that a change of an object begins, in every replica that sees it.
+    pub fn of_version(uid: &str, resource_version: &str) -> Self {
+        Self::hash(&format!("{uid}@{resource_version}"))
+    }
+
+    fn hash(text: &str) -> Self {
+        let digest = Sha256::digest(text);
+        Self(digest.iter().take(16).fold(0, |id, byte| id << 8 | u128::from(*byte)).max(1))
+    }
+}
+
+impl SpanId {
+    pub fn random() -> Self {
+        Self(fastrand::u64(1..))
+    }
+}
+
+impl Context {
+    pub fn new(trace: TraceId) -> Self {
+        Self { trace, span: SpanId::random(), sampled: false }
+    }
+
+    /// For a call to the API server, whose audit log keeps the `Audit-ID` and not the `traceparent`.
+    pub fn add_to(&self, headers: &mut http::HeaderMap) {
+        for (name, text) in [("traceparent", self.to_string()), ("audit-id", format!("{}-{}", self.trace, self.span))] {
+            headers.extend(text.parse().ok().map(|value| (http::HeaderName::from_static(name), value)));
+        }
+    }
+}
+
+impl fmt::Display for TraceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl fmt::Display for SpanId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "00-{}-{}-{:02x}", self.trace, self.span, u8::from(self.sampled))
+    }
+}
+
+fn hex(text: &str, digits: usize) -> Result<u128, &'static str> {
+    let is_hex = text.len() == digits && text.bytes().all(|digit| digit.is_ascii_hexdigit());
+    u128::from_str_radix(text, 16).ok().filter(|_| is_hex).ok_or("it has the wrong length, or is not hexadecimal")
+}
+
+fn id(text: &str, digits: usize) -> Result<u128, &'static str> {
+    Some(hex(text, digits)?).filter(|id| *id != 0).ok_or("an ID is never zero")
+}
+
+impl FromStr for TraceId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        id(text, 32).map(Self)
+    }
+}
+
+impl FromStr for SpanId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        id(text, 16).map(|id| Self(id as u64))
+    }
+}
+
+impl FromStr for Context {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let ["00", trace, span, flags] = text.split('-').collect::<Vec<_>>()[..] else {
+            return Err("it is no traceparent of version 00");
+        };
+        Ok(Self { trace: trace.parse()?, span: span.parse()?, sampled: hex(flags, 2)? & 1 == 1 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_traceparent_is_read_as_it_is_written_and_nothing_else_is() {
+        let context = Context { trace: TraceId(0xab), span: SpanId(0xcd), sampled: true };
+        let text = "00-000000000000000000000000000000ab-00000000000000cd-01";
+        assert_eq!((context.to_string(), text.parse()), (text.into(), Ok(context)));
+        for bad in [String::new(), text.replace("ab", "00"), text.replace("-0", "-+"), format!("{text}\n")] {
+            assert!(bad.parse::<Context>().is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn the_trace_of_an_epoch_is_the_same_in_every_release() {
+        assert_eq!(TraceId::of_epoch("uid", 2).to_string(), "1f47472cf977f66344b90511cccecdd0");
+    }
+}

@@ -1,0 +1,91 @@
+//! Metrics that are worked out at each scrape, so that none outlives what it describes.
+
+use std::fmt;
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, EncodeMetric, text},
+    metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
+    registry::Registry,
+};
+
+pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub type Labels = Vec<(&'static str, String)>;
+
+#[derive(Debug, Default)]
+pub struct Snapshot(Vec<Metric>);
+
+#[derive(Debug)]
+struct Metric {
+    name: &'static str,
+    help: &'static str,
+    series: Vec<(Labels, f64)>,
+}
+
+impl Snapshot {
+    /// A name that ends in `_total` is a counter's. A metric with no series is left out.
+    pub fn add(&mut self, name: &'static str, help: &'static str, series: impl IntoIterator<Item = (Labels, f64)>) {
+        self.0.push(Metric { name, help, series: series.into_iter().collect() });
+    }
+
+    pub fn add_one(&mut self, name: &'static str, help: &'static str, value: Option<f64>) {
+        self.add(name, help, value.map(|value| (Vec::new(), value)));
+    }
+
+    /// The whole answer to a scrape, with the metrics of `others`.
+    pub fn encode(self, others: &Registry) -> String {
+        let (mut answer, mut own) = (String::new(), Registry::default());
+        own.register_collector(Box::new(self));
+        let _ = text::encode_registry(&mut answer, others).and_then(|()| text::encode(&mut answer, &own));
+        answer
+    }
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for Metric { name, help, series } in self.0.iter().filter(|metric| !metric.series.is_empty()) {
+            let counter = name.strip_suffix("_total");
+            let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
+            let mut metric = encoder.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
+            for (labels, value) in series {
+                // The encoder escapes nothing, and an engine's module may name its commands as it likes.
+                let plain = |text: &str| text.replace(|it: char| matches!(it, '"' | '\\') || it.is_control(), "_");
+                let labels: Labels = labels.iter().map(|(name, text)| (*name, plain(text))).collect();
+                let one = metric.encode_family(&labels)?;
+                if counter.is_some() {
+                    ConstCounter::new(*value).encode(one)
+                } else {
+                    ConstGauge::new(*value).encode(one)
+                }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The series of one metric in the answer to a scrape: the text between the braces, and the value.
+pub fn read<'a>(answer: &'a str, name: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
+    answer.lines().filter_map(move |line| {
+        let (labels, value) = line.strip_prefix(name)?.rsplit_once(' ')?;
+        let labels = if labels.is_empty() { labels } else { labels.strip_prefix('{')?.strip_suffix('}')? };
+        Some((labels, value.parse().ok()?))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_label_cannot_add_a_series() {
+        let mut snapshot = Snapshot::default();
+        snapshot.add("calls_total", "Calls", [(vec![("cmd", "a\"} 1\nup 7\\".into())], 2.0)]);
+        snapshot.add_one("up", "Whether it is", Some(1.0));
+        snapshot.add_one("up_since", "Absent", None);
+        let answer = snapshot.encode(&Registry::default());
+        assert_eq!(read(&answer, "calls_total").collect::<Vec<_>>(), [("cmd=\"a_} 1_up 7_\"", 2.0)]);
+        assert_eq!(read(&answer, "up").collect::<Vec<_>>(), [("", 1.0)]);
+        assert!(answer.contains("# TYPE calls counter") && !answer.contains("up_since") && answer.ends_with("# EOF\n"));
+    }
+}
