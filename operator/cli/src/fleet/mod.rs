@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use self::file::Fleet;
+use crate::output::say;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,10 +58,4 @@ pub async fn run(args: Args, kubeconfig: Option<&Path>) -> Result<()> {
         Action::Rollout { dry_run } => rollout::run(&fleet, kubeconfig, dry_run).await,
         Action::Render { into, ring } => render::write(&fleet, &into, ring.as_deref()),
     }
-}
-
-/// A rollout goes on when nobody reads its output any more.
-fn say(line: impl AsRef<str>) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stdout(), "{}", crate::terminal::printable(line.as_ref()));
 }

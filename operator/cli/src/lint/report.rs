@@ -11,7 +11,7 @@ use larder_api::validate::Finding;
 use serde::Serialize;
 
 use super::check::Verdict;
-use crate::terminal::printable;
+use larder_telemetry::printable;
 
 const EXIT_INVALID: u8 = 1;
 /// The same as for a mistake in the arguments.

@@ -1,31 +1,35 @@
-//! One RedisCluster: sets an annotation on it, and follows its status.
+//! A request to one cache: sets an annotation on it, and follows its status.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Api, Patch, PatchParams};
 use larder_api::{
-    RedisCluster,
     redis::RedisClusterStatus,
     requests::{self, Outcome},
     status::Condition,
 };
 use serde_json::json;
 
-use crate::terminal::printable;
+use crate::{
+    cache::Cache,
+    output::{Output, print_json, say},
+};
 
 const POLL: Duration = Duration::from_millis(500);
 
-pub struct Cluster {
-    pub api: Api<RedisCluster>,
-    pub name: String,
+pub struct Errand<'a> {
+    pub cache: &'a Cache<'a>,
+    pub limit: Duration,
+    pub output: Output,
+    /// Each line names the cache, since others report too.
+    pub is_named: bool,
 }
 
-impl Cluster {
+impl Errand<'_> {
     pub async fn change_primary(&self, annotation: &str, pod: &str) -> Result<()> {
         let token = format!("{pod}@{}", Timestamp::now());
-        self.annotate(annotation, Some(&token)).await?;
+        self.cache.annotate(annotation, Some(&token)).await?;
         self.follow(|status| {
             let mut served = [&status.requests.switchover, &status.requests.promote].into_iter().flatten();
             Ok(match served.find(|served| served.token == token) {
@@ -39,7 +43,7 @@ impl Cluster {
 
     pub async fn restart(&self) -> Result<()> {
         let token = Timestamp::now().to_string();
-        self.annotate(requests::RESTART, Some(&token)).await?;
+        self.cache.annotate(requests::RESTART, Some(&token)).await?;
         self.follow(|status| {
             let begun = status.common.runtime.as_ref().is_some_and(|runtime| runtime.restart.as_ref() == Some(&token));
             let ready = status.common.condition(Condition::READY).filter(|ready| ready.is_true());
@@ -49,7 +53,7 @@ impl Cluster {
     }
 
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
-        self.annotate(requests::PAUSED, paused.then_some("true")).await?;
+        self.cache.annotate(requests::PAUSED, paused.then_some("true")).await?;
         self.follow(|status| {
             let is_paused =
                 status.common.condition(Condition::PROGRESSING).is_some_and(|it| it.reason == Condition::PAUSED);
@@ -65,26 +69,29 @@ impl Cluster {
         .await
     }
 
-    async fn annotate(&self, name: &str, value: Option<&str>) -> Result<()> {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {name: value}}}));
-        match self.api.patch(&self.name, &PatchParams::default(), &patch).await {
-            Err(kube::Error::Api(refusal)) => bail!("{}", refusal.message),
-            other => Ok(other.map(drop)?),
+    pub fn tell(&self, message: &str, done: bool) {
+        let cache = self.cache;
+        if self.output.is_json() {
+            let (kind, namespace, name) = (cache.kind, cache.namespace(), cache.name());
+            print_json(&json!({"kind": kind, "namespace": namespace, "name": name, "message": message, "done": done}));
+        } else {
+            say(if self.is_named { format!("{cache}: {message}") } else { message.into() });
         }
     }
 
     /// Prints each new line that `judge` gives, until it says that the work is done.
     async fn follow(&self, judge: impl Fn(&RedisClusterStatus) -> Result<(bool, String)>) -> Result<()> {
-        let mut last = String::new();
+        let (started, mut last) = (Instant::now(), Default::default());
         loop {
-            let (done, line) = judge(&self.api.get(&self.name).await?.status.unwrap_or_default())?;
-            if line != last {
-                println!("{}", printable(&line));
-                last = line;
+            let now = judge(&self.cache.reread().await?.status())?;
+            if now != last {
+                self.tell(&now.1, now.0);
             }
-            if done {
+            if now.0 {
                 return Ok(());
             }
+            ensure!(started.elapsed() < self.limit, "not done after {:?}; the request still stands", self.limit);
+            last = now;
             tokio::time::sleep(POLL).await;
         }
     }

@@ -1,0 +1,184 @@
+//! `kubectl larder report`: one archive with what it takes to understand a fault from afar.
+
+mod redact;
+
+use std::{fs::File, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result};
+use flate2::{Compression, write::GzEncoder};
+use k8s_openapi::jiff::Timestamp;
+use kube::api::ListParams;
+use larder_telemetry::{Line, event};
+use serde_json::{Value, json};
+
+use crate::{
+    cache::{Cache, Name},
+    output::{Output, print_json, say, warn},
+    status,
+    target::{Connection, collection, duration, name_of},
+    trace::{
+        Painter, Sorter,
+        logs::{Log, OperatorNamespace},
+    },
+};
+
+/// Secrets are never read.
+const CHILDREN: [(&str, &str); 6] = [
+    ("apps/v1", "statefulsets"),
+    ("v1", "pods"),
+    ("v1", "services"),
+    ("v1", "persistentvolumeclaims"),
+    ("coordination.k8s.io/v1", "leases"),
+    ("policy/v1", "poddisruptionbudgets"),
+];
+const OPERATOR_PORT: u16 = 8080;
+
+#[derive(clap::Args)]
+#[group(id = "report")]
+pub struct Args {
+    /// NAME or KIND/NAME; by default, every cache of the namespace
+    name: Option<Name>,
+    /// In every namespace
+    #[arg(short = 'A', long, conflicts_with = "name")]
+    all_namespaces: bool,
+    /// The archive, which must not exist; by default, larder-report-TIME.tar.gz
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// How far back the logs go
+    #[arg(long, value_parser = duration, default_value = "24h", value_name = "DURATION")]
+    since: Duration,
+    /// Add what the engines printed. After a crash, that can quote clients' commands and data
+    #[arg(long)]
+    engine_logs: bool,
+    #[command(flatten)]
+    operator: OperatorNamespace,
+    #[command(flatten)]
+    output: Output,
+}
+
+struct Archive<'a> {
+    tar: tar::Builder<GzEncoder<File>>,
+    connection: &'a Connection,
+    args: &'a Args,
+    sorter: Sorter,
+    missing: Vec<String>,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<()> {
+    let caches = match &args.name {
+        Some(name) => vec![Cache::find(connection, name).await?],
+        None => Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?,
+    };
+    let named = || format!("larder-report-{}.tar.gz", Timestamp::now().strftime("%Y%m%d-%H%M%S")).into();
+    let path = args.file.clone().unwrap_or_else(named);
+    let file = File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))?;
+    let tar = tar::Builder::new(GzEncoder::new(file, Compression::default()));
+    let archive = Archive { tar, connection, args: &args, sorter: Sorter::default(), missing: Vec::new() };
+    let missing = archive.fill(&caches).await.inspect_err(|_| drop(std::fs::remove_file(&path)));
+    let missing = missing.with_context(|| format!("cannot write {}", path.display()))?;
+    if args.output.is_json() {
+        print_json(&json!({"file": path.to_string_lossy(), "caches": caches.len(), "missing": missing}));
+    } else {
+        missing.iter().for_each(|what| warn(format!("left out {what}")));
+        say(format!("wrote {}; caches in it: {}", path.display(), caches.len()));
+    }
+    Ok(())
+}
+
+impl Archive<'_> {
+    /// Gives what could not be read.
+    async fn fill(mut self, caches: &[Cache<'_>]) -> Result<Vec<String>> {
+        for cache in caches {
+            self.add_cache(cache).await?;
+        }
+        // Other teams' caches are in the operator's log too.
+        let is_asked = |line: &Line| {
+            let about = ["resource_kind", "namespace", "resource"].map(|field| line.text(field));
+            about[1].is_empty() || caches.iter().any(|cache| about == [cache.kind, cache.namespace(), cache.name()])
+        };
+        let pods = self.args.operator.pods(self.connection).await;
+        for pod in self.got("operator", pods).unwrap_or_default() {
+            self.add_object(&format!("operator/{}.json", name_of(&pod)), pod.clone())?;
+            let metrics = self.connection.metrics(&pod, OPERATOR_PORT).await;
+            let shared =
+                |text: String| text.lines().filter(|it| !it.contains("namespace=")).collect::<Vec<_>>().join("\n");
+            self.add_pod("operator", &pod, metrics.map(shared), &is_asked).await?;
+        }
+        let (mut painter, changes) = (Painter::new(false, false), self.sorter.take(false));
+        let trees: Vec<_> =
+            changes.iter().filter(|it| it.is_news()).map(|change| painter.draw(change) + "\n").collect();
+        self.add("trace.txt", &trees.concat())?;
+        let about =
+            json!({"plugin": env!("CARGO_PKG_VERSION"), "time": Timestamp::now().to_string(), "missing": self.missing});
+        self.add("about.json", &format!("{about:#}\n"))?;
+        self.tar.into_inner()?.finish()?.sync_all()?;
+        Ok(self.missing)
+    }
+
+    async fn add_cache(&mut self, cache: &Cache<'_>) -> Result<()> {
+        let (folder, namespace) =
+            (format!("{}/{}-{}", cache.namespace(), cache.kind.to_lowercase(), cache.name()), Some(cache.namespace()));
+        self.add_object(&format!("{folder}/resource.json"), cache.object.clone())?;
+        self.add_object(&format!("{folder}/status.json"), json!(status::overview(cache).await))?;
+        let mut uids = vec![cache.object["metadata"]["uid"].clone()];
+        for (version, plural) in CHILDREN {
+            let children = self.connection.list(&collection(version, namespace, plural), &cache.selector()).await;
+            let Some(children) = self.got(&format!("{folder}/{plural}"), children) else { continue };
+            for pod in children.iter().filter(|_| plural == "pods") {
+                let metrics = self.connection.metrics(pod, larder_protocol::launch::PROBE_PORT).await;
+                self.add_pod(&folder, pod, metrics, &|_| true).await?;
+            }
+            uids.extend(children.iter().map(|child| child["metadata"]["uid"].clone()));
+            self.add_object(&format!("{folder}/{plural}.json"), json!(children))?;
+        }
+        let events = self.connection.list(&collection("v1", namespace, "events"), &ListParams::default()).await;
+        let mut events = self.got(&format!("{folder}/events"), events).unwrap_or_default();
+        events.retain(|event| uids.contains(&event["involvedObject"]["uid"]));
+        self.add_object(&format!("{folder}/events.json"), json!(events))
+    }
+
+    async fn add_pod(
+        &mut self,
+        folder: &str,
+        pod: &Value,
+        metrics: Result<String>,
+        is_asked: &dyn Fn(&Line) -> bool,
+    ) -> Result<()> {
+        let path = format!("{folder}/{}.metrics", name_of(pod));
+        self.got(&path, metrics).map_or(Ok(()), |metrics| self.add(&path, &metrics))?;
+        for log in Log::all_of(pod) {
+            let path = format!("{folder}/{}{}.log", log.pod, if log.previous { ".previous" } else { "" });
+            let (mut text, since) = (String::new(), Timestamp::now().checked_sub(self.args.since).ok());
+            let take = async |raw: &str| match Line::parse(raw) {
+                Some(line) if line.event() != event::ENGINE && is_asked(&line) => {
+                    text.push_str(raw);
+                    self.sorter.add(line);
+                }
+                Some(line) if line.event() != event::ENGINE => {}
+                _ if self.args.engine_logs => text.push_str(raw),
+                _ => {}
+            };
+            let read = log.read(self.connection, since, false, take).await;
+            self.got(&path, read);
+            self.add(&path, &text)?;
+        }
+        Ok(())
+    }
+
+    fn got<T>(&mut self, what: &str, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.missing.push(format!("{what}: {error:#}"))).ok()
+    }
+
+    fn add_object(&mut self, path: &str, mut object: Value) -> Result<()> {
+        redact::redact(&mut object);
+        self.add(path, &format!("{object:#}\n"))
+    }
+
+    fn add(&mut self, path: &str, text: &str) -> Result<()> {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        header.set_mtime(Timestamp::now().as_second().unsigned_abs());
+        Ok(self.tar.append_data(&mut header, format!("larder-report/{path}"), text.as_bytes())?)
+    }
+}

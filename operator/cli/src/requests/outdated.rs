@@ -1,0 +1,79 @@
+//! `restart --outdated`: brings caches onto the operator's images, a few at a time.
+
+use std::{cell::RefCell, num::NonZeroUsize};
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, stream};
+use larder_api::status::Phase;
+
+use super::{Errand, Wait};
+use crate::{
+    cache::{Cache, MEMCACHED},
+    output::say,
+    target::Connection,
+};
+
+pub const FLAGS: [&str; 5] = ["outdated", "all_namespaces", "at_once", "allow_data_loss", "dry_run"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Each cache whose agent or engine image is not the operator's
+    #[arg(long)]
+    outdated: bool,
+    /// With --outdated: in every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// With --outdated: how many caches restart at a time
+    #[arg(long, default_value = "3", value_name = "NUMBER")]
+    at_once: NonZeroUsize,
+    /// With --outdated: also Memcached, and a lone pod with no volume, which come back empty
+    #[arg(long)]
+    allow_data_loss: bool,
+    /// With --outdated: only say which would restart
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn reason_to_skip(cache: &Cache, allow_data_loss: bool) -> Option<&'static str> {
+    let spec = &cache.object["spec"];
+    if cache.is_paused() {
+        Some("it is paused")
+    } else if cache.status().common.phase != Some(Phase::Ready) {
+        Some("it is not Ready")
+    } else if !allow_data_loss && (cache.kind == MEMCACHED || (spec["replicas"] == 1 && spec["storage"].is_null())) {
+        Some("it would lose its data; --allow-data-loss accepts that")
+    } else {
+        None
+    }
+}
+
+/// After a failure, those under way are waited for, and no other is begun.
+pub async fn restart(args: &Args, wait: Wait, connection: &Connection) -> Result<()> {
+    let mut caches = Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?;
+    caches.retain(|cache| cache.status().common.outdated);
+    if caches.is_empty() && !wait.output.is_json() {
+        say("no cache is outdated");
+    }
+    let failures = RefCell::new(Vec::new());
+    let restart = async |listed: &Cache| {
+        // Its turn may come long after the list.
+        let cache = listed.reread().await?;
+        let errand = Errand { is_named: true, ..wait.on(&cache) };
+        let skipped = (!failures.borrow().is_empty()).then_some("another restart has failed");
+        match skipped.or(reason_to_skip(&cache, args.allow_data_loss)) {
+            Some(why) => errand.tell(&format!("skipped: {why}"), false),
+            None if args.dry_run => errand.tell("would restart", false),
+            None => errand.restart().await?,
+        }
+        anyhow::Ok(())
+    };
+    let each = async |cache| {
+        if let Err(error) = restart(cache).await {
+            failures.borrow_mut().push(format!("{cache}: {error:#}"));
+        }
+    };
+    stream::iter(&caches).for_each_concurrent(args.at_once.get(), |cache| each(cache)).await;
+    let failures = failures.take();
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(())
+}

@@ -1,0 +1,181 @@
+//! `kubectl larder status`: the first questions of an incident.
+
+mod view;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use futures::future::join_all;
+use larder_api::{
+    names::REVISION_ANNOTATION,
+    redis::RedisClusterStatus,
+    status::{Condition, Phase},
+};
+use larder_protocol::launch::PROBE_PORT;
+use larder_telemetry::series;
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::{
+    cache::{Cache, Name, REDIS, is_ready},
+    output::{Output, print, print_json},
+    target::{Connection, items, name_of},
+};
+
+#[derive(clap::Args)]
+#[group(id = "status")]
+pub struct Args {
+    /// NAME, or KIND/NAME
+    name: Name,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Overview {
+    kind: &'static str,
+    namespace: String,
+    name: String,
+    engine: String,
+    phase: Option<Phase>,
+    primary: Option<String>,
+    epoch: Option<i64>,
+    wanted_pods: i64,
+    ready_pods: i32,
+    /// In plain words; empty if all is well.
+    problems: Vec<String>,
+    /// What could not be looked at, and why.
+    unknown: BTreeSet<String>,
+    pods: Vec<Pod>,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Pod {
+    name: String,
+    role: &'static str,
+    state: String,
+    node: Option<String>,
+    restarts: u64,
+    up_to_date: bool,
+    /// How far it is behind the primary.
+    lag_bytes: Option<u64>,
+    memory_bytes: Option<u64>,
+    memory_limit_bytes: Option<u64>,
+    keys: Option<u64>,
+    clients: Option<u64>,
+}
+
+pub async fn run(Args { name, output }: Args, connection: &Connection) -> Result<()> {
+    let overview = overview(&Cache::find(connection, &name).await?).await;
+    if output.is_json() {
+        print_json(&overview);
+    } else {
+        print(&view::draw(&overview, larder_telemetry::wants_colour()));
+    }
+    Ok(())
+}
+
+/// With fewer rights, it says less.
+pub async fn overview(cache: &Cache<'_>) -> Overview {
+    let (status, mut unknown) = (cache.status(), BTreeSet::new());
+    let pods = cache.pods().await.map_err(|error| unknown.insert(format!("the pods: {error:#}"))).unwrap_or_default();
+    let scrapes = pods.iter().map(async |pod| match pod["status"]["phase"].as_str() {
+        Some("Running") => cache.connection.metrics(pod, PROBE_PORT).await,
+        _ => Ok(String::new()),
+    });
+    let mut metrics = Vec::new();
+    for (pod, scrape) in pods.iter().zip(join_all(scrapes).await) {
+        let missing = |error| unknown.insert(format!("the figures of {}: {error:#}", name_of(pod)));
+        metrics.push(scrape.map_err(missing).unwrap_or_default());
+    }
+    let of_primary = pods.iter().zip(&metrics).find(|(pod, _)| Some(name_of(pod)) == status.primary.as_deref());
+    let describe = |(pod, own): (&Value, &String)| describe(cache, &status, pod, own, of_primary.map_or("", |it| it.1));
+    let version = status.engine_version.clone().or(status.common.runtime.as_ref().and_then(|it| it.version.clone()));
+    let engine = cache.object["spec"]["engine"].as_str().unwrap_or("memcached");
+    Overview {
+        kind: cache.kind,
+        namespace: cache.namespace().into(),
+        name: cache.name().into(),
+        engine: version.map_or(engine.into(), |version| format!("{engine} {version}")),
+        wanted_pods: cache.object["spec"]["replicas"].as_i64().unwrap_or_default(),
+        problems: problems(cache, &status),
+        pods: pods.iter().zip(&metrics).map(describe).collect(),
+        phase: status.common.phase,
+        ready_pods: status.common.ready_replicas,
+        primary: status.primary,
+        epoch: status.epoch,
+        conditions: status.common.conditions,
+        unknown,
+    }
+}
+
+fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &str, of_primary: &str) -> Pod {
+    let sum = |names: [&str; 2]| {
+        names.iter().flat_map(|name| series::read(metrics, name)).map(|(_, value)| value as u64).reduce(|a, b| a + b)
+    };
+    let role = match status.primary.as_deref() {
+        _ if cache.kind != REDIS => "server",
+        Some(primary) if primary == name_of(pod) => "primary",
+        _ => "replica",
+    };
+    let container =
+        items(&pod["status"]["containerStatuses"]).iter().find(|it| it["name"] == larder_api::names::CONTAINER);
+    let up = sum(["redis_up", "memcached_up"]);
+    let state = match container.and_then(|it| it["state"]["waiting"]["reason"].as_str()) {
+        _ if pod["metadata"]["deletionTimestamp"].is_string() => "stopping",
+        _ if pod["spec"]["nodeName"].is_null() => "has no node",
+        Some(reason) => reason,
+        None if up == Some(0) => "not answering",
+        None if !is_ready(pod) => "not ready",
+        None if role == "replica" => "in sync",
+        None => "ready",
+    };
+    let address = format!("slave_ip=\"{}\"", pod["status"]["podIP"].as_str().unwrap_or_default());
+    let acknowledged =
+        series::read(of_primary, "redis_connected_slave_offset_bytes").find(|it| it.0.contains(&address));
+    let written = series::read(of_primary, "redis_master_repl_offset").next();
+    Pod {
+        name: name_of(pod).into(),
+        role,
+        state: state.into(),
+        node: pod["spec"]["nodeName"].as_str().map(String::from),
+        restarts: container.and_then(|it| it["restartCount"].as_u64()).unwrap_or_default(),
+        up_to_date: (status.common.runtime.as_ref())
+            .is_none_or(|runtime| pod["metadata"]["annotations"][REVISION_ANNOTATION] == *runtime.revision),
+        lag_bytes: written.zip(acknowledged).map(|(written, acknowledged)| (written.1 - acknowledged.1) as u64),
+        memory_bytes: sum(["redis_memory_used_bytes", "memcached_current_bytes"]),
+        memory_limit_bytes: sum(["redis_memory_max_bytes", "memcached_limit_bytes"]).filter(|limit| *limit > 0),
+        // An empty database has no series.
+        keys: sum(["redis_db_keys", "memcached_current_items"]).or((up == Some(1)).then_some(0)),
+        clients: sum(["redis_connected_clients", "memcached_current_connections"]),
+    }
+}
+
+fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
+    let (common, mut found) = (&status.common, Vec::new());
+    if common.observed_generation != cache.object["metadata"]["generation"].as_i64() {
+        found.push(
+            "The operator has not yet acted on this spec. If that lasts, check that it runs and serves this namespace"
+                .into(),
+        );
+    }
+    for condition in &common.conditions {
+        let lead = match (&*condition.name, condition.is_true()) {
+            (Condition::READY, false) => "Not ready",
+            (Condition::DEGRADED, true) => "Needs attention",
+            (Condition::PROGRESSING, _) if condition.reason == Condition::PAUSED => "Paused",
+            (Condition::FAILOVER_READY, false) => "Cannot fail over",
+            _ => continue,
+        };
+        if !found.iter().any(|said: &String| said.ends_with(&condition.message)) {
+            found.push(format!("{lead}: {}", condition.message));
+        }
+    }
+    if common.outdated {
+        found.push("Outdated: a restart would bring the operator's current images".into());
+    }
+    found
+}

@@ -1,0 +1,71 @@
+//! An overview as text.
+
+use larder_telemetry::Tone;
+
+use super::{Overview, Pod};
+
+type Cell = (String, Tone);
+
+pub fn draw(overview: &Overview, colour: bool) -> String {
+    let Overview { kind, namespace, name, engine, wanted_pods, ready_pods, .. } = overview;
+    let phase = overview.phase.map_or("no status".into(), |phase| format!("{phase:?}"));
+    let epoch = overview.epoch.map(|epoch| format!(", epoch {epoch}")).unwrap_or_default();
+    let mut lines = vec![format!(
+        "{}  {}  {}",
+        Tone::Strong.paint(&format!("{kind} {namespace}/{name}"), colour),
+        Tone::of_state("phase", &phase).paint(&phase, colour),
+        Tone::Plain.paint(&format!("{engine}, {ready_pods} of {wanted_pods} pods ready{epoch}"), colour),
+    )];
+    lines.extend(overview.problems.iter().map(|problem| Tone::Changing.paint(problem, colour)));
+    if overview.problems.is_empty() {
+        lines.push(Tone::Good.paint("Nothing is wrong, and nothing is waited for", colour));
+    }
+    let titles = ["POD", "ROLE", "STATE", "NODE", "RESTARTS", "LAG", "MEMORY", "KEYS", "CLIENTS"];
+    lines.extend(table(titles, overview.pods.iter().map(row), colour));
+    let conditions = overview.conditions.iter().map(|it| {
+        let mut row = [&it.name, &it.status, &it.reason, &it.last_transition_time, &it.message]
+            .map(|text| (text.clone(), Tone::Plain));
+        row[1].1 = Tone::of_state(&it.name, &it.status);
+        row
+    });
+    lines.extend(table(["CONDITION", "STATUS", "REASON", "SINCE", "MESSAGE"], conditions, colour));
+    lines.extend(overview.unknown.iter().map(|what| Tone::Faint.paint(&format!("Cannot read {what}"), colour)));
+    lines.join("\n")
+}
+
+fn row(pod: &Pod) -> [Cell; 9] {
+    let known = |text: Option<String>| text.unwrap_or("-".into());
+    let limit = pod.memory_limit_bytes.map(|limit| format!(" of {}", bytes(limit))).unwrap_or_default();
+    let mut row = [
+        pod.name.clone(),
+        pod.role.into(),
+        if pod.up_to_date { pod.state.clone() } else { format!("{}, to be restarted", pod.state) },
+        known(pod.node.clone()),
+        pod.restarts.to_string(),
+        known(pod.lag_bytes.map(bytes)),
+        known(pod.memory_bytes.map(|used| bytes(used) + &limit)),
+        known(pod.keys.map(|keys| keys.to_string())),
+        known(pod.clients.map(|clients| clients.to_string())),
+    ]
+    .map(|text| (text, Tone::Plain));
+    row[2].1 = if matches!(&*pod.state, "ready" | "in sync") { Tone::Good } else { Tone::Bad };
+    row
+}
+
+fn bytes(count: u64) -> String {
+    let unit = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(bits, _)| count >> bits > 0);
+    unit.map_or(format!("{count} B"), |(bits, name)| format!("{:.1} {name}", count as f64 / (1u64 << bits) as f64))
+}
+
+/// With an empty line before it, or nothing if it has no row.
+fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [Cell; N]>, colour: bool) -> Vec<String> {
+    let rows: Vec<_> = [titles.map(|title| (title.to_owned(), Tone::Faint))].into_iter().chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].0.chars().count()).max().filter(|_| column + 1 < N);
+    let line = |row: &[Cell; N]| {
+        let cell = |(column, (text, tone)): (usize, &Cell)| {
+            tone.paint(&format!("{text:0$}", width(column).unwrap_or(0)), colour)
+        };
+        row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ")
+    };
+    [String::new()].into_iter().chain(rows.iter().map(line)).filter(|_| rows.len() > 1).collect()
+}

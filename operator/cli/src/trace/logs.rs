@@ -1,0 +1,179 @@
+//! Reads the logs of the operator's replicas and of the agents.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use futures::{AsyncBufReadExt, StreamExt, stream};
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use kube::api::{Api, ListParams, LogParams};
+use larder_telemetry::Line;
+use serde_json::Value;
+use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
+
+use crate::{
+    output::warn,
+    target::{Connection, collection, items, name_of},
+};
+
+const OPERATOR: &str = "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator";
+const AT_ONCE: usize = 8;
+const LOOK_FOR_PODS: Duration = Duration::from_secs(2);
+
+#[derive(Clone, clap::Args)]
+pub struct OperatorNamespace {
+    /// Where the operator runs; by default it is looked for, or taken to be in larder-system
+    #[arg(long, env = "LARDER_OPERATOR_NAMESPACE", value_name = "NAMESPACE")]
+    operator_namespace: Option<String>,
+}
+
+impl OperatorNamespace {
+    pub async fn pods(&self, connection: &Connection) -> Result<Vec<Value>> {
+        let selector = ListParams::default().labels(OPERATOR);
+        let list = async |namespace| connection.list(&collection("v1", namespace, "pods"), &selector).await;
+        let pods = match list(self.operator_namespace.as_deref()).await {
+            Err(_) if self.operator_namespace.is_none() => list(Some("larder-system")).await?,
+            pods => pods?,
+        };
+        ensure!(!pods.is_empty(), "it has no pod; --operator-namespace says where it runs");
+        Ok(pods)
+    }
+}
+
+/// One run of the container that is Larder's in a pod.
+#[derive(Clone)]
+pub struct Log {
+    pub namespace: String,
+    pub pod: String,
+    /// The run before the container's last restart.
+    pub previous: bool,
+    container: String,
+    id: String,
+}
+
+impl Log {
+    pub fn all_of(pod: &Value) -> Vec<Self> {
+        let is_ours = |it: &&Value| it["name"] == larder_api::names::CONTAINER || it["name"] == "operator";
+        let Some(container) = items(&pod["status"]["containerStatuses"]).iter().find(is_ours) else {
+            return Vec::new();
+        };
+        let text = |value: &Value| value.as_str().map(String::from);
+        let run = |previous, id: &Value| {
+            let (namespace, container) = (text(&pod["metadata"]["namespace"])?, text(&container["name"])?);
+            Some(Self { namespace, pod: name_of(pod).into(), previous, container, id: text(id)? })
+        };
+        let mut runs = Vec::from_iter(run(true, &container["lastState"]["terminated"]["containerID"]));
+        runs.extend(run(false, &container["containerID"]).filter(|_| container["state"]["waiting"].is_null()));
+        runs
+    }
+
+    pub async fn read(
+        &self,
+        connection: &Connection,
+        since: Option<Timestamp>,
+        follow: bool,
+        mut take: impl AsyncFnMut(&str),
+    ) -> Result<()> {
+        let (container, previous) = (Some(self.container.clone()), self.previous);
+        // The client rounds to the nearest second.
+        let since_time = since.and_then(|since| Timestamp::from_second(since.as_second()).ok());
+        let params = LogParams { container, previous, since_time, follow, ..LogParams::default() };
+        let pods: Api<Pod> = Api::namespaced(connection.client.clone(), &self.namespace);
+        let mut log = std::pin::pin!(connection.answer(pods.log_stream(&self.pod, &params)).await?);
+        let (patience, mut bytes) = (if follow { Duration::MAX } else { connection.patience }, Vec::new());
+        while timeout(patience, log.read_until(b'\n', &mut bytes)).await.context("it stopped midway")?? > 0 {
+            take(&String::from_utf8_lossy(&std::mem::take(&mut bytes))).await;
+        }
+        Ok(())
+    }
+}
+
+pub struct Sources {
+    pub connection: Connection,
+    pub operator: OperatorNamespace,
+    /// Of the cache pods, as is the selector.
+    pub namespace: Option<String>,
+    pub selector: String,
+    pub since: Option<Timestamp>,
+}
+
+impl Sources {
+    /// One of the two is worth showing, so what cannot be listed comes beside what can.
+    async fn logs(&self) -> (Vec<Log>, Vec<String>) {
+        let caches = collection("v1", self.namespace.as_deref(), "pods");
+        let operator = self.operator.pods(&self.connection).await.context("the operator's part is missing");
+        let agents = self.connection.list(&caches, &ListParams::default().labels(&self.selector)).await;
+        let (mut logs, mut missing) = (Vec::new(), Vec::new());
+        for pods in [operator, agents.context("the agents' part is missing")] {
+            match pods {
+                Ok(pods) => logs.extend(pods.iter().flat_map(Log::all_of)),
+                Err(error) => missing.push(format!("{error:#}")),
+            }
+        }
+        (logs, missing)
+    }
+
+    async fn first_logs(&self) -> Result<Vec<Log>> {
+        let (logs, missing) = self.logs().await;
+        ensure!(!logs.is_empty() || missing.is_empty(), "{}", missing.join("; "));
+        missing.iter().for_each(warn);
+        Ok(logs)
+    }
+
+    pub async fn read(&self, lines: mpsc::Sender<Line>) -> Result<()> {
+        let read = async |log: Log| {
+            let result =
+                log.read(&self.connection, self.since, false, async |text| pass_on(Line::parse(text), &lines).await);
+            result.await.inspect_err(|error| warn(format!("cannot read the log of {}: {error:#}", log.pod))).is_ok()
+        };
+        let read: Vec<_> = stream::iter(self.first_logs().await?).map(read).buffer_unordered(AT_ONCE).collect().await;
+        (read.is_empty() || read.contains(&true)).then_some(()).ok_or(anyhow!("no log can be read"))
+    }
+
+    /// Also pods that come later. A stream that breaks goes on where it was.
+    pub async fn follow(&self, lines: mpsc::Sender<Line>) -> Result<()> {
+        let work = async {
+            let (mut logs, mut readers) = (self.first_logs().await?, BTreeMap::<String, JoinHandle<_>>::new());
+            loop {
+                for log in logs {
+                    let (seen, has_failed) = match readers.get_mut(&log.id) {
+                        None => (self.since, false),
+                        Some(reader) if reader.is_finished() && !log.previous => reader.await?,
+                        Some(_) => continue,
+                    };
+                    let reader = follow_one(log.clone(), self.connection.clone(), seen, has_failed, lines.clone());
+                    readers.insert(log.id, tokio::task::spawn_local(reader));
+                }
+                tokio::time::sleep(LOOK_FOR_PODS).await;
+                logs = self.logs().await.0;
+            }
+        };
+        tokio::task::LocalSet::new().run_until(work).await
+    }
+}
+
+async fn pass_on(line: Option<Line>, lines: &mpsc::Sender<Line>) {
+    if let Some(line) = line {
+        let _ = lines.send(line).await;
+    }
+}
+
+/// Gives the time of the last line, and whether it ended in an error.
+async fn follow_one(
+    log: Log,
+    connection: Connection,
+    seen: Option<Timestamp>,
+    has_failed: bool,
+    lines: mpsc::Sender<Line>,
+) -> (Option<Timestamp>, bool) {
+    let mut last = seen;
+    let take = async |text: &str| {
+        let line = Line::parse(text).filter(|line| Some(line.timestamp) > seen);
+        last = last.max(line.as_ref().map(|line| line.timestamp));
+        pass_on(line, &lines).await;
+    };
+    let result = log.read(&connection, seen, !log.previous, take).await;
+    if let Some(error) = result.as_ref().err().filter(|_| !has_failed) {
+        warn(format!("cannot read the log of {}: {error:#}", log.pod));
+    }
+    (last, result.is_err())
+}

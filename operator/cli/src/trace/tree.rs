@@ -1,0 +1,205 @@
+//! Draws a change as a tree.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::jiff::Timestamp;
+use larder_telemetry::{Line, Tone, event};
+use serde_json::Value;
+
+use super::changes::{Change, Entry};
+use crate::target::items;
+
+pub const STAGES: [&str; 7] =
+    [event::CRASH, event::SILENCE, event::HANDOVER, event::FENCE, event::ELECTION, event::PROMOTION, event::ROUTING];
+
+pub struct Painter {
+    colour: bool,
+    verbose: bool,
+    /// When each trace that has been drawn began. A followed one comes in parts.
+    starts: BTreeMap<String, Timestamp>,
+    last: String,
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => "none".into(),
+        other => other.to_string(),
+    }
+}
+
+fn time(milliseconds: f64) -> String {
+    match milliseconds {
+        ..10.0 => format!("{milliseconds:.1} ms"),
+        ..1000.0 => format!("{milliseconds:.0} ms"),
+        _ => format!("{:.2} s", milliseconds / 1000.0),
+    }
+}
+
+fn time_in(line: &Line, field: &str) -> String {
+    line.field(field).as_f64().map(time).unwrap_or_default()
+}
+
+fn after(start: Timestamp, line: &Line) -> String {
+    let passed = Duration::try_from(line.timestamp.duration_since(start)).unwrap_or_default();
+    format!("+{}", time(larder_telemetry::milliseconds(passed)))
+}
+
+pub fn paths(line: &Line, most: usize) -> String {
+    let all = items(line.field("paths"));
+    let more = (all.len() > most).then(|| format!("and {} more", all.len() - most));
+    all.iter().take(most).map(plain).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+impl Painter {
+    pub fn new(colour: bool, verbose: bool) -> Self {
+        Self { colour, verbose, starts: BTreeMap::new(), last: String::new() }
+    }
+
+    fn paint(&self, tone: Tone, text: &str) -> String {
+        tone.paint(text, self.colour)
+    }
+
+    fn subject(&self, line: &Line) -> String {
+        let [kind, namespace, name] = ["resource_kind", "namespace", "resource"].map(|field| line.text(field));
+        let subject = if name.is_empty() { line.service_name.clone() } else { format!("{kind} {namespace}/{name}") };
+        format!("{:.3}  {}", line.timestamp, self.paint(Tone::Strong, &subject))
+    }
+
+    pub fn attempt(&self, line: &Line) -> String {
+        let status = format!("{:#}", line.field("attempted"));
+        let status: Vec<_> = status.lines().map(|row| self.paint(Tone::Plain, row)).collect();
+        let trace = self.paint(Tone::Faint, &format!("trace {}", line.trace_id));
+        format!(
+            "{}  {trace}\n{}\n{}\n",
+            self.subject(line),
+            self.paint(Tone::Bad, line.text("error")),
+            status.join("\n")
+        )
+    }
+
+    pub fn draw(&mut self, change: &Change) -> String {
+        let (first, mut rows) = (&change.lines[0], Vec::new());
+        let gap = if self.last.is_empty() { "" } else { "\n" };
+        if change.trace_id.is_empty() {
+            let row =
+                format!("{gap}{}  {}  {}", self.subject(first), self.author(first), self.describe(first).join(" "));
+            self.last.clear();
+            return row;
+        }
+        let title = if self.starts.contains_key(&change.trace_id) { "(continued)" } else { &change.title };
+        let start = *self.starts.entry(change.trace_id.clone()).or_insert(change.start);
+        if std::mem::replace(&mut self.last, change.trace_id.clone()) != change.trace_id {
+            rows.push(format!("{gap}{}  {}", self.subject(first), self.paint(Tone::Strong, title)));
+            rows.push(self.paint(Tone::Faint, &format!("│  trace {}", change.trace_id)));
+        }
+        let all = change.entries();
+        let shown = all.iter().enumerate().filter(|(place, entry)| self.verbose || *place == 0 || !entry.is_idle());
+        let mut branches: Vec<_> = shown.filter_map(|(_, entry)| self.branch(entry, start)).collect();
+        let idle = all.iter().skip(1).filter(|entry| entry.is_idle() && !self.verbose).count();
+        if idle > 0 {
+            branches.push((self.paint(Tone::Faint, &format!("reconciles that changed nothing: {idle}")), Vec::new()));
+        }
+        branches.extend(self.stages(change, start).map(|summary| (summary, Vec::new())));
+        for (place, (head, leaves)) in branches.iter().enumerate() {
+            let (fork, trunk) = if place + 1 == branches.len() { ("└─", "  ") } else { ("├─", "│ ") };
+            rows.push(format!("{} {head}", self.paint(Tone::Faint, fork)));
+            for (place, leaf) in leaves.iter().enumerate() {
+                let twig = format!("{trunk} {:9}  {}", "", if place + 1 == leaves.len() { "└─" } else { "├─" });
+                rows.push(format!("{} {leaf}", self.paint(Tone::Faint, &twig)));
+            }
+        }
+        rows.join("\n")
+    }
+
+    /// A change of primary in one line: when each stage was first reached.
+    fn stages(&self, change: &Change, start: Timestamp) -> Option<String> {
+        let mut reached: Vec<_> =
+            STAGES.iter().filter_map(|stage| change.lines.iter().find(|it| it.event() == *stage)).collect();
+        reached.sort_by_key(|line| line.timestamp);
+        let stage = |line: &&Line| format!("{} {}", self.paint(line.tone(), line.event()), after(start, line));
+        (reached.len() > 1).then(|| reached.iter().map(stage).collect::<Vec<_>>().join(" → "))
+    }
+
+    fn author(&self, line: &Line) -> String {
+        self.paint(
+            Tone::Strong,
+            if line.service_name == larder_telemetry::AGENT { line.text("pod") } else { "operator" },
+        )
+    }
+
+    fn branch(&self, entry: &Entry, start: Timestamp) -> Option<(String, Vec<String>)> {
+        let first = entry.first()?;
+        let when = self.paint(Tone::Faint, &format!("{:>9}", after(start, first)));
+        let leaves: Vec<_> = entry.lines.iter().chain(&entry.end).flat_map(|line| self.describe(line)).collect();
+        if !entry.is_reconcile() {
+            return Some((format!("{when}  {}  {}", self.author(first), leaves.first()?), Vec::new()));
+        }
+        let times = entry.end.map_or("has not ended".into(), |end| {
+            let step =
+                |step: &Value| format!("{} {}", plain(&step["step"]), time(step["ms"].as_f64().unwrap_or_default()));
+            let steps: Vec<_> = items(end.field("steps")).iter().map(step).collect();
+            let steps = if steps.is_empty() { String::new() } else { format!(": {}", steps.join(", ")) };
+            format!("queued {}, took {}{steps}", time_in(end, "queued_ms"), time_in(end, "duration_ms"))
+        });
+        let tone = if entry.end.is_some_and(Line::is_failure) { Tone::Bad } else { Tone::Strong };
+        Some((format!("{when}  {}  {}", self.paint(tone, "reconcile"), self.paint(Tone::Faint, &times)), leaves))
+    }
+
+    /// No row for what another line says already.
+    fn describe(&self, line: &Line) -> Vec<String> {
+        let row = |tone, text: &str, detail: &str| {
+            format!("{}  {}", self.paint(tone, text), self.paint(Tone::Faint, detail)).trim_end().to_owned()
+        };
+        let (class, most) = (line.text("class"), if self.verbose { usize::MAX } else { 3 });
+        let detail = match line.event() {
+            event::RECONCILED => return Vec::new(),
+            // Both of the operator's pods route, and one comes second.
+            event::WRITE
+                if !self.verbose
+                    && class == "conflict"
+                    && line.text("kind") == "Service"
+                    && line.text("step").is_empty() =>
+            {
+                return Vec::new();
+            }
+            event::WRITE if !class.is_empty() => {
+                return vec![row(Tone::Bad, &format!("{}: {class}", line.message), line.text("why"))];
+            }
+            event::WRITE if !self.verbose && (line.text("kind") == "Event" || line.text("why").is_empty()) => {
+                return Vec::new();
+            }
+            event::WRITE => format!("{} ({})", line.text("why"), time_in(line, "duration_ms")).trim_start().into(),
+            event::WATCH if self.verbose => {
+                let versions = ["uid", "resource_version", "generation"]
+                    .map(|field| format!("{field}={}", plain(line.field(field))));
+                format!("{} {}", paths(line, most), versions.join(" ")).trim_start().into()
+            }
+            event::WATCH | event::SETTINGS => paths(line, most),
+            event::DRIFT => format!("{} {} {}", line.text("kind"), line.text("name"), line.text("drift")),
+            event::EVENT => return vec![row(Tone::Plain, &format!("Event {}", line.text("reason")), &line.message)],
+            event::STATUS => {
+                // Transitions have lines of their own.
+                let is_told = |it: &&Value| it["path"] == ".phase" || plain(&it["path"]).starts_with(".conditions");
+                let fields = items(line.field("diff")).iter().filter(|it| self.verbose || !is_told(it));
+                let field =
+                    |it: &Value| format!("{}: {} → {}", plain(&it["path"]), plain(&it["old"]), plain(&it["new"]));
+                let new = |path: &str| {
+                    items(line.field("diff")).iter().find(|it| it["path"] == path).map(|it| plain(&it["new"]))
+                };
+                let progress = new(".conditions[Ready].message")
+                    .filter(|_| !self.verbose && new(".conditions[Ready].reason").is_none());
+                return fields.map(field).chain(progress).map(|text| row(Tone::Plain, "status", &text)).collect();
+            }
+            event::STATUS_FAILED => "--failed-status shows it".into(),
+            event::FAILED => {
+                let causes: Vec<_> = items(line.field("causes")).iter().map(plain).collect();
+                let next =
+                    format!("after {} retries; the next in {}", plain(line.field("retries")), time_in(line, "next_ms"));
+                return vec![row(Tone::Bad, &format!("failed ({class}): {}", causes.join(": ")), &next)];
+            }
+            _ => [line.text("status"), line.text("error")].concat(),
+        };
+        vec![row(line.tone(), &line.message, &detail)]
+    }
+}
