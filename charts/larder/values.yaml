@@ -72,8 +72,38 @@ webhook:
 # The least severe level that is logged.
 logLevel: "info"
 
-# Further variables of the operator's container.
+# A word such as production, for `env` in each log line.
+environment: ""
+
+# This Kubernetes cluster's name, for `cluster_id` in each log line.
+clusterId: ""
+
+monitoring:
+  # Add what follows. Monitors and alerts are left out where the Prometheus Operator's CRDs are absent.
+  enabled: false
+  # The labels by which your Prometheus picks monitors and rules.
+  labels: {}
+  # How often the operator and the caches are scraped.
+  interval: "30s"
+  # A PrometheusRule with the alerts.
+  alerts: true
+  # Alerts to leave out of it.
+  disabledAlerts: []
+  # Where you keep docs/runbook.md, for each alert's `runbook_url`.
+  runbookUrl: ""
+  # A ConfigMap with Grafana's dashboards.
+  dashboards: true
+  # The labels by which Grafana finds it.
+  dashboardLabels: {"grafana_dashboard":"1"}
+
+# Further variables of the operator's container, such as `OTEL_*`.
 env: []
+
+# Its further mounts, such as a collector's CA.
+volumeMounts: []
+
+# The volumes for them.
+volumes: []
 
 # Its resources.
 resources: {"limits":{"memory":"256Mi"},"requests":{"cpu":"50m","memory":"64Mi"}}

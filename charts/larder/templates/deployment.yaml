@@ -60,8 +60,17 @@ spec:
             - name: LARDER_POD_NAME
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
+            - name: LARDER_POD_UID
+              valueFrom:
+                fieldRef: {fieldPath: metadata.uid}
             - {name: LARDER_AGENT_IMAGE, value: {{ include "larder.image" . | quote }}}
             - {name: LARDER_LOG_LEVEL, value: {{ .Values.logLevel | quote }}}
+            {{- with .Values.environment }}
+            - {name: LARDER_ENVIRONMENT, value: {{ . | quote }}}
+            {{- end }}
+            {{- with .Values.clusterId }}
+            - {name: LARDER_CLUSTER_ID, value: {{ . | quote }}}
+            {{- end }}
             {{- with .Values.namespaces }}
             - {name: LARDER_NAMESPACES, value: {{ join "," . | quote }}}
             {{- end }}
@@ -105,11 +114,23 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- if $mounted }}
+          {{- if or $mounted .Values.volumeMounts }}
           volumeMounts:
+            {{- if $mounted }}
             - {name: certificate, mountPath: /tmp/k8s-webhook-server/serving-certs, readOnly: true}
+            {{- end }}
+            {{- with .Values.volumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or $mounted .Values.volumes }}
       volumes:
+        {{- if $mounted }}
         # Optional, so that the operator reconciles and routes even while no certificate has been issued.
         - name: certificate
           secret: {secretName: larder-webhook-tls, optional: true}
-          {{- end }}
+        {{- end }}
+        {{- with .Values.volumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}

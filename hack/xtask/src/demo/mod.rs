@@ -91,12 +91,18 @@ fn next_steps(cluster: &Cluster) -> String {
             ),
         ),
     };
+    // Only the lab has the plugin.
+    let why = if matches!(cluster, Cluster::Lab(_)) {
+        format!("larder -n {NAMESPACE} trace shop")
+    } else {
+        format!("-n {NAMESPACE} events")
+    };
     format!(
         "Larder is running. Things to try:
   {kubectl} -n {NAMESPACE} get rediscluster,memcached,pods
   {kubectl} -n {NAMESPACE} scale rediscluster shop --replicas 5
   {kubectl} -n {NAMESPACE} delete pod shop-redis-0
-  {kubectl} -n {NAMESPACE} events
+  {kubectl} {why}
   {kubectl} explain rediscluster.spec
 When you are done:
   {clean_up}"

@@ -1,6 +1,7 @@
-//! The files that come from the Rust source: CRDs, RBAC, the chart's values, their reference pages, and OLM's.
+//! The files that come from the Rust source: CRDs, RBAC, the chart's values and dashboards, their reference pages, and OLM's.
 
 pub mod bundle;
+mod dashboards;
 pub mod listing;
 mod reference;
 pub mod render;
@@ -71,6 +72,7 @@ fn olm_files() -> Result<Vec<(String, String)>> {
     catalog.push(bundle.catalog_entry(&format!("larder-bundle:{version}")));
     let mut files: Vec<_> = bundle.files()?.into_iter().map(|(name, text)| (format!("bundle/{name}"), text)).collect();
     files.push(("catalog/larder/catalog.yaml".into(), yaml::write_all(&catalog)?));
+    files.push(("examples/olm/monitoring.yaml".into(), yaml::write_all(&render::monitoring(&chart)?)?));
     Ok(files.into_iter().map(|(name, text)| (name, format!("# {NOTICE}\n{text}"))).collect())
 }
 
@@ -91,6 +93,7 @@ fn files() -> Result<Vec<(String, String)>> {
         ("charts/larder/README.md".into(), format!("<!-- {NOTICE} -->\n{}", values::readme(&values::Defaults::new()))),
         ("docs/api.md".into(), format!("<!-- {NOTICE} -->\n{}", reference::page(&crds))),
     ];
+    files.extend(dashboards::all().map(|(name, json)| (format!("charts/larder/files/{name}"), format!("{json:#}\n"))));
     for crd in crds {
         let plural = crd["spec"]["names"]["plural"].as_str().unwrap_or_default();
         files.push((format!("charts/larder/templates/crd-{plural}.yaml"), crd_template(crd)?));

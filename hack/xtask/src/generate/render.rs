@@ -11,9 +11,24 @@ use crate::{install, yaml};
 const HELMS_OWN: [&str; 3] = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance", "helm.sh/resource-policy"];
 
 pub fn without_helm(chart: &Path, values: &[&str]) -> Result<Vec<Value>> {
+    render(chart, &values.iter().flat_map(|value| ["--set", value]).collect::<Vec<_>>())
+}
+
+/// Monitors, alerts and dashboards, for whichever namespace they are applied to. A bundle cannot have optional parts.
+pub fn monitoring(chart: &Path) -> Result<Vec<Value>> {
+    let kinds = "--api-versions=monitoring.coreos.com/v1/PodMonitor,monitoring.coreos.com/v1/PrometheusRule";
+    let mut objects =
+        render(chart, &["--set=monitoring.enabled=true", "--show-only=templates/monitoring.yaml", kinds])?;
+    for object in &mut objects {
+        super::strategy::remove(object, &["/metadata/namespace"]);
+    }
+    Ok(objects)
+}
+
+fn render(chart: &Path, arguments: &[&str]) -> Result<Vec<Value>> {
     let mut helm = Toolset::Client.command("helm")?;
     helm.args(["template", "larder"]).arg(chart).args(["--namespace", install::NAMESPACE, "--skip-tests"]);
-    let mut objects = yaml::read_all(&helm.args(values.iter().flat_map(|value| ["--set", value])).read()?)?;
+    let mut objects = yaml::read_all(&helm.args(arguments).read()?)?;
     for object in &mut objects {
         for pointer in ["/metadata/labels", "/metadata/annotations", "/spec/template/metadata/labels"] {
             if let Some(entries) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {

@@ -146,7 +146,31 @@ fn settings(defaults: &Defaults) -> Vec<Setting> {
         &json!({"enum": ["error", "warn", "info", "debug", "trace"]}),
         "The least severe level that is logged.",
     );
-    add("env", json!([]), objects, "Further variables of the operator's container.");
+    add("environment", json!(""), text, "A word such as production, for `env` in each log line.");
+    add("clusterId", json!(""), text, "This Kubernetes cluster's name, for `cluster_id` in each log line.");
+    let flag = &json!({"type": "boolean"});
+    add(
+        "monitoring.enabled",
+        json!(false),
+        flag,
+        "Add what follows. Monitors and alerts are left out where the Prometheus Operator's CRDs are absent.",
+    );
+    add("monitoring.labels", json!({}), texts, "The labels by which your Prometheus picks monitors and rules.");
+    let interval = &json!({"type": "string", "pattern": "^[1-9][0-9]*[sm]$"});
+    add("monitoring.interval", json!("30s"), interval, "How often the operator and the caches are scraped.");
+    add("monitoring.alerts", json!(true), flag, "A PrometheusRule with the alerts.");
+    add("monitoring.disabledAlerts", json!([]), &json!({"type": "array", "items": name}), "Alerts to leave out of it.");
+    add("monitoring.runbookUrl", json!(""), text, "Where you keep docs/runbook.md, for each alert's `runbook_url`.");
+    add("monitoring.dashboards", json!(true), flag, "A ConfigMap with Grafana's dashboards.");
+    add(
+        "monitoring.dashboardLabels",
+        json!({"grafana_dashboard": "1"}),
+        texts,
+        "The labels by which Grafana finds it.",
+    );
+    add("env", json!([]), objects, "Further variables of the operator's container, such as `OTEL_*`.");
+    add("volumeMounts", json!([]), objects, "Its further mounts, such as a collector's CA.");
+    add("volumes", json!([]), objects, "The volumes for them.");
     add(
         "resources",
         json!({"limits": {"memory": "256Mi"}, "requests": {"cpu": "50m", "memory": "64Mi"}}),
