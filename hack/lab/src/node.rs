@@ -67,6 +67,8 @@ fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
     let config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
+        // A rotation would take the start of a trace away from the test that reads it.
+        "containerLogMaxSize": "1Gi",
         "authentication": {"x509": {"clientCAFile": control_plane::pki(lab, "ca.crt")}, "webhook": {"enabled": false}},
         "authorization": {"mode": "AlwaysAllow"},
         "cgroupDriver": "cgroupfs",

@@ -12,6 +12,7 @@ pub mod operator;
 pub mod publisher;
 mod redis_cluster;
 mod resource;
+mod traces;
 pub mod webhook;
 mod world;
 mod writer;
@@ -24,6 +25,7 @@ pub use publisher::Publisher;
 pub use redis_cluster::{RedisCluster, connect};
 pub use resource::Resource;
 use serde_json::Value;
+pub use traces::Trace;
 pub use world::World;
 pub use writer::{Ack, Habit, Ledger, Writer};
 
@@ -63,4 +65,15 @@ pub fn node_number(pod: &Value) -> u8 {
 
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The body of the answer.
+pub fn http_get(address: std::net::SocketAddr, path: &str) -> anyhow::Result<String> {
+    use std::io::{Read, Write};
+    let mut socket = std::net::TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
+    socket.set_read_timeout(Some(Duration::from_secs(30)))?;
+    socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    let mut answer = String::new();
+    socket.read_to_string(&mut answer)?;
+    Ok(answer.split_once("\r\n\r\n").map_or("", |(_, body)| body).into())
 }

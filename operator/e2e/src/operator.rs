@@ -3,7 +3,6 @@
 use std::{
     process::Command,
     sync::atomic::{AtomicBool, Ordering},
-    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -73,13 +72,8 @@ fn try_leader() -> Result<Value> {
 }
 
 pub fn metrics(pod: &Value) -> Result<String> {
-    use std::io::{Read, Write};
     let address: std::net::IpAddr = pod["status"]["podIP"].as_str().unwrap_or_default().parse()?;
-    let mut socket = std::net::TcpStream::connect_timeout(&(address, 8080).into(), Duration::from_secs(2))?;
-    socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
-    let mut answer = String::new();
-    socket.read_to_string(&mut answer)?;
-    Ok(answer)
+    crate::http_get((address, 8080).into(), "/metrics")
 }
 
 /// The value of one series on each pod; 0 where it is absent.

@@ -4,12 +4,13 @@ use std::{
     net::IpAddr,
     process::Command,
     sync::{Once, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard},
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Instant, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use larder_lab::{Lab, NODES, Run};
+use larder_telemetry::Line;
 use serde_json::{Value, json};
 
 use crate::{api, eventually, items, operator, text, webhook};
@@ -25,6 +26,7 @@ enum Turn {
 pub struct World {
     pub lab: Lab,
     pub namespace: String,
+    started: Instant,
     turn: Turn,
 }
 
@@ -46,7 +48,12 @@ impl World {
     fn new(turn: Turn) -> Self {
         crate::failures::record_panics();
         let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() % (1 << 44);
-        let world = Self { lab: Lab::from_env().unwrap(), namespace: format!("test-{unique:x}"), turn };
+        let world = Self {
+            lab: Lab::from_env().unwrap(),
+            namespace: format!("test-{unique:x}"),
+            started: Instant::now(),
+            turn,
+        };
         // So every pod of every test is held to the restricted level.
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         world.apply(
@@ -69,6 +76,18 @@ impl World {
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> String {
         self.command(arguments).read().unwrap()
+    }
+
+    /// `kubectl larder`, in this namespace.
+    pub fn plugin(&self, arguments: &[&str]) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.args(["larder", "--namespace", &self.namespace]).args(arguments);
+        kubectl
+    }
+
+    /// As a flag for `kubectl larder trace`: older logs are other tests'.
+    pub fn since_start(&self) -> String {
+        format!("--since={}s", self.started.elapsed().as_secs() + 2)
     }
 
     pub fn try_apply(&self, object: &Value) -> Result<String> {
@@ -210,8 +229,13 @@ impl World {
                 .collect::<Vec<_>>()
                 .join("\n")
         );
-        println!("{}", show(&["logs", "--selector=cache.larder.dev/kind", "--prefix", "--tail=50", "--ignore-errors"]));
-        println!("{}", operator::logs_about(&self.namespace));
+        let logs = show(&["logs", "--selector=cache.larder.dev/kind", "--prefix", "--tail=50", "--ignore-errors"]);
+        for text in logs.lines() {
+            let short = |line: Line| format!("{:.3} {} {}", line.timestamp, line.text("pod"), line.message);
+            println!("{}", Line::parse(text).map_or(text.into(), short));
+        }
+        let trace = self.plugin(&["trace", &self.since_start(), "--request-timeout=10s"]).read();
+        println!("{}", trace.unwrap_or_else(|error| error.to_string()));
     }
 }
 

@@ -56,6 +56,8 @@ pub enum Toolset {
     /// Helm 3.
     PreviousHelm,
     OperatorSdk,
+    /// The server, and promtool.
+    Prometheus,
     Valkey,
     PreviousValkey,
     Redis,
@@ -133,6 +135,7 @@ impl Toolset {
             Self::Emulator => "emulator",
             Self::PreviousHelm => "previous-helm",
             Self::OperatorSdk => "operator-sdk",
+            Self::Prometheus => "prometheus",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",
             Self::Redis => "redis",

@@ -55,8 +55,11 @@ fn a_restart_writes_nothing_and_the_lead_is_released() {
 fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
     let world = World::alone();
     let kept = RedisCluster::create(&world, "kept", json!({"replicas": 2}));
+    let late = RedisCluster::create(&world, "late", json!({"replicas": 1, "storage": {"size": "1Gi"}}));
+    let volatile = Memcached::ready(&world, "volatile", json!({"replicas": 0}));
     let following = Memcached::ready(&world, "following", json!({"replicas": 1, "updatePolicy": "Automatic"}));
     kept.wait_ready();
+    late.wait_ready();
     let (before, runtime, old_pages) = (kept.incarnations(), kept.status()["runtime"].take(), following.incarnations());
 
     let image = std::env::var("LARDER_TEST_IMAGE").unwrap();
@@ -78,10 +81,19 @@ fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
     kept.reconfigure(json!({"replicas": 3}));
     assert!(before.iter().all(|(pod, incarnation)| kept.incarnations()[pod] == *incarnation));
     assert_eq!(kept.status()["runtime"], runtime);
-    assert!(operator::metrics(&operator::leader()).unwrap().contains("\nlarder_caches_with_older_agent 1"));
+    assert!(operator::metrics(&operator::leader()).unwrap().contains("\nlarder_caches_with_older_agent 3"));
     kept.reconfigure(json!({"config": {"hz": 20}}));
     let moved = kept.status()["runtime"].take();
     assert!(text(&moved["agentImage"]).ends_with(":next") && moved["version"] == "9.1", "{moved}");
+    let restarted = world.plugin(&["restart", "--outdated"]).read().unwrap();
+    assert!(
+        restarted.contains("volatile: skipped: it would lose its data") && !restarted.contains("kept"),
+        "{restarted}"
+    );
+    assert!(text(&late.status()["runtime"]["agentImage"]).ends_with(":next") && late.status()["outdated"].is_null());
+    assert_eq!(volatile.status()["outdated"], true);
+    world.plugin(&["restart", "--outdated", "--allow-data-loss"]).read().unwrap();
+    assert!(volatile.status()["outdated"].is_null());
     assert_eq!(
         world.kubectl(&["--namespace", &other, "get", "memcached", "ignored", "--output=jsonpath={.status}"]),
         ""

@@ -6,7 +6,8 @@ use std::{
 };
 
 use anyhow::ensure;
-use larder_e2e::{Habit, RedisCluster, World, Writer, eventually, node_number, operator, text, throughout};
+use larder_e2e::{Habit, RedisCluster, Trace, World, Writer, eventually, node_number, operator, text, throughout};
+use larder_telemetry::event::{ELECTION, EVENT, FENCE, PROMOTION, ROUTING, SILENCE};
 use redis::cmd;
 use serde_json::json;
 
@@ -52,6 +53,18 @@ fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
         assert_eq!([cache.info(&old, "role"), cache.info(&old, "master_link_status")], ["slave", "up"]);
         assert_eq!(cache.epoch(), epoch + 1, "the old primary's return changes nothing");
     }
+    let routed = format!("\"epoch\":{}", caches[0].epoch());
+    let story = [
+        (SILENCE, ""),
+        (FENCE, ""),
+        (ELECTION, "claiming"),
+        (PROMOTION, ""),
+        (ROUTING, &routed),
+        (EVENT, "FailedOver"),
+    ];
+    let trace = Trace::wait_for(world, &caches[0].name, &story);
+    trace.assert_in_order(&[FENCE, PROMOTION]);
+    assert_eq!(trace.title, "failover");
 }
 
 #[test]

@@ -16,10 +16,11 @@ fn switch_evict_and_shrink(spec: Value) {
     let mut idle = cache.client();
     // It comes straight back to the old primary, where publishing is no error.
     let (address, password) = ((world.pod_address(&first).unwrap(), 6379).into(), cache.password());
-    let dial = move || connect(address, "default", &password, Duration::from_secs(20)).unwrap();
-    let connected = dial();
+    let dial = move || connect(address, "default", &password, Duration::from_secs(20));
+    let connected = dial().unwrap();
     let publisher = std::thread::spawn(move || {
-        for mut client in [connected].into_iter().chain(std::iter::once_with(dial)) {
+        // The second connection may be closed before it has even authenticated.
+        for mut client in [connected].into_iter().chain(std::iter::once_with(dial).flatten()) {
             while cmd("PUBLISH").arg("news").arg(1).exec(&mut client).is_ok() {
                 std::thread::sleep(Duration::from_millis(10));
             }

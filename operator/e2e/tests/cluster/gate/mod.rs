@@ -22,7 +22,7 @@ fn the_chart_passes() {
     for values in [
         &[][..],
         &["namespaces={shop,pages}"],
-        &["webhook.enabled=false"],
+        &["webhook.enabled=false", "monitoring.enabled=true"],
         &["webhook.certificate.source=secret", "webhook.certificate.ca=PEM"],
         &["webhook.certificate.source=cert-manager"],
     ] {

@@ -1,0 +1,58 @@
+//! Traces, as the plugin gives them.
+
+use anyhow::{Context, Result, ensure};
+use larder_lab::Run;
+use larder_telemetry::Line;
+use serde_json::Value;
+
+use crate::{World, eventually, text};
+
+pub struct Trace {
+    pub id: String,
+    pub title: String,
+    pub lines: Vec<Line>,
+}
+
+impl Trace {
+    /// Those of a resource or, with no name, of the namespace.
+    pub fn all(world: &World, name: Option<&str>) -> Result<Vec<Self>> {
+        let printed = world.plugin(&["trace", "--verbose", "--output=json", &world.since_start()]).args(name).read()?;
+        let parse = |row: &str| {
+            let mut change: Value = serde_json::from_str(row)?;
+            let lines = serde_json::from_value(change["lines"].take())?;
+            Ok(Self { id: text(&change["trace_id"]), title: text(&change["title"]), lines })
+        };
+        let all: Vec<Self> = printed.lines().map(parse).collect::<Result<_>>()?;
+        Ok(all.into_iter().filter(|trace| !trace.id.is_empty()).collect())
+    }
+
+    /// Waits for a trace with each of these lines, which are given by their event and a part of their JSON.
+    #[track_caller]
+    pub fn wait_for(world: &World, name: &str, wanted: &[(&str, &str)]) -> Self {
+        eventually(&format!("a trace of {name}"), || {
+            let missing = |trace: &Self| {
+                wanted.iter().filter(|(event, part)| trace.find(event, part).is_none()).collect::<Vec<_>>()
+            };
+            let best = Self::all(world, Some(name))?.into_iter().min_by_key(|trace| missing(trace).len());
+            let best = best.context("there is none")?;
+            ensure!(missing(&best).is_empty(), "the nearest, {}, lacks {:?}", best.id, missing(&best));
+            Ok(best)
+        })
+    }
+
+    pub fn find(&self, event: &str, part: &str) -> Option<&Line> {
+        self.lines.iter().find(|line| line.event() == event && serde_json::json!(line).to_string().contains(part))
+    }
+
+    #[track_caller]
+    pub fn assert_in_order(&self, events: &[&str]) {
+        let times: Vec<_> = events.iter().map(|event| self.find(event, "").expect(event).timestamp).collect();
+        assert!(times.is_sorted(), "{events:?} came at {times:?}");
+    }
+
+    /// As a user sees it.
+    #[track_caller]
+    pub fn tree(&self, world: &World) -> String {
+        world.plugin(&["trace", "--id", &self.id, &world.since_start()]).read().unwrap()
+    }
+}
