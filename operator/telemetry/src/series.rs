@@ -4,7 +4,7 @@ use std::fmt;
 
 use prometheus_client::{
     collector::Collector,
-    encoding::{DescriptorEncoder, EncodeMetric, text},
+    encoding::{DescriptorEncoder, EncodeMetric, MetricEncoder, text},
     metrics::{MetricType, counter::ConstCounter, gauge::ConstGauge},
     registry::Registry,
 };
@@ -48,16 +48,22 @@ impl Collector for Snapshot {
             let counter = name.strip_suffix("_total");
             let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
             let mut metric = encoder.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
+            let encode = |value: f64, encoder: MetricEncoder| match counter {
+                Some(_) => ConstCounter::new(value).encode(encoder),
+                None => ConstGauge::new(value).encode(encoder),
+            };
+            // As a member of a family, it would get a pair of empty braces.
+            if let [(labels, value)] = series.as_slice()
+                && labels.is_empty()
+            {
+                encode(*value, metric)?;
+                continue;
+            }
             for (labels, value) in series {
                 // The encoder escapes nothing, and an engine's module may name its commands as it likes.
                 let plain = |text: &str| text.replace(|it: char| matches!(it, '"' | '\\') || it.is_control(), "_");
                 let labels: Labels = labels.iter().map(|(name, text)| (*name, plain(text))).collect();
-                let one = metric.encode_family(&labels)?;
-                if counter.is_some() {
-                    ConstCounter::new(*value).encode(one)
-                } else {
-                    ConstGauge::new(*value).encode(one)
-                }?;
+                encode(*value, metric.encode_family(&labels)?)?;
             }
         }
         Ok(())
@@ -86,6 +92,7 @@ mod tests {
         let answer = snapshot.encode(&Registry::default());
         assert_eq!(read(&answer, "calls_total").collect::<Vec<_>>(), [("cmd=\"a_} 1_up 7_\"", 2.0)]);
         assert_eq!(read(&answer, "up").collect::<Vec<_>>(), [("", 1.0)]);
+        assert!(answer.contains("\nup 1.0\n"), "{answer}");
         assert!(answer.contains("# TYPE calls counter") && !answer.contains("up_since") && answer.ends_with("# EOF\n"));
     }
 }

@@ -3,11 +3,9 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{BufRead, BufReader},
+    net::TcpListener,
     process::Stdio,
-    sync::{
-        atomic::{AtomicBool, Ordering},
-        mpsc,
-    },
+    sync::mpsc,
     time::Duration,
 };
 
@@ -149,28 +147,64 @@ fn a_deleted_child_a_secret_and_a_crash_each_begin_a_trace_and_an_idle_cache_log
     Trace::wait_for(&world, "shop", &[(WATCH, "RedisCluster shop deleted"), (WATCH, "Pod shop-redis-1 deleted")]);
 }
 
+/// A webhook that never answers, so that the API server holds each write of a Memcached's status for a second.
+struct SlowStatusWrites<'a> {
+    world: &'a World,
+    _mute: TcpListener,
+}
+
+impl<'a> SlowStatusWrites<'a> {
+    fn in_namespace(world: &'a World) -> Self {
+        let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+        let rule = json!({
+            "apiGroups": ["cache.larder.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["memcacheds/status"],
+        });
+        world.apply(&json!({
+            "apiVersion": "admissionregistration.k8s.io/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": {"name": world.namespace},
+            "webhooks": [{
+                "name": "mute.test.larder.dev",
+                "clientConfig": {"url": format!("https://{}", mute.local_addr().unwrap())},
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.namespace}},
+                "rules": [rule],
+                "timeoutSeconds": 1,
+                "failurePolicy": "Ignore",
+                "sideEffects": "None",
+                "admissionReviewVersions": ["v1"],
+            }],
+        }));
+        Self { world, _mute: mute }
+    }
+}
+
+impl Drop for SlowStatusWrites<'_> {
+    fn drop(&mut self) {
+        let _ = self.world.command(&["delete", "validatingwebhookconfiguration", &self.world.namespace]).read();
+    }
+}
+
 #[test]
 fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up() {
     let world = World::shared();
     let cache = Memcached::ready(&world, "pages", json!({"replicas": 0}));
-    let (has_failed, mut threads) = (AtomicBool::new(false), 0);
-    // Each label moves the version on, under whichever status write is on its way.
-    let relabel = |number: u32| {
-        let mut manifest = Resource::manifest("Memcached", "pages", json!({}));
-        manifest["metadata"]["labels"] = json!({"number": number.to_string()});
-        world.server_apply(&manifest).unwrap();
-    };
-    std::thread::scope(|scope| {
-        scope.spawn(|| (0..20_000).take_while(|_| !has_failed.load(Ordering::Relaxed)).for_each(relabel));
-        eventually("six status writes to fail", || {
-            threads = threads % 8 + 1;
-            cache.change(json!({"config": {"threads": threads}}));
-            let lines = Trace::all(&world, Some("pages"))?.into_iter().flat_map(|trace| trace.lines);
-            ensure!(lines.filter(|line| line.event() == STATUS_FAILED).count() > 5);
-            Ok(())
-        });
-        has_failed.store(true, Ordering::Relaxed);
+    let slowed = SlowStatusWrites::in_namespace(&world);
+    let mut attempt = 0;
+    eventually("six status writes to fail", || {
+        attempt += 1;
+        cache.change(json!({"config": {"threads": attempt % 8 + 1}}));
+        // Each label moves the version on, under whichever status write is on its way.
+        for number in 0..20 {
+            let mut manifest = Resource::manifest("Memcached", "pages", json!({"replicas": 0}));
+            manifest["metadata"]["labels"] = json!({"number": number.to_string()});
+            world.server_apply(&manifest)?;
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        let lines = Trace::all(&world, Some("pages"))?.into_iter().flat_map(|trace| trace.lines);
+        ensure!(lines.filter(|line| line.event() == STATUS_FAILED).count() > 5);
+        Ok(())
     });
+    drop(slowed);
     cache.wait_ready();
 
     let story = [
