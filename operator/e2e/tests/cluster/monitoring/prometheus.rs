@@ -70,6 +70,7 @@ impl Prometheus {
         fs::write(folder.path().join("prometheus.yml"), json!({"scrape_configs": jobs}).to_string()).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut command = Toolset::Prometheus.command("prometheus").unwrap();
+        command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         let log = folder.path().join("log");
         command.current_dir(&folder).arg(format!("--web.listen-address={address}")).stderr(File::create(&log).unwrap());
         let mut prometheus = Self { server: command.spawn().unwrap(), address, _folder: folder };
