@@ -58,6 +58,7 @@ pub enum Toolset {
     OperatorSdk,
     /// The server, and promtool.
     Prometheus,
+    Promtool,
     Valkey,
     PreviousValkey,
     Redis,
@@ -136,6 +137,7 @@ impl Toolset {
             Self::PreviousHelm => "previous-helm",
             Self::OperatorSdk => "operator-sdk",
             Self::Prometheus => "prometheus",
+            Self::Promtool => "promtool",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",
             Self::Redis => "redis",

@@ -7,7 +7,7 @@ use crate::stage::stage;
 
 /// A lab has no route out to install these by.
 const TOOLS: [(&str, &[Toolset]); 9] = [
-    ("monitoring", &[Toolset::Prometheus]),
+    ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
     ("bundle", &[Toolset::Signing, Toolset::OperatorSdk]),
     ("gate", &[Toolset::Policy, Toolset::Manifests]),
     ("pipeline", &[Toolset::Signing]),

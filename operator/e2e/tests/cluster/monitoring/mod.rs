@@ -33,7 +33,7 @@ fn alerts(objects: &[Value]) -> Vec<&Value> {
 
 #[test]
 fn each_alert_fires_stays_quiet_and_has_a_runbook_entry() {
-    let mut promtool = Toolset::Prometheus.command("promtool").unwrap();
+    let mut promtool = Toolset::Promtool.command("promtool").unwrap();
     promtool.args(["test", "rules", &format!("{REPOSITORY}/hack/alerts.test.yaml")]).run().unwrap();
     let [cases, runbook] = ["hack/alerts.test.yaml", "docs/runbook.md"]
         .map(|path| fs::read_to_string(format!("{REPOSITORY}/{path}")).unwrap());
