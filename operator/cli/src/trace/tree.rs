@@ -114,8 +114,11 @@ impl Painter {
 
     /// A change of primary in one line: when each stage was first reached.
     fn stages(&self, change: &Change, start: Timestamp) -> Option<String> {
-        let mut reached: Vec<_> =
-            STAGES.iter().filter_map(|stage| change.lines.iter().find(|it| it.event() == *stage)).collect();
+        let winner = change.lines.iter().find(|line| line.event() == event::PROMOTION).map(|line| line.text("pod"));
+        // A primary that is cut off stands for election too, in vain.
+        let counts = |line: &&Line| line.event() != event::ELECTION || winner.is_none_or(|pod| line.text("pod") == pod);
+        let first_of = |stage: &str| change.lines.iter().filter(counts).find(|line| line.event() == stage);
+        let mut reached: Vec<_> = STAGES.into_iter().filter_map(first_of).collect();
         reached.sort_by_key(|line| line.timestamp);
         let stage = |line: &&Line| format!("{} {}", self.paint(line.tone(), line.event()), after(start, line));
         (reached.len() > 1).then(|| reached.iter().map(stage).collect::<Vec<_>>().join(" → "))
