@@ -269,7 +269,7 @@ properties:
         - description: Where the application's password comes from. Authentication is always on.
           displayName: Auth
           path: auth
-        - description: Settings of the engine, as strings, integers or booleans. A change restarts the pods, one at a time.
+        - description: Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts the pods, one at a time. The others restart nothing.
           displayName: Config
           path: config
         - description: The server to run. It cannot be changed.
@@ -308,6 +308,9 @@ properties:
         - description: 'When pods take a newer operator''s agent and engine image: with the next change that restarts them anyway, or at once.'
           displayName: Update policy
           path: updatePolicy
+        - description: Users beside `default`, each with its own password and rights. A change restarts nothing.
+          displayName: Users
+          path: users
         - description: 'The engine''s version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML. If absent, the operator chooses one, once.'
           displayName: Version
           path: version
@@ -358,6 +361,9 @@ properties:
         - description: The label selector of the pods, for the scale subresource.
           displayName: Selector
           path: selector
+        - description: The applications' users that have a password.
+          displayName: Users
+          path: users
         version: v1
     description: |
       Larder runs Valkey, Redis and Memcached for teams that keep real data in their caches.

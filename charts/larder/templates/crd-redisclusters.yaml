@@ -58,6 +58,15 @@ spec:
                 description: Where the application's password comes from. Authentication is always on.
                 nullable: true
                 properties:
+                  overlapSeconds:
+                    default: 600
+                    description: |-
+                      How long any user's old password still works after it has changed. Lowering it also cuts short an overlap that
+                      has begun.
+                    format: int32
+                    maximum: 2592000.0
+                    minimum: 0.0
+                    type: integer
                   passwordSecretRef:
                     description: |-
                       A Secret in the same namespace. Its bytes are the password, a final newline too. A change restarts nothing.
@@ -82,7 +91,9 @@ spec:
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
-                description: Settings of the engine, as strings, integers or booleans. A change restarts the pods, one at a time.
+                description: |-
+                  Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts
+                  the pods, one at a time. The others restart nothing.
                 maxProperties: 256
                 type: object
               engine:
@@ -247,6 +258,52 @@ spec:
                 - WithNextRestart
                 - Automatic
                 type: string
+              users:
+                description: Users beside `default`, each with its own password and rights. A change restarts nothing.
+                items:
+                  properties:
+                    name:
+                      description: The name that the user logs in with. It is not `default`, and does not start with `larder-`.
+                      maxLength: 64
+                      pattern: ^[a-zA-Z0-9][-._@a-zA-Z0-9]*$
+                      type: string
+                      x-kubernetes-validations:
+                      - message: default, and names that start with larder-, are Larder's; choose another
+                        rule: self != 'default' && !self.startsWith('larder-')
+                    passwordSecretRef:
+                      description: A Secret in the same namespace, whose bytes are the password.
+                      properties:
+                        key:
+                          default: password
+                          description: The key in the Secret.
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          type: string
+                        name:
+                          description: The Secret's name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    rules:
+                      description: |-
+                        The engine's ACL rules for keys, channels and commands, as in `~reports:* +@read +@connection`. They never give
+                        a command of the `@admin` category.
+                      maxLength: 4096
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  - passwordSecretRef
+                  - rules
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               version:
                 description: |-
                   The engine's version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML.
@@ -450,6 +507,25 @@ spec:
                 description: The label selector of the pods, for the scale subresource.
                 nullable: true
                 type: string
+              users:
+                description: The applications' users that have a password.
+                items:
+                  properties:
+                    name:
+                      description: The user's name.
+                      type: string
+                    oldPasswordUntil:
+                      description: When the last of its old passwords stops working. Absent if only the current one works.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             type: object
         title: RedisCluster
         type: object

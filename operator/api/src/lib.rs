@@ -2,6 +2,7 @@
 //!
 //! The doc comments on fields are the text of `kubectl explain` and of docs/api.md.
 
+pub mod auth;
 pub mod distribution;
 pub mod memcached;
 pub mod names;

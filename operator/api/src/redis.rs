@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
+    auth::{Auth, User, UserStatus},
     names::name_rule,
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
@@ -75,13 +76,18 @@ pub struct RedisClusterSpec {
     /// Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
-    /// Settings of the engine, as strings, integers or booleans. A change restarts the pods, one at a time.
+    /// Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts
+    /// the pods, one at a time. The others restart nothing.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub config: BTreeMap<String, Setting>,
     /// Where the application's password comes from. Authentication is always on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
+    /// Users beside `default`, each with its own password and rights. A change restarts nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub users: Vec<User>,
     /// Settings of the Services for writes and for reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<Service>,
@@ -178,30 +184,6 @@ impl JsonSchema for Setting {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Auth {
-    /// A Secret in the same namespace. Its bytes are the password, a final newline too. A change restarts nothing.
-    /// If absent, a password is generated once.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password_secret_ref: Option<SecretKey>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct SecretKey {
-    /// The Secret's name.
-    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
-    pub name: String,
-    /// The key in the Secret.
-    #[serde(default = "password")]
-    #[schemars(length(max = 253), pattern(r"^[-._a-zA-Z0-9]+$"))]
-    pub key: String,
-}
-
-fn password() -> String {
-    "password".into()
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Service {
     /// How the Services are exposed.
@@ -272,6 +254,10 @@ pub struct RedisClusterStatus {
     /// The version of the engine on the last primary. A downgrade must be able to read its data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine_version: Option<String>,
+    /// The applications' users that have a password.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub users: Vec<UserStatus>,
     /// The last one-off requests, which are made by annotation.
     #[serde(default, skip_serializing_if = "Requests::is_empty")]
     pub requests: Requests,

@@ -36,7 +36,7 @@ pub mod env {
     /// A DNS name for all of the cluster's pods.
     pub const PEERS: &str = "LARDER_PEERS";
     pub const REVISION: &str = "LARDER_REVISION";
-    /// The user's settings: a JSON object of strings.
+    /// The user's settings that the engine reads only at its start: a JSON object of strings.
     pub const CONFIG: &str = "LARDER_CONFIG";
     pub const PERSISTENT: &str = "LARDER_PERSISTENT";
     pub const GRACE_SECONDS: &str = "LARDER_GRACE_SECONDS";

@@ -13,7 +13,7 @@ use crate::failover::{Beacon, Position, Status};
 pub const VERSION: u32 = 1;
 
 /// The longest frame, in bytes.
-pub const MAX_FRAME: usize = 64 * 1024;
+pub const MAX_FRAME: usize = 256 * 1024;
 
 /// The first frame in each direction.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,10 +62,21 @@ pub struct Change {
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
     pub status: Status,
-    /// The [`Settings::password_hashes`] that the engine has taken.
-    pub password_hashes: Vec<String>,
+    pub taken: Taken,
     /// Of a change that began among the agents, until this one is through it.
     pub traceparent: Option<String>,
+}
+
+/// What the engine has made of its settings and users. Each refusal is in its own words, under the name concerned.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Taken {
+    /// The [`Settings::live_revision`] that this is about.
+    pub live_revision: String,
+    pub refused_settings: BTreeMap<String, String>,
+    pub refused_users: BTreeMap<String, String>,
+    /// Of the settings that the pod was made with. The engine runs without them.
+    pub refused_at_start: BTreeMap<String, String>,
 }
 
 /// What an agent can take without a restart. It is also in the pod's mounted Secret, for a start with no operator.
@@ -76,13 +87,26 @@ pub struct Settings {
     pub pods: Vec<String>,
     pub fence_ms: u64,
     pub hang_ms: u64,
-    /// The SHA-256 of each password of the application's user, in hex.
+    /// The SHA-256 of each password of the user `default`, in hex.
     pub password_hashes: Vec<String>,
+    pub users: Vec<User>,
+    /// The engine's settings that it takes while it runs.
+    pub config: BTreeMap<String, String>,
+    /// Changes with the three fields above.
+    pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
     /// Absent: Sentinel clients are turned away.
     pub sentinel: Option<Sentinel>,
     pub logs: Logs,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct User {
+    pub name: String,
+    pub password_hashes: Vec<String>,
+    pub rules: String,
 }
 
 /// What an agent's log lines say of where they come from.

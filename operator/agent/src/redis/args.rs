@@ -20,7 +20,7 @@ pub struct Args {
     pub peers: String,
     #[arg(long, env = env::REVISION, default_value = "")]
     pub revision: String,
-    /// Engine settings, as a JSON object of strings
+    /// The settings that the engine reads only at its start, as a JSON object of strings
     #[arg(long, env = env::CONFIG, default_value = "{}", value_parser = parse_config)]
     pub config: BTreeMap<String, String>,
     /// Keep an append-only file

@@ -5,6 +5,7 @@ mod callers;
 mod clock;
 mod engine;
 mod lease;
+mod memo;
 mod mesh;
 mod secrets;
 mod sentinel;
@@ -28,7 +29,7 @@ enum Event {
     Input(Input),
     /// From the task that drives the engine with this number.
     Engine(u64, engine::News),
-    Briefing(Briefing),
+    Briefing(Box<Briefing>),
     Change(Change),
     /// Another agent has greeted this one.
     Met(PodRef),

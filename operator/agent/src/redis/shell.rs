@@ -1,13 +1,13 @@
 //! The agent's main loop: events go into the node, and its actions are carried out. Nothing in it waits.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use anyhow::Context;
 use larder_link::{Credentials, listen};
 use larder_protocol::{
     failover::{Action, Call, Identity, Input, Node, Options},
     launch::{AGENT_PORT, DATA_DIR, SENTINEL_PORT},
-    wire::{Hello, Report, Settings, VERSION},
+    wire::{Hello, Report, Settings, Taken, VERSION},
 };
 use larder_telemetry::{differences, event};
 use serde_json::json;
@@ -20,8 +20,9 @@ use tokio::{
 use super::{
     Args, Event, callers,
     clock::{self, Deadline},
-    engine::{Accounts, Figures, News, Supervisor},
+    engine::{self, Accounts, Figures, Live, News, Supervisor},
     lease::Leases,
+    memo,
     mesh::Mesh,
     secrets::Secrets,
     sentinel::{self, Topology},
@@ -50,16 +51,18 @@ struct Shell {
     done: bool,
 }
 
-pub async fn run(args: Args) -> anyhow::Result<()> {
+pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let (events, mut inbox) = mpsc::unbounded_channel();
     let secrets = Secrets::read()?;
-    let settings = secrets.settings.clone();
+    let settings = memo::newest(Path::new(memo::PATH), &secrets.settings);
     let mut traces = Traces::default();
     traces.configure(&settings.logs, args.pod());
     let hello = Hello { version: VERSION, pod: Some(args.pod()) };
     let credentials = watch::Sender::new(secrets.credentials()?);
-    let report = watch::Sender::default();
+    let taken = Taken { refused_at_start: engine::remove_refused(&mut args).await, ..Taken::default() };
+    traces.refusals(&Taken::default(), &taken);
+    let report = watch::Sender::new(Report { taken, ..Report::default() });
     let topology = watch::Sender::new(Topology::new(args.pod(), &settings));
     let stamps = Stamps::start(args.persistent.then(|| DATA_DIR.into()));
 
@@ -70,10 +73,11 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let now = clock::now();
     let boot = now.as_nanos() as u64;
     let me = Identity { pod: args.pod_name.clone(), uid: args.pod_uid.clone(), address: args.pod_ip, boot };
+    let (accounts, live) = (Accounts::new(&secrets, &settings), Live::new(&settings));
     let mut shell = Shell {
         node: Node::new(now, me, options(&args, &settings)),
         leases: Leases::new(args.lease.clone(), events.clone()).context("cannot set up the API server's client")?,
-        engine: Supervisor::new(args.clone(), Accounts::new(&secrets, &settings), stamps.clone(), events)?,
+        engine: Supervisor::new(args.clone(), accounts, live, stamps.clone(), events)?,
         mesh: Mesh::new(hello, credentials.subscribe()),
         deadline: Deadline::new().context("cannot create the fence's timer")?,
         health: probes::serve::<Figures>()?,
@@ -155,7 +159,11 @@ impl Shell {
                 self.step(Input::Sample(sample))?;
             }
             Event::Engine(_, News::Busy) => self.step(Input::EngineBusy)?,
-            Event::Engine(_, News::Passwords(hashes)) => self.report.send_modify(|it| it.password_hashes = hashes),
+            Event::Engine(_, News::Taken(taken)) => self.report.send_modify(|report| {
+                let taken = Taken { refused_at_start: report.taken.refused_at_start.clone(), ..taken };
+                self.traces.refusals(&report.taken, &taken);
+                report.taken = taken;
+            }),
         }
         Ok(())
     }
@@ -163,7 +171,10 @@ impl Shell {
     fn adopt(&mut self, settings: Settings) -> anyhow::Result<()> {
         self.settings = settings;
         self.traces.configure(&self.settings.logs, self.args.pod());
-        self.engine.set_accounts(Accounts::new(&self.secrets, &self.settings));
+        if let Err(error) = memo::write(Path::new(memo::PATH), &self.secrets.settings, &self.settings) {
+            tracing::warn!(%error, "cannot write {}, so a restart would begin with the mounted settings", memo::PATH);
+        }
+        self.engine.equip(Accounts::new(&self.secrets, &self.settings), Live::new(&self.settings));
         self.topology.send_modify(|topology| topology.configure(&self.settings));
         self.step(Input::Options(options(&self.args, &self.settings)))
     }

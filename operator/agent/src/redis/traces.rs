@@ -8,7 +8,7 @@ use std::process::ExitStatus;
 use larder_protocol::{
     failover::{Note, State, Status, StopCause},
     record::Record,
-    wire::{Change, Logs, PodRef},
+    wire::{Change, Logs, PodRef, Taken},
 };
 use larder_telemetry::{Context, Origin, TraceId, event};
 use tracing::{Span, info, warn};
@@ -82,6 +82,20 @@ impl Traces {
         self.lose_engine();
         span(self.context())
             .in_scope(|| warn!(event = event::CRASH, %status, "the engine has ended, and is started again"));
+    }
+
+    /// Logs those that are new.
+    pub fn refusals(&self, before: &Taken, now: &Taken) {
+        let _entered = span(self.context()).entered();
+        for (what, before, now) in [
+            ("setting", &before.refused_at_start, &now.refused_at_start),
+            ("setting", &before.refused_settings, &now.refused_settings),
+            ("user", &before.refused_users, &now.refused_users),
+        ] {
+            for (name, error) in now.iter().filter(|(name, words)| before.get(*name) != Some(words)) {
+                warn!(event = event::SETTINGS, error, "the engine refuses the {what} {name}");
+            }
+        }
     }
 
     pub fn asked_to_stop(&mut self) {

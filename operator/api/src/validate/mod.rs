@@ -6,6 +6,7 @@ mod pod;
 mod redis;
 pub mod series;
 pub mod settings;
+mod users;
 
 pub use finding::{Finding, Severity};
 pub use pod::{is_label_value, is_qualified_name};

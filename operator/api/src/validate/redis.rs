@@ -6,7 +6,7 @@ use super::{
 };
 use crate::redis::RedisClusterSpec;
 
-/// Settings travel in a pod's environment, where one variable may have 128 KiB.
+/// Some settings travel in a pod's environment, where one variable may have 128 KiB.
 pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
 
 impl Spec for RedisClusterSpec {
@@ -23,6 +23,7 @@ impl Spec for RedisClusterSpec {
             findings.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
         }
         self.storage.iter().for_each(|storage| findings.amount("spec.storage.size", &storage.size));
+        findings.users(&self.users);
 
         let is_newer = self.version.as_deref().and_then(Series::parse) > Some(series::newest(self.engine));
         let context = settings::Context {

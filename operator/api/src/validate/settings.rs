@@ -1,7 +1,8 @@
 //! The entries of a RedisCluster's `config`.
 //!
 //! The files in names/ hold the settings of every series that [`series`](super::series) lists: what `CONFIG GET`
-//! answers to, and the retired names that a config file may still have.
+//! answers to, and the retired names that a config file may still have. at-start.txt has those of them that
+//! `CONFIG SET` refuses in some series, and those that must be in force while the data is loaded.
 
 use super::{Finding, Severity};
 use crate::{
@@ -50,6 +51,13 @@ pub fn is_known(engine: Engine, name: &str) -> bool {
     names(engine).any(|known| known == name)
         || instead_of(name).is_some()
         || (engine == Engine::Redis && REDIS_MODULES.iter().any(|prefix| name.starts_with(prefix)))
+}
+
+/// Whether a running engine takes this setting, in lower case. Of a name that is not listed, that cannot be known.
+pub fn is_live(engine: Engine, name: &str) -> bool {
+    let of_engine = (engine == Engine::Redis).then_some("io-threads");
+    let mut at_start = include_str!("names/at-start.txt").split_whitespace().chain(of_engine);
+    names(engine).any(|known| known == name) && instead_of(name).is_none() && !at_start.any(|fixed| fixed == name)
 }
 
 pub(super) struct Context {

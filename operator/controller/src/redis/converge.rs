@@ -1,7 +1,5 @@
 //! Carries out a plan: the children, in the order in which they depend on each other, and then the one step.
 
-use std::sync::Arc;
-
 use larder_api::{redis::RedisClusterSpec, requests::RESTART};
 use larder_protocol::{
     record::{ANNOTATION, Record},
@@ -14,12 +12,11 @@ use super::{
     Redis,
     children::{self, access, secrets, services},
     claims,
-    identity::Identity,
     observe::Observed,
     plan::{Order, Plan},
 };
 use crate::{
-    reconcile::{Pass, Problems, secret_entry},
+    reconcile::{Pass, Problems},
     runtime::{Kind, Result, step},
     workload::budget,
 };
@@ -50,17 +47,19 @@ impl Redis {
             claims_are_ours?;
         }
 
-        let (identity, password) = self.credentials(pass, spec, seen, problems).await?;
-        let settings = secrets::settings(owner, &names, spec, &plan, &password);
+        let credentials = self.credentials(pass, spec, &names, problems).await?;
+        let settings = secrets::settings(owner, &names, spec, &plan, &credentials);
         problems.check(self.apply_lease(pass, seen).await)?;
-        problems.check(pass.apply(&secrets::system(owner, &names, &identity, &settings, &password)).await)?;
+        problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
+        // The engines hear of a new password before the applications can.
+        self.brief(pass, seen);
         // In this order, so that no right is ever bound to a stranger's account or role.
         for child in access::rights(owner, &names) {
             problems.check(pass.apply(&child).await)?;
         }
 
         let mut others = services::all(owner, &names, spec);
-        others.push(secrets::connection(owner, &names, &identity, &password));
+        others.push(secrets::connection(owner, &names, &credentials));
         // A drain waits only for the last copy that is in sync, and never for a lone pod.
         others.push(budget(owner, &names, "minAvailable", (spec.replicas > 1).into()));
         for child in others {
@@ -85,47 +84,6 @@ impl Redis {
                 Some((seen.primary()?.name.clone(), Command::Handover { epoch: seen.record.epoch, to: names.pod(to) }))
             }
         }
-    }
-
-    /// The cluster's identity, and the application's password. A Secret that cannot be read leaves the last good one.
-    async fn credentials(
-        &self,
-        pass: &Pass,
-        spec: &RedisClusterSpec,
-        seen: &Observed,
-        problems: &mut Problems,
-    ) -> Option<(Arc<Identity>, Vec<u8>)> {
-        let names = &seen.workload.names;
-        let stored_password = |name: &str| secret_entry(&pass.child(Kind::Secret, name)?.value(), secrets::PASSWORD);
-        let last_good = stored_password(&names.system_secret()).or_else(|| stored_password(names.base()));
-        let reference = spec.auth.as_ref().and_then(|auth| auth.password_secret_ref.as_ref());
-
-        let mut identity = self.identities.known(pass);
-        if identity.is_none() && pass.status.phase.is_some() {
-            // The Secret may only have lost its labels.
-            let stored = problems.check(pass.reread(Kind::Secret, &names.system_secret()).await)?;
-            let stored = stored.filter(|stored| pass.owner.owns(stored));
-            identity =
-                stored.and_then(|stored| self.identities.stored(pass, &stored.value())).map(|(identity, _)| identity);
-        }
-        let identity = match identity {
-            Some(identity) => identity,
-            None => Arc::new(
-                problems
-                    .check(Identity::generate(&pass.owner.uid, last_good.clone().filter(|_| reference.is_none())))?,
-            ),
-        };
-        let password = match reference {
-            Some(reference) => problems
-                .check(self.passwords.read(pass, reference).await)?
-                .map_err(|fault| problems.found.push(fault))
-                .ok(),
-            None => {
-                self.passwords.forget(&pass.owner.key);
-                Some(identity.generated_password.clone())
-            }
-        };
-        Some((identity, password.or(last_good)?))
     }
 
     /// The Lease's content is the agents'. The operator only says, once, that nothing has ever run.

@@ -5,9 +5,11 @@ mod agents;
 mod children;
 mod claims;
 mod converge;
+mod credentials;
 mod dialler;
 mod epochs;
 mod identity;
+mod keyring;
 mod observe;
 mod password;
 mod plan;
@@ -23,7 +25,7 @@ use larder_protocol::wire::{Briefing, Command};
 pub use routing::route;
 use tracing::Instrument;
 
-use self::{agents::Agents, identity::Identities, observe::Observed, password::Passwords};
+use self::{agents::Agents, identity::Identities, keyring::Keyring, observe::Observed, password::Passwords};
 use crate::{
     reconcile::{Pass, Problems},
     runtime::{Key, Kind, Outcome, Queue, Result, Standing, step},
@@ -46,7 +48,7 @@ impl Redis {
         Self { agents: Agents::new(queue), identities: Identities::default(), passwords: Passwords::default() }
     }
 
-    /// The clusters whose password is in this Secret.
+    /// The clusters that have a password in this Secret.
     pub fn readers_of(&self, secret: &Key) -> Vec<Key> {
         self.passwords.readers_of(secret)
     }
@@ -98,11 +100,12 @@ impl Redis {
     /// Keeps a link to each agent, and tells it the settings as they are stored.
     fn brief(&self, pass: &Pass, seen: &mut Observed) {
         let secret = pass.child(Kind::Secret, &seen.workload.names.system_secret()).map(|secret| secret.value());
-        let Some((identity, settings)) = secret.and_then(|secret| self.identities.stored(pass, &secret)) else {
+        let Some((identity, settings)) = secret.as_ref().and_then(|secret| self.identities.stored(pass, secret)) else {
             return;
         };
         let addresses = seen.workload.pods.iter().filter_map(|pod| Some((pod.name.clone(), pod.address?))).collect();
-        seen.password_hashes = Some(settings.password_hashes.clone());
+        seen.live_revision = Some(settings.live_revision.clone());
+        seen.keyring = secret.as_ref().map(Keyring::stored);
         self.agents.connect(
             &pass.owner.key,
             &identity,

@@ -6,10 +6,10 @@ use larder_api::names::{DATA_VOLUME, Names};
 use larder_protocol::{
     failover::State,
     record::{ANNOTATION, Member, Record},
-    wire::Report,
+    wire::{Report, Taken},
 };
 
-use super::{agents::Contact, claims::Claim};
+use super::{agents::Contact, claims::Claim, keyring::Keyring};
 use crate::{
     reconcile::Pass,
     runtime::{Kind, Object, Result},
@@ -22,8 +22,9 @@ pub struct Observed {
     pub claims: Vec<Claim>,
     /// By pod UID.
     pub contacts: BTreeMap<String, Contact>,
-    /// The password hashes that the agents should have.
-    pub password_hashes: Option<Vec<String>>,
+    /// Of the settings and users that the engines should have. This and the keyring are the system Secret's.
+    pub live_revision: Option<String>,
+    pub keyring: Option<Keyring>,
 }
 
 pub fn record_in(lease: &Object) -> Record {
@@ -39,7 +40,8 @@ impl Observed {
             claims: claims.into_iter().filter_map(|claim| Claim::new(claim, &names)).collect(),
             contacts: BTreeMap::new(),
             workload: Workload::observe(pass, names),
-            password_hashes: None,
+            live_revision: None,
+            keyring: None,
         }
     }
 
@@ -60,6 +62,18 @@ impl Observed {
 
     pub fn state(&self, pod: &Pod) -> Option<&State> {
         self.report(pod).map(|report| &report.status.state)
+    }
+
+    /// What its engine made of the current settings and users, once it has been given them.
+    pub fn taken(&self, pod: &Pod) -> Option<&Taken> {
+        let is_current = |taken: &&Taken| self.live_revision.as_ref().is_none_or(|it| *it == taken.live_revision);
+        self.report(pod).map(|report| &report.taken).filter(is_current)
+    }
+
+    /// A pod of this revision that runs without a setting, with the setting's name and the engine's words.
+    pub fn refusal_at_start(&self, revision: &str) -> Option<(&Pod, (&String, &String))> {
+        let mut current = self.workload.pods.iter().filter(|pod| pod.revision == revision);
+        current.find_map(|pod| Some((pod, self.report(pod)?.taken.refused_at_start.first_key_value()?)))
     }
 
     pub fn awaits_first_contact(&self) -> bool {

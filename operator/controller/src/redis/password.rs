@@ -1,57 +1,77 @@
-//! The application's password, from the user's Secret.
+//! The applications' passwords, from users' Secrets.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use larder_api::redis::SecretKey;
+use larder_api::{
+    auth::{DEFAULT_USER, SecretKey},
+    redis::RedisClusterSpec,
+};
+use serde_json::Value;
 
 use crate::{
-    reconcile::{Pass, Problem, secret_entry},
-    runtime::{Key, Kind, Result},
+    reconcile::{Pass, Problem, Problems, secret_entry},
+    runtime::{Key, Kind},
 };
 
 /// The engines take no longer argument from a client that has yet to authenticate.
 const MAX_PASSWORD: usize = 16 * 1024;
 
-/// Which Secret each cluster reads. Users' Secrets are not cached, so memory does not grow with them.
+/// Which Secrets each cluster reads. Users' Secrets are not cached, so memory does not grow with them.
 #[derive(Default)]
-pub struct Passwords(Mutex<BTreeMap<Key, String>>);
+pub struct Passwords(Mutex<BTreeMap<Key, BTreeSet<String>>>);
 
 impl Passwords {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Key, String>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<Key, BTreeSet<String>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn readers_of(&self, secret: &Key) -> Vec<Key> {
         let readers = self.lock();
         let in_namespace = readers.range(secret.sibling("")..).take_while(|(key, _)| key.namespace == secret.namespace);
-        in_namespace.filter(|(_, name)| **name == secret.name).map(|(key, _)| key.clone()).collect()
+        in_namespace.filter(|(_, names)| names.contains(&secret.name)).map(|(key, _)| key.clone()).collect()
     }
 
-    pub async fn read(
+    /// By user, for each that names a Secret. `None` is for a password that cannot be had, which is noted as a problem.
+    pub async fn read<'a>(
         &self,
         pass: &Pass,
-        SecretKey { name, key }: &SecretKey,
-    ) -> Result<std::result::Result<Vec<u8>, Problem>> {
-        self.lock().insert(pass.owner.key.clone(), name.clone());
-        let secret = pass.context.api.get(Kind::Secret, &pass.owner.key.sibling(name)).await?;
-        let fault = match secret.map(|secret| secret_entry(&secret, key)) {
-            None => "does not exist".into(),
-            Some(None) => format!("has no key {key}, or it is empty"),
-            Some(Some(password)) if password.len() > MAX_PASSWORD => {
-                format!("has more than {MAX_PASSWORD} bytes in its key {key}")
+        spec: &'a RedisClusterSpec,
+        problems: &mut Problems,
+    ) -> Option<BTreeMap<&'a str, Option<Vec<u8>>>> {
+        let of_default = spec.auth.iter().flat_map(|auth| &auth.password_secret_ref).map(|it| (DEFAULT_USER, it));
+        let references: Vec<_> =
+            of_default.chain(spec.users.iter().map(|user| (&*user.name, &user.password_secret_ref))).collect();
+        let names: BTreeSet<_> = references.iter().map(|(_, reference)| reference.name.clone()).collect();
+        self.lock().insert(pass.owner.key.clone(), names.clone());
+
+        let mut passwords = BTreeMap::new();
+        for name in names {
+            let secret = problems.check(pass.context.api.get(Kind::Secret, &pass.owner.key.sibling(&name)).await)?;
+            for (user, reference) in references.iter().filter(|(_, reference)| reference.name == name) {
+                let password = password_in(secret.as_ref(), user, reference);
+                passwords.insert(*user, password.map_err(|fault| problems.found.push(fault)).ok());
             }
-            Some(Some(password)) => return Ok(Ok(password)),
-        };
-        Ok(Err(Problem::new(
-            "PasswordUnavailable",
-            format!("Secret {name}, named in spec.auth.passwordSecretRef, {fault}"),
-        )))
+        }
+        Some(passwords)
     }
 
     pub fn forget(&self, key: &Key) {
         self.lock().remove(key);
     }
+}
+
+fn password_in(secret: Option<&Value>, user: &str, SecretKey { name, key }: &SecretKey) -> Result<Vec<u8>, Problem> {
+    let fault = match secret.map(|secret| secret_entry(secret, key)) {
+        None => "does not exist".into(),
+        Some(None) => format!("has no key {key}, or it is empty"),
+        Some(Some(password)) if password.len() > MAX_PASSWORD => {
+            format!("has more than {MAX_PASSWORD} bytes in its key {key}")
+        }
+        Some(Some(password)) => return Ok(password),
+    };
+    let field = if user == DEFAULT_USER { "auth".into() } else { format!("users[{user}]") };
+    Err(Problem::new("PasswordUnavailable", format!("Secret {name}, named in spec.{field}.passwordSecretRef, {fault}")))
 }

@@ -9,7 +9,10 @@ use larder_protocol::{
 use super::observe::Observed;
 use crate::{
     args::Images,
-    workload::revision::{self, Inputs},
+    workload::{
+        Pod,
+        revision::{self, Inputs},
+    },
 };
 
 /// A command, and the pod whose agent gets it.
@@ -46,6 +49,12 @@ impl Plan {
         let deferred = shard.must_defer_volume();
         // A pod that was restarted now would come back without its volume.
         shard.pods.iter_mut().for_each(|pod| pod.lacks_volume &= !deferred);
+
+        // If a new pod runs without a setting, more restarts would take its last good value from the others too.
+        let is_unheard = |pod: &Pod| pod.ready && pod.revision == runtime.revision && seen.report(pod).is_none();
+        if seen.refusal_at_start(&runtime.revision).is_some() || workload.pods.iter().any(is_unheard) {
+            shard.pods.iter_mut().for_each(|pod| pod.outdated &= !pod.in_sync);
+        }
 
         Self {
             runtime,

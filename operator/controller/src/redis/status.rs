@@ -11,7 +11,7 @@ use larder_protocol::{
     record::Reason,
 };
 
-use super::{observe::Observed, requests::is_pending};
+use super::{keyring, observe::Observed, requests::is_pending};
 use crate::{
     reconcile::{Event, Judgement, Pass, Problem, Problems},
     workload::Pod,
@@ -48,6 +48,11 @@ pub fn describe(
             }
         }
     }
+    verdict.problem = verdict.problem.or_else(|| refusal(seen));
+    if let Some(pod) = workload.pods.iter().find(|pod| is_taking_settings(seen, pod)) {
+        let message = format!("{} has yet to take the new settings, users or passwords", pod.name);
+        verdict.change.get_or_insert(Problem::new("ApplyingSettings", message));
+    }
     if is_pending(&requests) {
         verdict.change.get_or_insert(Problem::new("ChangingPrimary", "a request to change the primary is under way"));
     }
@@ -62,13 +67,32 @@ pub fn describe(
         primary: primary.map(|primary| primary.name.clone()),
         epoch: primary.map(|_| seen.record.epoch as i64).or(before.epoch),
         engine_version: version.map(|it| format!("{}.{}", it.major, it.minor)).or(before.engine_version),
+        users: seen.keyring.as_ref().map_or_else(|| before.users.clone(), |keyring| keyring.describe()),
         requests,
     };
     let mut events = Vec::new();
     events.extend(status.primary.as_ref().filter(|_| status.epoch != before.epoch).map(|pod| new_primary(pod, seen)));
     events.extend(request_event("Switchover", &before.requests.switchover, &status.requests.switchover));
     events.extend(request_event("ForcedPromotion", &before.requests.promote, &status.requests.promote));
+    events.extend(keyring::events(&before.users, &status.users));
     (status, events)
+}
+
+fn is_taking_settings(seen: &Observed, pod: &Pod) -> bool {
+    matches!(seen.state(pod), Some(State::Primary | State::Replica)) && seen.taken(pod).is_none()
+}
+
+fn refusal(seen: &Observed) -> Option<Problem> {
+    let problem = |reason, field, (pod, (name, words)): (&Pod, (&String, &String))| {
+        Problem::new(reason, format!("the engine of {} refuses spec.{field}[{name}]: {words}", pod.name))
+    };
+    let revision = &seen.workload.runtime.as_ref()?.revision;
+    // An engine that is about to be replaced may not know a setting that its successor does.
+    let current = || seen.workload.pods.iter().filter(|pod| pod.revision == *revision);
+    let setting = || current().find_map(|pod| Some((pod, seen.taken(pod)?.refused_settings.first_key_value()?)));
+    let user = || current().find_map(|pod| Some((pod, seen.taken(pod)?.refused_users.first_key_value()?)));
+    let setting = seen.refusal_at_start(revision).or_else(setting).map(|it| problem("SettingRefused", "config", it));
+    setting.or_else(|| Some(problem("UserRefused", "users", user()?)))
 }
 
 /// Why a pod that runs is not yet what it should be.
@@ -81,11 +105,6 @@ fn lacks(seen: &Observed, pod: &Pod) -> Option<String> {
         });
     };
     let why = match &report.status.state {
-        State::Primary | State::Replica
-            if seen.password_hashes.as_ref().is_some_and(|it| *it != report.password_hashes) =>
-        {
-            "has yet to take the new password"
-        }
         State::Primary if seen.primary().is_some_and(|primary| primary.uid == pod.uid) => return None,
         // Its last word, from before it was cut off.
         State::Primary => "is not the primary that the Lease names, and has not rejoined",

@@ -60,6 +60,11 @@ fn the_known_settings_and_formats_are_the_engines_own_and_a_downgrade_is_refused
         let mut admin = cache.admin(&cache.pod(0));
         let mut unknown: BTreeMap<String, String> = cmd("CONFIG").arg(&["GET", "*"]).query(&mut admin).unwrap();
         assert!(unknown.len() > 150);
+        let mut wrong = unknown.clone();
+        wrong.retain(|name, value| {
+            settings::is_live(engine, name) && cmd("CONFIG").arg(&["SET", name, value]).exec(&mut admin).is_err()
+        });
+        assert!(wrong.is_empty(), "{version} does not take these while it runs: {wrong:?}");
         unknown.retain(|name, _| !settings::is_known(engine, name));
         assert!(unknown.is_empty(), "{version}: {unknown:?}");
         // A dump ends with its format and a checksum.

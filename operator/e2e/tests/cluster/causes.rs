@@ -12,7 +12,7 @@ fn a_stuck_rollout_names_its_cause_and_is_superseded() {
     let missing = json!({"spec": {"containers": [{"name": "cache", "envFrom": [{"secretRef": {"name": "absent"}}]}]}});
     for (spec, reason, words) in [
         (json!({"version": "9.99"}), "ImagePullFailed", "valkey:9.99"),
-        (json!({"version": null, "config": {"hz": "fast"}}), "ContainerCrashing", "couldn't be parsed into an integer"),
+        (json!({"version": null, "config": {"loadmodule": "/absent.so"}}), "ContainerCrashing", "/absent.so"),
         (json!({"config": null, "resources": {"requests": {"cpu": 900}}}), "Unschedulable", "Insufficient cpu"),
         (json!({"resources": null, "podTemplate": missing}), "ContainerCannotStart", "secret \"absent\" not found"),
         (

@@ -27,5 +27,6 @@ mod scans;
 mod sentinel;
 mod settings;
 mod trace;
+mod users;
 mod versions;
 mod volumes;

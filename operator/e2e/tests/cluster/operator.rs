@@ -82,7 +82,7 @@ fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
     assert!(before.iter().all(|(pod, incarnation)| kept.incarnations()[pod] == *incarnation));
     assert_eq!(kept.status()["runtime"], runtime);
     assert!(operator::metrics(&operator::leader()).unwrap().contains("\nlarder_caches_with_older_agent 3"));
-    kept.reconfigure(json!({"config": {"hz": 20}}));
+    kept.reconfigure(json!({"config": {"databases": 20}}));
     let moved = kept.status()["runtime"].take();
     assert!(text(&moved["agentImage"]).ends_with(":next") && moved["version"] == "9.1", "{moved}");
     let restarted = world.plugin(&["restart", "--outdated"]).read().unwrap();

@@ -1,7 +1,7 @@
 //! Every field takes effect when it is set, changed and removed.
 
 use anyhow::ensure;
-use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, connect, eventually};
+use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, throughout};
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -17,38 +17,78 @@ fn settings_resources_and_the_pod_template_roll_out_and_back() {
     // Text that a shell, the kubelet or the engine's parser would each make something of.
     let title = "{title} $(LARDER_POD_IP) \"a\" \\n 'b' #";
     cache.reconfigure(json!({
-        "config": {"maxmemory-policy": "allkeys-lru", "hz": 20, "lazyfree-lazy-eviction": false, "save": "900 1", "proc-title-template": title},
+        "config": {"Databases": 20, "syslog-ident": title, "proc-title-template": title},
         "resources": {"limits": {"memory": "256Mi"}},
         "podTemplate": {"metadata": {"labels": {"team": "a", "cache.larder.dev/name": "other"}}, "spec": {
             "securityContext": {"runAsUser": 54321, "runAsGroup": 0},
             "containers": [{"name": "cache", "env": [{"name": "TZ", "value": "UTC"}]}],
         }},
     }));
-    let expected = [
-        ("maxmemory-policy", "allkeys-lru"),
-        ("hz", "20"),
-        ("lazyfree-lazy-eviction", "no"),
-        ("save", "900 1"),
-        ("proc-title-template", title),
-    ];
-    expected.into_iter().for_each(|(name, value)| assert_eq!(cache.setting(name), value));
+    assert_eq!(["databases", "syslog-ident", "proc-title-template"].map(|it| cache.setting(it)), ["20", title, title]);
     assert_eq!(cache.setting("maxmemory"), (168u64 << 20).to_string());
     assert_eq!(has("/metadata/labels/team"), ["a", "a"]);
     assert_eq!(has("/spec/securityContext/runAsUser"), [54321, 54321]);
 
-    cache.reconfigure(
-        json!({"config": {"hz": null, "maxmemory": "100mb"}, "podTemplate": {"metadata": {"labels": {"team": "b"}}}}),
-    );
-    assert_eq!([cache.setting("hz"), cache.setting("maxmemory")], ["10".to_owned(), (100u64 << 20).to_string()]);
-    assert_eq!(has("/metadata/labels/team"), ["b", "b"]);
+    let (primary, before) = (cache.primary(), cache.incarnations());
+    cache.change(json!({"config": {"Databases": "many"}}));
+    let message = cache.wait_for_reason("Ready", "SettingRefused");
+    assert!(message.contains("spec.config[databases]: argument couldn't be parsed into an integer"), "{message}");
+    world.wait_for_field("rediscluster", "shop", "/status/readyReplicas", &json!(2));
+    throughout(3, "the rollout stays halted", || {
+        ensure!(cache.primary() == primary && cache.incarnations()[&primary] == before[&primary]);
+        Ok(())
+    });
 
     cache.reconfigure(json!({"config": null, "resources": null, "podTemplate": null}));
-    assert_eq!(
-        [cache.setting("maxmemory-policy"), cache.setting("maxmemory")],
-        ["noeviction".to_owned(), (360u64 << 20).to_string()]
-    );
+    assert_eq!([cache.setting("databases"), cache.setting("maxmemory")], ["16".to_owned(), (360u64 << 20).to_string()]);
     assert_eq!(has("/metadata/labels/team"), [Value::Null, Value::Null]);
     writer.finish().assert_nothing_lost(&cache);
+}
+
+#[test]
+fn live_settings_are_set_refused_and_undone_with_no_restart() {
+    let world = World::shared();
+    let caches = [("valkey", "9.1"), ("redis", "7.0")].map(|(engine, version)| {
+        let spec = json!({"engine": engine, "version": version, "replicas": 2, "config": {"hz": 30}});
+        RedisCluster::create(&world, engine, spec)
+    });
+    for cache in &caches {
+        cache.wait_ready();
+        let (before, writer) = (cache.incarnations(), Writer::start(cache, Habit::default()));
+        let read = || ["hz", "maxmemory", "maxmemory-policy", "save", "activerehashing"].map(|it| cache.setting(it));
+        let buffers = || cache.setting("client-output-buffer-limit");
+        let (own_buffers, own_memory) = (buffers(), (360u64 << 20).to_string());
+        assert_eq!(read(), ["30", &own_memory, "noeviction", "", "yes"]);
+
+        let config = json!({"hz": 20, "maxmemory": "100m", "maxmemory-policy": "allkeys-lru", "save": "900 1",
+            "activerehashing": false, "client-output-buffer-limit": "pubsub 1000001 0 0"});
+        cache.reconfigure(json!({"config": config}));
+        assert_eq!(read(), ["20", "100000000", "allkeys-lru", "900 1", "no"]);
+        assert!(buffers().contains("pubsub 1000001 0 0"));
+
+        cache.change(
+            json!({"config": {"hz": "fast", "save": null, "client-output-buffer-limit": "normal 1000002 0 0"}}),
+        );
+        let message = cache.wait_for_reason("Ready", "SettingRefused");
+        assert!(message.contains("spec.config[hz]") && message.contains("couldn't be parsed"), "{message}");
+        assert_eq!(read(), ["20", "100000000", "allkeys-lru", "", "no"]);
+        assert_eq!(buffers(), own_buffers.replace("normal 0 0 0", "normal 1000002 0 0"));
+
+        // Nor does the refused setting keep an engine from starting.
+        let replica = cache.replicas().remove(0);
+        let run = cache.info(&replica, "run_id");
+        cache.engine(&replica).kill().unwrap();
+        eventually("the engine to be back", || {
+            ensure!(cache.try_info(&replica, "run_id")? != run);
+            Ok(())
+        });
+        assert_eq!(cache.setting("maxmemory-policy"), "allkeys-lru");
+
+        cache.reconfigure(json!({"config": null}));
+        assert_eq!(read(), ["10", &own_memory, "noeviction", "", "yes"]);
+        assert_eq!((buffers(), cache.incarnations(), cache.epoch()), (own_buffers, before, 1));
+        writer.finish().assert_nothing_lost(cache);
+    }
 }
 
 #[test]
@@ -78,45 +118,6 @@ fn services_and_time_limits_change_with_no_restart() {
     cache.reconfigure(json!({"service": null, "failover": null}));
     expect("ClusterIP", Value::Null, 2000);
     assert_eq!((cache.incarnations(), cache.epoch()), (before, 1));
-}
-
-#[test]
-fn any_bytes_work_as_a_password_and_it_changes_with_no_restart() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    let (before, generated) = (cache.incarnations(), cache.password());
-    let expect = |password: &[u8], old: &[u8]| {
-        eventually("every pod to take the password", || {
-            ensure!(cache.password() == password, "the Secret has another");
-            for pod in before.keys() {
-                let address = (world.pod_address(pod)?, 6379).into();
-                connect(address, "default", password, std::time::Duration::from_secs(5))?;
-                ensure!(
-                    connect(address, "default", old, std::time::Duration::from_secs(5)).is_err(),
-                    "the old one works"
-                );
-            }
-            Ok(())
-        });
-    };
-    let every_byte: Vec<u8> = (0..=255).collect();
-    world.put_secret("mine", "key", &every_byte);
-    cache.reconfigure(json!({"auth": {"passwordSecretRef": {"name": "mine", "key": "key"}}}));
-    expect(&every_byte, &generated);
-
-    let awkward = b"p@ss word/\"%:\n";
-    world.put_secret("mine", "key", awkward);
-    expect(awkward, &every_byte);
-    let mut by_uri = redis::Client::open(world.secret_text("shop-redis", "uri")).unwrap().get_connection().unwrap();
-    cmd("SET").arg("a").arg(1).exec(&mut by_uri).unwrap();
-
-    world.kubectl(&["delete", "secret", "mine"]);
-    assert!(cache.wait_for_reason("Degraded", "PasswordUnavailable").contains("Secret mine"));
-    expect(awkward, b"");
-
-    cache.reconfigure(json!({"auth": null}));
-    expect(&generated, awkward);
-    assert_eq!(cache.incarnations(), before);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
         &[
             (WATCH, ".spec.config.hz"),
             (WRITE, "apply StatefulSet shop-redis"),
-            (SETTINGS, ".revision"),
+            (SETTINGS, ".config.hz"),
             (WRITE, "delete Pod shop-redis-0"),
             (WRITE, "delete Pod shop-redis-1"),
             (COMMAND, "hand over"),

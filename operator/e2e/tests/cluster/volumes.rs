@@ -96,6 +96,6 @@ fn a_lone_pod_keeps_its_data_through_a_rollout() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 1, "storage": {"size": "1Gi"}}));
     let writer = Writer::start(&cache, Habit::default());
-    cache.reconfigure(json!({"config": {"hz": 20}}));
+    cache.reconfigure(json!({"config": {"databases": 20}}));
     writer.finish().assert_nothing_lost(&cache);
 }

@@ -1,6 +1,7 @@
 //! The engine's users. Passwords reach it as hashes, so any bytes will do and no log can show them.
 
-use larder_protocol::wire::Settings;
+use larder_protocol::wire::{Settings, User};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use sha2::{Digest, Sha256};
 
 use crate::redis::secrets::Secrets;
@@ -13,6 +14,10 @@ pub const REPLICATION_USER: &str = "larder-replication";
 const APPLICATION_RULES: &str =
     "~* &* +@all -@admin +role +lastsave +slowlog +latency +monitor +client|list +client|unblock +module|list";
 
+/// After the rules of a user of the spec, so that it wins. Clients of Sentinel check a node with ROLE.
+const GUARD: [&str; 2] = ["-@admin", "+role"];
+
+/// The users that every cluster has.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Accounts {
     pub operator_password: String,
@@ -31,17 +36,29 @@ impl Accounts {
 
     /// Each user's name and rules, as `user` and `ACL SETUSER` take them.
     pub fn users(&self) -> [Vec<String>; 3] {
-        let user = |name: &str, hashes: &[String], rules: &str| {
-            let start = [name, "reset", "on"].into_iter().map(String::from);
-            let hashes = hashes.iter().map(|hash| format!("#{hash}"));
-            start.chain(hashes).chain(rules.split(' ').map(String::from)).collect()
-        };
+        let user = |name, hashes: &[String], rules: &str| definition(name, hashes, rules.split(' '));
         [
             user("default", &self.password_hashes, APPLICATION_RULES),
             user(OPERATOR_USER, &[sha256(self.operator_password.as_bytes())], "~* &* +@all"),
             user(REPLICATION_USER, &[sha256(self.replication_password.as_bytes())], "+psync +sync +replconf +ping"),
         ]
     }
+}
+
+fn definition<'a>(name: &str, hashes: &[String], rules: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let start = [name, "reset", "on"].into_iter().map(String::from);
+    start.chain(hashes.iter().map(|hash| format!("#{hash}"))).chain(rules.map(String::from)).collect()
+}
+
+pub fn define(user: &User) -> Vec<String> {
+    definition(&user.name, &user.password_hashes, user.rules.split_ascii_whitespace().chain(GUARD))
+}
+
+/// The users that applications log in as, `default` too.
+pub async fn of_applications(engine: &mut MultiplexedConnection) -> RedisResult<Vec<String>> {
+    let mut users: Vec<String> = cmd("ACL").arg("USERS").query_async(engine).await?;
+    users.retain(|name| ![OPERATOR_USER, REPLICATION_USER].contains(&name.as_str()));
+    Ok(users)
 }
 
 pub fn sha256(password: &[u8]) -> String {

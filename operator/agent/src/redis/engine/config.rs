@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, net::SocketAddr, path::Path};
 
-use larder_protocol::launch::{DATA_DIR, REDIS_PORT};
+use larder_protocol::launch::DATA_DIR;
 
 use super::{Accounts, accounts::REPLICATION_USER, socket_path};
 use crate::{memory, redis::Args};
@@ -22,14 +22,9 @@ pub fn modules_in(directory: &Path) -> Vec<String> {
 /// Defaults first, then the user's settings, then what Larder manages: for the engine, the last line wins.
 pub fn render(args: &Args, accounts: &Accounts, modules: &[String], nowhere: SocketAddr) -> String {
     let mut text = String::new();
-    let mut line = |words: &[&str]| {
-        text.push_str(&words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "));
-        text.push('\n');
-    };
+    let mut line = |words: &[&str]| text.push_str(&line(words));
 
-    if !args.config.contains_key("save") {
-        line(&["save", ""]);
-    }
+    line(&["save", ""]);
     line(&["appendfsync", "everysec"]);
     line(&["repl-diskless-sync-delay", "0"]);
     line(&["replica-lazy-flush", "yes"]);
@@ -45,7 +40,8 @@ pub fn render(args: &Args, accounts: &Accounts, modules: &[String], nowhere: Soc
     // The engine itself splits the value of a setting that takes several words.
     args.config.iter().for_each(|(name, value)| line(&[name, value]));
 
-    line(&["port", &REDIS_PORT.to_string()]);
+    // The driver opens the port, once the users and the other settings are in place.
+    line(&["port", "0"]);
     line(&["bind", "*", "-::*"]);
     line(&["unixsocket", &socket_path().to_string_lossy()]);
     line(&["unixsocketperm", "600"]);
@@ -63,6 +59,10 @@ pub fn render(args: &Args, accounts: &Accounts, modules: &[String], nowhere: Soc
         line(&["user"].into_iter().chain(user.iter().map(String::as_str)).collect::<Vec<_>>());
     }
     text
+}
+
+pub fn line(words: &[&str]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ") + "\n"
 }
 
 /// One word for the engine's parser, whatever the text.

@@ -1,10 +1,11 @@
 //! Steers and samples one run of the engine, over one connection. It may hang with the engine: the node notices.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use larder_protocol::{
     failover::{Mode, Order, Position, Sample},
     launch::REDIS_PORT,
+    wire::Taken,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::{
@@ -12,7 +13,12 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Accounts, connect, evict::Evictor, info::Info};
+use super::{
+    Accounts, connect,
+    evict::Evictor,
+    info::Info,
+    live::{Live, Tuner},
+};
 use crate::redis::{Event, Events, stamp::Stamps};
 
 /// When a pause expires, the writes that waited run. So it is far longer than any permit, and is always lifted.
@@ -22,8 +28,7 @@ const RETRY: Duration = Duration::from_millis(20);
 pub enum News {
     Sample(Sample),
     Busy,
-    /// The engine now takes these password hashes.
-    Passwords(Vec<String>),
+    Taken(Taken),
 }
 
 /// What the engine should be. Every change also asks for a sample.
@@ -31,6 +36,7 @@ pub enum News {
 pub struct Wanted {
     pub order: Order,
     pub accounts: Accounts,
+    pub live: Arc<Live>,
 }
 
 pub struct Driver {
@@ -55,11 +61,13 @@ pub struct State {
     unsaved: bool,
     last: Option<Sample>,
     evictor: Evictor,
+    tuner: Tuner,
+    /// Absent until the engine's port is open.
+    live: Option<Arc<Live>>,
 }
 
 impl Driver {
     pub async fn run(mut self) {
-        self.tell(News::Passwords(self.accounts.password_hashes.clone()));
         loop {
             if let Err(error) = self.session().await {
                 tracing::debug!(%error, "no connection to the engine");
@@ -97,6 +105,9 @@ impl Driver {
     }
 
     async fn steer(&mut self, engine: &mut MultiplexedConnection, wanted: &Wanted) -> RedisResult<()> {
+        if self.state.live.is_none() {
+            self.equip(engine, wanted).await?;
+        }
         if wanted.order != self.state.order {
             match wanted.order.mode {
                 Mode::Detached => self.follow(engine, self.nowhere).await?,
@@ -115,13 +126,22 @@ impl Driver {
             }
             self.state.order = wanted.order;
         }
+        self.equip(engine, wanted).await
+    }
+
+    async fn equip(&mut self, engine: &mut MultiplexedConnection, wanted: &Wanted) -> RedisResult<()> {
         if wanted.accounts != self.accounts {
             for user in wanted.accounts.users() {
                 cmd("ACL").arg("SETUSER").arg(user).exec_async(engine).await?;
             }
             cmd("CONFIG").arg(&["SET", "masterauth", &wanted.accounts.replication_password]).exec_async(engine).await?;
             self.accounts = wanted.accounts.clone();
-            self.tell(News::Passwords(self.accounts.password_hashes.clone()));
+        }
+        if self.state.live.as_ref() != Some(&wanted.live) {
+            let taken = self.state.tuner.apply(engine, &wanted.live).await?;
+            cmd("CONFIG").arg(&["SET", "port"]).arg(REDIS_PORT).exec_async(engine).await?;
+            self.state.live = Some(wanted.live.clone());
+            self.tell(News::Taken(taken));
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use std::time::Duration;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::time::Instant;
 
+use super::accounts;
+
 /// When all clients are disconnected again, in seconds after a demotion. The Service has moved by then.
 const AFTER_DEMOTION: [u64; 2] = [2, 10];
 /// The run before a new one may have been the primary.
@@ -30,7 +32,11 @@ fn from_now(seconds: &[u64]) -> Vec<Instant> {
 }
 
 async fn disconnect(engine: &mut MultiplexedConnection, kind: &str) -> RedisResult<()> {
-    cmd("CLIENT").arg(&["KILL", "TYPE", kind, "USER", "default"]).exec_async(engine).await
+    let mut kills = redis::pipe();
+    for user in accounts::of_applications(engine).await? {
+        kills.cmd("CLIENT").arg(&["KILL", "TYPE", kind, "USER", &user]).ignore();
+    }
+    kills.exec_async(engine).await
 }
 
 impl Default for Evictor {

@@ -5,17 +5,21 @@ mod config;
 mod driver;
 mod evict;
 mod info;
+mod live;
 mod metrics;
 mod supervisor;
+mod trial;
 
 use std::path::{Path, PathBuf};
 
 pub use accounts::{Accounts, OPERATOR_USER, sha256};
 pub use driver::News;
 use larder_protocol::launch::AGENT_DIR;
+pub use live::Live;
 pub use metrics::Figures;
 use redis::{AsyncConnectionConfig, RedisResult, aio::MultiplexedConnection, cmd};
 pub use supervisor::Supervisor;
+pub use trial::remove_refused;
 
 pub fn socket_path() -> PathBuf {
     Path::new(AGENT_DIR).join("engine.sock")

@@ -1,14 +1,14 @@
 //! Keeps an engine running. Restarting it here, and not through the kubelet, lets the agent say at once that the
 //! old run has stopped.
 
-use std::{net::TcpListener, path::Path, process::ExitStatus, time::Duration};
+use std::{net::TcpListener, path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use larder_protocol::{failover::Order, launch::DATA_DIR};
 use tokio::{process::Command, sync::watch, task::JoinHandle, time::Instant};
 
 use super::{
-    Accounts, config,
+    Accounts, Live, config,
     driver::{Driver, State, Wanted},
 };
 use crate::{
@@ -44,9 +44,9 @@ struct Run {
 }
 
 impl Supervisor {
-    pub fn new(args: Args, accounts: Accounts, stamps: Stamps, events: Events) -> anyhow::Result<Self> {
+    pub fn new(args: Args, accounts: Accounts, live: Live, stamps: Stamps, events: Events) -> anyhow::Result<Self> {
         let nowhere = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
-        let wanted = watch::Sender::new(Wanted { order: Order::default(), accounts });
+        let wanted = watch::Sender::new(Wanted { order: Order::default(), accounts, live: Arc::new(live) });
         Ok(Self { args, stamps, events, wanted, nowhere, run: None, runs: 0, short_runs: 0 })
     }
 
@@ -124,8 +124,14 @@ impl Supervisor {
         self.wanted.send_modify(|_| {});
     }
 
-    pub fn set_accounts(&self, accounts: Accounts) {
-        self.wanted.send_modify(|wanted| wanted.accounts = accounts);
+    pub fn equip(&self, accounts: Accounts, live: Live) {
+        self.wanted.send_modify(|wanted| {
+            wanted.accounts = accounts;
+            // The driver compares these for each sample, which is quick while they are one and the same.
+            if *wanted.live != live {
+                wanted.live = Arc::new(live);
+            }
+        });
     }
 
     pub fn kill(&mut self) {

@@ -14,6 +14,7 @@ use super::resp::{Reply, text};
 #[derive(Clone, Debug)]
 pub struct Topology {
     pub sentinel: Option<Sentinel>,
+    /// Of every user: most clients give Sentinel no name.
     pub password_hashes: Vec<String>,
     /// The last primary that was heard serving.
     pub primary: Option<Primary>,
@@ -40,7 +41,8 @@ impl Topology {
 
     pub fn configure(&mut self, settings: &Settings) {
         self.sentinel = settings.sentinel.clone();
-        self.password_hashes = settings.password_hashes.clone();
+        let of_users = settings.users.iter().flat_map(|user| &user.password_hashes);
+        self.password_hashes = settings.password_hashes.iter().chain(of_users).cloned().collect();
     }
 
     pub fn hear(&mut self, beacon: &Beacon) -> bool {

@@ -1,7 +1,5 @@
 //! The StatefulSet of a RedisCluster.
 
-use std::collections::BTreeMap;
-
 use larder_api::{
     names::{CONTAINER, DATA_VOLUME, Names, REVISION_ANNOTATION},
     redis::RedisClusterSpec,
@@ -9,8 +7,9 @@ use larder_api::{
 use larder_protocol::launch::{
     AGENT_PORT, AGENT_PROGRAM, DATA_DIR, REDIS_PORT, SECRET_DIR, SENTINEL_PORT, env, secret,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::config;
 use crate::{
     reconcile::{Child, Owner, merge::merge},
     redis::plan::Plan,
@@ -21,15 +20,12 @@ use crate::{
     },
 };
 
-/// On a pod: the user's settings. Each pod keeps its own, so a bad one reaches only the pod that is restarted for it.
+/// On a pod: the settings that the engine reads at its start. Each pod keeps its own, so a bad one reaches only the pod
+/// that is restarted for it.
 const CONFIG_ANNOTATION: &str = "cache.larder.dev/config";
 
 /// Long enough for a stopping primary to see a successor through a restart and a sync.
 const GRACE_SECONDS: u64 = 60;
-
-fn config(spec: &RedisClusterSpec) -> Value {
-    json!(spec.config.iter().filter_map(|(name, value)| Some((name, value.text()?))).collect::<BTreeMap<_, _>>())
-}
 
 pub fn inputs<'a>(spec: &'a RedisClusterSpec, restart: Option<&'a str>) -> Inputs<'a> {
     Inputs {
@@ -38,7 +34,7 @@ pub fn inputs<'a>(spec: &'a RedisClusterSpec, restart: Option<&'a str>) -> Input
         image: spec.image.as_deref(),
         resources: spec.resources.clone().unwrap_or_default(),
         template: spec.pod_template.as_ref(),
-        more: json!({"config": config(spec), "persistent": spec.storage.is_some()}),
+        more: json!({"config": config::at_start(spec), "persistent": spec.storage.is_some()}),
         restart,
         policy: spec.update_policy,
     }
@@ -88,7 +84,8 @@ pub fn pods(
         }],
     }});
     let mut template = template::build(owner, inputs, &plan.runtime, assigns_uids, &own);
-    merge(&mut template, &json!({"metadata": {"annotations": {CONFIG_ANNOTATION: config(spec).to_string()}}}));
+    let config = json!(config::at_start(spec)).to_string();
+    merge(&mut template, &json!({"metadata": {"annotations": {CONFIG_ANNOTATION: config}}}));
     let grace = template["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30);
     template::set_variable(&mut template, variable(env::GRACE_SECONDS, grace));
 

@@ -2,19 +2,25 @@
 
 use std::fmt::Write;
 
-use larder_api::{names::Names, redis::RedisClusterSpec};
+use larder_api::{
+    auth::{self, DEFAULT_USER},
+    names::Names,
+    redis::RedisClusterSpec,
+};
 use larder_protocol::{
     launch::{REDIS_PORT, secret as file},
-    wire::{Logs, Sentinel, Settings},
+    wire::{Logs, Sentinel, Settings, User},
 };
 use larder_telemetry::Origin;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
+use super::config;
 use crate::{
-    reconcile::{Child, Owner, secret},
+    reconcile::{Child, Owner, hash, secret},
     redis::{
+        credentials::Credentials,
         identity::{GENERATED_PASSWORD, Identity},
+        keyring::KEYRING,
         plan::Plan,
     },
     runtime::Kind,
@@ -23,16 +29,30 @@ use crate::{
 /// In both Secrets: the application's password.
 pub const PASSWORD: &str = "password";
 
-pub fn settings(owner: &Owner, names: &Names, spec: &RedisClusterSpec, plan: &Plan, password: &[u8]) -> Settings {
+pub fn settings(
+    owner: &Owner,
+    names: &Names,
+    spec: &RedisClusterSpec,
+    plan: &Plan,
+    credentials: &Credentials,
+) -> Settings {
     let failover = spec.failover.unwrap_or_default();
     let Origin { env, cluster_id, .. } = larder_telemetry::origin();
     let (namespace, resource) = (owner.key.namespace.clone(), owner.key.name.clone());
+    let user = |auth::User { name, rules, .. }: &auth::User| {
+        Some(User { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
+    };
+    let users: Vec<_> = spec.users.iter().filter_map(user).collect();
+    let (password_hashes, config) = (credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default(), config::live(spec));
     Settings {
+        live_revision: hash(&json!([password_hashes, users, config])),
+        password_hashes,
+        users,
+        config,
         logs: Logs { env, cluster_id, namespace, resource, resource_uid: owner.uid.clone() },
         pods: (0..plan.size).map(|ordinal| names.pod(ordinal)).collect(),
         fence_ms: failover.fence_seconds as u64 * 1000,
         hang_ms: failover.hang_seconds as u64 * 1000,
-        password_hashes: vec![hex::encode(Sha256::digest(password))],
         revision: plan.runtime.revision.clone(),
         sentinel: spec
             .sentinel
@@ -41,8 +61,9 @@ pub fn settings(owner: &Owner, names: &Names, spec: &RedisClusterSpec, plan: &Pl
     }
 }
 
-pub fn system(owner: &Owner, names: &Names, identity: &Identity, settings: &Settings, password: &[u8]) -> Child {
-    let settings = json!(settings).to_string();
+pub fn system(owner: &Owner, names: &Names, credentials: &Credentials, settings: &Settings) -> Child {
+    let Credentials { identity, password, keyring } = credentials;
+    let (settings, keyring) = (json!(settings).to_string(), json!(keyring).to_string());
     let entries: [(_, &[u8]); _] = [
         (file::CERTIFICATE, &identity.certificate),
         (file::KEY, &identity.key),
@@ -51,18 +72,19 @@ pub fn system(owner: &Owner, names: &Names, identity: &Identity, settings: &Sett
         (file::SETTINGS, settings.as_bytes()),
         (GENERATED_PASSWORD, &identity.generated_password),
         (PASSWORD, password),
+        (KEYRING, keyring.as_bytes()),
     ];
     salted(owner, &names.system_secret(), identity, secret("Opaque", &entries))
 }
 
-pub fn connection(owner: &Owner, names: &Names, identity: &Identity, password: &[u8]) -> Child {
+pub fn connection(owner: &Owner, names: &Names, Credentials { identity, password, .. }: &Credentials) -> Child {
     let (host, port) = (format!("{}.{}.svc", names.base(), owner.key.namespace), REDIS_PORT.to_string());
     let uri = format!("redis://default:{}@{host}:{port}", percent_encoded(password));
     let entries: [(_, &[u8]); _] = [
         ("type", b"redis"),
         ("host", host.as_bytes()),
         ("port", port.as_bytes()),
-        ("username", b"default"),
+        ("username", DEFAULT_USER.as_bytes()),
         (PASSWORD, password),
         ("uri", uri.as_bytes()),
     ];

@@ -1,0 +1,109 @@
+//! Gives a running engine its users and settings. None of them is in its config, where a bad one would end it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use larder_protocol::wire::{Settings, Taken, User};
+use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
+
+use super::accounts;
+
+/// Each of its values changes only the classes that it names.
+const ADDITIVE: &str = "client-output-buffer-limit";
+const MAX_WORDS: usize = 300;
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Live {
+    revision: String,
+    users: Vec<User>,
+    config: BTreeMap<String, String>,
+}
+
+impl Live {
+    pub fn new(settings: &Settings) -> Self {
+        let (users, config) = (settings.users.clone(), settings.config.clone());
+        Self { revision: settings.live_revision.clone(), users, config }
+    }
+}
+
+/// What it takes to undo a setting, for one run of the engine.
+#[derive(Default)]
+pub struct Tuner {
+    /// Read before anything was set.
+    defaults: BTreeMap<String, String>,
+    changed: BTreeSet<String>,
+}
+
+impl Tuner {
+    pub async fn apply(&mut self, engine: &mut MultiplexedConnection, live: &Live) -> RedisResult<Taken> {
+        Ok(Taken {
+            live_revision: live.revision.clone(),
+            refused_users: set_users(engine, &live.users).await?,
+            refused_settings: self.set_config(engine, &live.config).await?,
+            ..Taken::default()
+        })
+    }
+
+    async fn set_config(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        config: &BTreeMap<String, String>,
+    ) -> RedisResult<BTreeMap<String, String>> {
+        if config.keys().any(|name| !self.defaults.contains_key(name)) {
+            // All, since another name may later stand for one of these. `*` leaves out the hidden ones.
+            let names: Vec<_> = config.keys().collect();
+            let mut now: BTreeMap<_, _> = cmd("CONFIG").arg(&["GET", "*"]).arg(names).query_async(engine).await?;
+            now.append(&mut self.defaults);
+            self.defaults = now;
+        }
+        self.changed.extend(config.keys().cloned());
+        let (changes, mut refused) = (self.changes(config), BTreeMap::new());
+        if !changes.is_empty() && refusal(cmd("CONFIG").arg("SET").arg(&changes), engine).await?.is_some() {
+            for (name, value) in changes {
+                let words = refusal(cmd("CONFIG").arg("SET").arg(&name).arg(value), engine).await?;
+                refused.extend(words.map(|words| (name, words)));
+            }
+        }
+        self.changed.retain(|name| config.contains_key(name) || refused.contains_key(name));
+        Ok(refused)
+    }
+
+    fn changes(&self, config: &BTreeMap<String, String>) -> Vec<(String, String)> {
+        let removed = self.changed.iter().filter(|name| !config.contains_key(*name));
+        let restored = removed.filter_map(|name| Some((name.clone(), self.defaults.get(name)?.clone())));
+        let wanted = config.iter().map(|(name, value)| match self.defaults.get(name) {
+            Some(default) if name == ADDITIVE => (name.clone(), format!("{default} {value}")),
+            _ => (name.clone(), value.clone()),
+        });
+        let mut changes: Vec<_> = restored.chain(wanted).collect();
+        // Set one by one, a lower limit must not evict by the policy that is on its way out.
+        changes.sort_by_key(|(name, _)| name == "maxmemory");
+        changes
+    }
+}
+
+async fn set_users(engine: &mut MultiplexedConnection, users: &[User]) -> RedisResult<BTreeMap<String, String>> {
+    let mut removed = accounts::of_applications(engine).await?;
+    removed.retain(|name| name != "default" && users.iter().all(|user| user.name != *name));
+    if !removed.is_empty() {
+        // That also closes their connections.
+        cmd("ACL").arg("DELUSER").arg(removed).exec_async(engine).await?;
+    }
+    let mut refused = BTreeMap::new();
+    for user in users {
+        let words = refusal(cmd("ACL").arg("SETUSER").arg(accounts::define(user)), engine).await?;
+        refused.extend(words.map(|words| (user.name.clone(), words)));
+    }
+    Ok(refused)
+}
+
+/// The engine's words, if it refuses the command itself. That it is busy or loading is an error, and passes.
+async fn refusal(command: &Cmd, engine: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
+    match command.exec_async(engine).await {
+        Err(error) if error.code() == Some("ERR") => Ok(Some(shortened(error.detail().unwrap_or_default()))),
+        other => other.map(|()| None),
+    }
+}
+
+pub fn shortened(words: &str) -> String {
+    words.chars().take(MAX_WORDS).collect()
+}
