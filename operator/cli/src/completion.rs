@@ -13,8 +13,11 @@ const KUBECTLS_HELPER: &str = "kubectl_complete-larder";
 
 pub fn print(shell: Shell, mut command: Command) -> Result<()> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut command, "kubectl-larder", &mut script);
-    Ok(std::io::stdout().write_all(&script)?)
+    // The generator for Bash takes a hyphen for the start of a subcommand, and then completes no flag.
+    let name = if shell == Shell::Bash { "kubectl_larder" } else { "kubectl-larder" };
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    let script = String::from_utf8(script)?.replace(" kubectl_larder\n", " kubectl-larder\n");
+    Ok(std::io::stdout().write_all(script.as_bytes())?)
 }
 
 /// Gives whether the program was started as kubectl's helper.

@@ -1,5 +1,5 @@
 use larder_link::{Credentials, Error, Link, SERVER_NAME};
-use larder_protocol::wire::{Command, Frame, Hello, VERSION};
+use larder_protocol::wire::{Command, Frame, Hello, MAX_FRAME, VERSION};
 use tokio::net::TcpListener;
 
 fn cluster() -> Credentials {
@@ -36,7 +36,7 @@ async fn an_endless_frame_ends_the_link() {
     let credentials = cluster();
     let (caller, agent) = meet(&credentials, &credentials).await;
     let (mut caller, mut agent) = (caller.unwrap(), agent.unwrap());
-    let frame = Frame::Command(Command::Handover { epoch: 3, to: "x".repeat(200_000) });
+    let frame = Frame::Command(Command::Handover { epoch: 3, to: "x".repeat(2 * MAX_FRAME) });
     tokio::spawn(async move {
         let _ = caller.send(&frame).await;
         std::future::pending::<()>().await;

@@ -1,4 +1,6 @@
-//! Enums, bounds, lengths and patterns, for a value of the right type.
+//! Enums, bounds, lengths, patterns and the keys of lists, for a value of the right type.
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::jiff::Timestamp;
 use regex_lite::Regex;
@@ -16,7 +18,7 @@ pub(super) fn check(schema: &Value, value: &Value, path: &str) -> Option<Finding
         Value::String(text) => {
             size(schema, "Length", text.chars().count(), "characters").or_else(|| form(schema, text))
         }
-        Value::Array(items) => size(schema, "Items", items.len(), "items"),
+        Value::Array(items) => size(schema, "Items", items.len(), "items").or_else(|| repetition(schema, items)),
         Value::Object(fields) => size(schema, "Properties", fields.len(), "entries"),
         _ => None,
     })?;
@@ -60,6 +62,14 @@ fn size(schema: &Value, keyword: &str, count: usize, unit: &str) -> Option<Fault
         }
         _ => None,
     }
+}
+
+fn repetition(schema: &Value, items: &[Value]) -> Option<Fault> {
+    let keys: Vec<_> = schema["x-kubernetes-list-map-keys"].as_array()?.iter().filter_map(Value::as_str).collect();
+    let mut seen = BTreeSet::new();
+    let identity = |item: &Value| keys.iter().map(|key| format!("{key} {}", item[key])).collect::<Vec<_>>().join(", ");
+    let repeated = items.iter().map(identity).find(|identity| !seen.insert(identity.clone()))?;
+    Some((format!("has two entries with the {repeated}"), "remove or rename one".into()))
 }
 
 fn form(schema: &Value, text: &str) -> Option<Fault> {

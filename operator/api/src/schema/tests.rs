@@ -22,7 +22,9 @@ fn a_valid_spec_has_no_findings() {
 #[test]
 fn each_fault_has_its_path_cause_and_fix() {
     let many: serde_json::Map<_, _> = (0..257).map(|index| (index.to_string(), json!(1))).collect();
+    let user = json!({"name": "a", "passwordSecretRef": {"name": "a"}, "rules": "+get"});
     for (spec, expected) in [
+        (json!({"users": [user, user]}), "spec.users: has two entries with the name \"a\"; remove or rename one"),
         (json!({"replicas": "3"}), "spec.replicas: must be an integer, but is a string; remove the quotes"),
         (json!({"version": 9.1}), "spec.version: must be a string, but is the number 9.1; put it in quotes"),
         (json!({"replicas": 0}), "spec.replicas: 0 is below the minimum of 1; raise it"),
@@ -62,12 +64,13 @@ fn the_crds_use_only_what_is_understood_here() {
     const UNDERSTOOD: &str = "additionalProperties default description enum exclusiveMaximum exclusiveMinimum format \
         items maximum maxItems maxLength maxProperties minimum minItems minLength minProperties nullable pattern \
         properties required title type x-kubernetes-int-or-string x-kubernetes-preserve-unknown-fields \
-        x-kubernetes-validations";
+        x-kubernetes-list-map-keys x-kubernetes-list-type x-kubernetes-validations";
     fn visit(schema: &Value) {
         for (keyword, value) in schema.as_object().unwrap() {
             assert!(UNDERSTOOD.split(' ').any(|known| known == keyword), "{keyword} is not checked");
             match keyword.as_str() {
                 "pattern" => drop(regex_lite::Regex::new(value.as_str().unwrap()).unwrap()),
+                "x-kubernetes-list-type" => assert_eq!(value, "map"),
                 "properties" => value.as_object().unwrap().values().for_each(visit),
                 "items" | "additionalProperties" => visit(value),
                 _ => {}

@@ -10,9 +10,8 @@ fn said(object: &Value, old: Option<&Value>) -> Vec<String> {
     review(object, old, Some("7.4")).iter().map(|finding| format!("{:?} {finding}", finding.severity)).collect()
 }
 
-fn users(rules: &[&str]) -> Value {
-    let user = |rules| json!({"name": "a", "passwordSecretRef": {"name": "a"}, "rules": rules});
-    json!({"users": rules.iter().map(user).collect::<Vec<_>>()})
+fn user(rules: &str) -> Value {
+    json!({"users": [{"name": "a", "passwordSecretRef": {"name": "a"}, "rules": rules}]})
 }
 
 #[track_caller]
@@ -27,7 +26,7 @@ fn ordinary_specs_pass() {
     let larger = json!({"spec": {"containers": [{"name": "cache", "resources": {"limits": {"memory": "4Gi"}}}]}});
     for spec in [
         json!(null),
-        users(&["%R~a:(b)* ~é &news\n\t+@all -flushall AllChannels"]),
+        user("%R~a:(b)* ~é &news\n\t+@all -flushall AllChannels"),
         json!({"engine": "redis", "version": "8.8-alpine", "config": config}),
         json!({"config": {"maxmemory": "2gb"}, "podTemplate": larger}),
         json!({"service": {"labels": {"example.com/team": "a_b", "empty": ""}, "annotations": {"A.b/c": "\n"}}}),
@@ -65,12 +64,11 @@ fn each_error_names_its_field_and_its_fix() {
         (json!({"podTemplate": {"spec": (0..40).fold(json!(1), |a, _| json!({"a": a}))}}), "spec", "32 levels"),
         (json!({"storage": {"size": "1e99"}}), "spec.storage.size", "too large"),
         (json!({"service": {"labels": {"A.b/c": ""}}}), "spec.service.labels[A.b/c]", "valid key"),
-        (users(&["+get", "+set"]), "spec.users[1].name", "twice"),
-        (users(&["+get >hunter2"]), "spec.users[0].rules", "word 2 is about passwords"),
-        (users(&["NOPASS"]), "spec.users[0].rules", "use passwordSecretRef"),
-        (users(&["+get (+@all ~*)"]), "spec.users[0].rules", "selector"),
-        (users(&["on +get"]), "spec.users[0].rules", "word 1 is no rule"),
-        (users(&["~a\0"]), "spec.users[0].rules", "word 1 is no rule"),
+        (user("+get >hunter2"), "spec.users[0].rules", "word 2 is about passwords"),
+        (user("NOPASS"), "spec.users[0].rules", "use passwordSecretRef"),
+        (user("+get (+@all ~*)"), "spec.users[0].rules", "selector"),
+        (user("on +get"), "spec.users[0].rules", "word 1 is no rule"),
+        (user("~a\0"), "spec.users[0].rules", "word 1 is no rule"),
         (json!({"replicas": "3"}), "spec", "cannot be read"),
     ] {
         assert_one(said(&object("RedisCluster", spec), None), &format!("Error {path}:"), words);
@@ -83,7 +81,7 @@ fn each_error_names_its_field_and_its_fix() {
 fn the_risky_but_legal_gets_a_warning() {
     for (kind, spec, words) in [
         ("RedisCluster", json!({"replicas": 1}), "no failover"),
-        ("RedisCluster", users(&["+CONFIG|GET"]), "+config|get has no effect"),
+        ("RedisCluster", user("+CONFIG|GET"), "+config|get has no effect"),
         ("Memcached", json!({"replicas": 1}), "empties the whole cache"),
         ("RedisCluster", json!({"resources": {}}), "limits.memory: is not set"),
         ("Memcached", json!({"resources": {"requests": {"memory": "1Gi"}}}), "limits.memory: is not set"),

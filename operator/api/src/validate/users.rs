@@ -32,9 +32,6 @@ const WITHHELD: [&str; 17] = [
 impl Findings {
     pub(super) fn users(&mut self, users: &[User]) {
         for (index, user) in users.iter().enumerate() {
-            if users[..index].iter().any(|earlier| earlier.name == user.name) {
-                self.error(format!("spec.users[{index}].name"), format!("{} is there twice", user.name), "remove one");
-            }
             self.rules(&format!("spec.users[{index}].rules"), &user.rules);
         }
     }
