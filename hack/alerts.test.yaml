@@ -355,3 +355,22 @@ tests:
       - expr: count(ALERTS{alertname="LarderMemoryHigh", alertstate="firing"}) or vector(0)
         eval_time: 60m
         exp_samples: [{value: 0}]
+
+  - name: LarderCacheCertificateExpiring fires
+    interval: 1m
+    input_series:
+      - series: 'larder_cache_certificate_expiry_timestamp_seconds{name="shop"}'
+        values: 600000x70
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderCacheCertificateExpiring", alertstate="firing"}) or vector(0)
+        eval_time: 60m
+        exp_samples: [{value: 1}]
+  - name: LarderCacheCertificateExpiring stays quiet
+    interval: 1m
+    input_series:
+      - series: 'larder_cache_certificate_expiry_timestamp_seconds{name="shop"}'
+        values: 700000x70
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderCacheCertificateExpiring", alertstate="firing"}) or vector(0)
+        eval_time: 60m
+        exp_samples: [{value: 0}]

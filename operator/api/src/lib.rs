@@ -6,6 +6,7 @@ pub mod auth;
 pub mod distribution;
 pub mod memcached;
 pub mod names;
+pub mod network;
 pub mod pod;
 pub mod quantity;
 pub mod rbac;
@@ -14,6 +15,7 @@ pub mod requests;
 pub mod schema;
 pub mod spelling;
 pub mod status;
+pub mod tls;
 pub mod validate;
 pub mod webhook;
 

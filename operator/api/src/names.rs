@@ -57,6 +57,10 @@ impl Names {
         format!("{}-system", self.0)
     }
 
+    pub fn ca_secret(&self) -> String {
+        format!("{}-ca", self.0)
+    }
+
     pub fn pod(&self, ordinal: u32) -> String {
         format!("{}-{ordinal}", self.0)
     }

@@ -53,7 +53,7 @@ pub const CACHES: &[Rule] = &[
         verbs: KEEP_AND_DELETE,
     },
     Rule {
-        why: "Credentials, users' password Secrets, and the pods' identity.",
+        why: "Credentials, users' passwords and certificates, and the pods' identity.",
         group: "",
         resources: &["secrets", "serviceaccounts"],
         names: &[],
@@ -93,6 +93,13 @@ pub const CACHES: &[Rule] = &[
         resources: &["roles", "rolebindings"],
         names: &[],
         verbs: KEEP,
+    },
+    Rule {
+        why: "A cache's NetworkPolicy, which can be turned off.",
+        group: "networking.k8s.io",
+        resources: &["networkpolicies"],
+        names: &[],
+        verbs: KEEP_AND_DELETE,
     },
     Rule { why: "Disruption budgets.", group: "policy", resources: &["poddisruptionbudgets"], names: &[], verbs: KEEP },
 ];

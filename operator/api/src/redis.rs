@@ -10,10 +10,12 @@ use serde_json::Value;
 use crate::{
     auth::{Auth, User, UserStatus},
     names::name_rule,
+    network::NetworkPolicy,
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     requests::Requests,
     status::Status,
+    tls::Tls,
 };
 
 /// What the cache should be. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.
@@ -88,6 +90,12 @@ pub struct RedisClusterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub users: Vec<User>,
+    /// If present, clients and replicas use TLS, on port 6380. A change restarts nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// If present, a NetworkPolicy admits only these clients.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicy>,
     /// Settings of the Services for writes and for reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<Service>,

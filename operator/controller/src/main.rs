@@ -9,6 +9,7 @@ mod reconcile;
 mod redis;
 mod runtime;
 mod self_test;
+mod tls;
 mod wakes;
 mod webhook;
 mod workload;

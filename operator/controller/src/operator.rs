@@ -75,12 +75,13 @@ async fn serve(
     let cache = Arc::new(Cache::default());
     let queues = Queues::new(&metrics);
     let assigns_uids = serves_openshift(&api).await;
-    let context = Arc::new(Context { api, cache, metrics, images: args.images, assigns_uids, instance: args.pod_name });
+    let (readers, images, instance) = (Default::default(), args.images, args.pod_name);
+    let context = Arc::new(Context { api, cache, metrics, readers, images, assigns_uids, instance });
     let redis = Arc::new(Redis::new(queues.redis.clone()));
 
     let listener = {
-        let (redis, queues, cache) = (redis.clone(), queues.clone(), context.cache.clone());
-        Arc::new(move |change: Change| queues.wake(&redis, &cache, change))
+        let (queues, context) = (queues.clone(), context.clone());
+        Arc::new(move |change: Change| queues.wake(&context, change))
     };
     let sink = Sink { cache: context.cache.clone(), metrics: context.metrics.clone(), listener };
     let namespaces: Vec<String> = args.namespaces.into_iter().filter(|namespace| !namespace.is_empty()).collect();

@@ -5,8 +5,9 @@ use std::{sync::Arc, time::Duration};
 use larder_telemetry::TraceId;
 
 use crate::{
-    redis::{self, Redis},
-    runtime::{Action, Cache, Cause, Change, Kind, Metrics, Opens, Queue, Voice},
+    reconcile::Context,
+    redis,
+    runtime::{Action, Cause, Change, Kind, Metrics, Opens, Queue, Voice},
 };
 
 #[derive(Clone)]
@@ -26,16 +27,16 @@ impl Queues {
         }
     }
 
-    pub fn wake(&self, redis: &Redis, cache: &Cache, change: Change) {
+    pub fn wake(&self, context: &Context, change: Change) {
         match change {
             Change::AnySecret { secret, event, listed } => {
-                for cluster in redis.readers_of(&secret) {
+                for (key, kind) in context.readers.of(&secret) {
                     let cause = if listed {
                         Cause::wake(format!("Secret {} was listed again, and may have changed", secret.name))
                     } else {
                         Cause { opens: Opens::Request, ..Cause::watch(event.clone()) }
                     };
-                    self.redis.push(cluster, cause);
+                    if kind == Kind::Memcached { &self.memcached } else { &self.redis }.push(key, cause);
                 }
             }
             Change::Family { root: (Kind::Memcached, key), event, .. } => self.memcached.push(key, Cause::watch(event)),
@@ -48,7 +49,7 @@ impl Queues {
                     }
                     (_, Kind::Lease, Some(old)) => redis::new_epoch(old, new).map(|trace| (Opens::Failover, trace)),
                     (_, Kind::Pod, Some(old)) if new.deleting && !old.deleting => {
-                        redis::succession(cache, &key, new).map(|trace| (Opens::AtRest, trace))
+                        redis::succession(&context.cache, &key, new).map(|trace| (Opens::AtRest, trace))
                     }
                     _ => None,
                 };

@@ -8,6 +8,9 @@ pub const PROBE_PORT: u16 = 9121;
 pub const REDIS_PORT: u16 = 6379;
 pub const SENTINEL_PORT: u16 = 26379;
 pub const MEMCACHED_PORT: u16 = 11211;
+pub const REDIS_TLS_PORT: u16 = 6380;
+pub const SENTINEL_TLS_PORT: u16 = 26380;
+pub const MEMCACHED_TLS_PORT: u16 = 11212;
 
 /// An emptyDir with the agent's program and the engine's socket.
 pub const AGENT_DIR: &str = "/larder";
@@ -23,7 +26,12 @@ pub mod secret {
     /// [`Settings`](crate::wire::Settings) as JSON.
     pub const SETTINGS: &str = "settings.json";
 
-    /// The keys that are mounted in a pod.
+    /// With TLS: what clients are shown, its key, and the CAs. Only a Memcached's pods mount these.
+    pub const SERVER_CERTIFICATE: &str = "server.crt";
+    pub const SERVER_KEY: &str = "server.key";
+    pub const AUTHORITIES: &str = "ca.crt";
+
+    /// The keys that are mounted in a RedisCluster's pod.
     pub const MOUNTED: [&str; 5] = [CERTIFICATE, KEY, OPERATOR_PASSWORD, REPLICATION_PASSWORD, SETTINGS];
 }
 
@@ -44,6 +52,9 @@ pub mod env {
     pub const MEMORY: &str = "LARDER_MEMORY";
     pub const ENVIRONMENT: &str = "LARDER_ENVIRONMENT";
     pub const CLUSTER_ID: &str = "LARDER_CLUSTER_ID";
+    pub const TLS: &str = "LARDER_TLS";
+    pub const ALLOW_PLAINTEXT: &str = "LARDER_ALLOW_PLAINTEXT";
+    pub const REQUIRE_CLIENT_CERTIFICATE: &str = "LARDER_REQUIRE_CLIENT_CERTIFICATE";
     pub const THREADS: &str = "LARDER_THREADS";
     pub const MAX_CONNECTIONS: &str = "LARDER_MAX_CONNECTIONS";
     pub const MAX_ITEM_SIZE: &str = "LARDER_MAX_ITEM_SIZE";

@@ -39,7 +39,7 @@ pub enum Frame {
     /// From an agent to the operator: on connecting, and on every change.
     Report(Report),
     /// From the operator to an agent: on connecting, and on every change.
-    Briefing(Briefing),
+    Briefing(Box<Briefing>),
     /// From the operator to an agent.
     Command(Command),
     /// From the operator to an agent: on connecting, and on every change.
@@ -75,6 +75,7 @@ pub struct Taken {
     pub live_revision: String,
     pub refused_settings: BTreeMap<String, String>,
     pub refused_users: BTreeMap<String, String>,
+    pub refused_tls: Option<String>,
     /// Of the settings that the pod was made with. The engine runs without them.
     pub refused_at_start: BTreeMap<String, String>,
 }
@@ -92,7 +93,8 @@ pub struct Settings {
     pub users: Vec<User>,
     /// The engine's settings that it takes while it runs.
     pub config: BTreeMap<String, String>,
-    /// Changes with the three fields above.
+    pub tls: Option<Tls>,
+    /// Changes with the four fields above.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
@@ -107,6 +109,21 @@ pub struct User {
     pub name: String,
     pub password_hashes: Vec<String>,
     pub rules: String,
+}
+
+/// With this, the engine serves its TLS port. The texts are PEM.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tls {
+    pub certificate: String,
+    pub key: String,
+    /// The cluster's own certificate is among them: it is what a replica shows as a client.
+    pub authorities: String,
+    pub require_client_certificate: bool,
+    /// The usual port is open too.
+    pub plaintext: bool,
+    /// Replicas dial the TLS port.
+    pub replication: bool,
 }
 
 /// What an agent's log lines say of where they come from.

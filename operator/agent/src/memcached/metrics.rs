@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use larder_protocol::launch::MEMCACHED_PORT;
 use larder_telemetry::series::Snapshot;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -38,7 +37,7 @@ impl Meter for Stats {
     async fn read(&mut self) -> Result<Snapshot> {
         let socket = match &mut self.0 {
             Some(socket) => socket,
-            None => self.0.insert(BufReader::new(TcpStream::connect(("127.0.0.1", MEMCACHED_PORT)).await?)),
+            None => self.0.insert(BufReader::new(super::connect().await?)),
         };
         socket.write_all(b"stats\r\n").await?;
         let (mut lines, mut stats) = (socket.lines(), BTreeMap::new());

@@ -1,8 +1,9 @@
 //! Runs Memcached. It has no state to protect, so the container ends when it does.
 
 mod metrics;
+mod tls;
 
-use std::time::Duration;
+use std::{io, sync::OnceLock, time::Duration};
 
 use anyhow::bail;
 use larder_protocol::launch::{MEMCACHED_PORT, env};
@@ -26,6 +27,9 @@ use crate::{
 const CHUNK: u64 = 512 * 1024;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Where the agent reaches the engine, if not at its usual port.
+static LOCAL_PORT: OnceLock<u16> = OnceLock::new();
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The bytes that the container may use; 0 leaves Memcached's default
@@ -44,14 +48,21 @@ pub struct Args {
     environment: String,
     #[arg(long, env = env::CLUSTER_ID, default_value = "")]
     cluster_id: String,
+    #[command(flatten)]
+    tls: tls::Args,
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let (env, cluster_id, pod_uid) = (args.environment, args.cluster_id, args.pod_uid);
     larder_telemetry::set_origin(Origin { env, cluster_id, pod_uid, subject: Vec::new() });
     let mut terminate = signal(SignalKind::terminate())?;
-    tokio::spawn(watch_health(probes::serve::<metrics::Stats>()?));
     let mut command = Command::new("memcached");
+    if args.tls.enabled {
+        LOCAL_PORT.get_or_init(|| tls::LOCAL_PORT);
+        command.args(args.tls.for_memcached());
+        tokio::spawn(tls::reload_on_change());
+    }
+    tokio::spawn(watch_health(probes::serve::<metrics::Stats>()?));
     command.args([
         format!("--port={MEMCACHED_PORT}"),
         format!("--threads={}", args.threads),
@@ -72,7 +83,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 async fn watch_health(health: watch::Sender<Health>) {
     loop {
         // One connection is kept, so that a server at its connection limit still counts as well.
-        if let Ok(socket) = TcpStream::connect(("127.0.0.1", MEMCACHED_PORT)).await {
+        if let Ok(socket) = connect().await {
             let mut socket = BufReader::new(socket);
             loop {
                 let answer = timeout(ANSWER_TIMEOUT, answers_version(&mut socket)).await;
@@ -88,8 +99,16 @@ async fn watch_health(health: watch::Sender<Health>) {
 }
 
 async fn answers_version(socket: &mut BufReader<TcpStream>) -> bool {
+    ask(socket, "version").await.is_ok_and(|line| line.starts_with("VERSION"))
+}
+
+async fn connect() -> io::Result<TcpStream> {
+    TcpStream::connect(("127.0.0.1", *LOCAL_PORT.get().unwrap_or(&MEMCACHED_PORT))).await
+}
+
+/// Gives the first line of the answer.
+async fn ask(socket: &mut BufReader<TcpStream>, command: &str) -> io::Result<String> {
     let mut line = String::new();
-    socket.write_all(b"version\r\n").await.is_ok()
-        && socket.read_line(&mut line).await.is_ok()
-        && line.starts_with("VERSION")
+    socket.write_all(format!("{command}\r\n").as_bytes()).await?;
+    socket.read_line(&mut line).await.map(|_| line)
 }

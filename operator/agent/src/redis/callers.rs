@@ -73,7 +73,7 @@ async fn serve_operator(
             }
         };
         let _ = events.send(match frame {
-            Frame::Briefing(briefing) => Event::Briefing(briefing.into()),
+            Frame::Briefing(briefing) => Event::Briefing(briefing),
             Frame::Change(change) => Event::Change(change),
             Frame::Command(Command::Handover { epoch, to }) => Event::Input(Input::Handover { epoch, to }),
             Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {

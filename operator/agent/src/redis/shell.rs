@@ -6,7 +6,7 @@ use anyhow::Context;
 use larder_link::{Credentials, listen};
 use larder_protocol::{
     failover::{Action, Call, Identity, Input, Node, Options},
-    launch::{AGENT_PORT, DATA_DIR, SENTINEL_PORT},
+    launch::{AGENT_PORT, DATA_DIR},
     wire::{Hello, Report, Settings, Taken, VERSION},
 };
 use larder_telemetry::{differences, event};
@@ -68,7 +68,7 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
 
     let listener = listen::on_all_addresses(AGENT_PORT)?;
     tokio::spawn(callers::serve(listener, hello.clone(), credentials.subscribe(), report.clone(), events.clone()));
-    tokio::spawn(sentinel::serve(listen::on_all_addresses(SENTINEL_PORT)?, topology.subscribe()));
+    sentinel::serve(&topology, &args.peers)?;
 
     let now = clock::now();
     let boot = now.as_nanos() as u64;

@@ -96,6 +96,9 @@ impl Traces {
                 warn!(event = event::SETTINGS, error, "the engine refuses the {what} {name}");
             }
         }
+        if let Some(error) = now.refused_tls.as_ref().filter(|_| now.refused_tls != before.refused_tls) {
+            warn!(event = event::SETTINGS, error, "the engine refuses TLS");
+        }
     }
 
     pub fn asked_to_stop(&mut self) {

@@ -10,10 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     names::name_rule,
+    network::NetworkPolicy,
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     redis::three,
     status::Status,
+    tls::Tls,
 };
 
 /// What the cache should be. Every field is optional.
@@ -67,6 +69,12 @@ pub struct MemcachedSpec {
     /// Settings of the server. A change restarts the pods, one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Config>,
+    /// If present, clients use TLS, on port 11212. Adding it, or changing one of its switches, restarts the pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tls: Option<Tls>,
+    /// If present, a NetworkPolicy admits only these clients.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network_policy: Option<NetworkPolicy>,
     /// Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
     /// `null` removes a field. The server's container is `cache`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

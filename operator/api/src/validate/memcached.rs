@@ -9,6 +9,7 @@ impl Spec for MemcachedSpec {
         if self.replicas == 1 {
             findings.warning("spec.replicas", "with one pod, each restart empties the whole cache", "use 2 or more");
         }
+        findings.access(self.tls.as_ref(), self.network_policy.as_ref());
         let item_size = self.config.as_ref().and_then(|config| config.max_item_size.as_ref());
         if let Some((size, limit)) = item_size.zip(memory_limit(resources, template))
             && size.units() > Some(limit / 2)

@@ -1,5 +1,6 @@
 //! The rules that a schema cannot express. The webhook, the controller and the lint all ask here.
 
+mod access;
 mod finding;
 mod memcached;
 mod pod;

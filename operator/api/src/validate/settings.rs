@@ -19,11 +19,12 @@ const REMOVE: &str = "remove it";
 const MANAGED: &[(&str, &[&str])] = &[
     (AUTH, &["aclfile", "requirepass", "user"]),
     (STORAGE, &["appenddirname", "appendfilename", "appendonly", "dbfilename", "dir"]),
+    ("use spec.tls", &["tls-"]),
     ("use spec.sentinel", &["sentinel"]),
     (REMOVE, &["masterauth", "masteruser", "primaryauth", "primaryuser", "repl-backlog-ttl", "repl-diskless-load"]),
     (REMOVE, &["replica-announce-", "replica-read-only", "replica-serve-stale-data", "replicaof"]),
     (REMOVE, &["slave-announce-", "slave-read-only", "slave-serve-stale-data", "slaveof", "cluster-"]),
-    (REMOVE, &["bind", "port", "protected-mode", "tls-", "unixsocket", "unixsocketgroup", "unixsocketperm"]),
+    (REMOVE, &["bind", "port", "protected-mode", "unixsocket", "unixsocketgroup", "unixsocketperm"]),
     (
         REMOVE,
         &["daemonize", "enable-protected-configs", "include", "logfile", "pidfile", "rename-command", "supervised"],

@@ -41,7 +41,7 @@ fn each_error_names_its_field_and_its_fix() {
     let huge = json!({"metadata": {"annotations": {"a": "x".repeat(140_000)}}});
     for (spec, path, words) in [
         (json!({"config": {"ReplicaOf": "a 1"}}), "spec.config[ReplicaOf]", "Larder manages"),
-        (json!({"config": {"tls-port": 1}}), "spec.config[tls-port]", "remove it"),
+        (json!({"config": {"tls-port": 1}}), "spec.config[tls-port]", "use spec.tls"),
         (json!({"config": {"requirepass": "a"}}), "spec.config[requirepass]", "use spec.auth"),
         (json!({"config": {"hz": "1\nreplicaof no one"}}), "spec.config[hz]", "one line"),
         (json!({"config": {"hz\n\u{1b}port": 1}}), r"spec.config[hz\n\u{1b}port]", "only letters"),
@@ -69,6 +69,16 @@ fn each_error_names_its_field_and_its_fix() {
         (user("+get (+@all ~*)"), "spec.users[0].rules", "selector"),
         (user("on +get"), "spec.users[0].rules", "word 1 is no rule"),
         (user("~a\0"), "spec.users[0].rules", "word 1 is no rule"),
+        (
+            json!({"networkPolicy": {"clients": [{"ipBlock": {"cidr": "10.0.0.0/33"}}]}}),
+            "spec.networkPolicy.clients[0].ipBlock",
+            "is no range",
+        ),
+        (
+            json!({"networkPolicy": {"clients": [{"podSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}]}}),
+            "spec.networkPolicy.clients[0].podSelector.matchExpressions[0].values",
+            "give some",
+        ),
         (json!({"replicas": "3"}), "spec", "cannot be read"),
     ] {
         assert_one(said(&object("RedisCluster", spec), None), &format!("Error {path}:"), words);
@@ -82,6 +92,8 @@ fn the_risky_but_legal_gets_a_warning() {
     for (kind, spec, words) in [
         ("RedisCluster", json!({"replicas": 1}), "no failover"),
         ("RedisCluster", user("+CONFIG|GET"), "+config|get has no effect"),
+        ("Memcached", json!({"networkPolicy": {}}), "admits no client"),
+        ("Memcached", json!({"tls": {"allowPlaintext": true, "requireClientCertificate": true}}), "no certificate"),
         ("Memcached", json!({"replicas": 1}), "empties the whole cache"),
         ("RedisCluster", json!({"resources": {}}), "limits.memory: is not set"),
         ("Memcached", json!({"resources": {"requests": {"memory": "1Gi"}}}), "limits.memory: is not set"),

@@ -23,12 +23,13 @@ use crate::{
 };
 
 /// Secrets are never read.
-const CHILDREN: [(&str, &str); 6] = [
+const CHILDREN: [(&str, &str); 7] = [
     ("apps/v1", "statefulsets"),
     ("v1", "pods"),
     ("v1", "services"),
     ("v1", "persistentvolumeclaims"),
     ("coordination.k8s.io/v1", "leases"),
+    ("networking.k8s.io/v1", "networkpolicies"),
     ("policy/v1", "poddisruptionbudgets"),
 ];
 const OPERATOR_PORT: u16 = 8080;

@@ -6,20 +6,25 @@ use larder_api::{
     quantity::Quantity,
     status::Runtime,
 };
-use larder_protocol::launch::{AGENT_PROGRAM, MEMCACHED_PORT, PROBE_PORT, env};
+use larder_protocol::launch::{AGENT_PROGRAM, MEMCACHED_PORT, MEMCACHED_TLS_PORT, PROBE_PORT, SECRET_DIR, env};
 use larder_telemetry::Origin;
 use serde_json::{Value, json};
 
 use crate::{
-    reconcile::{Child, Owner, secret, service_port},
+    reconcile::{Child, Owner, merge::merge, secret, service_port},
     runtime::Kind,
+    tls::Certificate,
     workload::{
         budget,
+        network::Admission,
         revision::Inputs,
         statefulset,
         template::{self, container_resource, pod_field, variable},
     },
 };
+
+pub const ADMISSION: Admission =
+    Admission { clients: &[MEMCACHED_PORT, MEMCACHED_TLS_PORT], peers: &[], operator: &[] };
 
 fn settings(spec: &MemcachedSpec) -> Value {
     let config = spec.config.clone().unwrap_or_default();
@@ -28,7 +33,15 @@ fn settings(spec: &MemcachedSpec) -> Value {
         (env::MAX_CONNECTIONS, config.max_connections.map(|connections| connections as u64)),
         (env::MAX_ITEM_SIZE, config.max_item_size.as_ref().and_then(Quantity::units)),
     ];
-    settings.into_iter().filter_map(|(name, value)| Some(variable(name, value?))).collect()
+    let of_tls = spec.tls.iter().flat_map(|tls| {
+        [
+            (env::TLS, true),
+            (env::ALLOW_PLAINTEXT, tls.allow_plaintext),
+            (env::REQUIRE_CLIENT_CERTIFICATE, tls.require_client_certificate),
+        ]
+    });
+    let settings = settings.into_iter().filter_map(|(name, value)| Some(variable(name, value?)));
+    settings.chain(of_tls.map(|(name, on)| variable(name, on))).collect()
 }
 
 pub fn inputs<'a>(spec: &'a MemcachedSpec, restart: Option<&'a str>) -> Inputs<'a> {
@@ -44,19 +57,26 @@ pub fn inputs<'a>(spec: &'a MemcachedSpec, restart: Option<&'a str>) -> Inputs<'
     }
 }
 
-/// All but the StatefulSet.
-pub fn surroundings(owner: &Owner, names: &Names, spec: &MemcachedSpec) -> [Child; 3] {
+/// What pods with TLS mount.
+pub fn system_secret(owner: &Owner, names: &Names, certificate: &Certificate) -> Child {
+    owner.child(Kind::Secret, &names.system_secret(), secret("Opaque", &certificate.for_pods()))
+}
+
+/// The Service, the Secret for applications, and the disruption budget.
+pub fn surroundings(owner: &Owner, names: &Names, spec: &MemcachedSpec, tls: Option<&Certificate>) -> [Child; 3] {
     // Headless only: a Service that balanced over the pods would send each key to any of them.
-    let ports = [service_port("memcached", MEMCACHED_PORT, "tcp"), service_port("probes", PROBE_PORT, "http")];
+    let mut ports = vec![service_port("memcached", MEMCACHED_PORT, "tcp"), service_port("probes", PROBE_PORT, "http")];
+    ports.extend(tls.map(|_| service_port("memcached-tls", MEMCACHED_TLS_PORT, "tcp")));
     let service =
         json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": owner.selector(), "ports": ports});
-    let address =
-        |ordinal| format!("{}.{}.{}.svc:{MEMCACHED_PORT}", names.pod(ordinal), names.base(), owner.key.namespace);
+    let port = if tls.is_some() { MEMCACHED_TLS_PORT } else { MEMCACHED_PORT };
+    let address = |ordinal| format!("{}.{}.{}.svc:{port}", names.pod(ordinal), names.base(), owner.key.namespace);
     let servers = (0..spec.replicas as u32).map(address).collect::<Vec<_>>().join(",");
-    let binding = secret("servicebinding.io/memcached", &[("type", b"memcached"), ("servers", servers.as_bytes())]);
+    let mut binding = vec![("type", &b"memcached"[..]), ("servers", servers.as_bytes())];
+    binding.extend(tls.into_iter().flat_map(Certificate::for_applications));
     [
         owner.child(Kind::Service, names.base(), json!({"spec": service})),
-        owner.child(Kind::Secret, names.base(), binding),
+        owner.child(Kind::Secret, names.base(), secret("servicebinding.io/memcached", &binding)),
         budget(owner, names, "maxUnavailable", 1),
     ]
 }
@@ -75,7 +95,7 @@ pub fn servers(
         variable(env::ENVIRONMENT, environment),
         variable(env::CLUSTER_ID, cluster_id),
     ];
-    let own = json!({"spec": {
+    let mut own = json!({"spec": {
         "automountServiceAccountToken": false,
         "containers": [{
             "name": CONTAINER,
@@ -84,6 +104,14 @@ pub fn servers(
             "ports": [{"name": "memcached", "containerPort": MEMCACHED_PORT, "protocol": "TCP"}],
         }],
     }});
+    if spec.tls.is_some() {
+        let mount = json!({"name": "larder-system", "mountPath": SECRET_DIR, "readOnly": true});
+        let volume = json!({"name": "larder-system", "secret": {"secretName": names.system_secret()}});
+        merge(
+            &mut own,
+            &json!({"spec": {"volumes": [volume], "containers": [{"name": CONTAINER, "volumeMounts": [mount]}]}}),
+        );
+    }
     let mut template = template::build(owner, inputs, runtime, assigns_uids, &own);
     origin.into_iter().for_each(|variable| template::set_variable(&mut template, variable));
     // With no limit, the downward API would give the whole node's memory, and Memcached would fill it.

@@ -17,7 +17,8 @@ use tracing::Instrument;
 use crate::{
     reconcile::{Pass, Problems},
     runtime::{Kind, Outcome, Result, step},
-    workload::{Workload, revision},
+    tls::Certificate,
+    workload::{Workload, network, revision},
 };
 
 pub async fn reconcile(pass: Option<Pass>) -> Outcome {
@@ -32,14 +33,17 @@ pub async fn reconcile(pass: Option<Pass>) -> Outcome {
     problems.found.splice(..0, invalid);
     workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
     if !problems.incomplete {
+        let has_tls = spec.as_ref().is_some_and(|spec| spec.tls.is_some());
         let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
         let mut verdict = workload.verdict(&pass, wanted, &problems, |_| None);
         verdict.ready_message = format!("{wanted} of {wanted} pods are ready");
         let ready = workload.pods.iter().filter(|pod| pod.ready).count();
-        let status = MemcachedStatus {
+        let mut status = MemcachedStatus {
             common: workload.describe(&pass, pass.judged(verdict.phase(), verdict.conditions()), ready),
             pods: workload.pods.iter().map(|pod| pod.name.clone()).collect(),
         };
+        // Its Secret stays, for pods that have yet to restart.
+        status.common.certificate.take_if(|_| !has_tls);
         pass.report(&status, &status.common, Vec::new()).instrument(step("report")).await?;
     }
     problems.into_result()
@@ -64,9 +68,18 @@ async fn converge(pass: &Pass, spec: &MemcachedSpec, workload: &mut Workload, pr
     let choose = || revision::choose(&inputs, workload.runtime.as_ref(), &context.images, workload.is_stranded());
     let runtime = step("plan").in_scope(choose);
 
-    for child in children::surroundings(&pass.owner, &names, spec) {
+    context.readers.set(pass.owner.kind, &pass.owner.key, spec.tls.as_ref().and_then(|tls| tls.secret_name.clone()));
+    let mut certificate = None;
+    if let Some(tls) = &spec.tls {
+        let obtained = Certificate::obtain(pass, tls, &names, &[names.base().into()], problems).await;
+        // With none, the pods stay as they are: a new one could not start.
+        let obtained = certificate.insert(problems.check(obtained)??);
+        problems.check(pass.apply(&children::system_secret(&pass.owner, &names, obtained)).await)?;
+    }
+    for child in children::surroundings(&pass.owner, &names, spec, certificate.as_ref()) {
         problems.check(pass.apply(&child).await);
     }
+    problems.check(network::tend(pass, &names, spec.network_policy.as_ref(), &children::ADMISSION).await);
     if !workload.exists() && !problems.is_empty() {
         return None;
     }

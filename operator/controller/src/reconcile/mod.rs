@@ -6,6 +6,7 @@ mod drift;
 mod events;
 pub mod merge;
 mod problem;
+mod readers;
 mod report;
 mod spec;
 mod status_log;
@@ -20,6 +21,7 @@ use larder_api::{
     status::{Phase, Runtime, Status},
 };
 pub use problem::{Problem, Problems};
+pub use readers::Readers;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 pub use verdict::{Judgement, Verdict};
@@ -34,6 +36,7 @@ pub struct Context {
     pub api: Api,
     pub cache: Arc<Cache>,
     pub metrics: Arc<Metrics>,
+    pub readers: Readers,
     pub images: Images,
     /// The platform gives pods their UID, as OpenShift does.
     pub assigns_uids: bool,
@@ -68,6 +71,7 @@ impl Pass {
     pub fn begin(context: &Arc<Context>, kind: Kind, key: &Key) -> Option<Self> {
         let Some(object) = context.cache.get(kind, key) else {
             context.metrics.resources.forget(kind, key);
+            context.readers.set(kind, key, []);
             return None;
         };
         let root = object.value();

@@ -47,6 +47,9 @@ impl Pass {
             (figures.wanted, figures.ready) =
                 (root["spec"]["replicas"].as_i64().unwrap_or(0), common.ready_replicas.into());
             figures.has_primary = new["epoch"].is_number().then(|| new["primary"].is_string());
+            let expiry =
+                common.certificate.as_ref().and_then(|it| it.not_after.parse::<k8s_openapi::jiff::Timestamp>().ok());
+            figures.certificate_expiry = expiry.map(|time| time.as_second());
             figures.older_agent =
                 common.runtime.as_ref().is_some_and(|it| it.agent_image != context.images.agent_image);
         });

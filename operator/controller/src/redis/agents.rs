@@ -23,7 +23,7 @@ use crate::{
 pub enum Contact {
     /// The first try is not over.
     Dialling,
-    Up(Report),
+    Up(Box<Report>),
     Down,
 }
 

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     reconcile::{Pass, Problems},
     runtime::{Kind, Result, step},
-    workload::budget,
+    workload::{budget, network},
 };
 
 impl Redis {
@@ -47,7 +47,7 @@ impl Redis {
             claims_are_ours?;
         }
 
-        let credentials = self.credentials(pass, spec, &names, problems).await?;
+        let credentials = self.credentials(pass, spec, seen, problems).await?;
         let settings = secrets::settings(owner, &names, spec, &plan, &credentials);
         problems.check(self.apply_lease(pass, seen).await)?;
         problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
@@ -58,13 +58,14 @@ impl Redis {
             problems.check(pass.apply(&child).await)?;
         }
 
-        let mut others = services::all(owner, &names, spec);
+        let mut others = services::all(owner, &names, spec, credentials.ports);
         others.push(secrets::connection(owner, &names, &credentials));
         // A drain waits only for the last copy that is in sync, and never for a lone pod.
         others.push(budget(owner, &names, "minAvailable", (spec.replicas > 1).into()));
         for child in others {
             problems.check(pass.apply(&child).await);
         }
+        problems.check(network::tend(pass, &names, spec.network_policy.as_ref(), &services::ADMISSION).await);
         if spec.sentinel.is_none() {
             problems.check(pass.remove(Kind::Service, &names.sentinel_service()).await);
         }

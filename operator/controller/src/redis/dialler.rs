@@ -57,7 +57,7 @@ impl Dialler {
                 // An agent must know of a change before it is asked to do its part.
                 biased;
                 Ok(()) = self.change.changed() => vec![Frame::Change(self.change.borrow_and_update().clone())],
-                Ok(()) = self.briefing.changed() => vec![Frame::Briefing(self.briefing.borrow_and_update().clone())],
+                Ok(()) = self.briefing.changed() => vec![Frame::Briefing(self.briefing.borrow_and_update().clone().into())],
                 Ok(()) = self.commands.changed() => self.commands.borrow_and_update().iter().cloned().map(Frame::Command).collect(),
                 frame = link.receive() => {
                     self.take(frame?);
@@ -72,7 +72,7 @@ impl Dialler {
 
     fn take(&self, frame: Frame) {
         match frame {
-            Frame::Report(report) => self.publish(Contact::Up(report)),
+            Frame::Report(report) => self.publish(Contact::Up(report.into())),
             Frame::Log(text) => Line::parse(&text).iter().for_each(|line| self.relay(line)),
             _ => {}
         }

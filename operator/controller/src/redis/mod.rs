@@ -13,6 +13,7 @@ mod keyring;
 mod observe;
 mod password;
 mod plan;
+mod ports;
 mod requests;
 mod routing;
 mod status;
@@ -25,7 +26,7 @@ use larder_protocol::wire::{Briefing, Command};
 pub use routing::route;
 use tracing::Instrument;
 
-use self::{agents::Agents, identity::Identities, keyring::Keyring, observe::Observed, password::Passwords};
+use self::{agents::Agents, identity::Identities, keyring::Keyring, observe::Observed, ports::Ports};
 use crate::{
     reconcile::{Pass, Problems},
     runtime::{Key, Kind, Outcome, Queue, Result, Standing, step},
@@ -40,24 +41,17 @@ const REPEAT: Duration = Duration::from_secs(1);
 pub struct Redis {
     agents: Agents,
     identities: Identities,
-    passwords: Passwords,
 }
 
 impl Redis {
     pub fn new(queue: Queue) -> Self {
-        Self { agents: Agents::new(queue), identities: Identities::default(), passwords: Passwords::default() }
-    }
-
-    /// The clusters that have a password in this Secret.
-    pub fn readers_of(&self, secret: &Key) -> Vec<Key> {
-        self.passwords.readers_of(secret)
+        Self { agents: Agents::new(queue), identities: Identities::default() }
     }
 
     pub async fn reconcile(&self, key: Key, pass: Option<Pass>) -> Outcome {
         let Some(pass) = pass else {
             self.agents.forget(&key);
             self.identities.forget(&key);
-            self.passwords.forget(&key);
             return Ok(None);
         };
         let mut problems = Problems::default();
@@ -105,6 +99,7 @@ impl Redis {
         };
         let addresses = seen.workload.pods.iter().filter_map(|pod| Some((pod.name.clone(), pod.address?))).collect();
         seen.live_revision = Some(settings.live_revision.clone());
+        seen.ports = Some(Ports::of(&settings));
         seen.keyring = secret.as_ref().map(Keyring::stored);
         self.agents.connect(
             &pass.owner.key,

@@ -9,7 +9,7 @@ use larder_protocol::{
     wire::{Report, Taken},
 };
 
-use super::{agents::Contact, claims::Claim, keyring::Keyring};
+use super::{agents::Contact, claims::Claim, keyring::Keyring, ports::Ports};
 use crate::{
     reconcile::Pass,
     runtime::{Kind, Object, Result},
@@ -22,9 +22,10 @@ pub struct Observed {
     pub claims: Vec<Claim>,
     /// By pod UID.
     pub contacts: BTreeMap<String, Contact>,
-    /// Of the settings and users that the engines should have. This and the keyring are the system Secret's.
+    /// Of the settings and users that the engines should have. This and the next two are the system Secret's.
     pub live_revision: Option<String>,
     pub keyring: Option<Keyring>,
+    pub ports: Option<Ports>,
 }
 
 pub fn record_in(lease: &Object) -> Record {
@@ -42,6 +43,7 @@ impl Observed {
             workload: Workload::observe(pass, names),
             live_revision: None,
             keyring: None,
+            ports: None,
         }
     }
 

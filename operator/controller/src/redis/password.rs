@@ -1,9 +1,6 @@
 //! The applications' passwords, from users' Secrets.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::{Mutex, MutexGuard, PoisonError},
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use larder_api::{
     auth::{DEFAULT_USER, SecretKey},
@@ -13,54 +10,34 @@ use serde_json::Value;
 
 use crate::{
     reconcile::{Pass, Problem, Problems, secret_entry},
-    runtime::{Key, Kind},
+    runtime::Kind,
 };
 
 /// The engines take no longer argument from a client that has yet to authenticate.
 const MAX_PASSWORD: usize = 16 * 1024;
 
-/// Which Secrets each cluster reads. Users' Secrets are not cached, so memory does not grow with them.
-#[derive(Default)]
-pub struct Passwords(Mutex<BTreeMap<Key, BTreeSet<String>>>);
+/// Each user that names a Secret.
+pub fn references(spec: &RedisClusterSpec) -> impl Iterator<Item = (&str, &SecretKey)> {
+    let of_default = spec.auth.iter().flat_map(|auth| &auth.password_secret_ref).map(|it| (DEFAULT_USER, it));
+    of_default.chain(spec.users.iter().map(|user| (&*user.name, &user.password_secret_ref)))
+}
 
-impl Passwords {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<Key, BTreeSet<String>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn readers_of(&self, secret: &Key) -> Vec<Key> {
-        let readers = self.lock();
-        let in_namespace = readers.range(secret.sibling("")..).take_while(|(key, _)| key.namespace == secret.namespace);
-        in_namespace.filter(|(_, names)| names.contains(&secret.name)).map(|(key, _)| key.clone()).collect()
-    }
-
-    /// By user, for each that names a Secret. `None` is for a password that cannot be had, which is noted as a problem.
-    pub async fn read<'a>(
-        &self,
-        pass: &Pass,
-        spec: &'a RedisClusterSpec,
-        problems: &mut Problems,
-    ) -> Option<BTreeMap<&'a str, Option<Vec<u8>>>> {
-        let of_default = spec.auth.iter().flat_map(|auth| &auth.password_secret_ref).map(|it| (DEFAULT_USER, it));
-        let references: Vec<_> =
-            of_default.chain(spec.users.iter().map(|user| (&*user.name, &user.password_secret_ref))).collect();
-        let names: BTreeSet<_> = references.iter().map(|(_, reference)| reference.name.clone()).collect();
-        self.lock().insert(pass.owner.key.clone(), names.clone());
-
-        let mut passwords = BTreeMap::new();
-        for name in names {
-            let secret = problems.check(pass.context.api.get(Kind::Secret, &pass.owner.key.sibling(&name)).await)?;
-            for (user, reference) in references.iter().filter(|(_, reference)| reference.name == name) {
-                let password = password_in(secret.as_ref(), user, reference);
-                passwords.insert(*user, password.map_err(|fault| problems.found.push(fault)).ok());
-            }
+/// By user. `None` is for a password that cannot be had, which is noted as a problem.
+pub async fn read<'a>(
+    pass: &Pass,
+    spec: &'a RedisClusterSpec,
+    problems: &mut Problems,
+) -> Option<BTreeMap<&'a str, Option<Vec<u8>>>> {
+    let mut passwords = BTreeMap::new();
+    let names: BTreeSet<_> = references(spec).map(|(_, reference)| &reference.name).collect();
+    for name in names {
+        let secret = problems.check(pass.context.api.get(Kind::Secret, &pass.owner.key.sibling(name)).await)?;
+        for (user, reference) in references(spec).filter(|(_, reference)| reference.name == *name) {
+            let password = password_in(secret.as_ref(), user, reference);
+            passwords.insert(user, password.map_err(|fault| problems.found.push(fault)).ok());
         }
-        Some(passwords)
     }
-
-    pub fn forget(&self, key: &Key) {
-        self.lock().remove(key);
-    }
+    Some(passwords)
 }
 
 fn password_in(secret: Option<&Value>, user: &str, SecretKey { name, key }: &SecretKey) -> Result<Vec<u8>, Problem> {

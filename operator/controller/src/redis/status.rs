@@ -50,8 +50,11 @@ pub fn describe(
     }
     verdict.problem = verdict.problem.or_else(|| refusal(seen));
     if let Some(pod) = workload.pods.iter().find(|pod| is_taking_settings(seen, pod)) {
-        let message = format!("{} has yet to take the new settings, users or passwords", pod.name);
+        let message = format!("{} has yet to take the new settings, users, passwords or certificate", pod.name);
         verdict.change.get_or_insert(Problem::new("ApplyingSettings", message));
+    }
+    if seen.ports.is_some_and(|ports| ports.tls && !(ports.tls_in_use && spec.is_some_and(|it| it.tls.is_some()))) {
+        verdict.change.get_or_insert(Problem::new("ApplyingSettings", "every pod must open both ports first"));
     }
     if is_pending(&requests) {
         verdict.change.get_or_insert(Problem::new("ChangingPrimary", "a request to change the primary is under way"));
@@ -92,7 +95,11 @@ fn refusal(seen: &Observed) -> Option<Problem> {
     let setting = || current().find_map(|pod| Some((pod, seen.taken(pod)?.refused_settings.first_key_value()?)));
     let user = || current().find_map(|pod| Some((pod, seen.taken(pod)?.refused_users.first_key_value()?)));
     let setting = seen.refusal_at_start(revision).or_else(setting).map(|it| problem("SettingRefused", "config", it));
-    setting.or_else(|| Some(problem("UserRefused", "users", user()?)))
+    let tls = seen.workload.pods.iter().find_map(|pod| {
+        let words = seen.taken(pod)?.refused_tls.as_ref()?;
+        Some(Problem::new("TlsRefused", format!("the engine of {} refuses spec.tls: {words}", pod.name)))
+    });
+    tls.or(setting).or_else(|| Some(problem("UserRefused", "users", user()?)))
 }
 
 /// Why a pod that runs is not yet what it should be.

@@ -39,6 +39,7 @@ pub enum Kind {
     RoleBinding,
     Lease,
     PodDisruptionBudget,
+    NetworkPolicy,
     Event,
     CustomResourceDefinition,
     ValidatingWebhookConfiguration,
@@ -47,7 +48,7 @@ pub enum Kind {
 
 impl Kind {
     pub const ROOTS: [Self; 2] = [Self::RedisCluster, Self::Memcached];
-    pub const CHILDREN: [Self; 10] = [
+    pub const CHILDREN: [Self; 11] = [
         Self::StatefulSet,
         Self::Pod,
         Self::PersistentVolumeClaim,
@@ -58,6 +59,7 @@ impl Kind {
         Self::RoleBinding,
         Self::Lease,
         Self::PodDisruptionBudget,
+        Self::NetworkPolicy,
     ];
 
     pub fn resource(self) -> ApiResource {
@@ -67,6 +69,7 @@ impl Kind {
             Self::Role | Self::RoleBinding => "rbac.authorization.k8s.io",
             Self::Lease => "coordination.k8s.io",
             Self::PodDisruptionBudget => "policy",
+            Self::NetworkPolicy => "networking.k8s.io",
             Self::CustomResourceDefinition => "apiextensions.k8s.io",
             Self::ValidatingWebhookConfiguration => "admissionregistration.k8s.io",
             Self::OperatorCondition => "operators.coreos.com",
@@ -74,7 +77,7 @@ impl Kind {
         };
         let version = if self == Self::OperatorCondition { "v2" } else { "v1" };
         let kind = self.to_string();
-        let plural = format!("{}s", kind.to_lowercase());
+        let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
         ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, version, &kind), &plural)
     }
 }

@@ -21,6 +21,8 @@ pub struct Figures {
     /// Absent until a RedisCluster has had one.
     pub has_primary: Option<bool>,
     pub older_agent: bool,
+    /// Seconds since 1970.
+    pub certificate_expiry: Option<i64>,
     pub failovers: u32,
     pub handovers: u32,
 }
@@ -65,6 +67,9 @@ impl Tally {
         };
         each("larder_pods_missing", "Wanted pods less ready pods", |_, it| Some((it.wanted - it.ready) as f64));
         each("larder_primary_available", "1 while a pod takes writes", |_, it| it.has_primary.map(f64::from));
+        each("larder_cache_certificate_expiry_timestamp_seconds", "When a cache's certificate expires", |_, it| {
+            it.certificate_expiry.map(|time| time as f64)
+        });
         each("larder_failovers_total", "Unplanned changes of primary", |kind, it| {
             (kind == Kind::RedisCluster).then_some(it.failovers.into())
         });

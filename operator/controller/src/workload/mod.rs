@@ -1,5 +1,6 @@
 //! The pods of both kinds: their template, their StatefulSet, what they run, and what keeps them from running.
 
+pub mod network;
 mod pod;
 mod progress;
 pub mod revision;

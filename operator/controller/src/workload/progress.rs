@@ -6,6 +6,7 @@ use super::{Pod, Workload};
 use crate::{
     reconcile::{Pass, Problem, Problems, Verdict},
     runtime::Kind,
+    tls::Certificate,
 };
 
 const CREATING: &str = "Creating";
@@ -72,6 +73,7 @@ impl Workload {
             ready_replicas: ready as i32,
             runtime: self.runtime.clone(),
             outdated: self.runtime.as_ref().is_some_and(|runtime| pass.is_outdated(runtime)),
+            certificate: Certificate::stored(pass, &self.names).and_then(|certificate| certificate.describe()),
             applied_spec: self.applied_spec.clone(),
             binding: pass
                 .child(Kind::Secret, self.names.base())

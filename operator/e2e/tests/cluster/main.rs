@@ -26,6 +26,7 @@ mod recovery;
 mod scans;
 mod sentinel;
 mod settings;
+mod tls;
 mod trace;
 mod users;
 mod versions;

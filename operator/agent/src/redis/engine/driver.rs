@@ -1,10 +1,13 @@
 //! Steers and samples one run of the engine, over one connection. It may hang with the engine: the node notices.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use larder_protocol::{
     failover::{Mode, Order, Position, Sample},
-    launch::REDIS_PORT,
     wire::Taken,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
@@ -62,8 +65,9 @@ pub struct State {
     last: Option<Sample>,
     evictor: Evictor,
     tuner: Tuner,
-    /// Absent until the engine's port is open.
     live: Option<Arc<Live>>,
+    /// What it was last told to be a replica of.
+    source: Option<SocketAddr>,
 }
 
 impl Driver {
@@ -105,13 +109,14 @@ impl Driver {
     }
 
     async fn steer(&mut self, engine: &mut MultiplexedConnection, wanted: &Wanted) -> RedisResult<()> {
-        if self.state.live.is_none() {
+        if !self.state.tuner.ports.any_is_open() {
             self.equip(engine, wanted).await?;
         }
-        if wanted.order != self.state.order {
+        // An engine that nobody can reach takes no part.
+        if wanted.order != self.state.order && self.state.tuner.ports.any_is_open() {
             match wanted.order.mode {
                 Mode::Detached => self.follow(engine, self.nowhere).await?,
-                Mode::Follow { address, .. } => self.follow(engine, (address, REDIS_PORT).into()).await?,
+                Mode::Follow { address, .. } => self.follow(engine, self.engine_at(address)).await?,
                 Mode::Paused { .. } => cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?,
                 Mode::Primary { .. } => {
                     self.stamps.flushed().await;
@@ -126,7 +131,18 @@ impl Driver {
             }
             self.state.order = wanted.order;
         }
-        self.equip(engine, wanted).await
+        self.equip(engine, wanted).await?;
+        match self.state.order.mode {
+            // TLS was turned on or off.
+            Mode::Follow { address, .. } if self.state.source != Some(self.engine_at(address)) => {
+                self.follow(engine, self.engine_at(address)).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn engine_at(&self, address: IpAddr) -> SocketAddr {
+        (address, self.state.tuner.ports.of_primary()).into()
     }
 
     async fn equip(&mut self, engine: &mut MultiplexedConnection, wanted: &Wanted) -> RedisResult<()> {
@@ -139,7 +155,6 @@ impl Driver {
         }
         if self.state.live.as_ref() != Some(&wanted.live) {
             let taken = self.state.tuner.apply(engine, &wanted.live).await?;
-            cmd("CONFIG").arg(&["SET", "port"]).arg(REDIS_PORT).exec_async(engine).await?;
             self.state.live = Some(wanted.live.clone());
             self.tell(News::Taken(taken));
         }
@@ -148,6 +163,7 @@ impl Driver {
 
     async fn follow(&mut self, engine: &mut MultiplexedConnection, source: SocketAddr) -> RedisResult<()> {
         cmd("REPLICAOF").arg(source.ip().to_string()).arg(source.port()).exec_async(engine).await?;
+        self.state.source = Some(source);
         if self.state.was_primary {
             // Clients go before the pause does, so that the writes that waited never run.
             self.state.evictor.after_demotion(engine).await?;

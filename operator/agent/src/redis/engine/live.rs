@@ -1,11 +1,11 @@
-//! Gives a running engine its users and settings. None of them is in its config, where a bad one would end it.
+//! Gives a running engine its users and settings, and then its ports. In its config, a bad one would end it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use larder_protocol::wire::{Settings, Taken, User};
+use larder_protocol::wire::{Settings, Taken, Tls, User};
 use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::accounts;
+use super::{accounts, ports::Ports};
 
 /// Each of its values changes only the classes that it names.
 const ADDITIVE: &str = "client-output-buffer-limit";
@@ -16,21 +16,23 @@ pub struct Live {
     revision: String,
     users: Vec<User>,
     config: BTreeMap<String, String>,
+    tls: Option<Tls>,
 }
 
 impl Live {
     pub fn new(settings: &Settings) -> Self {
         let (users, config) = (settings.users.clone(), settings.config.clone());
-        Self { revision: settings.live_revision.clone(), users, config }
+        Self { revision: settings.live_revision.clone(), users, config, tls: settings.tls.clone() }
     }
 }
 
-/// What it takes to undo a setting, for one run of the engine.
+/// What one run of the engine has been given, and what it takes to undo that.
 #[derive(Default)]
 pub struct Tuner {
     /// Read before anything was set.
     defaults: BTreeMap<String, String>,
     changed: BTreeSet<String>,
+    pub ports: Ports,
 }
 
 impl Tuner {
@@ -39,6 +41,7 @@ impl Tuner {
             live_revision: live.revision.clone(),
             refused_users: set_users(engine, &live.users).await?,
             refused_settings: self.set_config(engine, &live.config).await?,
+            refused_tls: self.ports.set(engine, live.tls.as_ref()).await?,
             ..Taken::default()
         })
     }
@@ -97,7 +100,7 @@ async fn set_users(engine: &mut MultiplexedConnection, users: &[User]) -> RedisR
 }
 
 /// The engine's words, if it refuses the command itself. That it is busy or loading is an error, and passes.
-async fn refusal(command: &Cmd, engine: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
+pub async fn refusal(command: &Cmd, engine: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
     match command.exec_async(engine).await {
         Err(error) if error.code() == Some("ERR") => Ok(Some(shortened(error.detail().unwrap_or_default()))),
         other => other.map(|()| None),

@@ -7,6 +7,7 @@ mod evict;
 mod info;
 mod live;
 mod metrics;
+mod ports;
 mod supervisor;
 mod trial;
 

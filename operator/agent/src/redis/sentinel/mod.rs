@@ -2,45 +2,77 @@
 
 mod resp;
 mod session;
+mod tls;
 mod topology;
 
 use std::{io, sync::Arc, time::Duration};
 
+use larder_link::listen;
+use larder_protocol::launch::{SENTINEL_PORT, SENTINEL_TLS_PORT};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpStream},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::TcpListener,
     sync::{Semaphore, watch},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 pub use topology::Topology;
 
-use self::{resp::Reply, session::Session};
-use larder_link::listen;
+use self::{resp::Reply, session::Session, tls::Acceptors, topology::Way};
 
 /// Callers cost memory that belongs to the engine, so there is a limit.
 const MAX_CALLERS: usize = 4096;
 const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub async fn serve(listener: TcpListener, topology: watch::Receiver<Topology>) {
-    let seats = Arc::new(Semaphore::new(MAX_CALLERS));
+/// `domain` is that of the pods' names.
+pub fn serve(topology: &watch::Sender<Topology>, domain: &str) -> anyhow::Result<()> {
+    for (port, way) in [(SENTINEL_PORT, Way::Plain), (SENTINEL_TLS_PORT, Way::Tls(domain.into()))] {
+        tokio::spawn(admit(listen::on_all_addresses(port)?, way, topology.subscribe()));
+    }
+    Ok(())
+}
+
+async fn admit(listener: TcpListener, way: Way, topology: watch::Receiver<Topology>) {
+    let (seats, mut acceptors) = (Arc::new(Semaphore::new(MAX_CALLERS)), Acceptors::default());
     loop {
         let socket = listen::next_caller(&listener).await;
-        if let Ok(seat) = seats.clone().try_acquire_owned() {
-            let topology = topology.clone();
-            tokio::spawn(async move {
-                let _seat = seat;
-                converse(socket, topology).await
-            });
-        }
+        let Ok(seat) = seats.clone().try_acquire_owned() else { continue };
+        let acceptor = match way {
+            Way::Plain => None,
+            Way::Tls(_) => match topology.borrow().tls.as_ref().and_then(|tls| acceptors.get(tls)) {
+                None => continue,
+                acceptor => acceptor,
+            },
+        };
+        let (way, topology) = (way.clone(), topology.clone());
+        tokio::spawn(async move {
+            let _seat = seat;
+            socket.set_nodelay(true)?;
+            let keepalive = socket2::TcpKeepalive::new().with_time(AUTH_TIMEOUT * 6);
+            socket2::SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
+            match acceptor {
+                None => converse(socket, way, topology).await,
+                // Boxed, so that a caller without TLS does not pay for its buffers.
+                Some(acceptor) => {
+                    Box::pin(async {
+                        converse(timeout(AUTH_TIMEOUT, acceptor.accept(socket)).await??, way, topology).await
+                    })
+                    .await
+                }
+            }
+        });
     }
 }
 
-async fn converse(mut socket: TcpStream, mut topology: watch::Receiver<Topology>) -> io::Result<()> {
-    socket.set_nodelay(true)?;
-    socket2::SockRef::from(&socket).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(AUTH_TIMEOUT * 6))?;
-    let mut session = Session::new(&topology.borrow());
+async fn converse(
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    way: Way,
+    mut topology: watch::Receiver<Topology>,
+) -> io::Result<()> {
+    let is_plain = matches!(way, Way::Plain);
+    let is_allowed = |topology: &Topology| !is_plain || topology.tls.as_ref().is_none_or(|tls| tls.plaintext);
+    let mut session = Session::new(&topology.borrow(), way);
     let (mut unread, auth_deadline) = (Vec::new(), Instant::now() + AUTH_TIMEOUT);
-    while !session.closed {
+    while !session.closed && is_allowed(&topology.borrow()) {
         let mut replies = Vec::new();
         let admitted = session.is_admitted(&topology.borrow());
         tokio::select! {
@@ -63,6 +95,7 @@ async fn converse(mut socket: TcpStream, mut topology: watch::Receiver<Topology>
         let mut bytes = Vec::new();
         replies.iter().for_each(|reply| reply.encode(session.resp3, &mut bytes));
         socket.write_all(&bytes).await?;
+        socket.flush().await?;
     }
     Ok(())
 }

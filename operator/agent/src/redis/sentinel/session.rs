@@ -1,12 +1,11 @@
 //! One caller's commands and subscriptions.
 
-use std::{collections::BTreeSet, net::IpAddr};
-
-use larder_protocol::launch::REDIS_PORT;
+use std::collections::BTreeSet;
 
 use super::{
     Topology,
     resp::{Reply, text},
+    topology::Way,
 };
 use crate::redis::engine::sha256;
 
@@ -21,7 +20,8 @@ pub struct Session {
     authenticated: bool,
     /// Channels, then patterns.
     subscriptions: [BTreeSet<Vec<u8>>; 2],
-    announced: Option<IpAddr>,
+    way: Way,
+    announced: Option<(String, u16)>,
 }
 
 fn error(message: &str) -> Reply {
@@ -29,8 +29,8 @@ fn error(message: &str) -> Reply {
 }
 
 impl Session {
-    pub fn new(topology: &Topology) -> Self {
-        Self { announced: topology.primary.as_ref().map(|primary| primary.address), ..Self::default() }
+    pub fn new(topology: &Topology, way: Way) -> Self {
+        Self { announced: topology.primary.as_ref().map(|primary| way.to_primary(primary)), way, ..Self::default() }
     }
 
     pub fn is_admitted(&self, topology: &Topology) -> bool {
@@ -61,7 +61,9 @@ impl Session {
             (b"info", _) => {
                 text("# Server\r\nredis_version:7.0.0\r\nredis_mode:sentinel\r\n# Sentinel\r\nsentinel_masters:1\r\n")
             }
-            (b"sentinel", [question, rest @ ..]) => discover(question, rest, &sentinel.master_name, topology),
+            (b"sentinel", [question, rest @ ..]) => {
+                discover(question, rest, &sentinel.master_name, topology, &self.way)
+            }
             (b"subscribe", [_, ..]) => return self.subscribe(0, "subscribe", arguments),
             (b"psubscribe", [_, ..]) => return self.subscribe(1, "psubscribe", arguments),
             (b"unsubscribe", _) => return self.unsubscribe(0, "unsubscribe", arguments),
@@ -132,12 +134,13 @@ impl Session {
     /// The messages for a change of primary, if there was one.
     pub fn announce(&mut self, topology: &Topology) -> Vec<Reply> {
         let (Some(sentinel), Some(primary)) = (&topology.sentinel, &topology.primary) else { return Vec::new() };
-        let old = self.announced.replace(primary.address);
+        let (new, port) = self.way.to_primary(primary);
+        let old = self.announced.replace((new.clone(), port));
         if old == self.announced {
             return Vec::new();
         }
-        let (name, new) = (&sentinel.master_name, primary.address);
-        let message = text(format!("{name} {} {REDIS_PORT} {new} {REDIS_PORT}", old.unwrap_or(new)));
+        let (name, old) = (&sentinel.master_name, old.map_or(new.clone(), |(host, _)| host));
+        let message = text(format!("{name} {old} {port} {new} {port}"));
         let [channels, patterns] = &self.subscriptions;
         let direct = channels.get(CHANNEL.as_bytes()).map(|_| vec![text("message")]);
         let matched = patterns.iter().filter(|pattern| matches(pattern, CHANNEL.as_bytes()));
@@ -147,19 +150,18 @@ impl Session {
     }
 }
 
-fn discover(question: &[u8], arguments: &[Vec<u8>], name: &str, topology: &Topology) -> Reply {
+fn discover(question: &[u8], arguments: &[Vec<u8>], name: &str, topology: &Topology, way: &Way) -> Reply {
     let is_ours = matches!(arguments, [asked] if asked == name.as_bytes());
     let unknown = || error("ERR No such master with that name");
     match question.to_ascii_lowercase().as_slice() {
-        b"masters" | b"primaries" => Reply::List(topology.describe_primary(name).into_iter().collect()),
-        b"get-master-addr-by-name" | b"get-primary-addr-by-name" => match topology.primary.as_ref().filter(|_| is_ours)
-        {
-            Some(primary) => Reply::List(vec![text(primary.address), text(REDIS_PORT)]),
-            None => Reply::Null,
-        },
-        b"master" | b"primary" if is_ours => topology.describe_primary(name).unwrap_or_else(unknown),
-        b"replicas" | b"slaves" if is_ours => Reply::List(topology.describe_replicas()),
-        b"sentinels" if is_ours => Reply::List(topology.describe_sentinels()),
+        b"masters" | b"primaries" => Reply::List(topology.describe_primary(name, way).into_iter().collect()),
+        b"get-master-addr-by-name" | b"get-primary-addr-by-name" => {
+            let place = topology.primary.as_ref().filter(|_| is_ours).map(|primary| way.to_primary(primary));
+            place.map_or(Reply::Null, |(host, port)| Reply::List(vec![text(host), text(port)]))
+        }
+        b"master" | b"primary" if is_ours => topology.describe_primary(name, way).unwrap_or_else(unknown),
+        b"replicas" | b"slaves" if is_ours => Reply::List(topology.describe_replicas(way)),
+        b"sentinels" if is_ours => Reply::List(topology.describe_sentinels(way)),
         b"master" | b"primary" | b"replicas" | b"slaves" | b"sentinels" => unknown(),
         _ => error("ERR unknown subcommand: Larder manages this cluster, and this port answers only discovery"),
     }

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use larder_protocol::{
     failover::{Beacon, Stance, State, Status},
-    launch::{REDIS_PORT, SENTINEL_PORT},
+    launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
     record::{Member, Record},
-    wire::{PodRef, Sentinel, Settings},
+    wire::{PodRef, Sentinel, Settings, Tls},
 };
 
 use super::resp::{Reply, text};
@@ -18,6 +18,7 @@ pub struct Topology {
     pub password_hashes: Vec<String>,
     /// The last primary that was heard serving.
     pub primary: Option<Primary>,
+    pub tls: Option<Tls>,
     me: PodRef,
     peers: Vec<PodRef>,
     eligible: Vec<Member>,
@@ -27,20 +28,45 @@ pub struct Topology {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Primary {
     pub address: IpAddr,
+    pod: String,
     epoch: u64,
     run: String,
 }
 
+/// How a caller is told to reach a pod.
+#[derive(Clone, Debug, Default)]
+pub enum Way {
+    #[default]
+    Plain,
+    /// By a name in this domain, since no certificate has a pod's address.
+    Tls(String),
+}
+
+impl Way {
+    fn to(&self, pod: &str, address: IpAddr, [plain, tls]: [u16; 2]) -> (String, u16) {
+        match self {
+            Self::Plain => (address.to_string(), plain),
+            Self::Tls(domain) => (format!("{pod}.{domain}"), tls),
+        }
+    }
+
+    pub fn to_primary(&self, primary: &Primary) -> (String, u16) {
+        self.to(&primary.pod, primary.address, ENGINE_PORTS)
+    }
+}
+
+const ENGINE_PORTS: [u16; 2] = [REDIS_PORT, REDIS_TLS_PORT];
+
 impl Topology {
     pub fn new(me: PodRef, settings: &Settings) -> Self {
-        let (peers, eligible, password_hashes) = Default::default();
-        let mut topology = Self { sentinel: None, password_hashes, primary: None, me, peers, eligible, down: true };
+        let (sentinel, password_hashes, primary, tls, peers, eligible) = Default::default();
+        let mut topology = Self { sentinel, password_hashes, primary, tls, me, peers, eligible, down: true };
         topology.configure(settings);
         topology
     }
 
     pub fn configure(&mut self, settings: &Settings) {
-        self.sentinel = settings.sentinel.clone();
+        (self.sentinel, self.tls) = (settings.sentinel.clone(), settings.tls.clone());
         let of_users = settings.users.iter().flat_map(|user| &user.password_hashes);
         self.password_hashes = settings.password_hashes.iter().chain(of_users).cloned().collect();
     }
@@ -50,7 +76,8 @@ impl Topology {
         let is_new = matches!(beacon.stance, Stance::Serving { .. })
             && self.primary.as_ref().is_none_or(|known| known.epoch < epoch);
         if is_new {
-            self.primary = Some(Primary { address: beacon.address, epoch, run: beacon.from.run.clone() });
+            let (pod, run) = (beacon.from.pod.clone(), beacon.from.run.clone());
+            self.primary = Some(Primary { address: beacon.address, pod, epoch, run });
         }
         is_new
     }
@@ -70,7 +97,7 @@ impl Topology {
         changed
     }
 
-    pub fn describe_primary(&self, name: &str) -> Option<Reply> {
+    pub fn describe_primary(&self, name: &str, way: &Way) -> Option<Reply> {
         let primary = self.primary.as_ref()?;
         let flags = if self.down { "master,s_down,o_down" } else { "master" };
         let more = [
@@ -80,38 +107,39 @@ impl Topology {
             ("num-other-sentinels", text(self.peers.len())),
             ("quorum", text(1)),
         ];
-        Some(describe(name, primary.address, REDIS_PORT, &primary.run, flags, more))
+        Some(describe(name, way.to_primary(primary), &primary.run, flags, more))
     }
 
     /// Only replicas that are in sync.
-    pub fn describe_replicas(&self) -> Vec<Reply> {
+    pub fn describe_replicas(&self, way: &Way) -> Vec<Reply> {
         let describe_one = |member: &Member| {
             let pod = self.peers.iter().chain([&self.me]).find(|pod| pod.uid == member.uid)?;
+            let (host, port) = way.to_primary(self.primary.as_ref()?);
             let more = [
                 ("role-reported", text("slave")),
                 ("master-link-status", text(if self.down { "err" } else { "ok" })),
-                ("master-host", text(self.primary.as_ref()?.address)),
-                ("master-port", text(REDIS_PORT)),
+                ("master-host", text(host)),
+                ("master-port", text(port)),
             ];
-            Some(describe(&pod.name, pod.address, REDIS_PORT, &member.run, "slave", more))
+            Some(describe(&pod.name, way.to(&pod.name, pod.address, ENGINE_PORTS), &member.run, "slave", more))
         };
         self.eligible.iter().filter_map(describe_one).collect()
     }
 
-    pub fn describe_sentinels(&self) -> Vec<Reply> {
-        self.peers.iter().map(|pod| describe(&pod.name, pod.address, SENTINEL_PORT, &pod.uid, "sentinel", [])).collect()
+    pub fn describe_sentinels(&self, way: &Way) -> Vec<Reply> {
+        let place = |pod: &PodRef| way.to(&pod.name, pod.address, [SENTINEL_PORT, SENTINEL_TLS_PORT]);
+        self.peers.iter().map(|pod| describe(&pod.name, place(pod), &pod.uid, "sentinel", [])).collect()
     }
 }
 
 fn describe<const N: usize>(
     name: &str,
-    ip: IpAddr,
-    port: u16,
+    (host, port): (String, u16),
     run: &str,
     flags: &str,
     more: [(&'static str, Reply); N],
 ) -> Reply {
     let common =
-        [("name", text(name)), ("ip", text(ip)), ("port", text(port)), ("runid", text(run)), ("flags", text(flags))];
+        [("name", text(name)), ("ip", text(host)), ("port", text(port)), ("runid", text(run)), ("flags", text(flags))];
     Reply::Map(common.into_iter().chain(more).collect())
 }

@@ -8,8 +8,8 @@ use larder_api::{
     redis::RedisClusterSpec,
 };
 use larder_protocol::{
-    launch::{REDIS_PORT, secret as file},
-    wire::{Logs, Sentinel, Settings, User},
+    launch::{REDIS_PORT, REDIS_TLS_PORT, secret as file},
+    wire::{Logs, Sentinel, Settings, Tls, User},
 };
 use larder_telemetry::Origin;
 use serde_json::{Value, json};
@@ -24,6 +24,7 @@ use crate::{
         plan::Plan,
     },
     runtime::Kind,
+    tls::Certificate,
 };
 
 /// In both Secrets: the application's password.
@@ -44,8 +45,17 @@ pub fn settings(
     };
     let users: Vec<_> = spec.users.iter().filter_map(user).collect();
     let (password_hashes, config) = (credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default(), config::live(spec));
+    let tls = credentials.certificate.as_ref().map(|certificate| Tls {
+        certificate: certificate.server.certificate.clone(),
+        key: certificate.server.key.clone(),
+        authorities: certificate.authorities.clone() + &String::from_utf8_lossy(&credentials.identity.certificate),
+        require_client_certificate: spec.tls.as_ref().is_some_and(|tls| tls.require_client_certificate),
+        plaintext: credentials.ports.plain,
+        replication: credentials.ports.tls_in_use,
+    });
     Settings {
-        live_revision: hash(&json!([password_hashes, users, config])),
+        live_revision: hash(&json!([password_hashes, users, config, tls])),
+        tls,
         password_hashes,
         users,
         config,
@@ -62,7 +72,7 @@ pub fn settings(
 }
 
 pub fn system(owner: &Owner, names: &Names, credentials: &Credentials, settings: &Settings) -> Child {
-    let Credentials { identity, password, keyring } = credentials;
+    let Credentials { identity, password, keyring, certificate, .. } = credentials;
     let (settings, keyring) = (json!(settings).to_string(), json!(keyring).to_string());
     let entries: [(_, &[u8]); _] = [
         (file::CERTIFICATE, &identity.certificate),
@@ -74,12 +84,15 @@ pub fn system(owner: &Owner, names: &Names, credentials: &Credentials, settings:
         (PASSWORD, password),
         (KEYRING, keyring.as_bytes()),
     ];
+    let entries: Vec<_> = entries.into_iter().chain(certificate.iter().flat_map(Certificate::for_pods)).collect();
     salted(owner, &names.system_secret(), identity, secret("Opaque", &entries))
 }
 
-pub fn connection(owner: &Owner, names: &Names, Credentials { identity, password, .. }: &Credentials) -> Child {
-    let (host, port) = (format!("{}.{}.svc", names.base(), owner.key.namespace), REDIS_PORT.to_string());
-    let uri = format!("redis://default:{}@{host}:{port}", percent_encoded(password));
+pub fn connection(owner: &Owner, names: &Names, credentials: &Credentials) -> Child {
+    let Credentials { identity, password, ports, certificate, .. } = credentials;
+    let (scheme, port) = if ports.tls_in_use { ("rediss", REDIS_TLS_PORT) } else { ("redis", REDIS_PORT) };
+    let (host, port) = (format!("{}.{}.svc", names.base(), owner.key.namespace), port.to_string());
+    let uri = format!("{scheme}://{DEFAULT_USER}:{}@{host}:{port}", percent_encoded(password));
     let entries: [(_, &[u8]); _] = [
         ("type", b"redis"),
         ("host", host.as_bytes()),
@@ -88,6 +101,8 @@ pub fn connection(owner: &Owner, names: &Names, Credentials { identity, password
         (PASSWORD, password),
         ("uri", uri.as_bytes()),
     ];
+    let of_tls = certificate.iter().filter(|_| ports.tls_in_use).flat_map(Certificate::for_applications);
+    let entries: Vec<_> = entries.into_iter().chain(of_tls).collect();
     salted(owner, names.base(), identity, secret("servicebinding.io/redis", &entries))
 }
 

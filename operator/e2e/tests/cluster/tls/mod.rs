@@ -1,0 +1,165 @@
+//! TLS is turned on, renewed and turned off while clients write; and the NetworkPolicy.
+
+mod clients;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, items, operator, text};
+use larder_lab::Run;
+use redis::cmd;
+use serde_json::json;
+
+use self::clients::{Trust, issue};
+
+fn writer(cache: &RedisCluster, trust: &Trust) -> Writer {
+    let (trust, uri) = (trust.clone(), cache.world.secret_text(&cache.base, "uri"));
+    Writer::with_dialler(&cache.world.lab, Habit::default(), move || trust.redis(&uri))
+}
+
+#[track_caller]
+fn expect_served(cache: &larder_e2e::Resource, trust: &Trust, address: &str) {
+    eventually(&format!("{address} to serve the certificate that status names"), || {
+        ensure!(cache.status()["certificate"]["sha256"] == trust.stream(address)?.fingerprint());
+        cache.check_ready()
+    });
+}
+
+#[test]
+fn tls_from_larders_ca_comes_and_goes_with_no_restart_and_no_full_sync() {
+    let world = World::shared();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2, "sentinel": {"allowAnonymous": true}}));
+    let host = |service: &str| format!("shop-redis{service}.{}.svc", world.namespace);
+    let (primary, replica, before) = (cache.primary(), cache.replicas().remove(0), cache.incarnations());
+    let plain_writer = Writer::start(&cache, Habit { timeout: Duration::from_secs(10), ..Habit::default() });
+    let mut plain = cache.client();
+
+    cache.reconfigure(json!({"tls": {"allowPlaintext": true, "requireClientCertificate": true}}));
+    let (trust, uri) = (Trust::of(&cache), world.secret_text(&cache.base, "uri"));
+    let tls_writer = writer(&cache, &trust);
+    assert!(trust.anonymous().redis(&uri).is_err());
+    eventually("the replica to be back", || {
+        ensure!(cache.info(&replica, "master_port") == "6380" && cache.info(&replica, "master_link_status") == "up");
+        Ok(())
+    });
+    assert_eq!(cache.info(&primary, "sync_full"), "1");
+    let mut ledger = plain_writer.finish();
+    assert_eq!(ledger.failures, [""; 0]);
+
+    let first = cache.status()["certificate"].take();
+    cache.reconfigure(json!({"tls": {"allowPlaintext": null, "dnsNames": ["cache.example"]}}));
+    assert!(cache.status()["certificate"] != first && Trust::of(&cache).authorities == trust.authorities);
+    for address in [host("") + ":6380", host("") + ":6379", host("-ro") + ":6380", host("-sentinel") + ":26379"] {
+        expect_served(&cache, &trust, &address);
+    }
+    assert!(cmd("PING").exec(&mut plain).is_err() && cache.try_admin(&primary).is_err());
+    let tls_ledger = tls_writer.finish();
+    assert_eq!(tls_ledger.failures, [""; 0]);
+    ledger.acks.extend(tls_ledger.acks);
+
+    let tls_writer = writer(&cache, &trust);
+    cache.switch_to(&replica);
+    let sentinel = format!("rediss://{}:26380", host("-sentinel"));
+    let found: (String, u16) = cmd("SENTINEL")
+        .arg(&["get-master-addr-by-name", "mymaster"])
+        .query(&mut trust.redis(&sentinel).unwrap())
+        .unwrap();
+    assert_eq!(found, (format!("{replica}.{}", host("-pods")), 6380));
+    expect_served(&cache, &trust, &format!("{}:{}", found.0, found.1));
+    assert!(trust.anonymous().redis(&sentinel).is_err());
+    ledger.acks.extend(tls_writer.finish().acks);
+
+    cache.reconfigure(json!({"tls": null}));
+    assert!(cache.status()["certificate"].is_null() && world.secret_text(&cache.base, "uri").starts_with("redis://"));
+    ledger.assert_nothing_lost(&cache);
+    cache.fill();
+    assert_eq!((cache.info(&primary, "master_port"), cache.incarnations()), ("6379".into(), before));
+    assert!(!operator::logs_about(&world.namespace).contains("PRIVATE KEY"));
+}
+
+#[test]
+fn a_users_certificate_and_ca_are_replaced_with_no_dropped_connection() {
+    let world = World::shared();
+    let tls = json!({"secretName": "mine", "requireClientCertificate": true});
+    let cache =
+        RedisCluster::create(&world, "shop", json!({"engine": "redis", "version": "7.0", "replicas": 2, "tls": tls}));
+    assert!(cache.wait_for_reason("Ready", "CertificateUnavailable").contains("does not exist"));
+    assert!(cache.pods().is_empty(), "no pod starts without TLS");
+    let old = issue(&world, "mine");
+    cache.wait_ready();
+    let (address, uri) = (format!("shop-redis.{}.svc:6380", world.namespace), world.secret_text(&cache.base, "uri"));
+    let (before, first_writer) = (cache.incarnations(), writer(&cache, &old));
+
+    let new = issue(&world, "mine");
+    expect_served(&cache, &new, &address);
+    assert_eq!(Trust::of(&cache).authorities, new.authorities);
+    assert!(Trust { identity: old.identity, ..new.clone() }.redis(&uri).is_err());
+
+    world.patch("secret", "mine", json!({"stringData": {"ca.crt": String::from_utf8(old.authorities).unwrap()}}));
+    assert!(cache.wait_for_reason("Ready", "CertificateUnavailable").contains("does not lead to a root CA"));
+    new.redis(&uri).unwrap();
+    let mut ledger = first_writer.finish();
+    assert_eq!(ledger.failures, [""; 0]);
+
+    // Replicas dial only now, with the new CA.
+    let newest = issue(&world, "mine");
+    expect_served(&cache, &newest, &address);
+    let (epoch, second_writer) = (cache.epoch(), writer(&cache, &newest));
+    cache.switch_to(&cache.replicas()[0]);
+    ledger.acks.extend(second_writer.finish().acks);
+    cache.engine(&cache.primary()).kill().unwrap();
+    cache.wait_recovered_from(epoch + 1);
+    let lost = eventually("the new primary", || Ok(ledger.lost(&mut newest.redis(&uri)?).len()));
+    assert_eq!((lost, cache.incarnations()), (0, before));
+}
+
+#[test]
+fn memcached_takes_a_new_certificate_and_keeps_its_items_and_connections() {
+    let world = World::shared();
+    let cache = Memcached::ready(&world, "pages", json!({"replicas": 1, "tls": {"requireClientCertificate": true}}));
+    let (own, server, before) = (Trust::of(&cache), cache.servers().remove(0), cache.incarnations());
+    expect_served(&cache, &own, &server);
+    expect_served(&cache, &own, &server.replace(":11212", ":11211"));
+    assert!(own.anonymous().stream(&server).and_then(|mut stream| stream.ask("version")).is_err());
+    let mut open = own.stream(&server).unwrap();
+    assert_eq!(open.ask("set a 0 0 1\r\nx").unwrap(), "STORED");
+
+    let users = issue(&world, "mine");
+    cache.reconfigure(json!({"tls": {"secretName": "mine"}}));
+    // Any change of a pod has its kubelet mount its Secrets anew, which otherwise takes up to a minute.
+    world.patch("pod", &cache.pod(0), json!({"metadata": {"annotations": {"test": "hurry"}}}));
+    expect_served(&cache, &users, &server);
+    assert_eq!([open.ask("mg a v"), users.stream(&server).unwrap().ask("mg a v")].map(Result::unwrap), ["VA 1"; 2]);
+    assert_eq!(cache.incarnations(), before);
+
+    cache.reconfigure(json!({"tls": {"allowPlaintext": true, "requireClientCertificate": null}}));
+    expect_served(&cache, &users.anonymous(), &server);
+    assert!(Memcached::ask(&server.replace(":11212", ":11211"), "version")[0].starts_with("VERSION"));
+}
+
+/// The lab's network enforces no policy, so this shows only what the API server holds.
+#[test]
+fn a_network_policy_lists_the_chosen_clients_and_nobody_for_none() {
+    let world = World::shared();
+    let clients = json!([{"podSelector": {"matchLabels": {"app": "web"}}}, {"ipBlock": {"cidr": "192.0.2.0/24"}}]);
+    let cache = RedisCluster::create(&world, "shop", json!({"replicas": 1, "networkPolicy": {"clients": clients}}));
+    let pages = Memcached::ready(&world, "pages", json!({"replicas": 0, "networkPolicy": {}}));
+    cache.wait_ready();
+    let rules = |name: &str| {
+        let json = world.command(&["get", "networkpolicy", name, "--output=jsonpath={.spec.ingress}"]).read()?;
+        anyhow::Ok(serde_json::from_str::<serde_json::Value>(&json)?)
+    };
+    let for_all = json!({"ports": [{"port": 9121, "protocol": "TCP"}]});
+    assert_eq!(rules(&pages.base).unwrap(), json!([for_all]));
+    let held = rules(&cache.base).unwrap();
+    assert_eq!([&held[0]["from"], &held[0]["ports"][0]["port"], &held[3]], [&clients, &json!(6379), &for_all]);
+
+    // The other two rules must find the cache's pods and the operator's.
+    for (rule, namespace) in [(1, &*world.namespace), (2, "larder-system")] {
+        let labels = items(&held[rule]["from"])[0]["podSelector"]["matchLabels"].as_object().unwrap();
+        let selector: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={}", text(value))).collect();
+        assert_ne!(world.kubectl(&["--namespace", namespace, "get", "pods", "-oname", "-l", &selector.join(",")]), "");
+    }
+    cache.reconfigure(json!({"networkPolicy": null}));
+    assert!(rules(&cache.base).unwrap_err().to_string().contains("not found"));
+}
