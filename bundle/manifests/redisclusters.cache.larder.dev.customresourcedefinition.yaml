@@ -131,6 +131,108 @@ spec:
                 nullable: true
                 pattern: ^[!-~]+$
                 type: string
+              networkPolicy:
+                description: If present, a NetworkPolicy admits only these clients.
+                nullable: true
+                properties:
+                  clients:
+                    description: Who is admitted, as in the `from` of a NetworkPolicy. If absent or empty, no client is.
+                    items:
+                      properties:
+                        ipBlock:
+                          description: Addresses outside the cluster.
+                          nullable: true
+                          properties:
+                            cidr:
+                              description: As in `192.0.2.0/24`.
+                              maxLength: 43
+                              pattern: ^[.:a-fA-F0-9]+/[0-9]+$
+                              type: string
+                            except:
+                              description: Parts of it that are not admitted.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          description: Namespaces. Without `podSelector`, all their pods.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Conditions on labels that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: What must hold of it.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For `In` and `NotIn`.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: The labels that must all be there. With none, everything matches.
+                              type: object
+                          type: object
+                        podSelector:
+                          description: Pods of this namespace or, with `namespaceSelector`, of those.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: Conditions on labels that must all hold.
+                              items:
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                  operator:
+                                    description: What must hold of it.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: For `In` and `NotIn`.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: The labels that must all be there. With none, everything matches.
+                              type: object
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must have either selectors or an ipBlock
+                        rule: has(self.ipBlock) != (has(self.podSelector) || has(self.namespaceSelector))
+                    maxItems: 64
+                    type: array
+                type: object
               podTemplate:
                 description: |-
                   Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
@@ -247,6 +349,39 @@ spec:
                 - fieldPath: .storageClassName
                   message: a volume cannot change its class; keep it as it was
                   rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
+              tls:
+                description: If present, clients and replicas use TLS, on port 6380. A change restarts nothing.
+                nullable: true
+                properties:
+                  allowPlaintext:
+                    default: false
+                    description: Go on serving the usual port without TLS, while the clients move.
+                    type: boolean
+                  dnsNames:
+                    description: Further host names or addresses for a certificate from Larder's CA, such as a load balancer's.
+                    items:
+                      maxLength: 253
+                      pattern: ^(\*\.)?[-.:a-zA-Z0-9]+$
+                      type: string
+                    maxItems: 32
+                    type: array
+                  requireClientCertificate:
+                    default: false
+                    description: Admit only clients with a certificate from a CA in `ca.crt`.
+                    type: boolean
+                  secretName:
+                    description: |-
+                      A Secret in the same namespace with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. If absent,
+                      Larder keeps a CA for this cache. A new certificate restarts nothing.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .dnsNames
+                  message: is only for Larder's own CA; put the names into the certificate in secretName
+                  rule: '!has(self.secretName) || !has(self.dnsNames) || size(self.dnsNames) == 0'
               updatePolicy:
                 default: WithNextRestart
                 description: |-
@@ -332,6 +467,21 @@ spec:
                     type: string
                 required:
                 - name
+                type: object
+              certificate:
+                description: The certificate that the pods have been given for TLS.
+                nullable: true
+                properties:
+                  notAfter:
+                    description: When it expires.
+                    format: date-time
+                    type: string
+                  sha256:
+                    description: Its fingerprint, in hex.
+                    type: string
+                required:
+                - notAfter
+                - sha256
                 type: object
               conditions:
                 description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.

@@ -118,6 +118,9 @@ properties:
         - description: An image to use instead of the stock one. It wins over `version`, and needs `memcached` on its PATH.
           displayName: Image
           path: image
+        - description: If present, a NetworkPolicy admits only these clients.
+          displayName: Network policy
+          path: networkPolicy
         - description: 'Laid over the pods'' template as `kubectl patch` would: containers, volumes and variables merge by name, and `null` removes a field. The server''s container is `cache`.'
           displayName: Pod template
           path: podTemplate
@@ -133,6 +136,9 @@ properties:
           path: resources
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
+        - description: If present, clients use TLS, on port 11212. Adding it, or changing one of its switches, restarts the pods.
+          displayName: Tls
+          path: tls
         - description: 'When pods take a newer operator''s agent and engine image: with the next change that restarts them anyway, or at once.'
           displayName: Update policy
           path: updatePolicy
@@ -146,6 +152,9 @@ properties:
         - description: The Secret that applications connect with, as the Service Binding convention has it.
           displayName: Binding
           path: binding
+        - description: The certificate that the pods have been given for TLS.
+          displayName: Certificate
+          path: certificate
         - description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
           displayName: Conditions
           path: conditions
@@ -216,6 +225,9 @@ properties:
         - description: The Secret that applications connect with, as the Service Binding convention has it.
           displayName: Binding
           path: binding
+        - description: The certificate that the pods have been given for TLS.
+          displayName: Certificate
+          path: certificate
         - description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
           displayName: Conditions
           path: conditions
@@ -281,6 +293,9 @@ properties:
         - description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
           displayName: Image
           path: image
+        - description: If present, a NetworkPolicy admits only these clients.
+          displayName: Network policy
+          path: networkPolicy
         - description: 'Laid over the pods'' template as `kubectl patch` would: containers, volumes and variables merge by name, and `null` removes a field. The engine''s container is `cache`.'
           displayName: Pod template
           path: podTemplate
@@ -305,6 +320,9 @@ properties:
         - description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
           displayName: Storage
           path: storage
+        - description: If present, clients and replicas use TLS, on port 6380. A change restarts nothing.
+          displayName: Tls
+          path: tls
         - description: 'When pods take a newer operator''s agent and engine image: with the next change that restarts them anyway, or at once.'
           displayName: Update policy
           path: updatePolicy
@@ -321,6 +339,9 @@ properties:
         - description: The Secret that applications connect with, as the Service Binding convention has it.
           displayName: Binding
           path: binding
+        - description: The certificate that the pods have been given for TLS.
+          displayName: Certificate
+          path: certificate
         - description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
           displayName: Conditions
           path: conditions

@@ -1288,3 +1288,10 @@ spec:
       for: 10m
       labels:
         severity: warning
+    - alert: LarderCacheCertificateExpiring
+      annotations:
+        summary: The certificate of {{ $labels.namespace }}/{{ $labels.name }} expires in {{ $value | humanizeDuration }}.
+      expr: max by (namespace, kind, name) (larder_cache_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+      for: 15m
+      labels:
+        severity: warning

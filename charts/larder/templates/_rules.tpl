@@ -21,7 +21,7 @@
 - apiGroups: [""]
   resources: [services]
   verbs: [get, list, watch, create, patch, update, delete]
-# Credentials, users' password Secrets, and the pods' identity.
+# Credentials, users' passwords and certificates, and the pods' identity.
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
   verbs: [get, list, watch, create, patch, update]
@@ -45,6 +45,10 @@
 - apiGroups: ["rbac.authorization.k8s.io"]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, patch, update]
+# A cache's NetworkPolicy, which can be turned off.
+- apiGroups: ["networking.k8s.io"]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, patch, update, delete]
 # Disruption budgets.
 - apiGroups: ["policy"]
   resources: [poddisruptionbudgets]
