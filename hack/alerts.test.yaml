@@ -356,6 +356,25 @@ tests:
         eval_time: 60m
         exp_samples: [{value: 0}]
 
+  - name: LarderBackupOverdue fires
+    interval: 1m
+    input_series:
+      - series: 'larder_backup_due_timestamp_seconds{name="shop"}'
+        values: 60x90
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderBackupOverdue", alertstate="firing"}) or vector(0)
+        eval_time: 80m
+        exp_samples: [{value: 1}]
+  - name: LarderBackupOverdue stays quiet
+    interval: 1m
+    input_series:
+      - series: 'larder_backup_due_timestamp_seconds{name="shop"}'
+        values: 1800x90
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderBackupOverdue", alertstate="firing"}) or vector(0)
+        eval_time: 80m
+        exp_samples: [{value: 0}]
+
   - name: LarderCacheCertificateExpiring fires
     interval: 1m
     input_series:

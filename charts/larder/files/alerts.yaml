@@ -113,6 +113,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.namespace }}/{{ $labels.name }} uses {{ $value | humanizePercentage }} of maxmemory; at 100% it may refuse writes.'
+      - alert: LarderBackupOverdue
+        expr: time() - max by (namespace, kind, name) (larder_backup_due_timestamp_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A backup of {{ $labels.namespace }}/{{ $labels.name }} has been due for {{ $value | humanizeDuration }}.
       - alert: LarderCacheCertificateExpiring
         expr: max by (namespace, kind, name) (larder_cache_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m

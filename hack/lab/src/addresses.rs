@@ -25,6 +25,11 @@ impl Family {
         }
     }
 
+    /// Where pods reach a server that a test has started.
+    pub fn control_plane(self) -> IpAddr {
+        self.address(Host::ControlPlane)
+    }
+
     pub(crate) fn address_with_prefix(self, host: Host) -> String {
         format!("{}/{}", self.address(host), self.choose("24", "64"))
     }

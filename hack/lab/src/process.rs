@@ -45,6 +45,13 @@ impl Process {
         self.signal(Signal::CONT)
     }
 
+    /// Its resident memory, less the files that it has mapped.
+    pub fn private_bytes(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(self.proc_path("status")).ok()?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))?;
+        Some(kib.trim().parse::<u64>().ok()? * 1024)
+    }
+
     pub(crate) fn with_pid(pid: i32) -> Option<Self> {
         let stat = Stat::read(pid).filter(|stat| !stat.ended)?;
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;

@@ -4,10 +4,11 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use larder_lab::{Family, Lab, Run, lock, require_root};
+use larder_lab::{Family, Lab, Run, Toolset, lock, require_root};
 
 use crate::cluster::Cluster;
 use crate::operator_image::OperatorImage;
+use crate::programs::{self, Programs};
 use crate::{cargo, install, lab};
 
 #[derive(Args)]
@@ -27,16 +28,26 @@ enum Benchmark {
         #[arg(long, default_value = "5")]
         rounds: NonZeroUsize,
     },
+    /// The agent's memory in a backup and a restore, of 100 MB and of 1 GB
+    Backup,
 }
 
-pub fn run(Options { benchmark: Benchmark::Failover { rounds }, debug }: Options) -> Result<()> {
+pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
     require_root()?;
-    let program = cargo::build("bench-failover", &["build", "--workspace", "--bin", "bench-failover"], &[])?;
-    let (image, lab) = (OperatorImage::build(!debug)?, Lab::named("bench")?);
+    let (name, rounds) = match benchmark {
+        Benchmark::Failover { rounds } => ("bench-failover", Some(rounds.to_string())),
+        Benchmark::Backup => ("bench-backup", Toolset::S3.install().map(|_| None)?),
+    };
+    let program = cargo::build(name, &["build", "--workspace", "--bin", name], &[])?;
+    let (programs, lab) = (Programs::for_this_machine(!debug, &programs::ALL)?, Lab::named("bench")?);
     let _lock = lock("benchmarks")?;
     lab::take_down_on_signal(vec![lab.clone()])?;
     lab.down()?;
     lab.up(Family::Ipv4)?;
-    let installed = install::install(&Cluster::Lab(lab.clone()), &image, &install::Options::default());
-    installed.and_then(|_| lab.command(program)?.arg(rounds.to_string()).run()).and(lab.down())
+    let measure = || {
+        programs.offer_plugin(&lab)?;
+        install::install(&Cluster::Lab(lab.clone()), &OperatorImage::of(&programs)?, &install::Options::default())?;
+        lab.command(program)?.args(rounds).run()
+    };
+    measure().and(lab.down())
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use larder_lab::{Run, Toolset, cache_dir, lock, shared_libraries};
+use larder_lab::{Lab, Run, Toolset, cache_dir, lock, shared_libraries};
 use tempfile::TempDir;
 
 use crate::cargo;
@@ -66,6 +66,12 @@ impl Programs {
     /// `names` are those that are needed. An optimised build makes all three anyway.
     pub fn for_this_machine(optimised: bool, names: &[&str]) -> Result<Self> {
         if optimised { Self::release(Architecture::HOST, None) } else { Self::debug(names) }
+    }
+
+    /// Puts the plugin on the PATH of the lab's commands.
+    pub fn offer_plugin(&self, lab: &Lab) -> Result<()> {
+        fs::copy(self.path(PLUGIN), lab.dir().join(PLUGIN))?;
+        lab.add_to_path(&lab.dir().join(PLUGIN))
     }
 
     fn debug(names: &[&str]) -> Result<Self> {

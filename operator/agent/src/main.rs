@@ -7,11 +7,13 @@ mod output;
 mod probes;
 mod process;
 mod redis;
+mod store;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use clap::Parser;
+use larder_protocol::transfer::Work;
 use larder_telemetry::{LogArgs, Program, printable};
 
 #[derive(Parser)]
@@ -31,6 +33,12 @@ enum Command {
     Redis(redis::Args),
     /// Run Memcached
     Memcached(memcached::Args),
+    /// Write a backup, download one, or remove one
+    Store {
+        /// What to do and where, as JSON
+        #[arg(long, env = larder_protocol::launch::env::WORK, value_parser = |text: &str| serde_json::from_str::<Work>(text))]
+        work: Work,
+    },
     /// Run the engine's own client as the system user, which may use every command
     Cli {
         #[arg(long, env = larder_protocol::launch::env::ENGINE)]
@@ -45,6 +53,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Install { path } => install(&path),
         Command::Cli { engine, arguments } => redis::exec_client(engine, &arguments),
+        Command::Store { work } => store::run(&work),
         Command::Redis(args) => supervise(&log, redis::run(args)),
         Command::Memcached(args) => supervise(&log, memcached::run(args)),
     };

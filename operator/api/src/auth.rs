@@ -4,6 +4,8 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::names::OBJECT_NAME_PATTERN;
+
 /// The user that every cluster has, and that the connection Secret names.
 pub const DEFAULT_USER: &str = "default";
 
@@ -29,7 +31,7 @@ impl Default for Auth {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
     /// The Secret's name.
-    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub name: String,
     /// The key in the Secret.
     #[serde(default = "password")]

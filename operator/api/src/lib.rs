@@ -3,7 +3,9 @@
 //! The doc comments on fields are the text of `kubectl explain` and of docs/api.md.
 
 pub mod auth;
+pub mod backup;
 pub mod distribution;
+pub mod follow;
 pub mod memcached;
 pub mod names;
 pub mod network;
@@ -12,6 +14,7 @@ pub mod quantity;
 pub mod rbac;
 pub mod redis;
 pub mod requests;
+pub mod schedule;
 pub mod schema;
 pub mod spelling;
 pub mod status;
@@ -29,11 +32,11 @@ pub const GROUP: &str = "cache.larder.dev";
 pub const STORAGE_VERSION: &str = "v1";
 
 /// The storage version comes first in each. How versions are converted is up to the way of installing.
-pub fn crds() -> [CustomResourceDefinition; 2] {
+pub fn crds() -> [CustomResourceDefinition; 3] {
     let mut memcached = Memcached::crd();
     memcached.spec.versions.extend(memcached::v1alpha1::Memcached::crd().spec.versions);
     memcached.spec.versions.iter_mut().for_each(|version| version.storage = version.name == STORAGE_VERSION);
-    [RedisCluster::crd(), memcached].map(|mut crd| {
+    let [redis, memcached] = [RedisCluster::crd(), memcached].map(|mut crd| {
         let schemas =
             crd.spec.versions.iter_mut().filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
         for schema in schemas {
@@ -44,7 +47,8 @@ pub fn crds() -> [CustomResourceDefinition; 2] {
             }
         }
         crd
-    })
+    });
+    [redis, memcached, backup::RedisBackup::crd()]
 }
 
 #[cfg(test)]

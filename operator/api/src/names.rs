@@ -9,6 +9,8 @@ pub const REVISION_ANNOTATION: &str = "cache.larder.dev/revision";
 pub const CONTAINER: &str = "cache";
 pub const DATA_VOLUME: &str = "data";
 
+pub(crate) const OBJECT_NAME_PATTERN: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
+
 /// A StatefulSet's name may have 52 characters, and both `-memcached` and a shard's `-redis-999` take 10.
 pub const MAX_NAME: usize = 42;
 

@@ -9,6 +9,8 @@ use serde_json::Value;
 
 use crate::{
     auth::{Auth, User, UserStatus},
+    backup::{Backup, Restore, ScheduleStatus},
+    follow::{Follow, Origin},
     names::name_rule,
     network::NetworkPolicy,
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
@@ -53,6 +55,14 @@ use crate::{
     || !self.version.matches(self.engine == 'valkey' ? '^0*[0-8]([.-]|$)' : '^0*[0-6]([.-]|$)')")
     .message("is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis")
     .field_path(".version"))]
+#[x_kube(
+    validation = Rule::new("!has(self.restore) || has(oldSelf.restore)")
+        .message("would replace this cluster's data; restore into a new RedisCluster").field_path(".restore"),
+    validation = Rule::new("!has(self.follow) || has(oldSelf.follow)")
+        .message("would replace this cluster's data; follow with a new RedisCluster").field_path(".follow"),
+    validation = Rule::new("!has(self.follow) || !has(self.restore)")
+        .message("would replace what is restored; remove one of the two").field_path(".follow")
+)]
 pub struct RedisClusterSpec {
     /// The server to run. It cannot be changed.
     #[serde(default)]
@@ -96,6 +106,15 @@ pub struct RedisClusterSpec {
     /// If present, a NetworkPolicy admits only these clients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
+    /// Where backups go, and when they are made. A change restarts nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<Backup>,
+    /// The data that a new cluster starts with. It is read once, and cannot be added later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restore>,
+    /// Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow: Option<Follow>,
     /// Settings of the Services for writes and for reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<Service>,
@@ -266,6 +285,12 @@ pub struct RedisClusterStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub users: Vec<UserStatus>,
+    /// Where the schedule of backups stands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backup: Option<ScheduleStatus>,
+    /// What came of `restore` or `follow`. Absent until the data is in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     /// The last one-off requests, which are made by annotation.
     #[serde(default, skip_serializing_if = "Requests::is_empty")]
     pub requests: Requests,

@@ -1,4 +1,4 @@
-//! The status that both kinds have. Nothing in it changes while a cache is at rest.
+//! The status that both kinds of cache have. Nothing in it changes while a cache is at rest.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -4,6 +4,8 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::names::OBJECT_NAME_PATTERN;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!has(self.secretName) || !has(self.dnsNames) || size(self.dnsNames) == 0")
@@ -12,7 +14,7 @@ pub struct Tls {
     /// A Secret in the same namespace with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. If absent,
     /// Larder keeps a CA for this cache. A new certificate restarts nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub secret_name: Option<String>,
     /// Further host names or addresses for a certificate from Larder's CA, such as a load balancer's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

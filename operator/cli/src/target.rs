@@ -160,6 +160,11 @@ impl Connection {
         Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
     }
 
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value> {
+        let request = Request::new(collection).create(&Default::default(), object.to_string().into())?;
+        self.answer(self.client.request(request)).await
+    }
+
     pub async fn merge(&self, collection: &str, name: &str, patch: Value) -> Result<Value> {
         let request = Request::new(collection).patch(name, &PatchParams::default(), &Patch::Merge(patch))?;
         self.answer(self.client.request(request)).await

@@ -1,7 +1,8 @@
-//! The operator. `runtime` watches and schedules, `reconcile` has the stages that both kinds share, `workload` the
-//! pods that both kinds run, `webhook` guards the API, and each kind has a folder of its own.
+//! The operator. `runtime` watches and schedules, `reconcile` has the stages that all kinds share, `workload` the
+//! pods that caches run, `webhook` guards the API, and each kind has a folder of its own.
 
 mod args;
+mod backup;
 mod memcached;
 mod olm;
 mod operator;
@@ -22,7 +23,7 @@ use larder_telemetry::{Origin, Program};
 /// Whether a module's code runs only within reconciles.
 fn is_traced(module: &str) -> bool {
     let is_in = |parts: &[&str]| parts.iter().any(|part| module.contains(part));
-    is_in(&["::reconcile", "::workload", "::redis", "::memcached", "::narration"])
+    is_in(&["::reconcile", "::workload", "::redis", "::memcached", "::backup", "::narration"])
         && !is_in(&["::dialler", "::migration"])
 }
 

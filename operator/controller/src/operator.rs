@@ -10,12 +10,12 @@ use tokio::{
 
 use crate::{
     args::{Args, Certificates},
-    memcached,
+    backup, memcached,
     olm::Upgradeable,
     reconcile::{Context, Pass},
     redis::{self, Redis},
     runtime::{
-        Api, Cache, Cause, Change, Key, Kind, Leadership, Metrics, Sink, Standing,
+        Api, Cache, Change, Key, Kind, Leadership, Metrics, Sink, Standing,
         http::{self, Hold, Readiness},
         otlp, watch,
     },
@@ -75,8 +75,8 @@ async fn serve(
     let cache = Arc::new(Cache::default());
     let queues = Queues::new(&metrics);
     let assigns_uids = serves_openshift(&api).await;
-    let (readers, images, instance) = (Default::default(), args.images, args.pod_name);
-    let context = Arc::new(Context { api, cache, metrics, readers, images, assigns_uids, instance });
+    let ((readers, waiters), images, instance) = (Default::default(), args.images, args.pod_name);
+    let context = Arc::new(Context { api, cache, metrics, readers, waiters, images, assigns_uids, instance });
     let redis = Arc::new(Redis::new(queues.redis.clone()));
 
     let listener = {
@@ -105,16 +105,19 @@ async fn serve(
         let context = context.clone();
         move |key: &Key| context.standing(kind, key)
     };
-    let (shared, routing) = (context.clone(), queues.routing);
+    let shared = (context.clone(), redis.clone(), queues.clone());
     queues.redis.work(args.concurrency, tasks, standing(Kind::RedisCluster), move |key: Key| {
-        let (pass, redis, routing) = (Pass::begin(&shared, Kind::RedisCluster, &key), redis.clone(), routing.clone());
+        let (context, redis, queues) = shared.clone();
         async move {
-            let outcome = redis.reconcile(key.clone(), pass).await;
-            // What a reconcile wrote or reread is no news to the cache when the watch brings it, and wakes nobody.
-            let cause = Cause::wake("a reconcile has ended");
-            routing.push(key, Cause { trace: larder_telemetry::current().map_or(cause.trace, |it| it.trace), ..cause });
+            let outcome = redis.reconcile(key.clone(), Pass::begin(&context, Kind::RedisCluster, &key)).await;
+            queues.after_cluster(&context, key);
             outcome
         }
+    });
+    let shared = (context.clone(), redis);
+    queues.backups.work(args.concurrency, tasks, standing(Kind::RedisBackup), move |key| {
+        let (context, redis) = shared.clone();
+        async move { backup::reconcile(&redis, Pass::begin(&context, Kind::RedisBackup, &key)).await }
     });
     let shared = context.clone();
     queues.memcached.work(args.concurrency, tasks, standing(Kind::Memcached), move |key| {

@@ -7,13 +7,14 @@ use larder_telemetry::TraceId;
 use crate::{
     reconcile::Context,
     redis,
-    runtime::{Action, Cause, Change, Kind, Metrics, Opens, Queue, Voice},
+    runtime::{Action, Cause, Change, Key, Kind, Metrics, Opens, Queue, Voice},
 };
 
 #[derive(Clone)]
 pub struct Queues {
     pub redis: Queue,
     pub memcached: Queue,
+    pub backups: Queue,
     pub routing: Queue,
 }
 
@@ -23,8 +24,27 @@ impl Queues {
         Self {
             redis: queue("rediscluster", Kind::RedisCluster, false),
             memcached: queue("memcached", Kind::Memcached, false),
+            backups: queue("redisbackup", Kind::RedisBackup, false),
             routing: queue("routing", Kind::RedisCluster, true),
         }
+    }
+
+    fn of(&self, kind: Kind) -> &Queue {
+        match kind {
+            Kind::Memcached => &self.memcached,
+            Kind::RedisBackup => &self.backups,
+            _ => &self.redis,
+        }
+    }
+
+    /// What a reconcile wrote or reread is no news to the cache when the watch brings it, and wakes nobody.
+    pub fn after_cluster(&self, context: &Context, key: Key) {
+        for (backup, _) in context.waiters.of(&key) {
+            self.backups.push(backup, Cause::wake(format!("RedisCluster {} was looked at", key.name)));
+        }
+        let cause = Cause::wake("a reconcile has ended");
+        self.routing
+            .push(key, Cause { trace: larder_telemetry::current().map_or(cause.trace, |it| it.trace), ..cause });
     }
 
     pub fn wake(&self, context: &Context, change: Change) {
@@ -36,10 +56,12 @@ impl Queues {
                     } else {
                         Cause { opens: Opens::Request, ..Cause::watch(event.clone()) }
                     };
-                    if kind == Kind::Memcached { &self.memcached } else { &self.redis }.push(key, cause);
+                    self.of(kind).push(key, cause);
                 }
             }
-            Change::Family { root: (Kind::Memcached, key), event, .. } => self.memcached.push(key, Cause::watch(event)),
+            Change::Family { root: (kind, key), event, .. } if kind != Kind::RedisCluster => {
+                self.of(kind).push(key, Cause::watch(event))
+            }
             Change::Family { root: (_, key), event, old, new } => {
                 let (action, kind) = (event.action, event.kind);
                 let opening = match (action, kind, old) {

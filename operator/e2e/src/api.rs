@@ -19,7 +19,7 @@ static API: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
 
 fn collection(namespace: &str, kind: &str) -> Request {
     let group = match kind {
-        "rediscluster" | "memcached" => "apis/cache.larder.dev",
+        "rediscluster" | "memcached" | "redisbackup" => "apis/cache.larder.dev",
         "statefulset" | "deployment" => "apis/apps",
         "lease" => "apis/coordination.k8s.io",
         "poddisruptionbudget" => "apis/policy",

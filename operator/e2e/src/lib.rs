@@ -6,24 +6,32 @@
 
 mod api;
 mod bystanders;
+mod contents;
 mod failures;
 mod memcached;
 pub mod operator;
 pub mod publisher;
 mod redis_cluster;
 mod resource;
+mod s3;
 mod traces;
 pub mod webhook;
 mod world;
 mod writer;
 
-use std::time::{Duration, Instant};
+use std::{
+    io::{Read, Write},
+    net::{SocketAddr, TcpStream},
+    time::{Duration, Instant},
+};
 
 pub use bystanders::Bystanders;
+pub use contents::Contents;
 pub use memcached::Memcached;
 pub use publisher::Publisher;
 pub use redis_cluster::{RedisCluster, connect};
 pub use resource::Resource;
+pub use s3::S3;
 use serde_json::Value;
 pub use traces::Trace;
 pub use world::World;
@@ -68,12 +76,18 @@ pub fn items(value: &Value) -> &[Value] {
 }
 
 /// The body of the answer.
-pub fn http_get(address: std::net::SocketAddr, path: &str) -> anyhow::Result<String> {
-    use std::io::{Read, Write};
-    let mut socket = std::net::TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
+pub fn http_get(address: SocketAddr, path: &str) -> anyhow::Result<String> {
+    Ok(String::from_utf8(http(address, &format!("GET {path}"), "*/*", b"")?.1)?)
+}
+
+/// `request` is a method and a path. Gives whether it succeeded, and the body of the answer.
+fn http(address: SocketAddr, request: &str, accept: &str, body: &[u8]) -> anyhow::Result<(bool, Vec<u8>)> {
+    let mut socket = TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
     socket.set_read_timeout(Some(Duration::from_secs(30)))?;
-    socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
-    let mut answer = String::new();
-    socket.read_to_string(&mut answer)?;
-    Ok(answer.split_once("\r\n\r\n").map_or("", |(_, body)| body).into())
+    let head = format!("{request} HTTP/1.0\r\nAccept: {accept}\r\nContent-Length: {}\r\n\r\n", body.len());
+    socket.write_all(&[head.as_bytes(), body].concat())?;
+    let mut answer = Vec::new();
+    socket.read_to_end(&mut answer)?;
+    let start = answer.windows(4).position(|four| four == b"\r\n\r\n").map_or(answer.len(), |end| end + 4);
+    Ok((answer.get("HTTP/1.0 ".len()) == Some(&b'2'), answer.split_off(start)))
 }

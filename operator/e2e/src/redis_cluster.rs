@@ -151,6 +151,16 @@ impl<'a> RedisCluster<'a> {
         assert_eq!(cmd("WAIT").arg(replicas).arg(15_000).query(&mut client), Ok(replicas));
     }
 
+    /// Adds so many megabytes that do not compress, as keys of 100 kB.
+    pub fn fill_megabytes(&self, megabytes: usize) {
+        let (mut client, mut value) = (self.client(), vec![0; 100_000]);
+        fastrand::fill(&mut value);
+        (0..megabytes * 10)
+            .for_each(|number| cmd("SET").arg(format!("large:{number}")).arg(&value).exec(&mut client).unwrap());
+        let replicas = self.replicas().len();
+        assert_eq!(cmd("WAIT").arg(replicas).arg(15_000).query(&mut client), Ok(replicas));
+    }
+
     /// Checks that this pod has what [`fill`](Self::fill) wrote, and has applied none of it twice.
     #[track_caller]
     pub fn assert_filled_on(&self, pod: &str) {

@@ -8,4 +8,5 @@ pub mod failover;
 pub mod launch;
 pub mod record;
 pub mod rollout;
+pub mod transfer;
 pub mod wire;

@@ -7,7 +7,10 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::failover::{Beacon, Position, Status};
+use crate::{
+    failover::{Beacon, Position, Status},
+    transfer::{Following, Progress, Source, Task},
+};
 
 /// Raised when an agent learns something that the operator must ask before relying on.
 pub const VERSION: u32 = 1;
@@ -37,13 +40,21 @@ pub enum Frame {
     /// From agent to agent.
     Beacon(Box<Beacon>),
     /// From an agent to the operator: on connecting, and on every change.
-    Report(Report),
+    Report(Box<Report>),
     /// From the operator to an agent: on connecting, and on every change.
     Briefing(Box<Briefing>),
     /// From the operator to an agent.
     Command(Command),
     /// From the operator to an agent: on connecting, and on every change.
     Change(Change),
+    /// From the operator to an agent.
+    Task(Box<Task>),
+    /// From the operator to the primary of this epoch. No setting names the source: a pod with outdated settings
+    /// could then follow it after the cut-over, and lose all that was written since.
+    Follow {
+        epoch: u64,
+        source: Box<Source>,
+    },
     /// From an agent to the operator: a line of its log that is in a trace.
     Log(String),
 }
@@ -63,6 +74,11 @@ pub struct Change {
 pub struct Report {
     pub status: Status,
     pub taken: Taken,
+    /// By their IDs.
+    pub tasks: BTreeMap<String, Progress>,
+    /// Its volume had data, so it was not restored.
+    pub kept_volume: bool,
+    pub following: Option<Following>,
     /// Of a change that began among the agents, until this one is through it.
     pub traceparent: Option<String>,
 }
@@ -94,13 +110,17 @@ pub struct Settings {
     /// The engine's settings that it takes while it runs.
     pub config: BTreeMap<String, String>,
     pub tls: Option<Tls>,
-    /// Changes with the four fields above.
+    /// Changes with the four fields above, and with `following`.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
     /// Absent: Sentinel clients are turned away.
     pub sentinel: Option<Sentinel>,
     pub logs: Logs,
+    /// Until the cluster has had a primary, an engine starts only from restored data, or from its volume's.
+    pub restoring: bool,
+    /// The primary takes no writes, and copies the source that the operator tells it of.
+    pub following: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

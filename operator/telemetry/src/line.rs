@@ -33,6 +33,8 @@ pub mod event {
     pub const ROUTING: &str = "routing";
     pub const REPLICATION: &str = "replication";
     pub const SETTINGS: &str = "settings";
+    /// A backup, a restore, or the following of a source.
+    pub const TRANSFER: &str = "transfer";
     /// The operator's copy of an agent's line, which outlasts the agent's pod.
     pub const RELAYED: &str = "relayed";
     /// What the engine itself printed.

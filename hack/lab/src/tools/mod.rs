@@ -59,6 +59,8 @@ pub enum Toolset {
     /// The server, and promtool.
     Prometheus,
     Promtool,
+    /// SeaweedFS.
+    S3,
     Valkey,
     PreviousValkey,
     Redis,
@@ -138,6 +140,7 @@ impl Toolset {
             Self::OperatorSdk => "operator-sdk",
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
+            Self::S3 => "s3",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",
             Self::Redis => "redis",

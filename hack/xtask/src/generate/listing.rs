@@ -10,7 +10,7 @@ use super::bundle::Publisher;
 use crate::{cargo, yaml};
 
 const SUMMARY: &str = "Runs Valkey, Redis and Memcached, and keeps their data through failovers and upgrades";
-const EXAMPLES: [&str; 3] = ["rediscluster.yaml", "memcached.yaml", "memcached-v1alpha1.yaml"];
+const EXAMPLES: [&str; 4] = ["rediscluster.yaml", "redisbackup.yaml", "memcached.yaml", "memcached-v1alpha1.yaml"];
 
 /// The widgets that a console shows fields with.
 const WIDGETS: [(&str, &str); 7] = [
@@ -38,7 +38,7 @@ pub fn csv(publisher: &Publisher, objects: &[Value]) -> Result<Value> {
     examples.sort_all_objects();
     let mut annotations = json!({
         "alm-examples": format!("{examples:#}"),
-        "capabilities": "Seamless Upgrades",
+        "capabilities": "Full Lifecycle",
         "categories": "Database",
         "description": SUMMARY,
         "operatorframework.io/suggested-namespace": crate::install::NAMESPACE,
@@ -88,13 +88,14 @@ fn owned(crd: &Value, version: &Value) -> Value {
         };
         schema["properties"][part]["properties"].as_object().into_iter().flatten().map(descriptor).collect()
     };
+    let children: &[_] = if kind == "RedisBackup" { &["Pod"] } else { &["StatefulSet", "Pod", "Service", "Secret"] };
     json!({
         "name": crd["metadata"]["name"],
         "kind": kind,
         "version": version["name"],
         "displayName": kind,
         "description": schema["description"],
-        "resources": (["StatefulSet", "Pod", "Service", "Secret"].map(|kind| json!({"kind": kind, "name": "", "version": "v1"}))),
+        "resources": Vec::from_iter(children.iter().map(|kind| json!({"kind": kind, "name": "", "version": "v1"}))),
         "specDescriptors": descriptors("spec"),
         "statusDescriptors": descriptors("status"),
     })

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 pub fn page(crds: &[Value]) -> String {
     let mut page = format!(
-        "# API reference\n\nBoth kinds are `{}/v1`. [Validation](validation.md) has the limits and further rules.\n",
+        "# API reference\n\nAll kinds are `{}/v1`. [Validation](validation.md) has the limits and further rules.\n",
         larder_api::GROUP
     );
     for crd in crds {

@@ -8,7 +8,7 @@ use super::suites::ClusterSuite;
 use crate::cluster::Cluster;
 use crate::install;
 use crate::operator_image::OperatorImage;
-use crate::programs::{PLUGIN, Programs};
+use crate::programs::Programs;
 
 pub struct Run<'a> {
     pub suite: &'a ClusterSuite,
@@ -47,8 +47,7 @@ impl Run<'_> {
     }
 
     fn install_and_test(&self, lab: &Lab, tests: &[String]) -> Result<()> {
-        std::fs::copy(self.programs.path(PLUGIN), lab.dir().join(PLUGIN))?;
-        lab.add_to_path(&lab.dir().join(PLUGIN))?;
+        self.programs.offer_plugin(lab)?;
         let cluster = Cluster::Lab(lab.clone());
         repair(lab)?;
         stage("install", || {

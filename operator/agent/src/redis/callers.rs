@@ -68,13 +68,15 @@ async fn serve_operator(
             }
             Ok(()) = reports.changed() => {
                 let report = reports.borrow_and_update().clone();
-                link.send(&Frame::Report(report)).await?;
+                link.send(&Frame::Report(report.into())).await?;
                 continue;
             }
         };
         let _ = events.send(match frame {
             Frame::Briefing(briefing) => Event::Briefing(briefing),
             Frame::Change(change) => Event::Change(change),
+            Frame::Task(task) => Event::Task(task),
+            Frame::Follow { epoch, source } => Event::Follow(epoch, source),
             Frame::Command(Command::Handover { epoch, to }) => Event::Input(Input::Handover { epoch, to }),
             Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {
                 Event::Input(Input::Force { epoch })

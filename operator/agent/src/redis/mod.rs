@@ -7,18 +7,23 @@ mod engine;
 mod lease;
 mod memo;
 mod mesh;
+mod restore;
 mod secrets;
 mod sentinel;
 mod shell;
+mod source;
 mod stamp;
+mod tasks;
 mod traces;
 
 use std::{ffi::OsString, os::unix::process::CommandExt};
 
 use anyhow::Context;
 pub use args::{Args, Flavor};
+pub use engine::Snapshot;
 use larder_protocol::{
     failover::Input,
+    transfer::{Following, Source, Task},
     wire::{Briefing, Change, PodRef},
 };
 pub use shell::run;
@@ -33,6 +38,13 @@ enum Event {
     Change(Change),
     /// Another agent has greeted this one.
     Met(PodRef),
+    Task(Box<Task>),
+    TaskEnded(String, tasks::Outcome),
+    /// For the primary of this epoch.
+    Follow(u64, Box<Source>),
+    Following(Following),
+    /// The cut-over need wait no longer.
+    CaughtUp,
 }
 
 type Events = mpsc::UnboundedSender<Event>;

@@ -12,7 +12,7 @@ use tokio::{sync::watch, time::timeout};
 
 const FILE: &str = "larder-position.json";
 const RETRY: Duration = Duration::from_secs(1);
-const MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
+pub const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 
 /// Writes off the main thread, so that a slow disk never delays a fence.
 #[derive(Clone)]
@@ -68,7 +68,7 @@ fn write(directory: &Path, position: Position) -> io::Result<()> {
 /// The position of the files that an engine is about to load.
 pub fn read(directory: &Path) -> Option<Position> {
     let path = directory.join(FILE);
-    if !directory.join(MANIFEST).exists() {
+    if !directory.join(AOF_MANIFEST).exists() {
         // The engine is about to make empty files, which the stamp must not vouch for.
         let _ = fs::remove_file(&path);
     }
@@ -82,7 +82,7 @@ mod tests {
     #[tokio::test]
     async fn a_stamp_counts_only_beside_the_data_that_it_describes() {
         let volume = tempfile::tempdir().unwrap();
-        let manifest = volume.path().join(MANIFEST);
+        let manifest = volume.path().join(AOF_MANIFEST);
         fs::create_dir(manifest.parent().unwrap()).unwrap();
         File::create(&manifest).unwrap();
         let stamps = Stamps::start(Some(volume.path().into()));

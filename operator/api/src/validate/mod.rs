@@ -7,6 +7,7 @@ mod pod;
 mod redis;
 pub mod series;
 pub mod settings;
+mod transfer;
 mod users;
 
 pub use finding::{Finding, Severity};

@@ -24,6 +24,7 @@ impl Spec for RedisClusterSpec {
         }
         self.storage.iter().for_each(|storage| findings.amount("spec.storage.size", &storage.size));
         findings.users(&self.users);
+        findings.transfers(self);
         findings.access(self.tls.as_ref(), self.network_policy.as_ref());
 
         let is_newer = self.version.as_deref().and_then(Series::parse) > Some(series::newest(self.engine));

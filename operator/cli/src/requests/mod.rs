@@ -1,5 +1,6 @@
-//! The commands that set an annotation, and wait until the operator has done what it asks.
+//! The commands that ask the operator for something, and wait until it is done.
 
+mod backup;
 mod one;
 mod outdated;
 
@@ -43,6 +44,15 @@ pub enum Request {
         name: Option<Name>,
         #[command(flatten)]
         many: outdated::Args,
+        #[command(flatten)]
+        wait: Wait,
+    },
+    /// Back a cluster up now, to the store in its spec
+    Backup {
+        name: Name,
+        /// The name of the new RedisBackup; by default, the cluster's with a suffix
+        #[arg(long, value_name = "NAME")]
+        backup_name: Option<String>,
         #[command(flatten)]
         wait: Wait,
     },
@@ -92,6 +102,7 @@ pub async fn run(request: Request, connection: &Connection) -> Result<()> {
         }
         Request::Restart { name: Some(name), wait, .. } => wait.on(&find(name).await?).restart().await,
         Request::Restart { name: None, many, wait } => outdated::restart(&many, wait, connection).await,
+        Request::Backup { name, backup_name, wait } => wait.on(&find(name).await?).back_up(backup_name).await,
         Request::Pause { name, wait } => wait.on(&find(name).await?).set_paused(true).await,
         Request::Resume { name, wait } => wait.on(&find(name).await?).set_paused(false).await,
     }

@@ -16,7 +16,7 @@ use crate::{
     output::{Output, print_json, say},
 };
 
-const POLL: Duration = Duration::from_millis(500);
+pub const POLL: Duration = Duration::from_millis(500);
 
 pub struct Errand<'a> {
     pub cache: &'a Cache<'a>,
@@ -97,7 +97,7 @@ impl Errand<'_> {
     }
 }
 
-const WAITING: &str = "waiting for the operator";
+pub const WAITING: &str = "waiting for the operator";
 
 fn progress(status: &RedisClusterStatus) -> String {
     let busy =

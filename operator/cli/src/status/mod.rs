@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use futures::future::join_all;
 use larder_api::{
+    backup::ScheduleStatus,
     names::REVISION_ANNOTATION,
     redis::RedisClusterStatus,
     status::{Condition, Phase},
@@ -43,6 +44,7 @@ pub struct Overview {
     epoch: Option<i64>,
     wanted_pods: i64,
     ready_pods: i32,
+    backup: Option<ScheduleStatus>,
     /// In plain words; empty if all is well.
     problems: Vec<String>,
     /// What could not be looked at, and why.
@@ -60,7 +62,7 @@ struct Pod {
     node: Option<String>,
     restarts: u64,
     up_to_date: bool,
-    /// How far it is behind the primary.
+    /// How far it is behind the primary or, for a follower, behind the source.
     lag_bytes: Option<u64>,
     memory_bytes: Option<u64>,
     memory_limit_bytes: Option<u64>,
@@ -107,6 +109,7 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
         ready_pods: status.common.ready_replicas,
         primary: status.primary,
         epoch: status.epoch,
+        backup: status.backup,
         conditions: status.common.conditions,
         unknown,
     }
@@ -118,6 +121,7 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &s
     };
     let role = match status.primary.as_deref() {
         _ if cache.kind != REDIS => "server",
+        Some(primary) if primary == name_of(pod) && cache.object["spec"]["follow"].is_object() => "follower",
         Some(primary) if primary == name_of(pod) => "primary",
         _ => "replica",
     };
@@ -137,6 +141,7 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &s
     let acknowledged =
         series::read(of_primary, "redis_connected_slave_offset_bytes").find(|it| it.0.contains(&address));
     let written = series::read(of_primary, "redis_master_repl_offset").next();
+    let behind_source = series::read(metrics, "larder_source_lag_bytes").next().map(|(_, lag)| lag);
     Pod {
         name: name_of(pod).into(),
         role,
@@ -145,7 +150,11 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &s
         restarts: container.and_then(|it| it["restartCount"].as_u64()).unwrap_or_default(),
         up_to_date: (status.common.runtime.as_ref())
             .is_none_or(|runtime| pod["metadata"]["annotations"][REVISION_ANNOTATION] == *runtime.revision),
-        lag_bytes: written.zip(acknowledged).map(|(written, acknowledged)| (written.1 - acknowledged.1) as u64),
+        lag_bytes: written
+            .zip(acknowledged)
+            .map(|(written, acknowledged)| written.1 - acknowledged.1)
+            .or(behind_source)
+            .map(|lag| lag as u64),
         memory_bytes: sum(["redis_memory_used_bytes", "memcached_current_bytes"]),
         memory_limit_bytes: sum(["redis_memory_max_bytes", "memcached_limit_bytes"]).filter(|limit| *limit > 0),
         // An empty database has no series.

@@ -20,6 +20,10 @@ pub fn draw(overview: &Overview, colour: bool) -> String {
     if overview.problems.is_empty() {
         lines.push(Tone::Good.paint("Nothing is wrong, and nothing is waited for", colour));
     }
+    lines.extend(overview.backup.iter().map(|backup| {
+        let newest = backup.newest.as_deref().unwrap_or("none");
+        Tone::Plain.paint(&format!("Scheduled backups: the newest is {newest}, the next at {}", backup.next), colour)
+    }));
     let titles = ["POD", "ROLE", "STATE", "NODE", "RESTARTS", "LAG", "MEMORY", "KEYS", "CLIENTS"];
     lines.extend(table(titles, overview.pods.iter().map(row), colour));
     let conditions = overview.conditions.iter().map(|it| {

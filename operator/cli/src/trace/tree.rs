@@ -178,7 +178,7 @@ impl Painter {
                     .map(|field| format!("{field}={}", plain(line.field(field))));
                 format!("{} {}", paths(line, most), versions.join(" ")).trim_start().into()
             }
-            event::WATCH | event::SETTINGS => paths(line, most) + line.text("error"),
+            event::WATCH | event::SETTINGS | event::TRANSFER => paths(line, most) + line.text("error"),
             event::DRIFT => format!("{} {} {}", line.text("kind"), line.text("name"), line.text("drift")),
             event::EVENT => return vec![row(Tone::Plain, &format!("Event {}", line.text("reason")), &line.message)],
             event::STATUS => {

@@ -29,6 +29,11 @@ impl Owner {
         object.owner.as_ref() == Some(&self.uid)
     }
 
+    /// Enough to tell it from a namesake.
+    pub fn short_uid(&self) -> &str {
+        self.uid.split('-').next().unwrap_or_default()
+    }
+
     pub fn selector(&self) -> Value {
         json!({NAME_LABEL: self.key.name, KIND_LABEL: self.kind.to_string()})
     }

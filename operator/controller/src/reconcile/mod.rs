@@ -1,9 +1,10 @@
-//! The stages that both kinds share. A reconcile observes, plans, applies and reports; a [`Pass`] is one of them.
+//! The stages that all kinds share. A reconcile observes, plans, applies and reports; a [`Pass`] is one of them.
 
 mod apply;
 mod child;
 mod drift;
 mod events;
+mod finalizer;
 pub mod merge;
 mod problem;
 mod readers;
@@ -16,6 +17,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 pub use child::{Child, Owner, hash, secret, secret_entry, service_port};
 pub use events::Event;
+pub use finalizer::finalizer_patch;
 use larder_api::{
     requests,
     status::{Phase, Runtime, Status},
@@ -36,7 +38,10 @@ pub struct Context {
     pub api: Api,
     pub cache: Arc<Cache>,
     pub metrics: Arc<Metrics>,
+    /// Of users' Secrets. Those are not cached, so memory does not grow with them.
     pub readers: Readers,
+    /// The backups that wait for a RedisCluster.
+    pub waiters: Readers,
     pub images: Images,
     /// The platform gives pods their UID, as OpenShift does.
     pub assigns_uids: bool,
@@ -50,7 +55,12 @@ impl Context {
         let Some(root) = self.cache.get(kind, key).map(|root| root.value()) else { return Standing::Gone };
         let status = Status::deserialize(&root["status"]).unwrap_or_default();
         let is_current = status.observed_generation == root["metadata"]["generation"].as_i64();
-        if is_current && status.phase == Some(Phase::Ready) { Standing::AtRest } else { Standing::Changing }
+        let has_ended = kind == Kind::RedisBackup && matches!(status.phase, Some(Phase::Ready | Phase::Failed));
+        if has_ended || (is_current && status.phase == Some(Phase::Ready)) {
+            Standing::AtRest
+        } else {
+            Standing::Changing
+        }
     }
 }
 
@@ -60,7 +70,7 @@ pub struct Pass {
     /// The resource as it was when the pass began.
     root: Value,
     pub deleting: bool,
-    /// The part of its status that both kinds have.
+    /// The part of its status that all kinds have.
     pub status: Status,
     /// The API server itself has said that the resource still exists.
     root_confirmed: AtomicBool,
@@ -71,7 +81,7 @@ impl Pass {
     pub fn begin(context: &Arc<Context>, kind: Kind, key: &Key) -> Option<Self> {
         let Some(object) = context.cache.get(kind, key) else {
             context.metrics.resources.forget(kind, key);
-            context.readers.set(kind, key, []);
+            [&context.readers, &context.waiters].iter().for_each(|readers| readers.set(kind, key, []));
             return None;
         };
         let root = object.value();
@@ -97,6 +107,11 @@ impl Pass {
 
     pub fn metadata(&self) -> &Value {
         &self.root["metadata"]
+    }
+
+    /// Unchecked.
+    pub fn stored_spec(&self) -> &Value {
+        &self.root["spec"]
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {

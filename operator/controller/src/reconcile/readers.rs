@@ -1,4 +1,4 @@
-//! Which resources read each of the users' Secrets. Those are not cached, so memory does not grow with them.
+//! Which resources read each object that their spec names.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,15 +18,15 @@ impl Readers {
     }
 
     /// To be called before they are read, so that no change is missed.
-    pub fn set(&self, kind: Kind, key: &Key, secrets: impl IntoIterator<Item = String>) {
-        let (reader, secrets) = ((key.clone(), kind), Names::from_iter(secrets));
-        let _ = if secrets.is_empty() { self.lock().remove(&reader) } else { self.lock().insert(reader, secrets) };
+    pub fn set(&self, kind: Kind, key: &Key, names: impl IntoIterator<Item = String>) {
+        let (reader, names) = ((key.clone(), kind), Names::from_iter(names));
+        let _ = if names.is_empty() { self.lock().remove(&reader) } else { self.lock().insert(reader, names) };
     }
 
-    pub fn of(&self, secret: &Key) -> Vec<(Key, Kind)> {
+    pub fn of(&self, object: &Key) -> Vec<(Key, Kind)> {
         let readers = self.lock();
-        let from = readers.range((secret.sibling(""), Kind::RedisCluster)..);
-        let in_namespace = from.take_while(|((key, _), _)| key.namespace == secret.namespace);
-        in_namespace.filter(|(_, names)| names.contains(&secret.name)).map(|(reader, _)| reader.clone()).collect()
+        let from = readers.range((object.sibling(""), Kind::RedisCluster)..);
+        let in_namespace = from.take_while(|((key, _), _)| key.namespace == object.namespace);
+        in_namespace.filter(|(_, names)| names.contains(&object.name)).map(|(reader, _)| reader.clone()).collect()
     }
 }

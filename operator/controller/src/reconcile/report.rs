@@ -3,7 +3,7 @@
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use larder_api::status::{Condition, Phase, Status};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Event, Judgement, Pass, status_log};
 use crate::runtime::Result;
@@ -36,23 +36,29 @@ impl Pass {
         }
     }
 
-    /// `status` is the kind's own, and `common` its shared part. The Events go out only if the write lands.
+    /// Writes a cache's status, and keeps its metrics.
     pub async fn report(&self, status: &impl Serialize, common: &Status, events: Vec<Event>) -> Result<()> {
-        let (owner, context) = (&self.owner, &self.context);
-        let mut root = self.root.clone();
-        root["status"] = json!(status);
-        let (old, new) = (&self.root["status"], root["status"].clone());
+        let (owner, context, root, new) = (&self.owner, &self.context, &self.root, json!(status));
+        let seconds = |time: &Value| Some(time.as_str()?.parse::<Timestamp>().ok()?.as_second());
         context.metrics.resources.update(owner.kind, &owner.key, |figures| {
             figures.phase = common.phase;
             (figures.wanted, figures.ready) =
                 (root["spec"]["replicas"].as_i64().unwrap_or(0), common.ready_replicas.into());
             figures.has_primary = new["epoch"].is_number().then(|| new["primary"].is_string());
-            let expiry =
-                common.certificate.as_ref().and_then(|it| it.not_after.parse::<k8s_openapi::jiff::Timestamp>().ok());
-            figures.certificate_expiry = expiry.map(|time| time.as_second());
+            figures.certificate_expiry = seconds(&new["certificate"]["notAfter"]);
+            figures.backup_due = seconds(&new["backup"]["due"]);
             figures.older_agent =
                 common.runtime.as_ref().is_some_and(|it| it.agent_image != context.images.agent_image);
         });
+        self.write_status(status, common, events).await
+    }
+
+    /// `status` is the kind's own, and `common` its shared part. The Events go out only if the write lands.
+    pub async fn write_status(&self, status: &impl Serialize, common: &Status, events: Vec<Event>) -> Result<()> {
+        let (owner, context) = (&self.owner, &self.context);
+        let mut root = self.root.clone();
+        root["status"] = json!(status);
+        let (old, new) = (&self.root["status"], root["status"].clone());
         if new == *old {
             return Ok(());
         }
@@ -71,12 +77,12 @@ impl Pass {
             return Err(error);
         }
         status_log::written(old, &new, &self.status, common);
-        context.metrics.resources.update(owner.kind, &owner.key, |figures| {
-            let count =
-                |reasons: &[&str]| events.iter().filter(|event| reasons.contains(&&*event.reason)).count() as u32;
-            figures.failovers += count(&["FailedOver", "Recovered", "Promoted"]);
-            figures.handovers += count(&["HandedOver"]);
-        });
+        for event in &events {
+            context.metrics.resources.update(owner.kind, &owner.key, |figures| {
+                figures.failovers += u32::from(["FailedOver", "Recovered", "Promoted"].contains(&&*event.reason));
+                figures.handovers += u32::from(event.reason == "HandedOver");
+            });
+        }
         for event in events.into_iter().chain(transitions(&self.status, common)) {
             self.publish(event).await;
         }

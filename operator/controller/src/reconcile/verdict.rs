@@ -23,6 +23,8 @@ impl Judgement {
 #[derive(Clone, Debug, Default)]
 pub struct Verdict {
     pub deleting: bool,
+    /// What the deletion waits for.
+    pub holdup: Option<Problem>,
     pub paused: bool,
     /// Something needs a user.
     pub problem: Option<Problem>,
@@ -68,6 +70,7 @@ impl Verdict {
 
     pub fn conditions(&self) -> Vec<Judgement> {
         let terminating = self.deleting.then(|| Problem::new("Terminating", "the resource is being deleted"));
+        let terminating = self.holdup.clone().or(terminating);
         let paused = self.paused.then(|| {
             Problem::new(Condition::PAUSED, "the operator changes nothing until the pause annotation is removed")
         });

@@ -8,16 +8,21 @@ use std::{
 
 use larder_protocol::{
     launch::AGENT_PORT,
-    wire::{Briefing, Change, Command, Report},
+    wire::{Briefing, Change, Command, Frame, Report},
 };
 use larder_telemetry::{Context, event};
-use tokio::{sync::watch, task::AbortHandle};
+use tokio::{
+    sync::{mpsc, watch},
+    task::AbortHandle,
+};
 
 use super::{dialler::Dialler, identity::Identity, plan::Order};
 use crate::{
     runtime::{Key, Queue},
     workload::Pod,
 };
+
+const UNSENT_FRAMES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Contact {
@@ -29,7 +34,7 @@ pub enum Contact {
 
 pub struct Agents {
     clusters: Mutex<HashMap<Key, Cluster>>,
-    queue: Queue,
+    pub queue: Queue,
 }
 
 struct Cluster {
@@ -45,6 +50,7 @@ struct Agent {
     address: SocketAddr,
     contact: watch::Receiver<Contact>,
     command: watch::Sender<Vec<Command>>,
+    mail: mpsc::Sender<Frame>,
     task: AbortHandle,
 }
 
@@ -91,7 +97,9 @@ impl Agents {
             cluster.agents.entry(pod.uid.clone()).or_insert_with(|| {
                 let ((contact, watched), (command, commands)) =
                     (watch::channel(Contact::Dialling), watch::channel(Vec::new()));
+                let (mail, outbox) = mpsc::channel(UNSENT_FRAMES);
                 let dialler = Dialler {
+                    outbox,
                     cluster: key.clone(),
                     pod: pod.name.clone(),
                     uid: pod.uid.clone(),
@@ -108,6 +116,7 @@ impl Agents {
                     address,
                     contact: watched,
                     command,
+                    mail,
                     task: tokio::spawn(dialler.run()).abort_handle(),
                 }
             });
@@ -150,6 +159,14 @@ impl Agents {
                 !commands.is_empty()
             });
         }
+    }
+
+    /// The frame may be lost, so it is for the caller to repeat. Gives `false` if the agent is known to be away.
+    pub fn send(&self, key: &Key, uid: &str, frame: Frame) -> bool {
+        let clusters = self.lock();
+        let Some(agent) = clusters.get(key).and_then(|cluster| cluster.agents.get(uid)) else { return true };
+        let _ = agent.mail.try_send(frame);
+        *agent.contact.borrow() != Contact::Down
     }
 
     pub fn forget(&self, key: &Key) {

@@ -13,6 +13,8 @@ use super::{
     children::{self, access, secrets, services},
     claims,
     observe::Observed,
+    origin::{self, Intake},
+    password,
     plan::{Order, Plan},
 };
 use crate::{
@@ -29,6 +31,7 @@ impl Redis {
         spec: &RedisClusterSpec,
         seen: &mut Observed,
         may_step: bool,
+        intake: &mut Intake,
         problems: &mut Problems,
     ) -> Option<Order> {
         let (owner, context, names) = (&pass.owner, &pass.context, seen.workload.names.clone());
@@ -47,8 +50,12 @@ impl Redis {
             claims_are_ours?;
         }
 
+        let of_users = password::references(spec).map(|(_, reference)| reference.name.clone());
+        let of_tls = spec.tls.as_ref().and_then(|tls| tls.secret_name.clone());
+        context.readers.set(owner.kind, &owner.key, of_users.chain(of_tls).chain(origin::secrets(spec)));
+        *intake = self.take_in(pass, spec, seen, problems).await?;
         let credentials = self.credentials(pass, spec, seen, problems).await?;
-        let settings = secrets::settings(owner, &names, spec, &plan, &credentials);
+        let settings = secrets::settings(owner, &names, spec, &plan, &credentials, intake);
         problems.check(self.apply_lease(pass, seen).await)?;
         problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
         // The engines hear of a new password before the applications can.

@@ -33,10 +33,6 @@ impl Redis {
         seen: &Observed,
         problems: &mut Problems,
     ) -> Option<Credentials> {
-        let of_users = password::references(spec).map(|(_, reference)| reference.name.clone());
-        let secrets = of_users.chain(spec.tls.as_ref().and_then(|tls| tls.secret_name.clone()));
-        pass.context.readers.set(pass.owner.kind, &pass.owner.key, secrets);
-
         let names = &seen.workload.names;
         let stored = |name: &str| Some(pass.child(Kind::Secret, name)?.value());
         let system = stored(&names.system_secret()).unwrap_or_default();

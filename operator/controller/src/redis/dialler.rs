@@ -5,7 +5,10 @@ use std::{net::SocketAddr, time::Duration};
 use larder_link::{Credentials, Error, Link};
 use larder_protocol::wire::{Briefing, Change, Command, Frame, Hello, VERSION};
 use larder_telemetry::{Context, Line, event};
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{mpsc, watch},
+    time::timeout,
+};
 
 use super::{SETTLE, agents::Contact};
 use crate::runtime::{Cause, Key, Opens, Queue};
@@ -23,6 +26,7 @@ pub struct Dialler {
     pub briefing: watch::Receiver<Briefing>,
     pub change: watch::Receiver<Change>,
     pub commands: watch::Receiver<Vec<Command>>,
+    pub outbox: mpsc::Receiver<Frame>,
     pub contact: watch::Sender<Contact>,
     pub queue: Queue,
 }
@@ -52,6 +56,7 @@ impl Dialler {
         self.change.mark_changed();
         self.briefing.mark_changed();
         self.commands.mark_unchanged();
+        while self.outbox.try_recv().is_ok() {}
         loop {
             let frames = tokio::select! {
                 // An agent must know of a change before it is asked to do its part.
@@ -59,6 +64,7 @@ impl Dialler {
                 Ok(()) = self.change.changed() => vec![Frame::Change(self.change.borrow_and_update().clone())],
                 Ok(()) = self.briefing.changed() => vec![Frame::Briefing(self.briefing.borrow_and_update().clone().into())],
                 Ok(()) = self.commands.changed() => self.commands.borrow_and_update().iter().cloned().map(Frame::Command).collect(),
+                Some(frame) = self.outbox.recv() => vec![frame],
                 frame = link.receive() => {
                     self.take(frame?);
                     continue;
@@ -72,7 +78,7 @@ impl Dialler {
 
     fn take(&self, frame: Frame) {
         match frame {
-            Frame::Report(report) => self.publish(Contact::Up(report.into())),
+            Frame::Report(report) => self.publish(Contact::Up(report)),
             Frame::Log(text) => Line::parse(&text).iter().for_each(|line| self.relay(line)),
             _ => {}
         }

@@ -2,15 +2,18 @@
 //! to their choice, and leads them through planned changes.
 
 mod agents;
+mod backups;
 mod children;
 mod claims;
 mod converge;
 mod credentials;
+mod crew;
 mod dialler;
 mod epochs;
 mod identity;
 mod keyring;
 mod observe;
+mod origin;
 mod password;
 mod plan;
 mod ports;
@@ -20,13 +23,21 @@ mod status;
 
 use std::time::Duration;
 
+pub use crew::Crew;
 pub use epochs::{new_epoch, succession};
-use larder_api::{redis::RedisClusterSpec, status::Condition};
+use larder_api::{
+    backup::LAST_BACKUP_FINALIZER,
+    redis::{RedisClusterSpec, RedisClusterStatus},
+    status::Condition,
+};
 use larder_protocol::wire::{Briefing, Command};
 pub use routing::route;
 use tracing::Instrument;
 
-use self::{agents::Agents, identity::Identities, keyring::Keyring, observe::Observed, ports::Ports};
+use self::{
+    agents::Agents, identity::Identities, keyring::Keyring, observe::Observed, origin::Intake, ports::Ports,
+    status::Course,
+};
 use crate::{
     reconcile::{Pass, Problems},
     runtime::{Key, Kind, Outcome, Queue, Result, Standing, step},
@@ -49,7 +60,7 @@ impl Redis {
     }
 
     pub async fn reconcile(&self, key: Key, pass: Option<Pass>) -> Outcome {
-        let Some(pass) = pass else {
+        let Some(mut pass) = pass else {
             self.agents.forget(&key);
             self.identities.forget(&key);
             return Ok(None);
@@ -59,6 +70,15 @@ impl Redis {
         let (spec, invalid) =
             step("validate").in_scope(|| pass.spec::<RedisClusterSpec>(seen.workload.applied_spec.as_deref()));
         let at_work = !pass.deleting && !pass.is_paused();
+        let (was_held, mut holdup) = (pass.deleting && pass.has_finalizer(LAST_BACKUP_FINALIZER), None);
+        if let Some(spec) = &spec {
+            let held = backups::hold_deletion(&mut pass, spec, &mut problems).await;
+            holdup = problems.check(held).flatten();
+        }
+        if was_held && !pass.has_finalizer(LAST_BACKUP_FINALIZER) {
+            return Ok(None);
+        }
+        let (mut intake, mut schedule) = (Intake::as_before(&pass), pass.full_status::<RedisClusterStatus>().backup);
 
         step("observe").in_scope(|| self.brief(&pass, &mut seen));
         // Right after a start, a healthy cluster would look as if none of its agents could be reached.
@@ -66,9 +86,16 @@ impl Redis {
         let (requests, mut commands) = requests::serve(&pass, &seen, at_work && informed);
         if let Some(spec) = spec.as_ref().filter(|_| at_work) {
             let may_step = informed && !requests::is_pending(&requests);
-            commands
-                .extend(self.converge(&pass, spec, &mut seen, may_step, &mut problems).instrument(step("apply")).await);
+            commands.extend(
+                self.converge(&pass, spec, &mut seen, may_step, &mut intake, &mut problems)
+                    .instrument(step("apply"))
+                    .await,
+            );
             self.brief(&pass, &mut seen);
+            schedule = match &spec.backup {
+                Some(backup) => backups::keep_schedule(&pass, backup, schedule.as_ref(), &mut problems).await,
+                None => None,
+            };
         }
         let is_commanding = !commands.is_empty() || requests::is_pending(&requests);
         if is_commanding {
@@ -82,7 +109,8 @@ impl Redis {
         problems.found.splice(..0, invalid);
         seen.workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
         if informed && !problems.incomplete && !seen.is_regrouping() {
-            let (status, events) = status::describe(&pass, &seen, spec.as_ref(), &problems, requests);
+            let (status, events) =
+                status::describe(&pass, &seen, spec.as_ref(), &problems, Course { requests, intake, schedule, holdup });
             pass.report(&status, &status.common, events).instrument(step("report")).await?;
         }
         if pass.context.standing(Kind::RedisCluster, &key) == Standing::AtRest {
@@ -100,6 +128,7 @@ impl Redis {
         let addresses = seen.workload.pods.iter().filter_map(|pod| Some((pod.name.clone(), pod.address?))).collect();
         seen.live_revision = Some(settings.live_revision.clone());
         seen.ports = Some(Ports::of(&settings));
+        seen.following = Some(settings.following);
         seen.keyring = secret.as_ref().map(Keyring::stored);
         self.agents.connect(
             &pass.owner.key,

@@ -6,6 +6,7 @@ use larder_api::names::{DATA_VOLUME, Names};
 use larder_protocol::{
     failover::State,
     record::{ANNOTATION, Member, Record},
+    transfer::SourceLink,
     wire::{Report, Taken},
 };
 
@@ -22,10 +23,11 @@ pub struct Observed {
     pub claims: Vec<Claim>,
     /// By pod UID.
     pub contacts: BTreeMap<String, Contact>,
-    /// Of the settings and users that the engines should have. This and the next two are the system Secret's.
+    /// Of the settings and users that the engines should have. This and the next three are the system Secret's.
     pub live_revision: Option<String>,
     pub keyring: Option<Keyring>,
     pub ports: Option<Ports>,
+    pub following: Option<bool>,
 }
 
 pub fn record_in(lease: &Object) -> Record {
@@ -44,6 +46,7 @@ impl Observed {
             live_revision: None,
             keyring: None,
             ports: None,
+            following: None,
         }
     }
 
@@ -88,9 +91,18 @@ impl Observed {
         self.workload.pods.iter().find(|pod| pod.uid == member.uid)
     }
 
+    pub fn holder(&self) -> Option<&Pod> {
+        self.pod_of(self.record.holder.as_ref()?)
+    }
+
+    /// The holder is in sync with the source that the cluster follows.
+    pub fn has_source_data(&self) -> bool {
+        self.holder().and_then(|pod| self.report(pod)?.following.as_ref()).is_some_and(|it| it.link == SourceLink::Up)
+    }
+
     /// The pod that takes writes. Where its agent cannot be asked, the kubelet's word is taken.
     pub fn primary(&self) -> Option<&Pod> {
-        let pod = self.pod_of(self.record.holder.as_ref()?)?;
+        let pod = self.holder()?;
         let serves = self.report(pod).map_or(pod.ready, |report| report.status.state == State::Primary);
         serves.then_some(pod)
     }

@@ -1,6 +1,7 @@
 //! A RedisCluster's status, and the Events that only this kind has. No I/O.
 
 use larder_api::{
+    backup::ScheduleStatus,
     redis::{RedisClusterSpec, RedisClusterStatus},
     requests::{Outcome, Requests, Served},
     status::Condition,
@@ -11,7 +12,12 @@ use larder_protocol::{
     record::Reason,
 };
 
-use super::{keyring, observe::Observed, requests::is_pending};
+use super::{
+    keyring,
+    observe::Observed,
+    origin::{self, Intake},
+    requests::is_pending,
+};
 use crate::{
     reconcile::{Event, Judgement, Pass, Problem, Problems},
     workload::Pod,
@@ -19,12 +25,21 @@ use crate::{
 
 const NO_PRIMARY: &str = "NoPrimary";
 
+/// How far the pass has brought what takes several.
+pub struct Course {
+    pub requests: Requests,
+    pub intake: Intake,
+    pub schedule: Option<ScheduleStatus>,
+    /// What the deletion waits for.
+    pub holdup: Option<Problem>,
+}
+
 pub fn describe(
     pass: &Pass,
     seen: &Observed,
     spec: Option<&RedisClusterSpec>,
     problems: &Problems,
-    requests: Requests,
+    Course { requests, intake, schedule, holdup }: Course,
 ) -> (RedisClusterStatus, Vec<Event>) {
     let (before, workload, primary) = (pass.full_status::<RedisClusterStatus>(), &seen.workload, seen.primary());
     let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
@@ -36,7 +51,12 @@ pub fn describe(
         workload.pods.iter().any(|pod| matches!(seen.state(pod), Some(State::Loading | State::Syncing)));
     match primary {
         Some(primary) => {
-            verdict.ready_message = format!("{} takes writes; {wanted} of {wanted} pods are in sync", primary.name)
+            let role =
+                if seen.following == Some(true) { "follows the source, and takes no writes" } else { "takes writes" };
+            verdict.ready_message = format!("{} {role}; {wanted} of {wanted} pods are in sync", primary.name)
+        }
+        None if intake.restoring || (intake.following && intake.change.is_some()) => {
+            verdict.shortfall.get_or_insert(no_primary(seen));
         }
         None => {
             let cause = no_primary(seen);
@@ -49,6 +69,10 @@ pub fn describe(
         }
     }
     verdict.problem = verdict.problem.or_else(|| refusal(seen));
+    verdict.holdup = holdup;
+    if let Some(change) = intake.change.filter(|_| verdict.any_running) {
+        (verdict.change, verdict.synchronizing) = (Some(change), true);
+    }
     if let Some(pod) = workload.pods.iter().find(|pod| is_taking_settings(seen, pod)) {
         let message = format!("{} has yet to take the new settings, users, passwords or certificate", pod.name);
         verdict.change.get_or_insert(Problem::new("ApplyingSettings", message));
@@ -71,12 +95,15 @@ pub fn describe(
         epoch: primary.map(|_| seen.record.epoch as i64).or(before.epoch),
         engine_version: version.map(|it| format!("{}.{}", it.major, it.minor)).or(before.engine_version),
         users: seen.keyring.as_ref().map_or_else(|| before.users.clone(), |keyring| keyring.describe()),
+        backup: schedule,
+        origin: intake.origin,
         requests,
     };
     let mut events = Vec::new();
     events.extend(status.primary.as_ref().filter(|_| status.epoch != before.epoch).map(|pod| new_primary(pod, seen)));
     events.extend(request_event("Switchover", &before.requests.switchover, &status.requests.switchover));
     events.extend(request_event("ForcedPromotion", &before.requests.promote, &status.requests.promote));
+    events.extend(origin::event(before.origin, status.origin));
     events.extend(keyring::events(&before.users, &status.users));
     (status, events)
 }

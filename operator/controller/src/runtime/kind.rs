@@ -29,6 +29,7 @@ impl Key {
 pub enum Kind {
     RedisCluster,
     Memcached,
+    RedisBackup,
     StatefulSet,
     Pod,
     PersistentVolumeClaim,
@@ -47,7 +48,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub const ROOTS: [Self; 2] = [Self::RedisCluster, Self::Memcached];
+    pub const ROOTS: [Self; 3] = [Self::RedisCluster, Self::Memcached, Self::RedisBackup];
     pub const CHILDREN: [Self; 11] = [
         Self::StatefulSet,
         Self::Pod,
@@ -64,7 +65,7 @@ impl Kind {
 
     pub fn resource(self) -> ApiResource {
         let group = match self {
-            Self::RedisCluster | Self::Memcached => larder_api::GROUP,
+            Self::RedisCluster | Self::Memcached | Self::RedisBackup => larder_api::GROUP,
             Self::StatefulSet => "apps",
             Self::Role | Self::RoleBinding => "rbac.authorization.k8s.io",
             Self::Lease => "coordination.k8s.io",

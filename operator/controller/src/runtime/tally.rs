@@ -21,8 +21,9 @@ pub struct Figures {
     /// Absent until a RedisCluster has had one.
     pub has_primary: Option<bool>,
     pub older_agent: bool,
-    /// Seconds since 1970.
+    /// These two are in seconds since 1970.
     pub certificate_expiry: Option<i64>,
+    pub backup_due: Option<i64>,
     pub failovers: u32,
     pub handovers: u32,
 }
@@ -56,7 +57,11 @@ impl Tally {
         let by_phase = |kind: Kind| {
             PHASES.map(|phase| (with_phase(vec![("kind", kind.to_string())], phase), count(kind, phase) as f64))
         };
-        snapshot.add("larder_resources", "Resources, by phase", Kind::ROOTS.into_iter().flat_map(by_phase));
+        snapshot.add(
+            "larder_resources",
+            "Resources, by phase",
+            [Kind::RedisCluster, Kind::Memcached].into_iter().flat_map(by_phase),
+        );
         let older = all.values().filter(|figures| figures.older_agent).count();
         snapshot.add_one("larder_caches_with_older_agent", "Caches with another agent", Some(older as f64));
         let phases = all.iter().filter_map(|(id, it)| Some((with_phase(labels(id), it.phase?), 1.0)));
@@ -69,6 +74,9 @@ impl Tally {
         each("larder_primary_available", "1 while a pod takes writes", |_, it| it.has_primary.map(f64::from));
         each("larder_cache_certificate_expiry_timestamp_seconds", "When a cache's certificate expires", |_, it| {
             it.certificate_expiry.map(|time| time as f64)
+        });
+        each("larder_backup_due_timestamp_seconds", "The first scheduled time with no complete backup", |_, it| {
+            it.backup_due.map(|time| time as f64)
         });
         each("larder_failovers_total", "Unplanned changes of primary", |kind, it| {
             (kind == Kind::RedisCluster).then_some(it.failovers.into())

@@ -31,8 +31,11 @@ pub fn container_resource(name: &str, resource: &str) -> Value {
     json!({"name": name, "valueFrom": {"resourceFieldRef": {"resource": resource, "divisor": "1"}}})
 }
 
-/// The shared template, then the kind's `own` part, then the user's.
-pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bool, own: &Value) -> Value {
+pub fn container_security() -> Value {
+    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
+}
+
+pub fn pod_security(assigns_uids: bool) -> Value {
     let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
     if !assigns_uids {
         merge(
@@ -40,6 +43,11 @@ pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bo
             &json!({"runAsUser": UID, "runAsGroup": UID, "fsGroup": UID, "fsGroupChangePolicy": "OnRootMismatch"}),
         );
     }
+    security
+}
+
+/// The shared template, then the kind's `own` part, then the user's.
+pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bool, own: &Value) -> Value {
     let container = |name: &str, image: &str| {
         json!({
             "name": name,
@@ -47,7 +55,7 @@ pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bo
             "imagePullPolicy": "IfNotPresent",
             // The same for both, so that a quota's demands and the pod's QoS class are met alike.
             "resources": inputs.resources,
-            "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+            "securityContext": container_security(),
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "volumeMounts": [{"name": "larder", "mountPath": AGENT_DIR}],
         })
@@ -65,7 +73,7 @@ pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bo
         "metadata": {"labels": owner.labels(), "annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}},
         "spec": {
             "enableServiceLinks": false,
-            "securityContext": security,
+            "securityContext": pod_security(assigns_uids),
             "initContainers": [install],
             "containers": [cache],
             "volumes": [{"name": "larder", "emptyDir": {}}],

@@ -3,6 +3,7 @@
 mod access;
 mod admission;
 mod api;
+mod backups;
 mod builds;
 mod bundle;
 mod causes;
@@ -15,6 +16,7 @@ mod helm;
 mod lifecycle;
 mod lint;
 mod monitoring;
+mod moving_in;
 mod olm;
 mod operator;
 mod otlp;

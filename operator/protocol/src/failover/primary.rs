@@ -51,6 +51,8 @@ impl Node {
         primary.record = record.clone();
         primary.permit.observe(record, self.lease.confirmed);
         if let Some(engine) = &self.engine {
+            // An offset falls only where the cluster follows a source, and that has begun a new history.
+            primary.base = primary.base.min(engine.sample.offset);
             primary.permit.note_offset(engine.sampled_at, engine.sample.offset, record);
         }
 

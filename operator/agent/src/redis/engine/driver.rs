@@ -8,6 +8,7 @@ use std::{
 
 use larder_protocol::{
     failover::{Mode, Order, Position, Sample},
+    launch::REDIS_TLS_PORT,
     wire::Taken,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
@@ -21,6 +22,7 @@ use super::{
     evict::Evictor,
     info::Info,
     live::{Live, Tuner},
+    upstream::{self, Upstream},
 };
 use crate::redis::{Event, Events, stamp::Stamps};
 
@@ -40,6 +42,7 @@ pub struct Wanted {
     pub order: Order,
     pub accounts: Accounts,
     pub live: Arc<Live>,
+    pub upstream: Upstream,
 }
 
 pub struct Driver {
@@ -68,6 +71,8 @@ pub struct State {
     live: Option<Arc<Live>>,
     /// What it was last told to be a replica of.
     source: Option<SocketAddr>,
+    /// While it is the holder's, and takes no writes because the cluster follows a source.
+    upstream: Option<Upstream>,
 }
 
 impl Driver {
@@ -117,16 +122,15 @@ impl Driver {
             match wanted.order.mode {
                 Mode::Detached => self.follow(engine, self.nowhere).await?,
                 Mode::Follow { address, .. } => self.follow(engine, self.engine_at(address)).await?,
+                Mode::Paused { .. } if !self.state.was_primary => {}
                 Mode::Paused { .. } => cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?,
-                Mode::Primary { .. } => {
+                Mode::Primary { epoch } => {
                     self.stamps.flushed().await;
                     // The disk may have taken long enough for the order to be withdrawn.
                     if self.wanted.borrow().order != wanted.order {
                         return Ok(());
                     }
-                    self.state.was_primary = true;
-                    cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
-                    cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+                    self.lead(engine, wanted.upstream.in_epoch(epoch)).await?;
                 }
             }
             self.state.order = wanted.order;
@@ -137,8 +141,39 @@ impl Driver {
             Mode::Follow { address, .. } if self.state.source != Some(self.engine_at(address)) => {
                 self.follow(engine, self.engine_at(address)).await
             }
+            Mode::Primary { epoch }
+                if self.state.upstream.as_ref().is_some_and(|it| *it != wanted.upstream.in_epoch(epoch))
+                    && self.wanted.borrow().order == self.state.order =>
+            {
+                self.lead(engine, wanted.upstream.in_epoch(epoch)).await
+            }
             _ => Ok(()),
         }
+    }
+
+    async fn lead(&mut self, engine: &mut MultiplexedConnection, upstream: Upstream) -> RedisResult<()> {
+        if upstream == Upstream::Nobody || self.state.was_primary {
+            self.state.was_primary = true;
+            cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
+            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            return self.leave_source(engine).await;
+        }
+        self.state.upstream = Some(Upstream::Awaited);
+        if let Upstream::Source { address, source, .. } = &upstream {
+            upstream::dial_as_guest(engine, source).await?;
+            cmd("REPLICAOF").arg(address.ip().to_string()).arg(address.port()).exec_async(engine).await?;
+        }
+        self.state.upstream = Some(upstream);
+        Ok(())
+    }
+
+    async fn leave_source(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        if self.state.upstream.is_some() {
+            let tls = self.state.tuner.ports.of_primary() == REDIS_TLS_PORT;
+            upstream::dial_as_member(engine, &self.accounts, tls).await?;
+            self.state.upstream = None;
+        }
+        Ok(())
     }
 
     fn engine_at(&self, address: IpAddr) -> SocketAddr {
@@ -150,11 +185,19 @@ impl Driver {
             for user in wanted.accounts.users() {
                 cmd("ACL").arg("SETUSER").arg(user).exec_async(engine).await?;
             }
-            cmd("CONFIG").arg(&["SET", "masterauth", &wanted.accounts.replication_password]).exec_async(engine).await?;
+            if self.state.upstream.is_none() {
+                cmd("CONFIG")
+                    .arg(&["SET", "masterauth", &wanted.accounts.replication_password])
+                    .exec_async(engine)
+                    .await?;
+            }
             self.accounts = wanted.accounts.clone();
         }
         if self.state.live.as_ref() != Some(&wanted.live) {
             let taken = self.state.tuner.apply(engine, &wanted.live).await?;
+            if let Some(Upstream::Source { source, .. }) = &self.state.upstream {
+                upstream::dial_as_guest(engine, source).await?;
+            }
             self.state.live = Some(wanted.live.clone());
             self.tell(News::Taken(taken));
         }
@@ -164,6 +207,7 @@ impl Driver {
     async fn follow(&mut self, engine: &mut MultiplexedConnection, source: SocketAddr) -> RedisResult<()> {
         cmd("REPLICAOF").arg(source.ip().to_string()).arg(source.port()).exec_async(engine).await?;
         self.state.source = Some(source);
+        self.leave_source(engine).await?;
         if self.state.was_primary {
             // Clients go before the pause does, so that the writes that waited never run.
             self.state.evictor.after_demotion(engine).await?;

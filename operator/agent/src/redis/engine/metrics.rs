@@ -5,7 +5,10 @@ use larder_telemetry::series::{Labels, Snapshot};
 use redis::{aio::MultiplexedConnection, cmd};
 
 use super::{connect, info::Info};
-use crate::{probes::Meter, redis::secrets::Secrets};
+use crate::{
+    probes::Meter,
+    redis::{secrets::Secrets, source},
+};
 
 /// The field of INFO, the metric, and its help.
 const PLAIN: [(&str, &str, &str); 29] = [
@@ -56,7 +59,9 @@ impl Meter for Figures {
             Some(engine) => engine,
             None => self.0.insert(connect(&Secrets::read()?.operator_password).await?),
         };
-        Ok(describe(&Info(cmd("INFO").arg(&["default", "commandstats"]).query_async(engine).await?)))
+        let mut snapshot = describe(&Info(cmd("INFO").arg(&["default", "commandstats"]).query_async(engine).await?));
+        source::add_metrics(&mut snapshot);
+        Ok(snapshot)
     }
 }
 

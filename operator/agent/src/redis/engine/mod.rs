@@ -8,26 +8,31 @@ mod info;
 mod live;
 mod metrics;
 mod ports;
+mod snapshot;
 mod supervisor;
 mod trial;
+mod upstream;
 
 use std::path::{Path, PathBuf};
 
 pub use accounts::{Accounts, OPERATOR_USER, sha256};
 pub use driver::News;
+pub use info::Info;
 use larder_protocol::launch::AGENT_DIR;
 pub use live::Live;
 pub use metrics::Figures;
 use redis::{AsyncConnectionConfig, RedisResult, aio::MultiplexedConnection, cmd};
+pub use snapshot::Snapshot;
 pub use supervisor::Supervisor;
 pub use trial::remove_refused;
+pub use upstream::Upstream;
 
 pub fn socket_path() -> PathBuf {
     Path::new(AGENT_DIR).join("engine.sock")
 }
 
 /// As the system user, and with no time limit.
-async fn connect(password: &str) -> RedisResult<MultiplexedConnection> {
+pub async fn connect(password: &str) -> RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
     let client = redis::Client::open(format!("unix://{}", socket_path().display()))?;
     let mut engine = client.get_multiplexed_async_connection_with_config(&config).await?;

@@ -8,7 +8,7 @@ use larder_protocol::{failover::Order, launch::DATA_DIR};
 use tokio::{process::Command, sync::watch, task::JoinHandle, time::Instant};
 
 use super::{
-    Accounts, Live, config,
+    Accounts, Live, Upstream, config,
     driver::{Driver, State, Wanted},
 };
 use crate::{
@@ -46,34 +46,42 @@ struct Run {
 impl Supervisor {
     pub fn new(args: Args, accounts: Accounts, live: Live, stamps: Stamps, events: Events) -> anyhow::Result<Self> {
         let nowhere = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
-        let wanted = watch::Sender::new(Wanted { order: Order::default(), accounts, live: Arc::new(live) });
+        let wanted = watch::Sender::new(Wanted {
+            order: Order::default(),
+            accounts,
+            live: Arc::new(live),
+            upstream: Upstream::Awaited,
+        });
         Ok(Self { args, stamps, events, wanted, nowhere, run: None, runs: 0, short_runs: 0 })
     }
 
     /// Starts an engine if there is none, and returns when it has ended. Safe to cancel.
-    pub async fn keep_running(&mut self) -> anyhow::Result<ExitStatus> {
+    ///
+    /// One that starts from a `download` keeps that file, and any end of it is an error with its last words.
+    pub async fn keep_running(&mut self, download: bool) -> anyhow::Result<ExitStatus> {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
                 self.stamps.flushed().await;
-                let run = self.start()?;
+                let run = self.start(download)?;
                 self.run.insert(run)
             }
         };
         let status = run.process.wait().await?;
         run.driver.abort();
         let short_runs = if run.started.elapsed() < STEADY { self.short_runs + 1 } else { 0 };
-        if !run.answered || short_runs >= SHORT_RUNS {
+        if download || !run.answered || short_runs >= SHORT_RUNS {
             let words = run.process.output.last_words().await;
+            self.run = None;
             bail!("{} ended with {status}: {words}", self.args.engine.program("server"));
         }
         (self.run, self.short_runs) = (None, short_runs);
         Ok(status)
     }
 
-    fn start(&mut self) -> anyhow::Result<Run> {
+    fn start(&mut self, download: bool) -> anyhow::Result<Run> {
         let data = Path::new(DATA_DIR);
-        remove_snapshots(data, self.args.persistent);
+        remove_snapshots(data, self.args.persistent || download);
         self.runs += 1;
         self.wanted.send_modify(|wanted| wanted.order = Order::default());
         let accounts = self.wanted.borrow().accounts.clone();
@@ -120,6 +128,10 @@ impl Supervisor {
         self.wanted.send_modify(|wanted| wanted.order = order);
     }
 
+    pub fn obey(&self, upstream: Upstream) {
+        self.wanted.send_if_modified(|wanted| std::mem::replace(&mut wanted.upstream, upstream.clone()) != upstream);
+    }
+
     pub fn sample(&self) {
         self.wanted.send_modify(|_| {});
     }
@@ -152,11 +164,11 @@ impl Supervisor {
 
 /// Removes what a killed engine left half written and, without a volume, the snapshot of an earlier full sync:
 /// an engine would load that as if it were current.
-fn remove_snapshots(data: &Path, persistent: bool) {
+fn remove_snapshots(data: &Path, keep_dump: bool) {
     for entry in std::fs::read_dir(data).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         if (name.starts_with("temp-") && (name.ends_with(".rdb") || name.ends_with(".aof")))
-            || (name == "dump.rdb" && !persistent)
+            || (name == "dump.rdb" && !keep_dump)
         {
             let _ = std::fs::remove_file(entry.path());
         }

@@ -21,6 +21,7 @@ use crate::{
         credentials::Credentials,
         identity::{GENERATED_PASSWORD, Identity},
         keyring::KEYRING,
+        origin::Intake,
         plan::Plan,
     },
     runtime::Kind,
@@ -36,6 +37,7 @@ pub fn settings(
     spec: &RedisClusterSpec,
     plan: &Plan,
     credentials: &Credentials,
+    intake: &Intake,
 ) -> Settings {
     let failover = spec.failover.unwrap_or_default();
     let Origin { env, cluster_id, .. } = larder_telemetry::origin();
@@ -54,7 +56,9 @@ pub fn settings(
         replication: credentials.ports.tls_in_use,
     });
     Settings {
-        live_revision: hash(&json!([password_hashes, users, config, tls])),
+        live_revision: hash(&json!([password_hashes, users, config, tls, intake.following])),
+        restoring: intake.restoring,
+        following: intake.following,
         tls,
         password_hashes,
         users,

@@ -63,7 +63,9 @@ fn the_chart_leaves_out_what_the_cluster_cannot_take_or_the_user_does_not_want()
 #[test]
 fn prometheus_finds_the_series_of_every_query_until_the_resource_is_deleted() {
     let world = World::shared();
-    let cache = RedisCluster::create(&world, "shop", json!({"replicas": 2, "failover": {"hangSeconds": 10}}));
+    let backup = json!({"store": {"url": "s3://caches", "secretName": "absent"}, "schedule": "0 0 0 1 1 * 2100"});
+    let cache =
+        RedisCluster::create(&world, "shop", json!({"replicas": 2, "failover": {"hangSeconds": 10}, "backup": backup}));
     let pages = Memcached::create(&world, "pages", json!({"replicas": 1, "tls": {}}));
     let unplaced = json!({"replicas": 1, "podTemplate": {"spec": {"nodeSelector": {"no": "node"}}}});
     Memcached::create(&world, "pending", unplaced);

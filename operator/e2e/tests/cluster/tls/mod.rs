@@ -10,7 +10,8 @@ use larder_lab::Run;
 use redis::cmd;
 use serde_json::json;
 
-use self::clients::{Trust, issue};
+pub use self::clients::Trust;
+use self::clients::issue;
 
 fn writer(cache: &RedisCluster, trust: &Trust) -> Writer {
     let (trust, uri) = (trust.clone(), cache.world.secret_text(&cache.base, "uri"));

@@ -1,5 +1,7 @@
 //! The agent's main loop: events go into the node, and its actions are carried out. Nothing in it waits.
 
+mod transfers;
+
 use std::{path::Path, time::Duration};
 
 use anyhow::Context;
@@ -18,15 +20,18 @@ use tokio::{
 };
 
 use super::{
-    Args, Event, callers,
+    Args, Event, Events, callers,
     clock::{self, Deadline},
     engine::{self, Accounts, Figures, Live, News, Supervisor},
     lease::Leases,
     memo,
     mesh::Mesh,
+    restore::{Restore, Stage},
     secrets::Secrets,
     sentinel::{self, Topology},
+    source::Follower,
     stamp::Stamps,
+    tasks::Tasks,
     traces::{self, Traces},
 };
 use crate::probes::{self, Health};
@@ -40,6 +45,10 @@ struct Shell {
     stamps: Stamps,
     deadline: Deadline,
     traces: Traces,
+    tasks: Tasks,
+    restore: Restore,
+    follower: Option<Follower>,
+    events: Events,
     /// As last read from the mounted files.
     secrets: Secrets,
     /// From those files or from the operator.
@@ -77,11 +86,15 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
     let mut shell = Shell {
         node: Node::new(now, me, options(&args, &settings)),
         leases: Leases::new(args.lease.clone(), events.clone()).context("cannot set up the API server's client")?,
-        engine: Supervisor::new(args.clone(), accounts, live, stamps.clone(), events)?,
+        engine: Supervisor::new(args.clone(), accounts, live, stamps.clone(), events.clone())?,
+        tasks: Tasks::new(events.clone()),
+        restore: Restore::new(settings.restoring, DATA_DIR.into(), crate::store::DOWNLOAD.into(), args.persistent),
+        follower: None,
         mesh: Mesh::new(hello, credentials.subscribe()),
         deadline: Deadline::new().context("cannot create the fence's timer")?,
         health: probes::serve::<Figures>()?,
         done: false,
+        events,
         args,
         traces,
         stamps,
@@ -92,16 +105,20 @@ pub async fn run(mut args: Args) -> anyhow::Result<()> {
         topology,
     };
 
+    shell.report.send_modify(|report| report.kept_volume = shell.restore.kept_volume);
     let mut chores = interval(Duration::from_secs(1));
     chores.set_missed_tick_behavior(MissedTickBehavior::Delay);
     while !shell.done {
-        let now = clock::now();
+        let (now, stage) = (clock::now(), shell.restore.stage.clone());
         tokio::select! {
             // What has arrived comes before the clock: after a stall, the answers that renew the permit are waiting.
             biased;
             Some(event) = inbox.recv() => shell.handle(event)?,
-            ended = shell.engine.keep_running() => {
-                shell.traces.engine_ended(ended?);
+            ended = shell.engine.keep_running(stage != Stage::Over), if stage != Stage::Waiting => {
+                match (ended, &stage) {
+                    (Err(error), Stage::Placed(task)) => shell.refuse_download(task, &error),
+                    (ended, _) => shell.traces.engine_ended(ended?),
+                }
                 shell.step(Input::EngineExited)?;
             }
             _ = terminate.recv() => {
@@ -139,6 +156,11 @@ impl Shell {
                 self.step(input)?;
             }
             Event::Change(change) => self.traces.hear(change),
+            Event::Task(task) => self.start_task(*task),
+            Event::TaskEnded(id, outcome) => self.end_task(&id, outcome),
+            Event::Follow(epoch, source) => self.follow(epoch, *source),
+            Event::Following(following) => self.hear_of_source(following),
+            Event::CaughtUp => self.cut_over(),
             Event::Met(pod) => self.mesh.meet(pod),
             Event::Briefing(briefing) if !briefing.settings.is_sound() => tracing::warn!("ignored incomplete settings"),
             Event::Briefing(briefing) => {
@@ -197,7 +219,10 @@ impl Shell {
         if let Input::Beacon(beacon) = &input {
             self.topology.send_if_modified(|topology| topology.hear(beacon));
         }
-        for action in self.node.step(now, input) {
+        let actions = self.node.step(now, input);
+        // First, since a promotion must know whether it is to take writes.
+        self.review_transfers();
+        for action in actions {
             self.carry_out(action)?;
         }
         let status = self.node.status(now);

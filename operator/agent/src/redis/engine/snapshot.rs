@@ -1,0 +1,136 @@
+//! Reads an RDB file out of the running engine, as a replica would. It needs no room on a disk.
+
+use anyhow::{Context, Result, bail, ensure};
+use redis::cmd;
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::UnixStream,
+};
+
+use super::{OPERATOR_USER, connect, info::Info, socket_path};
+use crate::redis::secrets::Secrets;
+
+/// The length of the random text that ends a file whose size was not known beforehand.
+const MARK: usize = 40;
+
+pub struct Snapshot {
+    pub engine: String,
+    pub version: String,
+    pub used_memory: u64,
+    body: Body<BufReader<UnixStream>>,
+}
+
+impl Snapshot {
+    pub async fn request() -> Result<Self> {
+        let password = Secrets::read()?.operator_password;
+        let mut engine = connect(&password).await.context("cannot reach the engine")?;
+        let info = Info(cmd("INFO").arg(&["server", "memory"]).query_async(&mut engine).await?);
+        let valkey = info.text("valkey_version");
+        let mut requests =
+            vec![vec!["AUTH", OPERATOR_USER, &password], vec!["REPLCONF", "capa", "eof", "rdb-only", "1"]];
+        // For a reader of no known version, Valkey may write an old format, which cannot hold all data.
+        requests.extend(valkey.map(|version| vec!["REPLCONF", "version", version]));
+
+        let mut socket = BufReader::new(UnixStream::connect(socket_path()).await?);
+        for request in requests {
+            socket.write_all(&cmd(request[0]).arg(&request[1..]).get_packed_command()).await?;
+            answer(&mut socket).await?;
+        }
+        socket.write_all(&cmd("SYNC").get_packed_command()).await?;
+        Ok(Self {
+            engine: if valkey.is_some() { "valkey" } else { "redis" }.into(),
+            version: valkey.or(info.text("redis_version")).unwrap_or_default().into(),
+            used_memory: info.number("used_memory"),
+            body: Body::open(socket).await?,
+        })
+    }
+
+    /// Each has `size` bytes but the last.
+    pub async fn next_part(&mut self, size: usize) -> Result<Option<Vec<u8>>> {
+        self.body.next_part(size).await
+    }
+}
+
+/// While it prepares a snapshot, the engine sends empty lines.
+async fn answer(source: &mut (impl AsyncBufRead + Unpin)) -> Result<String> {
+    loop {
+        let mut line = String::new();
+        ensure!(source.read_line(&mut line).await? > 0, "the engine hung up before its snapshot; its log says why");
+        match line.trim_end() {
+            "" => {}
+            refusal if refusal.starts_with('-') => bail!("the engine refuses a snapshot: {}", &refusal[1..]),
+            line => return Ok(line.into()),
+        }
+    }
+}
+
+struct Body<R> {
+    source: R,
+    end: End,
+    /// Read ahead, since it may be the mark.
+    held: Vec<u8>,
+}
+
+enum End {
+    Mark(Vec<u8>),
+    After(u64),
+}
+
+impl<R: AsyncBufRead + Unpin> Body<R> {
+    async fn open(mut source: R) -> Result<Self> {
+        let header = answer(&mut source).await?;
+        let end = match header.strip_prefix("$EOF:") {
+            Some(mark) if mark.len() == MARK => End::Mark(mark.into()),
+            _ => End::After(header.trim_start_matches('$').parse().context("the engine sent no snapshot")?),
+        };
+        Ok(Self { source, end, held: Vec::new() })
+    }
+
+    async fn next_part(&mut self, size: usize) -> Result<Option<Vec<u8>>> {
+        let mut part = Vec::with_capacity(size + MARK);
+        part.append(&mut self.held);
+        loop {
+            if matches!(&self.end, End::Mark(mark) if part.ends_with(mark)) {
+                part.truncate(part.len() - MARK);
+                self.end = End::After(0);
+            }
+            let room = (size + MARK - part.len()) as u64;
+            let wanted = if let End::After(left) = self.end { left.min(room) } else { room };
+            if wanted == 0 {
+                self.held = part.split_off(size.min(part.len()));
+                return Ok(Some(part).filter(|part| !part.is_empty()));
+            }
+            let read = (&mut self.source).take(wanted).read_buf(&mut part).await?;
+            ensure!(read > 0, "the engine broke off its snapshot; its log says why");
+            if let End::After(left) = &mut self.end {
+                *left -= read as u64;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn parts(sent: &[u8]) -> Result<Vec<Vec<u8>>> {
+        let (mut body, mut parts) = (Body::open(sent).await?, Vec::new());
+        while let Some(part) = body.next_part(50).await? {
+            parts.push(part);
+        }
+        Ok(parts)
+    }
+
+    #[tokio::test]
+    async fn a_file_of_any_length_comes_in_even_parts_and_a_short_one_is_an_error() {
+        let mark = "m".repeat(MARK);
+        for length in 1..=200u8 {
+            let file = Vec::from_iter(0..length);
+            let marked = [format!("\n\n$EOF:{mark}\r\n").as_bytes(), &file, mark.as_bytes()].concat();
+            for sent in [marked, [format!("${length}\r\n").as_bytes(), &file].concat()] {
+                assert_eq!(parts(&sent).await.unwrap(), Vec::from_iter(file.chunks(50)));
+                assert!(parts(&sent[..sent.len() - 1]).await.is_err());
+            }
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `backup`, `restore` and `follow`.
+
+use super::Findings;
+use crate::{backup::Store, redis::RedisClusterSpec, schedule::Schedule};
+
+impl Findings {
+    pub(super) fn transfers(&mut self, spec: &RedisClusterSpec) {
+        if let Some(backup) = &spec.backup {
+            self.store("spec.backup.store", &backup.store);
+            if let Some(Err(cause)) = backup.schedule.as_deref().map(str::parse::<Schedule>) {
+                let fix = "give minute, hour, day, month and weekday, as in 0 3 * * *";
+                self.error("spec.backup.schedule", format!("is no cron expression ({cause})"), fix);
+            }
+        }
+        spec.restore.iter().flat_map(|it| &it.store).for_each(|store| self.store("spec.restore.store", store));
+        if spec.follow.as_ref().is_some_and(|it| it.username.is_some() && it.password_secret_ref.is_none()) {
+            self.error("spec.follow.username", "comes with no password", "add passwordSecretRef");
+        }
+    }
+
+    fn store(&mut self, path: &str, store: &Store) {
+        let place = store.url.split_once("://").map_or("", |(_, place)| place);
+        let mut parts = place.strip_suffix('/').unwrap_or(place).split('/');
+        if parts.any(|part| matches!(part, "" | "." | "..") || part.contains(char::is_control)) {
+            let cause = "has an empty part, a part of only dots, or a control character";
+            self.error(format!("{path}.url"), cause, "write it as in s3://bucket/folder");
+        }
+        if store.region.is_some() && !store.url.starts_with("s3:") {
+            self.error(format!("{path}.region"), "is only for S3", "remove it");
+        }
+    }
+}

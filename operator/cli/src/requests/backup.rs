@@ -1,0 +1,51 @@
+//! `kubectl larder backup`: creates a RedisBackup, and follows it.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+use larder_api::{
+    backup::RedisBackupStatus,
+    status::{Condition, Phase},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::one::{Errand, POLL, WAITING};
+use crate::{
+    cache::{REDIS, resources},
+    target::name_of,
+};
+
+impl Errand<'_> {
+    pub async fn back_up(&self, name: Option<String>) -> Result<()> {
+        let (cache, started) = (self.cache, Instant::now());
+        ensure!(cache.kind == REDIS, "{cache} cannot be backed up; only a RedisCluster can");
+        ensure!(cache.object["spec"]["backup"].is_object(), "{cache} has no spec.backup, which says where backups go");
+        let backups = resources("RedisBackup", Some(cache.namespace()));
+        let backup = json!({
+            "apiVersion": format!("{}/v1", larder_api::GROUP),
+            "kind": "RedisBackup",
+            "metadata": name.map_or(json!({"generateName": format!("{}-", cache.name())}), |name| json!({"name": name})),
+            "spec": {"clusterName": cache.name()},
+        });
+        let (created, mut last) = (cache.connection.create(&backups, &backup).await?, String::new());
+        let name = name_of(&created);
+        loop {
+            let status = RedisBackupStatus::deserialize(&cache.connection.get(&backups, name).await?["status"]);
+            let RedisBackupStatus { phase, conditions, .. } = status.unwrap_or_default();
+            let ready = conditions.iter().find(|condition| condition.name == Condition::READY);
+            let line = format!("RedisBackup {name}: {}", ready.map_or(WAITING, |ready| &ready.message));
+            match phase {
+                Some(Phase::Failed) => bail!(line),
+                _ if line != last => self.tell(&line, phase == Some(Phase::Ready)),
+                _ => {}
+            }
+            if phase == Some(Phase::Ready) {
+                return Ok(());
+            }
+            ensure!(started.elapsed() < self.limit, "not done after {:?}; RedisBackup {name} goes on", self.limit);
+            last = line;
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}

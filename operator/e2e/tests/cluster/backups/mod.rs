@@ -1,0 +1,35 @@
+//! Backups and restores, against a real S3 server.
+
+mod finalizers;
+mod restore;
+mod schedule;
+
+use anyhow::ensure;
+use larder_e2e::{Resource, World, eventually, items, text};
+use serde_json::{Value, json};
+
+fn request(world: &World, name: &str, cluster: &str, when_deleted: &str) {
+    world.apply(&Resource::manifest("RedisBackup", name, json!({"clusterName": cluster, "whenDeleted": when_deleted})));
+}
+
+/// Waits until a RedisBackup's Ready has this reason, and gives its status.
+#[track_caller]
+fn wait_for(world: &World, name: &str, reason: &str) -> Value {
+    eventually(&format!("RedisBackup {name} to say {reason}"), || {
+        let status = world.try_get("redisbackup", name)?["status"].take();
+        ensure!(
+            items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["reason"] == reason),
+            "{status}"
+        );
+        Ok(status)
+    })
+}
+
+/// In the bucket.
+fn folder(status: &Value) -> String {
+    text(&status["store"]["url"]).replacen("s3://caches/", "", 1)
+}
+
+fn files(status: &Value) -> [String; 2] {
+    ["dump.rdb", "manifest.json"].map(|name| format!("{}/{name}", folder(status)))
+}

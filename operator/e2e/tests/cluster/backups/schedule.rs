@@ -1,0 +1,111 @@
+use anyhow::{Context, ensure};
+use larder_e2e::{RedisCluster, S3, World, eventually, text};
+use redis::cmd;
+use serde_json::{Value, json};
+
+use super::{files, request, wait_for};
+
+/// Has each pod take ten seconds over 200 keys, or no longer than it must.
+fn slow_down(cache: &RedisCluster, slow: bool) {
+    for pod in cache.incarnations().keys() {
+        cmd("CONFIG")
+            .arg(&["SET", "rdb-key-save-delay", if slow { "50000" } else { "0" }])
+            .exec(&mut cache.admin(pod))
+            .unwrap();
+    }
+}
+
+fn wait_for_a_part(s3: &S3) {
+    eventually("a part of an upload", || s3.files(".uploads").pop().context("there is none"));
+}
+
+fn scheduled(world: &World, phase: &str) -> Vec<Value> {
+    let all = world.list("redisbackup", "cache.larder.dev/scheduled-by");
+    all.into_iter().filter(|backup| backup["status"]["phase"] == phase).collect()
+}
+
+#[test]
+fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_upload() {
+    let world = World::shared();
+    let mut s3 = S3::start(&world);
+    let cache = RedisCluster::ready(
+        &world,
+        "shop",
+        json!({"replicas": 1, "backup": {"store": s3.store("backups"), "keep": 1}}),
+    );
+    cache.fill_megabytes(20);
+    request(&world, "by-hand", "shop", "Retain");
+    let by_hand = wait_for(&world, "by-hand", "Complete");
+    let newest = |other_than: &str| {
+        eventually("a scheduled backup", || {
+            let status = cache.status()["backup"].take();
+            Ok(status["newest"].as_str().filter(|name| *name != other_than).context(status.clone())?.to_owned())
+        })
+    };
+    let settle = || {
+        // Once a century, so that retention goes on.
+        cache.change(json!({"backup": {"schedule": "0 0 0 1 1 * 2100"}}));
+        eventually("one scheduled backup to be left", || {
+            let (all, status) = (world.list("redisbackup", ""), cache.status()["backup"].take());
+            ensure!(
+                all.len() == 2 && scheduled(&world, "Ready").len() == 1 && text(&status["next"]).starts_with("2100"),
+                "{}",
+                json!(all)
+            );
+            Ok(scheduled(&world, "Ready").remove(0))
+        })
+    };
+    let every_few_seconds = json!({"backup": {"schedule": "*/4 * * * * *"}});
+    cache.change(every_few_seconds.clone());
+    newest(&newest(""));
+    let good = settle();
+    let complete = [files(&by_hand), files(&good["status"])].concat();
+    assert_eq!(s3.files("backups"), complete);
+
+    slow_down(&cache, true);
+    cache.change(every_few_seconds);
+    wait_for_a_part(&s3);
+    s3.kill();
+    assert!(cache.wait_for_reason("Degraded", "BackupFailing").contains("error"));
+    cache.check_ready().unwrap();
+    let (failed, status) = (scheduled(&world, "Failed").remove(0), cache.status()["backup"].take());
+    assert!(text(&status["due"]) <= text(&failed["metadata"]["creationTimestamp"]), "{status} {failed}");
+    assert_eq!((scheduled(&world, "Ready"), &status["newest"]), (vec![good.clone()], &good["metadata"]["name"]));
+    cache.annotate("paused", Some("true"));
+    cache.wait_for_reason("Progressing", "Paused");
+    s3.restart();
+    assert!(s3.files(&super::folder(&failed["status"])).is_empty() && s3.files("backups").starts_with(&complete));
+
+    slow_down(&cache, false);
+    cache.annotate("paused", None);
+    newest(&text(&good["metadata"]["name"]));
+    let last = settle();
+    assert_eq!(s3.files("backups"), [files(&by_hand), files(&last["status"])].concat());
+    cache.wait_for_reason("Degraded", "AsExpected");
+}
+
+#[test]
+fn a_backup_waits_for_its_keys_and_moves_to_another_pod_when_its_own_is_deleted() {
+    let world = World::shared();
+    let s3 = S3::start(&world);
+    request(&world, "early", "shop", "Retain");
+    wait_for(&world, "early", "ClusterNotFound");
+    let mut store = s3.store("backups");
+    store["secretName"] = json!("wrong-keys");
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2, "backup": {"store": store}}));
+    wait_for(&world, "early", "StoreKeysUnavailable");
+    let keys = json!({"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": "another-key"});
+    world.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "wrong-keys"}, "stringData": keys}));
+    assert!(wait_for(&world, "early", "BackupFailed").to_string().contains("SignatureDoesNotMatch"));
+
+    cache.reconfigure(json!({"backup": {"store": s3.store("backups")}}));
+    cache.fill_megabytes(20);
+    slow_down(&cache, true);
+    request(&world, "moved", "shop", "Retain");
+    wait_for_a_part(&s3);
+    let first = wait_for(&world, "moved", "Uploading");
+    world.kubectl(&["delete", "pod", &text(&first["pod"]), "--wait=false"]);
+    let done = wait_for(&world, "moved", "Complete");
+    assert!(done["podUid"] != first["podUid"] && done["bytes"].as_u64() > Some(20_000_000), "{done}");
+    assert!(s3.files("backups").ends_with(&files(&done)));
+}

@@ -1,0 +1,115 @@
+//! What operator and agents say of data that enters or leaves a cluster, and what is in a bucket.
+//!
+//! Credentials travel only in these messages. No pod stores them.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// The two files in a backup's folder. The manifest is written last, and removed first.
+pub const RDB_FILE: &str = "dump.rdb";
+pub const MANIFEST_FILE: &str = "manifest.json";
+
+/// The entry of a store's Secret with further CAs to trust.
+pub const AUTHORITIES: &str = "ca.crt";
+
+/// Whether this entry of a store's Secret, or this variable of a pod, configures a store.
+pub fn is_store_variable(name: &str) -> bool {
+    name == AUTHORITIES || ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| name.starts_with(prefix))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    /// Raised only if an earlier release would restore the wrong data.
+    pub format: u32,
+    pub engine: String,
+    pub engine_version: String,
+    pub files: Vec<File>,
+}
+
+impl Manifest {
+    pub const FORMAT: u32 = 1;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct File {
+    pub name: String,
+    pub bytes: u64,
+    pub sha256: String,
+}
+
+/// Work with a bucket. It may be asked for any number of times, and is done once.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub id: String,
+    pub work: Work,
+    /// From the store's Secret.
+    pub variables: BTreeMap<String, String>,
+    pub traceparent: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Work {
+    pub verb: Verb,
+    pub url: String,
+    pub endpoint: Option<String>,
+    pub region: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verb {
+    BackUp,
+    Restore,
+    Remove,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Progress {
+    Running,
+    /// With the file that was written or read.
+    Done(Option<File>),
+    /// It is tried again, after a pause, if it is asked for again.
+    Failed(String),
+}
+
+/// The server that a cluster follows.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Source {
+    /// Changes with any other field.
+    pub revision: String,
+    pub host: String,
+    pub port: u16,
+    pub username: Option<String>,
+    pub password: Vec<u8>,
+    pub tls: Option<SourceTls>,
+}
+
+/// As PEM.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SourceTls {
+    pub authorities: Option<String>,
+    /// A certificate and its key.
+    pub identity: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Following {
+    pub revision: String,
+    pub link: SourceLink,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SourceLink {
+    Copying,
+    Up,
+    Failed(String),
+}
