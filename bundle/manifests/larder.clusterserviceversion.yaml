@@ -17,6 +17,16 @@ metadata:
         },
         {
           "apiVersion": "cache.larder.dev/v1",
+          "kind": "RedisBackup",
+          "metadata": {
+            "name": "shop-before-upgrade"
+          },
+          "spec": {
+            "clusterName": "shop"
+          }
+        },
+        {
+          "apiVersion": "cache.larder.dev/v1",
           "kind": "Memcached",
           "metadata": {
             "name": "pages"
@@ -44,7 +54,7 @@ metadata:
           }
         }
       ]
-    capabilities: Seamless Upgrades
+    capabilities: Full Lifecycle
     categories: Database
     containerImage: larder:0.1.0
     description: Runs Valkey, Redis and Memcached, and keeps their data through failovers and upgrades
@@ -224,6 +234,51 @@ spec:
         displayName: Selector
         path: selector
       version: v1alpha1
+    - description: One backup of a RedisCluster, in the store that the cluster names.
+      displayName: RedisBackup
+      kind: RedisBackup
+      name: redisbackups.cache.larder.dev
+      resources:
+      - kind: Pod
+        name: ''
+        version: v1
+      specDescriptors:
+      - description: A RedisCluster in the same namespace, which has `spec.backup`. It cannot be changed.
+        displayName: Cluster name
+        path: clusterName
+      - description: What happens to the files in the bucket when this resource is deleted.
+        displayName: When deleted
+        path: whenDeleted
+      statusDescriptors:
+      - description: The size of the RDB file, once the backup is complete.
+        displayName: Bytes
+        path: bytes
+      - description: Ready and Degraded.
+        displayName: Conditions
+        path: conditions
+        x-descriptors:
+        - urn:alm:descriptor:io.kubernetes.conditions
+      - description: The generation of the spec that this status describes.
+        displayName: Observed generation
+        path: observedGeneration
+      - description: Pending, Running, and then Ready or Failed for good. Terminating while its files are removed.
+        displayName: Phase
+        path: phase
+        x-descriptors:
+        - urn:alm:descriptor:io.kubernetes.phase
+      - description: The pod that it is taken from.
+        displayName: Pod
+        path: pod
+      - description: That pod's UID.
+        displayName: Pod uid
+        path: podUid
+      - description: Its checksum, in hex.
+        displayName: Sha256
+        path: sha256
+      - description: The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
+        displayName: Store
+        path: store
+      version: v1
     - description: A Valkey or Redis primary with its replicas.
       displayName: RedisCluster
       kind: RedisCluster
@@ -245,6 +300,9 @@ spec:
       - description: Where the application's password comes from. Authentication is always on.
         displayName: Auth
         path: auth
+      - description: Where backups go, and when they are made. A change restarts nothing.
+        displayName: Backup
+        path: backup
       - description: Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts the pods, one at a time. The others restart nothing.
         displayName: Config
         path: config
@@ -254,6 +312,9 @@ spec:
       - description: The time limits of failover. A change restarts nothing.
         displayName: Failover
         path: failover
+      - description: Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+        displayName: Follow
+        path: follow
       - description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
         displayName: Image
         path: image
@@ -275,6 +336,9 @@ spec:
         path: resources
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
+      - description: The data that a new cluster starts with. It is read once, and cannot be added later.
+        displayName: Restore
+        path: restore
       - description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
         displayName: Sentinel
         path: sentinel
@@ -300,6 +364,9 @@ spec:
       - description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
         displayName: Applied spec
         path: appliedSpec
+      - description: Where the schedule of backups stands.
+        displayName: Backup
+        path: backup
       - description: The Secret that applications connect with, as the Service Binding convention has it.
         displayName: Binding
         path: binding
@@ -320,6 +387,9 @@ spec:
       - description: The generation of the spec that this status describes.
         displayName: Observed generation
         path: observedGeneration
+      - description: What came of `restore` or `follow`. Absent until the data is in.
+        displayName: Origin
+        path: origin
       - description: True if a restart would give the pods another agent, or another build of their engine's version.
         displayName: Outdated
         path: outdated
@@ -356,11 +426,12 @@ spec:
     - **RedisCluster** is a primary with its replicas. There are never two writable primaries, an empty pod never wipes its
       replicas, and a rollout or a drain loses no acknowledged write. Replication is asynchronous, so a failure can lose the
       last writes.
+    - **RedisBackup** is one backup of a RedisCluster, in S3, Google Cloud Storage or Azure.
     - **Memcached** is a set of servers with stable addresses, for clients to hash their keys over.
 
     Upgrading the operator restarts no cache pod.
 
-    Every field is optional. Create a RedisCluster named `shop`, and the Secret `shop-redis` says how to connect to it.
+    Every field of a cache is optional. Create a RedisCluster named `shop`, and the Secret `shop-redis` says how to connect to it.
   displayName: Larder
   icon:
   - base64data: PHN2ZyB4bWxucz0iaHR0cDovL3d3dy53My5vcmcvMjAwMC9zdmciIHZpZXdCb3g9IjAgMCA2NCA2NCI+CiAgPHJlY3QgeD0iMTQiIHk9IjEzIiB3aWR0aD0iMzYiIGhlaWdodD0iNDYiIHJ4PSI5IiBmaWxsPSIjZGZlZWYyIiBzdHJva2U9IiMzMzQyNGEiIHN0cm9rZS13aWR0aD0iMyIvPgogIDxwYXRoIGQ9Ik0xNyAyN2gzMHYyMmE3IDcgMCAwIDEtNyA3SDI0YTcgNyAwIDAgMS03LTd6IiBmaWxsPSIjYjMyNjRhIi8+CiAgPHJlY3QgeD0iMTciIHk9IjUiIHdpZHRoPSIzMCIgaGVpZ2h0PSI5IiByeD0iMiIgZmlsbD0iI2UwYTUyNiIgc3Ryb2tlPSIjMzM0MjRhIiBzdHJva2Utd2lkdGg9IjMiLz4KICA8cmVjdCB4PSIyMyIgeT0iMzUiIHdpZHRoPSIxOCIgaGVpZ2h0PSIxMiIgcng9IjIiIGZpbGw9IiNmZmZhZjAiLz4KPC9zdmc+Cg==
@@ -381,16 +452,30 @@ spec:
         - apiGroups:
           - cache.larder.dev
           resources:
+          - redisclusters
           - memcacheds
           verbs:
           - patch
         - apiGroups:
           - cache.larder.dev
           resources:
+          - redisbackups
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
+          - delete
+        - apiGroups:
+          - cache.larder.dev
+          resources:
           - redisclusters/status
           - memcacheds/status
+          - redisbackups/status
           - redisclusters/finalizers
           - memcacheds/finalizers
+          - redisbackups/finalizers
           verbs:
           - update
         - apiGroups:
@@ -438,6 +523,12 @@ spec:
           - watch
           - patch
           - delete
+        - apiGroups:
+          - ''
+          resources:
+          - pods
+          verbs:
+          - create
         - apiGroups:
           - ''
           resources:

@@ -36,6 +36,11 @@ properties:
 - type: olm.gvk
   value:
     group: cache.larder.dev
+    kind: RedisBackup
+    version: v1
+- type: olm.gvk
+  value:
+    group: cache.larder.dev
     kind: RedisCluster
     version: v1
 - type: olm.package
@@ -55,6 +60,16 @@ properties:
             },
             "spec": {
               "replicas": 3
+            }
+          },
+          {
+            "apiVersion": "cache.larder.dev/v1",
+            "kind": "RedisBackup",
+            "metadata": {
+              "name": "shop-before-upgrade"
+            },
+            "spec": {
+              "clusterName": "shop"
             }
           },
           {
@@ -86,7 +101,7 @@ properties:
             }
           }
         ]
-      capabilities: Seamless Upgrades
+      capabilities: Full Lifecycle
       categories: Database
       containerImage: larder:0.1.0
       description: Runs Valkey, Redis and Memcached, and keeps their data through failovers and upgrades
@@ -260,6 +275,51 @@ properties:
           displayName: Selector
           path: selector
         version: v1alpha1
+      - description: One backup of a RedisCluster, in the store that the cluster names.
+        displayName: RedisBackup
+        kind: RedisBackup
+        name: redisbackups.cache.larder.dev
+        resources:
+        - kind: Pod
+          name: ''
+          version: v1
+        specDescriptors:
+        - description: A RedisCluster in the same namespace, which has `spec.backup`. It cannot be changed.
+          displayName: Cluster name
+          path: clusterName
+        - description: What happens to the files in the bucket when this resource is deleted.
+          displayName: When deleted
+          path: whenDeleted
+        statusDescriptors:
+        - description: The size of the RDB file, once the backup is complete.
+          displayName: Bytes
+          path: bytes
+        - description: Ready and Degraded.
+          displayName: Conditions
+          path: conditions
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes.conditions
+        - description: The generation of the spec that this status describes.
+          displayName: Observed generation
+          path: observedGeneration
+        - description: Pending, Running, and then Ready or Failed for good. Terminating while its files are removed.
+          displayName: Phase
+          path: phase
+          x-descriptors:
+          - urn:alm:descriptor:io.kubernetes.phase
+        - description: The pod that it is taken from.
+          displayName: Pod
+          path: pod
+        - description: That pod's UID.
+          displayName: Pod uid
+          path: podUid
+        - description: Its checksum, in hex.
+          displayName: Sha256
+          path: sha256
+        - description: The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
+          displayName: Store
+          path: store
+        version: v1
       - description: A Valkey or Redis primary with its replicas.
         displayName: RedisCluster
         kind: RedisCluster
@@ -281,6 +341,9 @@ properties:
         - description: Where the application's password comes from. Authentication is always on.
           displayName: Auth
           path: auth
+        - description: Where backups go, and when they are made. A change restarts nothing.
+          displayName: Backup
+          path: backup
         - description: Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts the pods, one at a time. The others restart nothing.
           displayName: Config
           path: config
@@ -290,6 +353,9 @@ properties:
         - description: The time limits of failover. A change restarts nothing.
           displayName: Failover
           path: failover
+        - description: Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+          displayName: Follow
+          path: follow
         - description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
           displayName: Image
           path: image
@@ -311,6 +377,9 @@ properties:
           path: resources
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
+        - description: The data that a new cluster starts with. It is read once, and cannot be added later.
+          displayName: Restore
+          path: restore
         - description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
           displayName: Sentinel
           path: sentinel
@@ -336,6 +405,9 @@ properties:
         - description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
           displayName: Applied spec
           path: appliedSpec
+        - description: Where the schedule of backups stands.
+          displayName: Backup
+          path: backup
         - description: The Secret that applications connect with, as the Service Binding convention has it.
           displayName: Binding
           path: binding
@@ -356,6 +428,9 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
+        - description: What came of `restore` or `follow`. Absent until the data is in.
+          displayName: Origin
+          path: origin
         - description: True if a restart would give the pods another agent, or another build of their engine's version.
           displayName: Outdated
           path: outdated
@@ -392,11 +467,12 @@ properties:
       - **RedisCluster** is a primary with its replicas. There are never two writable primaries, an empty pod never wipes its
         replicas, and a rollout or a drain loses no acknowledged write. Replication is asynchronous, so a failure can lose the
         last writes.
+      - **RedisBackup** is one backup of a RedisCluster, in S3, Google Cloud Storage or Azure.
       - **Memcached** is a set of servers with stable addresses, for clients to hash their keys over.
 
       Upgrading the operator restarts no cache pod.
 
-      Every field is optional. Create a RedisCluster named `shop`, and the Secret `shop-redis` says how to connect to it.
+      Every field of a cache is optional. Create a RedisCluster named `shop`, and the Secret `shop-redis` says how to connect to it.
     displayName: Larder
     installModes:
     - supported: false

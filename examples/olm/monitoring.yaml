@@ -1288,6 +1288,13 @@ spec:
       for: 10m
       labels:
         severity: warning
+    - alert: LarderBackupOverdue
+      annotations:
+        summary: A backup of {{ $labels.namespace }}/{{ $labels.name }} has been due for {{ $value | humanizeDuration }}.
+      expr: time() - max by (namespace, kind, name) (larder_backup_due_timestamp_seconds) > 3600
+      for: 5m
+      labels:
+        severity: warning
     - alert: LarderCacheCertificateExpiring
       annotations:
         summary: The certificate of {{ $labels.namespace }}/{{ $labels.name }} expires in {{ $value | humanizeDuration }}.

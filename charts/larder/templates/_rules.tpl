@@ -5,13 +5,17 @@
 - apiGroups: ["cache.larder.dev"]
   resources: [redisclusters, memcacheds]
   verbs: [get, list, watch]
-# A Memcached that was written as v1alpha1 is restated in v1. Its spec is never changed.
+# A last backup's finalizer; and a Memcached written as v1alpha1 is restated in v1. No spec is changed.
 - apiGroups: ["cache.larder.dev"]
-  resources: [memcacheds]
+  resources: [redisclusters, memcacheds]
   verbs: [patch]
+# Backups, which a schedule makes and its retention removes.
+- apiGroups: ["cache.larder.dev"]
+  resources: [redisbackups]
+  verbs: [get, list, watch, create, patch, delete]
 # Their status, and owner references that hold up their deletion in the foreground.
 - apiGroups: ["cache.larder.dev"]
-  resources: [redisclusters/status, memcacheds/status, redisclusters/finalizers, memcacheds/finalizers]
+  resources: [redisclusters/status, memcacheds/status, redisbackups/status, redisclusters/finalizers, memcacheds/finalizers, redisbackups/finalizers]
   verbs: [update]
 # The pods' StatefulSet, which is replaced under its pods when the volume changes.
 - apiGroups: ["apps"]
@@ -29,6 +33,10 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
+# The files of a backup whose cluster is gone are removed by a pod of its own.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [create]
 # Volumes grow, and can be given an owner, for which the API server asks for the right to delete.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]

@@ -88,6 +88,58 @@ spec:
                     - name
                     type: object
                 type: object
+              backup:
+                description: Where backups go, and when they are made. A change restarts nothing.
+                nullable: true
+                properties:
+                  beforeDeletion:
+                    default: false
+                    description: Hold up the deletion of this resource until a last backup is complete.
+                    type: boolean
+                  keep:
+                    default: 7
+                    description: How many of the schedule's complete backups to keep. Older ones are removed, with their files.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    type: integer
+                  schedule:
+                    description: A cron expression, in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are made only on demand.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                  store:
+                    description: Where backups go. Each gets a folder under `NAMESPACE/NAME/` there.
+                    properties:
+                      endpoint:
+                        description: The address of a server other than the cloud's own, such as an S3-compatible one.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^https?://[^@?# ]+$
+                        type: string
+                      region:
+                        description: An S3 bucket's region. If absent, the pod's `AWS_REGION`, or us-east-1.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[-a-zA-Z0-9]+$
+                        type: string
+                      secretName:
+                        description: A Secret in the same namespace, with keys such as `AWS_ACCESS_KEY_ID`. If absent, the pod's cloud identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      url:
+                        description: '`s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is taken literally, with no escapes.'
+                        maxLength: 1024
+                        pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$
+                        type: string
+                    required:
+                    - url
+                    type: object
+                required:
+                - store
+                type: object
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
@@ -126,6 +178,62 @@ spec:
                     maximum: 86400.0
                     minimum: 5.0
                     type: integer
+                type: object
+              follow:
+                description: Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+                nullable: true
+                properties:
+                  host:
+                    description: The source's name or address. It may be a primary or one of its replicas.
+                    maxLength: 253
+                    pattern: ^[-._:a-zA-Z0-9]+$
+                    type: string
+                  passwordSecretRef:
+                    description: A Secret in the same namespace, whose bytes are that user's password. If absent, none is sent.
+                    nullable: true
+                    properties:
+                      key:
+                        default: password
+                        description: The key in the Secret.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The Secret's name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  port:
+                    default: 6379
+                    description: Its port.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    type: integer
+                  tls:
+                    description: If present, the source is dialled with TLS, and its certificate must be for `host`.
+                    nullable: true
+                    properties:
+                      secretName:
+                        description: |-
+                          A Secret in the same namespace with `ca.crt` and, if the source asks for a client's certificate, `tls.crt` and
+                          `tls.key`. With no `ca.crt`, the public CAs are trusted.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    type: object
+                  username:
+                    description: A user of the source that may run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If absent, `default`.
+                    maxLength: 256
+                    nullable: true
+                    pattern: ^[!-~]+$
+                    type: string
+                required:
+                - host
                 type: object
               image:
                 description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
@@ -278,6 +386,50 @@ spec:
                 - fieldPath: .limits.memory
                   message: must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte
                   rule: '!has(self.limits) || !(''memory'' in self.limits) || quantity(string(self.limits[''memory''])).compareTo(quantity(''16Mi'')) >= 0'
+              restore:
+                description: The data that a new cluster starts with. It is read once, and cannot be added later.
+                nullable: true
+                properties:
+                  backupName:
+                    description: A RedisBackup in the same namespace.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  store:
+                    description: Any RDB file, a backup's folder, or the folder above it, which stands for the newest complete backup there.
+                    nullable: true
+                    properties:
+                      endpoint:
+                        description: The address of a server other than the cloud's own, such as an S3-compatible one.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^https?://[^@?# ]+$
+                        type: string
+                      region:
+                        description: An S3 bucket's region. If absent, the pod's `AWS_REGION`, or us-east-1.
+                        maxLength: 64
+                        nullable: true
+                        pattern: ^[-a-zA-Z0-9]+$
+                        type: string
+                      secretName:
+                        description: A Secret in the same namespace, with keys such as `AWS_ACCESS_KEY_ID`. If absent, the pod's cloud identity.
+                        maxLength: 253
+                        nullable: true
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                      url:
+                        description: '`s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is taken literally, with no escapes.'
+                        maxLength: 1024
+                        pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$
+                        type: string
+                    required:
+                    - url
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: give either backupName or store
+                  rule: has(self.backupName) != has(self.store)
               sentinel:
                 description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
                 nullable: true
@@ -452,6 +604,15 @@ spec:
             - fieldPath: .version
               message: 'is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis'
               rule: 'has(self.image) || !has(self.version) || !self.version.matches(self.engine == ''valkey'' ? ''^0*[0-8]([.-]|$)'' : ''^0*[0-6]([.-]|$)'')'
+            - fieldPath: .restore
+              message: would replace this cluster's data; restore into a new RedisCluster
+              rule: '!has(self.restore) || has(oldSelf.restore)'
+            - fieldPath: .follow
+              message: would replace this cluster's data; follow with a new RedisCluster
+              rule: '!has(self.follow) || has(oldSelf.follow)'
+            - fieldPath: .follow
+              message: would replace what is restored; remove one of the two
+              rule: '!has(self.follow) || !has(self.restore)'
           status:
             description: What the cache is now.
             nullable: true
@@ -460,6 +621,30 @@ spec:
                 description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
                 nullable: true
                 type: string
+              backup:
+                description: Where the schedule of backups stands.
+                nullable: true
+                properties:
+                  due:
+                    description: The first time on the schedule since the newest complete backup. While it lies in the past, a backup is owed.
+                    format: date-time
+                    type: string
+                  newest:
+                    description: The schedule's newest complete RedisBackup.
+                    nullable: true
+                    type: string
+                  next:
+                    description: When the next backup starts.
+                    format: date-time
+                    type: string
+                  schedule:
+                    description: The expression that these times follow from.
+                    type: string
+                required:
+                - due
+                - next
+                - schedule
+                type: object
               binding:
                 description: The Secret that applications connect with, as the Service Binding convention has it.
                 nullable: true
@@ -535,6 +720,16 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              origin:
+                description: What came of `restore` or `follow`. Absent until the data is in.
+                enum:
+                - Restored
+                - RestoreSkipped
+                - Following
+                - CutOver
+                - null
+                nullable: true
+                type: string
               outdated:
                 description: True if a restart would give the pods another agent, or another build of their engine's version.
                 type: boolean
