@@ -96,6 +96,7 @@ async fn serve(
 
     leadership.acquire().await;
     context.metrics.leading.set(1);
+    queues.take_the_lead(&context);
     // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
     if namespaces.is_empty() && args.webhooks.webhook_certificates != Certificates::Off {
         let under_way = context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");

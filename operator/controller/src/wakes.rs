@@ -37,6 +37,15 @@ impl Queues {
         }
     }
 
+    /// A failover that took the last leader with it is told to its end in its own trace.
+    pub fn take_the_lead(&self, context: &Context) {
+        self.redis.expect_workers();
+        for (key, trace) in redis::unreported(&context.cache) {
+            let cause = Cause::wake("this replica has begun to lead, and finds a new primary");
+            self.redis.push(key, cause.opening(Opens::Failover, trace));
+        }
+    }
+
     /// What a reconcile wrote or reread is no news to the cache when the watch brings it, and wakes nobody.
     pub fn after_cluster(&self, context: &Context, key: Key) {
         for (backup, _) in context.waiters.of(&key) {

@@ -17,6 +17,15 @@ pub fn new_epoch(old: &Object, lease: &Object) -> Option<TraceId> {
     (record_in(lease).epoch > record_in(old).epoch).then(|| trace_in(lease))
 }
 
+/// The clusters whose status has yet to tell of a change of primary, each with that change's trace.
+pub fn unreported(cache: &Cache) -> impl Iterator<Item = (Key, TraceId)> {
+    cache.all(Kind::RedisCluster).into_iter().filter_map(|cluster| {
+        let lease = cache.get(Kind::Lease, &cluster.key.sibling(Names::redis(&cluster.key.name).base()))?;
+        let reported = cluster.value()["status"]["epoch"].as_u64().unwrap_or(0);
+        (record_in(&lease).epoch > reported).then(|| (cluster.key.clone(), trace_in(&lease)))
+    })
+}
+
 /// If this pod is the primary, the trace in which the agents will replace it.
 pub fn succession(cache: &Cache, cluster: &Key, pod: &Object) -> Option<TraceId> {
     let lease = cache.get(Kind::Lease, &cluster.sibling(Names::redis(&cluster.name).base()))?;

@@ -24,7 +24,7 @@ mod status;
 use std::time::Duration;
 
 pub use crew::Crew;
-pub use epochs::{new_epoch, succession};
+pub use epochs::{new_epoch, succession, unreported};
 use larder_api::{
     backup::LAST_BACKUP_FINALIZER,
     redis::{RedisClusterSpec, RedisClusterStatus},

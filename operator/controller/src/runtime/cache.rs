@@ -113,6 +113,12 @@ impl Cache {
         self.lock().objects.get(&(kind, key.clone())).cloned()
     }
 
+    pub fn all(&self, kind: Kind) -> Vec<Arc<Object>> {
+        let inner = self.lock();
+        let range = inner.objects.range((kind, Key::global(""))..).take_while(|((of, _), _)| *of == kind);
+        range.map(|(_, object)| object.clone()).collect()
+    }
+
     /// The objects whose names start with the key's name.
     pub fn with_prefix(&self, kind: Kind, prefix: &Key) -> Vec<Arc<Object>> {
         let matches = |key: &Key| key.namespace == prefix.namespace && key.name.starts_with(&prefix.name);

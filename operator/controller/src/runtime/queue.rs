@@ -95,6 +95,11 @@ impl Queue {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// From now on causes are kept, for the workers that are about to start.
+    pub fn expect_workers(&self) {
+        self.lock().has_workers = true;
+    }
+
     pub fn push(&self, key: Key, cause: Cause) {
         self.push_after(key, cause, Duration::ZERO);
     }
