@@ -5,18 +5,9 @@ use serde_json::{Value, json};
 
 use super::{files, request, wait_for};
 
-/// Has each pod take ten seconds over 200 keys, or no longer than it must.
-fn slow_down(cache: &RedisCluster, slow: bool) {
-    for pod in cache.incarnations().keys() {
-        cmd("CONFIG")
-            .arg(&["SET", "rdb-key-save-delay", if slow { "50000" } else { "0" }])
-            .exec(&mut cache.admin(pod))
-            .unwrap();
-    }
-}
-
-fn wait_for_a_part(s3: &S3) {
-    eventually("a part of an upload", || s3.files(".uploads").pop().context("there is none"));
+/// Has a pod take so long over each key of a snapshot.
+fn slow_down(cache: &RedisCluster, pod: &str, milliseconds: u32) {
+    cmd("CONFIG").arg(&["SET", "rdb-key-save-delay"]).arg(milliseconds * 1000).exec(&mut cache.admin(pod)).unwrap();
 }
 
 fn scheduled(world: &World, phase: &str) -> Vec<Value> {
@@ -25,6 +16,7 @@ fn scheduled(world: &World, phase: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "slow: it waits out the retries of an upload"]
 fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_upload() {
     let world = World::shared();
     let mut s3 = S3::start(&world);
@@ -33,7 +25,7 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
         "shop",
         json!({"replicas": 1, "backup": {"store": s3.store("backups"), "keep": 1}}),
     );
-    cache.fill_megabytes(20);
+    cache.fill_megabytes(60);
     request(&world, "by-hand", "shop", "Retain");
     let by_hand = wait_for(&world, "by-hand", "Complete");
     let newest = |other_than: &str| {
@@ -62,9 +54,10 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
     let complete = [files(&by_hand), files(&good["status"])].concat();
     assert_eq!(s3.files("backups"), complete);
 
-    slow_down(&cache, true);
+    // A minute in all, since the server can take ten seconds over a listing.
+    slow_down(&cache, &cache.pod(0), 100);
     cache.change(every_few_seconds);
-    wait_for_a_part(&s3);
+    eventually("a part of an upload", || s3.files(".uploads").pop().context("there is none"));
     s3.kill();
     assert!(cache.wait_for_reason("Degraded", "BackupFailing").contains("error"));
     cache.check_ready().unwrap();
@@ -76,7 +69,7 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
     s3.restart();
     assert!(s3.files(&super::folder(&failed["status"])).is_empty() && s3.files("backups").starts_with(&complete));
 
-    slow_down(&cache, false);
+    slow_down(&cache, &cache.pod(0), 0);
     cache.annotate("paused", None);
     newest(&text(&good["metadata"]["name"]));
     let last = settle();
@@ -100,9 +93,13 @@ fn a_backup_waits_for_its_keys_and_moves_to_another_pod_when_its_own_is_deleted(
 
     cache.reconfigure(json!({"backup": {"store": s3.store("backups")}}));
     cache.fill_megabytes(20);
-    slow_down(&cache, true);
+    let replica = cache.replicas().remove(0);
+    slow_down(&cache, &replica, 1000);
     request(&world, "moved", "shop", "Retain");
-    wait_for_a_part(&s3);
+    eventually("the snapshot to begin", || {
+        ensure!(cache.try_info(&replica, "rdb_bgsave_in_progress")? == "1");
+        Ok(())
+    });
     let first = wait_for(&world, "moved", "Uploading");
     world.kubectl(&["delete", "pod", &text(&first["pod"]), "--wait=false"]);
     let done = wait_for(&world, "moved", "Complete");
