@@ -250,7 +250,7 @@ spec:
         displayName: When deleted
         path: whenDeleted
       statusDescriptors:
-      - description: The size of the RDB file, once the backup is complete.
+      - description: The size of the RDB file or files, once the backup is complete.
         displayName: Bytes
         path: bytes
       - description: Ready and Degraded.
@@ -272,14 +272,17 @@ spec:
       - description: That pod's UID.
         displayName: Pod uid
         path: podUid
-      - description: Its checksum, in hex.
+      - description: The file's checksum, in hex. With shards, the manifest has one for each.
         displayName: Sha256
         path: sha256
+      - description: 'With shards: where each one is taken from, in place of `pod`.'
+        displayName: Shards
+        path: shards
       - description: The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
         displayName: Store
         path: store
       version: v1
-    - description: A Valkey or Redis primary with its replicas.
+    - description: A Valkey or Redis primary with its replicas, or several as shards.
       displayName: RedisCluster
       kind: RedisCluster
       name: redisclusters.cache.larder.dev
@@ -326,7 +329,7 @@ spec:
         path: podTemplate
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:advanced
-      - description: The number of pods, the primary included.
+      - description: The number of pods, the primary included. With shards, the number in each.
         displayName: Replicas
         path: replicas
         x-descriptors:
@@ -345,6 +348,9 @@ spec:
       - description: Settings of the Services for writes and for reads.
         displayName: Service
         path: service
+      - description: Spreads the keys over so many primaries, in the engine's cluster mode. A change moves slots while the cluster serves. If absent, there is one primary. It cannot be added or removed.
+        displayName: Shards
+        path: shards
       - description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
         displayName: Storage
         path: storage
@@ -381,7 +387,7 @@ spec:
       - description: The version of the engine on the last primary. A downgrade must be able to read its data.
         displayName: Engine version
         path: engineVersion
-      - description: Rises with every change of primary.
+      - description: Rises with every change of primary, and with every move of slots.
         displayName: Epoch
         path: epoch
       - description: The generation of the spec that this status describes.
@@ -398,7 +404,7 @@ spec:
         path: phase
         x-descriptors:
         - urn:alm:descriptor:io.kubernetes.phase
-      - description: The pod that takes writes. Absent while there is none.
+      - description: The pod that takes writes. Absent while there is none, and with shards.
         displayName: Primary
         path: primary
       - description: The pods that are loaded and in sync.
@@ -410,12 +416,18 @@ spec:
       - description: The last one-off requests, which are made by annotation.
         displayName: Requests
         path: requests
+      - description: Present while slots have yet to move.
+        displayName: Resharding
+        path: resharding
       - description: What the pods run. A new operator changes none of it.
         displayName: Runtime
         path: runtime
       - description: The label selector of the pods, for the scale subresource.
         displayName: Selector
         path: selector
+      - description: Each shard, if there are shards.
+        displayName: Shards
+        path: shards
       - description: The applications' users that have a password.
         displayName: Users
         path: users
@@ -425,7 +437,7 @@ spec:
 
     - **RedisCluster** is a primary with its replicas. There are never two writable primaries, an empty pod never wipes its
       replicas, and a rollout or a drain loses no acknowledged write. Replication is asynchronous, so a failure can lose the
-      last writes.
+      last writes. With `shards`, it runs the engine's cluster mode and failover, and is resharded under load.
     - **RedisBackup** is one backup of a RedisCluster, in S3, Google Cloud Storage or Azure.
     - **Memcached** is a set of servers with stable addresses, for clients to hash their keys over.
 
@@ -592,6 +604,7 @@ spec:
           - create
           - patch
           - update
+          - delete
         - apiGroups:
           - apiextensions.k8s.io
           resourceNames:

@@ -63,7 +63,7 @@ spec:
             nullable: true
             properties:
               bytes:
-                description: The size of the RDB file, once the backup is complete.
+                description: The size of the RDB file or files, once the backup is complete.
                 format: int64
                 nullable: true
                 type: integer
@@ -129,9 +129,33 @@ spec:
                 nullable: true
                 type: string
               sha256:
-                description: Its checksum, in hex.
+                description: The file's checksum, in hex. With shards, the manifest has one for each.
                 nullable: true
                 type: string
+              shards:
+                description: 'With shards: where each one is taken from, in place of `pod`.'
+                items:
+                  properties:
+                    index:
+                      description: The shard's number.
+                      format: int32
+                      type: integer
+                    pod:
+                      description: The pod that it is taken from.
+                      type: string
+                    podUid:
+                      description: That pod's UID.
+                      type: string
+                    slots:
+                      description: The hash slots in its file.
+                      type: string
+                  required:
+                  - index
+                  - pod
+                  - podUid
+                  - slots
+                  type: object
+                type: array
               store:
                 description: The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
                 nullable: true

@@ -24,3 +24,9 @@ data:
     end
     return {status = conditions.Ready.status == "True" and "Healthy" or "Progressing", message = conditions.Ready.message}
   resource.customizations.health.cache.larder.dev_Memcached: *health
+  resource.customizations.health.cache.larder.dev_RedisBackup: |
+    if obj.status == nil or obj.status.conditions == nil then
+      return {status = "Progressing", message = "waiting for the operator"}
+    end
+    local ended = {Ready = "Healthy", Failed = "Degraded"}
+    return {status = ended[obj.status.phase] or "Progressing", message = obj.status.conditions[1].message}

@@ -57,10 +57,10 @@
 - apiGroups: ["networking.k8s.io"]
   resources: [networkpolicies]
   verbs: [get, list, watch, create, patch, update, delete]
-# Disruption budgets.
+# Disruption budgets. A shard's goes with it.
 - apiGroups: ["policy"]
   resources: [poddisruptionbudgets]
-  verbs: [get, list, watch, create, patch, update]
+  verbs: [get, list, watch, create, patch, update, delete]
 {{- end }}
 
 {{- define "larder.rules.own" -}}

@@ -38,6 +38,10 @@ spec:
     - jsonPath: .status.primary
       name: Primary
       type: string
+    - jsonPath: .spec.shards
+      name: Shards
+      priority: 1
+      type: integer
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -48,7 +52,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A Valkey or Redis primary with its replicas.
+        description: A Valkey or Redis primary with its replicas, or several as shards.
         properties:
           spec:
             default: {}
@@ -352,7 +356,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
                 default: 3
-                description: The number of pods, the primary included.
+                description: The number of pods, the primary included. With shards, the number in each.
                 format: int32
                 maximum: 32.0
                 minimum: 1.0
@@ -468,6 +472,15 @@ spec:
                     - LoadBalancer
                     type: string
                 type: object
+              shards:
+                description: |-
+                  Spreads the keys over so many primaries, in the engine's cluster mode. A change moves slots while the cluster
+                  serves. If absent, there is one primary. It cannot be added or removed.
+                format: int32
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               storage:
                 description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
                 nullable: true
@@ -613,6 +626,21 @@ spec:
             - fieldPath: .follow
               message: would replace what is restored; remove one of the two
               rule: '!has(self.follow) || !has(self.restore)'
+            - fieldPath: .shards
+              message: cannot be added or removed; restore a backup into a new RedisCluster
+              rule: has(self.shards) == has(oldSelf.shards)
+            - fieldPath: .shards
+              message: times replicas may be 500 pods at most
+              rule: '!has(self.shards) || self.shards * self.replicas <= 500'
+            - fieldPath: .follow
+              message: is not possible with shards; restore an RDB file of the source
+              rule: '!has(self.shards) || !has(self.follow)'
+            - fieldPath: .sentinel
+              message: is not possible with shards; use a client that knows cluster mode
+              rule: '!has(self.shards) || !has(self.sentinel)'
+            - fieldPath: .tls
+              message: cannot be added or removed with shards; restore a backup into a new RedisCluster
+              rule: '!has(self.shards) || has(self.tls) == has(oldSelf.tls)'
           status:
             description: What the cache is now.
             nullable: true
@@ -711,7 +739,7 @@ spec:
                 nullable: true
                 type: string
               epoch:
-                description: Rises with every change of primary.
+                description: Rises with every change of primary, and with every move of slots.
                 format: int64
                 nullable: true
                 type: integer
@@ -748,7 +776,7 @@ spec:
                 nullable: true
                 type: string
               primary:
-                description: The pod that takes writes. Absent while there is none.
+                description: The pod that takes writes. Absent while there is none, and with shards.
                 nullable: true
                 type: string
               readyReplicas:
@@ -819,6 +847,27 @@ spec:
                     - token
                     type: object
                 type: object
+              resharding:
+                description: Present while slots have yet to move.
+                nullable: true
+                properties:
+                  moved:
+                    description: How many of them have moved.
+                    format: int32
+                    type: integer
+                  shards:
+                    description: The number of shards that it leads to.
+                    format: int32
+                    type: integer
+                  slots:
+                    description: How many slots have to move in all.
+                    format: int32
+                    type: integer
+                required:
+                - moved
+                - shards
+                - slots
+                type: object
               runtime:
                 description: What the pods run. A new operator changes none of it.
                 nullable: true
@@ -852,6 +901,34 @@ spec:
                 description: The label selector of the pods, for the scale subresource.
                 nullable: true
                 type: string
+              shards:
+                description: Each shard, if there are shards.
+                items:
+                  properties:
+                    dataLostAt:
+                      description: When it was last found that no pod had the data of its slots.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    index:
+                      description: The shard's number, which is in the names of its pods.
+                      format: int32
+                      type: integer
+                    primary:
+                      description: The pod that takes its writes. Absent while there is none.
+                      nullable: true
+                      type: string
+                    slots:
+                      description: The hash slots that it owns or, with no primary, last owned. For example `0-99,200`.
+                      type: string
+                  required:
+                  - index
+                  - slots
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - index
+                x-kubernetes-list-type: map
               users:
                 description: The applications' users that have a password.
                 items:

@@ -30,12 +30,15 @@ enum Benchmark {
     },
     /// The agent's memory in a backup and a restore, of 100 MB and of 1 GB
     Backup,
+    /// How long a move of 1 GB between shards takes, beside `valkey-cli --cluster rebalance`
+    Reshard,
 }
 
 pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
     require_root()?;
     let (name, rounds) = match benchmark {
         Benchmark::Failover { rounds } => ("bench-failover", Some(rounds.to_string())),
+        Benchmark::Reshard => ("bench-reshard", None),
         Benchmark::Backup => ("bench-backup", Toolset::S3.install().map(|_| None)?),
     };
     let program = cargo::build(name, &["build", "--workspace", "--bin", name], &[])?;

@@ -1,5 +1,6 @@
 //! The command of each cache container. It is statically linked, so it runs in any engine's image.
 
+mod causes;
 mod init;
 mod memcached;
 mod memory;
@@ -43,6 +44,9 @@ enum Command {
     Cli {
         #[arg(long, env = larder_protocol::launch::env::ENGINE)]
         engine: redis::Flavor,
+        /// Follow redirections, as in the shard with this number
+        #[arg(long, env = larder_protocol::launch::env::SHARD)]
+        shard: Option<u32>,
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
@@ -52,8 +56,9 @@ fn main() -> ExitCode {
     let Cli { command, log } = Cli::parse();
     let result = match command {
         Command::Install { path } => install(&path),
-        Command::Cli { engine, arguments } => redis::exec_client(engine, &arguments),
+        Command::Cli { engine, shard, arguments } => redis::exec_client(engine, shard.is_some(), &arguments),
         Command::Store { work } => store::run(&work),
+        Command::Redis(args) if args.shard.is_some() => supervise(&log, redis::run_shard(args)),
         Command::Redis(args) => supervise(&log, redis::run(args)),
         Command::Memcached(args) => supervise(&log, memcached::run(args)),
     };

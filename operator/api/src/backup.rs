@@ -68,16 +68,32 @@ pub struct RedisBackupStatus {
     /// That pod's UID.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_uid: Option<String>,
-    /// The size of the RDB file, once the backup is complete.
+    /// With shards: where each one is taken from, in place of `pod`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<BackupShard>,
+    /// The size of the RDB file or files, once the backup is complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<i64>,
-    /// Its checksum, in hex.
+    /// The file's checksum, in hex. With shards, the manifest has one for each.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
     /// Ready and Degraded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BackupShard {
+    /// The shard's number.
+    pub index: i32,
+    /// The hash slots in its file.
+    pub slots: String,
+    /// The pod that it is taken from.
+    pub pod: String,
+    /// That pod's UID.
+    pub pod_uid: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

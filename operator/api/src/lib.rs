@@ -16,6 +16,7 @@ pub mod redis;
 pub mod requests;
 pub mod schedule;
 pub mod schema;
+pub mod shards;
 pub mod spelling;
 pub mod status;
 pub mod tls;

@@ -4,6 +4,8 @@ use kube::core::Rule;
 
 pub const NAME_LABEL: &str = "cache.larder.dev/name";
 pub const KIND_LABEL: &str = "cache.larder.dev/kind";
+/// On the pods and volumes of a shard, with its number.
+pub const SHARD_LABEL: &str = "cache.larder.dev/shard";
 /// On a pod: which template it was made from.
 pub const REVISION_ANNOTATION: &str = "cache.larder.dev/revision";
 pub const CONTAINER: &str = "cache";
@@ -28,15 +30,29 @@ pub(crate) fn name_rule() -> Rule {
 
 /// The name of the StatefulSet and of the Secret for applications. Other children add a suffix.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Names(String);
+pub struct Names(String, Option<u32>);
 
 impl Names {
     pub fn redis(name: &str) -> Self {
-        Self(format!("{name}-redis"))
+        Self(format!("{name}-redis"), None)
     }
 
     pub fn memcached(name: &str) -> Self {
-        Self(format!("{name}-memcached"))
+        Self(format!("{name}-memcached"), None)
+    }
+
+    /// Those of a shard's StatefulSet, pods and volumes.
+    pub fn of_shard(&self, index: u32) -> Self {
+        Self(format!("{}-{index}", self.0), Some(index))
+    }
+
+    pub fn shard(&self) -> Option<u32> {
+        self.1
+    }
+
+    /// The shard that this pod is of.
+    pub fn shard_of(&self, pod: &str) -> Option<u32> {
+        self.ordinal(pod.rsplit_once('-')?.0)
     }
 
     pub fn base(&self) -> &str {
@@ -87,5 +103,7 @@ mod tests {
         for other in ["shop-redis-01", "shop-redis-+1", "shop-redis-1-0", "shop-redis", "shop2-redis-1"] {
             assert_eq!(names.ordinal(other), None, "{other}");
         }
+        assert_eq!(["shop-redis-4-2", "shop-redis-4"].map(|pod| names.shard_of(pod)), [Some(4), None]);
+        assert_eq!(names.of_shard(4).ordinal("shop-redis-4-2"), Some(2));
     }
 }

@@ -122,7 +122,13 @@ pub const CACHES: &[Rule] = &[
         names: &[],
         verbs: KEEP_AND_DELETE,
     },
-    Rule { why: "Disruption budgets.", group: "policy", resources: &["poddisruptionbudgets"], names: &[], verbs: KEEP },
+    Rule {
+        why: "Disruption budgets. A shard's goes with it.",
+        group: "policy",
+        resources: &["poddisruptionbudgets"],
+        names: &[],
+        verbs: KEEP_AND_DELETE,
+    },
 ];
 
 /// In the operator's own namespace.

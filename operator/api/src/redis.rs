@@ -16,6 +16,7 @@ use crate::{
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     requests::Requests,
+    shards::{Resharding, ShardStatus},
     status::Status,
     tls::Tls,
 };
@@ -28,7 +29,7 @@ use crate::{
     kind = "RedisCluster",
     namespaced,
     category = "larder",
-    doc = "A Valkey or Redis primary with its replicas.",
+    doc = "A Valkey or Redis primary with its replicas, or several as shards.",
     status = "RedisClusterStatus",
     validation = name_rule(),
     scale(
@@ -42,6 +43,7 @@ use crate::{
     printcolumn(name = "Ready", type_ = "integer", json_path = ".status.readyReplicas"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".spec.replicas"),
     printcolumn(name = "Primary", type_ = "string", json_path = ".status.primary"),
+    printcolumn(name = "Shards", type_ = "integer", priority = 1, json_path = ".spec.shards"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(
         name = "Message",
@@ -63,6 +65,18 @@ use crate::{
     validation = Rule::new("!has(self.follow) || !has(self.restore)")
         .message("would replace what is restored; remove one of the two").field_path(".follow")
 )]
+#[x_kube(
+    validation = Rule::new("has(self.shards) == has(oldSelf.shards)")
+        .message("cannot be added or removed; restore a backup into a new RedisCluster").field_path(".shards"),
+    validation = Rule::new("!has(self.shards) || self.shards * self.replicas <= 500")
+        .message("times replicas may be 500 pods at most").field_path(".shards"),
+    validation = Rule::new("!has(self.shards) || !has(self.follow)")
+        .message("is not possible with shards; restore an RDB file of the source").field_path(".follow"),
+    validation = Rule::new("!has(self.shards) || !has(self.sentinel)")
+        .message("is not possible with shards; use a client that knows cluster mode").field_path(".sentinel"),
+    validation = Rule::new("!has(self.shards) || has(self.tls) == has(oldSelf.tls)")
+        .message("cannot be added or removed with shards; restore a backup into a new RedisCluster").field_path(".tls")
+)]
 pub struct RedisClusterSpec {
     /// The server to run. It cannot be changed.
     #[serde(default)]
@@ -77,10 +91,15 @@ pub struct RedisClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), pattern(IMAGE_PATTERN))]
     pub image: Option<String>,
-    /// The number of pods, the primary included.
+    /// The number of pods, the primary included. With shards, the number in each.
     #[serde(default = "three")]
     #[schemars(range(min = 1, max = 32))]
     pub replicas: i32,
+    /// Spreads the keys over so many primaries, in the engine's cluster mode. A change moves slots while the cluster
+    /// serves. If absent, there is one primary. It cannot be added or removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = crate::shards::MAX))]
+    pub shards: Option<i32>,
     /// The resources of the `cache` container. `maxmemory` follows its memory limit. If absent, 512Mi of memory is
     /// both requested and the limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -136,6 +155,12 @@ pub struct RedisClusterSpec {
 
 pub(crate) fn three() -> i32 {
     3
+}
+
+impl RedisClusterStatus {
+    pub fn is_primary(&self, pod: &str) -> bool {
+        self.shards.iter().map(|shard| &shard.primary).chain([&self.primary]).any(|it| it.as_deref() == Some(pod))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -272,10 +297,17 @@ impl Default for Sentinel {
 pub struct RedisClusterStatus {
     #[serde(flatten)]
     pub common: Status,
-    /// The pod that takes writes. Absent while there is none.
+    /// The pod that takes writes. Absent while there is none, and with shards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
-    /// Rises with every change of primary.
+    /// Each shard, if there are shards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["index"]))]
+    pub shards: Vec<ShardStatus>,
+    /// Present while slots have yet to move.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resharding: Option<Resharding>,
+    /// Rises with every change of primary, and with every move of slots.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
     /// The version of the engine on the last primary. A downgrade must be able to read its data.

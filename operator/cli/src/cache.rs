@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr};
 use anyhow::{Context, Result, bail, ensure};
 use kube::api::ListParams;
 use larder_api::{
-    names::{KIND_LABEL, NAME_LABEL},
+    names::{KIND_LABEL, NAME_LABEL, SHARD_LABEL},
     redis::RedisClusterStatus,
 };
 use serde::Deserialize;
@@ -86,9 +86,16 @@ impl<'a> Cache<'a> {
         ListParams::default().labels(&format!("{KIND_LABEL}={},{NAME_LABEL}={}", self.kind, self.name()))
     }
 
+    /// With shards, the first one's.
     pub fn require_primary(&self) -> Result<String> {
         ensure!(self.kind == REDIS, "{self} has no primary: its pods are all alike");
-        self.status().primary.with_context(|| format!("{self} has no primary; `kubectl larder status` says why"))
+        let status = self.status();
+        let primary = status.primary.or(status.shards.into_iter().find_map(|shard| shard.primary));
+        primary.with_context(|| format!("{self} has no primary; `kubectl larder status` says why"))
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.object["spec"]["shards"].is_number()
     }
 
     /// A Memcached's has the shared part alone.
@@ -115,7 +122,7 @@ impl<'a> Cache<'a> {
     pub async fn pods(&self) -> Result<Vec<Value>> {
         let mut pods =
             self.connection.list(&collection("v1", Some(self.namespace()), "pods"), &self.selector()).await?;
-        pods.sort_by_key(|pod| (name_of(pod).len(), name_of(pod).to_owned()));
+        pods.sort_by_key(|pod| (shard_of(pod), name_of(pod).len(), name_of(pod).to_owned()));
         Ok(pods)
     }
 }
@@ -124,6 +131,10 @@ impl fmt::Display for Cache<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace(), self.name())
     }
+}
+
+pub fn shard_of(pod: &Value) -> Option<i32> {
+    pod["metadata"]["labels"][SHARD_LABEL].as_str()?.parse().ok()
 }
 
 pub fn is_ready(pod: &Value) -> bool {

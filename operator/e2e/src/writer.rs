@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use larder_lab::Lab;
-use redis::{Connection, RedisResult, cmd};
+use redis::{Connection, ConnectionLike, RedisResult, cmd};
 
 use crate::{RedisCluster, connect, eventually, redis_cluster::info};
 
@@ -76,13 +76,27 @@ impl Writer {
         habit: Habit,
         mut dial: impl FnMut() -> Result<Connection> + Send + 'static,
     ) -> Self {
+        Self::spawn(lab, habit, "", move || {
+            let mut connection = dial()?;
+            Ok((info(&mut connection, "run_id")?.into(), connection))
+        })
+    }
+
+    /// `tag` is in every key, and `dial` also names the engine that it has reached.
+    pub(crate) fn spawn<C: ConnectionLike>(
+        lab: &Lab,
+        habit: Habit,
+        tag: &str,
+        mut dial: impl FnMut() -> Result<(Arc<str>, C)> + Send + 'static,
+    ) -> Self {
+        let tag = tag.to_owned();
         static WRITERS: AtomicU32 = AtomicU32::new(0);
         let (ledger, stop) = (Arc::new(Mutex::new(Ledger::default())), Arc::new(AtomicBool::new(false)));
         let (shared, stopped, lab, id) =
             (ledger.clone(), stop.clone(), lab.clone(), WRITERS.fetch_add(1, Ordering::Relaxed));
         let thread = thread::spawn(move || {
             habit.node.into_iter().for_each(|node| lab.move_thread_to_node(node).unwrap());
-            let mut keys = (0u64..).map(|number| format!("written:{id}:{number}"));
+            let mut keys = (0u64..).map(|number| format!("written:{tag}{id}:{number}"));
             while !stopped.load(Ordering::Relaxed) {
                 let session = dial().and_then(|connection| write_on(connection, habit, &mut keys, &shared, &stopped));
                 shared.lock().unwrap().failures.extend(session.err().map(|error| error.to_string()));
@@ -137,13 +151,12 @@ impl Drop for Writer {
 }
 
 fn write_on(
-    mut connection: Connection,
+    (engine, mut connection): (Arc<str>, impl ConnectionLike),
     habit: Habit,
     keys: &mut impl Iterator<Item = String>,
     ledger: &Mutex<Ledger>,
     stop: &AtomicBool,
 ) -> Result<()> {
-    let engine: Arc<str> = info(&mut connection, "run_id")?.into();
     for key in keys.take_while(|_| !stop.load(Ordering::Relaxed)) {
         let sent = Instant::now();
         let mut write = || -> RedisResult<bool> {

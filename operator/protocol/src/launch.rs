@@ -11,6 +11,8 @@ pub const MEMCACHED_PORT: u16 = 11211;
 pub const REDIS_TLS_PORT: u16 = 6380;
 pub const SENTINEL_TLS_PORT: u16 = 26380;
 pub const MEMCACHED_TLS_PORT: u16 = 11212;
+/// Where the engines of a sharded cluster gossip.
+pub const BUS_PORT: u16 = 16379;
 
 /// An emptyDir with the agent's program and the engine's socket.
 pub const AGENT_DIR: &str = "/larder";
@@ -40,6 +42,8 @@ pub mod env {
     pub const POD_UID: &str = "LARDER_POD_UID";
     pub const POD_IP: &str = "LARDER_POD_IP";
     pub const ENGINE: &str = "LARDER_ENGINE";
+    /// The number of the pod's shard, in a cluster that has shards.
+    pub const SHARD: &str = "LARDER_SHARD";
     pub const LEASE: &str = "LARDER_LEASE";
     /// A DNS name for all of the cluster's pods.
     pub const PEERS: &str = "LARDER_PEERS";

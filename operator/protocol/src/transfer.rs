@@ -6,9 +6,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::shards::Slots;
+
 /// The two files in a backup's folder. The manifest is written last, and removed first.
 pub const RDB_FILE: &str = "dump.rdb";
 pub const MANIFEST_FILE: &str = "manifest.json";
+/// With shards, there is an RDB file for each, whose name starts so.
+pub const SHARD_FILE_PREFIX: &str = "shard-";
 
 /// The entry of a store's Secret with further CAs to trust.
 pub const AUTHORITIES: &str = "ca.crt";
@@ -37,6 +41,17 @@ pub struct File {
     pub name: String,
     pub bytes: u64,
     pub sha256: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Share>,
+}
+
+/// The part of a sharded cluster's data that a file has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    pub index: u32,
+    /// How many files the backup has.
+    pub of: u32,
+    pub slots: Slots,
 }
 
 /// Work with a bucket. It may be asked for any number of times, and is done once.
@@ -57,6 +72,22 @@ pub struct Work {
     pub url: String,
     pub endpoint: Option<String>,
     pub region: Option<String>,
+    /// Absent for a cluster without shards.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    /// Write one shard's file under this name, and no manifest.
+    File(String),
+    /// Write the manifest of these files.
+    Manifest(Vec<File>),
+    /// Download the file of this shard, if there is one.
+    Shard(u32),
+    /// Remove every shard's file.
+    All,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

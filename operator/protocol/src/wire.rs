@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     failover::{Beacon, Position, Status},
+    launch::{REDIS_PORT, REDIS_TLS_PORT},
+    shards::{Ask, Node, Order},
     transfer::{Following, Progress, Source, Task},
 };
 
@@ -57,6 +59,10 @@ pub enum Frame {
     },
     /// From an agent to the operator: a line of its log that is in a trace.
     Log(String),
+    /// From agent to agent, in a move of slots.
+    Ask(Ask),
+    /// With the cause, if it was refused.
+    Answer(Option<String>),
 }
 
 /// The change that the operator is in the middle of, so that an agent can log its part in the same trace.
@@ -79,6 +85,8 @@ pub struct Report {
     /// Its volume had data, so it was not restored.
     pub kept_volume: bool,
     pub following: Option<Following>,
+    /// With shards, once the engine has loaded its data.
+    pub node: Option<Node>,
     /// Of a change that began among the agents, until this one is through it.
     pub traceparent: Option<String>,
 }
@@ -110,7 +118,7 @@ pub struct Settings {
     /// The engine's settings that it takes while it runs.
     pub config: BTreeMap<String, String>,
     pub tls: Option<Tls>,
-    /// Changes with the four fields above, and with `following`.
+    /// Changes with the four fields above, and with `following` and `shards`.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
@@ -121,6 +129,8 @@ pub struct Settings {
     pub restoring: bool,
     /// The primary takes no writes, and copies the source that the operator tells it of.
     pub following: bool,
+    /// How many there should be. No move of slots that was planned for another number is begun.
+    pub shards: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -158,6 +168,17 @@ pub struct Logs {
 }
 
 impl Settings {
+    /// The one that engines dial each other at.
+    pub fn engine_port(&self) -> u16 {
+        if self.tls.as_ref().is_some_and(|tls| tls.replication) { REDIS_TLS_PORT } else { REDIS_PORT }
+    }
+
+    /// After so long with no answer, the engines of a sharded cluster take a node to have failed. They cannot tell a
+    /// busy one from a dead one, so it is longer than the fence time.
+    pub fn node_timeout_ms(&self) -> u64 {
+        self.fence_ms * 5 / 2
+    }
+
     /// Whether an agent may act on these. A Secret can be edited by hand, and a limit of zero would kill every engine.
     pub fn is_sound(&self) -> bool {
         !self.pods.is_empty() && !self.password_hashes.is_empty() && self.fence_ms >= 1000 && self.hang_ms >= 1000
@@ -198,4 +219,5 @@ pub enum Command {
         counter: u64,
         pods: Vec<String>,
     },
+    Shard(Order),
 }

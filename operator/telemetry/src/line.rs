@@ -32,6 +32,9 @@ pub mod event {
     pub const PROMOTION: &str = "promotion";
     pub const ROUTING: &str = "routing";
     pub const REPLICATION: &str = "replication";
+    /// With shards: nodes meet, are forgotten, or get a role.
+    pub const TOPOLOGY: &str = "topology";
+    pub const RESHARDING: &str = "resharding";
     pub const SETTINGS: &str = "settings";
     /// A backup, a restore, or the following of a source.
     pub const TRANSFER: &str = "transfer";

@@ -15,6 +15,9 @@ pub struct Args {
     /// The cluster's Lease, in the pod's namespace
     #[arg(long, env = env::LEASE)]
     pub lease: String,
+    /// Run in cluster mode, as a pod of the shard with this number
+    #[arg(long, env = env::SHARD)]
+    pub shard: Option<u32>,
     /// A DNS name for all of the cluster's pods
     #[arg(long, env = env::PEERS)]
     pub peers: String,

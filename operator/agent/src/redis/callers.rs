@@ -1,5 +1,5 @@
 //! The agent's own port. Peers send beacons to it; the operator sends briefings and commands, and gets reports
-//! and log lines.
+//! and log lines. In a sharded cluster, peers call as the operator does.
 
 use larder_link::{Credentials, Error, Link, listen};
 use larder_protocol::{
@@ -11,7 +11,7 @@ use tokio::{
     sync::{broadcast, watch},
 };
 
-use super::{Event, Events};
+use super::{Event, Events, shard};
 
 /// Beyond so many, a line is only in this pod's own log.
 const UNSENT_LINES: usize = 32;
@@ -82,7 +82,14 @@ async fn serve_operator(
                 Event::Input(Input::Force { epoch })
             }
             Frame::Command(Command::Vacant { counter, pods }) => Event::Input(Input::Vacant { counter, pods }),
+            Frame::Command(Command::Shard(order)) => Event::Order(order),
+            Frame::Ask(ask) => {
+                let ready = reports.borrow().status.ready;
+                link.send(&Frame::Answer(shard::answer(ask, ready).await)).await?;
+                Event::Obeyed
+            }
             Frame::Command(Command::Force { .. })
+            | Frame::Answer(_)
             | Frame::Hello(_)
             | Frame::Beacon(_)
             | Frame::Report(_)

@@ -1,7 +1,10 @@
-//! Runs Valkey or Redis: the I/O around the failover protocol's [`Node`](larder_protocol::failover::Node).
+//! Runs Valkey or Redis. Without shards, [`shell`] is the I/O around the failover protocol's
+//! [`Node`](larder_protocol::failover::Node). With them, [`shard`] takes its place.
 
+mod agent;
 mod args;
 mod callers;
+mod client;
 mod clock;
 mod engine;
 mod lease;
@@ -10,22 +13,23 @@ mod mesh;
 mod restore;
 mod secrets;
 mod sentinel;
+mod shard;
 mod shell;
 mod source;
 mod stamp;
 mod tasks;
 mod traces;
 
-use std::{ffi::OsString, os::unix::process::CommandExt};
-
-use anyhow::Context;
 pub use args::{Args, Flavor};
+pub use client::exec_client;
 pub use engine::Snapshot;
 use larder_protocol::{
     failover::Input,
+    shards::Order,
     transfer::{Following, Source, Task},
     wire::{Briefing, Change, PodRef},
 };
+pub use shard::run as run_shard;
 pub use shell::run;
 use tokio::sync::mpsc;
 
@@ -45,14 +49,10 @@ enum Event {
     Following(Following),
     /// The cut-over need wait no longer.
     CaughtUp,
+    /// This and the next two are for a sharded cluster.
+    Order(Order),
+    Obeyed,
+    Moved(anyhow::Result<()>),
 }
 
 type Events = mpsc::UnboundedSender<Event>;
-
-/// Becomes the engine's own client, connected as the system user.
-pub fn exec_client(flavor: Flavor, arguments: &[OsString]) -> anyhow::Result<()> {
-    let (program, password) = (flavor.program("cli"), secrets::Secrets::read()?.operator_password);
-    let mut client = std::process::Command::new(&program);
-    client.arg("-s").arg(engine::socket_path()).args(["--user", engine::OPERATOR_USER]).args(arguments);
-    Err(client.env("REDISCLI_AUTH", password).exec()).with_context(|| format!("cannot start {program}"))
-}

@@ -59,18 +59,20 @@ impl Restore {
         true
     }
 
-    /// Puts the download where the engine looks.
-    pub fn place(&mut self, task: &str) -> io::Result<()> {
+    /// Puts the download where the engine looks. For a shard that the backup does not have, none was `found`.
+    pub fn place(&mut self, task: &str, found: bool) -> io::Result<()> {
         if self.persistent {
-            let folder = self.data.join(AOF_FOLDER);
             File::create(self.data.join(MARKER))?;
             File::open(&self.data)?.sync_all()?;
-            self.discard();
+        }
+        self.discard();
+        if found && self.persistent {
+            let folder = self.data.join(AOF_FOLDER);
             fs::create_dir(&folder)?;
             fs::rename(&self.download, folder.join(AOF_BASE))?;
             fs::write(self.data.join(AOF_MANIFEST), format!("file {AOF_BASE} seq 1 type b\n"))?;
             [self.data.join(AOF_MANIFEST), folder].iter().try_for_each(|path| File::open(path)?.sync_all())?;
-        } else {
+        } else if found {
             fs::rename(&self.download, self.data.join(SNAPSHOT))?;
         }
         self.stage = Stage::Placed(task.into());
@@ -97,7 +99,7 @@ mod tests {
             let mut restore = start();
             assert!(!restore.review(true, None) && !restore.review(true, Some(0)) && restore.stage == Stage::Waiting);
             fs::write(&download, content).unwrap();
-            restore.place("task").unwrap();
+            restore.place("task", true).unwrap();
         }
         assert!(start().review(true, Some(1)));
         assert!(start().kept_volume && start().stage == Stage::Over);

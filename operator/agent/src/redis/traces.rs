@@ -8,6 +8,7 @@ use std::process::ExitStatus;
 use larder_protocol::{
     failover::{Note, State, Status, StopCause},
     record::Record,
+    shards::Peer,
     wire::{Change, Logs, PodRef, Taken},
 };
 use larder_telemetry::{Context, Origin, TraceId, event};
@@ -68,6 +69,18 @@ impl Traces {
             let context = planned.unwrap_or_else(|| Context::new(TraceId::of_epoch(&self.resource_uid, epoch)));
             self.part = Some(Part { context, leads_to: Some(epoch), began_here: planned.is_none() });
         }
+    }
+
+    /// With shards: this primary is about to be replaced, or has been.
+    pub fn replace(&mut self, primary: &Peer) {
+        let planned = self.told.filter(|(_, epoch)| epoch.is_some()).map(|(context, _)| context);
+        let context = planned.unwrap_or_else(|| Context::new(TraceId::of_epoch(&primary.id, primary.epoch)));
+        self.part.get_or_insert(Part { context, leads_to: None, began_here: planned.is_none() });
+    }
+
+    /// With shards: this pod is through its change.
+    pub fn settle(&mut self) {
+        self.part = None;
     }
 
     fn lose_engine(&mut self) {

@@ -1,7 +1,7 @@
 //! Streams the engine's snapshot into a backup's folder, and removes such a folder.
 
-use anyhow::{Context, Result};
-use larder_protocol::transfer::{File, MANIFEST_FILE, Manifest, RDB_FILE};
+use anyhow::Result;
+use larder_protocol::transfer::{File, MANIFEST_FILE, Manifest, RDB_FILE, SHARD_FILE_PREFIX};
 use object_store::{Error, MultipartUpload, ObjectStoreExt};
 
 use super::{Bucket, Checksum};
@@ -18,38 +18,52 @@ pub async fn write(bucket: &Bucket) -> Result<File> {
     {
         return Ok(file);
     }
+    let file = write_file(bucket, RDB_FILE).await?;
+    seal(bucket, vec![file.clone()]).await.map(|()| file)
+}
+
+pub async fn write_file(bucket: &Bucket, name: &str) -> Result<File> {
     // Before the engine forks, which is in vain if the bucket refuses.
-    let mut upload = bucket.store.put_multipart(&bucket.path.clone().join(RDB_FILE)).await?;
-    let manifest = match stream(&mut *upload).await {
-        Ok(manifest) => manifest,
-        Err(error) => {
-            let _ = upload.abort().await;
-            return Err(error);
-        }
-    };
-    let text = serde_json::to_vec_pretty(&manifest)?;
+    let mut upload = bucket.store.put_multipart(&bucket.path.clone().join(name)).await?;
+    let streamed = stream(&mut *upload).await;
+    if streamed.is_err() {
+        let _ = upload.abort().await;
+    }
+    Ok(streamed?.of_file(name))
+}
+
+/// Writes the manifest, which makes the backup complete.
+pub async fn seal(bucket: &Bucket, files: Vec<File>) -> Result<()> {
+    let (engine, engine_version) = Snapshot::source().await?;
+    let text = serde_json::to_vec_pretty(&Manifest { format: Manifest::FORMAT, engine, engine_version, files })?;
     bucket.store.put(&bucket.path.clone().join(MANIFEST_FILE), text.into()).await?;
-    manifest.files.into_iter().next().context("the manifest has no file")
+    Ok(())
 }
 
 fn unless_denied(error: anyhow::Error) -> Result<Option<Manifest>> {
     if matches!(error.downcast_ref(), Some(Error::PermissionDenied { .. })) { Ok(None) } else { Err(error) }
 }
 
-async fn stream(upload: &mut dyn MultipartUpload) -> Result<Manifest> {
+async fn stream(upload: &mut dyn MultipartUpload) -> Result<Checksum> {
     let (mut snapshot, mut checksum) = (Snapshot::request().await?, Checksum::new());
     while let Some(part) = snapshot.next_part(part_size(snapshot.used_memory)).await? {
         checksum.add(&part);
         upload.put_part(part.into()).await?;
     }
     upload.complete().await?;
-    let Snapshot { engine, version, .. } = snapshot;
-    Ok(Manifest { format: Manifest::FORMAT, engine, engine_version: version, files: vec![checksum.of_file(RDB_FILE)] })
+    Ok(checksum)
 }
 
-pub async fn remove(bucket: &Bucket) -> Result<()> {
-    for name in [MANIFEST_FILE, RDB_FILE] {
-        match bucket.store.delete(&bucket.path.clone().join(name)).await {
+pub async fn remove(bucket: &Bucket, sharded: bool) -> Result<()> {
+    let mut paths = Vec::from([MANIFEST_FILE, RDB_FILE].map(|name| bucket.path.clone().join(name)));
+    if sharded {
+        // A pod that was replaced in mid-backup may have left a file that no manifest has.
+        let found =
+            bucket.store.list_with_delimiter(Some(&bucket.path)).await?.objects.into_iter().map(|it| it.location);
+        paths.extend(found.filter(|path| path.filename().is_some_and(|name| name.starts_with(SHARD_FILE_PREFIX))));
+    }
+    for path in paths {
+        match bucket.store.delete(&path).await {
             Err(Error::NotFound { .. }) => {}
             other => other?,
         }

@@ -93,7 +93,7 @@ mod tests {
     #[test]
     fn a_url_gives_the_bucket_and_a_literal_path() {
         let open = |url: &str| {
-            let work = Work { verb: Verb::Restore, url: url.into(), endpoint: None, region: None };
+            let work = Work { verb: Verb::Restore, url: url.into(), endpoint: None, region: None, part: None };
             Bucket::open(&work).map(|it| format!("{} {}", it.store, it.path)).unwrap_or_else(|error| error.to_string())
         };
         assert_eq!(open("s3://caches/a b/100%/"), "AmazonS3(caches) a b/100%");

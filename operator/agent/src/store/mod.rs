@@ -8,34 +8,29 @@ mod restore;
 
 use anyhow::{Result, anyhow};
 use aws_lc_rs::digest::{Context, SHA256};
-use larder_protocol::transfer::{File, Verb, Work};
+use larder_protocol::transfer::{File, Part, Verb, Work};
 pub use restore::DOWNLOAD;
 
 use self::bucket::Bucket;
+use crate::causes::explain;
 
 /// Prints the file that it wrote or read, as JSON.
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(work: &Work) -> Result<()> {
     let outcome = async {
         let bucket = Bucket::open(work)?;
-        match work.verb {
-            Verb::BackUp => backup::write(&bucket).await.map(Some),
-            Verb::Restore => restore::download(&bucket).await.map(Some),
-            Verb::Remove => backup::remove(&bucket).await.map(|()| None),
+        match (work.verb, &work.part) {
+            (Verb::BackUp, Some(Part::File(name))) => backup::write_file(&bucket, name).await.map(Some),
+            (Verb::BackUp, Some(Part::Manifest(files))) => backup::seal(&bucket, files.clone()).await.map(|()| None),
+            (Verb::BackUp, _) => backup::write(&bucket).await.map(Some),
+            (Verb::Restore, Some(Part::Shard(index))) => restore::download(&bucket, Some(*index)).await,
+            (Verb::Restore, _) => restore::download(&bucket, None).await,
+            (Verb::Remove, part) => backup::remove(&bucket, part.is_some()).await.map(|()| None),
         }
     };
     let file = outcome.await.map_err(|error| anyhow!(bucket::without_secrets(explain(&error))))?;
     println!("{}", serde_json::json!(file));
     Ok(())
-}
-
-/// The store's errors repeat some of their causes, and leave out others.
-fn explain(error: &anyhow::Error) -> String {
-    error.chain().map(ToString::to_string).fold(String::new(), |said, cause| match said {
-        _ if said.is_empty() => cause,
-        _ if said.contains(&cause) => said,
-        _ => format!("{said}: {cause}"),
-    })
 }
 
 struct Checksum(Context, u64);
@@ -51,6 +46,6 @@ impl Checksum {
     }
 
     fn of_file(self, name: &str) -> File {
-        File { name: name.into(), bytes: self.1, sha256: hex::encode(self.0.finish()) }
+        File { name: name.into(), bytes: self.1, sha256: hex::encode(self.0.finish()), shard: None }
     }
 }

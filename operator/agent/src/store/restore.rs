@@ -16,8 +16,15 @@ use super::{Bucket, Checksum};
 /// On the pod's data volume.
 pub const DOWNLOAD: &str = "/data/larder-download.rdb";
 
-pub async fn download(bucket: &Bucket) -> Result<File> {
-    let (path, expected) = find(bucket).await?;
+/// Gives nothing for a shard that the backup does not have. The data of one without shards is all for the first.
+pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File>> {
+    let files = find(bucket).await?;
+    ensure!(
+        shard.is_some() || files.len() == 1,
+        "it has {} shards; restore it into a cluster with spec.shards",
+        files.len()
+    );
+    let Some((path, expected)) = files.into_iter().nth(shard.unwrap_or(0) as usize) else { return Ok(None) };
     let (mut chunks, mut checksum) = (bucket.store.get(&path).await?.into_stream(), Checksum::new());
     let cannot_write = || format!("cannot write {DOWNLOAD}");
     let mut copy = tokio::fs::File::create(DOWNLOAD).await.with_context(cannot_write)?;
@@ -26,7 +33,7 @@ pub async fn download(bucket: &Bucket) -> Result<File> {
         copy.write_all(&chunk).await.with_context(cannot_write)?;
     }
     copy.flush().await.and(copy.sync_all().await).with_context(cannot_write)?;
-    let file = checksum.of_file(path.as_ref());
+    let file = File { shard: expected.as_ref().and_then(|it| it.shard.clone()), ..checksum.of_file(path.as_ref()) };
     if let Some(File { bytes, sha256, .. }) = expected.filter(|expected| expected.sha256 != file.sha256) {
         let found = format!("{} bytes with the SHA-256 {}", file.bytes, file.sha256);
         bail!("{path} is damaged: it has {found}, and its manifest says {bytes} bytes with {sha256}");
@@ -37,11 +44,11 @@ pub async fn download(bucket: &Bucket) -> Result<File> {
     ensure!(!(is_redis && start == b"VALKEY"), "{path} is from Valkey 9 or later, whose files Redis cannot read");
     // On a volume, an engine would take anything else for a list of commands, and an empty file for no data.
     ensure!(start.starts_with(b"REDIS") || start == b"VALKEY", "{path} is no RDB file, or is compressed");
-    Ok(file)
+    Ok(Some(file))
 }
 
-/// The file, and what its manifest says of it.
-async fn find(bucket: &Bucket) -> Result<(Path, Option<File>)> {
+/// The file of each shard, and what the manifest says of it.
+async fn find(bucket: &Bucket) -> Result<Vec<(Path, Option<File>)>> {
     let is_file = !bucket.path.is_root()
         && match bucket.store.head(&bucket.path).await {
             // Some stores show a folder as an empty object.
@@ -51,7 +58,7 @@ async fn find(bucket: &Bucket) -> Result<(Path, Option<File>)> {
             Err(_) => bucket.store.get(&bucket.path).await?.meta.size > 0,
         };
     if is_file {
-        return Ok((bucket.path.clone(), None));
+        return Ok(vec![(bucket.path.clone(), None)]);
     }
     let (folder, manifest) = match bucket.manifest_in(&bucket.path).await? {
         Some(manifest) => (bucket.path.clone(), manifest),
@@ -62,10 +69,8 @@ async fn find(bucket: &Bucket) -> Result<(Path, Option<File>)> {
             (folder, manifest)
         }
     };
-    let Ok([file]) = <[File; 1]>::try_from(manifest.files) else {
-        bail!("the manifest in {folder} is not of one file")
-    };
-    Ok((folder.join(&*file.name), Some(file)))
+    ensure!(!manifest.files.is_empty(), "the manifest in {folder} has no file");
+    Ok(manifest.files.into_iter().map(|file| (folder.clone().join(&*file.name), Some(file))).collect())
 }
 
 /// A backup's folder is named by its time.

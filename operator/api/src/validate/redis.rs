@@ -4,7 +4,7 @@ use super::{
     series::{self, Series},
     settings,
 };
-use crate::redis::RedisClusterSpec;
+use crate::redis::{Exposure, RedisClusterSpec};
 
 /// Some settings travel in a pod's environment, where one variable may have 128 KiB.
 pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
@@ -18,7 +18,16 @@ impl Spec for RedisClusterSpec {
             let loss = if self.storage.is_some() { "" } else { ", and each restart loses all data" };
             findings.warning("spec.replicas", format!("with one pod there is no failover{loss}"), "use 2 or more");
         }
+        if self.shards.is_some_and(|shards| shards < 3) {
+            let cause =
+                "is too few for an election, so a primary that is cut off is replaced only once its pod is gone";
+            findings.warning("spec.shards", cause, "use 3 or more");
+        }
         if let Some(service) = &self.service {
+            if self.shards.is_some() && service.exposure != Exposure::ClusterIP {
+                let cause = "is of use only to clients that also reach the pods, to which shards redirect them";
+                findings.warning("spec.service.type", cause, "remove it, unless they do");
+            }
             findings.labels("spec.service.labels", &service.labels);
             findings.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
         }

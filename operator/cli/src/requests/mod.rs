@@ -91,6 +91,7 @@ pub async fn run(request: Request, connection: &Connection) -> Result<()> {
         Request::Switchover { name, to, wait } => {
             let cache = find(name).await?;
             let primary = cache.require_primary()?;
+            ensure!(to.is_some() || !cache.is_sharded(), "{cache} has shards; name the new primary of one with --to");
             let to = if let Some(to) = to { to } else { successor(&cache, &primary).await? };
             wait.on(&cache).change_primary(requests::SWITCHOVER, &to).await
         }

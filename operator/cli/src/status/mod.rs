@@ -10,6 +10,7 @@ use larder_api::{
     backup::ScheduleStatus,
     names::REVISION_ANNOTATION,
     redis::RedisClusterStatus,
+    shards::{Resharding, ShardStatus},
     status::{Condition, Phase},
 };
 use larder_protocol::launch::PROBE_PORT;
@@ -18,7 +19,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    cache::{Cache, Name, REDIS, is_ready},
+    cache::{Cache, Name, REDIS, is_ready, shard_of},
     output::{Output, print, print_json},
     target::{Connection, items, name_of},
 };
@@ -42,6 +43,9 @@ pub struct Overview {
     phase: Option<Phase>,
     primary: Option<String>,
     epoch: Option<i64>,
+    shards: Vec<ShardStatus>,
+    resharding: Option<Resharding>,
+    /// Of all shards.
     wanted_pods: i64,
     ready_pods: i32,
     backup: Option<ScheduleStatus>,
@@ -93,20 +97,30 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
         let missing = |error| unknown.insert(format!("the figures of {}: {error:#}", name_of(pod)));
         metrics.push(scrape.map_err(missing).unwrap_or_default());
     }
-    let of_primary = pods.iter().zip(&metrics).find(|(pod, _)| Some(name_of(pod)) == status.primary.as_deref());
-    let describe = |(pod, own): (&Value, &String)| describe(cache, &status, pod, own, of_primary.map_or("", |it| it.1));
+    let of_primary = |own: &Value| {
+        let is_it = |pod: &Value| status.is_primary(name_of(pod)) && shard_of(pod) == shard_of(own);
+        pods.iter().zip(&metrics).find(|(pod, _)| is_it(pod)).map_or("", |it| it.1)
+    };
+    let describe = |(pod, own): (&Value, &String)| describe(cache, &status, pod, own, of_primary(pod));
+    let spec = &cache.object["spec"];
     let version = status.engine_version.clone().or(status.common.runtime.as_ref().and_then(|it| it.version.clone()));
-    let engine = cache.object["spec"]["engine"].as_str().unwrap_or("memcached");
+    let engine = spec["engine"].as_str().unwrap_or("memcached");
     Overview {
         kind: cache.kind,
         namespace: cache.namespace().into(),
         name: cache.name().into(),
         engine: version.map_or(engine.into(), |version| format!("{engine} {version}")),
-        wanted_pods: cache.object["spec"]["replicas"].as_i64().unwrap_or_default(),
+        wanted_pods: spec["replicas"].as_i64().unwrap_or_default() * spec["shards"].as_i64().unwrap_or(1),
         problems: problems(cache, &status),
         pods: pods.iter().zip(&metrics).map(describe).collect(),
         phase: status.common.phase,
-        ready_pods: status.common.ready_replicas,
+        ready_pods: if cache.is_sharded() {
+            pods.iter().filter(|pod| is_ready(pod)).count() as i32
+        } else {
+            status.common.ready_replicas
+        },
+        shards: status.shards,
+        resharding: status.resharding,
         primary: status.primary,
         epoch: status.epoch,
         backup: status.backup,
@@ -119,11 +133,11 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &s
     let sum = |names: [&str; 2]| {
         names.iter().flat_map(|name| series::read(metrics, name)).map(|(_, value)| value as u64).reduce(|a, b| a + b)
     };
-    let role = match status.primary.as_deref() {
+    let role = match status.is_primary(name_of(pod)) {
         _ if cache.kind != REDIS => "server",
-        Some(primary) if primary == name_of(pod) && cache.object["spec"]["follow"].is_object() => "follower",
-        Some(primary) if primary == name_of(pod) => "primary",
-        _ => "replica",
+        true if cache.object["spec"]["follow"].is_object() => "follower",
+        true => "primary",
+        false => "replica",
     };
     let container =
         items(&pod["status"]["containerStatuses"]).iter().find(|it| it["name"] == larder_api::names::CONTAINER);

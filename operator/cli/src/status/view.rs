@@ -1,5 +1,7 @@
 //! An overview as text.
 
+use larder_api::shards::Resharding;
+use larder_protocol::shards::Slots;
 use larder_telemetry::Tone;
 
 use super::{Overview, Pod};
@@ -24,6 +26,15 @@ pub fn draw(overview: &Overview, colour: bool) -> String {
         let newest = backup.newest.as_deref().unwrap_or("none");
         Tone::Plain.paint(&format!("Scheduled backups: the newest is {newest}, the next at {}", backup.next), colour)
     }));
+    lines.extend(overview.resharding.iter().map(|Resharding { shards, slots, moved }| {
+        Tone::Changing.paint(&format!("Resharding to {shards} shards: {moved} of {slots} slots have moved"), colour)
+    }));
+    let shards = overview.shards.iter().map(|shard| {
+        let count = shard.slots.parse::<Slots>().unwrap_or_default().len().to_string();
+        let [primary, lost] = [&shard.primary, &shard.data_lost_at].map(|text| text.clone().unwrap_or("-".into()));
+        [shard.index.to_string(), primary, count, lost, shard.slots.clone()].map(|text| (text, Tone::Plain))
+    });
+    lines.extend(table(["SHARD", "PRIMARY", "SLOTS", "DATA LOST", "RANGES"], shards, colour));
     let titles = ["POD", "ROLE", "STATE", "NODE", "RESTARTS", "LAG", "MEMORY", "KEYS", "CLIENTS"];
     lines.extend(table(titles, overview.pods.iter().map(row), colour));
     let conditions = overview.conditions.iter().map(|it| {

@@ -2,6 +2,7 @@
 //! side only repeats the question.
 
 mod removal;
+mod shards;
 pub mod store;
 
 use std::time::Duration;
@@ -77,15 +78,18 @@ impl Backup<'_> {
     async fn make(&mut self) -> Result<Standing> {
         let pending = |reason, message: String| Ok((Phase::Pending, Problem::new(reason, message)));
         let (cluster, name) = (self.cluster, self.status.pod.clone().unwrap_or_default());
-        let Some(crew) = &self.crew else {
+        let Some(crew) = &self.crew.take() else {
             let cause = Problem::new("ClusterNotFound", format!("RedisCluster {cluster} does not exist"));
             return Ok((if self.status.store.is_some() { Phase::Failed } else { Phase::Pending }, cause));
         };
+        if let Some(store) = self.status.store.clone().filter(|_| !self.status.shards.is_empty()) {
+            return self.continue_with_shards(crew, &store).await;
+        }
         let running = |pod: &str, store: &Store| {
             (Phase::Running, Problem::new("Uploading", format!("{pod} is writing {}", store.url)))
         };
         if let Some((uid, store)) = self.status.pod_uid.as_ref().zip(self.status.store.as_ref()) {
-            match crew.progress(uid, &store::task_id(Verb::BackUp, store)) {
+            match crew.progress(uid, &store::task_id(Verb::BackUp, store, None)) {
                 Some(Progress::Done(Some(file))) => {
                     let done = Problem::new("Complete", format!("{} bytes are in {}", file.bytes, store.url));
                     (self.status.bytes, self.status.sha256) = (Some(file.bytes as i64), Some(file.sha256.clone()));
@@ -99,7 +103,7 @@ impl Backup<'_> {
                 Some(_) => return Ok(running(&name, store)),
                 None => {
                     self.again = Some(REPEAT);
-                    return Ok(match store::task(self.pass, Verb::BackUp, store).await? {
+                    return Ok(match store::task(self.pass, Verb::BackUp, store, None).await? {
                         Ok(task) if crew.assign(uid, task.clone()) => running(&name, store),
                         Ok(_) => (Phase::Running, Problem::new("PodUnreachable", format!("{name} cannot be reached"))),
                         Err(fault) => (Phase::Pending, fault),
@@ -110,11 +114,21 @@ impl Backup<'_> {
         let Some(base) = crew.store() else {
             return pending("NoStore", format!("RedisCluster {cluster} has no spec.backup"));
         };
-        if let Err(fault) = store::task(self.pass, Verb::BackUp, base).await? {
+        if let Err(fault) = store::task(self.pass, Verb::BackUp, base, None).await? {
             return Ok((Phase::Pending, fault));
         }
-        let Some(pod) = crew.best_to_back_up() else {
-            return pending("NoPod", format!("no pod of RedisCluster {cluster} is in sync"));
+        let source = if crew.is_sharded() {
+            match shards::choose(crew) {
+                Ok(shards) => self.status.shards = shards,
+                Err(cause) => return Ok((Phase::Pending, cause)),
+            }
+            "each shard"
+        } else {
+            let Some(pod) = crew.best_to_back_up() else {
+                return pending("NoPod", format!("no pod of RedisCluster {cluster} is in sync"));
+            };
+            (self.status.pod, self.status.pod_uid) = (Some(pod.name.clone()), Some(pod.uid.clone()));
+            &pod.name
         };
         let (owner, time) = (&self.pass.owner, Timestamp::now().strftime("%Y%m%dT%H%M%S%3fZ"));
         let url = format!(
@@ -123,13 +137,12 @@ impl Backup<'_> {
             owner.key.namespace,
             owner.short_uid()
         );
-        (self.status.pod, self.status.pod_uid) = (Some(pod.name.clone()), Some(pod.uid.clone()));
         self.again = Some(Duration::ZERO);
-        Ok(running(&pod.name, self.status.store.insert(Store { url, ..base.clone() })))
+        Ok(running(source, self.status.store.insert(Store { url, ..base.clone() })))
     }
 
     async fn report(self, (phase, cause): Standing) -> Result<()> {
-        let is_usual = ["Uploading", "Complete", removal::REMOVING].contains(&cause.reason);
+        let is_usual = ["Uploading", "Complete", "Resharding", removal::REMOVING].contains(&cause.reason);
         let degraded = if is_usual { Problem::new("AsExpected", "nothing needs attention") } else { cause.clone() };
         let judgements =
             [(Condition::READY, phase == Phase::Ready, &cause), (Condition::DEGRADED, !is_usual, &degraded)];

@@ -5,7 +5,7 @@ use std::time::Duration;
 use larder_api::{backup::Store, status::Phase};
 use larder_protocol::{
     launch::env,
-    transfer::{Progress, Verb},
+    transfer::{Part, Progress, Verb, Work},
 };
 use serde_json::{Value, json};
 
@@ -48,13 +48,14 @@ impl Backup<'_> {
     }
 
     async fn try_removal(&self, store: &Store) -> Result<Removal> {
-        let task = match store::task(self.pass, Verb::Remove, store).await? {
+        let part = (!self.status.shards.is_empty()).then_some(Part::All);
+        let task = match store::task(self.pass, Verb::Remove, store, part).await? {
             Ok(task) => task,
             Err(fault) => return Ok(Removal::Failing(fault.message)),
         };
         // The pod that wrote the files goes first, since it does one task after the other.
         let helper = self.crew.as_ref().and_then(|crew| Some((crew, crew.any(self.status.pod_uid.as_deref())?)));
-        let Some((crew, pod)) = helper else { return by_own_pod(self.pass, store).await };
+        let Some((crew, pod)) = helper else { return by_own_pod(self.pass, store, &task.work).await };
         let removal = match crew.progress(&pod.uid, &task.id) {
             Some(Progress::Done(_)) => return Ok(Removal::Done),
             Some(Progress::Failed(words)) => Removal::Failing(words.clone()),
@@ -65,10 +66,10 @@ impl Backup<'_> {
     }
 }
 
-async fn by_own_pod(pass: &Pass, store: &Store) -> Result<Removal> {
+async fn by_own_pod(pass: &Pass, store: &Store, work: &Work) -> Result<Removal> {
     let name = format!("backup-removal-{}", pass.owner.short_uid());
     let Some(pod) = pass.child(Kind::Pod, &name).map(|pod| pod.value()) else {
-        let child = pass.owner.child(Kind::Pod, &name, own_pod(pass, store));
+        let child = pass.owner.child(Kind::Pod, &name, own_pod(pass, store, work));
         return match pass
             .context
             .api
@@ -92,9 +93,9 @@ async fn by_own_pod(pass: &Pass, store: &Store) -> Result<Removal> {
     })
 }
 
-fn own_pod(pass: &Pass, store: &Store) -> Value {
+fn own_pod(pass: &Pass, store: &Store, work: &Work) -> Value {
     // Kubernetes would expand `$(NAME)` in it, and reads `$$` as one dollar sign.
-    let work = json!(store::work(Verb::Remove, store)).to_string().replace('$', "$$");
+    let work = json!(work).to_string().replace('$', "$$");
     json!({"spec": {
         "restartPolicy": "OnFailure",
         "automountServiceAccountToken": false,

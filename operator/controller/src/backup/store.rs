@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use larder_api::backup::Store;
-use larder_protocol::transfer::{Task, Verb, Work, is_store_variable};
+use larder_protocol::transfer::{Part, Task, Verb, Work, is_store_variable};
 
 use crate::{
     reconcile::{Pass, Problem, hash, secret_entry},
@@ -13,16 +13,26 @@ use crate::{
 /// Well within one frame, and within what one variable may have.
 const MAX_BYTES: usize = 100 * 1024;
 
-pub fn work(verb: Verb, store: &Store) -> Work {
-    Work { verb, url: store.url.clone(), endpoint: store.endpoint.clone(), region: store.region.clone() }
+pub fn work(verb: Verb, store: &Store, part: Option<Part>) -> Work {
+    Work { verb, url: store.url.clone(), endpoint: store.endpoint.clone(), region: store.region.clone(), part }
 }
 
-pub fn task_id(verb: Verb, store: &Store) -> String {
-    hash(&serde_json::json!(work(verb, store)))
+pub fn task_id(verb: Verb, store: &Store, part: Option<Part>) -> String {
+    hash(&serde_json::json!(work(verb, store, part)))
+}
+
+pub fn with_part(task: Task, part: Part) -> Task {
+    let work = Work { part: Some(part), ..task.work };
+    Task { id: hash(&serde_json::json!(work)), work, ..task }
 }
 
 /// The inner error is a fault of the store's Secret.
-pub async fn task(pass: &Pass, verb: Verb, store: &Store) -> Result<std::result::Result<Task, Problem>> {
+pub async fn task(
+    pass: &Pass,
+    verb: Verb,
+    store: &Store,
+    part: Option<Part>,
+) -> Result<std::result::Result<Task, Problem>> {
     let mut variables = BTreeMap::new();
     if let Some(name) = &store.secret_name {
         let fault =
@@ -42,5 +52,5 @@ pub async fn task(pass: &Pass, verb: Verb, store: &Store) -> Result<std::result:
         }
     }
     let traceparent = larder_telemetry::current().map(|context| context.to_string());
-    Ok(Ok(Task { id: task_id(verb, store), work: work(verb, store), variables, traceparent }))
+    Ok(Ok(Task { id: task_id(verb, store, part.clone()), work: work(verb, store, part), variables, traceparent }))
 }

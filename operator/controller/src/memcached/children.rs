@@ -112,7 +112,7 @@ pub fn servers(
             &json!({"spec": {"volumes": [volume], "containers": [{"name": CONTAINER, "volumeMounts": [mount]}]}}),
         );
     }
-    let mut template = template::build(owner, inputs, runtime, assigns_uids, &own);
+    let mut template = template::build(owner, names, inputs, runtime, assigns_uids, &own);
     origin.into_iter().for_each(|variable| template::set_variable(&mut template, variable));
     // With no limit, the downward API would give the whole node's memory, and Memcached would fill it.
     let mut containers = template["spec"]["containers"].as_array().into_iter().flatten();

@@ -1,7 +1,7 @@
 //! A child as it should be, and the labels that tie it to its resource.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use larder_api::names::{KIND_LABEL, NAME_LABEL};
+use larder_api::names::{KIND_LABEL, NAME_LABEL, Names, SHARD_LABEL};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
@@ -36,6 +36,13 @@ impl Owner {
 
     pub fn selector(&self) -> Value {
         json!({NAME_LABEL: self.key.name, KIND_LABEL: self.kind.to_string()})
+    }
+
+    /// Of the StatefulSet with these names, which may be one shard's.
+    pub fn selector_of(&self, names: &Names) -> Value {
+        let mut selector = self.selector();
+        merge(&mut selector, &json!({SHARD_LABEL: names.shard().map(|shard| shard.to_string())}));
+        selector
     }
 
     pub fn selector_text(&self) -> String {

@@ -44,7 +44,9 @@ impl Pass {
             figures.phase = common.phase;
             (figures.wanted, figures.ready) =
                 (root["spec"]["replicas"].as_i64().unwrap_or(0), common.ready_replicas.into());
-            figures.has_primary = new["epoch"].is_number().then(|| new["primary"].is_string());
+            let has_one = |it: &Value| it["primary"].is_string() || it["slots"] == "";
+            let has_all = new["shards"].as_array().map_or(has_one(&new), |shards| shards.iter().all(has_one));
+            figures.has_primary = new["epoch"].is_number().then_some(has_all);
             figures.certificate_expiry = seconds(&new["certificate"]["notAfter"]);
             figures.backup_due = seconds(&new["backup"]["due"]);
             figures.older_agent =

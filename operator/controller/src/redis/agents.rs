@@ -149,7 +149,8 @@ impl Agents {
                     tracing::info!(event = event::COMMAND, pod, "asked {pod} to hand over to {to}")
                 }
                 Command::Force { .. } => tracing::info!(event = event::COMMAND, pod, "asked {pod} to take over"),
-                Command::Vacant { .. } => {}
+                // An agent logs these when it carries them out.
+                Command::Vacant { .. } | Command::Shard(_) => {}
             }
         }
         for agent in self.lock().get(key).into_iter().flat_map(|cluster| cluster.agents.values()) {

@@ -9,14 +9,15 @@ use larder_api::{
 };
 use serde_json::{Value, json};
 
-use super::observe::Observed;
 use crate::{
     reconcile::{Pass, Problems},
     runtime::{Error, Kind, Object, Result},
+    workload::Workload,
 };
 
 pub struct Claim {
     object: Arc<Object>,
+    pub shard: Option<u32>,
     pub ordinal: u32,
     bound: bool,
     /// It has no volume, and names nothing to fill one from.
@@ -29,8 +30,11 @@ impl Claim {
     pub fn new(object: Arc<Object>, names: &Names) -> Option<Self> {
         let claim = object.value();
         let size = serde_json::from_value::<Quantity>(claim["spec"]["resources"]["requests"]["storage"].clone());
+        let pod = object.key.name.strip_prefix(DATA_VOLUME)?.strip_prefix('-')?;
+        let names = names.shard_of(pod).map_or(names.clone(), |shard| names.of_shard(shard));
         Some(Self {
-            ordinal: names.ordinal(object.key.name.strip_prefix(DATA_VOLUME)?.strip_prefix('-')?)?,
+            shard: names.shard(),
+            ordinal: names.ordinal(pod)?,
             bound: claim["status"]["phase"] == "Bound",
             blank: ["volumeName", "dataSource", "dataSourceRef", "selector"]
                 .iter()
@@ -43,18 +47,18 @@ impl Claim {
 }
 
 /// A StatefulSet takes any claim of the right name, and the engine would then overwrite a stranger's data.
-pub async fn check_for_strangers(pass: &Pass, seen: &mut Observed, size: u32) -> Result<()> {
+pub async fn check_for_strangers(pass: &Pass, workload: &Workload, claims: &mut Vec<Claim>, size: u32) -> Result<()> {
     let is_known = |ordinal| {
-        seen.claims.iter().any(|claim| claim.ordinal == ordinal)
-            || seen.workload.pod(ordinal).is_some_and(|pod| pod.has_claim)
+        claims.iter().any(|claim| (claim.shard, claim.ordinal) == (workload.names.shard(), ordinal))
+            || workload.pod(ordinal).is_some_and(|pod| pod.has_claim)
     };
-    let unknown = (0..size).filter(|ordinal| !is_known(*ordinal)).map(|ordinal| seen.workload.names.claim(ordinal));
+    let unknown = (0..size).filter(|ordinal| !is_known(*ordinal)).map(|ordinal| workload.names.claim(ordinal));
     for name in unknown.collect::<Vec<_>>() {
         let Some(claim) = pass.reread(Kind::PersistentVolumeClaim, &name).await? else { continue };
         if claim.root != Some((pass.owner.kind, pass.owner.key.clone())) {
             return Err(Error::Clash { kind: Kind::PersistentVolumeClaim, name });
         }
-        seen.claims.extend(Claim::new(claim, &seen.workload.names));
+        claims.extend(Claim::new(claim, &workload.names));
     }
     Ok(())
 }

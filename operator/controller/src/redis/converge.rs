@@ -10,7 +10,11 @@ use serde_json::json;
 
 use super::{
     Redis,
-    children::{self, access, secrets, services},
+    children::{
+        self, access,
+        secrets::{self, Roster},
+        services,
+    },
     claims,
     observe::Observed,
     origin::{self, Intake},
@@ -45,43 +49,23 @@ impl Redis {
 
         // Before the Lease, which must not call a cluster new whose volumes already hold data.
         let volumes = if spec.storage.is_some() { plan.size } else { 0 };
-        let claims_are_ours = problems.check(claims::check_for_strangers(pass, seen, volumes).await);
+        let claims_are_ours =
+            problems.check(claims::check_for_strangers(pass, &seen.workload, &mut seen.claims, volumes).await);
         if !seen.workload.exists() {
             claims_are_ours?;
         }
 
-        let of_users = password::references(spec).map(|(_, reference)| reference.name.clone());
-        let of_tls = spec.tls.as_ref().and_then(|tls| tls.secret_name.clone());
-        context.readers.set(owner.kind, &owner.key, of_users.chain(of_tls).chain(origin::secrets(spec)));
-        *intake = self.take_in(pass, spec, seen, problems).await?;
-        let credentials = self.credentials(pass, spec, seen, problems).await?;
-        let settings = secrets::settings(owner, &names, spec, &plan, &credentials, intake);
-        problems.check(self.apply_lease(pass, seen).await)?;
-        problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
-        // The engines hear of a new password before the applications can.
-        self.brief(pass, seen);
-        // In this order, so that no right is ever bound to a stranger's account or role.
-        for child in access::rights(owner, &names) {
-            problems.check(pass.apply(&child).await)?;
-        }
-
-        let mut others = services::all(owner, &names, spec, credentials.ports);
-        others.push(secrets::connection(owner, &names, &credentials));
+        let roster =
+            Roster { pods: (0..plan.size).map(|it| names.pod(it)).collect(), revision: plan.runtime.revision.clone() };
+        self.surround(pass, spec, seen, roster, intake, problems).await?;
         // A drain waits only for the last copy that is in sync, and never for a lone pod.
-        others.push(budget(owner, &names, "minAvailable", (spec.replicas > 1).into()));
-        for child in others {
-            problems.check(pass.apply(&child).await);
-        }
-        problems.check(network::tend(pass, &names, spec.network_policy.as_ref(), &services::ADMISSION).await);
-        if spec.sentinel.is_none() {
-            problems.check(pass.remove(Kind::Service, &names.sentinel_service()).await);
-        }
+        problems.check(pass.apply(&budget(owner, &names, "minAvailable", (spec.replicas > 1).into())).await);
         if !seen.workload.exists() && seen.workload.pods.is_empty() && !problems.is_empty() {
             return None;
         }
 
         claims_are_ours?;
-        let set = children::pods(owner, &names, spec, &inputs, &plan, context.assigns_uids);
+        let set = children::pods(owner, &names, &names, spec, &inputs, &plan, context.assigns_uids);
         let in_effect = problems.check(seen.workload.apply(pass, set, spec).await)?;
         seen.workload.runtime = Some(plan.runtime);
         claims::tend(pass, spec.storage.as_ref(), &seen.claims, plan.size, problems).await;
@@ -92,6 +76,44 @@ impl Redis {
                 Some((seen.primary()?.name.clone(), Command::Handover { epoch: seen.record.epoch, to: names.pod(to) }))
             }
         }
+    }
+
+    /// The children that all pods share.
+    pub(super) async fn surround(
+        &self,
+        pass: &Pass,
+        spec: &RedisClusterSpec,
+        seen: &mut Observed,
+        roster: Roster,
+        intake: &mut Intake,
+        problems: &mut Problems,
+    ) -> Option<()> {
+        let (owner, context, names) = (&pass.owner, &pass.context, seen.workload.names.clone());
+        let of_users = password::references(spec).map(|(_, reference)| reference.name.clone());
+        let of_tls = spec.tls.as_ref().and_then(|tls| tls.secret_name.clone());
+        context.readers.set(owner.kind, &owner.key, of_users.chain(of_tls).chain(origin::secrets(spec)));
+        *intake = self.take_in(pass, spec, seen, problems).await?;
+        let credentials = self.credentials(pass, spec, seen, problems).await?;
+        let settings = secrets::settings(owner, spec, roster, &credentials, intake);
+        problems.check(self.apply_lease(pass, seen).await)?;
+        problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
+        // The engines hear of a new password before the applications can.
+        self.brief(pass, seen);
+        // In this order, so that no right is ever bound to a stranger's account or role. Shards need none.
+        for child in access::rights(owner, &names).into_iter().take(if seen.is_sharded { 1 } else { usize::MAX }) {
+            problems.check(pass.apply(&child).await)?;
+        }
+
+        let mut others = services::all(owner, &names, spec, credentials.ports);
+        others.push(secrets::connection(owner, &names, &credentials));
+        for child in others {
+            problems.check(pass.apply(&child).await);
+        }
+        problems.check(network::tend(pass, &names, spec.network_policy.as_ref(), &services::ADMISSION).await);
+        if spec.sentinel.is_none() {
+            problems.check(pass.remove(Kind::Service, &names.sentinel_service()).await);
+        }
+        Some(())
     }
 
     /// The Lease's content is the agents'. The operator only says, once, that nothing has ever run.
@@ -105,18 +127,18 @@ impl Redis {
             && seen.workload.pods.is_empty()
             && seen.claims.is_empty();
         if is_new && lease.value()["metadata"]["annotations"][ANNOTATION].is_null() {
-            let record = Record { fresh: true, ..Record::default() };
-            let metadata =
-                json!({"resourceVersion": lease.resource_version, "annotations": {ANNOTATION: record.to_annotation()}});
-            let marked = pass
-                .context
-                .api
-                .because("no pod has ever run")
-                .merge(Kind::Lease, &lease.key, &json!({"metadata": metadata}))
-                .await?;
-            pass.context.cache.remember(Kind::Lease, marked);
-            seen.record = record;
+            write_record(pass, seen, Record { fresh: true, ..Record::default() }, "no pod has ever run").await?;
         }
         Ok(())
     }
+}
+
+pub async fn write_record(pass: &Pass, seen: &mut Observed, record: Record, why: &str) -> Result<()> {
+    let Some(lease) = pass.child(Kind::Lease, seen.workload.names.base()) else { return Ok(()) };
+    let metadata =
+        json!({"resourceVersion": lease.resource_version, "annotations": {ANNOTATION: record.to_annotation()}});
+    let written = pass.context.api.because(why).merge(Kind::Lease, &lease.key, &json!({"metadata": metadata})).await?;
+    pass.context.cache.remember(Kind::Lease, written);
+    seen.record = record;
+    Ok(())
 }

@@ -2,7 +2,11 @@
 
 use std::sync::Arc;
 
-use larder_api::{backup::Store, redis::RedisClusterSpec};
+use larder_api::{
+    backup::Store,
+    redis::{RedisClusterSpec, RedisClusterStatus},
+    status::Condition,
+};
 use larder_protocol::{
     failover::State,
     transfer::{Progress, Task},
@@ -21,6 +25,8 @@ pub struct Crew<'a> {
     key: Key,
     seen: Observed,
     spec: Option<RedisClusterSpec>,
+    /// Slots are yet to move, and nothing halts that.
+    is_resharding: bool,
 }
 
 impl Redis {
@@ -28,7 +34,9 @@ impl Redis {
         let pass = Pass::begin(context, Kind::RedisCluster, key)?;
         let seen = Observed { contacts: self.agents.contacts(key), ..Observed::from_cache(&pass) };
         let (spec, _) = pass.spec(seen.workload.applied_spec.as_deref());
-        Some(Crew { redis: self, key: key.clone(), seen, spec })
+        let is_resharding = pass.full_status::<RedisClusterStatus>().resharding.is_some()
+            && pass.status.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+        Some(Crew { redis: self, key: key.clone(), seen, spec, is_resharding })
     }
 
     pub fn wake(&self, key: Key, why: String) {
@@ -61,6 +69,30 @@ impl Crew<'_> {
         let is_able = |pod: &&Pod| seen.is_eligible(pod) && seen.state(pod) == Some(&State::Replica);
         let awaits_source = self.spec.as_ref().is_some_and(|spec| spec.follow.is_some()) && !seen.has_source_data();
         self.staying().rfind(is_able).or(Some(primary).filter(|pod| !pod.terminating)).filter(|_| !awaits_source)
+    }
+
+    pub fn is_sharded(&self) -> bool {
+        self.seen.is_sharded
+    }
+
+    pub fn is_resharding(&self) -> bool {
+        self.is_resharding || self.seen.cluster().is_moving()
+    }
+
+    /// The shards that own slots, with those, while all agree on them.
+    pub fn layout(&self) -> Option<Vec<(u32, String)>> {
+        let cluster = self.seen.cluster();
+        let leaders = cluster.shards.iter().filter_map(|shard| Some((shard.index, cluster.leader(shard)?.1)));
+        let layout =
+            leaders.filter(|(_, node)| node.owns_slots()).map(|(index, node)| (index, node.view.me.slots.to_string()));
+        (cluster.is_agreed() && !cluster.is_moving()).then(|| layout.collect())
+    }
+
+    pub fn best_of_shard(&self, index: u32) -> Option<&Pod> {
+        let cluster = self.seen.cluster();
+        let (primary, leader) = cluster.leader(cluster.shard(index)?).filter(|(_, node)| node.owns_slots())?;
+        let able = self.staying().filter(|pod| self.seen.is_in_step(pod, Some(leader)));
+        able.max_by_key(|pod| pod.name != primary.pod)
     }
 
     pub fn progress(&self, uid: &str, task: &str) -> Option<&Progress> {

@@ -1,5 +1,5 @@
 //! The RedisCluster controller. The agents choose the primary; the operator gives them their surroundings, routes
-//! to their choice, and leads them through planned changes.
+//! to their choice, and leads them through planned changes. With shards, the engines choose: see [`shards`].
 
 mod agents;
 mod backups;
@@ -19,6 +19,7 @@ mod plan;
 mod ports;
 mod requests;
 mod routing;
+mod shards;
 mod status;
 
 use std::time::Duration;
@@ -81,17 +82,26 @@ impl Redis {
         let (mut intake, mut schedule) = (Intake::as_before(&pass), pass.full_status::<RedisClusterStatus>().backup);
 
         step("observe").in_scope(|| self.brief(&pass, &mut seen));
+        spec.iter().filter(|spec| spec.shards.is_some()).for_each(|spec| seen.expect_shards(&pass, spec));
         // Right after a start, a healthy cluster would look as if none of its agents could be reached.
         let informed = !seen.awaits_first_contact();
         let (requests, mut commands) = requests::serve(&pass, &seen, at_work && informed);
         if let Some(spec) = spec.as_ref().filter(|_| at_work) {
             let may_step = informed && !requests::is_pending(&requests);
-            commands.extend(
-                self.converge(&pass, spec, &mut seen, may_step, &mut intake, &mut problems)
-                    .instrument(step("apply"))
-                    .await,
-            );
+            let converge = async {
+                if seen.is_sharded {
+                    self.converge_shards(&pass, spec, &mut seen, may_step, &mut intake, &mut problems).await
+                } else {
+                    self.converge(&pass, spec, &mut seen, may_step, &mut intake, &mut problems).await
+                }
+            };
+            commands.extend(converge.instrument(step("apply")).await);
             self.brief(&pass, &mut seen);
+            if seen.is_sharded && informed {
+                // Also where the pass did not get so far as to look at the restore.
+                intake.restoring |= spec.restore.is_some() && intake.origin.is_none() && !seen.formed;
+                commands.extend(shards::heal(&pass, &mut seen, &intake, &mut problems).instrument(step("heal")).await);
+            }
             schedule = match &spec.backup {
                 Some(backup) => backups::keep_schedule(&pass, backup, schedule.as_ref(), &mut problems).await,
                 None => None,
@@ -107,7 +117,10 @@ impl Redis {
         self.agents.command(&key, &commands);
 
         problems.found.splice(..0, invalid);
-        seen.workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
+        let whole = (!seen.is_sharded).then_some(&seen.workload);
+        for workload in whole.into_iter().chain(seen.shards.values().filter(|shard| shard.exists())) {
+            workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
+        }
         if informed && !problems.incomplete && !seen.is_regrouping() {
             let (status, events) =
                 status::describe(&pass, &seen, spec.as_ref(), &problems, Course { requests, intake, schedule, holdup });
@@ -128,6 +141,7 @@ impl Redis {
         let addresses = seen.workload.pods.iter().filter_map(|pod| Some((pod.name.clone(), pod.address?))).collect();
         seen.live_revision = Some(settings.live_revision.clone());
         seen.ports = Some(Ports::of(&settings));
+        seen.shards_in_settings = settings.shards;
         seen.following = Some(settings.following);
         seen.keyring = secret.as_ref().map(Keyring::stored);
         self.agents.connect(
@@ -142,7 +156,10 @@ impl Redis {
 
 /// Tells the agents of a cluster with no primary which pods they need not wait for, and which Lease there is now.
 async fn vacancies(pass: &Pass, seen: &mut Observed) -> Result<Vec<plan::Order>> {
-    if seen.primary().is_some() || seen.record.fresh || !seen.workload.pods.iter().any(|pod| seen.report(pod).is_some())
+    if seen.is_sharded
+        || seen.primary().is_some()
+        || seen.record.fresh
+        || !seen.workload.pods.iter().any(|pod| seen.report(pod).is_some())
     {
         return Ok(Vec::new());
     }

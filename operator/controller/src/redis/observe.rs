@@ -18,16 +18,24 @@ use crate::{
 };
 
 pub struct Observed {
+    /// With shards, it has the pods of all.
     pub workload: Workload,
+    pub is_sharded: bool,
+    pub shards: BTreeMap<u32, Workload>,
+    /// The spec's shards, and the pods of each.
+    pub wanted: Option<(u32, u32)>,
+    /// The shards have had all slots.
+    pub formed: bool,
     pub record: Record,
     pub claims: Vec<Claim>,
     /// By pod UID.
     pub contacts: BTreeMap<String, Contact>,
-    /// Of the settings and users that the engines should have. This and the next three are the system Secret's.
+    /// Of the settings and users that the engines should have. This and the next four are the system Secret's.
     pub live_revision: Option<String>,
     pub keyring: Option<Keyring>,
     pub ports: Option<Ports>,
     pub following: Option<bool>,
+    pub shards_in_settings: Option<u32>,
 }
 
 pub fn record_in(lease: &Object) -> Record {
@@ -38,21 +46,37 @@ impl Observed {
     pub fn from_cache(pass: &Pass) -> Self {
         let names = Names::redis(&pass.owner.key.name);
         let claims = pass.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base()));
-        Self {
+        let is_sharded = pass.stored_spec()["shards"].is_number();
+        let claims = claims.into_iter().filter_map(|claim| Claim::new(claim, &names));
+        let mut seen = Self {
+            is_sharded,
+            shards: BTreeMap::new(),
+            wanted: None,
+            formed: false,
+            shards_in_settings: None,
             record: pass.child(Kind::Lease, names.base()).map(|lease| record_in(&lease)).unwrap_or_default(),
-            claims: claims.into_iter().filter_map(|claim| Claim::new(claim, &names)).collect(),
+            claims: claims.filter(|claim| claim.shard.is_some() == is_sharded).collect(),
             contacts: BTreeMap::new(),
             workload: Workload::observe(pass, names),
             live_revision: None,
             keyring: None,
             ports: None,
             following: None,
+        };
+        if is_sharded {
+            seen.find_shards(pass);
         }
+        seen
     }
 
     /// Reads the pods and the Lease from the API server itself, before a step that cannot be taken back.
     pub async fn reread(&mut self, pass: &Pass) -> Result<()> {
-        self.workload.reread(pass).await?;
+        if self.is_sharded {
+            Workload::reread_all(pass, self.shards.values_mut()).await?;
+            self.join_shards(pass);
+        } else {
+            self.workload.reread(pass).await?;
+        }
         let lease = pass.reread(Kind::Lease, self.workload.names.base()).await?;
         self.record = lease.filter(|lease| pass.owner.owns(lease)).map(|lease| record_in(&lease)).unwrap_or_default();
         Ok(())

@@ -2,7 +2,7 @@
 
 use larder_api::{redis::RedisClusterSpec, status::Runtime};
 use larder_protocol::{
-    rollout::{Primary, Step},
+    rollout::{Primary, Shard, Step},
     wire::Command,
 };
 
@@ -46,13 +46,19 @@ impl Plan {
             }
             None => Primary::Absent { last },
         };
+        let plan = Self::of(spec, seen, runtime, shard);
+        Self { step: plan.step.filter(|_| !seen.is_regrouping()), ..plan }
+    }
+
+    /// For one StatefulSet, whose primary is known.
+    pub fn of(spec: &RedisClusterSpec, seen: &Observed, runtime: Runtime, mut shard: Shard) -> Self {
         let deferred = shard.must_defer_volume();
         // A pod that was restarted now would come back without its volume.
         shard.pods.iter_mut().for_each(|pod| pod.lacks_volume &= !deferred);
 
         // If a new pod runs without a setting, more restarts would take its last good value from the others too.
         let is_unheard = |pod: &Pod| pod.ready && pod.revision == runtime.revision && seen.report(pod).is_none();
-        if seen.refusal_at_start(&runtime.revision).is_some() || workload.pods.iter().any(is_unheard) {
+        if seen.refusal_at_start(&runtime.revision).is_some() || seen.workload.pods.iter().any(is_unheard) {
             shard.pods.iter_mut().for_each(|pod| pod.outdated &= !pod.in_sync);
         }
 
@@ -60,7 +66,7 @@ impl Plan {
             runtime,
             size: shard.safe_size(),
             persistent: spec.storage.is_some() && !deferred,
-            step: shard.next_step().filter(|_| !seen.is_regrouping()),
+            step: shard.next_step(),
         }
     }
 
@@ -74,7 +80,7 @@ pub fn vacant_pods(seen: &Observed) -> Vec<String> {
     let workload = &seen.workload;
     let holds_nothing = |ordinal: &u32| {
         let claim = seen.claims.iter().find(|claim| claim.ordinal == *ordinal);
-        workload.pod(*ordinal).is_none_or(|pod| !pod.scheduled)
+        workload.pod(*ordinal).is_none_or(|pod| pod.host.is_none())
             && claim.map_or(!workload.has_volumes(), |claim| claim.blank)
     };
     (0..workload.size()).filter(holds_nothing).map(|ordinal| workload.names.pod(ordinal)).collect()

@@ -12,7 +12,44 @@ use larder_protocol::{failover::State, wire::Command};
 use super::{observe::Observed, plan::Order};
 use crate::{reconcile::Pass, workload::Pod};
 
-type Judge = fn(&Observed, &Pod) -> Result<(String, Order), String>;
+/// What will be done and the command for it, or why it is refused.
+type Ruling = Result<(String, Order), String>;
+
+/// The pods of which one is the primary: the cluster's, or those of each shard.
+pub trait Scene {
+    fn epoch(&self, pod: &str) -> u64;
+    fn primary_beside(&self, pod: &str) -> Option<&str>;
+    fn is_promoting(&self, pod: &str) -> bool;
+    fn may_succeed(&self, pod: &Pod) -> bool;
+    fn switchover(&self, to: &Pod) -> Ruling;
+    fn promotion(&self, pod: &Pod) -> Ruling;
+}
+
+impl Scene for Observed {
+    fn epoch(&self, _: &str) -> u64 {
+        self.record.epoch
+    }
+
+    fn primary_beside(&self, _: &str) -> Option<&str> {
+        self.primary().map(|pod| &*pod.name)
+    }
+
+    fn is_promoting(&self, pod: &str) -> bool {
+        self.record.holder_pod() == Some(pod)
+    }
+
+    fn may_succeed(&self, pod: &Pod) -> bool {
+        self.is_eligible(pod)
+    }
+
+    fn switchover(&self, to: &Pod) -> Ruling {
+        judge_switchover(self, to)
+    }
+
+    fn promotion(&self, pod: &Pod) -> Ruling {
+        judge_promotion(self, pod)
+    }
+}
 
 pub fn is_pending(requests: &Requests) -> bool {
     [&requests.switchover, &requests.promote].into_iter().flatten().any(|served| served.outcome == Outcome::Accepted)
@@ -25,17 +62,20 @@ pub fn serve(pass: &Pass, seen: &Observed, at_work: bool) -> (Requests, Vec<Orde
     if !at_work {
         return (before, orders);
     }
-    let switchover =
-        advance(pass.annotation(requests::SWITCHOVER), before.switchover, seen, judge_switchover, &mut orders);
-    let promote = advance(pass.annotation(requests::PROMOTE), before.promote, seen, judge_promotion, &mut orders);
+    let (cluster, pods) = (seen.cluster(), &seen.workload.pods);
+    let scene: &dyn Scene = if seen.is_sharded { &cluster } else { seen };
+    let [switchover, promote] = [requests::SWITCHOVER, requests::PROMOTE].map(|name| pass.annotation(name));
+    let switchover = advance(switchover, before.switchover, pods, scene, |pod| scene.switchover(pod), &mut orders);
+    let promote = advance(promote, before.promote, pods, scene, |pod| scene.promotion(pod), &mut orders);
     (Requests { switchover, promote }, orders)
 }
 
 fn advance(
     request: Option<&str>,
     served: Option<Served>,
-    seen: &Observed,
-    judge: Judge,
+    pods: &[Pod],
+    scene: &dyn Scene,
+    judge: impl Fn(&Pod) -> Ruling,
     orders: &mut Vec<Order>,
 ) -> Option<Served> {
     let accepted = served.clone().filter(|served| served.outcome == Outcome::Accepted);
@@ -49,30 +89,30 @@ fn advance(
         return served;
     }
 
-    let (name, now) = (requests::target(token), seen.record.epoch as i64);
+    let name = requests::target(token);
+    let now = scene.epoch(name) as i64;
     let epoch = accepted.as_ref().map_or(now, |accepted| accepted.epoch);
     let end = |outcome, message: String| Some(Served { token: token.into(), outcome, message, epoch });
-    if seen.primary().is_some_and(|primary| primary.name == name) {
+    if scene.primary_beside(name) == Some(name) {
         return end(
             Outcome::Done,
             accepted.map_or(format!("{name} is the primary already"), |accepted| accepted.message),
         );
     }
     if epoch != now {
-        let is_promoting = seen.record.holder_pod() == Some(name);
-        return if is_promoting {
+        return if scene.is_promoting(name) {
             accepted
         } else {
             end(Outcome::Refused, "another pod became the primary meanwhile".into())
         };
     }
-    let Some(pod) = seen.workload.pods.iter().find(|pod| pod.name == name) else {
+    let Some(pod) = pods.iter().find(|pod| pod.name == name) else {
         return end(
             Outcome::Refused,
             format!("this cluster has no pod {:?}; the annotation's form is POD@TOKEN", name),
         );
     };
-    match judge(seen, pod) {
+    match judge(pod) {
         Ok((message, _)) if accepted.as_ref().is_some_and(|accepted| accepted.message != message) => {
             end(Outcome::Refused, format!("the data of {name} has changed since the request was accepted"))
         }
@@ -82,12 +122,12 @@ fn advance(
         }
         Ok((message, _)) => end(Outcome::Accepted, message),
         // Between the old primary's last write and the new one's swap there is no primary, as expected.
-        Err(_) if accepted.is_some() && seen.primary().is_none() && seen.is_eligible(pod) => accepted,
+        Err(_) if accepted.is_some() && scene.primary_beside(name).is_none() && scene.may_succeed(pod) => accepted,
         Err(why) => end(Outcome::Refused, why),
     }
 }
 
-fn judge_switchover(seen: &Observed, to: &Pod) -> Result<(String, Order), String> {
+fn judge_switchover(seen: &Observed, to: &Pod) -> Ruling {
     let primary = seen.primary().ok_or("there is no primary to hand over")?;
     if !seen.is_in_sync(to) || to.terminating {
         return Err(format!("{} is not in sync", to.name));
@@ -104,7 +144,7 @@ fn judge_switchover(seen: &Observed, to: &Pod) -> Result<(String, Order), String
     ))
 }
 
-fn judge_promotion(seen: &Observed, pod: &Pod) -> Result<(String, Order), String> {
+fn judge_promotion(seen: &Observed, pod: &Pod) -> Ruling {
     let is_served = |pod| matches!(seen.state(pod), Some(State::Primary | State::Replica | State::Promoting));
     if seen.workload.pods.iter().any(is_served) {
         return Err("the cluster has a primary; ask for a switchover instead".into());

@@ -4,10 +4,10 @@ use larder_api::{
     backup::ScheduleStatus,
     redis::{RedisClusterSpec, RedisClusterStatus},
     requests::{Outcome, Requests, Served},
-    status::Condition,
+    status::{Condition, Status},
 };
 use larder_protocol::{
-    failover::{State, Waiting},
+    failover::{EngineVersion, State, Waiting},
     launch::AGENT_PORT,
     record::Reason,
 };
@@ -17,9 +17,10 @@ use super::{
     observe::Observed,
     origin::{self, Intake},
     requests::is_pending,
+    shards,
 };
 use crate::{
-    reconcile::{Event, Judgement, Pass, Problem, Problems},
+    reconcile::{Event, Judgement, Pass, Problem, Problems, Verdict},
     workload::Pod,
 };
 
@@ -34,13 +35,25 @@ pub struct Course {
     pub holdup: Option<Problem>,
 }
 
-pub fn describe(
+/// What is told in one way with shards, and in another without.
+pub struct Picture {
+    pub verdict: Verdict,
+    pub failover: (bool, Problem),
+    /// In each shard: how many pods there are at most, and how many are ready at least.
+    pub pods: usize,
+    pub ready: usize,
+    pub version: Option<EngineVersion>,
+    pub status: RedisClusterStatus,
+    pub events: Vec<Event>,
+}
+
+fn picture(
     pass: &Pass,
     seen: &Observed,
     spec: Option<&RedisClusterSpec>,
     problems: &Problems,
-    Course { requests, intake, schedule, holdup }: Course,
-) -> (RedisClusterStatus, Vec<Event>) {
+    intake: &Intake,
+) -> Picture {
     let (before, workload, primary) = (pass.full_status::<RedisClusterStatus>(), &seen.workload, seen.primary());
     let wanted = spec.map_or(workload.size(), |spec| spec.replicas as u32);
     let lacks_volume = |pod: &Pod| {
@@ -68,6 +81,30 @@ pub fn describe(
             }
         }
     }
+    let (name, epoch) = (primary.map(|it| it.name.clone()), primary.map(|_| seen.record.epoch as i64).or(before.epoch));
+    Picture {
+        failover: failover_readiness(seen, wanted),
+        pods: workload.pods.len(),
+        ready: workload.pods.iter().filter(|pod| pod.ready && seen.is_in_sync(pod)).count(),
+        version: primary.and_then(|primary| seen.report(primary)).map(|report| report.status.version),
+        events: name.iter().filter(|_| epoch != before.epoch).map(|pod| new_primary(pod, seen)).collect(),
+        status: RedisClusterStatus { primary: name, epoch, ..RedisClusterStatus::default() },
+        verdict,
+    }
+}
+
+pub fn describe(
+    pass: &Pass,
+    seen: &Observed,
+    spec: Option<&RedisClusterSpec>,
+    problems: &Problems,
+    Course { requests, intake, schedule, holdup }: Course,
+) -> (RedisClusterStatus, Vec<Event>) {
+    let before = pass.full_status::<RedisClusterStatus>();
+    let picture = if seen.is_sharded { shards::picture } else { picture };
+    let Picture { mut verdict, failover, pods, ready, version, status, mut events } =
+        picture(pass, seen, spec, problems, &intake);
+    let workload = &seen.workload;
     verdict.problem = verdict.problem.or_else(|| refusal(seen));
     verdict.holdup = holdup;
     if let Some(change) = intake.change.filter(|_| verdict.any_running) {
@@ -84,23 +121,18 @@ pub fn describe(
         verdict.change.get_or_insert(Problem::new("ChangingPrimary", "a request to change the primary is under way"));
     }
     let mut conditions = verdict.conditions();
-    let (holds, cause) = failover_readiness(seen, wanted);
-    conditions.push(Judgement::new(Condition::FAILOVER_READY, holds, &cause));
+    conditions.push(Judgement::new(Condition::FAILOVER_READY, failover.0, &failover.1));
 
-    let ready = workload.pods.iter().filter(|pod| pod.ready && seen.is_in_sync(pod)).count();
-    let version = primary.and_then(|primary| seen.report(primary)).map(|report| report.status.version);
+    let common = workload.describe(pass, pass.judged(verdict.phase(), conditions), ready);
     let status = RedisClusterStatus {
-        common: workload.describe(pass, pass.judged(verdict.phase(), conditions), ready),
-        primary: primary.map(|primary| primary.name.clone()),
-        epoch: primary.map(|_| seen.record.epoch as i64).or(before.epoch),
+        common: Status { replicas: pods as i32, ..common },
         engine_version: version.map(|it| format!("{}.{}", it.major, it.minor)).or(before.engine_version),
         users: seen.keyring.as_ref().map_or_else(|| before.users.clone(), |keyring| keyring.describe()),
         backup: schedule,
         origin: intake.origin,
         requests,
+        ..status
     };
-    let mut events = Vec::new();
-    events.extend(status.primary.as_ref().filter(|_| status.epoch != before.epoch).map(|pod| new_primary(pod, seen)));
     events.extend(request_event("Switchover", &before.requests.switchover, &status.requests.switchover));
     events.extend(request_event("ForcedPromotion", &before.requests.promote, &status.requests.promote));
     events.extend(origin::event(before.origin, status.origin));

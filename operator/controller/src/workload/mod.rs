@@ -40,15 +40,33 @@ impl Workload {
         Self::with_pods(pass, names, &pods)
     }
 
+    /// The pods of all shards, for what does not go by their ordinals.
+    pub fn joined<'a>(pass: &Pass, names: Names, shards: impl Iterator<Item = &'a Self> + Clone) -> Self {
+        let first = shards.clone().find(|shard| shard.exists());
+        Self {
+            runtime: first.map_or(pass.status.runtime.clone(), |shard| shard.runtime.clone()),
+            applied_spec: first.map_or(pass.status.applied_spec.clone(), |shard| shard.applied_spec.clone()),
+            pods: shards.flat_map(|shard| shard.pods.clone()).collect(),
+            set: None,
+            names,
+        }
+    }
+
     /// As the API server has it now, for a step that cannot be taken back.
     pub async fn reread(&mut self, pass: &Pass) -> Result<()> {
-        let names = self.names.clone();
+        Self::reread_all(pass, [self]).await
+    }
+
+    pub async fn reread_all(pass: &Pass, workloads: impl IntoIterator<Item = &mut Self>) -> Result<()> {
         pass.confirm_root().await?;
-        pass.reread(Kind::StatefulSet, names.base()).await?;
         let selector = ListParams::default().labels(&pass.owner.selector_text());
         let pods = pass.context.api.list(Kind::Pod, &pass.owner.key, &selector).await?;
         let pods: Vec<_> = pods.into_iter().map(|pod| Arc::new(Object::new(Kind::Pod, pod))).collect();
-        *self = Self { runtime: self.runtime.take(), ..Self::with_pods(pass, names, &pods) };
+        for workload in workloads {
+            pass.reread(Kind::StatefulSet, workload.names.base()).await?;
+            *workload =
+                Self { runtime: workload.runtime.take(), ..Self::with_pods(pass, workload.names.clone(), &pods) };
+        }
         Ok(())
     }
 

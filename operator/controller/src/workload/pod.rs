@@ -18,7 +18,8 @@ pub struct Pod {
     /// The StatefulSet controller's own hash of the template.
     pub template_hash: String,
     pub address: Option<IpAddr>,
-    pub scheduled: bool,
+    /// Its node.
+    pub host: Option<String>,
     /// The cache container runs.
     pub running: bool,
     pub ready: bool,
@@ -47,7 +48,7 @@ impl Pod {
             revision: text(&meta["annotations"][REVISION_ANNOTATION]),
             template_hash: text(&meta["labels"]["controller-revision-hash"]),
             address: text(&status["podIP"]).parse().ok(),
-            scheduled: pod["spec"]["nodeName"].is_string(),
+            host: pod["spec"]["nodeName"].as_str().map(String::from),
             running: items(&status["containerStatuses"])
                 .any(|it| it["name"] == CONTAINER && it["state"]["running"].is_object()),
             ready: ready && !object.deleting,

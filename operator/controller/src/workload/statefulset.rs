@@ -20,7 +20,7 @@ pub(super) const APPLIED_SPEC: &str = "cache.larder.dev/applied-spec";
 /// `spec` has the service's name, the size, the template and any volume.
 pub fn statefulset(owner: &Owner, names: &Names, runtime: &Runtime, mut spec: Value) -> Child {
     // Kubernetes restarts no pod by itself, and waits for none: the operator picks the order.
-    let fixed = json!({"selector": {"matchLabels": owner.selector()}, "podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
+    let fixed = json!({"selector": {"matchLabels": owner.selector_of(names)}, "podManagementPolicy": "Parallel", "updateStrategy": {"type": "OnDelete"}});
     merge(&mut spec, &fixed);
     let annotations = json!({RUNTIME: json!(runtime).to_string()});
     owner.child(Kind::StatefulSet, names.base(), json!({"metadata": {"annotations": annotations}, "spec": spec}))
@@ -28,7 +28,7 @@ pub fn statefulset(owner: &Owner, names: &Names, runtime: &Runtime, mut spec: Va
 
 /// `limit` is `minAvailable` or `maxUnavailable`. A pod that is not ready never holds up a drain.
 pub fn budget(owner: &Owner, names: &Names, limit: &str, pods: u32) -> Child {
-    let spec = json!({"selector": {"matchLabels": owner.selector()}, "unhealthyPodEvictionPolicy": "AlwaysAllow", limit: pods});
+    let spec = json!({"selector": {"matchLabels": owner.selector_of(names)}, "unhealthyPodEvictionPolicy": "AlwaysAllow", limit: pods});
     owner.child(Kind::PodDisruptionBudget, names.base(), json!({"spec": spec}))
 }
 

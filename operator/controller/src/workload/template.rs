@@ -4,7 +4,7 @@
 //! here may gain nothing that an older agent would stumble over.
 
 use larder_api::{
-    names::{CONTAINER, REVISION_ANNOTATION},
+    names::{CONTAINER, Names, REVISION_ANNOTATION},
     pod::PodTemplate,
     status::Runtime,
 };
@@ -47,7 +47,14 @@ pub fn pod_security(assigns_uids: bool) -> Value {
 }
 
 /// The shared template, then the kind's `own` part, then the user's.
-pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bool, own: &Value) -> Value {
+pub fn build(
+    owner: &Owner,
+    names: &Names,
+    inputs: &Inputs,
+    runtime: &Runtime,
+    assigns_uids: bool,
+    own: &Value,
+) -> Value {
     let container = |name: &str, image: &str| {
         json!({
             "name": name,
@@ -68,7 +75,7 @@ pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bo
     cache["readinessProbe"] = probe("/readyz", 2, 2);
     cache["livenessProbe"] = probe("/healthz", 10, 6);
 
-    let others = json!({"matchLabels": owner.selector()});
+    let others = json!({"matchLabels": owner.selector_of(names)});
     let mut template = json!({
         "metadata": {"labels": owner.labels(), "annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}},
         "spec": {
@@ -92,7 +99,7 @@ pub fn build(owner: &Owner, inputs: &Inputs, runtime: &Runtime, assigns_uids: bo
     }
     merge(
         &mut template,
-        &json!({"metadata": {"labels": owner.selector(), "annotations": {REVISION_ANNOTATION: runtime.revision}}}),
+        &json!({"metadata": {"labels": owner.selector_of(names), "annotations": {REVISION_ANNOTATION: runtime.revision}}}),
     );
     template
 }

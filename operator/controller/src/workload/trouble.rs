@@ -62,7 +62,7 @@ fn last_words(log: &str) -> String {
 impl Workload {
     /// Adds the first reason why a pod that should run does not.
     pub async fn diagnose(&self, pass: &Pass, problems: &mut Problems) {
-        let is_slow = |pod: &&super::Pod| pod.scheduled && !pod.running && !pod.terminating;
+        let is_slow = |pod: &&super::Pod| pod.host.is_some() && !pod.running && !pod.terminating;
         let mut found = self.pods.iter().find_map(|pod| pod.trouble.clone());
         if let Some(pod) = self.pods.iter().find(is_slow).filter(|_| found.is_none()) {
             problems.look_again(LOOK_AGAIN);

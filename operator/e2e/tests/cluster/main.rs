@@ -28,6 +28,7 @@ mod recovery;
 mod scans;
 mod sentinel;
 mod settings;
+mod shards;
 mod tls;
 mod trace;
 mod users;

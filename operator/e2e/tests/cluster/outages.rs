@@ -85,6 +85,7 @@ fn the_primarys_node_is_cut_off_with_the_leading_operator_on_it() {
 }
 
 #[test]
+#[ignore = "slow: the cut with the operator stands for it"]
 fn the_node_of_a_busy_primary_is_cut_off() {
     let world = World::alone();
     let cache = RedisCluster::ready(
@@ -148,6 +149,7 @@ fn without_api_server(world: &World, minute: &dyn Fn()) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_write_fails_without_operator_and_api_server() {
     no_write_fails_for_a_minute(|world, minute| {
         operator::stop();

@@ -26,12 +26,30 @@ pub struct Accounts {
 }
 
 impl Accounts {
-    pub fn new(secrets: &Secrets, settings: &Settings) -> Self {
+    /// Each shard has its own password for replicas: one that dials a reused address must not get another's data.
+    pub fn new(secrets: &Secrets, settings: &Settings, shard: Option<u32>) -> Self {
+        let password = &secrets.replication_password;
         Self {
             operator_password: secrets.operator_password.clone(),
-            replication_password: secrets.replication_password.clone(),
+            replication_password: shard.map_or(password.clone(), |shard| format!("{password}-{shard}")),
             password_hashes: settings.password_hashes.clone(),
         }
+    }
+
+    pub async fn define(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        for user in self.users() {
+            cmd("ACL").arg("SETUSER").arg(user).exec_async(engine).await?;
+        }
+        Ok(())
+    }
+
+    /// Sets what the engine logs in with at another.
+    pub async fn dial_as_replica(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        dial_as(engine, REPLICATION_USER, &self.replication_password).await
+    }
+
+    pub async fn dial_as_operator(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        dial_as(engine, OPERATOR_USER, &self.operator_password).await
     }
 
     /// Each user's name and rules, as `user` and `ACL SETUSER` take them.
@@ -43,6 +61,10 @@ impl Accounts {
             user(REPLICATION_USER, &[sha256(self.replication_password.as_bytes())], "+psync +sync +replconf +ping"),
         ]
     }
+}
+
+async fn dial_as(engine: &mut MultiplexedConnection, user: &str, password: &str) -> RedisResult<()> {
+    cmd("CONFIG").arg(&["SET", "masteruser", user, "masterauth", password]).exec_async(engine).await
 }
 
 fn definition<'a>(name: &str, hashes: &[String], rules: impl Iterator<Item = &'a str>) -> Vec<String> {

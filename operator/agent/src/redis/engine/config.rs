@@ -2,10 +2,16 @@
 
 use std::{fmt::Write, net::SocketAddr, path::Path};
 
-use larder_protocol::launch::DATA_DIR;
+use larder_protocol::{
+    launch::{BUS_PORT, DATA_DIR, REDIS_PORT, REDIS_TLS_PORT},
+    wire::Tls,
+};
 
-use super::{Accounts, accounts::REPLICATION_USER, socket_path};
-use crate::{memory, redis::Args};
+use super::{Accounts, accounts::REPLICATION_USER, ports, socket_path};
+use crate::{
+    memory,
+    redis::{Args, shard::NODES_FILE},
+};
 
 /// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
 pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";
@@ -20,7 +26,8 @@ pub fn modules_in(directory: &Path) -> Vec<String> {
 }
 
 /// Defaults first, then the user's settings, then what Larder manages: for the engine, the last line wins.
-pub fn render(args: &Args, accounts: &Accounts, modules: &[String], nowhere: SocketAddr) -> String {
+/// `role` is [`detached`] or [`in_cluster`].
+pub fn render(args: &Args, accounts: &Accounts, modules: &[String], role: &str) -> String {
     let mut text = String::new();
     let mut line = |words: &[&str]| text.push_str(&line(words));
 
@@ -47,9 +54,6 @@ pub fn render(args: &Args, accounts: &Accounts, modules: &[String], nowhere: Soc
     line(&["unixsocketperm", "600"]);
     line(&["dir", DATA_DIR]);
     line(&["appendonly", if args.persistent { "yes" } else { "no" }]);
-    line(&["replicaof", &nowhere.ip().to_string(), &nowhere.port().to_string()]);
-    // Until it has synced or is promoted, an empty engine must not answer that a key does not exist.
-    line(&["replica-serve-stale-data", "no"]);
     line(&["replica-announce-ip", &args.pod_ip.to_string()]);
     // A primary that drops its backlog stops counting its offset.
     line(&["repl-backlog-ttl", "0"]);
@@ -58,7 +62,41 @@ pub fn render(args: &Args, accounts: &Accounts, modules: &[String], nowhere: Soc
     for user in accounts.users() {
         line(&["user"].into_iter().chain(user.iter().map(String::as_str)).collect::<Vec<_>>());
     }
-    text
+    text + role
+}
+
+pub fn detached(nowhere: SocketAddr) -> String {
+    // Until it has synced or is promoted, an empty engine must not answer that a key does not exist.
+    line(&["replicaof", &nowhere.ip().to_string(), &nowhere.port().to_string()])
+        + &line(&["replica-serve-stale-data", "no"])
+}
+
+pub fn in_cluster(args: &Args, tls: Option<&Tls>) -> std::io::Result<String> {
+    let mut settings = vec![
+        ("cluster-enabled", "yes".into()),
+        ("cluster-config-file", NODES_FILE.into()),
+        ("cluster-port", BUS_PORT.to_string()),
+        ("cluster-announce-ip", args.pod_ip.to_string()),
+        // Its ports open later.
+        ("cluster-announce-port", REDIS_PORT.to_string()),
+        ("replica-announce-port", if tls.is_some() { REDIS_TLS_PORT } else { REDIS_PORT }.to_string()),
+        // The loss of one shard must not stop the others.
+        ("cluster-require-full-coverage", "no".into()),
+        // A pod belongs to the shard in its name.
+        ("cluster-allow-replica-migration", "no".into()),
+        ("cluster-replica-validity-factor", "5".into()),
+    ];
+    if let Some(tls) = tls {
+        settings.extend(ports::tls_settings(tls)?.1);
+        settings.extend([
+            ("tls-cluster", "yes".into()),
+            ("cluster-announce-tls-port", REDIS_TLS_PORT.to_string()),
+            // Clients check the certificate against what they are redirected to.
+            ("cluster-announce-hostname", format!("{}.{}", args.pod_name, args.peers)),
+            ("cluster-preferred-endpoint-type", "hostname".into()),
+        ]);
+    }
+    Ok(settings.iter().map(|(name, value)| line(&[name, value])).collect())
 }
 
 pub fn line(words: &[&str]) -> String {

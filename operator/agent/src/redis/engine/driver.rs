@@ -22,6 +22,7 @@ use super::{
     evict::Evictor,
     info::Info,
     live::{Live, Tuner},
+    steward::Reading,
     upstream::{self, Upstream},
 };
 use crate::redis::{Event, Events, stamp::Stamps};
@@ -32,6 +33,8 @@ const RETRY: Duration = Duration::from_millis(20);
 
 pub enum News {
     Sample(Sample),
+    /// In place of samples, in cluster mode.
+    Reading(Box<Reading>),
     Busy,
     Taken(Taken),
 }
@@ -43,6 +46,8 @@ pub struct Wanted {
     pub accounts: Accounts,
     pub live: Arc<Live>,
     pub upstream: Upstream,
+    /// In cluster mode: its ports may open.
+    pub serving: bool,
 }
 
 pub struct Driver {
@@ -182,19 +187,14 @@ impl Driver {
 
     async fn equip(&mut self, engine: &mut MultiplexedConnection, wanted: &Wanted) -> RedisResult<()> {
         if wanted.accounts != self.accounts {
-            for user in wanted.accounts.users() {
-                cmd("ACL").arg("SETUSER").arg(user).exec_async(engine).await?;
-            }
+            wanted.accounts.define(engine).await?;
             if self.state.upstream.is_none() {
-                cmd("CONFIG")
-                    .arg(&["SET", "masterauth", &wanted.accounts.replication_password])
-                    .exec_async(engine)
-                    .await?;
+                wanted.accounts.dial_as_replica(engine).await?;
             }
             self.accounts = wanted.accounts.clone();
         }
         if self.state.live.as_ref() != Some(&wanted.live) {
-            let taken = self.state.tuner.apply(engine, &wanted.live).await?;
+            let taken = self.state.tuner.apply(engine, &wanted.live, true).await?;
             if let Some(Upstream::Source { source, .. }) = &self.state.upstream {
                 upstream::dial_as_guest(engine, source).await?;
             }

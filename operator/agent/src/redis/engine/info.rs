@@ -1,6 +1,6 @@
 //! The engine's answer to INFO.
 
-use larder_protocol::failover::EngineVersion;
+use larder_protocol::{failover::EngineVersion, shards::Method};
 
 pub struct Info(pub String);
 
@@ -20,6 +20,10 @@ impl Info {
     /// Valkey also gives the version of Redis that it is compatible with.
     pub fn version(&self) -> EngineVersion {
         self.text("valkey_version").or(self.text("redis_version")).and_then(EngineVersion::parse).unwrap_or_default()
+    }
+
+    pub fn method(&self) -> Method {
+        Method::of(self.text("valkey_version").is_some(), self.version())
     }
 
     pub fn has_keys(&self) -> bool {

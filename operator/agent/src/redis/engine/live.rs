@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use larder_protocol::wire::{Settings, Taken, Tls, User};
 use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{accounts, ports::Ports};
+use super::{
+    accounts,
+    ports::{self, Ports},
+};
 
 /// Each of its values changes only the classes that it names.
 const ADDITIVE: &str = "client-output-buffer-limit";
@@ -16,12 +19,15 @@ pub struct Live {
     revision: String,
     users: Vec<User>,
     config: BTreeMap<String, String>,
-    tls: Option<Tls>,
+    pub tls: Option<Tls>,
 }
 
 impl Live {
     pub fn new(settings: &Settings) -> Self {
-        let (users, config) = (settings.users.clone(), settings.config.clone());
+        let (users, mut config) = (settings.users.clone(), settings.config.clone());
+        if settings.shards.is_some() {
+            config.insert("cluster-node-timeout".into(), settings.node_timeout_ms().to_string());
+        }
         Self { revision: settings.live_revision.clone(), users, config, tls: settings.tls.clone() }
     }
 }
@@ -36,12 +42,16 @@ pub struct Tuner {
 }
 
 impl Tuner {
-    pub async fn apply(&mut self, engine: &mut MultiplexedConnection, live: &Live) -> RedisResult<Taken> {
+    pub async fn apply(&mut self, engine: &mut MultiplexedConnection, live: &Live, open: bool) -> RedisResult<Taken> {
         Ok(Taken {
             live_revision: live.revision.clone(),
             refused_users: set_users(engine, &live.users).await?,
             refused_settings: self.set_config(engine, &live.config).await?,
-            refused_tls: self.ports.set(engine, live.tls.as_ref()).await?,
+            refused_tls: match &live.tls {
+                tls if open => self.ports.set(engine, tls.as_ref()).await?,
+                Some(tls) => ports::set_tls(engine, tls, 0).await?,
+                None => None,
+            },
             ..Taken::default()
         })
     }

@@ -4,11 +4,8 @@ use anyhow::Result;
 use larder_telemetry::series::{Labels, Snapshot};
 use redis::{aio::MultiplexedConnection, cmd};
 
-use super::{connect, info::Info};
-use crate::{
-    probes::Meter,
-    redis::{secrets::Secrets, source},
-};
+use super::{connect_anew, info::Info};
+use crate::{probes::Meter, redis::source};
 
 /// The field of INFO, the metric, and its help.
 const PLAIN: [(&str, &str, &str); 29] = [
@@ -57,11 +54,28 @@ impl Meter for Figures {
     async fn read(&mut self) -> Result<Snapshot> {
         let engine = match &mut self.0 {
             Some(engine) => engine,
-            None => self.0.insert(connect(&Secrets::read()?.operator_password).await?),
+            None => self.0.insert(connect_anew().await?),
         };
-        let mut snapshot = describe(&Info(cmd("INFO").arg(&["default", "commandstats"]).query_async(engine).await?));
+        let info = Info(cmd("INFO").arg(&["default", "commandstats"]).query_async(engine).await?);
+        let mut snapshot = describe(&info);
+        if info.any(&["cluster_enabled"]) && !info.any(&["loading"]) {
+            add_cluster(&mut snapshot, &Info(cmd("CLUSTER").arg("INFO").query_async(engine).await?));
+        }
         source::add_metrics(&mut snapshot);
         Ok(snapshot)
+    }
+}
+
+fn add_cluster(snapshot: &mut Snapshot, info: &Info) {
+    let is_up = f64::from(info.text("cluster_state") == Some("ok"));
+    snapshot.add_one("redis_cluster_state", "1 while this node reaches most primaries, and so serves", Some(is_up));
+    for (name, help) in [
+        ("redis_cluster_slots_assigned", "Slots that have an owner"),
+        ("redis_cluster_slots_ok", "Slots whose owner answers"),
+        ("redis_cluster_known_nodes", "Nodes that this one knows"),
+        ("redis_cluster_size", "Primaries that own slots"),
+    ] {
+        snapshot.add_one(name, help, Some(info.number(name.trim_start_matches("redis_")) as f64));
     }
 }
 

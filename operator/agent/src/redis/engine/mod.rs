@@ -9,6 +9,7 @@ mod live;
 mod metrics;
 mod ports;
 mod snapshot;
+mod steward;
 mod supervisor;
 mod trial;
 mod upstream;
@@ -19,16 +20,23 @@ pub use accounts::{Accounts, OPERATOR_USER, sha256};
 pub use driver::News;
 pub use info::Info;
 use larder_protocol::launch::AGENT_DIR;
-pub use live::Live;
+pub use live::{Live, shortened};
 pub use metrics::Figures;
+pub use ports::tls_settings;
 use redis::{AsyncConnectionConfig, RedisResult, aio::MultiplexedConnection, cmd};
 pub use snapshot::Snapshot;
+pub use steward::Reading;
 pub use supervisor::Supervisor;
 pub use trial::remove_refused;
 pub use upstream::Upstream;
 
 pub fn socket_path() -> PathBuf {
     Path::new(AGENT_DIR).join("engine.sock")
+}
+
+/// With the password that is mounted now.
+pub async fn connect_anew() -> anyhow::Result<MultiplexedConnection> {
+    Ok(connect(&super::secrets::Secrets::read()?.operator_password).await?)
 }
 
 /// As the system user, and with no time limit.

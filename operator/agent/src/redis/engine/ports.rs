@@ -43,7 +43,11 @@ impl Ports {
             self.plain = true;
         }
         if self.tls.as_ref() != tls {
-            if let Some(cause) = set_tls(engine, tls).await? {
+            let refused = match tls {
+                Some(tls) => set_tls(engine, tls, REDIS_TLS_PORT).await?,
+                None => refusal(cmd("CONFIG").arg(&["SET", "tls-port", "0", "tls-replication", "no"]), engine).await?,
+            };
+            if let Some(cause) = refused {
                 return Ok(Some(cause));
             }
             self.tls = tls.cloned();
@@ -56,30 +60,29 @@ impl Ports {
     }
 }
 
-async fn set_tls(engine: &mut MultiplexedConnection, tls: Option<&Tls>) -> RedisResult<Option<String>> {
-    let mut set = cmd("CONFIG");
-    let Some(tls) = tls else {
-        return refusal(set.arg(&["SET", "tls-port", "0", "tls-replication", "no"]), engine).await;
-    };
-    let folder = match write_files(tls) {
-        Ok(folder) => folder,
-        Err(error) => return Ok(Some(format!("cannot write to {FILES}: {error}"))),
-    };
-    set.arg("SET").arg("tls-port").arg(REDIS_TLS_PORT);
-    for (name, path) in [
+/// Writes the files, and gives their folder with the settings that name them.
+pub fn tls_settings(tls: &Tls) -> io::Result<(PathBuf, Vec<(&'static str, String)>)> {
+    let folder = write_files(tls)?;
+    let files = [
         ("tls-cert-file", folder.join(secret::SERVER_CERTIFICATE)),
         ("tls-key-file", folder.join(secret::SERVER_KEY)),
         ("tls-ca-cert-file", folder.join(secret::AUTHORITIES)),
         // A user's certificate may be for servers only.
         ("tls-client-cert-file", Path::new(SECRET_DIR).join(secret::CERTIFICATE)),
         ("tls-client-key-file", Path::new(SECRET_DIR).join(secret::KEY)),
-    ] {
-        set.arg(name).arg(&*path.to_string_lossy());
-    }
-    for (name, on) in [("tls-auth-clients", tls.require_client_certificate), ("tls-replication", tls.replication)] {
-        set.arg(name).arg(if on { "yes" } else { "no" });
-    }
-    let refused = refusal(&set, engine).await?;
+    ];
+    let switches = [("tls-auth-clients", tls.require_client_certificate), ("tls-replication", tls.replication)];
+    let switches = switches.map(|(name, on)| (name, if on { "yes" } else { "no" }.into()));
+    Ok((folder, files.map(|(name, path)| (name, path.to_string_lossy().into())).into_iter().chain(switches).collect()))
+}
+
+/// With the port 0, it is only for the engine's own calls and its gossip.
+pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &Tls, port: u16) -> RedisResult<Option<String>> {
+    let (folder, settings) = match tls_settings(tls) {
+        Ok(written) => written,
+        Err(error) => return Ok(Some(format!("cannot write to {FILES}: {error}"))),
+    };
+    let refused = refusal(cmd("CONFIG").arg(&["SET", "tls-port"]).arg(port).arg(settings), engine).await?;
     let others = fs::read_dir(FILES).into_iter().flatten().flatten().map(|entry| entry.path());
     others.filter(|other| refused.is_none() && *other != folder).for_each(|other| drop(fs::remove_dir_all(other)));
     Ok(refused)
@@ -90,7 +93,10 @@ fn write_files(Tls { certificate, key, authorities, .. }: &Tls) -> io::Result<Pa
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let files =
         [(secret::SERVER_CERTIFICATE, certificate), (secret::SERVER_KEY, key), (secret::AUTHORITIES, authorities)];
-    files.into_iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+    // An engine may be reading them.
+    let mut new =
+        files.into_iter().filter(|(name, text)| !fs::read(folder.join(name)).is_ok_and(|it| it == text.as_bytes()));
+    new.try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
     Ok(folder)
 }
 

@@ -7,15 +7,13 @@ use tokio::{
     net::UnixStream,
 };
 
-use super::{OPERATOR_USER, connect, info::Info, socket_path};
+use super::{OPERATOR_USER, connect, connect_anew, info::Info, socket_path};
 use crate::redis::secrets::Secrets;
 
 /// The length of the random text that ends a file whose size was not known beforehand.
 const MARK: usize = 40;
 
 pub struct Snapshot {
-    pub engine: String,
-    pub version: String,
     pub used_memory: u64,
     body: Body<BufReader<UnixStream>>,
 }
@@ -37,12 +35,15 @@ impl Snapshot {
             answer(&mut socket).await?;
         }
         socket.write_all(&cmd("SYNC").get_packed_command()).await?;
-        Ok(Self {
-            engine: if valkey.is_some() { "valkey" } else { "redis" }.into(),
-            version: valkey.or(info.text("redis_version")).unwrap_or_default().into(),
-            used_memory: info.number("used_memory"),
-            body: Body::open(socket).await?,
-        })
+        Ok(Self { used_memory: info.number("used_memory"), body: Body::open(socket).await? })
+    }
+
+    /// The engine's name and version.
+    pub async fn source() -> Result<(String, String)> {
+        let info = Info(cmd("INFO").arg("server").query_async(&mut connect_anew().await?).await?);
+        let valkey = info.text("valkey_version");
+        let version = valkey.or(info.text("redis_version")).unwrap_or_default();
+        Ok((if valkey.is_some() { "valkey" } else { "redis" }.into(), version.into()))
     }
 
     /// Each has `size` bytes but the last.

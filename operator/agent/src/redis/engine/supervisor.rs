@@ -10,6 +10,8 @@ use tokio::{process::Command, sync::watch, task::JoinHandle, time::Instant};
 use super::{
     Accounts, Live, Upstream, config,
     driver::{Driver, State, Wanted},
+    live::Tuner,
+    steward::Steward,
 };
 use crate::{
     process::Process,
@@ -51,6 +53,7 @@ impl Supervisor {
             accounts,
             live: Arc::new(live),
             upstream: Upstream::Awaited,
+            serving: false,
         });
         Ok(Self { args, stamps, events, wanted, nowhere, run: None, runs: 0, short_runs: 0 })
     }
@@ -83,8 +86,8 @@ impl Supervisor {
         let data = Path::new(DATA_DIR);
         remove_snapshots(data, self.args.persistent || download);
         self.runs += 1;
-        self.wanted.send_modify(|wanted| wanted.order = Order::default());
-        let accounts = self.wanted.borrow().accounts.clone();
+        self.wanted.send_modify(|wanted| (wanted.order, wanted.serving) = (Order::default(), false));
+        let Wanted { accounts, live, .. } = self.wanted.borrow().clone();
         let nowhere = self.nowhere.local_addr()?;
         let modules = match self.args.engine {
             Flavor::Redis => config::modules_in(Path::new(config::REDIS_MODULES)),
@@ -93,18 +96,19 @@ impl Supervisor {
         let stored = if self.args.persistent { stamp::read(data) } else { None };
         let mut command = Command::new(self.args.engine.program("server"));
         command.arg("-").current_dir(data);
-        let process = Process::start(command, config::render(&self.args, &accounts, &modules, nowhere))?;
-        let driver = Driver {
-            number: self.runs,
-            events: self.events.clone(),
-            wanted: self.wanted.subscribe(),
-            stamps: self.stamps.clone(),
-            state: State::default(),
-            nowhere,
-            stored,
-            accounts,
+        let role = match self.args.shard {
+            Some(_) => config::in_cluster(&self.args, live.tls.as_ref()).context("cannot write the certificate")?,
+            None => config::detached(nowhere),
         };
-        Ok(Run { process, driver: tokio::spawn(driver.run()), started: Instant::now(), answered: false, killed: false })
+        let process = Process::start(command, config::render(&self.args, &accounts, &modules, &role))?;
+        let (number, events, wanted) = (self.runs, self.events.clone(), self.wanted.subscribe());
+        let driver = if self.args.shard.is_some() {
+            tokio::spawn(Steward { number, events, wanted, accounts, live: None, tuner: Tuner::default() }.run())
+        } else {
+            let (stamps, state) = (self.stamps.clone(), State::default());
+            tokio::spawn(Driver { number, events, wanted, stamps, state, nowhere, stored, accounts }.run())
+        };
+        Ok(Run { process, driver, started: Instant::now(), answered: false, killed: false })
     }
 
     /// Whether news from the run with this number still counts.
@@ -130,6 +134,11 @@ impl Supervisor {
 
     pub fn obey(&self, upstream: Upstream) {
         self.wanted.send_if_modified(|wanted| std::mem::replace(&mut wanted.upstream, upstream.clone()) != upstream);
+    }
+
+    /// In cluster mode, opens this run's ports. Gives whether they were closed.
+    pub fn serve(&self) -> bool {
+        self.wanted.send_if_modified(|wanted| !std::mem::replace(&mut wanted.serving, true))
     }
 
     pub fn sample(&self) {

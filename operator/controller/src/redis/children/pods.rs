@@ -5,7 +5,7 @@ use larder_api::{
     redis::RedisClusterSpec,
 };
 use larder_protocol::launch::{
-    AGENT_PORT, AGENT_PROGRAM, DATA_DIR, REDIS_PORT, SECRET_DIR, SENTINEL_PORT, env, secret,
+    AGENT_PORT, AGENT_PROGRAM, BUS_PORT, DATA_DIR, REDIS_PORT, SECRET_DIR, SENTINEL_PORT, env, secret,
 };
 use serde_json::json;
 
@@ -40,9 +40,11 @@ pub fn inputs<'a>(spec: &'a RedisClusterSpec, restart: Option<&'a str>) -> Input
     }
 }
 
+/// `own_names` are the cluster's too, or one shard's.
 pub fn pods(
     owner: &Owner,
     names: &Names,
+    own_names: &Names,
     spec: &RedisClusterSpec,
     inputs: &Inputs,
     plan: &Plan,
@@ -57,6 +59,7 @@ pub fn pods(
         // A full sync goes by way of a file.
         volumes.push(json!({"name": DATA_VOLUME, "emptyDir": {}}));
     }
+    let second = if spec.shards.is_some() { port("bus", BUS_PORT) } else { port("sentinel", SENTINEL_PORT) };
     let own = json!({"spec": {
         "serviceAccountName": names.base(),
         "terminationGracePeriodSeconds": GRACE_SECONDS,
@@ -64,7 +67,7 @@ pub fn pods(
         "containers": [{
             "name": CONTAINER,
             "command": [AGENT_PROGRAM, "redis"],
-            "ports": [port("redis", REDIS_PORT), port("sentinel", SENTINEL_PORT), port("agent", AGENT_PORT)],
+            "ports": [port("redis", REDIS_PORT), second, port("agent", AGENT_PORT)],
             "volumeMounts": [
                 {"name": "larder-system", "mountPath": SECRET_DIR, "readOnly": true},
                 {"name": DATA_VOLUME, "mountPath": DATA_DIR},
@@ -83,11 +86,12 @@ pub fn pods(
             ],
         }],
     }});
-    let mut template = template::build(owner, inputs, &plan.runtime, assigns_uids, &own);
+    let mut template = template::build(owner, own_names, inputs, &plan.runtime, assigns_uids, &own);
     let config = json!(config::at_start(spec)).to_string();
     merge(&mut template, &json!({"metadata": {"annotations": {CONFIG_ANNOTATION: config}}}));
     let grace = template["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30);
     template::set_variable(&mut template, variable(env::GRACE_SECONDS, grace));
+    own_names.shard().into_iter().for_each(|shard| template::set_variable(&mut template, variable(env::SHARD, shard)));
 
     let mut set = json!({"serviceName": names.pods_service(), "replicas": plan.size, "template": template});
     if let Some(storage) = spec.storage.as_ref().filter(|_| plan.persistent) {
@@ -96,5 +100,5 @@ pub fn pods(
         set["volumeClaimTemplates"] =
             json!([{"metadata": {"name": DATA_VOLUME, "labels": owner.volume_labels()}, "spec": claim}]);
     }
-    statefulset(owner, names, &plan.runtime, set)
+    statefulset(owner, own_names, &plan.runtime, set)
 }

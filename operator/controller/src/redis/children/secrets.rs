@@ -22,7 +22,6 @@ use crate::{
         identity::{GENERATED_PASSWORD, Identity},
         keyring::KEYRING,
         origin::Intake,
-        plan::Plan,
     },
     runtime::Kind,
     tls::Certificate,
@@ -31,11 +30,16 @@ use crate::{
 /// In both Secrets: the application's password.
 pub const PASSWORD: &str = "password";
 
+/// The pods that there should be, and what they should run.
+pub struct Roster {
+    pub pods: Vec<String>,
+    pub revision: String,
+}
+
 pub fn settings(
     owner: &Owner,
-    names: &Names,
     spec: &RedisClusterSpec,
-    plan: &Plan,
+    Roster { pods, revision }: Roster,
     credentials: &Credentials,
     intake: &Intake,
 ) -> Settings {
@@ -56,7 +60,8 @@ pub fn settings(
         replication: credentials.ports.tls_in_use,
     });
     Settings {
-        live_revision: hash(&json!([password_hashes, users, config, tls, intake.following])),
+        live_revision: hash(&json!([password_hashes, users, config, tls, intake.following, spec.shards])),
+        shards: spec.shards.map(|shards| shards as u32),
         restoring: intake.restoring,
         following: intake.following,
         tls,
@@ -64,10 +69,10 @@ pub fn settings(
         users,
         config,
         logs: Logs { env, cluster_id, namespace, resource, resource_uid: owner.uid.clone() },
-        pods: (0..plan.size).map(|ordinal| names.pod(ordinal)).collect(),
+        pods,
         fence_ms: failover.fence_seconds as u64 * 1000,
         hang_ms: failover.hang_seconds as u64 * 1000,
-        revision: plan.runtime.revision.clone(),
+        revision,
         sentinel: spec
             .sentinel
             .clone()

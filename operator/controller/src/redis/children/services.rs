@@ -1,5 +1,7 @@
 use larder_api::{names::Names, redis::RedisClusterSpec};
-use larder_protocol::launch::{AGENT_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT};
+use larder_protocol::launch::{
+    AGENT_PORT, BUS_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -11,7 +13,7 @@ use crate::{
 
 pub const ADMISSION: Admission = Admission {
     clients: &[REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT],
-    peers: &[REDIS_PORT, REDIS_TLS_PORT, AGENT_PORT],
+    peers: &[REDIS_PORT, REDIS_TLS_PORT, AGENT_PORT, BUS_PORT],
     operator: &[AGENT_PORT],
 };
 
@@ -29,7 +31,8 @@ pub fn all(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -
     let redis = ports_of("redis", [REDIS_PORT, REDIS_TLS_PORT], open);
     let sentinel = ports_of("sentinel", [SENTINEL_PORT, SENTINEL_TLS_PORT], open);
     let own = [service_port("agent", AGENT_PORT, "tls"), service_port("probes", PROBE_PORT, "http")];
-    let mut every_port = [&redis[..], &sentinel, &own].concat();
+    let second = if spec.shards.is_some() { vec![service_port("bus", BUS_PORT, "tcp")] } else { sentinel.clone() };
+    let mut every_port = [&redis[..], &second, &own].concat();
     // A headless Service leads no port to another.
     every_port.retain(|port| port["port"] == port["targetPort"]);
     let plain = |name: &str, spec: Value| owner.child(Kind::Service, name, json!({"spec": spec}));
@@ -41,13 +44,18 @@ pub fn all(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -
     };
 
     let selector = owner.selector();
+    let for_writes = match spec.shards {
+        // Any pod tells a client where the slots are.
+        Some(_) => json!({"selector": selector}),
+        // The selector is routing's. Readiness is left out of it: the Lease knows better, and sooner.
+        None => json!({"publishNotReadyAddresses": true}),
+    };
     let mut services = vec![
         plain(
             &names.pods_service(),
             json!({"clusterIP": "None", "publishNotReadyAddresses": true, "selector": selector, "ports": every_port}),
         ),
-        // The selector is routing's. Readiness is left out of it: the Lease knows better, and sooner.
-        exposed(names.base(), json!({"publishNotReadyAddresses": true})),
+        exposed(names.base(), for_writes),
         // Every pod that is in sync, the primary too, so that reads go on when it is alone.
         exposed(&names.read_service(), json!({"selector": selector})),
     ];

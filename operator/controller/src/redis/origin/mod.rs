@@ -3,10 +3,14 @@
 mod follow;
 mod restore;
 
+use std::collections::BTreeMap;
+
 use larder_api::{
     follow::Origin,
     redis::{RedisClusterSpec, RedisClusterStatus},
 };
+
+use larder_protocol::shards::Slots;
 
 use super::{Redis, observe::Observed};
 use crate::reconcile::{Event, Pass, Problem, Problems};
@@ -18,6 +22,8 @@ pub struct Intake {
     /// These two are for the agents' settings.
     pub restoring: bool,
     pub following: bool,
+    /// With shards, once a backup is loaded: the slots of each pod that has loaded a file.
+    pub shares: Option<BTreeMap<String, Slots>>,
     /// What is under way.
     pub change: Option<Problem>,
 }
@@ -47,7 +53,11 @@ impl Redis {
     ) -> Option<Intake> {
         let mut intake = Intake::as_before(pass);
         if let Some(restore) = spec.restore.as_ref().filter(|_| intake.origin.is_none()) {
-            self.restore(pass, restore, seen, &mut intake, problems).await;
+            if seen.is_sharded {
+                self.restore_shards(pass, restore, seen, &mut intake, problems).await;
+            } else {
+                self.restore(pass, restore, seen, &mut intake, problems).await;
+            }
         }
         self.follow(pass, spec.follow.as_ref(), seen, &mut intake, problems).await?;
         Some(intake)

@@ -1,6 +1,6 @@
 //! Has every pod download the file, until the cluster has its first primary.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use larder_api::{
     backup::{RedisBackupStatus, Restore, Store},
@@ -8,8 +8,9 @@ use larder_api::{
     status::Phase,
 };
 use larder_protocol::{
-    transfer::{Progress, Verb},
-    wire::Frame,
+    shards::Slots,
+    transfer::{File, Part, Progress, Task, Verb},
+    wire::{Frame, Report},
 };
 use serde::Deserialize;
 
@@ -19,6 +20,7 @@ use crate::{
     reconcile::{Pass, Problem, Problems},
     redis::{Redis, observe::Observed},
     runtime::Kind,
+    workload::Pod,
 };
 
 const FAILED: &str = "RestoreFailed";
@@ -40,23 +42,67 @@ impl Redis {
             intake.origin = primary.map(|it| if it.kept_volume { Origin::RestoreSkipped } else { Origin::Restored });
             return;
         }
-        intake.restoring = true;
-        problems.look_again(REPEAT);
-        let task = match store_of(pass, restore) {
-            Ok(store) => problems.check(store::task(pass, Verb::Restore, &store).await),
-            Err(fault) => Some(Err(fault)),
-        };
-        let Some(task) = task.and_then(|task| task.map_err(|fault| problems.found.push(fault)).ok()) else { return };
-        intake.change = Some(Problem::new("Restoring", format!("the pods are loading {}", task.work.url)));
-        for (pod, report) in reports() {
-            if let Some(Progress::Failed(words)) = report.tasks.get(&task.id) {
-                problems
-                    .found
-                    .push(Problem::new(FAILED, format!("{} cannot restore {}: {words}", pod.name, task.work.url)));
+        let Some(task) = prepare(pass, restore, intake, problems).await else { return };
+        reports().for_each(|(pod, report)| self.assign(pass, pod, report, task.clone(), problems));
+    }
+
+    /// The first pod of each shard loads that shard's file.
+    pub(super) async fn restore_shards(
+        &self,
+        pass: &Pass,
+        restore: &Restore,
+        seen: &Observed,
+        intake: &mut Intake,
+        problems: &mut Problems,
+    ) {
+        let firsts =
+            seen.shards.iter().map(|(index, shard)| Some((*index, shard.pod(0)?, seen.report(shard.pod(0)?)?)));
+        let firsts: Option<Vec<_>> = firsts.collect();
+        let has_volumes = firsts.iter().flatten().any(|(_, _, report)| report.kept_volume);
+        if seen.formed || has_volumes {
+            intake.origin = Some(if has_volumes { Origin::RestoreSkipped } else { Origin::Restored });
+            return;
+        }
+        let Some((task, firsts)) = prepare(pass, restore, intake, problems).await.zip(firsts) else { return };
+        let mut loaded = Vec::new();
+        for (index, pod, report) in &firsts {
+            let task = store::with_part(task.clone(), Part::Shard(*index));
+            if let (Some(Progress::Done(file)), Some(_)) = (report.tasks.get(&task.id), &report.node) {
+                loaded.push(file.as_ref().map(|file| (pod.name.clone(), file)));
             }
-            self.agents.send(&pass.owner.key, &pod.uid, Frame::Task(task.clone().into()));
+            self.assign(pass, pod, report, task, problems);
+        }
+        let files = || loaded.iter().flatten();
+        let folders =
+            BTreeSet::from_iter(files().map(|(_, file)| file.name.rsplit_once('/').map(|(folder, _)| folder)));
+        if folders.len() > 1 {
+            problems.found.push(Problem::new(FAILED, "a newer backup has come meanwhile; name one backup's folder"));
+        } else if loaded.len() == firsts.len() {
+            let slots = |file: &File| file.shard.as_ref().map_or(Slots::all(), |share| share.slots.clone());
+            intake.shares = Some(files().map(|(pod, file)| (pod.clone(), slots(file))).collect());
         }
     }
+
+    fn assign(&self, pass: &Pass, pod: &Pod, report: &Report, task: Task, problems: &mut Problems) {
+        if let Some(Progress::Failed(words)) = report.tasks.get(&task.id) {
+            problems
+                .found
+                .push(Problem::new(FAILED, format!("{} cannot restore {}: {words}", pod.name, task.work.url)));
+        }
+        self.agents.send(&pass.owner.key, &pod.uid, Frame::Task(task.into()));
+    }
+}
+
+async fn prepare(pass: &Pass, restore: &Restore, intake: &mut Intake, problems: &mut Problems) -> Option<Task> {
+    intake.restoring = true;
+    problems.look_again(REPEAT);
+    let task = match store_of(pass, restore) {
+        Ok(store) => problems.check(store::task(pass, Verb::Restore, &store, None).await)?,
+        Err(fault) => Err(fault),
+    };
+    let task = task.map_err(|fault| problems.found.push(fault)).ok()?;
+    intake.change = Some(Problem::new("Restoring", format!("the pods are loading {}", task.work.url)));
+    Some(task)
 }
 
 fn store_of(pass: &Pass, restore: &Restore) -> Result<Store, Problem> {

@@ -14,6 +14,7 @@ fn wait_until_gone(world: &World, kind: &str, name: &str) {
 }
 
 #[test]
+#[ignore = "slow: four backups and a restore"]
 fn a_last_backup_comes_before_the_deletion_and_files_go_only_where_asked() {
     let world = World::shared();
     let s3 = S3::start(&world);

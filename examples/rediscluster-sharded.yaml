@@ -1,0 +1,8 @@
+# Three shards, each a primary and a replica. Clients must know cluster mode.
+apiVersion: cache.larder.dev/v1
+kind: RedisCluster
+metadata:
+  name: catalogue
+spec:
+  shards: 3
+  replicas: 2

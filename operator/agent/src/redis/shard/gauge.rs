@@ -1,0 +1,95 @@
+//! From the samples of one run of the engine to what is reported of it.
+
+use std::time::Duration;
+
+use larder_protocol::{
+    failover::{EngineVersion, State, Status},
+    shards::{Data, Memory, Node, Succession},
+};
+use tokio::time::Instant;
+
+use crate::{
+    memory::MIB,
+    redis::engine::{Info, Reading},
+};
+
+/// For so many node timeouts after its link went down, a replica's data counts as fresh.
+const FRESH_FOR: u32 = 3;
+
+#[derive(Default)]
+pub struct Gauge {
+    answered: Option<Instant>,
+    /// When it last had all of its shard's data.
+    complete: Option<Instant>,
+    loading: bool,
+    version: EngineVersion,
+}
+
+impl Gauge {
+    /// Gives nothing until the engine has loaded its own files.
+    pub fn read(&mut self, reading: Reading, last: Option<&Node>, node_timeout: Duration) -> Option<Node> {
+        let (Reading { info, view, up, serving }, now) = (reading, Instant::now());
+        (self.answered, self.version) = (Some(now), info.version());
+        self.loading = info.any(&["loading", "async_loading"]);
+        let view = view.or(last.map(|last| last.view.clone())).filter(|_| last.is_some() || !self.loading)?;
+        if view.me.follows.is_none() != (info.text("role") == Some("master")) {
+            // Its role changed between the two answers.
+            return None;
+        }
+        let linked = info.text("master_link_status") == Some("up") && view.my_primary().is_some_and(|it| it.answers);
+        if self.loading {
+            self.complete = None;
+        } else if linked || (serving && !view.me.slots.is_empty()) {
+            self.complete = Some(now);
+        }
+        let data = match self.complete {
+            Some(at) if now - at < node_timeout * FRESH_FOR => Data::Fresh,
+            Some(_) => Data::Stale,
+            None if info.has_keys() && !self.loading => Data::Stale,
+            None => Data::None,
+        };
+        let is_replica = view.me.follows.is_some();
+        let promoted_by = last.filter(|_| !is_replica).and_then(|last| match last.is_primary() {
+            true => last.promoted_by,
+            false => Some(if last.linked { Succession::Handover } else { Succession::Takeover }),
+        });
+        Some(Node {
+            promoted_by,
+            offset: if is_replica && !linked { info.number("master_repl_offset") } else { 0 },
+            memory: if is_replica { Memory::default() } else { memory(&info, last.map(|last| last.memory)) },
+            method: info.method(),
+            view,
+            serving,
+            up,
+            data,
+            linked,
+            ..Node::default()
+        })
+    }
+
+    /// Since its last answer, if there was one.
+    pub fn silence(&self) -> Option<Duration> {
+        self.answered.map(|at| at.elapsed())
+    }
+
+    pub fn status(&self, node: Option<&Node>) -> Status {
+        let state = match node {
+            _ if self.loading => State::Loading,
+            Some(node) if node.serving && node.is_primary() => State::Primary,
+            Some(node) if node.serving && node.linked => State::Replica,
+            Some(node) if !node.is_primary() => State::Syncing,
+            _ => State::Starting,
+        };
+        Status { state, version: self.version, ..Status::default() }
+    }
+}
+
+fn memory(info: &Info, last: Option<Memory>) -> Memory {
+    let sum = |fields: &[&str]| fields.iter().map(|field| info.number(field)).sum::<u64>();
+    let others = ["used_memory_startup", "mem_total_replication_buffers", "mem_aof_buffer", "mem_clients_normal"];
+    let (used, limit) = (info.number("used_memory").saturating_sub(sum(&others)), info.number("maxmemory"));
+    let capacity = limit.saturating_sub(sum(&["used_memory_startup", "repl_backlog_size"])).max(limit.min(1));
+    let is_near =
+        |last: &Memory| last.capacity == capacity && last.used.abs_diff(used) < (capacity.max(used) / 64).max(MIB / 2);
+    last.filter(is_near).unwrap_or(Memory { used, capacity })
+}

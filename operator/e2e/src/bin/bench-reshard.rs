@@ -1,0 +1,58 @@
+//! `cargo xtask bench reshard`: the time to move 1 GB between two shards, by `valkey-cli` one way and by Larder back.
+
+use std::{collections::BTreeMap, time::Instant};
+
+use larder_e2e::{Sharded, World};
+use larder_lab::Run;
+use redis::{cmd, pipe};
+use serde_json::json;
+
+/// In each of the 16,384 slots, of which half are moved.
+const KEYS: usize = 122;
+const VALUE_BYTES: usize = 1000;
+
+fn fill(cache: &Sharded) {
+    let mut primaries = [0, 1].map(|shard| cache.admin(&cache.primary_of(shard)));
+    let (mut lookups, tags) = (pipe(), (0..200_000).map(|number| format!("{{{number}}}")));
+    tags.clone().for_each(|tag| _ = lookups.cmd("CLUSTER").arg("KEYSLOT").arg(tag));
+    let tags = BTreeMap::from_iter(lookups.query::<Vec<usize>>(&mut primaries[0]).unwrap().into_iter().zip(tags));
+    assert_eq!(tags.len(), 16384);
+    let (owners, mut value) = (cache.owners(), vec![0; VALUE_BYTES]);
+    fastrand::fill(&mut value);
+    let script = format!("for i = 1, {KEYS} do redis.call('SET', KEYS[1] .. i, ARGV[1]) end");
+    for (slot, tag) in tags {
+        cmd("EVAL").arg(&script).arg(1).arg(tag).arg(&value).exec(&mut primaries[owners[slot] as usize]).unwrap();
+    }
+}
+
+fn seconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+fn main() {
+    let world = World::alone();
+    println!("| Engine | `valkey-cli --cluster rebalance` | Larder | Ratio | Target |\n|---|---|---|---|---|");
+    for (engine, version, target) in [("valkey", "9.1", 0.5), ("redis", "8.8", 1.0), ("redis", "7.0", 1.0)] {
+        let resources = json!({"limits": {"memory": "4Gi"}});
+        let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 1, "resources": resources});
+        let cache = Sharded::ready(&world, "bench", spec);
+        fill(&cache);
+        let keys = |shard| cmd("DBSIZE").query::<usize>(&mut cache.admin(&cache.primary_of(shard))).unwrap();
+        cache.annotate("paused", Some("true"));
+        cache.wait_for_reason("Progressing", "Paused");
+        let mut rebalance = cache.stock_tool("rebalance");
+        rebalance.args(["--cluster-weight", &format!("{}=0", cache.id_of(&cache.primary_of(1)))]);
+        let stock = seconds(|| drop(rebalance.read().unwrap()));
+        assert_eq!(keys(0), KEYS * 16384);
+        world.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
+        let own = seconds(|| {
+            cache.annotate("paused", None);
+            cache.wait_ready();
+        });
+        assert_eq!(keys(1), KEYS * 8192);
+        println!("| {engine} {version} | {stock:.1} s | {own:.1} s | {:.2} | {target} |", own / stock);
+        cache.delete();
+    }
+}

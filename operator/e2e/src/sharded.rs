@@ -1,0 +1,160 @@
+//! A RedisCluster with shards, and the client of redis-rs that knows cluster mode.
+
+use std::{ops::Deref, process::Command, time::Duration};
+
+use anyhow::{Context, ensure};
+use larder_lab::Run;
+use redis::{
+    cluster::{ClusterClient, ClusterClientBuilder, ClusterConnection, cluster_pipe},
+    cmd,
+};
+use serde_json::Value;
+
+use crate::{Ack, Habit, Ledger, RedisCluster, World, Writer, eventually, items, text};
+
+pub struct Sharded<'a>(RedisCluster<'a>);
+
+impl<'a> Deref for Sharded<'a> {
+    type Target = RedisCluster<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'a> Sharded<'a> {
+    pub fn create(world: &'a World, name: &str, spec: Value) -> Self {
+        Self(RedisCluster::create(world, name, spec))
+    }
+
+    #[track_caller]
+    pub fn ready(world: &'a World, name: &str, spec: Value) -> Self {
+        Self(RedisCluster::ready(world, name, spec))
+    }
+
+    /// As an application would set it up, from its Secret.
+    pub fn builder(&self, timeout: Duration) -> ClusterClientBuilder {
+        let builder = ClusterClient::builder([self.world.secret_text(&self.base, "uri")]);
+        builder.connection_timeout(timeout).response_timeout(timeout).min_retry_wait(10).max_retry_wait(200)
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> ClusterConnection {
+        let client = self.builder(Duration::from_secs(30)).build().unwrap();
+        eventually("a connection", || Ok(client.get_connection()?))
+    }
+
+    /// With a tag in braces, all its keys are in one slot.
+    pub fn writer(&self, habit: Habit, tag: &str) -> Writer {
+        self.writer_with(self.builder(habit.timeout), habit, tag)
+    }
+
+    pub fn writer_with(&self, builder: ClusterClientBuilder, habit: Habit, tag: &str) -> Writer {
+        let client = builder.build().unwrap();
+        Writer::spawn(&self.world.lab, habit, tag, move || Ok(("".into(), client.get_connection()?)))
+    }
+
+    /// The acknowledged writes that a client does not find.
+    pub fn lost<'l>(client: &mut ClusterConnection, ledger: &'l Ledger) -> Vec<&'l Ack> {
+        let mut lost = Vec::new();
+        for acks in ledger.acks.chunks(5000) {
+            let mut reads = cluster_pipe();
+            acks.iter().for_each(|ack| _ = reads.exists(&ack.key));
+            let found: Vec<bool> = reads.query(client).unwrap();
+            lost.extend(acks.iter().zip(found).filter(|(_, found)| !found).map(|(ack, _)| ack));
+        }
+        lost
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_lost(&self, ledger: &Ledger) {
+        let lost = Self::lost(&mut self.client(), ledger);
+        assert!(lost.is_empty(), "{} of {} acknowledged writes are gone: {:?}", lost.len(), ledger.acks.len(), lost[0]);
+    }
+
+    #[track_caller]
+    pub fn primary_of(&self, shard: usize) -> String {
+        eventually("a primary", || {
+            Ok(self.status()["shards"][shard]["primary"].as_str().context("there is none")?.into())
+        })
+    }
+
+    pub fn pods_of(&self, shard: usize) -> Vec<String> {
+        self.incarnations().into_keys().filter(|pod| pod.starts_with(&format!("{}-{shard}-", self.base))).collect()
+    }
+
+    #[track_caller]
+    pub fn replica_of(&self, shard: usize) -> String {
+        let primary = self.primary_of(shard);
+        self.pods_of(shard).into_iter().find(|pod| *pod != primary).expect("it has a replica")
+    }
+
+    #[track_caller]
+    pub fn id_of(&self, pod: &str) -> String {
+        cmd("CLUSTER").arg("MYID").query(&mut self.admin(pod)).unwrap()
+    }
+
+    /// The shard of each slot, by status.
+    pub fn owners(&self) -> Vec<u64> {
+        let mut owners = vec![u64::MAX; 16384];
+        for shard in items(&self.status()["shards"]) {
+            for range in text(&shard["slots"]).split_terminator(',') {
+                let (first, last) = range.split_once('-').unwrap_or((range, range));
+                owners[first.parse().unwrap()..=last.parse().unwrap()].fill(shard["index"].as_u64().unwrap());
+            }
+        }
+        owners
+    }
+
+    /// A tag whose keys are in this shard, and their slot.
+    pub fn tag_in(&self, shard: u64) -> (String, usize) {
+        let (owners, mut engine) = (self.owners(), self.admin(&self.primary_of(0)));
+        let mut tags = (0..).map(|number| format!("{{{number}}}"));
+        let slot = |tag: String| (tag.clone(), cmd("CLUSTER").arg("KEYSLOT").arg(tag).query(&mut engine).unwrap());
+        tags.by_ref().map(slot).find(|(_, slot): &(_, usize)| owners[*slot] == shard).unwrap()
+    }
+
+    /// Waits until every replica has what its primary has now.
+    #[track_caller]
+    pub fn wait_replicated(&self) {
+        for shard in 0..items(&self.status()["shards"]).len() {
+            let offset = |pod: &str| self.info(pod, "master_repl_offset").parse::<u64>().unwrap();
+            let written = offset(&self.primary_of(shard));
+            eventually("the replicas", || {
+                ensure!(self.pods_of(shard).iter().all(|pod| offset(pod) >= written));
+                Ok(())
+            });
+        }
+    }
+
+    /// `valkey-cli --cluster`, as the system user.
+    pub fn stock_tool(&self, command: &str) -> Command {
+        let (address, mut tool) = (self.world.pod_address(&self.primary_of(0)).unwrap(), Command::new("valkey-cli"));
+        tool.args(["--user", "larder-operator", "--cluster", command, &format!("{address}:6379")]);
+        tool.env("REDISCLI_AUTH", self.world.secret_text(&format!("{}-system", self.base), "operator-password"));
+        tool
+    }
+
+    /// It is ready with so many even shards, each engine knows just the pods that there are, and the stock check agrees.
+    #[track_caller]
+    pub fn assert_sound(&self, shards: u64) {
+        self.wait_ready();
+        let owners = self.owners();
+        let counts =
+            Vec::from_iter((0..shards).map(|shard| owners.iter().filter(|owner| **owner == shard).count() as u64));
+        assert!(
+            counts.iter().sum::<u64>() == 16384 && counts.iter().all(|it| it.abs_diff(16384 / shards) <= 1),
+            "{counts:?}"
+        );
+        let pods = self.incarnations();
+        for pod in pods.keys() {
+            let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut self.admin(pod)).unwrap();
+            assert!(nodes.lines().count() == pods.len() && !nodes.contains("fail"), "{pod} knows\n{nodes}");
+        }
+        let verdict = self.stock_tool("check").read().unwrap();
+        assert!(
+            verdict.contains("All 16384 slots covered") && !verdict.contains("WARNING") && !verdict.contains("ERR"),
+            "{verdict}"
+        );
+    }
+}

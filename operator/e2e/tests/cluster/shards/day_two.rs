@@ -1,0 +1,180 @@
+use std::time::Duration;
+
+use anyhow::ensure;
+use larder_e2e::{RedisCluster, S3, Sharded, Stock, World, eventually, http_get, items, text, throughout};
+use larder_lab::Run;
+use redis::{ClientTlsConfig, TlsCertificates, cmd};
+use serde_json::{Value, json};
+
+use super::{HASTY, wait_for_the_middle};
+use crate::tls::Trust;
+
+#[test]
+#[ignore = "slow: it restarts every pod twice"]
+fn a_switchover_an_upgrade_that_adds_volumes_and_a_change_of_replicas_lose_nothing() {
+    let world = World::shared();
+    let cache = Sharded::ready(&world, "shop", json!({"version": "9.0", "shards": 3, "replicas": 2}));
+    let (stock, writer) = (Stock::write(&mut cache.client(), 6000), cache.writer(HASTY, ""));
+    let said = world.plugin(&["switchover", "shop", "--to", &cache.replica_of(1)]).read().unwrap();
+    assert!(said.contains("Done") && cache.wait_for_events("HandedOver")[0].contains("of shard 1"), "{said}");
+    cache.wait_ready();
+
+    let pods = cache.incarnations();
+    cache.change(json!({"version": "9.1", "storage": {"size": "1Gi"}}));
+    cache.wait_replaced(&pods);
+    for replicas in [3, 1] {
+        world.kubectl(&["scale", &cache.id(), &format!("--replicas={replicas}")]);
+        cache.assert_sound(3);
+        assert_eq!((cache.pods().len(), &cache.status()["replicas"]), (replicas * 3, &json!(replicas)));
+    }
+    cache.assert_nothing_lost(&writer.finish());
+    stock.assert_whole(&mut cache.client());
+    assert!(world.list("event", "").iter().all(|event| event["reason"] != "FailedOver"));
+    assert_eq!(world.plugin(&["cli", "shop", "--", "GET", "stock:6"]).read().unwrap().trim(), "value 6");
+    let writes = world.operator_writes();
+    throughout(5, "nothing is written", || {
+        ensure!(world.operator_writes() == writes);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "slow: two engines"]
+fn tls_users_rotation_settings_and_metrics_work_with_shards() {
+    let world = World::shared();
+    for (name, engine, version) in [("shop", "valkey", "9.1"), ("old", "redis", "7.0")] {
+        ["app", "reader"].into_iter().for_each(|secret| world.put_secret(secret, "password", b"first"));
+        let reference = |name: &str| json!({"name": name, "key": "password"});
+        let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 2, "networkPolicy": {"clients": []},
+            "tls": {"requireClientCertificate": true}, "auth": {"passwordSecretRef": reference("app"), "overlapSeconds": 600}});
+        let cache = Sharded::ready(&world, name, spec);
+        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let Trust { authorities, identity } = Trust::of(&cache);
+        let client_tls = identity.map(|[client_cert, client_key]| ClientTlsConfig { client_cert, client_key });
+        let certificates = TlsCertificates { client_tls, root_cert: Some(authorities) };
+        let builder = || cache.builder(Duration::from_secs(2)).certs(certificates.clone());
+        let client = || builder().build().unwrap().get_connection().unwrap();
+        let (stock, writer, pods) =
+            (Stock::write(&mut client(), 6000), cache.writer_with(builder(), HASTY, ""), cache.incarnations());
+
+        world.put_secret("app", "password", b"second");
+        let users = json!([{"name": "reader", "passwordSecretRef": reference("reader"), "rules": "~* +@read +@connection +cluster"}]);
+        let tls = json!({"dnsNames": ["cache.example"]});
+        cache.reconfigure(
+            json!({"shards": 3, "users": users, "tls": tls, "config": {"maxmemory-policy": "allkeys-lru"}}),
+        );
+        assert_eq!(cache.password(), b"second");
+        for pod in cache.incarnations().keys() {
+            let uri = format!("rediss://reader:first@{pod}.{}-pods.{}.svc:6380", cache.base, world.namespace);
+            let mut reader = Trust::of(&cache).redis(&uri).unwrap();
+            assert_eq!(cmd("CLUSTER").arg("RESET").exec(&mut reader).unwrap_err().code(), Some("NOPERM"));
+            let address = world.pod_address(pod).unwrap();
+            assert!(cache.try_client(address).is_err(), "{pod} takes plaintext");
+            let metrics = http_get((address, 9121).into(), "/metrics").unwrap();
+            for wanted in
+                ["\nredis_cluster_slots_ok 16384", "\nredis_cluster_size 3", "maxmemory_policy=\"allkeys-lru\""]
+            {
+                assert!(metrics.contains(wanted), "{wanted} in {metrics}");
+            }
+        }
+        assert!(pods.iter().all(|(pod, then)| cache.incarnations().get(pod) == Some(then)), "a pod was restarted");
+        let primary = cache.primary_of(2);
+        let replaced = cache.incarnations().into_iter().filter(|(pod, _)| *pod == primary).collect();
+        world.kubectl(&["delete", "pod", &primary]);
+        cache.wait_replaced(&replaced);
+        assert!(Sharded::lost(&mut client(), &writer.finish()).is_empty());
+        stock.assert_whole(&mut client());
+        assert_eq!(world.plugin(&["cli", name, "--", "GET", "stock:6"]).read().unwrap().trim(), "value 6");
+        cache.delete();
+    }
+}
+
+#[test]
+fn what_shards_cannot_do_is_refused() {
+    let world = World::shared();
+    let manifest = |name: &str, spec: Value| {
+        let mut manifest = larder_e2e::Resource::manifest("RedisCluster", name, spec);
+        manifest["metadata"]["annotations"] = json!({"cache.larder.dev/paused": "true"});
+        manifest
+    };
+    world.apply(&manifest("sharded", json!({"shards": 3})));
+    world.apply(&manifest("whole", json!({})));
+    for (name, spec, words) in [
+        ("sharded", json!({}), "spec.shards: Invalid value"),
+        ("whole", json!({"shards": 3}), "cannot be added or removed"),
+        ("sharded", json!({"shards": 3, "tls": {}}), "cannot be added or removed with shards"),
+        ("new", json!({"shards": 3, "sentinel": {}}), "use a client that knows cluster mode"),
+        ("new", json!({"shards": 3, "follow": {"host": "old"}}), "restore an RDB file"),
+        ("new", json!({"shards": 100, "replicas": 6}), "500 pods"),
+    ] {
+        let refusal = world.try_apply(&manifest(name, spec)).unwrap_err().to_string();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
+
+#[test]
+#[ignore = "slow: five clusters"]
+fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
+    let world = World::shared();
+    let s3 = S3::start(&world);
+    let cache =
+        Sharded::ready(&world, "shop", json!({"shards": 2, "replicas": 2, "backup": {"store": s3.store("backups")}}));
+    let stock = Stock::write(&mut cache.client(), 20_000);
+    cache.change(json!({"shards": 3}));
+    wait_for_the_middle(&cache, 3);
+    let said = world.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
+    assert!(said.contains("of 3 shards"), "{said}");
+    let (status, files) = (world.get("redisbackup", "first")["status"].take(), s3.files("backups"));
+    let manifest: Value = serde_json::from_slice(&s3.get(&files[0])).unwrap();
+    let slots = |list: &Value, pointer| Vec::from_iter(items(list).iter().map(|it| text(it.pointer(pointer).unwrap())));
+    assert_eq!(
+        (slots(&manifest["files"], "/shard/slots"), files.len()),
+        (slots(&cache.status()["shards"], "/slots"), 4)
+    );
+    assert!((0..3).all(|shard| status["shards"][shard]["pod"] != cache.primary_of(shard)), "{status}");
+
+    // The other way round.
+    let replica = cache.replica_of(0);
+    cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "2000"]).exec(&mut cache.admin(&replica)).unwrap();
+    let second = json!({"clusterName": "shop", "whenDeleted": "Delete"});
+    world.apply(&larder_e2e::Resource::manifest("RedisBackup", "second", second));
+    world.wait_for_field("redisbackup", "second", "/status/phase", &json!("Running"));
+    cache.change(json!({"shards": 2}));
+    eventually("the resharding to wait", || {
+        ensure!(
+            cache
+                .wait_for_reason("Ready", "Resharding")
+                .ends_with("0 of 5461 slots have moved, for 2 shards; waiting for RedisBackup second")
+        );
+        Ok(())
+    });
+    world.kubectl(&["delete", "pod", &replica]);
+    world.wait_for_field("redisbackup", "second", "/status/phase", &json!("Ready"));
+    cache.assert_sound(2);
+    world.kubectl(&["delete", "redisbackup", "second", "--timeout=120s"]);
+    assert_eq!(s3.files("backups"), files);
+    cache.delete();
+
+    let restore = json!({"store": s3.store(&format!("backups/{}/shop", world.namespace))});
+    for (name, shards, storage) in [("fewer", 2, json!({"size": "1Gi"})), ("more", 4, Value::Null)] {
+        let copy = Sharded::ready(
+            &world,
+            name,
+            json!({"shards": shards, "replicas": 2, "storage": storage, "restore": restore}),
+        );
+        copy.assert_sound(shards);
+        stock.assert_whole(&mut copy.client());
+        assert_eq!(copy.status()["origin"], "Restored");
+        copy.delete();
+    }
+    let spec = json!({"replicas": 1, "restore": restore, "backup": {"store": s3.store("whole")}});
+    let whole = RedisCluster::create(&world, "whole", spec);
+    assert!(whole.wait_for_reason("Ready", "RestoreFailed").contains("it has 3 shards"));
+    whole.reconfigure(json!({"restore": null}));
+    whole.fill();
+    world.plugin(&["backup", "whole", "--backup-name=whole"]).read().unwrap();
+    let split =
+        Sharded::ready(&world, "split", json!({"shards": 2, "replicas": 1, "restore": {"backupName": "whole"}}));
+    split.assert_sound(2);
+    assert_eq!(cmd("DBSIZE").query(&mut split.client()), Ok(1001));
+}

@@ -1,0 +1,51 @@
+//! Which slots go where, so that the shards are even and the fewest slots move.
+
+use std::collections::BTreeMap;
+
+use super::{SLOTS, Slots};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Move {
+    pub from: u32,
+    pub to: u32,
+    pub slots: Slots,
+}
+
+/// How many slots each shard should have. Those from `wanted` on should have none.
+///
+/// Where the slots do not divide evenly, the odd ones stay with shards that have them. The answer does not change
+/// while moves are carried out.
+fn quotas(owned: &BTreeMap<u32, Slots>, wanted: u32) -> BTreeMap<u32, usize> {
+    let (even, odd) = (SLOTS / wanted.max(1) as usize, SLOTS % wanted.max(1) as usize);
+    let mut shards = Vec::from_iter(0..wanted);
+    shards.sort_by_key(|shard| owned.get(shard).map_or(0, Slots::len) <= even);
+    shards.into_iter().enumerate().map(|(rank, shard)| (shard, even + usize::from(rank < odd))).collect()
+}
+
+fn lacks(owned: &BTreeMap<u32, Slots>, quotas: &BTreeMap<u32, usize>) -> Vec<(u32, usize)> {
+    let lack = |(shard, quota): (&u32, &usize)| (*shard, quota.saturating_sub(owned.get(shard).map_or(0, Slots::len)));
+    quotas.iter().map(lack).collect()
+}
+
+/// The moves that make `wanted` even shards of these.
+pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
+    let quotas = quotas(owned, wanted);
+    let (mut lacks, mut moves) = (lacks(owned, &quotas), Vec::new());
+    for (from, slots) in owned {
+        let mut surplus = slots.iter().skip(quotas.get(from).copied().unwrap_or(0));
+        for (to, lack) in &mut lacks {
+            let slots: Slots = surplus.by_ref().take(*lack).collect();
+            *lack -= slots.len();
+            moves.extend((!slots.is_empty()).then_some(Move { from: *from, to: *to, slots }));
+        }
+    }
+    moves
+}
+
+/// Shares out slots that nobody has, first to the shards with none.
+pub fn assign(owned: &BTreeMap<u32, Slots>, unowned: &Slots, wanted: u32) -> BTreeMap<u32, Slots> {
+    let (mut lacks, mut left) = (lacks(owned, &quotas(owned, wanted)), unowned.iter());
+    lacks.sort_by_key(|(shard, _)| owned.get(shard).is_some_and(|slots| !slots.is_empty()));
+    let shares = lacks.into_iter().map(|(shard, lack)| (shard, left.by_ref().take(lack).collect::<Slots>()));
+    shares.filter(|(_, slots)| !slots.is_empty()).collect()
+}

@@ -1,0 +1,51 @@
+//! Which Kubernetes nodes the primaries are on. An election needs the votes of more than half of them.
+
+use super::{Cluster, Member, Node, Shard};
+
+impl<'a> Cluster<'a> {
+    /// Those of the other shards, with the slotless ones that are about to get some.
+    pub fn primaries_on(&self, host: Option<&str>, except: &Shard) -> usize {
+        let others = self.shards.iter().filter(|shard| shard.index != except.index).flat_map(Shard::nodes);
+        others
+            .filter(|(member, node)| member.host == host && node.is_primary() && (node.serving || node.owns_slots()))
+            .count()
+    }
+
+    fn voters(&self) -> impl Iterator<Item = (&Shard<'a>, &Member<'_>, &Node)> {
+        let leaders =
+            self.shards.iter().filter_map(|shard| self.leader(shard).map(|(member, node)| (shard, member, node)));
+        leaders.filter(|(_, _, node)| node.owns_slots())
+    }
+
+    /// A node whose loss would leave too few primaries to elect new ones, with how many it has.
+    pub fn crowded_host(&self) -> Option<(&str, usize)> {
+        let hosts = Vec::from_iter(self.voters().filter_map(|(_, member, _)| member.host));
+        let counts = hosts.iter().map(|host| (*host, hosts.iter().filter(|other| *other == host).count()));
+        counts.max_by_key(|(_, count)| *count).filter(|(_, count)| count * 2 >= hosts.len())
+    }
+
+    /// Of the replicas that are in sync and pass the test, the one on the node with the fewest primaries.
+    pub fn successor<'s>(&self, shard: &'s Shard<'a>, test: impl Fn(&Member) -> bool) -> Option<&'s Member<'a>> {
+        let (_, leader) = self.leader(shard)?;
+        // A primary votes only for what it knows to be a replica.
+        let is_known = |node: &Node| {
+            self.voters()
+                .all(|(_, _, voter)| voter.view.find(node.id()).is_some_and(|it| it.follows == node.view.me.follows))
+        };
+        let able = shard
+            .nodes()
+            .filter(|(member, node)| node.linked && node.follows(leader.id()) && !member.leaving && is_known(node));
+        able.map(|(member, _)| member).filter(|member| test(member)).min_by_key(|it| self.primaries_on(it.host, shard))
+    }
+
+    /// A replica whose promotion would take a primary off a crowded node, and crowd no other as much.
+    pub fn relief(&self) -> Option<(&Shard<'a>, &Member<'a>)> {
+        let (host, count) = self.crowded_host()?;
+        let mut crowd = Vec::from_iter(self.voters().filter(|(_, member, _)| member.host == Some(host)));
+        // The newest may have been a user's choice.
+        crowd.sort_by_key(|(_, _, node)| node.view.me.epoch);
+        crowd.into_iter().find_map(|(shard, _, _)| {
+            Some((shard, self.successor(shard, |member| self.primaries_on(member.host, shard) + 1 < count)?))
+        })
+    }
+}

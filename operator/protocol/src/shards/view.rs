@@ -1,0 +1,118 @@
+//! What one engine knows of the cluster: its answer to `CLUSTER NODES`, which is also the format of its `nodes.conf`.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::Slots;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct View {
+    pub me: Peer,
+    /// In the order of their IDs.
+    pub peers: Vec<Peer>,
+    /// The slots that are half moved, key by key.
+    pub marks: Vec<Mark>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Peer {
+    pub id: String,
+    pub address: Option<IpAddr>,
+    /// A replica's primary.
+    pub follows: Option<String>,
+    /// Of two claims to a slot, the one with the higher epoch wins.
+    pub epoch: u64,
+    pub slots: Slots,
+    /// It is connected, and not suspected of having failed.
+    pub answers: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mark {
+    pub slot: u16,
+    /// The other end of the move.
+    pub peer: String,
+    pub importing: bool,
+}
+
+impl View {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (mut me, mut view) = (None, Self::default());
+        for line in text.lines() {
+            let fields: Vec<&str> = line.split(' ').collect();
+            let [id, address, flags, primary, _, _, epoch, link, ref slots @ ..] = fields[..] else { continue };
+            let has = |flag| flags.split(',').any(|it| it == flag);
+            let (marks, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
+            let peer = Peer {
+                id: id.into(),
+                address: address.split('@').next()?.rsplit_once(':')?.0.parse().ok(),
+                follows: has("slave").then(|| primary.into()),
+                // A replica's is its primary's, as far as it has heard.
+                epoch: if has("slave") { 0 } else { epoch.parse().ok()? },
+                slots: owned.join(",").parse().ok()?,
+                answers: link == "connected" && !["fail", "fail?", "noaddr"].into_iter().any(has),
+            };
+            if has("myself") {
+                (me, view.marks) = (Some(peer), marks.into_iter().filter_map(Mark::parse).collect());
+            } else if !has("handshake") {
+                view.peers.push(peer);
+            }
+        }
+        view.peers.sort_by(|a, b| a.id.cmp(&b.id));
+        Some(Self { me: me?, ..view })
+    }
+
+    /// Itself too.
+    pub fn find(&self, id: &str) -> Option<&Peer> {
+        let index = self.peers.binary_search_by(|peer| peer.id.as_str().cmp(id));
+        index.ok().map(|index| &self.peers[index]).or((self.me.id == id).then_some(&self.me))
+    }
+
+    pub fn everyone(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().chain([&self.me])
+    }
+
+    pub fn owner_of(&self, slot: u16) -> Option<&Peer> {
+        self.everyone().find(|peer| peer.slots.contains(slot))
+    }
+
+    pub fn my_primary(&self) -> Option<&Peer> {
+        self.find(self.me.follows.as_ref()?)
+    }
+
+    pub fn my_replicas(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().filter(|peer| peer.follows.as_ref() == Some(&self.me.id))
+    }
+}
+
+impl Mark {
+    /// `[7->-ID]` or `[7-<-ID]`.
+    fn parse(word: &str) -> Option<Self> {
+        let inside = word.strip_prefix('[')?.strip_suffix(']')?;
+        let (slot, peer) = inside.split_once("->-").or(inside.split_once("-<-"))?;
+        Some(Self { slot: slot.parse().ok()?, peer: peer.into(), importing: inside.contains('<') })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_answer_and_the_file_of_each_engine_are_read() {
+        let text = "c :0@0 master,noaddr - 1 0 4 disconnected 9\n\
+            b fd00::2:6379@16379,name,tls-port=0,shard-id=s slave a 0 1 7 connected\n\
+            a 10.0.0.1:6379@16379 myself,master - 0 0 7 connected 0-5 8 [8->-c] [9-<-c]\n\
+            d 10.0.0.4:6379@16379 handshake - 0 0 0 connected\n\
+            vars currentEpoch 7 lastVoteEpoch 0\n";
+        let view = View::parse(text).unwrap();
+        assert_eq!((view.me.slots.to_string(), view.me.epoch, view.peers.len()), ("0-5,8".into(), 7, 2));
+        assert_eq!(Vec::from_iter(view.my_replicas().map(|it| it.address)), ["fd00::2".parse().ok()]);
+        assert_eq!(view.owner_of(9).map(|it| (it.address, it.answers)), Some((None, false)));
+        assert_eq!(Vec::from_iter(view.marks.iter().map(|it| (it.slot, it.importing))), [(8, false), (9, true)]);
+        assert_eq!(View::parse(""), None);
+    }
+}

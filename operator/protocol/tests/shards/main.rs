@@ -1,0 +1,4 @@
+//! The plans for a sharded cluster, as functions.
+
+mod balance;
+mod situations;

@@ -1,0 +1,177 @@
+//! Two shards of two pods, `a` `b` and `c` `d`, and what is ordered when something is amiss.
+
+use std::net::IpAddr;
+
+use larder_protocol::shards::*;
+
+const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+
+struct Scene {
+    nodes: Vec<Node>,
+    /// For the pods that do not report.
+    away: [Option<Presence<'static>>; 4],
+    wanted: u32,
+}
+
+fn address(pod: usize) -> Option<IpAddr> {
+    Some([10, 0, 0, pod as u8].into())
+}
+
+impl Scene {
+    fn healthy() -> Self {
+        let peer = |pod: usize| Peer {
+            id: NAMES[pod].into(),
+            address: address(pod),
+            follows: (pod % 2 == 1).then(|| NAMES[pod - 1].into()),
+            epoch: [1, 0, 2, 0][pod],
+            slots: ["0-8191", "", "8192-16383", ""][pod].parse().unwrap(),
+            answers: true,
+        };
+        let node = |pod: usize| Node {
+            view: View { me: peer(pod), peers: (0..4).filter(|it| *it != pod).map(peer).collect(), marks: Vec::new() },
+            serving: true,
+            up: true,
+            data: Data::Fresh,
+            linked: pod % 2 == 1,
+            ..Node::default()
+        };
+        Self { nodes: (0..4).map(node).collect(), away: [None; 4], wanted: 2 }
+    }
+
+    /// Its engine stops, and the others notice.
+    fn stop(&mut self, pod: usize, presence: Presence<'static>) {
+        self.away[pod] = Some(presence);
+        for node in &mut self.nodes {
+            node.linked &= !node.follows(NAMES[pod]);
+            node.view.peers.iter_mut().filter(|peer| peer.id == NAMES[pod]).for_each(|peer| peer.answers = false);
+        }
+    }
+
+    /// It returns with no data and a new ID.
+    fn wipe(&mut self, pod: usize) {
+        self.stop(pod, Presence::Vacant);
+        let me = Peer { id: format!("new-{pod}"), address: address(pod), answers: true, ..Peer::default() };
+        (self.nodes[pod], self.away[pod]) = (Node { view: View { me, ..View::default() }, ..Node::default() }, None);
+    }
+
+    fn cluster(&self) -> Cluster<'_> {
+        let member = |pod: usize| Member {
+            pod: NAMES[pod].into(),
+            address: address(pod),
+            host: Some(["node1", "node2"][pod % 2]),
+            leaving: false,
+            presence: self.away[pod].unwrap_or(Presence::Reporting(&self.nodes[pod])),
+        };
+        let shard =
+            |index: usize| Shard { index: index as u32, members: vec![member(index * 2), member(index * 2 + 1)] };
+        Cluster::new(vec![shard(0), shard(1)], self.wanted)
+    }
+
+    /// But for the meetings.
+    fn orders(&self) -> Vec<(String, Order)> {
+        self.cluster().repairs(true).into_iter().filter(|(_, order)| !matches!(order, Order::Meet(_))).collect()
+    }
+}
+
+fn takeover() -> [(String, Order); 1] {
+    [("b".into(), Order::Succeed { of: "a".into(), how: Succession::Takeover })]
+}
+
+#[test]
+fn a_healthy_cluster_gets_no_order() {
+    let scene = Scene::healthy();
+    let cluster = scene.cluster();
+    assert!(cluster.is_agreed() && cluster.repairs(true).is_empty());
+    assert_eq!((cluster.next_move(), cluster.unfinished_move(), cluster.unowned()), (None, None, None));
+}
+
+#[test]
+fn a_replica_takes_over_only_from_a_primary_that_is_known_to_have_stopped() {
+    let mut scene = Scene::healthy();
+    scene.stop(0, Presence::Unreachable { ready: false });
+    assert_eq!(scene.orders(), []);
+    scene.away[0] = None;
+    assert!(scene.orders().is_empty() && scene.cluster().layout().is_none(), "its last report still counts");
+    scene.stop(0, Presence::Stopped);
+    assert_eq!(scene.orders(), takeover());
+    scene.nodes[1].data = Data::Stale;
+    assert_eq!(scene.orders(), [], "the primary's volume may have newer data");
+    scene.wipe(0);
+    assert_eq!(scene.orders(), takeover());
+}
+
+#[test]
+fn a_primary_that_returns_serves_only_if_no_replica_has_newer_data_and_nobody_has_replaced_it() {
+    let mut scene = Scene::healthy();
+    (scene.nodes[0].serving, scene.nodes[0].data, scene.nodes[1].linked) = (false, Data::Stale, false);
+    assert_eq!(scene.orders(), takeover());
+    scene.nodes[1].data = Data::Stale;
+    assert_eq!(scene.orders(), [("a".into(), Order::Serve("a".into()))]);
+    scene.nodes[2].view.peers[0].slots = Slots::default();
+    assert_eq!(scene.orders(), []);
+}
+
+#[test]
+fn slots_count_as_lost_only_when_every_pod_is_known_to_be_without_them() {
+    let mut scene = Scene::healthy();
+    scene.wipe(0);
+    scene.stop(1, Presence::Stopped);
+    assert_eq!((scene.orders(), scene.cluster().unowned()), (vec![], None));
+    scene.wipe(1);
+    let forget = |pod: &str| (pod.to_owned(), Order::Forget(vec!["a".into(), "b".into()]));
+    assert_eq!((scene.orders(), scene.cluster().unowned()), (vec![forget("c"), forget("d")], None));
+    scene.nodes.iter_mut().for_each(|node| node.view.peers.retain(|peer| peer.answers));
+    assert_eq!(scene.cluster().unowned(), "0-8191".parse().ok());
+}
+
+#[test]
+fn a_move_waits_for_agreement_and_for_room() {
+    let mut scene = Scene { wanted: 1, ..Scene::healthy() };
+    scene.nodes.iter_mut().for_each(|node| node.memory = Memory { used: 60, capacity: 100 });
+    let overflow = scene.cluster().overflow(&scene.cluster().moves().unwrap());
+    assert_eq!(
+        (overflow, scene.cluster().next_move()),
+        (Some(Overflow { shard: 0, needed: 120, capacity: 100, total: 120 }), None)
+    );
+    scene.nodes[2].memory.used = 40;
+    assert!(matches!(scene.cluster().next_move(), Some((pod, Order::Move(it))) if pod == "c" && it.to == "a"));
+    scene.nodes[0].view.peers[1].epoch = 1;
+    assert_eq!(scene.cluster().next_move(), None);
+}
+
+#[test]
+fn a_half_moved_slot_is_finished_whichever_end_remembers_it() {
+    let finish = Transfer {
+        slots: Slots::from_iter([7]),
+        from: "a".into(),
+        to: "c".into(),
+        method: Method::KeyByKey,
+        shards: 2,
+    };
+    for (pod, peer, importing, order) in [
+        (0, "c", false, ("a", Order::Move(finish.clone()))),
+        (0, "d", false, ("a", Order::Move(finish.clone()))),
+        (2, "dead", true, ("a", Order::Move(finish.clone()))),
+        (2, "a", false, ("c", Order::Unmark(finish.slots.clone()))),
+    ] {
+        let mut scene = Scene::healthy();
+        scene.nodes[pod].view.marks.push(Mark { slot: 7, peer: peer.into(), importing });
+        assert_eq!(scene.cluster().unfinished_move(), Some((order.0.into(), order.1)));
+    }
+}
+
+#[test]
+fn the_dead_source_of_a_half_moved_slot_is_not_forgotten() {
+    let mut scene = Scene::healthy();
+    scene.nodes[2].view.peers.push(Peer { id: "dead".into(), ..Peer::default() });
+    assert_eq!(scene.orders(), [("c".into(), Order::Forget(vec!["dead".into()]))]);
+    scene.nodes[2].view.marks.push(Mark { slot: 7, peer: "dead".into(), importing: true });
+    assert_eq!(scene.orders(), []);
+}
+
+#[test]
+fn primaries_that_share_a_node_are_spread() {
+    let scene = Scene::healthy();
+    assert_eq!(scene.cluster().crowded_host(), Some(("node1", 2)));
+    assert_eq!(scene.cluster().relief().map(|(_, member)| &*member.pod), Some("b"));
+}
