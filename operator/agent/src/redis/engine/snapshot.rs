@@ -124,7 +124,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_file_of_any_length_comes_in_even_parts_and_a_short_one_is_an_error() {
-        let mark = "m".repeat(MARK);
+        let mark = "0123456789abcdef0fedcba98765432101234567";
         for length in 1..=200u8 {
             let file = Vec::from_iter(0..length);
             let marked = [format!("\n\n$EOF:{mark}\r\n").as_bytes(), &file, mark.as_bytes()].concat();
