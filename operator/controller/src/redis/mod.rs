@@ -107,6 +107,10 @@ impl Redis {
                 None => None,
             };
         }
+        if was_held && seen.formed && informed && !pass.is_paused() {
+            // The last backup needs every shard, and no slot half moved.
+            commands.extend(shards::heal(&pass, &mut seen, &intake, &mut problems).instrument(step("heal")).await);
+        }
         let is_commanding = !commands.is_empty() || requests::is_pending(&requests);
         if is_commanding {
             problems.look_again(REPEAT);

@@ -120,15 +120,19 @@ impl<'a> Cluster<'a> {
             return Standing::Led(member, node);
         }
         let all_known = shard.members.iter().all(Member::is_known);
+        // A primary with no slot may have been receiving its first.
         let is_orphan = |node: &Node| {
-            node.view
-                .my_primary()
-                .is_some_and(|primary| !primary.slots.is_empty() && self.shard_of(&primary.id).is_none())
+            let primary = node.view.my_primary().filter(|primary| self.shard_of(&primary.id).is_none());
+            primary.is_some_and(|primary| !primary.slots.is_empty() || node.data == Data::Fresh)
         };
         if let Some((member, heir)) = shard.heir_of(is_orphan) {
             let may_serve = shard.members.iter().any(|it| matches!(it.presence, Presence::Unreachable { .. }));
             let is_certain = if heir.data == Data::Fresh { !may_serve } else { all_known };
-            return if is_certain && !heir.linked { Standing::Inherited(member, heir) } else { Standing::Waiting };
+            return if is_certain && !heir.linked && !self.knows_better_than(heir) {
+                Standing::Inherited(member, heir)
+            } else {
+                Standing::Waiting
+            };
         }
         // In a handover, the reports of its two ends can both be a replica's.
         let is_midway =
@@ -145,6 +149,17 @@ impl<'a> Cluster<'a> {
             (None, Some((member, node))) => Standing::Empty(member, node),
             (None, None) => Standing::Waiting,
         }
+    }
+
+    /// Some slots of this replica's primary have moved on, and it has yet to hear. A takeover would take them back.
+    fn knows_better_than(&self, replica: &Node) -> bool {
+        replica.view.my_primary().is_some_and(|primary| {
+            let mut later = self
+                .nodes()
+                .flat_map(|(_, node)| node.view.everyone())
+                .filter(|it| it.id != primary.id && it.epoch > primary.epoch);
+            later.any(|it| primary.slots.without(&it.slots) != primary.slots)
+        })
     }
 
     pub fn leader<'s>(&self, shard: &'s Shard<'a>) -> Option<(&'s Member<'s>, &'s Node)> {

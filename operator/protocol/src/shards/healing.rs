@@ -68,10 +68,16 @@ impl Cluster<'_> {
 
     /// A primary that has just started may have older data than a replica, or may have been replaced meanwhile.
     fn admit<'s>(&self, shard: &'s Shard, member: &'s Member, leader: &Node) -> Option<(&'s Member<'s>, Order)> {
-        if let Some((member, heir)) = shard.heir_of(|node| node.follows(leader.id()) && node.data == Data::Fresh) {
+        let is_better = |node: &Node| node.data == Data::Fresh || node.data > leader.data;
+        if let Some((member, heir)) = shard.heir_of(|node| node.follows(leader.id()) && is_better(node)) {
             return Some((member, takeover(heir)?));
         }
-        let may_be_newer = shard.members.iter().any(|it| matches!(it.presence, Presence::Unreachable { ready: true }));
+        // The other shards would know of a successor. They cannot know that its files are empty.
+        let is_vouched_for = leader.data != Data::None && self.nodes().count() > shard.nodes().count();
+        let may_be_newer = shard.members.iter().any(|it| match it.presence {
+            Presence::Unreachable { ready: true } => true,
+            _ => !it.is_known() && !is_vouched_for,
+        });
         let agrees = |node: &Node| node.view.find(leader.id()).is_some_and(|it| it.slots == leader.view.me.slots);
         let is_known = self.strangers_to(leader).next().is_none() && self.nodes().all(|(_, node)| agrees(node));
         (is_known && !may_be_newer).then(|| (member, Order::Serve(leader.id().into())))
@@ -89,7 +95,9 @@ fn followers<'s>(shard: &'s Shard, leader: &'s Node) -> impl Iterator<Item = (&'
             .find(leader.id())
             .is_some_and(|it| it.answers && it.follows.is_none() && it.slots == leader.view.me.slots)
     };
-    let is_free = |node: &Node| !node.owns_slots() && (!node.is_primary() || node.view.marks.is_empty());
+    // Where the leader has no slot either, the one with marks may have keys that nobody else has.
+    let is_free =
+        |node: &Node| !node.owns_slots() && (!node.is_primary() || node.view.marks.is_empty() || leader.owns_slots());
     let strays = shard.nodes().filter(|(_, node)| node.id() != leader.id() && !node.follows(leader.id()));
     strays
         .filter(move |(_, node)| is_free(node) && trusts(node))

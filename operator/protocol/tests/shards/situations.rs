@@ -112,6 +112,39 @@ fn a_primary_that_returns_serves_only_if_no_replica_has_newer_data_and_nobody_ha
 }
 
 #[test]
+fn a_primary_whose_files_are_empty_yields_to_any_data_and_waits_for_every_pod() {
+    let mut scene = Scene::healthy();
+    (scene.nodes[0].serving, scene.nodes[0].data) = (false, Data::None);
+    (scene.nodes[1].linked, scene.nodes[1].data) = (false, Data::Stale);
+    assert_eq!(scene.orders(), takeover());
+    scene.stop(1, Presence::Stopped);
+    assert_eq!(scene.orders(), []);
+}
+
+#[test]
+fn a_replica_from_an_old_volume_does_not_take_back_slots_that_have_moved() {
+    let mut scene = Scene::healthy();
+    scene.stop(0, Presence::Vacant);
+    scene.nodes[2].view.me.slots = "8000-16383".parse().unwrap();
+    assert_eq!(scene.orders(), []);
+    scene.nodes[1].view.peers[0].slots = "0-7999".parse().unwrap();
+    assert_eq!(scene.orders(), takeover());
+}
+
+#[test]
+fn the_target_of_a_move_is_succeeded_also_with_no_slot_and_rejoins_in_spite_of_its_marks() {
+    let mut scene = Scene::healthy();
+    scene.wipe(0);
+    scene.nodes[1].view.peers[0].slots = Slots::default();
+    assert_eq!(scene.orders(), takeover());
+
+    let mut scene = Scene::healthy();
+    scene.nodes[1].view.me.follows = None;
+    scene.nodes[1].view.marks.push(Mark { slot: 9000, peer: "c".into(), importing: true });
+    assert_eq!(scene.orders(), [("b".into(), Order::Follow("a".into()))]);
+}
+
+#[test]
 fn slots_count_as_lost_only_when_every_pod_is_known_to_be_without_them() {
     let mut scene = Scene::healthy();
     scene.wipe(0);

@@ -21,31 +21,41 @@ pub struct Gauge {
     answered: Option<Instant>,
     /// When it last had all of its shard's data.
     complete: Option<Instant>,
-    loading: bool,
+    /// When it last was a primary that may have been replaced unawares: cut off, or just back from a freeze.
+    doubted: Option<Instant>,
+    pub loading: bool,
     version: EngineVersion,
 }
 
 impl Gauge {
-    /// Gives nothing until the engine has loaded its own files.
+    /// Gives nothing while the engine loads, since what it will then have is not known.
     pub fn read(&mut self, reading: Reading, last: Option<&Node>, node_timeout: Duration) -> Option<Node> {
         let (Reading { info, view, up, serving }, now) = (reading, Instant::now());
+        let was_silent = self.silence().is_some_and(|time| time > node_timeout);
         (self.answered, self.version) = (Some(now), info.version());
         self.loading = info.any(&["loading", "async_loading"]);
-        let view = view.or(last.map(|last| last.view.clone())).filter(|_| last.is_some() || !self.loading)?;
+        if self.loading {
+            self.complete = None;
+            return None;
+        }
+        let view = view?;
         if view.me.follows.is_none() != (info.text("role") == Some("master")) {
             // Its role changed between the two answers.
             return None;
         }
         let linked = info.text("master_link_status") == Some("up") && view.my_primary().is_some_and(|it| it.answers);
-        if self.loading {
-            self.complete = None;
-        } else if linked || (serving && !view.me.slots.is_empty()) {
+        if linked {
+            (self.complete, self.doubted) = (Some(now), None);
+        } else if serving && !view.me.slots.is_empty() {
             self.complete = Some(now);
+            self.doubted = if was_silent || !up { Some(now) } else { self.doubted };
         }
+        let is_recent = |at: Instant| now - at < node_timeout * FRESH_FOR;
+        let is_deposed = view.me.follows.is_some() && self.doubted.is_some_and(is_recent);
         let data = match self.complete {
-            Some(at) if now - at < node_timeout * FRESH_FOR => Data::Fresh,
+            Some(at) if is_recent(at) && !is_deposed => Data::Fresh,
             Some(_) => Data::Stale,
-            None if info.has_keys() && !self.loading => Data::Stale,
+            None if info.has_keys() => Data::Stale,
             None => Data::None,
         };
         let is_replica = view.me.follows.is_some();

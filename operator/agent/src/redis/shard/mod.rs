@@ -179,13 +179,16 @@ impl Shell {
     fn take(&mut self, reading: Reading) {
         self.agent.engine.has_answered();
         let timeout = Duration::from_millis(self.agent.settings.node_timeout_ms());
-        let Some(mut node) = self.gauge.read(reading, self.node.as_ref(), timeout) else { return };
+        let Some(mut node) = self.gauge.read(reading, self.node.as_ref(), timeout) else {
+            self.node.take_if(|_| self.gauge.loading);
+            return;
+        };
         (node.moving, node.move_failure) = self.mover.state();
         let before = self.node.take().unwrap_or_default();
         if node != before {
             self.alert_until = Instant::now() + ALERT_FOR;
         }
-        if let Some(primary) = before.view.my_primary().filter(|_| node.owns_slots()) {
+        if let Some(primary) = before.view.my_primary().filter(|_| node.is_primary() && node.id() == before.id()) {
             self.agent.traces.replace(primary);
             let epoch = node.view.me.epoch;
             self.span().in_scope(|| info!(event = event::PROMOTION, "promoted to primary of epoch {epoch}"));

@@ -83,9 +83,7 @@ impl Plans {
             Step::Restart(ordinal) if !is_well(shard, ordinal) => Some(Change::Restart { shard: shard.index, ordinal }),
             _ => None,
         });
-        // A move that keeps failing may need the very change that waits for it.
-        let is_stuck = cluster.nodes().any(|(_, node)| node.move_failure.is_some() && !node.moving);
-        if broken.is_some() || !seen.formed || !cluster.is_agreed() || (cluster.is_moving() && !is_stuck) {
+        if broken.is_some() || !seen.formed || !cluster.is_agreed() || cluster.is_moving() {
             return broken;
         }
         // One shard after the other.

@@ -34,6 +34,8 @@ use crate::redis::{
 };
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(3);
+/// The next move may be another pod's, or there may be none.
+const FAILURE_STANDS_FOR: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Mover {
@@ -54,7 +56,10 @@ struct Job {
 impl Mover {
     /// Whether it is at work, and why the last move failed.
     pub fn state(&self) -> (bool, Option<String>) {
-        (self.worker.is_some(), self.failure.as_ref().map(|(cause, _)| cause.clone()))
+        (
+            self.worker.is_some(),
+            self.failure.as_ref().filter(|(_, at)| at.elapsed() < FAILURE_STANDS_FOR).map(|(cause, _)| cause.clone()),
+        )
     }
 
     pub fn begin(&mut self, transfer: Transfer, agent: &Agent, node: &Node) {
