@@ -84,6 +84,14 @@ fn tune(lab: &Lab, host: Host) -> Result<()> {
         ],
     );
     lab.on_host(host, || {
+        if host == Host::ControlPlane {
+            // Of many short connections to a Service, a few stay in the table as unacknowledged, for five minutes.
+            // A later one from the same port is then sent to their pod, which may be gone.
+            // The files are absent until the module loads.
+            for state in ["unacknowledged", "max_retrans"] {
+                let _ = fs::write(format!("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_{state}"), "5");
+            }
+        }
         settings.iter().try_for_each(|(key, value)| {
             fs::write(format!("/proc/sys/net/{key}"), value).with_context(|| format!("cannot set net/{key} on {host}"))
         })
