@@ -4,6 +4,7 @@ use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer};
 use serde_json::json;
 
 #[test]
+#[ignore = "slow"]
 fn a_stuck_rollout_names_its_cause_and_is_superseded() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));

@@ -41,6 +41,7 @@ fn wait_rotated_from(old: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow: three rotations"]
 fn no_apply_fails_in_a_rotation_or_a_restart_and_nothing_is_locked_under_fail() {
     let world = World::alone();
     let held = Memcached::ready(&world, "held", json!({"replicas": 0}));

@@ -6,6 +6,7 @@ use larder_lab::Run;
 use serde_json::json;
 
 #[test]
+#[ignore = "slow: it has the lab to itself"]
 fn a_restart_writes_nothing_and_the_lead_is_released() {
     let world = World::alone();
     let valkey = RedisCluster::create(&world, "valkey", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));

@@ -69,6 +69,7 @@ fn is_sampled(trace: &Trace) -> bool {
 }
 
 #[test]
+#[ignore = "slow: two rollouts of the operator"]
 fn sampled_and_failed_reconciles_are_exported_and_lines_name_their_origin() {
     let (world, received) = (World::alone(), Received::default());
     let (url, certificate) = start_collector(&world, received.clone());

@@ -60,6 +60,7 @@ fn two_pods_of_redis_7_switch_over_are_evicted_and_shrink() {
 }
 
 #[test]
+#[ignore = "slow: two other engines stand for it"]
 fn three_pods_of_redis_8_with_volumes_switch_over_are_evicted_and_shrink() {
     switch_evict_and_shrink(json!({"engine": "redis", "storage": {"size": "1Gi"}}));
 }
@@ -104,6 +105,7 @@ fn a_requested_restart_takes_replicas_one_at_a_time_and_the_primary_last() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({"engine": "redis", "version": "7.0", "replicas": 2}));

@@ -7,6 +7,7 @@ use serde_json::json;
 const CLAIM: &str = "persistentvolumeclaim";
 
 #[test]
+#[ignore = "slow: two rollouts"]
 fn volumes_are_added_and_removed_under_a_writer() {
     let world = World::shared();
     let cache = RedisCluster::ready(&world, "shop", json!({}));

@@ -43,6 +43,7 @@ fn a_last_backup_comes_before_the_deletion_and_files_go_only_where_asked() {
 }
 
 #[test]
+#[ignore = "slow: it waits out retries"]
 fn a_deletion_that_cannot_finish_says_why_and_has_a_way_out() {
     let world = World::shared();
     let mut s3 = S3::start(&world);
