@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, time::Instant};
 
 use larder_e2e::{Sharded, World};
-use larder_lab::Run;
 use redis::{cmd, pipe};
 use serde_json::json;
 
@@ -44,7 +43,12 @@ fn main() {
         cache.wait_for_reason("Progressing", "Paused");
         let mut rebalance = cache.stock_tool("rebalance");
         rebalance.args(["--cluster-weight", &format!("{}=0", cache.id_of(&cache.primary_of(1)))]);
-        let stock = seconds(|| drop(rebalance.read().unwrap()));
+        let stock = seconds(|| {
+            // It complains on standard output, after a `#` for each slot.
+            let output = rebalance.output().unwrap();
+            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('#', "");
+            assert!(output.status.success(), "valkey-cli failed: {said}");
+        });
         assert_eq!(keys(0), KEYS * 16384);
         world.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
         let own = seconds(|| {
