@@ -83,6 +83,7 @@ impl Redis {
 
         step("observe").in_scope(|| self.brief(&pass, &mut seen));
         spec.iter().filter(|spec| spec.shards.is_some()).for_each(|spec| seen.expect_shards(&pass, spec));
+        let at_work = at_work && problems.check(seen.check_for_predecessor(&pass)).is_some();
         // Right after a start, a healthy cluster would look as if none of its agents could be reached.
         let informed = !seen.awaits_first_contact();
         let (requests, mut commands) = requests::serve(&pass, &seen, at_work && informed);

@@ -13,7 +13,7 @@ use larder_protocol::{
 use super::{agents::Contact, claims::Claim, keyring::Keyring, ports::Ports};
 use crate::{
     reconcile::Pass,
-    runtime::{Kind, Object, Result},
+    runtime::{Error, Kind, Object, Result},
     workload::{Pod, Workload},
 };
 
@@ -67,6 +67,23 @@ impl Observed {
             seen.find_shards(pass);
         }
         seen
+    }
+
+    /// Fails while a new cluster finds the pods of an earlier one of its name. Their agents would write to its Lease,
+    /// and it would then pass for a cluster that has run: a restore, for one, would be skipped.
+    pub fn check_for_predecessor(&mut self, pass: &Pass) -> Result<()> {
+        let base = self.workload.names.base();
+        if pass.status.runtime.is_some() || pass.child(Kind::Lease, base).is_some() {
+            return Ok(());
+        }
+        let mut found = [Kind::Pod, Kind::StatefulSet]
+            .into_iter()
+            .flat_map(|kind| pass.labelled(kind, base).into_iter().map(move |object| (kind, object)));
+        let is_leaving = |it: &Object| (it.deleting || it.owner.is_some()) && !pass.owner.owns(it);
+        let is_ours = self.workload.exists() || self.shards.values().any(Workload::exists);
+        let Some((kind, left)) = found.find(|(_, object)| !is_ours && is_leaving(object)) else { return Ok(()) };
+        self.shards.values_mut().chain([&mut self.workload]).for_each(|workload| workload.pods.clear());
+        Err(Error::Deleting { kind, name: left.key.name.clone() })
     }
 
     /// Reads the pods and the Lease from the API server itself, before a step that cannot be taken back.

@@ -30,12 +30,13 @@ impl Workload {
                 lacks(pod).or((!pod.ready).then(|| "is not ready".into())).map(|why| format!("{} {why}", pod.name))
             }
         });
+        let blocked = problems.delay.clone().filter(|_| self.runtime.is_none());
         Verdict {
             deleting: pass.deleting,
             paused: pass.is_paused(),
             problem: problems.found.first().cloned(),
             advice: problems.advice.clone(),
-            change: self.change(pass, wanted, shortfall.as_deref()).or(problems.delay.clone()),
+            change: blocked.or(self.change(pass, wanted, shortfall.as_deref())).or(problems.delay.clone()),
             shortfall: shortfall.map(|why| Problem::new("PodsNotReady", why)),
             any_running: self.pods.iter().any(|pod| pod.running),
             ..Verdict::default()

@@ -1,6 +1,9 @@
 use std::{fs, time::Duration};
 
-use larder_e2e::{Contents, Habit, RedisCluster, Resource, S3, Trace, World, Writer, operator, throughout};
+use anyhow::ensure;
+use larder_e2e::{
+    Contents, Habit, RedisCluster, Resource, S3, Trace, World, Writer, eventually, operator, text, throughout,
+};
 use larder_lab::{Run, Toolset};
 use redis::cmd;
 use serde_json::{Value, json};
@@ -43,11 +46,21 @@ fn a_replicas_backup_restores_every_key_type_and_ttl_and_only_once() {
 
     let by_name = json!({"replicas": 2, "storage": {"size": "1Gi"}, "restore": {"backupName": "first"}});
     let durable = RedisCluster::ready(&world, "durable", by_name.clone());
+    let hold_pod = |finalizers| world.patch("pod", "shop-redis-1", json!({"metadata": {"finalizers": finalizers}}));
+    hold_pod(json!(["example.com/slow"]));
     world.kubectl(&["delete", "rediscluster/shop", "redisbackup/first"]);
     // A later backup that was cut short.
     s3.put(&format!("a b/{}/shop/99990101T000000000Z-0/dump.rdb", world.namespace), &rdb[..1000]);
     let newest = s3.store(&format!("a b/{}/shop/", world.namespace));
-    let volatile = RedisCluster::ready(&world, "shop", json!({"replicas": 1, "restore": {"store": newest}}));
+    let volatile = RedisCluster::create(&world, "shop", json!({"replicas": 1, "restore": {"store": newest}}));
+    eventually("the new cluster to wait for the pod of the old one", || {
+        let waiting = volatile.condition("Progressing")?;
+        ensure!(text(&waiting["message"]).contains("Pod shop-redis-1"), "{waiting}");
+        Ok(())
+    });
+    assert!(world.try_get("lease", "shop-redis").is_err(), "an old agent could write to it");
+    hold_pod(json!([]));
+    volatile.wait_ready();
     for cache in [&durable, &volatile] {
         Contents::of(&mut cache.client()).assert_same_as(&original);
         assert_eq!((field_expiry(cache), &cache.status()["origin"]), (expiry, &json!("Restored")));
