@@ -84,11 +84,12 @@ impl Redis {
         step("observe").in_scope(|| self.brief(&pass, &mut seen));
         spec.iter().filter(|spec| spec.shards.is_some()).for_each(|spec| seen.expect_shards(&pass, spec));
         let at_work = at_work && problems.check(seen.check_for_predecessor(&pass)).is_some();
-        // Right after a start, a healthy cluster would look as if none of its agents could be reached.
+        // Right after a start, a healthy cluster would look as if none of its agents could be reached, and a plan
+        // made from that could undo the last write before the start.
         let informed = !seen.awaits_first_contact();
         let (requests, mut commands) = requests::serve(&pass, &seen, at_work && informed);
-        if let Some(spec) = spec.as_ref().filter(|_| at_work) {
-            let may_step = informed && !requests::is_pending(&requests);
+        if let Some(spec) = spec.as_ref().filter(|_| at_work && informed) {
+            let may_step = !requests::is_pending(&requests);
             let converge = async {
                 if seen.is_sharded {
                     self.converge_shards(&pass, spec, &mut seen, may_step, &mut intake, &mut problems).await
@@ -98,7 +99,7 @@ impl Redis {
             };
             commands.extend(converge.instrument(step("apply")).await);
             self.brief(&pass, &mut seen);
-            if seen.is_sharded && informed {
+            if seen.is_sharded {
                 // Also where the pass did not get so far as to look at the restore.
                 intake.restoring |= spec.restore.is_some() && intake.origin.is_none() && !seen.formed;
                 commands.extend(shards::heal(&pass, &mut seen, &intake, &mut problems).instrument(step("heal")).await);
