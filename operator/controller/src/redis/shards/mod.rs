@@ -68,7 +68,11 @@ impl Redis {
             let set = children::pods(owner, &names, &shard.names, spec, &inputs, plan, context.assigns_uids);
             in_effect &= problems.check(shard.apply(pass, set, spec).await) == Some(true);
             shard.runtime = Some(plan.runtime.clone());
-            problems.check(pass.apply(&budget(owner, &shard.names, "minAvailable", (spec.replicas > 1).into())).await);
+            // Its budget is the first thing of a shard to go, and must not come back if that is the last write.
+            if !matches!(plans.change, Some(Change::Remove(leaving)) if leaving == *index) {
+                let budget = budget(owner, &shard.names, "minAvailable", (spec.replicas > 1).into());
+                problems.check(pass.apply(&budget).await);
+            }
         }
         seen.join_shards(pass);
         claims::tend(pass, spec.storage.as_ref(), &seen.claims, spec.replicas as u32, problems).await;
