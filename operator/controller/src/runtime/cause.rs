@@ -9,6 +9,7 @@ use super::{Kind, Object};
 
 /// More are only counted.
 const MAX_PATHS: usize = 32;
+const DELETION: &str = ".metadata.deletionTimestamp";
 /// These change with anything else, or are left out of lists.
 const NO_NEWS: [&str; 5] =
     [".apiVersion", ".kind", ".metadata.resourceVersion", ".metadata.generation", ".metadata.managedFields"];
@@ -80,7 +81,7 @@ impl Watched {
         let changes = before.iter().flat_map(|before| differences(before, &now)).map(|change| change.path);
         let mut paths: Vec<_> = changes.filter(|path| !NO_NEWS.iter().any(|dull| path.starts_with(dull))).collect();
         let status_only = action == Action::Modified && paths.iter().all(|path| path.starts_with(".status"));
-        let requests = [".spec", ".metadata.annotations.cache.larder.dev/", ".metadata.deletionTimestamp"];
+        let requests = [".spec", ".metadata.annotations.cache.larder.dev/", DELETION];
         let asks = paths.iter().any(|path| requests.iter().any(|request| path.starts_with(request)));
         if paths.len() > MAX_PATHS {
             let more = paths.split_off(MAX_PATHS).len();
@@ -117,6 +118,13 @@ impl Cause {
 
     pub fn wake(why: impl Into<String>) -> Self {
         Self { what: What::Wake(why.into()), at: Instant::now(), trace: TraceId::random(), opens: Opens::AfterQuiet }
+    }
+
+    /// A failover, or a change that a user made to a resource. Creations and deletions come in crowds.
+    pub(super) fn is_pressing(&self) -> bool {
+        let is_edit = |event: &Watched| event.asks && !event.paths.iter().any(|path| path.starts_with(DELETION));
+        self.opens == Opens::Failover
+            || (self.opens == Opens::Request && matches!(&self.what, What::Watch(event) if is_edit(event)))
     }
 
     pub fn opening(self, opens: Opens, trace: TraceId) -> Self {

@@ -7,6 +7,7 @@ mod error;
 pub mod http;
 mod kind;
 mod leader;
+mod line;
 mod metrics;
 mod narration;
 pub mod otlp;

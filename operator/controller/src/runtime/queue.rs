@@ -1,7 +1,7 @@
 //! The work queue. A key is handled by one worker at a time, and one that fails backs off alone.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::HashMap,
     num::NonZeroUsize,
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -16,7 +16,7 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Cause, Error, Key, Metrics, Standing, Voice, story::Story};
+use super::{Cause, Error, Key, Metrics, Standing, Voice, line::Line, story::Story};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LAST_RETRY: Duration = Duration::from_secs(300);
@@ -56,8 +56,7 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    /// With the time at which each joined it.
-    line: VecDeque<(Key, Instant)>,
+    line: Line,
     keys: HashMap<Key, Slot>,
     stories: HashMap<Key, Story>,
     /// A replica that does not lead would collect causes without end.
@@ -107,6 +106,9 @@ impl Queue {
     pub fn push_after(&self, key: Key, cause: Cause, delay: Duration) {
         let mut state = self.lock();
         if state.has_workers {
+            if cause.is_pressing() {
+                state.line.press(&key);
+            }
             let slot = state.keys.entry(key.clone()).or_default();
             if slot.causes.len() < MAX_CAUSES { slot.causes.push(cause) } else { slot.unlisted += 1 }
         }
@@ -130,7 +132,7 @@ impl Queue {
     }
 
     fn line_up(&self, state: &mut State, key: Key) {
-        state.line.push_back((key, Instant::now()));
+        state.line.join(key);
         if state.has_workers {
             self.0.metrics.queued(self.0.voice.controller, state.line.len());
         }
@@ -149,7 +151,7 @@ impl Queue {
     {
         let mut state = self.lock();
         state.has_workers = true;
-        state.line.iter_mut().for_each(|(_, since)| *since = Instant::now());
+        state.line.restart_clocks();
         self.0.metrics.has_workers(self.0.voice.controller, workers.get());
         let calls = Arc::new((standing, handle));
         for _ in 0..workers.get() {
@@ -176,7 +178,7 @@ impl Queue {
     async fn next(&self) -> Option<Turn> {
         self.0.waiting.acquire().await.ok()?.forget();
         let mut state = self.lock();
-        let (key, since) = state.line.pop_front()?;
+        let (key, since) = state.line.take()?;
         self.0.metrics.taken(self.0.voice.controller, state.line.len(), since.elapsed());
         let story = state.stories.get(&key).copied();
         let slot = state.keys.entry(key.clone()).or_default();
@@ -198,6 +200,10 @@ impl Queue {
         let standing = if result.is_err() && standing == Standing::AtRest { Standing::Changing } else { standing };
         let outrun = result.as_ref().is_err_and(|failure| failure.error.code() == Some(409));
         state.stories.insert(key.clone(), story.after(span, standing, outrun, now));
+        let has_more = state.keys.get(&key).is_some_and(|slot| slot.causes.iter().any(Cause::is_pressing));
+        if standing != Standing::Changing && !has_more {
+            state.line.relax(&key);
+        }
         let slot = state.keys.entry(key.clone()).or_default();
         slot.running = false;
         let again = match result {
