@@ -131,4 +131,12 @@ mod tests {
     fn the_trace_of_an_epoch_is_the_same_in_every_release() {
         assert_eq!(TraceId::of_epoch("uid", 2).to_string(), "1f47472cf977f66344b90511cccecdd0");
     }
+
+    #[test]
+    fn fuzz_traceparents() {
+        larder_campaign::fuzz::text(&["00-000000000000000000000000000000ab-00000000000000cd-01"], |text| {
+            let context = text.parse::<Context>();
+            context.inspect(|it| assert!(it.to_string()[..52].eq_ignore_ascii_case(&text[..52]))).is_ok()
+        });
+    }
 }

@@ -11,7 +11,7 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use larder_lab::{Family, Lab, Olm, lock, require_root};
 
-use self::suites::{ClusterSuite, Selection};
+use self::suites::{ClusterSuite, Selection, Variables};
 use crate::programs::{self, Programs};
 use crate::stage::stage;
 
@@ -25,6 +25,12 @@ pub struct Options {
     /// Also run the slow tests, and the lifecycle tests on an IPv6 lab
     #[arg(long)]
     full: bool,
+    /// The seed of the campaign and the fuzzers
+    #[arg(long, default_value = "0")]
+    seed: u64,
+    /// Run the campaign and the fuzzers in their long form
+    #[arg(long)]
+    long: bool,
     /// Use the test lab if it is running, and leave it running
     #[arg(long)]
     keep: bool,
@@ -39,7 +45,12 @@ pub struct Options {
 impl Options {
     /// Every test, on the very programs that are about to be published.
     pub fn of_a_release() -> Self {
-        Self { filter: None, full: true, keep: false, release: true, name: "test".into() }
+        Self { filter: None, full: true, seed: 0, long: false, keep: false, release: true, name: "test".into() }
+    }
+
+    /// As larder-campaign reads them.
+    fn variables(&self) -> Variables {
+        [("LARDER_TEST_SEED", self.seed.to_string()), ("LARDER_TEST_LONG", self.long.to_string())]
     }
 }
 
@@ -53,9 +64,9 @@ pub fn run(options: Options) -> Result<()> {
 
     let unit_tests = stage("build the unit tests", || suites::unit_tests(selection))?;
     if !unit_tests.is_empty() {
-        stage("unit tests", || suites::run_unit_tests(selection))?;
+        stage("unit tests", || suites::run_unit_tests(selection, options.variables()))?;
     }
-    let suite = stage("build the cluster tests", ClusterSuite::build)?;
+    let suite = stage("build the cluster tests", || ClusterSuite::build(options.variables()))?;
     let cluster_tests = suite.tests(selection)?;
     match selection.filter {
         _ if !cluster_tests.is_empty() => run_cluster_tests(&suite, cluster_tests, &options)?,

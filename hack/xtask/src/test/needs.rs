@@ -6,8 +6,9 @@ use larder_lab::{Olm, Toolset};
 use crate::stage::stage;
 
 /// A lab has no route out to install these by.
-const TOOLS: [(&str, &[Toolset]); 10] = [
+const TOOLS: [(&str, &[Toolset]); 11] = [
     ("backups", &[Toolset::S3]),
+    ("campaign", &[Toolset::S3]),
     ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
     ("bundle", &[Toolset::Signing, Toolset::OperatorSdk]),
     ("gate", &[Toolset::Policy, Toolset::Manifests]),

@@ -13,6 +13,8 @@ const UNIT_TESTS: [&str; 4] = ["test", "--workspace", "--exclude", "larder-e2e"]
 /// Cluster tests mostly wait, so more of them can run at once than there are cores.
 const CLUSTER_THREADS: &str = "--test-threads=4";
 
+pub type Variables = [(&'static str, String); 2];
+
 /// Which tests were asked for. The slow ones are those marked `#[ignore]`.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
@@ -28,31 +30,41 @@ pub fn unit_tests(selection: Selection) -> Result<Vec<String>> {
     })
 }
 
-pub fn run_unit_tests(selection: Selection) -> Result<()> {
+pub fn run_unit_tests(selection: Selection, variables: Variables) -> Result<()> {
     let slow = selection.slow.then_some("--include-ignored");
-    cargo::command(&UNIT_TESTS).args(["--quiet", "--no-fail-fast", "--"]).args(slow).args(selection.filter).run()
+    cargo::command(&UNIT_TESTS)
+        .envs(variables)
+        .args(["--quiet", "--no-fail-fast", "--"])
+        .args(slow)
+        .args(selection.filter)
+        .run()
 }
 
 /// The test program of larder-e2e. It is built outside the lab, where cargo can reach its registry.
-pub struct ClusterSuite(PathBuf);
+pub struct ClusterSuite {
+    program: PathBuf,
+    variables: Variables,
+}
 
 impl ClusterSuite {
-    pub fn build() -> Result<Self> {
+    pub fn build(variables: Variables) -> Result<Self> {
         // With the whole workspace selected, dependencies get the features that the unit tests were built with.
-        cargo::build("cluster", &["test", "--workspace", "--test", "cluster", "--no-run"], &[]).map(Self)
+        let program = cargo::build("cluster", &["test", "--workspace", "--test", "cluster", "--no-run"], &[])?;
+        Ok(Self { program, variables })
     }
 
     pub fn tests(&self, selection: Selection) -> Result<Vec<String>> {
-        list(selection, || Command::new(&self.0))
+        list(selection, || Command::new(&self.program))
     }
 
     pub fn run(&self, lab: &Lab, image: &str, programs: &Programs, tests: &[String]) -> Result<()> {
         let package = cargo::root().join("operator/e2e");
         let panics = tempfile::NamedTempFile::new_in(lab.dir())?;
         let status = lab
-            .command(&self.0)?
+            .command(&self.program)?
             .current_dir(&package)
             .env("CARGO_MANIFEST_DIR", &package)
+            .envs(self.variables.clone())
             .env("LARDER_TEST_IMAGE", image)
             .env("LARDER_TEST_PROGRAMS", programs.folder())
             .env("LARDER_TEST_PANICS", panics.path())

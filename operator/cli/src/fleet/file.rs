@@ -180,4 +180,15 @@ mod tests {
             assert!(error.contains(words), "{error}");
         }
     }
+
+    #[test]
+    fn fuzz_fleets() {
+        larder_campaign::fuzz::text(&[EXAMPLE], |text| {
+            let Ok(fleet) = Fleet::parse(text) else { return false };
+            assert!(fleet.rings.iter().map(|ring| fleet.members(ring).len()).sum::<usize>() <= fleet.clusters.len());
+            // A rollout adds it to the time of day.
+            fleet.rings.iter().for_each(|ring| assert!(std::time::Instant::now().checked_add(ring.soak).is_some()));
+            true
+        });
+    }
 }

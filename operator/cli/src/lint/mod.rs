@@ -93,3 +93,29 @@ fn lint_file(name: &str, file: &File, catalog: &Catalog, existing: Option<&Exist
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_manifests() {
+        let corpus = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).sort_by_file_name();
+        let samples = corpus.into_iter().filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
+        let catalog = Catalog::new();
+        larder_campaign::fuzz::text(&Vec::from_iter(samples), |text| {
+            let file = File { text: text.into(), first_undecodable_line: None, is_from_directory: false };
+            let mut report = Report::default();
+            lint_file("file", &file, &catalog, None, &mut report);
+            let report = serde_json::json!(report);
+            for finding in crate::target::items(&report["findings"]) {
+                let lines = 1..=text.split(['\n', '\r']).count() as u64;
+                assert!(finding["line"].as_u64().is_some_and(|line| lines.contains(&line)), "{finding}");
+                for said in ["resource", "path", "cause", "fix"].iter().filter_map(|field| finding[field].as_str()) {
+                    assert_eq!(larder_telemetry::printable(said), said);
+                }
+            }
+            report["resources"] != 0 && report["errors"] == 0
+        });
+    }
+}

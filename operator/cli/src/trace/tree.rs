@@ -206,3 +206,43 @@ impl Painter {
         vec![row(line.tone(), &line.message, &detail)]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::changes::Sorter, *};
+
+    #[test]
+    fn fuzz_saved_logs() {
+        let line = |event: &str, mut fields: Value| {
+            let common = json!({
+                "timestamp": "2026-01-01T00:00:00Z", "level": "INFO", "message": event, "event": event, "trace_id": "t",
+                "service_name": larder_telemetry::OPERATOR, "controller": "rediscluster", "root_span_id": "s",
+                "namespace": "a", "resource_kind": "RedisCluster", "resource": "shop",
+            });
+            fields.as_object_mut().unwrap().extend(common.as_object().cloned().unwrap());
+            fields
+        };
+        let watch = line(event::WATCH, json!({"action": "modified", "kind": "Pod", "name": "a", "paths": [".spec"]}));
+        let logs = [
+            json!([
+                watch,
+                line(event::WRITE, json!({"why": "a", "duration_ms": 2})),
+                line(event::RECONCILED, json!({"duration_ms": 5}))
+            ]),
+            json!([
+                line(event::STATUS, json!({"diff": [{"path": "a", "from": 1, "to": 2}]})),
+                line(event::FAILED, json!({"causes": ["a"], "class": "b"}))
+            ]),
+            json!([line(event::RELAYED, json!({"pod": "a", "line": line(event::PROMOTION, json!({"epoch": 2}))}))]),
+        ];
+        larder_campaign::fuzz::json(&logs, |log| {
+            let (mut sorter, mut painter) = (Sorter::default(), Painter::new(false, true));
+            items(log).iter().filter_map(|line| Line::parse(&line.to_string())).for_each(|line| sorter.add(line));
+            let drawn: String = sorter.take(false).iter().map(|change| painter.draw(change)).collect();
+            drawn.split('\n').for_each(|row| assert_eq!(larder_telemetry::printable(row), row));
+            !drawn.is_empty()
+        });
+    }
+}

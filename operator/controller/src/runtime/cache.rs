@@ -1,4 +1,4 @@
-//! The watched objects, kept as compact JSON. Writes go through it too, so a reconcile sees those of the last one.
+//! The watched objects, kept as compressed JSON. Writes go through it too, so a reconcile sees those of the last one.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -11,7 +11,7 @@ use larder_api::{
 };
 use serde_json::Value;
 
-use super::{Key, Kind};
+use super::{Key, Kind, packed::Packed};
 
 /// A write's answer can arrive after the watch has reported the object's deletion. So many deletions are remembered.
 const RECENT_DELETIONS: usize = 1024;
@@ -30,7 +30,7 @@ pub struct Object {
     pub satisfies: OnceLock<String>,
     /// The status that is being written over this version. The watch may report it before the write's answer does.
     next_status: Mutex<Option<Value>>,
-    json: Box<str>,
+    json: Packed,
 }
 
 impl Object {
@@ -53,14 +53,14 @@ impl Object {
             deleting: meta["deletionTimestamp"].is_string(),
             satisfies: OnceLock::new(),
             next_status: Mutex::default(),
-            json: value.to_string().into(),
+            json: Packed::new(kind, &value),
             key,
             root,
         }
     }
 
     pub fn value(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        self.json.value()
     }
 
     pub fn expect_status(&self, status: Option<Value>) {

@@ -11,6 +11,8 @@ mod line;
 mod metrics;
 mod narration;
 pub mod otlp;
+mod pacing;
+mod packed;
 mod queue;
 mod sink;
 mod story;

@@ -1,6 +1,6 @@
 //! A watched object of any kind. Reading one never fails, so that one malformed object cannot break a watch for all.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use kube::{
     Resource,
@@ -14,18 +14,34 @@ use serde_json::{Value, json, value::RawValue};
 pub(super) struct Untyped {
     /// Only what the watcher itself reads.
     meta: ObjectMeta,
-    pub value: Value,
+    /// A page of a list takes ten times the memory once it is parsed.
+    text: Box<RawValue>,
+}
+
+impl Untyped {
+    pub fn value(&self) -> Value {
+        parse(self.text.get()).unwrap_or_default()
+    }
+}
+
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+fn fields(text: &str) -> serde_json::Result<Fields<'_>> {
+    serde_json::from_str(text)
+}
+
+fn metadata<'a>(object: &Fields<'a>) -> serde_json::Result<Fields<'a>> {
+    fields(object.get("metadata").map_or("{}", |metadata| metadata.get()))
 }
 
 /// What is left of an object that is nested too deeply to parse. Its spec is one that cannot be read.
 fn salvage(text: &str) -> serde_json::Result<Value> {
-    type Fields<'a> = std::collections::BTreeMap<String, &'a RawValue>;
     let shallow = |fields: Fields| -> Value {
         let parse = |(name, raw): (String, &RawValue)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?));
         fields.into_iter().filter_map(parse).collect()
     };
-    let fields: Fields = serde_json::from_str(text)?;
-    let metadata = serde_json::from_str(fields.get("metadata").map_or("{}", |metadata| metadata.get()))?;
+    let fields = fields(text)?;
+    let metadata = metadata(&fields)?;
     let mut object = shallow(fields);
     object["metadata"] = shallow(metadata);
     if object["spec"].is_null() {
@@ -40,10 +56,11 @@ pub(super) fn parse(text: &str) -> serde_json::Result<Value> {
 
 impl<'de> Deserialize<'de> for Untyped {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = parse(Box::<RawValue>::deserialize(deserializer)?.get()).map_err(D::Error::custom)?;
-        let field = |name| value["metadata"][name].as_str().map(String::from);
+        let text = Box::<RawValue>::deserialize(deserializer)?;
+        let metadata = fields(text.get()).and_then(|object| metadata(&object)).map_err(D::Error::custom)?;
+        let field = |name: &str| serde_json::from_str(metadata.get(name)?.get()).ok();
         let (name, namespace, resource_version) = (field("name"), field("namespace"), field("resourceVersion"));
-        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, value })
+        Ok(Self { meta: ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() }, text })
     }
 }
 
@@ -73,5 +90,30 @@ impl Resource for Untyped {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::{Kind, Object};
+
+    #[test]
+    fn fuzz_watched_objects() {
+        let metadata =
+            json!({"name": "a", "labels": {"a": "b"}, "ownerReferences": [{"controller": true, "uid": "u"}]});
+        let spec = json!({"volumes": [{"persistentVolumeClaim": {}}], "deep": "DEEP"});
+        let objects = [json!({"metadata": metadata, "spec": spec, "status": {}})];
+        larder_campaign::fuzz::json(&objects, |object| {
+            // That much the API server guarantees.
+            if !object["metadata"].is_object() {
+                return false;
+            }
+            let text = object.to_string().replace("\"DEEP\"", &("[".repeat(200) + &"]".repeat(200)));
+            let read: Untyped = serde_json::from_str(&text).expect("no object breaks the watch");
+            let kept = [Kind::Pod, Kind::Memcached].map(|kind| Object::new(kind, read.value()));
+            assert!(kept.iter().all(|kept| kept.key.name == read.meta.name.clone().unwrap_or_default()));
+            true
+        });
     }
 }

@@ -14,15 +14,17 @@ use serde_json::json;
 use tokio::{
     sync::{Notify, oneshot},
     task::JoinSet,
+    time::Instant,
 };
 
-use super::{Action, Api, Change, Key, Kind, Object, Sink, Watched, untyped::Untyped};
+use super::{Action, Api, Change, Key, Kind, Object, Sink, Watched, pacing::paced, untyped::Untyped};
 
 /// Small pages keep the memory of a relist low.
 const PAGE: u32 = 100;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Routing waits for the watch, so it must come back soon after the API server does.
 const LAST_RETRY: Duration = Duration::from_secs(3);
+const RECOVERED: Duration = Duration::from_secs(20);
 
 /// Starts every watch, and returns when each has listed its objects. No namespace means all of them.
 pub async fn start(api: &Api, namespaces: &[String], sink: Sink, tasks: &mut JoinSet<()>) {
@@ -44,7 +46,7 @@ pub async fn start(api: &Api, namespaces: &[String], sink: Sink, tasks: &mut Joi
 async fn mirror(api: Api, kind: Kind, namespace: Option<String>, sink: Sink, listed: oneshot::Sender<()>) {
     let source = scoped::<Untyped>(&api, namespace.as_deref(), &kind.resource());
     let config = if Kind::ROOTS.contains(&kind) { Config::default() } else { Config::default().labels(KIND_LABEL) };
-    let parse = |object: Untyped| Object::new(kind, object.value);
+    let parse = |object: Untyped| Object::new(kind, object.value());
     let (mut seen, mut listed) = (BTreeSet::new(), Some(listed));
     follow(kind, source, config, |event| match event {
         Event::Init => seen.clear(),
@@ -103,8 +105,8 @@ where
     K: Resource<Scope = kube::core::DynamicResourceScope>,
 {
     match namespace {
-        Some(namespace) => kube::Api::namespaced_with(api.client.clone(), namespace, resource),
-        None => kube::Api::all_with(api.client.clone(), resource),
+        Some(namespace) => kube::Api::namespaced_with(paced(&api.client), namespace, resource),
+        None => kube::Api::all_with(paced(&api.client), resource),
     }
 }
 
@@ -115,22 +117,21 @@ where
     // A connection that died in silence shows only when the watch should have ended, and routing cannot wait long.
     let seconds = if matches!(kind, Kind::Lease | Kind::Service) { 10 } else { 60 };
     let mut events = pin!(watcher::watcher(source, config.page_size(PAGE).timeout(seconds)));
-    let mut pause = FIRST_RETRY;
+    let (mut pause, mut retried) = (FIRST_RETRY, Instant::now());
     while let Some(event) = events.next().await {
         match event {
-            // A list starts with this, also one that will fail.
-            Ok(Event::Init) => handle(Event::Init),
-            Ok(event) => {
-                pause = FIRST_RETRY;
-                handle(event);
-            }
+            Ok(event) => handle(event),
             Err(error) => {
+                // A list that works is no recovery, if the watch after it fails each time.
+                if retried.elapsed() > RECOVERED {
+                    pause = FIRST_RETRY;
+                }
                 // A watch that has only expired is listed again at the first try.
                 if pause > FIRST_RETRY {
                     tracing::warn!(%kind, %error, "a watch failed");
                 }
                 tokio::time::sleep(pause).await;
-                pause = (pause * 2).min(LAST_RETRY);
+                (pause, retried) = ((pause * 2).min(LAST_RETRY), Instant::now());
             }
         }
     }

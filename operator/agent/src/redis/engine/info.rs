@@ -50,4 +50,17 @@ mod tests {
         assert_eq!((info.refused_writes(), info.has_keys()), (12, true));
         assert!(!Info("# Keyspace\r\n".into()).has_keys());
     }
+
+    #[test]
+    fn fuzz_info() {
+        larder_campaign::fuzz::text(
+            &["valkey_version:9.1.0\r\nerrorstat_READONLY:count=12\r\ndb3:keys=1,\r\n"],
+            |text| {
+                let info = Info(text.into());
+                assert!(info.text("valkey_version").is_none_or(|version| !version.contains('\n')));
+                assert!(!info.has_keys() || text.contains("keys="));
+                info.method() == Method::of(true, info.version()) && info.refused_writes() > 0
+            },
+        );
+    }
 }

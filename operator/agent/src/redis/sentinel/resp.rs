@@ -119,4 +119,24 @@ mod tests {
             assert!(take_command(&mut bad.to_vec()).is_err());
         }
     }
+
+    #[test]
+    fn fuzz_commands() {
+        let commands = |pieces: std::slice::Chunks<u8>| {
+            let (mut unread, mut commands) = (Vec::new(), Vec::new());
+            for piece in pieces {
+                unread.extend(piece);
+                while let Some(command) = take_command(&mut unread).ok()? {
+                    commands.push(command);
+                }
+            }
+            Some(commands)
+        };
+        larder_campaign::fuzz::bytes(&["*2\r\n$4\r\nAUTH\r\n$3\r\na b\r\nPING x\r\n*1\r\n$0\r\n\r\n"], |bytes| {
+            let bytes = &bytes[..bytes.len().min(2000)];
+            let at_once = commands(bytes.chunks(2000));
+            assert_eq!(commands(bytes.chunks(7)), at_once, "how it arrives makes no difference");
+            at_once.is_some()
+        });
+    }
 }

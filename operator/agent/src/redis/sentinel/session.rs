@@ -174,3 +174,29 @@ fn matches(pattern: &[u8], channel: &[u8]) -> bool {
         None => pattern == channel,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use larder_protocol::wire::{PodRef, Sentinel, Settings};
+
+    use super::{super::resp::take_command, *};
+
+    #[test]
+    fn fuzz_sessions() {
+        let sentinel = Some(Sentinel { master_name: "shop".into(), allow_anonymous: false });
+        let settings = Settings { sentinel, password_hashes: vec![sha256(b"secret")], ..Settings::default() };
+        let me = PodRef { name: "a".into(), uid: "u".into(), address: [10, 0, 0, 1].into() };
+        let topology = Topology::new(me, &settings);
+        let asking = "ROLE\nSENTINEL replicas shop\nPSUBSCRIBE +* a\nPING\nUNSUBSCRIBE\nSENTINEL masters\n";
+        let samples = ["AUTH secret", "HELLO 3 AUTH a secret", "HELLO 2"].map(|start| format!("{start}\n{asking}"));
+        larder_campaign::fuzz::bytes(&samples, |bytes| {
+            let (mut session, mut unread, mut said) = (Session::new(&topology, Way::Plain), bytes.to_vec(), Vec::new());
+            while let Ok(Some(command)) = take_command(&mut unread) {
+                said.extend(session.answer(&command, &topology));
+            }
+            let has_told = said.iter().any(|reply| !matches!(reply, Reply::Error(_)) && *reply != OK);
+            assert!(!has_told || bytes.windows(6).any(|word| word == b"secret"), "{said:?}");
+            has_told
+        });
+    }
+}
