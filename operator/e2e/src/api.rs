@@ -35,6 +35,22 @@ pub fn get(namespace: &str, kind: &str, name: &str) -> Result<Value> {
     finish(API.1.request(request))
 }
 
+pub fn create(namespace: &str, object: &Value) -> Result<Value> {
+    let collection = collection(namespace, &crate::text(&object["kind"]).to_lowercase());
+    finish(API.1.request(collection.create(&Default::default(), object.to_string().into())?))
+}
+
+/// Without reading them all.
+pub fn count(namespace: &str, kind: &str) -> Result<usize> {
+    let request = collection(namespace, kind).list(&kube::api::ListParams::default().limit(1))?;
+    let page = finish(API.1.request(request))?;
+    Ok(crate::items(&page["items"]).len() + page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0) as usize)
+}
+
+pub fn delete(namespace: &str, kind: &str, name: &str) -> Result<Value> {
+    finish(API.1.request(collection(namespace, kind).delete(name, &Default::default())?))
+}
+
 pub fn list(namespace: &str, kind: &str, selector: &str) -> Result<Vec<Value>> {
     let request = collection(namespace, kind).list(&kube::api::ListParams::default().labels(selector))?;
     Ok(crate::items(&finish(API.1.request(request))?["items"]).to_vec())

@@ -4,10 +4,11 @@
 //! A method that cannot do its job panics, which fails the test and prints the state of its namespace. Those that
 //! are meant for [`eventually`] return a `Result` instead.
 
-mod api;
+pub mod api;
 mod bystanders;
 mod contents;
 mod failures;
+mod local_operator;
 mod memcached;
 pub mod operator;
 pub mod publisher;
@@ -29,10 +30,11 @@ use std::{
 
 pub use bystanders::Bystanders;
 pub use contents::Contents;
+pub use local_operator::LocalOperator;
 pub use memcached::Memcached;
 pub use publisher::Publisher;
 pub use redis_cluster::{RedisCluster, connect};
-pub use resource::Resource;
+pub use resource::{CHILD_KINDS, Resource};
 pub use s3::S3;
 use serde_json::Value;
 pub use sharded::Sharded;

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{World, eventually, items, text};
 
-const CHILD_KINDS: [&str; 9] = [
+pub const CHILD_KINDS: [&str; 9] = [
     "statefulset",
     "pod",
     "service",

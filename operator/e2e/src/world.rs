@@ -40,7 +40,7 @@ impl World {
         Self::new(Turn::Alone { _guard: LAB.write().unwrap_or_else(PoisonError::into_inner) })
     }
 
-    /// For a test that has a lab of its own, and installs Larder itself.
+    /// Takes no turn: for a second namespace, or for a test that has a lab of its own and installs Larder itself.
     pub fn bare() -> Self {
         Self::new(Turn::Bare)
     }

@@ -6,6 +6,7 @@ mod api;
 mod backups;
 mod builds;
 mod bundle;
+mod campaign;
 mod causes;
 mod certificates;
 mod crashes;

@@ -1,0 +1,91 @@
+//! Kills, drains and cuts at random, one after another, while clients write.
+
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use larder_campaign::short_or_long;
+use larder_e2e::{Habit, RedisCluster, World, Writer, eventually, items, text};
+use serde_json::json;
+
+use super::dice;
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    KillEngine,
+    KillAgent,
+    DeletePod,
+    Drain,
+    Cut(Duration),
+}
+
+impl Fault {
+    fn strike(self, cache: &RedisCluster, pod: &str) {
+        let (world, node) = (cache.world, cache.world.node_of(pod));
+        match self {
+            Self::KillEngine => cache.engine(pod).kill().unwrap(),
+            Self::KillAgent => cache.agent(pod).kill().unwrap(),
+            Self::DeletePod => drop(world.kubectl(&["delete", "pod", pod])),
+            Self::Drain => {
+                world.drain(node, &cache.selector());
+                world.kubectl(&["uncordon", &format!("node{node}")]);
+            }
+            Self::Cut(time) => world.cut_for(node, time),
+        }
+    }
+}
+
+/// Status alone may still be about the time before the fault.
+#[track_caller]
+fn wait_until_whole(cache: &RedisCluster) {
+    eventually("each engine to be the primary or able to take over", || {
+        let record = cache.record();
+        let members = Vec::from_iter(items(&record["eligible"]).iter().chain([&record["holder"]]));
+        ensure!(members.len() == 3, "{record}");
+        for member in members {
+            ensure!(cache.try_info(&text(&member["pod"]), "run_id")? == member["run"], "{member} has restarted");
+        }
+        ensure!(cache.status()["primary"] == record["holder"]["pod"]);
+        cache.check_ready()
+    });
+}
+
+#[test]
+#[ignore = "slow: it has the lab to itself for a minute, or for 30 with --long"]
+fn no_sequence_of_faults_breaks_a_promise() {
+    let (world, mut dice) = (World::alone(), dice());
+    // `WAIT 1` protects against the loss of a node only while no two pods share one.
+    let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"cache.larder.dev/name": "shop"}}}]);
+    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
+    let storage = dice.bool().then(|| json!({"size": "1Gi"}));
+    let cache = RedisCluster::ready(
+        &world,
+        "shop",
+        json!({"storage": storage, "podTemplate": {"spec": {"affinity": affinity}}}),
+    );
+    cache.fill();
+    let end = Instant::now() + Duration::from_secs(short_or_long(60, 30 * 60));
+    while Instant::now() < end {
+        let cut = Fault::Cut(Duration::from_millis(dice.u64(500..10_000)));
+        let fault =
+            dice.choice([Fault::KillEngine, Fault::KillAgent, Fault::DeletePod, Fault::Drain, cut, cut]).unwrap();
+        let pod = if dice.bool() { cache.primary() } else { dice.choice(cache.replicas()).unwrap() };
+        println!("{fault:?} at {pod}, in epoch {}", cache.epoch());
+        let (writers, confirming) =
+            (Writer::pair(&cache), Writer::start(&cache, Habit { confirms: true, ..Habit::default() }));
+        let is_harmless = matches!(fault, Fault::DeletePod | Fault::Drain) || pod != cache.primary();
+        fault.strike(&cache, &pod);
+        wait_until_whole(&cache);
+
+        let ledger = Writer::finish_all(writers);
+        if is_harmless {
+            ledger.assert_nothing_lost(&cache)
+        } else {
+            ledger.assert_loss_is_bounded(&cache)
+        }
+        if ledger.acks.iter().any(|ack| ack.engine != ledger.acks[0].engine) {
+            ledger.assert_old_primary_stopped_first();
+        }
+        confirming.finish().assert_nothing_lost(&cache);
+        cache.assert_filled();
+    }
+}

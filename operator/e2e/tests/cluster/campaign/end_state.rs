@@ -1,0 +1,85 @@
+//! Compares two caches of one name in different namespaces: status, children, and what the engines are set to.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use larder_e2e::{RedisCluster, eventually, text};
+use redis::cmd;
+use serde_json::{Value, json};
+
+type State = BTreeMap<String, String>;
+
+/// What two equal caches still differ in, each by the end of its path.
+const INDIVIDUAL: [&str; 3] = [
+    // Chosen by Kubernetes.
+    "uid resourceVersion generation creationTimestamp managedFields clusterIP clusterIPs nodePort controller-revision-hash",
+    // Times, the history of primaries, and hashes of what has a UID in it.
+    "lastTransitionTime observedGeneration primary epoch record traceparent applied statefulset.kubernetes.io/pod-name",
+    // Addresses and passwords.
+    "replica-announce-ip slave-announce-ip cluster-announce-ip replicaof slaveof masterauth primaryauth",
+];
+
+fn flatten(value: &Value, path: String, state: &mut State) {
+    let is_individual = |name: &str| path.strip_suffix(name).is_some_and(|rest| rest.ends_with('/'));
+    match value {
+        _ if INDIVIDUAL.iter().flat_map(|names| names.split(' ')).any(is_individual) => {}
+        Value::Null => {}
+        Value::Object(fields) => fields.iter().for_each(|(key, inner)| flatten(inner, format!("{path}/{key}"), state)),
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, inner)| flatten(inner, format!("{path}/{index}"), state))
+        }
+        plain => _ = state.insert(path, plain.to_string()),
+    }
+}
+
+fn child(cache: &RedisCluster, kind: &str, name: &str) -> Result<Value> {
+    let mut object = cache.world.try_get(kind, name)?;
+    object["status"].take();
+    match kind {
+        "secret" => {
+            object["data"].as_object_mut().into_iter().flat_map(|data| data.values_mut()).for_each(|it| *it = json!(""))
+        }
+        "lease" => drop(object["spec"].take()),
+        "pod" => {
+            let mut container = object["spec"].take()["containers"][0].take();
+            // The token's volume has a random name.
+            container["volumeMounts"].take();
+            let mut engine = cache.try_admin(name)?;
+            let settings: State = cmd("CONFIG").arg("GET").arg("*").query(&mut engine)?;
+            let users: Vec<String> = cmd("ACL").arg("LIST").query(&mut engine)?;
+            let without_hashes =
+                |user: &String| Vec::from_iter(user.split(' ').filter(|rule| !rule.starts_with('#'))).join(" ");
+            object["inside"] = json!({"container": container, "settings": settings, "users": Vec::from_iter(users.iter().map(without_hashes))});
+        }
+        _ => {}
+    }
+    Ok(object)
+}
+
+fn end_state(cache: &RedisCluster) -> Result<State> {
+    cache.check_ready()?;
+    let (resource, mut state) = (cache.try_get()?, State::new());
+    flatten(&resource["status"], "status".into(), &mut state);
+    flatten(&resource["metadata"]["finalizers"], "finalizers".into(), &mut state);
+    for id in cache.children() {
+        let (kind, name) = id.split_once('/').unwrap();
+        flatten(&child(cache, kind, name)?, id.clone(), &mut state);
+    }
+    let uid = text(&resource["metadata"]["uid"]);
+    let store = resource["spec"]["backup"]["store"]["endpoint"].as_str().unwrap_or("STORE");
+    for value in state.values_mut() {
+        *value = value.replace(&cache.world.namespace, "NAMESPACE").replace(&uid, "UID").replace(store, "STORE");
+    }
+    Ok(state)
+}
+
+#[track_caller]
+pub fn assert_becomes_like(cache: &RedisCluster, model: &RedisCluster) {
+    eventually(&format!("the cache in {} to be like that in {}", cache.world.namespace, model.world.namespace), || {
+        let (ours, theirs) = (end_state(cache)?, end_state(model)?);
+        let differing = ours.keys().chain(theirs.keys()).filter(|path| ours.get(*path) != theirs.get(*path));
+        let differences = BTreeMap::from_iter(differing.map(|path| (path, [ours.get(path), theirs.get(path)])));
+        ensure!(differences.is_empty(), "{differences:#?}");
+        Ok(())
+    });
+}

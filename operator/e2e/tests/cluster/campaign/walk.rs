@@ -1,0 +1,94 @@
+//! A random walk through specs. Where it has got to must not depend on the way there.
+
+use anyhow::ensure;
+use fastrand::Rng;
+use larder_campaign::short_or_long;
+use larder_e2e::{RedisCluster, World, eventually};
+use serde_json::{Value, json};
+
+use super::{dice, end_state::assert_becomes_like};
+
+/// A part of the spec, and the values that it may take.
+fn choices() -> Vec<(&'static str, Value)> {
+    let user = |rules| json!([{"name": "reports", "passwordSecretRef": {"name": "reports"}, "rules": rules}]);
+    vec![
+        ("/replicas", json!([2, 3, 4])),
+        ("/version", json!(["9.0", "9.1"])),
+        ("/config/hz", json!([null, 5, 20])),
+        ("/config/maxmemory-policy", json!([null, "allkeys-lru"])),
+        ("/config/maxmemory", json!([null, "50mb"])),
+        ("/config/databases", json!([null, 4])),
+        ("/resources/limits/memory", json!(["256Mi", "512Mi"])),
+        ("/storage", json!([null, {"size": "1Gi"}])),
+        ("/service/type", json!([null, "NodePort"])),
+        ("/service/annotations/team", json!([null, "a", "b"])),
+        ("/podTemplate/metadata/labels/team", json!([null, "a"])),
+        ("/sentinel", json!([null, {"masterName": "a"}, {"masterName": "b"}])),
+        ("/users", json!([null, user("~a:* +@read"), user("~* +@write")])),
+        ("/failover/hangSeconds", json!([null, 60])),
+        ("/networkPolicy", json!([null, {}])),
+    ]
+}
+
+/// Each passes the webhook, and cannot work.
+fn mistakes() -> Vec<(&'static str, Value)> {
+    vec![
+        ("/image", json!("registry.lab:5000/no-such-image:1")),
+        ("/podTemplate/spec/nodeSelector/disk", json!("none")),
+        ("/config/maxmemory-samples", json!("many")),
+        ("/auth/passwordSecretRef/name", json!("missing")),
+    ]
+}
+
+/// A null removes the part.
+fn with(spec: &Value, path: &str, new: &Value) -> Value {
+    let mut spec = spec.clone();
+    let (parents, name) = path.rsplit_once('/').unwrap();
+    let parent = parents.split('/').skip(1).fold(&mut spec, |value, key| &mut value[key]);
+    parent[name] = new.clone();
+    parent.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    spec
+}
+
+fn step(spec: &Value, dice: &mut Rng) -> Value {
+    let (path, values) = dice.choice(choices()).unwrap();
+    let others = values.as_array().unwrap().iter().filter(|it| spec.pointer(path).unwrap_or(&Value::Null) != *it);
+    with(spec, path, dice.choice(Vec::from_iter(others)).unwrap())
+}
+
+fn set(cache: &RedisCluster, spec: &Value) {
+    println!("{spec}");
+    cache.world.apply(&larder_e2e::Resource::manifest("RedisCluster", &cache.name, spec.clone()));
+}
+
+fn furnished(world: World) -> World {
+    world.put_secret("reports", "password", b"secret");
+    world
+}
+
+#[test]
+fn after_any_changes_and_mistakes_a_cluster_is_like_a_new_one() {
+    let (world, mut dice) = (furnished(World::shared()), dice());
+    let mut spec = json!({"replicas": 2, "version": "9.1"});
+    let cache = RedisCluster::ready(&world, "shop", spec.clone());
+    cache.fill();
+    for _ in 0..short_or_long(2, 25) {
+        if dice.bool() {
+            let (path, value) = dice.choice(mistakes()).unwrap();
+            set(&cache, &with(&spec, path, &value));
+            eventually("the mistake to show", || {
+                let degraded = cache.condition("Degraded")?;
+                ensure!(degraded["status"] == "True", "{degraded}");
+                Ok(())
+            });
+        }
+        // The second change may find the first under way.
+        for _ in 0..2 {
+            spec = step(&spec, &mut dice);
+            set(&cache, &spec);
+        }
+        let elsewhere = furnished(World::bare());
+        assert_becomes_like(&cache, &RedisCluster::create(&elsewhere, "shop", spec.clone()));
+        cache.assert_filled();
+    }
+}
