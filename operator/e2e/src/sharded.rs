@@ -3,7 +3,7 @@
 use std::{ops::Deref, process::Command, time::Duration};
 
 use anyhow::{Context, ensure};
-use larder_lab::Run;
+use larder_lab::{Run, Toolset};
 use redis::{
     cluster::{ClusterClient, ClusterClientBuilder, ClusterConnection, cluster_pipe},
     cmd,
@@ -127,9 +127,11 @@ impl<'a> Sharded<'a> {
         }
     }
 
-    /// `valkey-cli --cluster`, as the system user.
+    /// The engine's own `--cluster` tool, as the system user. valkey-cli 9.1 crashes when it moves a Redis's slots.
     pub fn stock_tool(&self, command: &str) -> Command {
-        let (address, mut tool) = (self.world.pod_address(&self.primary_of(0)).unwrap(), Command::new("valkey-cli"));
+        let address = self.world.pod_address(&self.primary_of(0)).unwrap();
+        let is_redis = self.try_get().unwrap()["spec"]["engine"] == "redis";
+        let mut tool = if is_redis { Toolset::Redis.command("redis-cli").unwrap() } else { Command::new("valkey-cli") };
         tool.args(["--user", "larder-operator", "--cluster", command, &format!("{address}:6379")]);
         tool.env("REDISCLI_AUTH", self.world.secret_text(&format!("{}-system", self.base), "operator-password"));
         tool

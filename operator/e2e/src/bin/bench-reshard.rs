@@ -1,4 +1,4 @@
-//! `cargo xtask bench reshard`: the time to move 1 GB between two shards, by `valkey-cli` one way and by Larder back.
+//! `cargo xtask bench reshard`: the time to move 1 GB between two shards, by the stock tool one way and by Larder back.
 
 use std::{collections::BTreeMap, time::Instant};
 
@@ -32,7 +32,7 @@ fn seconds(work: impl FnOnce()) -> f64 {
 
 fn main() {
     let world = World::alone();
-    println!("| Engine | `valkey-cli --cluster rebalance` | Larder | Ratio | Target |\n|---|---|---|---|---|");
+    println!("| Engine | `--cluster rebalance` | Larder | Ratio | Target |\n|---|---|---|---|---|");
     for (engine, version, target) in [("valkey", "9.1", 0.5), ("redis", "8.8", 1.0), ("redis", "7.0", 1.0)] {
         let resources = json!({"limits": {"memory": "4Gi"}});
         let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 1, "resources": resources});
@@ -47,7 +47,7 @@ fn main() {
             // It complains on standard output, after a `#` for each slot.
             let output = rebalance.output().unwrap();
             let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('#', "");
-            assert!(output.status.success(), "valkey-cli failed: {said}");
+            assert!(output.status.success(), "the stock tool failed: {said}");
         });
         assert_eq!(keys(0), KEYS * 16384);
         world.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
