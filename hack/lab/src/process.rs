@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::io::Errno;
@@ -47,8 +48,30 @@ impl Process {
 
     /// Its resident memory, less the files that it has mapped.
     pub fn private_bytes(&self) -> Option<u64> {
-        let status = std::fs::read_to_string(self.proc_path("status")).ok()?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.strip_suffix("kB"))?;
+        self.memory("RssAnon:")
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        self.memory("VmRSS:")
+    }
+
+    /// The most that has been resident.
+    pub fn peak_bytes(&self) -> Option<u64> {
+        self.memory("VmHWM:")
+    }
+
+    /// Of its living threads. The scheduler counts nanoseconds, where `stat` has only ticks.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let used = |thread: fs::DirEntry| {
+            let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            figures.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+        };
+        fs::read_dir(self.proc_path("task")).ok()?.flatten().filter_map(used).reduce(|sum, time| sum + time)
+    }
+
+    fn memory(&self, field: &str) -> Option<u64> {
+        let status = fs::read_to_string(self.proc_path("status")).ok()?;
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))?;
         Some(kib.trim().parse::<u64>().ok()? * 1024)
     }
 

@@ -30,6 +30,13 @@ pub fn contents(programs: &Programs) -> Result<(Rootfs, Settings)> {
     Ok((rootfs, Settings { entrypoint: &["/larder-operator"], user: "65532:65532", ..Settings::default() }))
 }
 
+/// Of the one layer, as a release packs it.
+pub fn compressed_bytes(programs: &Programs) -> Result<u64> {
+    let archive = tempfile::NamedTempFile::new()?;
+    contents(programs)?.0.archive(archive.path(), true)?;
+    Ok(archive.as_file().metadata()?.len())
+}
+
 impl OperatorImage {
     pub fn build(release: bool) -> Result<Self> {
         Self::of(&Programs::for_this_machine(release, &PROGRAMS)?)

@@ -1,0 +1,66 @@
+//! What the agent costs a real pod: memory, CPU, and the engine's throughput beside a bare engine's.
+
+use std::{
+    net::IpAddr,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use larder_e2e::{RedisCluster, World, connect, eventually};
+use larder_lab::{REGISTRY, Run};
+use serde_json::json;
+
+use crate::row::{at_most, mib, note};
+
+const PAIRS: usize = 41;
+const IDLE: Duration = Duration::from_secs(30);
+
+pub fn measure(world: &World) {
+    let cache = RedisCluster::ready(world, "measured", json!({}));
+    let agents = world.lab.pod_processes(&world.namespace, &cache.primary(), "larder-agent").unwrap();
+    let used = || agents.iter().map(|it| it.process.cpu_time().unwrap()).sum::<Duration>();
+    let (started, before) = (Instant::now(), used());
+    sleep(IDLE);
+    let share = (used() - before).div_duration_f64(started.elapsed());
+    let private = agents.iter().map(|it| it.process.private_bytes().unwrap()).sum();
+    at_most("The agent of a primary with two replicas: private memory", mib(private), 4.0, "MiB");
+    at_most("Its share of a core", share * 100.0, 0.5, "%");
+
+    // Replication would cost a bare engine as much.
+    cache.reconfigure(json!({"replicas": 1}));
+    let password = String::from_utf8(cache.password()).unwrap();
+    let engines =
+        [world.pod_address(&cache.pod(0)).unwrap(), bare_engine(world, world.node_of(&cache.pod(0)), &password)];
+    let loss = |pair: usize| {
+        let mut rates = [0.0; 2];
+        [pair % 2, 1 - pair % 2].into_iter().for_each(|side| rates[side] = throughput(engines[side], &password));
+        (1.0 - rates[0] / rates[1]) * 100.0
+    };
+    let mut losses = Vec::from_iter((0..PAIRS).map(loss));
+    losses.sort_by(f64::total_cmp);
+    at_most(&format!("Throughput lost against a bare engine, median of {PAIRS} pairs"), losses[PAIRS / 2], 2.0, "%");
+    note("The middle half of those pairs", &format!("{:.1} to {:.1} %", losses[PAIRS / 4], losses[PAIRS * 3 / 4]));
+    world.kubectl(&["delete", "pod", "bare"]);
+    cache.delete();
+}
+
+fn bare_engine(world: &World, node: u8, password: &str) -> IpAddr {
+    let container = json!({"name": "valkey", "image": format!("{REGISTRY}/valkey:9.1"),
+        "command": ["valkey-server", "--requirepass", password, "--save", ""],
+        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
+    let security = json!({"runAsUser": 999, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
+    let spec = json!({"nodeName": format!("node{node}"), "securityContext": security, "containers": [container]});
+    world.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare"}, "spec": spec}));
+    eventually("the bare engine", || {
+        let address = world.pod_address("bare")?;
+        connect((address, 6379).into(), "default", password.as_bytes(), Duration::from_secs(2)).map(|_| address)
+    })
+}
+
+/// `SET`s in a second.
+fn throughput(engine: IpAddr, password: &str) -> f64 {
+    let mut load = Command::new("valkey-benchmark");
+    load.args(["-h", &engine.to_string(), "-a", password]).args("-t set -n 400000 -r 10000 -P 16 --csv".split(' '));
+    load.read().unwrap().lines().last().unwrap().split(',').nth(1).unwrap().trim_matches('"').parse().unwrap()
+}

@@ -1,0 +1,136 @@
+//! Many clusters of three pods. The pods exist, but no scheduler takes them.
+
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    thread::{self, sleep},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use larder_e2e::{CHILD_KINDS, Resource, World, api, text};
+use larder_lab::wait_for;
+use serde_json::{Value, json};
+
+use crate::gauges::{Audit, Reconciles};
+
+/// The operator's default.
+const CONCURRENCY: usize = 16;
+const PATIENCE: Duration = Duration::from_secs(1800);
+
+pub struct Crowd<'a> {
+    pub world: &'a World,
+    pub size: usize,
+}
+
+fn name(number: usize) -> String {
+    format!("c{number:05}x")
+}
+
+fn manifest(number: usize) -> Value {
+    let store = json!({"url": "s3://caches/backups"});
+    let backup = (number % 2 == 1).then(|| json!({"store": store, "beforeDeletion": true}));
+    let spec = json!({"podTemplate": {"spec": {"schedulerName": "nobody"}}, "backup": backup});
+    Resource::manifest("RedisCluster", &name(number), spec)
+}
+
+pub fn for_each(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
+    let next = AtomicUsize::new(0);
+    let numbers = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < count);
+    thread::scope(|scope| {
+        for _ in 0..CONCURRENCY {
+            scope.spawn(|| numbers().for_each(|number| drop(work(number).unwrap())));
+        }
+    });
+}
+
+impl<'a> Crowd<'a> {
+    pub fn new(world: &'a World, size: usize) -> Self {
+        Self { world, size }
+    }
+
+    fn wait_for_count(&self, kind: &str, wanted: usize) {
+        let check = || {
+            let count = api::count(&self.world.namespace, kind)?;
+            ensure!(count == wanted, "there are {count}");
+            Ok(())
+        };
+        wait_for(&format!("{wanted} of {kind}"), PATIENCE, check).unwrap();
+    }
+
+    /// Gives the seconds until all children exist. The StatefulSet is the last of them.
+    pub fn create(&self) -> f64 {
+        let started = Instant::now();
+        for_each(self.size, |number| api::create(&self.world.namespace, &manifest(number)));
+        self.wait_for_count("statefulset", self.size);
+        started.elapsed().as_secs_f64()
+    }
+
+    /// Waits until the pods exist, and the operator has long been idle. Gives how many writes it made meanwhile.
+    pub fn wait_converged(&self, audit: &mut Audit) -> usize {
+        self.wait_for_count("pod", self.size * 3);
+        let (mut writes, mut reconciles) = (0, 0.0);
+        let check = || {
+            sleep(Duration::from_secs(10));
+            let (new, before) = (audit.take(), std::mem::replace(&mut reconciles, Reconciles::now().count()));
+            writes += new.len();
+            ensure!(new.is_empty() && reconciles == before, "it is still at work, as on {:?}", new.last());
+            Ok(())
+        };
+        wait_for("the operator to rest", PATIENCE, check).unwrap();
+        writes
+    }
+
+    /// Has some clusters reconciled, with nothing to do.
+    pub fn touch_some(&self) {
+        for number in 0..self.size.min(200) {
+            let mut touched = Resource::manifest("RedisCluster", &name(number), json!({}));
+            touched["metadata"]["labels"] = json!({"touched": "true"});
+            self.world.server_apply(&touched).unwrap();
+            sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Gives the seconds until nothing is left.
+    pub fn delete(&self) -> f64 {
+        let (namespace, started) = (&self.world.namespace, Instant::now());
+        for_each(self.size, |number| api::delete(namespace, "rediscluster", &name(number)));
+        self.wait_for_count("rediscluster", 0);
+        // Every namespace has the account `default`.
+        CHILD_KINDS.into_iter().for_each(|kind| self.wait_for_count(kind, usize::from(kind == "serviceaccount")));
+        started.elapsed().as_secs_f64()
+    }
+
+    /// The children of the first cluster, as a client would write them.
+    pub fn family(&self) -> Vec<Value> {
+        let mut family = Vec::new();
+        for kind in CHILD_KINDS.into_iter().filter(|kind| *kind != "pod") {
+            for child in self.world.list(kind, &format!("cache.larder.dev/name={}", name(0))) {
+                let mut child = self.world.get(kind, &text(&child["metadata"]["name"]));
+                let written = ["name", "labels", "annotations", "ownerReferences"];
+                child["metadata"].as_object_mut().unwrap().retain(|field, _| written.contains(&&**field));
+                child.as_object_mut().unwrap().remove("status");
+                if let Some(spec) = child.get_mut("spec").filter(|spec| spec["clusterIP"] != "None") {
+                    spec.as_object_mut().unwrap().retain(|field, _| !field.starts_with("clusterIP"));
+                }
+                family.push(child);
+            }
+        }
+        family.sort_by_key(|child| child["kind"] == "StatefulSet");
+        family
+    }
+
+    /// Writes each resource and its children with one `POST` each, and no status or Event. Gives the seconds.
+    pub fn create_by_hand(&self, family: &[Value]) -> f64 {
+        let (namespace, started) = (&self.world.namespace, Instant::now());
+        for_each(self.size, |number| {
+            let root = api::create(namespace, &manifest(number))?;
+            for child in family {
+                let mut child: Value = serde_json::from_str(&child.to_string().replace(&name(0), &name(number)))?;
+                child["metadata"]["ownerReferences"][0]["uid"] = root["metadata"]["uid"].clone();
+                api::create(namespace, &child)?;
+            }
+            Ok(root)
+        });
+        started.elapsed().as_secs_f64()
+    }
+}

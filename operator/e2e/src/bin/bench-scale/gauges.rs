@@ -1,0 +1,70 @@
+//! What is read off the operator: memory from the kernel, times from its metrics, and writes from the audit log.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader, Seek, SeekFrom},
+};
+
+use larder_e2e::{World, operator, text};
+use larder_lab::Process;
+use serde_json::Value;
+
+use crate::row::mib;
+
+pub fn process(world: &World, pod: &Value) -> Process {
+    let found = world.lab.pod_processes(operator::NAMESPACE, &text(&pod["metadata"]["name"]), "larder-operator");
+    found.unwrap().remove(0).process
+}
+
+/// Of the leader, with the pages of its program.
+pub fn resident_mib(world: &World) -> f64 {
+    mib(process(world, &operator::leader()).resident_bytes().unwrap())
+}
+
+/// The most that either replica has held since it started.
+pub fn peak_mib(world: &World) -> f64 {
+    operator::leader();
+    mib(operator::pods().unwrap().iter().map(|pod| process(world, pod).peak_bytes().unwrap()).max().unwrap())
+}
+
+/// The leader's histogram for RedisClusters: each bound, and the count up to it.
+pub struct Reconciles(Vec<(f64, f64)>);
+
+impl Reconciles {
+    pub fn now() -> Self {
+        let bucket = |line: &str| {
+            let labels = line.strip_prefix("controller_runtime_reconcile_time_seconds_bucket")?;
+            let bound = labels.split_once("le=\"")?.1.split('"').next()?.parse().ok()?;
+            labels.contains("\"rediscluster\"").then_some((bound, labels.rsplit(' ').next()?.parse().ok()?))
+        };
+        Self(operator::metrics(&operator::leader()).unwrap().lines().filter_map(bucket).collect())
+    }
+
+    pub fn count(&self) -> f64 {
+        self.0.last().map_or(0.0, |(_, count)| *count)
+    }
+
+    pub fn percentile_99_since(&self, before: &Self) -> f64 {
+        let all = self.count() - before.count();
+        assert!(all > 0.0, "there was no reconcile");
+        let mut buckets = self.0.iter().zip(&before.0);
+        buckets.find(|((_, now), (_, then))| now - then >= all * 0.99).unwrap().0.0
+    }
+}
+
+pub struct Audit(BufReader<File>);
+
+impl Audit {
+    pub fn from_now(world: &World) -> Self {
+        let mut log = File::open(world.lab.audit_log()).unwrap();
+        log.seek(SeekFrom::End(0)).unwrap();
+        Self(BufReader::new(log))
+    }
+
+    /// The operator's writes since this was last asked, less those that keep the lead.
+    pub fn take(&mut self) -> Vec<String> {
+        let ours = (&mut self.0).lines().map(Result::unwrap).filter(|line| line.contains(operator::ACCOUNT));
+        let entries = ours.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+        entries.map(|entry| text(&entry["requestURI"])).filter(|uri| !uri.contains("/larder-leader")).collect()
+    }
+}

@@ -1,0 +1,74 @@
+//! Two clusters with real pods, which show how long the operator takes to act while it is busy.
+
+use std::{
+    thread::{self, sleep},
+    time::{Duration, Instant},
+};
+
+use larder_e2e::{RedisCluster, Resource, World};
+use serde_json::json;
+
+const POLL: Duration = Duration::from_millis(25);
+const BETWEEN_CHANGES: Duration = Duration::from_secs(3);
+
+pub struct Probes<'a> {
+    changing: RedisCluster<'a>,
+    failing: RedisCluster<'a>,
+}
+
+/// In seconds.
+#[derive(Default)]
+pub struct Delays {
+    pub change: f64,
+    pub routing: Option<f64>,
+}
+
+fn seconds_until(done: impl Fn() -> bool) -> f64 {
+    let started = Instant::now();
+    while !done() {
+        assert!(started.elapsed() < Duration::from_secs(900), "the operator does not act");
+        sleep(POLL);
+    }
+    started.elapsed().as_secs_f64()
+}
+
+impl<'a> Probes<'a> {
+    pub fn start(world: &'a World) -> Self {
+        let [changing, failing] = [("changing", 1), ("failing", 2)]
+            .map(|(name, replicas)| RedisCluster::ready(world, name, json!({"replicas": replicas})));
+        Self { changing, failing }
+    }
+
+    /// Changes a spec again and again, and with `fail` once kills a primary, for as long as the work lasts.
+    pub fn during<T: Send>(&self, fail: bool, work: impl FnOnce() -> T + Send) -> (T, Delays) {
+        thread::scope(|scope| {
+            let (work, mut delays) = (scope.spawn(work), Delays::default());
+            for round in (0..).take_while(|_| !work.is_finished()) {
+                sleep(BETWEEN_CHANGES);
+                delays.change = delays.change.max(self.change());
+                if fail && round == 2 {
+                    delays.routing = Some(self.fail());
+                }
+            }
+            (work.join().unwrap(), delays)
+        })
+    }
+
+    /// From the answer to the change until its Service shows it.
+    fn change(&self) -> f64 {
+        let (cache, mark) = (&self.changing, fastrand::u64(..).to_string());
+        let spec = json!({"service": {"annotations": {"mark": mark}}});
+        cache.world.server_apply(&Resource::manifest("RedisCluster", &cache.name, spec)).unwrap();
+        seconds_until(|| cache.world.get("service", &cache.base)["metadata"]["annotations"]["mark"] == mark)
+    }
+
+    /// From the Lease naming another pod until the Service does.
+    fn fail(&self) -> f64 {
+        let (cache, successor) = (&self.failing, self.failing.replicas().remove(0));
+        cache.engine(&cache.primary()).kill().unwrap();
+        seconds_until(|| cache.record()["holder"]["pod"] == successor);
+        let routed =
+            || cache.world.get("service", &cache.base)["spec"]["selector"]["statefulset.kubernetes.io/pod-name"].take();
+        seconds_until(|| routed() == successor)
+    }
+}

@@ -1,0 +1,15 @@
+//! The lines of the table, each printed as soon as it is known.
+
+pub fn note(measure: &str, result: &str) {
+    println!("| {measure} | {result} | |");
+}
+
+pub fn at_most(measure: &str, result: f64, target: f64, unit: &str) {
+    let verdict = if result <= target { "" } else { ", **missed**" };
+    let (result, unit) = ((result * 100.0).round() / 100.0, format!(" {unit}"));
+    println!("| {measure} | {result}{0} | {target}{0}{verdict} |", unit.trim_end());
+}
+
+pub fn mib(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
+}
