@@ -67,7 +67,9 @@ fn end_state(cache: &RedisCluster) -> Result<State> {
     }
     let uid = text(&resource["metadata"]["uid"]);
     let store = resource["spec"]["backup"]["store"]["endpoint"].as_str().unwrap_or("STORE");
+    let serving = format!("{} takes writes", resource["status"]["primary"].as_str().unwrap_or("PRIMARY"));
     for value in state.values_mut() {
+        *value = value.replace(&serving, "PRIMARY takes writes");
         *value = value.replace(&cache.world.namespace, "NAMESPACE").replace(&uid, "UID").replace(store, "STORE");
     }
     Ok(state)
