@@ -1,6 +1,6 @@
 //! A RedisCluster with shards, and the client of redis-rs that knows cluster mode.
 
-use std::{ops::Deref, process::Command, time::Duration};
+use std::{collections::BTreeSet, ops::Deref, process::Command, time::Duration};
 
 use anyhow::{Context, ensure};
 use larder_lab::{Run, Toolset};
@@ -137,10 +137,22 @@ impl<'a> Sharded<'a> {
         tool
     }
 
+    /// A resharding may take any time, as long as it moves.
+    #[track_caller]
+    pub fn wait_resharded(&self) {
+        let mut heard = BTreeSet::new();
+        let mut is_over = || {
+            let ready = self.condition("Ready")?;
+            ensure!(ready["status"] == "True" || heard.insert(text(&ready["message"])), "{ready}");
+            Ok(ready["status"] == "True")
+        };
+        while !eventually("the resharding to get further", &mut is_over) {}
+    }
+
     /// It is ready with so many even shards, each engine knows just the pods that there are, and the stock check agrees.
     #[track_caller]
     pub fn assert_sound(&self, shards: u64) {
-        self.wait_ready();
+        self.wait_resharded();
         let owners = self.owners();
         let counts =
             Vec::from_iter((0..shards).map(|shard| owners.iter().filter(|owner| **owner == shard).count() as u64));

@@ -90,7 +90,8 @@ async fn last_warning(pass: &Pass, uid: &str) -> Result<Option<String>> {
     let events = pass.context.api.list(Kind::Event, &pass.owner.key, &about).await?;
     let order =
         |event: &&Value| event["metadata"]["resourceVersion"].as_str().and_then(|version| version.parse::<u128>().ok());
-    let newest = events.iter().max_by_key(order).filter(|event| event["type"] == "Warning");
+    // A failed probe means that the pod has started, and that its status is behind.
+    let newest = events.iter().max_by_key(order).filter(|it| it["type"] == "Warning" && it["reason"] != "Unhealthy");
     Ok(newest.and_then(|event| event["message"].as_str()).map(String::from))
 }
 

@@ -53,7 +53,7 @@ fn main() {
         world.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
         let own = seconds(|| {
             cache.annotate("paused", None);
-            cache.wait_ready();
+            cache.wait_resharded();
         });
         assert_eq!(keys(1), KEYS * 8192);
         println!("| {engine} {version} | {stock:.1} s | {own:.1} s | {:.2} | {target} |", own / stock);
