@@ -20,8 +20,8 @@ const IPV6_TESTS: &str = "lifecycle";
 
 #[derive(Args)]
 pub struct Options {
-    /// Run only the tests with this in their name, and no static checks
-    filter: Option<String>,
+    /// Run only the tests with one of these in their name, and no static checks
+    filters: Vec<String>,
     /// Also run the slow tests, and the lifecycle tests on an IPv6 lab
     #[arg(long)]
     full: bool,
@@ -45,7 +45,7 @@ pub struct Options {
 impl Options {
     /// Every test, on the very programs that are about to be published.
     pub fn of_a_release() -> Self {
-        Self { filter: None, full: true, seed: 0, long: false, keep: false, release: true, name: "test".into() }
+        Self { filters: Vec::new(), full: true, seed: 0, long: false, keep: false, release: true, name: "test".into() }
     }
 
     /// As larder-campaign reads them.
@@ -56,8 +56,8 @@ impl Options {
 
 pub fn run(options: Options) -> Result<()> {
     let started = Instant::now();
-    let selection = Selection { filter: options.filter.as_deref(), slow: options.full };
-    if selection.filter.is_none() {
+    let selection = Selection { filters: &options.filters, slow: options.full };
+    if selection.filters.is_empty() {
         require_root()?;
         checks::run()?;
     }
@@ -68,12 +68,12 @@ pub fn run(options: Options) -> Result<()> {
     }
     let suite = stage("build the cluster tests", || ClusterSuite::build(options.variables()))?;
     let cluster_tests = suite.tests(selection)?;
-    match selection.filter {
+    match selection.filters {
         _ if !cluster_tests.is_empty() => run_cluster_tests(&suite, cluster_tests, &options)?,
-        None => bail!("there are no cluster tests"),
-        Some(filter) => {
+        [] => bail!("there are no cluster tests"),
+        filters => {
             let hint = if options.full { "" } else { " (the slow tests need --full)" };
-            ensure!(!unit_tests.is_empty(), "no test matches {filter:?}{hint}");
+            ensure!(!unit_tests.is_empty(), "no test matches {filters:?}{hint}");
         }
     }
     eprintln!("==> passed in {:.0?}", started.elapsed());
@@ -103,7 +103,7 @@ fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options
     if !shared.is_empty() {
         run.on(&ipv6, Family::Ipv6, &shared)?;
     } else if options.full {
-        ensure!(options.filter.is_some(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
+        ensure!(!options.filters.is_empty(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
     }
     for test in apart {
         run.on_empty(&own[..needs::own_labs(&test)], needs::olm(&test).then(Olm::build).transpose()?.as_ref(), test)?;

@@ -18,7 +18,7 @@ pub type Variables = [(&'static str, String); 2];
 /// Which tests were asked for. The slow ones are those marked `#[ignore]`.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
-    pub filter: Option<&'a str>,
+    pub filters: &'a [String],
     pub slow: bool,
 }
 
@@ -36,7 +36,7 @@ pub fn run_unit_tests(selection: Selection, variables: Variables) -> Result<()> 
         .envs(variables)
         .args(["--quiet", "--no-fail-fast", "--"])
         .args(slow)
-        .args(selection.filter)
+        .args(selection.filters)
         .run()
 }
 
@@ -79,7 +79,7 @@ impl ClusterSuite {
 fn list(selection: Selection, harness: impl Fn() -> Command) -> Result<Vec<String>> {
     let names = |only: Option<&str>| {
         let mut harness = harness();
-        harness.args(["--list"]).args(only).args(selection.filter).stderr(Stdio::inherit());
+        harness.args(["--list"]).args(only).args(selection.filters).stderr(Stdio::inherit());
         harness.read().map(|listing| test_names(&listing))
     };
     let mut selected = names(None)?;
