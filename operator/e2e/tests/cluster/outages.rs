@@ -9,10 +9,19 @@ use anyhow::ensure;
 use larder_e2e::{Habit, RedisCluster, Trace, World, Writer, eventually, node_number, operator, text, throughout};
 use larder_telemetry::event::{ELECTION, EVENT, FENCE, PROMOTION, ROUTING, SILENCE};
 use redis::cmd;
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// A write that is slow because two cores restart an API server has not failed.
 const PATIENT: Habit = Habit { node: None, confirms: false, stubborn: true, timeout: Duration::from_secs(10) };
+
+/// The default is only a wish, and a scheduler that has just lost its API server may not know that a node is back.
+fn spread(name: &str, mut spec: Value) -> Value {
+    let selector = json!({"matchLabels": {"cache.larder.dev/name": name}});
+    spec["podTemplate"]["spec"]["topologySpreadConstraints"] = json!([
+        {"topologyKey": "kubernetes.io/hostname", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector},
+    ]);
+    spec
+}
 
 fn move_primary_to(cache: &RedisCluster, node: u8) {
     let pod = cache.pods().into_iter().find(|pod| node_number(pod) == node).expect("a pod on that node");
@@ -76,10 +85,11 @@ fn the_primarys_node_is_cut_off_with_the_leading_operator_on_it() {
         json!({"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [format!("node{}", node % 3 + 1)]});
     let affinity = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}}});
     let caches = [
-        RedisCluster::create(&world, "two", json!({"replicas": 2, "podTemplate": {"spec": {"affinity": affinity}}})),
-        RedisCluster::create(&world, "three", json!({"engine": "redis"})),
-        RedisCluster::create(&world, "five", json!({"replicas": 5})),
+        ("two", json!({"replicas": 2, "podTemplate": {"spec": {"affinity": affinity}}})),
+        ("three", json!({"engine": "redis"})),
+        ("five", json!({"replicas": 5})),
     ];
+    let caches = caches.map(|(name, spec)| RedisCluster::create(&world, name, spread(name, spec)));
     caches.iter().for_each(|cache| cache.wait_ready());
     cut_off_the_primaries(&world, &caches, node);
 }
@@ -91,7 +101,7 @@ fn the_node_of_a_busy_primary_is_cut_off() {
     let cache = RedisCluster::ready(
         &world,
         "shop",
-        json!({"storage": {"size": "1Gi"}, "config": {"busy-reply-threshold": 100}}),
+        spread("shop", json!({"storage": {"size": "1Gi"}, "config": {"busy-reply-threshold": 100}})),
     );
     let node = node_number(&operator::leader()) % 3 + 1;
     move_primary_to(&cache, node);
