@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 /// A write that is slow because two cores restart an API server has not failed.
 const PATIENT: Habit = Habit { node: None, confirms: false, stubborn: true, timeout: Duration::from_secs(10) };
 
-/// The default is only a wish, and a scheduler that has just lost its API server may not know that a node is back.
+/// The default is only a wish, and nodes may be tainted for a moment after a test that stopped the API server.
 fn spread(name: &str, mut spec: Value) -> Value {
     let selector = json!({"matchLabels": {"cache.larder.dev/name": name}});
     spec["podTemplate"]["spec"]["topologySpreadConstraints"] = json!([
