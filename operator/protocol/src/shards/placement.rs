@@ -38,14 +38,36 @@ impl<'a> Cluster<'a> {
         able.map(|(member, _)| member).filter(|member| test(member)).min_by_key(|it| self.primaries_on(it.host, shard))
     }
 
-    /// A replica whose promotion would take a primary off a crowded node, and crowd no other as much.
+    /// A replica whose promotion would take a primary off a crowded node, or make room for one, and crowd no other
+    /// node as much.
     pub fn relief(&self) -> Option<(&Shard<'a>, &Member<'a>)> {
         let (host, count) = self.crowded_host()?;
+        self.way_off(host, count, &mut vec![host])
+    }
+
+    /// The first of a chain of handovers that leaves one primary less on this node, and `limit` on no other.
+    fn way_off<'s>(
+        &'s self,
+        host: &str,
+        limit: usize,
+        tried: &mut Vec<&'s str>,
+    ) -> Option<(&'s Shard<'a>, &'s Member<'a>)> {
         let mut crowd = Vec::from_iter(self.voters().filter(|(_, member, _)| member.host == Some(host)));
         // The newest may have been a user's choice.
         crowd.sort_by_key(|(_, _, node)| node.view.me.epoch);
-        crowd.into_iter().find_map(|(shard, _, _)| {
-            Some((shard, self.successor(shard, |member| self.primaries_on(member.host, shard) + 1 < count)?))
+        let direct = crowd.iter().find_map(|(shard, _, _)| {
+            Some((*shard, self.successor(shard, |member| self.primaries_on(member.host, shard) + 1 < limit)?))
+        });
+        direct.or_else(|| {
+            crowd.iter().find_map(|(shard, _, _)| {
+                let is_one_too_full = |member: &Member| {
+                    self.primaries_on(member.host, shard) + 1 == limit
+                        && member.host.is_some_and(|host| !tried.contains(&host))
+                };
+                let next = self.successor(shard, is_one_too_full)?.host?;
+                tried.push(next);
+                self.way_off(next, limit, tried)
+            })
         })
     }
 }

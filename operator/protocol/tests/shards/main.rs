@@ -1,4 +1,5 @@
 //! The plans for a sharded cluster, as functions.
 
 mod balance;
+mod placement;
 mod situations;
