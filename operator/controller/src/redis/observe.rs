@@ -73,15 +73,15 @@ impl Observed {
     /// and it would then pass for a cluster that has run: a restore, for one, would be skipped.
     pub fn check_for_predecessor(&mut self, pass: &Pass) -> Result<()> {
         let base = self.workload.names.base();
-        if pass.status.runtime.is_some() || pass.child(Kind::Lease, base).is_some() {
+        let has_workload = self.workload.exists() || self.shards.values().any(Workload::exists);
+        if has_workload || pass.status.runtime.is_some() || pass.child(Kind::Lease, base).is_some() {
             return Ok(());
         }
         let mut found = [Kind::Pod, Kind::StatefulSet]
             .into_iter()
             .flat_map(|kind| pass.labelled(kind, base).into_iter().map(move |object| (kind, object)));
         let is_leaving = |it: &Object| (it.deleting || it.owner.is_some()) && !pass.owner.owns(it);
-        let is_ours = self.workload.exists() || self.shards.values().any(Workload::exists);
-        let Some((kind, left)) = found.find(|(_, object)| !is_ours && is_leaving(object)) else { return Ok(()) };
+        let Some((kind, left)) = found.find(|(_, object)| is_leaving(object)) else { return Ok(()) };
         self.shards.values_mut().chain([&mut self.workload]).for_each(|workload| workload.pods.clear());
         Err(Error::Deleting { kind, name: left.key.name.clone() })
     }

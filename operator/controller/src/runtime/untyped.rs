@@ -14,7 +14,7 @@ use serde_json::{Value, json, value::RawValue};
 pub(super) struct Untyped {
     /// Only what the watcher itself reads.
     meta: ObjectMeta,
-    /// A page of a list takes ten times the memory once it is parsed.
+    /// A page of a list takes far more memory once it is parsed.
     text: Box<RawValue>,
 }
 
