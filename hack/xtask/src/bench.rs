@@ -30,7 +30,7 @@ enum Benchmark {
     },
     /// The agent's memory in a backup and a restore, of 100 MB and of 1 GB
     Backup,
-    /// How long a move of 1 GB between shards takes, beside `valkey-cli --cluster rebalance`
+    /// How long a move of 1 GB between shards takes, beside the engines' own `--cluster rebalance`
     Reshard,
     /// The operator's memory and speed with many clusters, and what the agent costs
     Scale {

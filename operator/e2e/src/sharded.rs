@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, ops::Deref, process::Command, time::Duration};
 
 use anyhow::{Context, ensure};
-use larder_lab::{Run, Toolset};
+use larder_lab::Run;
 use redis::{
     cluster::{ClusterClient, ClusterClientBuilder, ClusterConnection, cluster_pipe},
     cmd,
@@ -127,11 +127,9 @@ impl<'a> Sharded<'a> {
         }
     }
 
-    /// The engine's own `--cluster` tool, as the system user. valkey-cli 9.1 crashes when it moves a Redis's slots.
-    pub fn stock_tool(&self, command: &str) -> Command {
+    /// `valkey-cli --cluster` or its twin in Redis, as the system user.
+    pub fn stock_tool(&self, mut tool: Command, command: &str) -> Command {
         let address = self.world.pod_address(&self.primary_of(0)).unwrap();
-        let is_redis = self.try_get().unwrap()["spec"]["engine"] == "redis";
-        let mut tool = if is_redis { Toolset::Redis.command("redis-cli").unwrap() } else { Command::new("valkey-cli") };
         tool.args(["--user", "larder-operator", "--cluster", command, &format!("{address}:6379")]);
         tool.env("REDISCLI_AUTH", self.world.secret_text(&format!("{}-system", self.base), "operator-password"));
         tool
@@ -165,7 +163,7 @@ impl<'a> Sharded<'a> {
             let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut self.admin(pod)).unwrap();
             assert!(nodes.lines().count() == pods.len() && !nodes.contains("fail"), "{pod} knows\n{nodes}");
         }
-        let verdict = self.stock_tool("check").read().unwrap();
+        let verdict = self.stock_tool(Command::new("valkey-cli"), "check").read().unwrap();
         assert!(
             verdict.contains("All 16384 slots covered") && !verdict.contains("WARNING") && !verdict.contains("ERR"),
             "{verdict}"

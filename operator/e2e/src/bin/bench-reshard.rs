@@ -1,8 +1,9 @@
 //! `cargo xtask bench reshard`: the time to move 1 GB between two shards, by the stock tool one way and by Larder back.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{collections::BTreeMap, process::Command, time::Instant};
 
 use larder_e2e::{Sharded, World};
+use larder_lab::Toolset;
 use redis::{cmd, pipe};
 use serde_json::json;
 
@@ -41,7 +42,10 @@ fn main() {
         let keys = |shard| cmd("DBSIZE").query::<usize>(&mut cache.admin(&cache.primary_of(shard))).unwrap();
         cache.annotate("paused", Some("true"));
         cache.wait_for_reason("Progressing", "Paused");
-        let mut rebalance = cache.stock_tool("rebalance");
+        // valkey-cli 9.1 crashes when it moves Redis 8's slots.
+        let tool =
+            if engine == "redis" { Toolset::Redis.command("redis-cli").unwrap() } else { Command::new("valkey-cli") };
+        let mut rebalance = cache.stock_tool(tool, "rebalance");
         rebalance.args(["--cluster-weight", &format!("{}=0", cache.id_of(&cache.primary_of(1)))]);
         let stock = seconds(|| {
             // It complains on standard output, after a `#` for each slot.
