@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use larder_protocol::shards::*;
 
+use crate::nodes::healthy;
+
 /// For each shard, the node of its primary and that of its replica.
 type Layout = [[&'static str; 2]; 3];
 
@@ -16,15 +18,7 @@ fn judge(layout: Layout) -> (Option<usize>, bool) {
         answers: true,
         ..Peer::default()
     };
-    let node = |pod: usize| Node {
-        view: View { me: peer(pod), peers: (0..6).filter(|it| *it != pod).map(peer).collect(), marks: Vec::new() },
-        serving: true,
-        up: true,
-        data: Data::Fresh,
-        linked: pod % 2 == 1,
-        ..Node::default()
-    };
-    let nodes = Vec::from_iter((0..6).map(node));
+    let nodes = healthy(&Vec::from_iter((0..6).map(peer)));
     let member = |pod: usize| Member {
         pod: pod.to_string(),
         address: None,

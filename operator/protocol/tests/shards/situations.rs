@@ -4,6 +4,8 @@ use std::net::IpAddr;
 
 use larder_protocol::shards::*;
 
+use crate::nodes::healthy;
+
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 struct Scene {
@@ -27,15 +29,7 @@ impl Scene {
             slots: ["0-8191", "", "8192-16383", ""][pod].parse().unwrap(),
             answers: true,
         };
-        let node = |pod: usize| Node {
-            view: View { me: peer(pod), peers: (0..4).filter(|it| *it != pod).map(peer).collect(), marks: Vec::new() },
-            serving: true,
-            up: true,
-            data: Data::Fresh,
-            linked: pod % 2 == 1,
-            ..Node::default()
-        };
-        Self { nodes: (0..4).map(node).collect(), away: [None; 4], wanted: 2 }
+        Self { nodes: healthy(&Vec::from_iter((0..4).map(peer))), away: [None; 4], wanted: 2 }
     }
 
     /// Its engine stops, and the others notice.
