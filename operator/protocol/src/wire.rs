@@ -181,7 +181,10 @@ impl Settings {
 
     /// Whether an agent may act on these. A Secret can be edited by hand, and a limit of zero would kill every engine.
     pub fn is_sound(&self) -> bool {
-        !self.pods.is_empty() && !self.password_hashes.is_empty() && self.fence_ms >= 1000 && self.hang_ms >= 1000
+        !self.pods.is_empty()
+            && !self.password_hashes.is_empty()
+            && (1000..=3_600_000).contains(&self.fence_ms)
+            && self.hang_ms >= 1000
     }
 }
 

@@ -54,7 +54,7 @@ impl Agent {
         traces.refusals(&Taken::default(), &taken);
         // A shard's other pods copy its first.
         let restoring = settings.restoring && (args.shard.is_none() || args.pod_name.ends_with("-0"));
-        let restore = Restore::new(restoring, DATA_DIR.into(), crate::store::DOWNLOAD.into(), args.persistent);
+        let restore = Restore::new(restoring, DATA_DIR.into(), super::DOWNLOAD.into(), args.persistent);
         let report = watch::Sender::new(Report { taken, kept_volume: restore.kept_volume, ..Report::default() });
         let stamps = Stamps::start(args.persistent.then(|| DATA_DIR.into()));
 

@@ -29,6 +29,7 @@ use larder_protocol::{
     transfer::{Following, Source, Task},
     wire::{Briefing, Change, PodRef},
 };
+pub use restore::DOWNLOAD;
 pub use shard::run as run_shard;
 pub use shell::run;
 use tokio::sync::mpsc;

@@ -11,6 +11,9 @@ use std::{
 
 use super::stamp::{self, AOF_MANIFEST};
 
+/// On the pod's data volume.
+pub const DOWNLOAD: &str = "/data/larder-download.rdb";
+
 /// Says that the files beside it are a download, and may be replaced by another.
 const MARKER: &str = "larder-restoring";
 const AOF_FOLDER: &str = "appendonlydir";

@@ -16,7 +16,7 @@ use super::{Event, Events, traces};
 const REMEMBERED: usize = 16;
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LAST_PAUSE: Duration = Duration::from_secs(600);
-const MAX_WORDS: usize = 700;
+const MAX_CHARACTERS: usize = 700;
 
 pub type Outcome = Result<Option<File>, String>;
 
@@ -88,7 +88,7 @@ impl Tasks {
             Err(error) => warn!(event = event::TRANSFER, error, "{} has failed", known.what),
         });
         known.progress =
-            outcome.map_or_else(|words| Progress::Failed(words.chars().take(MAX_WORDS).collect()), Progress::Done);
+            outcome.map_or_else(|words| Progress::Failed(words.chars().take(MAX_CHARACTERS).collect()), Progress::Done);
         (known.worker, known.ended) = (None, Instant::now());
         // A download that the engine then refuses counts twice.
         known.pause = (known.pause * 2).clamp(FIRST_PAUSE, LAST_PAUSE);

@@ -9,7 +9,6 @@ mod restore;
 use anyhow::{Result, anyhow};
 use aws_lc_rs::digest::{Context, SHA256};
 use larder_protocol::transfer::{File, Part, Verb, Work};
-pub use restore::DOWNLOAD;
 
 use self::bucket::Bucket;
 use crate::causes::explain;

@@ -13,8 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Bucket, Checksum};
 
-/// On the pod's data volume.
-pub const DOWNLOAD: &str = "/data/larder-download.rdb";
+use crate::redis::DOWNLOAD;
 
 /// Gives nothing for a shard that the backup does not have. The data of one without shards is all for the first.
 pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File>> {

@@ -29,6 +29,7 @@ pub use engine::{Data, Position};
 pub use io::{Action, Answer, Call, Identity, Input, Lease, Mode, Options, Order, Sample};
 pub use status::{Note, State, Status, StopCause, Waiting};
 pub use timing::{Time, Timing};
+pub use upkeep::LOADING_PATIENCE;
 
 use self::{
     election::Election, engine::Engine, handover::Wish, lease::LeaseClient, peers::Peers, primary::Primary,

@@ -1,4 +1,4 @@
-//! Every interval of the protocol, as a share of the fence time T.
+//! The protocol's intervals. Most are a share of the fence time T.
 
 use std::time::Duration;
 

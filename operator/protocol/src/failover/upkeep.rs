@@ -9,7 +9,7 @@ use super::{
 const STAMP_INTERVAL: Time = Time::from_secs(1);
 
 /// The flush before a load can block a large engine for long, so it gets this many times the hang limit.
-const LOADING_PATIENCE: u32 = 10;
+pub const LOADING_PATIENCE: u32 = 10;
 
 impl Node {
     pub(super) fn steer(&mut self, mode: Mode, out: &mut Vec<Action>) {

@@ -69,9 +69,11 @@ impl Slots {
 impl FromIterator<u16> for Slots {
     fn from_iter<I: IntoIterator<Item = u16>>(slots: I) -> Self {
         let mut ranges: Vec<(u16, u16)> = Vec::new();
-        slots.into_iter().for_each(|slot| match ranges.last_mut().filter(|(_, last)| last + 1 == slot) {
-            Some((_, last)) => *last = slot,
-            None => ranges.push((slot, slot)),
+        slots.into_iter().filter(|slot| usize::from(*slot) < SLOTS).for_each(|slot| {
+            match ranges.last_mut().filter(|(_, last)| last + 1 == slot) {
+                Some((_, last)) => *last = slot,
+                None => ranges.push((slot, slot)),
+            }
         });
         Self::from_ranges(ranges)
     }

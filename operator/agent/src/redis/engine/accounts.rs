@@ -1,4 +1,4 @@
-//! The engine's users. Passwords reach it as hashes, so any bytes will do and no log can show them.
+//! The engine's users. Their passwords are defined as hashes, so any bytes will do.
 
 use larder_protocol::wire::{Settings, User};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};

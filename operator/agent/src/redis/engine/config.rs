@@ -8,10 +8,10 @@ use larder_protocol::{
 };
 
 use super::{Accounts, accounts::REPLICATION_USER, ports, socket_path};
-use crate::{
-    memory,
-    redis::{Args, shard::NODES_FILE},
-};
+use crate::{memory, redis::Args};
+
+/// Where the engine keeps its ID and its view.
+pub const NODES_FILE: &str = "nodes.conf";
 
 /// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
 pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use larder_protocol::wire::{Settings, Taken, Tls, User};
-use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
     accounts,
     ports::{self, Ports},
+    refusal::refusal,
 };
 
 /// Each of its values changes only the classes that it names.
 const ADDITIVE: &str = "client-output-buffer-limit";
-const MAX_WORDS: usize = 300;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Live {
@@ -107,16 +107,4 @@ async fn set_users(engine: &mut MultiplexedConnection, users: &[User]) -> RedisR
         refused.extend(words.map(|words| (user.name.clone(), words)));
     }
     Ok(refused)
-}
-
-/// The engine's words, if it refuses the command itself. That it is busy or loading is an error, and passes.
-pub async fn refusal(command: &Cmd, engine: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
-    match command.exec_async(engine).await {
-        Err(error) if error.code() == Some("ERR") => Ok(Some(shortened(error.detail().unwrap_or_default()))),
-        other => other.map(|()| None),
-    }
-}
-
-pub fn shortened(words: &str) -> String {
-    words.chars().take(MAX_WORDS).collect()
 }

@@ -1,11 +1,13 @@
 //! The engine's figures, under the names that redis_exporter gives them.
 
+use std::sync::{Mutex, PoisonError};
+
 use anyhow::Result;
 use larder_telemetry::series::{Labels, Snapshot};
 use redis::{aio::MultiplexedConnection, cmd};
 
 use super::{connect_anew, info::Info};
-use crate::{probes::Meter, redis::source};
+use crate::probes::Meter;
 
 /// The field of INFO, the metric, and its help.
 const PLAIN: [(&str, &str, &str); 29] = [
@@ -61,9 +63,22 @@ impl Meter for Figures {
         if info.any(&["cluster_enabled"]) && !info.any(&["loading"]) {
             add_cluster(&mut snapshot, &Info(cmd("CLUSTER").arg("INFO").query_async(engine).await?));
         }
-        source::add_metrics(&mut snapshot);
+        add_source(&mut snapshot);
         Ok(snapshot)
     }
+}
+
+/// Absent while no source is followed; within that, while the lag is not known.
+static LAG: Mutex<Option<Option<u64>>> = Mutex::new(None);
+
+pub fn set_lag(lag: Option<Option<u64>>) {
+    *LAG.lock().unwrap_or_else(PoisonError::into_inner) = lag;
+}
+
+fn add_source(snapshot: &mut Snapshot) {
+    let lag = *LAG.lock().unwrap_or_else(PoisonError::into_inner);
+    snapshot.add_one("larder_source_up", "1 while the source is followed", lag.map(|lag| f64::from(lag.is_some())));
+    snapshot.add_one("larder_source_lag_bytes", "How far behind the source", lag.flatten().map(|lag| lag as f64));
 }
 
 fn add_cluster(snapshot: &mut Snapshot, info: &Info) {

@@ -13,7 +13,7 @@ use larder_protocol::{
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{live::refusal, sha256};
+use super::{refusal::refusal, sha256};
 
 /// In memory. Each certificate has a folder in it, since an engine that refuses one reads the last again.
 const FILES: &str = "/dev/shm/larder-tls";

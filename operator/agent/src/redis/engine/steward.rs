@@ -53,7 +53,11 @@ impl Steward {
             let equipped = self.equip(&mut engine, wanted).await;
             match self.sample(&mut engine).await.and(equipped) {
                 Err(error) if error.is_unrecoverable_error() || error.is_io_error() => return Err(error),
-                Err(error) if !matches!(error.code(), Some("BUSY" | "LOADING")) => {
+                Err(error) if error.code() == Some("BUSY") => {
+                    self.tell(News::Busy);
+                    drop(self.wanted.changed().await);
+                }
+                Err(error) if error.code() != Some("LOADING") => {
                     tracing::warn!(%error, "the engine refused a command");
                     sleep(RETRY * 20).await;
                 }

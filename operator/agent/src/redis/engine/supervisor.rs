@@ -116,7 +116,7 @@ impl Supervisor {
         number == self.runs && self.run.as_ref().is_some_and(|run| !run.killed)
     }
 
-    pub fn has_answered(&mut self) {
+    pub fn note_answer(&mut self) {
         self.run.iter_mut().for_each(|run| run.answered = true);
     }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, process::Stdio, time::Duration};
 
 use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 
-use super::{config, live::shortened};
+use super::{config, refusal::shortened};
 use crate::redis::Args;
 
 /// The engine stops at the first bad line. With this as the last, it only parses, and takes no memory or file.

@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use larder_protocol::transfer::Source;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{Accounts, accounts::REPLICATION_USER};
+use super::{Accounts, refusal::refusal};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Upstream {
@@ -40,14 +40,11 @@ pub async fn dial_as_guest(engine: &mut MultiplexedConnection, source: &Source) 
 
 /// How it logs in to another pod.
 pub async fn dial_as_member(engine: &mut MultiplexedConnection, accounts: &Accounts, tls: bool) -> RedisResult<()> {
-    let login = ["SET", "masteruser", REPLICATION_USER, "masterauth", &accounts.replication_password];
-    cmd("CONFIG").arg(&login).exec_async(engine).await?;
+    accounts.dial_as_replica(engine).await?;
     set_tls(engine, tls).await
 }
 
 async fn set_tls(engine: &mut MultiplexedConnection, on: bool) -> RedisResult<()> {
     // An engine that was built without TLS knows no such setting.
-    super::live::refusal(cmd("CONFIG").arg(&["SET", "tls-replication", if on { "yes" } else { "no" }]), engine)
-        .await
-        .map(drop)
+    refusal(cmd("CONFIG").arg(&["SET", "tls-replication", if on { "yes" } else { "no" }]), engine).await.map(drop)
 }

@@ -22,6 +22,10 @@ use self::{resp::Reply, session::Session, tls::Acceptors, topology::Way};
 /// Callers cost memory that belongs to the engine, so there is a limit.
 const MAX_CALLERS: usize = 4096;
 const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
+/// A caller that does not read would hold its replies in the cache's memory.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Of commands before a login. A client may try a few ways.
+const MAX_REFUSALS: usize = 16;
 
 /// `domain` is that of the pods' names.
 pub fn serve(topology: &watch::Sender<Topology>, domain: &str) -> anyhow::Result<()> {
@@ -71,7 +75,7 @@ async fn converse(
     let is_plain = matches!(way, Way::Plain);
     let is_allowed = |topology: &Topology| !is_plain || topology.tls.as_ref().is_none_or(|tls| tls.plaintext);
     let mut session = Session::new(&topology.borrow(), way);
-    let (mut unread, auth_deadline) = (Vec::new(), Instant::now() + AUTH_TIMEOUT);
+    let (mut unread, mut refusals, auth_deadline) = (Vec::new(), 0, Instant::now() + AUTH_TIMEOUT);
     while !session.closed && is_allowed(&topology.borrow()) {
         let mut replies = Vec::new();
         let admitted = session.is_admitted(&topology.borrow());
@@ -80,7 +84,11 @@ async fn converse(
                 session.closed = read? == 0;
                 while !session.closed {
                     match resp::take_command(&mut unread) {
-                        Ok(Some(command)) => replies.extend(session.answer(&command, &topology.borrow())),
+                        Ok(Some(command)) => {
+                            replies.extend(session.answer(&command, &topology.borrow()));
+                            refusals += usize::from(!session.is_admitted(&topology.borrow()));
+                            session.closed |= refusals > MAX_REFUSALS;
+                        }
                         Ok(None) => break,
                         Err(fault) => {
                             replies.push(Reply::Error(format!("ERR Protocol error: {fault}")));
@@ -93,9 +101,8 @@ async fn converse(
             () = sleep_until(auth_deadline), if !admitted => session.closed = true,
         }
         let mut bytes = Vec::new();
-        replies.iter().for_each(|reply| reply.encode(session.resp3, &mut bytes));
-        socket.write_all(&bytes).await?;
-        socket.flush().await?;
+        replies.into_iter().for_each(|reply| reply.encode(session.resp3, &mut bytes));
+        timeout(WRITE_TIMEOUT, async { socket.write_all(&bytes).await.and(socket.flush().await) }).await??;
     }
     Ok(())
 }

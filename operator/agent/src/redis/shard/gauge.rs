@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use larder_protocol::{
-    failover::{EngineVersion, State, Status},
+    failover::{EngineVersion, LOADING_PATIENCE, State, Status},
     shards::{Data, Memory, Node, Succession},
 };
 use tokio::time::Instant;
@@ -24,6 +24,10 @@ pub struct Gauge {
     /// When it last was a primary that may have been replaced unawares: cut off, or just back from a freeze.
     doubted: Option<Instant>,
     pub loading: bool,
+    /// When it last said that it runs a script.
+    pub busy: Option<Instant>,
+    /// When the agent itself last came back from a freeze.
+    pub woke: Option<Instant>,
     version: EngineVersion,
 }
 
@@ -82,6 +86,14 @@ impl Gauge {
         self.answered.map(|at| at.elapsed())
     }
 
+    /// A script can still be ended by hand, so it counts as a hang only where a replica has the data.
+    pub fn is_hung(&self, limit: Duration, node: Option<&Node>) -> bool {
+        let is_syncing = self.loading || node.is_some_and(|it| !it.is_primary() && !it.linked);
+        let has_heir = node.is_some_and(|it| it.view.my_replicas().any(|replica| replica.answers));
+        let last_sign = self.answered.and(self.answered.max(self.woke).max(self.busy.filter(|_| !has_heir)));
+        last_sign.is_some_and(|at| at.elapsed() > limit * if is_syncing { LOADING_PATIENCE } else { 1 })
+    }
+
     pub fn status(&self, node: Option<&Node>) -> Status {
         let state = match node {
             _ if self.loading => State::Loading,
@@ -102,4 +114,31 @@ fn memory(info: &Info, last: Option<Memory>) -> Memory {
     let is_near =
         |last: &Memory| last.capacity == capacity && last.used.abs_diff(used) < (capacity.max(used) / 64).max(MIB / 2);
     last.filter(is_near).unwrap_or(Memory { used, capacity })
+}
+
+#[cfg(test)]
+mod tests {
+    use larder_protocol::shards::View;
+
+    use super::*;
+
+    #[test]
+    fn silence_is_a_hang_unless_the_engine_loads_or_has_the_only_copy_or_the_agent_was_frozen() {
+        let (limit, now) = (Duration::from_secs(2), Some(Instant::now()));
+        let silent = || Gauge { answered: Some(Instant::now() - limit * 2), ..Gauge::default() };
+        let node = |nodes: &str| Node { view: View::parse(nodes).unwrap(), ..Node::default() };
+        let primary = "a 10.0.0.1:6379@16379 myself,master - 0 0 1 connected 0-9\n";
+        let [alone, followed] =
+            ["", "b 10.0.0.2:6379@16379 slave a 0 0 1 connected\n"].map(|it| node(&[primary, it].concat()));
+        let gauges = || {
+            [
+                silent(),
+                Gauge { busy: now, ..silent() },
+                Gauge { woke: now, ..silent() },
+                Gauge { loading: true, ..silent() },
+            ]
+        };
+        assert_eq!(gauges().map(|it| it.is_hung(limit, Some(&alone))), [true, false, false, false]);
+        assert_eq!(gauges().map(|it| it.is_hung(limit, Some(&followed))), [true, true, false, false]);
+    }
 }

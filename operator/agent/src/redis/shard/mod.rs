@@ -28,20 +28,18 @@ use self::{gauge::Gauge, moves::Mover, orders::Orders, peers::Peers, succession:
 use super::{
     Args, Event,
     agent::Agent,
-    engine::{News, Reading},
+    engine::{NODES_FILE, News, Reading},
     restore::Stage,
     stamp::AOF_MANIFEST,
     traces,
 };
 use crate::probes::Health;
 
-/// Where the engine keeps its ID and its view.
-pub const NODES_FILE: &str = "nodes.conf";
-
 /// The engine is sampled this often, and more often for a while after any change.
 const AT_REST: Duration = Duration::from_millis(400);
 const ALERT: Duration = Duration::from_millis(50);
 const ALERT_FOR: Duration = Duration::from_secs(1);
+const CHORES: Duration = Duration::from_secs(1);
 
 struct Shell {
     agent: Agent,
@@ -69,7 +67,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         alert_until: Instant::now(),
     };
     shell.before_a_run();
-    let (mut chores, mut sampled) = (interval(Duration::from_secs(1)), Instant::now());
+    let (mut chores, mut sampled) = (interval(CHORES), Instant::now());
     chores.set_missed_tick_behavior(MissedTickBehavior::Delay);
     while !shell.may_stop() {
         let stage = shell.agent.restore.stage.clone();
@@ -88,7 +86,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
                 sampled = Instant::now();
                 shell.agent.engine.sample();
             }
-            _ = chores.tick() => shell.do_chores(),
+            due = chores.tick() => shell.do_chores(due),
         }
         shell.report();
     }
@@ -140,6 +138,7 @@ impl Shell {
             }
             Event::Engine(number, _) if !self.agent.engine.is_current(number) => {}
             Event::Engine(_, News::Taken(taken)) => self.agent.report_taken(taken),
+            Event::Engine(_, News::Busy) => self.gauge.busy = Some(Instant::now()),
             Event::Engine(_, News::Reading(reading)) => self.take(*reading),
             Event::Engine(..)
             | Event::Input(_)
@@ -177,7 +176,7 @@ impl Shell {
     }
 
     fn take(&mut self, reading: Reading) {
-        self.agent.engine.has_answered();
+        self.agent.engine.note_answer();
         let timeout = Duration::from_millis(self.agent.settings.node_timeout_ms());
         let Some(mut node) = self.gauge.read(reading, self.node.as_ref(), timeout) else {
             self.node.take_if(|_| self.gauge.loading);
@@ -205,11 +204,14 @@ impl Shell {
         self.node = Some(node);
     }
 
-    fn do_chores(&mut self) {
+    fn do_chores(&mut self, due: Instant) {
+        if due.elapsed() > CHORES {
+            self.gauge.woke = Some(Instant::now());
+        }
         if self.agent.do_chores() {
             self.agent.review_restore(None);
         }
-        if self.gauge.silence().is_some_and(|time| time > Duration::from_millis(self.agent.settings.hang_ms)) {
+        if self.gauge.is_hung(Duration::from_millis(self.agent.settings.hang_ms), self.node.as_ref()) {
             self.span().in_scope(|| warn!(event = event::CRASH, "killed the engine: it hung"));
             self.agent.engine.kill();
         }

@@ -1,9 +1,10 @@
 //! A primary's own search for a successor, so that neither a drain nor a crash waits for the operator.
 
-use std::{cmp::Reverse, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
 use futures::future::join_all;
 use larder_protocol::{
+    record::pod_order,
     shards::{Data, Node, Order, Succession, View},
     wire::{Command, Frame},
 };
@@ -42,7 +43,7 @@ pub async fn pass_on(peers: Peers, view: View, how: Succession) -> bool {
     let calls = view.my_replicas().filter_map(|replica| Some(timeout(PATIENCE, candidate(replica.address?))));
     let able = join_all(calls).await.into_iter().flatten().flatten();
     // As the operator would choose, so that both ask the same one.
-    let best = able.min_by_key(|(call, node)| (Reverse(node.rank()), call.pod.len(), call.pod.clone()));
+    let best = able.min_by(|(a, x), (b, y)| y.rank().cmp(&x.rank()).then(pod_order(&a.pod).cmp(&pod_order(&b.pod))));
     let Some((Call { pod, mut link }, _)) = best else { return false };
     info!(event = event::HANDOVER, "asking {pod} to become the primary");
     let sent = link.send(&Frame::Command(Command::Shard(Order::Succeed { of: view.me.id.clone(), how }))).await;

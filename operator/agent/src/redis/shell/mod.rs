@@ -121,7 +121,7 @@ impl Shell {
             }
             Event::Engine(number, _) if !self.agent.engine.is_current(number) => {}
             Event::Engine(_, News::Sample(sample)) => {
-                self.agent.engine.has_answered();
+                self.agent.engine.note_answer();
                 self.step(Input::Sample(sample))?;
             }
             Event::Engine(_, News::Busy) => self.step(Input::EngineBusy)?,

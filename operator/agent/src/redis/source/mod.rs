@@ -10,9 +10,11 @@ use std::sync::Arc;
 
 use larder_protocol::transfer::Source;
 use tokio::{net::TcpListener, sync::watch::Sender, task::AbortHandle};
-pub use watch::add_metrics;
 
-use super::{Events, engine::Upstream};
+use super::{
+    Events,
+    engine::{Upstream, set_lag},
+};
 
 /// Dropping it ends the link.
 pub struct Follower {
@@ -50,6 +52,6 @@ impl Follower {
 impl Drop for Follower {
     fn drop(&mut self) {
         self.task.abort();
-        watch::set_lag(None);
+        set_lag(None);
     }
 }

@@ -1,14 +1,9 @@
 //! Compares the engine with its source. The engine itself knows neither its lag nor why it cannot attach.
 
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
 use larder_protocol::transfer::{Following, Source, SourceLink};
-use larder_telemetry::series::Snapshot;
 use redis::{AsyncConnectionConfig, aio::MultiplexedConnection, cmd};
 use tokio::{
     sync::watch::Receiver,
@@ -18,27 +13,13 @@ use tokio::{
 use super::tunnel::DIAL_TIMEOUT;
 use crate::redis::{
     Event, Events,
-    engine::{self, Info},
-    secrets::Secrets,
+    engine::{self, Info, set_lag},
 };
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const CATCH_UP_INTERVAL: Duration = Duration::from_millis(50);
 /// A source that answers and yet sends nothing for this long is not about to.
 const ATTACH_TIME: Duration = Duration::from_secs(30);
-
-/// Absent while no source is followed; within that, while the lag is not known.
-static LAG: Mutex<Option<Option<u64>>> = Mutex::new(None);
-
-pub fn set_lag(lag: Option<Option<u64>>) {
-    *LAG.lock().unwrap_or_else(PoisonError::into_inner) = lag;
-}
-
-pub fn add_metrics(snapshot: &mut Snapshot) {
-    let lag = *LAG.lock().unwrap_or_else(PoisonError::into_inner);
-    snapshot.add_one("larder_source_up", "1 while the source is followed", lag.map(|lag| f64::from(lag.is_some())));
-    snapshot.add_one("larder_source_lag_bytes", "How far behind the source", lag.flatten().map(|lag| lag as f64));
-}
 
 fn is_copying(own: &Info) -> bool {
     own.any(&["master_sync_in_progress", "loading"])
@@ -72,7 +53,7 @@ impl Watcher {
                 .map(|(theirs, own)| theirs.saturating_sub(own.number("master_repl_offset")));
             set_lag(Some(lag.filter(|_| is_up)));
             let link = match theirs {
-                Err(error) => SourceLink::Failed(error.to_string().chars().take(300).collect()),
+                Err(error) => SourceLink::Failed(engine::shortened(&error.to_string())),
                 Ok(_) if is_up => SourceLink::Up,
                 Ok(_) if attached.elapsed() < ATTACH_TIME => SourceLink::Copying,
                 Ok(_) => SourceLink::Failed("it answers, but the engine cannot copy it; the pod's log says why".into()),
@@ -99,7 +80,7 @@ impl Watcher {
     async fn own(&mut self) -> Result<Info> {
         let mut engine = match self.to_engine.take() {
             Some(engine) => engine,
-            None => engine::connect(&Secrets::read()?.operator_password).await?,
+            None => engine::connect_anew().await?,
         };
         let info = Info(cmd("INFO").arg(&["replication", "persistence"]).query_async(&mut engine).await?);
         self.to_engine = Some(engine);
