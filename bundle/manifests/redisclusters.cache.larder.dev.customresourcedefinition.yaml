@@ -168,7 +168,7 @@ spec:
                     default: 2
                     description: |-
                       A primary that can reach neither its replicas nor the API server stops taking writes within this time. Its
-                      successor starts after a quarter more.
+                      successor starts after a quarter more. With shards there is no fence, and the node timeout is 2.5 times this.
                     format: int32
                     maximum: 60.0
                     minimum: 1.0
@@ -438,7 +438,7 @@ spec:
                 properties:
                   allowAnonymous:
                     default: false
-                    description: Answer clients that give no password. Otherwise they must give the application's. The data always needs it.
+                    description: Answer clients that give no password. Otherwise they must give that of any user. The data always needs one.
                     type: boolean
                   masterName:
                     default: mymaster
@@ -515,7 +515,9 @@ spec:
                   message: a volume cannot change its class; keep it as it was
                   rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               tls:
-                description: If present, clients and replicas use TLS, on port 6380. A change restarts nothing.
+                description: |-
+                  If present, clients and replicas use TLS, on port 6380. A change restarts nothing. With shards, it cannot be
+                  added or removed.
                 nullable: true
                 properties:
                   allowPlaintext:

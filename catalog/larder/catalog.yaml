@@ -395,7 +395,7 @@ properties:
         - description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
           displayName: Storage
           path: storage
-        - description: If present, clients and replicas use TLS, on port 6380. A change restarts nothing.
+        - description: If present, clients and replicas use TLS, on port 6380. A change restarts nothing. With shards, it cannot be added or removed.
           displayName: Tls
           path: tls
         - description: 'When pods take a newer operator''s agent and engine image: with the next change that restarts them anyway, or at once.'

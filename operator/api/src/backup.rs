@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     names::OBJECT_NAME_PATTERN,
-    redis::Retention,
     status::{Condition, Phase},
 };
 
@@ -165,4 +164,11 @@ pub struct Restore {
     /// Any RDB file, a backup's folder, or the folder above it, which stands for the newest complete backup there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<Store>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Retention {
+    #[default]
+    Retain,
+    Delete,
 }

@@ -7,6 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::backup::Retention;
 use crate::{
     auth::{Auth, User, UserStatus},
     backup::{Backup, Restore, ScheduleStatus},
@@ -119,7 +120,8 @@ pub struct RedisClusterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub users: Vec<User>,
-    /// If present, clients and replicas use TLS, on port 6380. A change restarts nothing.
+    /// If present, clients and replicas use TLS, on port 6380. A change restarts nothing. With shards, it cannot be
+    /// added or removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
     /// If present, a NetworkPolicy admits only these clients.
@@ -203,13 +205,6 @@ pub struct Storage {
     pub when_deleted: Retention,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Retention {
-    #[default]
-    Retain,
-    Delete,
-}
-
 /// A schema cannot say "string, integer or boolean", so [`validate`](crate::validate) does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting(pub Value);
@@ -261,7 +256,7 @@ pub enum Exposure {
 #[serde(default, rename_all = "camelCase")]
 pub struct Failover {
     /// A primary that can reach neither its replicas nor the API server stops taking writes within this time. Its
-    /// successor starts after a quarter more.
+    /// successor starts after a quarter more. With shards there is no fence, and the node timeout is 2.5 times this.
     #[schemars(range(min = 1, max = 60))]
     pub fence_seconds: i32,
     /// An engine that answers nothing for this long is killed and replaced. Set it above your slowest command.
@@ -281,7 +276,7 @@ pub struct Sentinel {
     /// The name that clients ask for.
     #[schemars(length(max = 128), pattern(r"^[!-~]+$"))]
     pub master_name: String,
-    /// Answer clients that give no password. Otherwise they must give the application's. The data always needs it.
+    /// Answer clients that give no password. Otherwise they must give that of any user. The data always needs one.
     pub allow_anonymous: bool,
 }
 

@@ -55,6 +55,12 @@ pub enum Phase {
     Terminating,
 }
 
+impl Phase {
+    pub fn ends_a_backup(self) -> bool {
+        matches!(self, Self::Ready | Self::Failed)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Binding {
     /// The Secret's name.

@@ -92,9 +92,13 @@ async fn serve(
     // Every replica routes: a failover must not wait for a leader, whose node may be the one that failed.
     let (shared, cache) = (context.clone(), context.cache.clone());
     let has_route = move |key: &Key| cache.get(Kind::RedisCluster, key).map_or(Standing::Gone, |_| Standing::AtRest);
+    queues.routing.open(|| context.cache.keys(Kind::RedisCluster));
     queues.routing.work(args.concurrency, tasks, has_route, move |key| redis::route(shared.clone(), key));
 
-    leadership.acquire().await;
+    tokio::select! {
+        () = leadership.acquire() => {}
+        ended = tasks.join_next() => bail!("a task of the operator ended: {ended:?}"),
+    }
     context.metrics.leading.set(1);
     queues.take_the_lead(&context);
     // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kube::api::PatchParams;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -38,7 +37,7 @@ async fn check(args: &Args, api: &Api, namespace: &str) -> Result<()> {
     let served = args.namespaces.iter().find(|it| !it.is_empty()).map_or(namespace, String::as_str);
     let key = Key { namespace: served.into(), name: "larder-self-test".into() };
     let bad = json!({"apiVersion": "cache.larder.dev/v1", "kind": "RedisCluster", "metadata": {"name": key.name}, "spec": {"config": {"port": 1}}});
-    match api.apply_with(&PatchParams::apply("larder").dry_run(), Kind::RedisCluster, &key, &bad).await {
+    match api.dry_run(Kind::RedisCluster, &key, &bad).await {
         Err(refusal) if refusal.code() == Some(422) => Ok(()),
         Err(other) => Err(other.into()),
         Ok(_) => anyhow::bail!("a bad spec was accepted: the API server cannot reach or does not trust the webhook"),

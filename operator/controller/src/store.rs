@@ -6,7 +6,7 @@ use larder_api::backup::Store;
 use larder_protocol::transfer::{Part, Task, Verb, Work, is_store_variable};
 
 use crate::{
-    reconcile::{Pass, Problem, hash, secret_entry},
+    reconcile::{Pass, Problem, hash, secret_text},
     runtime::{Kind, Result},
 };
 
@@ -41,8 +41,7 @@ pub async fn task(
             return fault("does not exist");
         };
         let keys = secret["data"].as_object().into_iter().flatten().map(|(key, _)| key);
-        let entry =
-            |key: &String| Some((key.clone(), String::from_utf8_lossy(&secret_entry(&secret, key)?).into_owned()));
+        let entry = |key: &String| Some((key.clone(), secret_text(&secret, key)?));
         variables.extend(keys.filter(|key| is_store_variable(key)).filter_map(entry));
         if variables.is_empty() {
             return fault("has no key that starts with AWS_, GOOGLE_ or AZURE_");

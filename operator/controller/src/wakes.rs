@@ -39,7 +39,7 @@ impl Queues {
 
     /// A failover that took the last leader with it is told to its end in its own trace.
     pub fn take_the_lead(&self, context: &Context) {
-        self.redis.expect_workers();
+        Kind::ROOTS.into_iter().for_each(|kind| self.of(kind).open(|| context.cache.keys(kind)));
         for (key, trace) in redis::unreported(&context.cache) {
             let cause = Cause::wake("this replica has begun to lead, and finds a new primary");
             self.redis.push(key, cause.opening(Opens::Failover, trace));

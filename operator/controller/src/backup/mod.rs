@@ -3,7 +3,6 @@
 
 mod removal;
 mod shards;
-pub mod store;
 
 use std::time::Duration;
 
@@ -20,6 +19,7 @@ use crate::{
     reconcile::{Judgement, Pass, Problem},
     redis::{Crew, Redis},
     runtime::{Outcome, Result},
+    store,
 };
 
 /// A task is sent this often, until the agent's report has it.
@@ -46,7 +46,7 @@ pub async fn reconcile(redis: &Redis, pass: Option<Pass>) -> Outcome {
         pass.set_finalizer(FILES_FINALIZER, wants_removal).await?;
     }
     let status: RedisBackupStatus = pass.full_status();
-    let has_ended = matches!(status.phase, Some(Phase::Ready | Phase::Failed));
+    let has_ended = status.phase.is_some_and(Phase::ends_a_backup);
     let is_at_work = if pass.deleting { pass.has_finalizer(FILES_FINALIZER) } else { !has_ended };
     context.waiters.set(pass.owner.kind, &key, is_at_work.then(|| spec.cluster_name.clone()));
     if !is_at_work {
@@ -63,7 +63,7 @@ pub async fn reconcile(redis: &Redis, pass: Option<Pass>) -> Outcome {
     let again = backup.again;
     match standing {
         Some(standing) => {
-            let has_ended = matches!(standing.0, Phase::Ready | Phase::Failed);
+            let has_ended = standing.0.ends_a_backup();
             backup.report(standing).await?;
             if has_ended {
                 redis.wake(cluster, format!("RedisBackup {} has ended", key.name));

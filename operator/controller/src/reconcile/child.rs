@@ -100,6 +100,10 @@ pub fn secret_entry(secret: &Value, key: &str) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok().filter(|bytes| !bytes.is_empty())
 }
 
+pub fn secret_text(secret: &Value, key: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&secret_entry(secret, key)?).into_owned())
+}
+
 /// The same in every release: pods restart when their revision changes.
 pub fn hash(value: &Value) -> String {
     let mut sorted = value.clone();

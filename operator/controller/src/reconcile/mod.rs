@@ -1,4 +1,4 @@
-//! The stages that all kinds share. A reconcile observes, plans, applies and reports; a [`Pass`] is one of them.
+//! The stages that all kinds share. A reconcile observes, plans, applies and reports; a [`Pass`] is one reconcile.
 
 mod apply;
 mod child;
@@ -15,7 +15,7 @@ mod verdict;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-pub use child::{Child, Owner, hash, secret, secret_entry, service_port};
+pub use child::{Child, Owner, hash, secret, secret_entry, secret_text, service_port};
 pub use events::Event;
 pub use finalizer::finalizer_patch;
 use larder_api::{
@@ -55,7 +55,7 @@ impl Context {
         let Some(root) = self.cache.get(kind, key).map(|root| root.value()) else { return Standing::Gone };
         let status = Status::deserialize(&root["status"]).unwrap_or_default();
         let is_current = status.observed_generation == root["metadata"]["generation"].as_i64();
-        let has_ended = kind == Kind::RedisBackup && matches!(status.phase, Some(Phase::Ready | Phase::Failed));
+        let has_ended = kind == Kind::RedisBackup && status.phase.is_some_and(Phase::ends_a_backup);
         if has_ended || (is_current && status.phase == Some(Phase::Ready)) {
             Standing::AtRest
         } else {

@@ -90,7 +90,9 @@ impl Problems {
     }
 }
 
-/// A misspelt field in a pod template, and a webhook that is down, are both answered with 500.
+/// A misspelt field in a pod template, and a webhook that is down, are both answered with 500. On a read, that is
+/// only the API server's own trouble.
 fn is_refusal(error: &Error) -> bool {
-    matches!(error.code(), Some(400 | 403 | 413 | 422 | 500))
+    !matches!(error, Error::Refused { verb: "read" | "list", code: 500, .. })
+        && matches!(error.code(), Some(400 | 403 | 413 | 422 | 500))
 }

@@ -8,7 +8,7 @@ use std::{
 
 use larder_protocol::{
     launch::AGENT_PORT,
-    wire::{Briefing, Change, Command, Frame, Report},
+    wire::{Briefing, Change, Command, Frame},
 };
 use larder_telemetry::{Context, event};
 use tokio::{
@@ -16,21 +16,17 @@ use tokio::{
     task::AbortHandle,
 };
 
-use super::{dialler::Dialler, identity::Identity, plan::Order};
+use super::{
+    dialler::{Contact, Dialler},
+    identity::Identity,
+    plan::Order,
+};
 use crate::{
     runtime::{Key, Queue},
     workload::Pod,
 };
 
 const UNSENT_FRAMES: usize = 8;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Contact {
-    /// The first try is not over.
-    Dialling,
-    Up(Box<Report>),
-    Down,
-}
 
 pub struct Agents {
     clusters: Mutex<HashMap<Key, Cluster>>,

@@ -1,21 +1,29 @@
 //! Keeps the link to one agent.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use larder_link::{Credentials, Error, Link};
-use larder_protocol::wire::{Briefing, Change, Command, Frame, Hello, VERSION};
+use larder_protocol::wire::{Briefing, Change, Command, Frame, Hello, Report, VERSION};
 use larder_telemetry::{Context, Line, event};
 use tokio::{
     sync::{mpsc, watch},
     time::timeout,
 };
 
-use super::{SETTLE, agents::Contact};
+use super::SETTLE;
 use crate::runtime::{Cause, Key, Opens, Queue};
 
 const FIRST_REDIAL: Duration = Duration::from_millis(200);
 const LAST_REDIAL: Duration = Duration::from_secs(2);
 const FIRST_REPORT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Contact {
+    /// The first try is not over.
+    Dialling,
+    Up(Arc<Report>),
+    Down,
+}
 
 pub struct Dialler {
     pub cluster: Key,
@@ -78,7 +86,7 @@ impl Dialler {
 
     fn take(&self, frame: Frame) {
         match frame {
-            Frame::Report(report) => self.publish(Contact::Up(report)),
+            Frame::Report(report) => self.publish(Contact::Up(report.into())),
             Frame::Log(text) => Line::parse(&text).iter().for_each(|line| self.relay(line)),
             _ => {}
         }

@@ -15,6 +15,7 @@ mod keyring;
 mod observe;
 mod origin;
 mod password;
+mod picture;
 mod plan;
 mod ports;
 mod requests;

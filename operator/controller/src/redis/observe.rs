@@ -10,7 +10,7 @@ use larder_protocol::{
     wire::{Report, Taken},
 };
 
-use super::{agents::Contact, claims::Claim, keyring::Keyring, ports::Ports};
+use super::{claims::Claim, dialler::Contact, keyring::Keyring, ports::Ports};
 use crate::{
     reconcile::Pass,
     runtime::{Error, Kind, Object, Result},

@@ -7,7 +7,7 @@ use larder_api::{
     status::{Condition, Status},
 };
 use larder_protocol::{
-    failover::{EngineVersion, State, Waiting},
+    failover::{State, Waiting},
     launch::AGENT_PORT,
     record::Reason,
 };
@@ -16,11 +16,12 @@ use super::{
     keyring,
     observe::Observed,
     origin::{self, Intake},
+    picture::Picture,
     requests::is_pending,
     shards,
 };
 use crate::{
-    reconcile::{Event, Judgement, Pass, Problem, Problems, Verdict},
+    reconcile::{Event, Judgement, Pass, Problem, Problems},
     workload::Pod,
 };
 
@@ -33,18 +34,6 @@ pub struct Course {
     pub schedule: Option<ScheduleStatus>,
     /// What the deletion waits for.
     pub holdup: Option<Problem>,
-}
-
-/// What is told in one way with shards, and in another without.
-pub struct Picture {
-    pub verdict: Verdict,
-    pub failover: (bool, Problem),
-    /// In each shard: how many pods there are at most, and how many are ready at least.
-    pub pods: usize,
-    pub ready: usize,
-    pub version: Option<EngineVersion>,
-    pub status: RedisClusterStatus,
-    pub events: Vec<Event>,
 }
 
 fn picture(

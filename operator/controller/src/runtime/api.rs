@@ -85,6 +85,10 @@ impl Api {
         self.apply_with(&PatchParams::apply(MANAGER), kind, key, object).await
     }
 
+    pub async fn dry_run(&self, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
+        self.apply_with(&PatchParams::apply(MANAGER).dry_run(), kind, key, object).await
+    }
+
     pub async fn apply_with(&self, params: &PatchParams, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
         self.call("apply", kind, key, |at| at.patch(&key.name, &params.clone().force(), &Patch::Apply(object))).await
     }

@@ -26,6 +26,8 @@ pub struct Object {
     /// The UID of its controller.
     pub owner: Option<String>,
     pub deleting: bool,
+    /// By its phase. With this, a search for a backup under way need not unpack them all.
+    pub running: bool,
     /// The hash of a wanted state that this version is known to satisfy.
     pub satisfies: OnceLock<String>,
     /// The status that is being written over this version. The watch may report it before the write's answer does.
@@ -51,6 +53,7 @@ impl Object {
             resource_version: text(&meta["resourceVersion"]),
             owner: owners.find(|owner| owner["controller"] == true).map(|owner| text(&owner["uid"])),
             deleting: meta["deletionTimestamp"].is_string(),
+            running: value["status"]["phase"] == "Running",
             satisfies: OnceLock::new(),
             next_status: Mutex::default(),
             json: Packed::new(kind, &value),
@@ -117,6 +120,10 @@ impl Cache {
         let inner = self.lock();
         let range = inner.objects.range((kind, Key::global(""))..).take_while(|((of, _), _)| *of == kind);
         range.map(|(_, object)| object.clone()).collect()
+    }
+
+    pub fn keys(&self, kind: Kind) -> Vec<Key> {
+        self.all(kind).iter().map(|object| object.key.clone()).collect()
     }
 
     /// The objects whose names start with the key's name.

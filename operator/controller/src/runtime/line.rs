@@ -43,11 +43,6 @@ impl Line {
         self.slow_is_next = !from_slow;
         if from_slow { self.slow.pop_front() } else { self.fast.pop_front() }
     }
-
-    /// The time before there were workers is not time spent waiting for one.
-    pub fn restart_clocks(&mut self) {
-        self.fast.iter_mut().chain(&mut self.slow).for_each(|(_, since)| *since = Instant::now());
-    }
 }
 
 #[cfg(test)]

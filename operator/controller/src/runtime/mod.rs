@@ -1,4 +1,4 @@
-//! What any operator needs, with no knowledge of caches: the API, a cache of it, queues, the lead, traces and metrics.
+//! What the controllers stand on: the API, a cache of it, queues, the lead, traces and metrics.
 
 mod api;
 mod cache;

@@ -59,8 +59,8 @@ struct State {
     line: Line,
     keys: HashMap<Key, Slot>,
     stories: HashMap<Key, Story>,
-    /// A replica that does not lead would collect causes without end.
-    has_workers: bool,
+    /// A replica that does not lead would collect keys and causes without end.
+    is_open: bool,
 }
 
 #[derive(Default)]
@@ -94,9 +94,10 @@ impl Queue {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// From now on causes are kept, for the workers that are about to start.
-    pub fn expect_workers(&self) {
-        self.lock().has_workers = true;
+    /// From now on keys are taken. `keys` gives those of all that exists by then.
+    pub fn open(&self, keys: impl FnOnce() -> Vec<Key>) {
+        self.lock().is_open = true;
+        keys().into_iter().for_each(|key| self.schedule(&mut self.lock(), key, Duration::ZERO));
     }
 
     pub fn push(&self, key: Key, cause: Cause) {
@@ -105,12 +106,17 @@ impl Queue {
 
     pub fn push_after(&self, key: Key, cause: Cause, delay: Duration) {
         let mut state = self.lock();
-        if state.has_workers {
-            if cause.is_pressing() {
-                state.line.press(&key);
-            }
-            let slot = state.keys.entry(key.clone()).or_default();
-            if slot.causes.len() < MAX_CAUSES { slot.causes.push(cause) } else { slot.unlisted += 1 }
+        if !state.is_open {
+            return;
+        }
+        if cause.is_pressing() {
+            state.line.press(&key);
+        }
+        let slot = state.keys.entry(key.clone()).or_default();
+        if slot.causes.len() < MAX_CAUSES {
+            slot.causes.push(cause)
+        } else {
+            slot.unlisted += 1
         }
         self.schedule(&mut state, key, delay);
     }
@@ -133,9 +139,7 @@ impl Queue {
 
     fn line_up(&self, state: &mut State, key: Key) {
         state.line.join(key);
-        if state.has_workers {
-            self.0.metrics.queued(self.0.voice.controller, state.line.len());
-        }
+        self.0.metrics.queued(self.0.voice.controller, state.line.len());
         self.0.waiting.add_permits(1);
     }
 
@@ -149,9 +153,6 @@ impl Queue {
     ) where
         F: Future<Output = Outcome> + Send,
     {
-        let mut state = self.lock();
-        state.has_workers = true;
-        state.line.restart_clocks();
         self.0.metrics.has_workers(self.0.voice.controller, workers.get());
         let calls = Arc::new((standing, handle));
         for _ in 0..workers.get() {
@@ -170,6 +171,8 @@ impl Queue {
                     };
                     let standing = standing(&turn.key);
                     span.in_scope(|| queue.finish(turn, result, standing, started.elapsed()));
+                    // A reconcile that reads only the cache never waits, and would keep the thread from the watches.
+                    tokio::task::yield_now().await;
                 }
             });
         }
@@ -231,7 +234,8 @@ impl Queue {
 }
 
 fn backoff(failures: u32, error: &Error) -> Duration {
-    let last = if matches!(error, Error::Unanswered { .. }) { LAST_RETRY_UNANSWERED } else { LAST_RETRY };
+    let is_away = matches!(error, Error::Unanswered { .. }) || matches!(error.code(), Some(429 | 502..=504));
+    let last = if is_away { LAST_RETRY_UNANSWERED } else { LAST_RETRY };
     FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures - 1)).min(last)
 }
 
@@ -257,6 +261,8 @@ mod tests {
         let voice = Voice { controller: "test", kind: Kind::Memcached, quiet: false };
         let (queue, mut tasks) = (Queue::new(voice, Arc::default()), JoinSet::new());
         let (handled, mut log) = mpsc::unbounded_channel();
+        queue.push(key("too early"), Cause::wake("a test"));
+        queue.open(Vec::new);
         ["bad", "good", "good"].into_iter().for_each(|name| queue.push(key(name), Cause::wake("a test")));
         queue.work(
             NonZeroUsize::MIN,

@@ -20,7 +20,7 @@ const SWITCH_AT: i64 = YEAR;
 const LIFE: i64 = YEAR;
 const RENEW_AT: i64 = LIFE / 3;
 /// For clients whose clocks are behind.
-const BACKDATED: i64 = 3600;
+pub const BACKDATED: i64 = 3600;
 
 /// The keys in the Secret. With the first, cert-manager can issue from it.
 const SIGNER: [&str; 2] = ["tls.crt", "tls.key"];
@@ -99,7 +99,7 @@ fn spelled(hosts: &[String]) -> BTreeSet<String> {
     hosts.iter().map(|host| host.parse().map_or(host.clone(), |address: IpAddr| address.to_string())).collect()
 }
 
-fn parameters(name: &str, hosts: &[String], now: i64, life: i64) -> Result<CertificateParams> {
+pub fn parameters(name: &str, hosts: &[String], now: i64, life: i64) -> Result<CertificateParams> {
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.distinguished_name.push(DnType::CommonName, name);
     parameters.not_before = OffsetDateTime::from_unix_timestamp(now - BACKDATED)?;

@@ -13,9 +13,10 @@ use larder_api::{
 use larder_protocol::launch::secret::{AUTHORITIES, SERVER_CERTIFICATE, SERVER_KEY};
 use serde_json::Value;
 
+pub use self::authority::{BACKDATED, parameters};
 use self::{authority::Authority, chain::Pair};
 use crate::{
-    reconcile::{Pass, Problem, Problems, secret, secret_entry},
+    reconcile::{Pass, Problem, Problems, secret, secret_text},
     runtime::{Error, Kind, Result},
 };
 
@@ -33,16 +34,13 @@ pub struct Certificate {
     client: Option<Pair>,
 }
 
-fn text_in(secret: &Value, key: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&secret_entry(secret, key)?).into_owned())
-}
-
 impl Certificate {
     /// The one that the pods were last given.
     pub fn stored(pass: &Pass, names: &Names) -> Option<Self> {
         let secret = pass.child(Kind::Secret, &names.system_secret())?.value();
-        let server = Pair { certificate: text_in(&secret, SERVER_CERTIFICATE)?, key: text_in(&secret, SERVER_KEY)? };
-        Some(Self { server, authorities: text_in(&secret, AUTHORITIES)?, client: None })
+        let server =
+            Pair { certificate: secret_text(&secret, SERVER_CERTIFICATE)?, key: secret_text(&secret, SERVER_KEY)? };
+        Some(Self { server, authorities: secret_text(&secret, AUTHORITIES)?, client: None })
     }
 
     /// A user's Secret that is unusable is noted as a problem, and leaves the stored certificate if there is one.
@@ -76,7 +74,7 @@ impl Certificate {
     /// With the time at which it expires.
     fn given(secret: Option<Value>, now: i64) -> anyhow::Result<(Self, i64)> {
         let secret = secret.ok_or(anyhow::anyhow!("it does not exist"))?;
-        let entry = |key| text_in(&secret, key).ok_or(anyhow::anyhow!("it has no key {key}, or that is empty"));
+        let entry = |key| secret_text(&secret, key).ok_or(anyhow::anyhow!("it has no key {key}, or that is empty"));
         let (server, authorities) = (Pair { certificate: entry("tls.crt")?, key: entry("tls.key")? }, entry("ca.crt")?);
         let end = server.check(&authorities, now)?;
         anyhow::ensure!(server.leaf().is_some_and(|leaf| leaf.is_for_servers), "tls.crt is not for servers");
@@ -84,7 +82,7 @@ impl Certificate {
         Ok((Self { server, authorities: chain::only_certificates(&authorities), client: None }, end))
     }
 
-    /// With the time of the CA's next step.
+    /// With the time at which a certificate must be renewed.
     async fn issued(pass: &Pass, tls: &Tls, names: &Names, services: &[String], now: i64) -> Result<(Self, i64)> {
         let name = names.ca_secret();
         // A CA that the cache has only missed must not be replaced.
@@ -94,7 +92,7 @@ impl Certificate {
         };
         let stored = stored.map(|stored| stored.value()).unwrap_or_default();
         let hosts = [hosts(&pass.owner.key.namespace, services), tls.dns_names.clone()].concat();
-        let authority = Authority::tend(|key| text_in(&stored, key), names.base(), &hosts, now)
+        let authority = Authority::tend(|key| secret_text(&stored, key), names.base(), &hosts, now)
             .map_err(|error| Error::Internal(format!("cannot issue a certificate: {error:#}")))?;
         pass.apply(&pass.owner.child(Kind::Secret, &name, secret("kubernetes.io/tls", &authority.entries()))).await?;
         let Authority { server, client, bundle, due, .. } = authority;

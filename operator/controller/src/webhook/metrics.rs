@@ -15,7 +15,7 @@ impl WebhookMetrics {
     pub fn register(to: &Metrics) -> Self {
         let metrics = Self {
             latency: to.add_with("controller_runtime_webhook_latency_seconds", "The time of a webhook", durations()),
-            reviews: to.add("larder_admission_reviews", "New and changed specs, by the version that they were sent in"),
+            reviews: to.add("larder_admission_reviews", "Admission reviews, by the version that they were sent in"),
             conversions: to.add("larder_conversions", "Objects converted between versions"),
             failed_conversions: to.add("larder_conversion_failures", "Conversion requests that failed"),
             expiry: to.add("larder_certificate_expiry_timestamp_seconds", "When a certificate in use expires"),

@@ -1,6 +1,5 @@
 //! The StatefulSet, its disruption budget, and restarts of its pods.
 
-use kube::api::PatchParams;
 use larder_api::{names::Names, quantity::nanos, status::Runtime};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -68,10 +67,7 @@ impl Workload {
         let (api, trial) = (&pass.context.api, child.key.sibling(format!("{}-trial", child.key.name)));
         let mut body = child.body.clone();
         body["metadata"]["name"] = json!(trial.name);
-        let admitted = api
-            .because("a dry run of its replacement")
-            .apply_with(&PatchParams::apply("larder").dry_run(), Kind::StatefulSet, &trial, &body)
-            .await?;
+        let admitted = api.because("a dry run of its replacement").dry_run(Kind::StatefulSet, &trial, &body).await?;
         if volume(&admitted) == volume(live) {
             // The difference is an admission policy's, and a replacement would get it too.
             child.body["spec"][CLAIMS] = live["spec"][CLAIMS].clone();

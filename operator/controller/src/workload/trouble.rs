@@ -73,7 +73,9 @@ impl Workload {
             }
         }
         let is_short = (0..self.size()).any(|ordinal| self.pod(ordinal).is_none());
-        if let Some((set, _)) = self.set.as_ref().filter(|_| found.is_none() && is_short) {
+        // A list of Events reads all of the namespace's, and there is none before its controller has written status.
+        let was_tried = |set: &Value| set["status"]["observedGeneration"] == set["metadata"]["generation"];
+        if let Some((set, _)) = self.set.as_ref().filter(|(_, set)| found.is_none() && is_short && was_tried(set)) {
             problems.look_again(LOOK_AGAIN);
             let warning = problems.check(last_warning(pass, &set.uid).await).flatten();
             // While volumes are being added, the controller complains of the pods that are yet to be replaced.

@@ -40,7 +40,7 @@ pub async fn keep_schedule(
     let newest = made.iter().find(|it| it.status.phase == Some(Phase::Ready));
     let due = newest.filter(|it| it.created >= owed).map_or(Some(owed), |it| schedule.after(it.created))?;
 
-    let is_busy = made.iter().any(|it| !matches!(it.status.phase, Some(Phase::Ready | Phase::Failed)));
+    let is_busy = made.iter().any(|it| !it.status.phase.is_some_and(Phase::ends_a_backup));
     if next <= now || is_busy {
         problems.look_again(LOOK_AGAIN);
     }

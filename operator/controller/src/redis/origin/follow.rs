@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Intake;
 use crate::{
-    reconcile::{Pass, Problem, Problems, hash, secret_entry},
+    reconcile::{Pass, Problem, Problems, hash, secret_entry, secret_text},
     redis::{Redis, observe::Observed},
     runtime::{Kind, Result},
 };
@@ -102,7 +102,7 @@ async fn source(pass: &Pass, follow: &Follow) -> Result<std::result::Result<Sour
         return fault("the Secret in spec.follow.passwordSecretRef does not exist, or has nothing under that key");
     };
     let Some(tls) = &of_tls else { return fault("the Secret in spec.follow.tls.secretName does not exist") };
-    let text = |key| Some(String::from_utf8_lossy(&secret_entry(tls, key)?).into_owned());
+    let text = |key| secret_text(tls, key);
     let tls = follow
         .tls
         .as_ref()

@@ -16,10 +16,10 @@ use serde::Deserialize;
 
 use super::Intake;
 use crate::{
-    backup::store,
     reconcile::{Pass, Problem, Problems},
     redis::{Redis, observe::Observed},
     runtime::Kind,
+    store,
     workload::Pod,
 };
 

@@ -14,10 +14,6 @@ use crate::{
     redis::{converge::write_record, observe::Observed, origin::Intake, plan},
 };
 
-pub fn is_formed(pass: &Pass, seen: &Observed) -> bool {
-    seen.record.epoch > 0 || pass.full_status::<RedisClusterStatus>().epoch.is_some()
-}
-
 pub async fn heal(pass: &Pass, seen: &mut Observed, intake: &Intake, problems: &mut Problems) -> Vec<plan::Order> {
     let cluster = seen.cluster();
     let mut orders = Vec::new();

@@ -2,18 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use larder_api::{
-    backup::RedisBackupStatus,
-    redis::{RedisClusterSpec, RedisClusterStatus},
-    status::Phase,
-};
+use larder_api::redis::{RedisClusterSpec, RedisClusterStatus};
 use larder_protocol::{
     shards::{Cluster, Member, Node, Presence, Shard},
     transfer::Progress,
 };
-use serde::Deserialize;
 
-use super::forming::is_formed;
 use crate::{
     reconcile::Pass,
     redis::observe::Observed,
@@ -111,10 +105,10 @@ impl Observed {
 /// A RedisBackup of this cluster that has begun.
 pub fn running_backup(pass: &Pass) -> Option<String> {
     let backups = pass.context.cache.with_prefix(Kind::RedisBackup, &pass.owner.key.sibling(""));
-    backups.into_iter().find_map(|object| {
-        let backup = object.value();
-        let phase = RedisBackupStatus::deserialize(&backup["status"]).ok()?.phase;
-        (backup["spec"]["clusterName"] == pass.owner.key.name && phase == Some(Phase::Running))
-            .then(|| object.key.name.clone())
-    })
+    let ours = backups.into_iter().find(|it| it.running && it.value()["spec"]["clusterName"] == pass.owner.key.name);
+    ours.map(|backup| backup.key.name.clone())
+}
+
+fn is_formed(pass: &Pass, seen: &Observed) -> bool {
+    seen.record.epoch > 0 || pass.full_status::<RedisClusterStatus>().epoch.is_some()
 }

@@ -15,7 +15,7 @@ use larder_protocol::{
 use super::{forming::unreported_losses, observe::running_backup};
 use crate::{
     reconcile::{Event, Pass, Problem, Problems, Verdict},
-    redis::{observe::Observed, origin::Intake, status::Picture},
+    redis::{observe::Observed, origin::Intake, picture::Picture},
     workload::Pod,
 };
 

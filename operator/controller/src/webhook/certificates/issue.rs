@@ -3,19 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
-};
+use rcgen::{BasicConstraints, CertifiedIssuer, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
 use rustls::{
     RootCertStore,
     client::{WebPkiServerVerifier, danger::ServerCertVerifier},
     pki_types::{CertificateDer, UnixTime, pem::PemObject},
 };
-use time::OffsetDateTime;
 
-/// It is valid from this many seconds before it was made, for API servers whose clocks are behind.
-const BACKDATED: i64 = 3600;
+use crate::tls::{BACKDATED, parameters};
 
 /// As PEM.
 #[derive(Clone, PartialEq, Eq)]
@@ -35,19 +30,12 @@ pub struct Life {
 impl Issued {
     /// Times are Unix times, in seconds.
     pub fn new(host: &str, now: i64, lifetime: i64) -> Result<Self> {
-        let parameters = |name: &str, hosts: Vec<String>| -> Result<_> {
-            let mut parameters = CertificateParams::new(hosts)?;
-            parameters.distinguished_name.push(DnType::CommonName, name);
-            parameters.not_before = OffsetDateTime::from_unix_timestamp(now - BACKDATED)?;
-            parameters.not_after = OffsetDateTime::from_unix_timestamp(now + lifetime)?;
-            Ok(parameters)
-        };
-        let mut authority = parameters(&format!("larder-webhook-ca-{now}"), Vec::new())?;
+        let mut authority = parameters(&format!("larder-webhook-ca-{now}"), &[], now, lifetime)?;
         authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
 
-        let (mut leaf, key) = (parameters("larder-webhook", vec![host.into()])?, KeyPair::generate()?);
+        let (mut leaf, key) = (parameters("larder-webhook", &[host.into()], now, lifetime)?, KeyPair::generate()?);
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         leaf.use_authority_key_identifier_extension = true;
         let certificate = leaf.signed_by(&key, &authority)?.pem().into();
