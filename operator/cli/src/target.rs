@@ -114,6 +114,9 @@ impl Target {
     }
 }
 
+/// The labels of the operator's pods.
+pub const OPERATOR: &str = "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator";
+
 #[derive(Clone)]
 pub struct Connection {
     pub client: Client,

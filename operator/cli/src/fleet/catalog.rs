@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use larder_api::distribution::{CHANNELS_ATTESTATION, SIGNATURE, keyless_flags};
+use larder_api::distribution::{CHANNELS_ATTESTATION, Parts, SIGNATURE, keyless_flags};
 use serde_json::Value;
 
 use super::file::{Catalog, Ring};
@@ -25,8 +25,7 @@ impl Verified {
         let signed: Vec<Value> = serde_json::from_str(&cosign(catalog, &["verify"], &catalog.image)?)?;
         let signature = signed.iter().map(|it| &it["critical"]).find(|it| it["type"] == SIGNATURE);
         let digest = signature.and_then(|it| it["image"]["docker-manifest-digest"].as_str());
-        let name = catalog.image.split('@').next().unwrap_or_default();
-        let repository = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(it, _)| it);
+        let repository = Parts::of(&catalog.image).repository;
         // From here on by digest, since the tag may move.
         let image = format!("{repository}@{}", digest.context("it has no signature of cosign 3")?);
 

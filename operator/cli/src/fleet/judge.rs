@@ -7,8 +7,9 @@ use serde_json::Value;
 
 use super::{
     member::text,
-    snapshot::{Cache, Record, Snapshot, items, true_condition},
+    snapshot::{Cache, Record, Snapshot, true_condition},
 };
+use crate::target::items;
 
 /// A cache that keeps failing is retried this often until its backoff is at its longest, and then once in this time.
 const EARLY_RETRIES: u64 = 17;

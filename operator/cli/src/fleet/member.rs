@@ -38,8 +38,7 @@ impl Member {
     }
 
     pub fn collection(&self, api_version: &str, plural: &str) -> String {
-        let root = if api_version == "v1" { "api" } else { "apis" };
-        format!("/{root}/{api_version}/namespaces/{}/{plural}", self.namespace)
+        crate::target::collection(api_version, Some(&self.namespace), plural)
     }
 
     pub async fn apply(&self, object: &Value, dry_run: bool) -> Result<()> {

@@ -9,10 +9,10 @@ use super::{
     manifests::NAME,
     member::{Member, text},
 };
+use crate::target::{OPERATOR, items};
 
 /// On the CatalogSource: the [`Record`] of the rollout that pinned it.
 pub const RECORD: &str = "cache.larder.dev/rollout";
-const OPERATOR: &str = "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator";
 
 /// What a second run goes on from. It must judge by how the cluster was before the first.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,10 +49,6 @@ pub struct Cache {
     /// It is not ready only because it is being changed or deleted.
     pub changing: bool,
     pub message: String,
-}
-
-pub fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn true_condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {

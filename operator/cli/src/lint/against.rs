@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{
     catalog::{Catalog, Served},
-    check, files,
+    files,
     resources::{self, Resource},
     yaml,
 };
@@ -81,7 +81,7 @@ impl Existing {
 
 /// Unknown fields do no harm, and a newer operator may have written them.
 fn stored(resource: &Resource, served: &Served) -> Result<Value, Finding> {
-    let object = check::defaulted(resource, served);
+    let object = resource.defaulted(served);
     let findings = schema::check(&served.schema["properties"]["spec"], &object["spec"], "spec");
     findings.into_iter().find(|finding| finding.cause != UNKNOWN_FIELD).map_or(Ok(object), Err)
 }

@@ -40,7 +40,7 @@ pub fn resource(resource: &Resource, catalog: &Catalog, existing: Option<&Existi
         Ok(old) => (old, Vec::new()),
         Err(finding) => (None, vec![finding]),
     };
-    findings.extend(object(&defaulted(resource, served), old.as_ref(), served));
+    findings.extend(object(&resource.defaulted(served), old.as_ref(), served));
     let spec = resource.node.get("spec").map(Node::to_json).unwrap_or_default();
     add_unless_explained(&mut findings, nulls::check(&served.schema["properties"]["spec"], &spec, "spec"));
     findings.truncate(MAX_FINDINGS);
@@ -53,14 +53,6 @@ pub fn resource(resource: &Resource, catalog: &Catalog, existing: Option<&Existi
     located.extend(findings.into_iter().map(locate));
     located.sort_by_key(|(line, _)| *line);
     Verdict { findings: located, is_checked: true, is_update: old.is_some() }
-}
-
-pub fn defaulted(resource: &Resource, served: &Served) -> Value {
-    let mut object = resource.node.to_json();
-    object["apiVersion"] = served.api_version.as_str().into();
-    object["kind"] = served.kind.as_str().into();
-    schema::apply_defaults(&served.schema, &mut object);
-    object
 }
 
 /// `old` is in the same version as `object`.

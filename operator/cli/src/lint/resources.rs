@@ -1,10 +1,11 @@
 //! Picks out of a document what is Larder's, or was meant to be.
 
 use larder_api::{
-    GROUP,
+    GROUP, schema,
     spelling::nearest,
     validate::{Finding, Severity},
 };
+use serde_json::Value;
 
 use super::{
     catalog::{Catalog, Served},
@@ -20,6 +21,14 @@ pub struct Resource<'a> {
 impl Resource<'_> {
     pub fn metadata(&self, field: &str) -> Option<&str> {
         self.node.get("metadata")?.text(field)
+    }
+
+    pub fn defaulted(&self, served: &Served) -> Value {
+        let mut object = self.node.to_json();
+        object["apiVersion"] = served.api_version.as_str().into();
+        object["kind"] = served.kind.as_str().into();
+        schema::apply_defaults(&served.schema, &mut object);
+        object
     }
 
     /// As in `RedisCluster/shop`.

@@ -9,6 +9,7 @@ use k8s_openapi::jiff::Timestamp;
 use larder_telemetry::{Line, event};
 use serde::{Deserialize, Serialize};
 
+use super::words::{STAGES, paths};
 use crate::target::items;
 
 /// The lines of one trace or, with no trace ID, one line that is in none.
@@ -131,11 +132,11 @@ impl Change {
         let first = &lines[0];
         let has = |event| lines.iter().any(|line| line.event() == event);
         // What the first reconcile finds is no cause of what the agents did before it.
-        let before_the_agents = |line: &&Line| !is_end(line) && !super::tree::STAGES.contains(&line.event());
+        let before_the_agents = |line: &&Line| !is_end(line) && !STAGES.contains(&line.event());
         let cause = lines.iter().take_while(before_the_agents).find(|line| is_intervention(line));
         let title = match cause {
             Some(cause) if !items(cause.field("paths")).is_empty() => {
-                format!("{}: {}", cause.message, super::tree::paths(cause, 3))
+                format!("{}: {}", cause.message, paths(cause, 3))
             }
             Some(cause) => cause.message.clone(),
             None if has(event::HANDOVER) => "handover".into(),

@@ -12,10 +12,9 @@ use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
 
 use crate::{
     output::warn,
-    target::{Connection, collection, items, name_of},
+    target::{Connection, OPERATOR, collection, items, name_of},
 };
 
-const OPERATOR: &str = "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator";
 const AT_ONCE: usize = 8;
 const LOOK_FOR_PODS: Duration = Duration::from_secs(2);
 

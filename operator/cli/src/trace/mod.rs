@@ -3,6 +3,7 @@
 mod changes;
 pub mod logs;
 mod tree;
+mod words;
 
 use std::{io::BufRead, time::Duration};
 

@@ -6,11 +6,11 @@ use k8s_openapi::jiff::Timestamp;
 use larder_telemetry::{Line, Tone, event};
 use serde_json::Value;
 
-use super::changes::{Change, Entry};
+use super::{
+    changes::{Change, Entry},
+    words::{STAGES, paths, plain},
+};
 use crate::target::items;
-
-pub const STAGES: [&str; 7] =
-    [event::CRASH, event::SILENCE, event::HANDOVER, event::FENCE, event::ELECTION, event::PROMOTION, event::ROUTING];
 
 pub struct Painter {
     colour: bool,
@@ -18,14 +18,6 @@ pub struct Painter {
     /// When each trace that has been drawn began. A followed one comes in parts.
     starts: BTreeMap<String, Timestamp>,
     last: String,
-}
-
-fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => "none".into(),
-        other => other.to_string(),
-    }
 }
 
 fn time(milliseconds: f64) -> String {
@@ -43,12 +35,6 @@ fn time_in(line: &Line, field: &str) -> String {
 fn after(start: Timestamp, line: &Line) -> String {
     let passed = Duration::try_from(line.timestamp.duration_since(start)).unwrap_or_default();
     format!("+{}", time(larder_telemetry::milliseconds(passed)))
-}
-
-pub fn paths(line: &Line, most: usize) -> String {
-    let all = items(line.field("paths"));
-    let more = (all.len() > most).then(|| format!("and {} more", all.len() - most));
-    all.iter().take(most).map(plain).chain(more).collect::<Vec<_>>().join(", ")
 }
 
 impl Painter {

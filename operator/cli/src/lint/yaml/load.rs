@@ -116,7 +116,12 @@ impl Loader<'_> {
         parent.depth = parent.depth.max(built.depth + 1);
         match (&mut parent.content, parent.key.take()) {
             (Content::List(items), _) => items.push(built.node),
-            (Content::Map(entries), Some(key)) if key.is_merge_key => merge(entries, &built.node, key.node.line)?,
+            (Content::Map(entries), Some(key)) if key.is_merge_key => {
+                let before = entries.len();
+                merge(entries, &built.node, key.node.line)?;
+                let copied = Size { values: entries.len() - before, bytes: 0 };
+                self.count(copied, 0, key.node.line)?;
+            }
             (Content::Map(entries), Some(Built { node: key, .. })) => {
                 entries.push(Entry { key: key_text(&key)?, line: key.line, value: built.node, merged_at: None });
             }

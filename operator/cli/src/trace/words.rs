@@ -1,0 +1,23 @@
+//! What the tree and the list of changes both say of a line.
+
+use larder_telemetry::{Line, event};
+use serde_json::Value;
+
+use crate::target::items;
+
+pub const STAGES: [&str; 7] =
+    [event::CRASH, event::SILENCE, event::HANDOVER, event::FENCE, event::ELECTION, event::PROMOTION, event::ROUTING];
+
+pub fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => "none".into(),
+        other => other.to_string(),
+    }
+}
+
+pub fn paths(line: &Line, most: usize) -> String {
+    let all = items(line.field("paths"));
+    let more = (all.len() > most).then(|| format!("and {} more", all.len() - most));
+    all.iter().take(most).map(plain).chain(more).collect::<Vec<_>>().join(", ")
+}
