@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
@@ -79,14 +80,21 @@ pub fn add_plugin(lab: &Lab) -> Result<()> {
 }
 
 pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {
+    // A process has one handler, and a release comes here for more than one gate.
+    static LABS: Mutex<Vec<Lab>> = Mutex::new(Vec::new());
+    let all = || LABS.lock().unwrap_or_else(PoisonError::into_inner);
+    all().extend(labs);
     let take_down = move || {
         eprintln!("Interrupted: taking the lab down");
-        for error in labs.iter().filter_map(|lab| lab.down().err()) {
+        for error in all().iter().filter_map(|lab| lab.down().err()) {
             eprintln!("error: {error:#}");
         }
         std::process::exit(130)
     };
-    Ok(ctrlc::set_handler(take_down)?)
+    match ctrlc::set_handler(take_down) {
+        Err(ctrlc::Error::MultipleHandlers) => Ok(()),
+        outcome => Ok(outcome?),
+    }
 }
 
 /// Replaces this process, so that signals and the exit status need no passing on.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cargo;
+mod channels;
 mod cluster;
 mod demo;
 mod generate;

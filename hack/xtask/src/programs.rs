@@ -59,6 +59,19 @@ pub fn fetch_sources() -> Result<()> {
     [Architecture::Amd64, Architecture::Arm64].into_iter().try_for_each(|it| pinned_cargo("fetch", it)?.run())
 }
 
+/// Cargo knows our files by relative path and time, and would take another checkout's build for this one's.
+fn forget_other_checkout(output: &Path) -> Result<()> {
+    let (last, this) = (output.join("checkout"), cargo::root().display().to_string());
+    if fs::read_to_string(&last).ok().as_ref() != Some(&this) {
+        let units = fs::read_dir(output.join(".fingerprint")).into_iter().flatten().flatten();
+        let mut ours = units.filter(|unit| unit.file_name().to_string_lossy().contains("larder"));
+        ours.try_for_each(|unit| fs::remove_dir_all(unit.path()))?;
+        fs::create_dir_all(output)?;
+        fs::write(last, this)?;
+    }
+    Ok(())
+}
+
 /// Copies of built programs, which no later build replaces.
 pub struct Programs(TempDir);
 
@@ -124,8 +137,10 @@ impl Programs {
         // GCC's own rules. conda's add a library path, which makes a static program crash as it starts.
         fs::create_dir_all(&build_dir)?;
         fs::write(specs, Command::new(linker).arg("-dumpspecs").read()? + "\n\n")?;
+        let output = build_dir.join(target).join("release");
+        forget_other_checkout(&output)?;
         cargo.run()?;
-        Self::copied_from(&build_dir.join(target).join("release"))
+        Self::copied_from(&output)
     }
 
     pub fn copied_from(folder: &Path) -> Result<Self> {

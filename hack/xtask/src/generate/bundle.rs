@@ -7,7 +7,7 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use super::{listing, render, strategy};
-use crate::release::channels::csv_name;
+use crate::channels::csv_name;
 use crate::yaml;
 
 const SCORECARD: &str = "scorecard-test:v1.42.0";

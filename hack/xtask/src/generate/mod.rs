@@ -19,7 +19,7 @@ use semver::Version;
 use serde_json::{Value, json};
 
 use self::bundle::{Bundle, Publisher};
-use crate::release::channels::Versions;
+use crate::channels::Versions;
 use crate::{cargo, install, yaml};
 
 const NOTICE: &str = "Written by `cargo xtask generate`. Change the Rust source instead.";

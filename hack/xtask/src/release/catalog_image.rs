@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 use super::registry::Registries;
 use crate::programs::Architecture;
 
+/// The catalog's tag that CatalogSources poll. It is the only tag that ever moves.
+pub const CURRENT: &str = "current";
 /// In place of opm's image: a catalog that is only data, as OLM v1 and a CatalogSource with `extractContent` take it.
 pub const SCRATCH: &str = "scratch";
 

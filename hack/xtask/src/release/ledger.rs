@@ -9,10 +9,10 @@ use semver::Version;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::channels::Stage;
-use super::publish::CURRENT;
+use super::catalog_image::CURRENT;
 use super::registry::Registries;
 use super::site::{MANIFEST, Site, State};
+use crate::channels::Stage;
 
 const ANNOTATION: &str = "dev.larder.versions";
 

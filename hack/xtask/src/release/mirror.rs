@@ -9,12 +9,12 @@ use clap::Args;
 use semver::Version;
 use serde_json::json;
 
-use super::channels::Channel;
+use super::catalog_image::CURRENT;
 use super::cosign::Trust;
-use super::publish::CURRENT;
-use super::registry::{Parts, Registries};
+use super::registry::{Parts, Registries, relocated};
 use super::site::Site;
 use super::verify;
+use crate::channels::Channel;
 use crate::yaml;
 
 #[derive(Args)]
@@ -34,13 +34,6 @@ pub struct Options {
     trust: Trust,
     #[command(flatten)]
     registries: Registries,
-}
-
-/// An image's name in a mirror: the last part of its path, under `charts/` for the chart.
-pub fn relocated(reference: &str, mirror: Option<&str>) -> String {
-    let Some(mirror) = mirror else { return reference.into() };
-    let (parent, name) = reference.rsplit_once('/').unwrap_or(("", reference));
-    format!("{}/{}{name}", mirror.trim_end_matches('/'), if parent.ends_with("/charts") { "charts/" } else { "" })
 }
 
 pub fn run(Options { versions, to, output, site, trust, registries }: Options) -> Result<()> {
@@ -88,15 +81,4 @@ pub fn run(Options { versions, to, output, site, trust, registries }: Options) -
         written.with_context(|| format!("cannot write {name} in {}", output.display()))?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::relocated;
-
-    #[test]
-    fn the_chart_and_the_operator_keep_apart() {
-        assert_eq!(relocated("a:1/b/larder:1@sha256:0", Some("m/x/")), "m/x/larder:1@sha256:0");
-        assert_eq!(relocated("a/b/charts/larder:1", Some("m")), "m/charts/larder:1");
-    }
 }

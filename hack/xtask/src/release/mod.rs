@@ -6,9 +6,9 @@
 mod attestations;
 mod build;
 mod catalog_image;
-pub mod channels;
 mod cosign;
 pub mod gates;
+mod index;
 pub mod keys;
 mod ledger;
 pub mod mirror;
@@ -94,7 +94,7 @@ pub fn run(options: Options) -> Result<()> {
     let (signer, pgp) = (Signer::new(&options.identity, *registries)?, Pgp::with_key(&options.chart_key)?);
     let mut state = site.find_state()?.unwrap_or_default();
     (state.registry, state.url) = (registry.into(), url.into());
-    ledger::check(site, &state, (version, channels::Stage::Preview), *registries)?;
+    ledger::check(site, &state, (version, crate::channels::Stage::Preview), *registries)?;
     state.opm_image = match options.opm_image.as_str() {
         catalog_image::SCRATCH => options.opm_image.clone(),
         image => registries.resolve(image)?,

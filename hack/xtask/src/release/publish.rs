@@ -7,15 +7,14 @@ use semver::Version;
 use serde_json::json;
 
 use super::attestations::{self, Attestation, CHANNELS, Source};
-use super::channels::{Channel, Stage};
+use super::catalog_image::CURRENT;
 use super::cosign::{Identity, Signer};
+use super::index::{index, index_name, manifests};
 use super::registry::Registries;
-use super::site::{self, Manifest, Site, State};
+use super::site::{self, Site, State};
 use super::{catalog_image, ledger, verify};
+use crate::channels::{Channel, Stage};
 use crate::yaml;
-
-/// The catalog's tag that CatalogSources poll. It is the only tag that ever moves.
-pub const CURRENT: &str = "current";
 
 #[derive(Args)]
 pub struct Change {
@@ -41,10 +40,6 @@ pub fn yank(Change { version, site, identity, registries }: Change) -> Result<()
     ledger::check(&site, &state, (&version, Stage::Yanked), registries)?;
     state.versions.yank(&version)?;
     publish(&site, state, &signer, registries)
-}
-
-pub fn index_name(channel: Channel) -> String {
-    format!("{}/index.yaml", channel.name())
 }
 
 /// Each step may be repeated, and nothing is named before it exists and is signed.
@@ -83,21 +78,4 @@ pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Regis
     }
     println!("catalog: {}", state.catalog);
     Ok(())
-}
-
-fn manifests(site: &Site, state: &State, channel: Channel) -> Result<Vec<Manifest>> {
-    state.versions.entries(channel).iter().map(|entry| site.manifest(entry.version)).collect()
-}
-
-pub fn index(site: &Site, state: &State, channel: Channel) -> Result<String> {
-    let (url, manifests) = (&state.url, manifests(site, state, channel)?);
-    let entry = |manifest: &Manifest| {
-        let mut entry = manifest.chart.clone();
-        entry["urls"] = json!([format!("{url}/releases/{}/{}", manifest.version, manifest.chart_file())]);
-        (entry["digest"], entry["created"]) =
-            (json!(manifest.files.get(&manifest.chart_file())), json!(manifest.created));
-        entry
-    };
-    let entries: Vec<_> = manifests.iter().rev().map(entry).collect();
-    yaml::write(&json!({"apiVersion": "v1", "entries": {"larder": entries}}))
 }

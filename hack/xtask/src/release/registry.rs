@@ -4,6 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+pub use larder_api::distribution::Parts;
 use larder_lab::{Image, Run, Toolset};
 use serde_json::Value;
 
@@ -12,30 +13,6 @@ pub struct Registries {
     /// Allow registries without TLS
     #[arg(long = "insecure-registry")]
     pub insecure: bool,
-}
-
-/// `REPOSITORY:TAG@DIGEST`, where either of the last two may be missing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Parts<'a> {
-    pub repository: &'a str,
-    pub tag: &'a str,
-    pub digest: &'a str,
-}
-
-impl<'a> Parts<'a> {
-    pub fn of(reference: &'a str) -> Self {
-        let (name, digest) = reference.split_once('@').unwrap_or((reference, ""));
-        let (repository, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, ""));
-        Self { repository, tag, digest }
-    }
-
-    pub fn by_tag(&self) -> String {
-        format!("{}:{}", self.repository, self.tag)
-    }
-
-    pub fn by_digest(&self) -> String {
-        format!("{}@{}", self.repository, self.digest)
-    }
 }
 
 impl Registries {
@@ -97,16 +74,20 @@ impl Registries {
     }
 }
 
+/// An image's name in a mirror: the last part of its path, under `charts/` for the chart.
+pub fn relocated(reference: &str, mirror: Option<&str>) -> String {
+    let Some(mirror) = mirror else { return reference.into() };
+    let (parent, name) = reference.rsplit_once('/').unwrap_or(("", reference));
+    format!("{}/{}{name}", mirror.trim_end_matches('/'), if parent.ends_with("/charts") { "charts/" } else { "" })
+}
+
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::relocated;
 
     #[test]
-    fn a_port_is_not_taken_for_a_tag() {
-        assert_eq!(
-            Parts::of("host:5000/a:1@sha256:0"),
-            Parts { repository: "host:5000/a", tag: "1", digest: "sha256:0" }
-        );
-        assert_eq!(Parts::of("host:5000/a"), Parts { repository: "host:5000/a", tag: "", digest: "" });
+    fn the_chart_and_the_operator_keep_apart() {
+        assert_eq!(relocated("a:1/b/larder:1@sha256:0", Some("m/x/")), "m/x/larder:1@sha256:0");
+        assert_eq!(relocated("a/b/charts/larder:1", Some("m")), "m/charts/larder:1");
     }
 }

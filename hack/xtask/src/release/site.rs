@@ -10,7 +10,7 @@ use semver::Version;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::channels::Versions;
+use crate::channels::Versions;
 
 pub const STATE: &str = "channels.json";
 pub const MANIFEST: &str = "release.json";

@@ -8,12 +8,12 @@ use larder_lab::{Run, Toolset, sha256};
 use semver::Version;
 
 use super::attestations::{CHANNELS, PROVENANCE, SBOM};
-use super::channels::Channel;
+use super::catalog_image::CURRENT;
 use super::cosign::Trust;
-use super::mirror::relocated;
-use super::publish::{CURRENT, index, index_name};
-use super::registry::{Parts, Registries};
+use super::index::{index, index_name};
+use super::registry::{Parts, Registries, relocated};
 use super::site::{self, Site};
+use crate::channels::Channel;
 
 #[derive(Args)]
 pub struct Options {

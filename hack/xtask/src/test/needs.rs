@@ -1,16 +1,18 @@
 //! What some modules of the cluster tests need beyond the shared lab.
 
 use anyhow::Result;
-use larder_lab::{Olm, Toolset};
+use larder_lab::{CertManager, Olm, Toolset};
 
 use crate::stage::stage;
 
-/// A lab has no route out to install these by.
-const TOOLS: [(&str, &[Toolset]); 11] = [
+/// By the start of a test's name. A lab has no route out to install these by.
+const TOOLS: [(&str, &[Toolset]); 13] = [
     ("backups", &[Toolset::S3]),
     ("campaign", &[Toolset::S3]),
     ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
     ("bundle", &[Toolset::Signing, Toolset::OperatorSdk]),
+    ("shards::day_two", &[Toolset::S3]),
+    ("network_policy::only_chosen", &[Toolset::Router, Toolset::Ipset]),
     ("gate", &[Toolset::Policy, Toolset::Manifests]),
     ("pipeline", &[Toolset::Signing]),
     ("scans", &[Toolset::Scanners]),
@@ -25,7 +27,7 @@ fn module(test: &str) -> &str {
 }
 
 pub fn install_tools(tests: &[String]) -> Result<()> {
-    for (name, toolsets) in TOOLS.into_iter().filter(|(name, _)| tests.iter().any(|test| module(test) == *name)) {
+    for (name, toolsets) in TOOLS.into_iter().filter(|(name, _)| tests.iter().any(|test| test.starts_with(name))) {
         let install = || toolsets.iter().try_for_each(|toolset| toolset.install().map(drop));
         stage(&format!("install the tools of the {name} tests"), install)?;
     }
@@ -34,6 +36,9 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     }
     if tests.iter().any(|test| olm(test) || module(test) == "bundle") {
         stage("build OLM", Olm::build)?;
+    }
+    if tests.iter().any(|test| module(test) == "cert_manager") {
+        stage("build cert-manager", CertManager::build)?;
     }
     if tests.iter().any(|test| module(test) == "builds") {
         stage("fetch the sources of a release build", crate::programs::fetch_sources)?;

@@ -47,7 +47,7 @@ enum Gate {
     },
 }
 
-/// One gate alone. The first three are `cargo xtask test`.
+/// One gate alone. The checks and the tests are `cargo xtask test`.
 pub fn run(Options { gate }: Options) -> Result<()> {
     match gate {
         Gate::Security { online } => security::check(online),
