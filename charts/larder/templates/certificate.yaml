@@ -20,7 +20,7 @@ spec:
   commonName: larder-authority
   secretName: larder-authority
   duration: 87600h
-  # cert-manager has the API server trust one CA at a time, so a renewed one must still vouch for what pods serve.
+  # An older cert-manager has the API server trust one CA at a time, so a renewed one must still vouch for what pods serve.
   privateKey: {algorithm: ECDSA, rotationPolicy: Never}
   issuerRef: {name: larder-self-signed}
 ---

@@ -37,11 +37,6 @@ impl Lab {
         self.enter(Host::ControlPlane, command)
     }
 
-    /// The path of a node's network namespace.
-    pub fn node_network(&self, node: u8) -> Result<PathBuf> {
-        self.network(Host::node(node)?)
-    }
-
     /// Runs `work` in a thread on a node's network. Sockets that it opens stay there, wherever they are used later.
     ///
     /// Names are still looked up at the control plane: resolve them before the node is cut off.
@@ -55,8 +50,7 @@ impl Lab {
     }
 
     pub(crate) fn on_host<T: Send>(&self, host: Host, work: impl FnOnce() -> T + Send) -> Result<T> {
-        thread::scope(|scope| scope.spawn(|| self.move_thread(host).map(|()| work())).join())
-            .map_err(|_| anyhow!("the thread on {host} panicked"))?
+        on_network(&self.open_network(host)?, work).with_context(|| format!("on {host}"))
     }
 
     pub(crate) fn network(&self, host: Host) -> Result<PathBuf> {
@@ -102,6 +96,11 @@ impl Lab {
     fn open_network(&self, host: Host) -> Result<File> {
         File::open(self.network(host)?).with_context(|| format!("cannot open the network of {host}, which needs root"))
     }
+}
+
+pub(crate) fn on_network<T: Send>(network: &File, work: impl FnOnce() -> T + Send) -> Result<T> {
+    let outcome = thread::scope(|scope| scope.spawn(|| join(network).map(|()| work())).join());
+    outcome.map_err(|_| anyhow!("the thread panicked"))?.context("cannot enter the network")
 }
 
 fn join(network: &File) -> io::Result<()> {

@@ -6,17 +6,21 @@
 
 mod addresses;
 mod cache;
+mod cert_manager;
 mod cgroup;
 mod command;
 mod control_plane;
+mod daemon;
 mod dns;
 mod enter;
 mod faults;
+mod firewall;
 mod host;
 mod image;
 mod init;
 mod lab;
 mod lifecycle;
+mod manifests;
 mod network;
 mod node;
 mod olm;
@@ -29,7 +33,10 @@ mod wait;
 
 pub use addresses::Family;
 pub use cache::{cache_dir, lock};
+pub use cert_manager::CertManager;
 pub use command::Run;
+pub use daemon::Daemon;
+pub use firewall::Firewall;
 pub use host::NODES;
 pub use image::{Image, Rootfs, Settings, sha256, shared_libraries};
 pub use init::run_helper_if_asked;

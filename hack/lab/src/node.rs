@@ -80,6 +80,9 @@ fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
         "oomScoreAdj": 0,
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         "registryPullQPS": 0,
+        // The default of five minutes is longer than a test waits.
+        "featureGates": {"KubeletCrashLoopBackOffMax": true},
+        "crashLoopBackOff": {"maxContainerRestartPeriod": "60s"},
         // The disk is the machine's: how full it is says nothing about the lab.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},

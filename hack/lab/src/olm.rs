@@ -1,12 +1,12 @@
 //! OLM in a lab, built from the Go modules that olm/go.mod pins.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cache::{cache_dir, filled_once, write};
+use crate::cache::write;
 use crate::command::Run;
 use crate::image::{Image, Rootfs, Settings};
 use crate::lab::{Lab, REGISTRY};
@@ -15,7 +15,7 @@ use crate::tools::{Toolset, go};
 /// In a lab with OLM: a stand-in for opm's public image, which catalogs are laid over.
 pub const OPM_IMAGE: &str = "registry.lab:5000/operator-framework/opm:1";
 const NAMESPACE: &str = "olm";
-const MODULE: [(&str, &str); 3] = [
+const MODULE: go::Module = [
     ("go.mod", include_str!("../olm/go.mod")),
     ("go.sum", include_str!("../olm/go.sum")),
     ("main.go", include_str!("../olm/main.go")),
@@ -24,21 +24,14 @@ const MODULE: [(&str, &str); 3] = [
 /// Its programs.
 pub struct Olm(PathBuf);
 
-/// A folder in the cache with the module, and with what `build` has made of it.
-fn built(name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    filled_once(&cache_dir()?.join("tools"), name, &format!("{MODULE:?}"), |folder| {
-        eprintln!("Building {name} with Go, which can take minutes");
-        MODULE.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
-        build(folder)
-    })
-}
-
 impl Olm {
     /// The first time, this cannot be done from inside a lab. Nor can [`Olm::crds`].
     pub fn build() -> Result<Self> {
         Self::crds()?;
-        built("olm", |folder| go::command("install")?.arg("tool").env("GOBIN", folder).current_dir(folder).run())
-            .map(Self)
+        go::built(&MODULE, "olm", |folder| {
+            go::command("install")?.arg("tool").env("GOBIN", folder).current_dir(folder).run()
+        })
+        .map(Self)
     }
 
     pub fn program(&self, name: &str) -> PathBuf {
@@ -46,7 +39,7 @@ impl Olm {
     }
 
     pub fn crds() -> Result<Vec<Value>> {
-        let folder = built("olm-crds", |folder| {
+        let folder = go::built(&MODULE, "olm-crds", |folder| {
             go::command("vet")?.current_dir(folder).run()?;
             write(&folder.join("crds.json"), go::command("run")?.arg(".").current_dir(folder).read()?)
         })?;
@@ -58,15 +51,8 @@ impl Olm {
     pub fn install(&self, lab: &Lab) -> Result<()> {
         eprintln!("Installing OLM in the lab {}", lab.name());
         let image = self.push_images(lab)?;
-        let apply = |objects: &[Value]| {
-            let list = json!({"apiVersion": "v1", "kind": "List", "items": objects});
-            lab.command("kubectl")?
-                .args(["apply", "--server-side", "--force-conflicts", "-f", "-"])
-                .feed(&list.to_string())
-        };
-        apply(&Self::crds()?)?;
-        lab.command("kubectl")?.args(["wait", "--for=condition=Established", "crd", "--all"]).read()?;
-        apply(&objects(&image))?;
+        lab.apply_crds(&Self::crds()?)?;
+        lab.apply(&objects(&image))?;
         let wait =
             ["wait", "--namespace", NAMESPACE, "--for=condition=Available", "--timeout=3m", "deployment", "--all"];
         lab.command("kubectl")?.args(wait).read().map(drop)

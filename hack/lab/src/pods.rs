@@ -1,13 +1,13 @@
 //! Finding the processes of a pod, without asking the API server.
 
-use std::fs;
+use std::fs::{self, File};
 
 use anyhow::Result;
 
 use crate::host::{Host, NODES};
 use crate::lab::Lab;
-use crate::node;
 use crate::process::Process;
+use crate::{enter, node};
 
 /// A process in one of a pod's containers.
 #[derive(Clone, Debug)]
@@ -16,6 +16,13 @@ pub struct PodProcess {
     pub process: Process,
     pub pid_in_container: i32,
     pub node: u8,
+}
+
+impl PodProcess {
+    /// Runs `work` in a thread on the pod's network.
+    pub fn on_its_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        enter::on_network(&File::open(self.process.proc_path("ns/net"))?, work)
+    }
 }
 
 impl Lab {

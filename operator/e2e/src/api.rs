@@ -25,9 +25,11 @@ fn collection(namespace: &str, kind: &str) -> Request {
         "poddisruptionbudget" => "apis/policy",
         "role" | "rolebinding" => "apis/rbac.authorization.k8s.io",
         "endpointslice" => "apis/discovery.k8s.io",
+        "networkpolicy" => "apis/networking.k8s.io",
         _ => "api",
     };
-    Request::new(format!("/{group}/v1/namespaces/{namespace}/{kind}s"))
+    let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));
+    Request::new(format!("/{group}/v1/namespaces/{namespace}/{plural}"))
 }
 
 pub fn get(namespace: &str, kind: &str, name: &str) -> Result<Value> {

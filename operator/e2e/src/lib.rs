@@ -11,6 +11,7 @@ mod failures;
 mod local_operator;
 mod memcached;
 pub mod operator;
+pub mod plain_pod;
 pub mod publisher;
 mod redis_cluster;
 mod resource;

@@ -82,6 +82,21 @@ pub fn metric_of_each(series: &str) -> Result<Vec<f64>> {
     pods()?.iter().map(|pod| Ok(value(metrics(pod)?).unwrap_or(0.0))).collect()
 }
 
+/// It changes when a pod is replaced or restarts.
+pub fn runs() -> Vec<(Value, Value)> {
+    let run =
+        |pod: &Value| (pod["metadata"]["uid"].clone(), pod["status"]["containerStatuses"][0]["restartCount"].clone());
+    pods().unwrap().iter().map(run).collect()
+}
+
+/// A change to a pod makes the kubelet refresh its files now, and not within its minute.
+pub fn refresh_mounts() -> Result<()> {
+    let now = format!("refresh={}", std::time::UNIX_EPOCH.elapsed()?.as_secs());
+    kubectl(&["annotate", "--overwrite", "pods", "--all", &now])?;
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    Ok(())
+}
+
 pub fn stop() {
     kubectl(&["scale", "deployment/larder", "--replicas=0"]).unwrap();
     eventually("the operator to stop", || pods()?.is_empty().then_some(()).context("it has pods"));
@@ -100,6 +115,12 @@ pub fn upgrade(values: &[&str]) {
     helm(&["upgrade", "larder", CHART, "--reuse-values", "--wait"].into_iter().chain(values).collect::<Vec<_>>())
         .unwrap();
     leader();
+}
+
+/// The verb and the address, if this line of the audit log is the operator's.
+pub fn write_in(line: &str) -> Option<String> {
+    let entry: Value = serde_json::from_str(line.contains(ACCOUNT).then_some(line)?).ok()?;
+    (entry["user"]["username"] == ACCOUNT).then(|| format!("{} {}", entry["verb"], entry["requestURI"]))
 }
 
 pub fn logs_about(namespace: &str) -> String {

@@ -1,14 +1,9 @@
 //! Someone who releases this build with `cargo xtask`, into the lab's registry and a web server on loopback.
 
-use std::{
-    env, fs,
-    net::TcpListener,
-    path::PathBuf,
-    process::{Child, Command},
-};
+use std::{env, fs, net::TcpListener, path::PathBuf, process::Command};
 
 use anyhow::Result;
-use larder_lab::{REGISTRY, Run, Toolset};
+use larder_lab::{Daemon, REGISTRY, Run, Toolset};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -19,7 +14,7 @@ pub struct Publisher {
     pub url: String,
     opm_image: &'static str,
     folder: TempDir,
-    server: Child,
+    _server: Daemon,
 }
 
 /// The folder with the static programs of this build, and with `xtask`.
@@ -40,13 +35,14 @@ impl Publisher {
         xtask(&["keys", "keys"]).current_dir(&folder).read().unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut httpd = Toolset::System.command("busybox").unwrap();
-        let server = httpd.current_dir(&folder).args(["httpd", "-f", "-p", &address, "-h", "site"]).spawn().unwrap();
+        httpd.current_dir(&folder).args(["httpd", "-f", "-p", &address, "-h", "site"]);
+        let _server = Daemon::start(&mut httpd, &folder.path().join("httpd.log")).unwrap();
         Self {
             registry: format!("{REGISTRY}/{}", world.namespace),
             url: format!("http://{address}"),
             opm_image,
             folder,
-            server,
+            _server,
         }
     }
 
@@ -124,11 +120,5 @@ impl Publisher {
         fleet.arg("fleet").args(arguments).arg("--file").arg(self.path("fleet.yaml"));
         fleet.env("PATH", Toolset::Signing.program("cosign").unwrap().parent().unwrap());
         fleet
-    }
-}
-
-impl Drop for Publisher {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }

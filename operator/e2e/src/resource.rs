@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{World, eventually, items, text};
 
-pub const CHILD_KINDS: [&str; 9] = [
+pub const CHILD_KINDS: [&str; 10] = [
+    "networkpolicy",
     "statefulset",
     "pod",
     "service",

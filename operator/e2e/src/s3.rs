@@ -1,14 +1,13 @@
 //! An S3 server in the lab: SeaweedFS, with the bucket `caches`. Tests look into it by way of its file interface.
 
 use std::{
-    fs::{self, File},
+    fs,
     net::{IpAddr, Ipv4Addr, SocketAddr, TcpStream},
-    process::Child,
     sync::atomic::{AtomicU16, Ordering},
 };
 
 use anyhow::{Result, ensure};
-use larder_lab::Toolset;
+use larder_lab::{Daemon, Toolset};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -18,17 +17,51 @@ use crate::{World, eventually, http, items, text};
 const PORTS: [&str; 6] = ["filer.port", "s3.port", "s3.port.https", "master.port", "volume.port", "admin.port"];
 
 pub struct S3 {
-    server: Option<Child>,
+    server: Option<Daemon>,
     address: IpAddr,
     first_port: u16,
+    config_flag: Option<&'static str>,
     folder: TempDir,
 }
 
 impl S3 {
     pub const SECRET_KEY: &str = "a-secret-key-for-the-tests";
 
+    pub const ROLE: &str = "arn:aws:iam::role/caches";
+    pub const AUDIENCE: &str = "store";
+
     /// Also writes the Secret `store-keys`.
     pub fn start(world: &World) -> Self {
+        Self::with_config(world, |_| None)
+    }
+
+    /// It gives [`S3::ROLE`] for a token of one of these ServiceAccounts, which it checks with the API server's key.
+    pub fn trusting(world: &World, accounts: &[&str]) -> Self {
+        let subjects =
+            Vec::from_iter(accounts.iter().map(|it| format!("system:serviceaccount:{}:{it}", world.namespace)));
+        let document = |statement: Value| json!({"Version": "2012-10-17", "Statement": [statement]});
+        let trust = document(json!({"Effect": "Allow", "Principal": {"Federated": "*"},
+            "Action": ["sts:AssumeRoleWithWebIdentity"], "Condition": {"StringEquals": {"oidc:sub": subjects}}}));
+        let rights = document(json!({"Effect": "Allow", "Action": ["s3:*"], "Resource": ["*"]}));
+        let config = |files: u16| {
+            let cluster = json!({"issuer": "https://kubernetes.default.svc", "clientId": Self::AUDIENCE,
+                "roleMapping": {"defaultRole": Self::ROLE},
+                "jwksUri": format!("http://127.0.0.1:{files}/buckets/caches/others/keys")});
+            Some(json!({
+                "sts": {"issuer": "store", "signingKey": "A".repeat(44), "tokenDuration": "1h", "maxSessionLength": "1h"},
+                "providers": [{"name": "cluster", "type": "oidc", "enabled": true, "config": cluster}],
+                "policy": {"defaultEffect": "Deny"},
+                "policies": [{"name": "all", "document": rights}],
+                "roles": [{"roleName": "caches", "roleArn": Self::ROLE, "trustPolicy": trust, "attachedPolicies": ["all"]}],
+            }))
+        };
+        let s3 = Self::with_config(world, config);
+        s3.put("others/keys", world.kubectl(&["get", "--raw=/openid/v1/jwks"]).as_bytes());
+        s3
+    }
+
+    /// `config` is given the port of the file interface, and may give rules for roles.
+    fn with_config(world: &World, config: impl FnOnce(u16) -> Option<Value>) -> Self {
         // It takes each port plus 10,000 too, which must stay below those that the kernel hands out.
         static NEXT_PORT: AtomicU16 = AtomicU16::new(14_000);
         let (address, folder) = (world.lab.family().unwrap().control_plane(), tempfile::tempdir().unwrap());
@@ -44,7 +77,12 @@ impl S3 {
         world.apply(
             &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "store-keys"}, "stringData": keys}),
         );
-        let mut s3 = Self { server: None, first_port: NEXT_PORT.fetch_add(10, Ordering::Relaxed), address, folder };
+        let first_port = NEXT_PORT.fetch_add(10, Ordering::Relaxed);
+        let config_flag = config(first_port).map(|config| {
+            fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+            "-s3.iam.config=config.json"
+        });
+        let mut s3 = Self { server: None, first_port, address, config_flag, folder };
         s3.restart();
         s3
     }
@@ -60,21 +98,19 @@ impl S3 {
             "-s3.key.file=tls.pem",
         ]);
         weed.args(["-master.telemetry=false", "-webdav=false", "-admin.ui=false", "-s3.port.iceberg=0"]);
-        weed.args(["-master.volumeSizeLimitMB=1024"]);
+        weed.arg("-master.volumeSizeLimitMB=1024").args(self.config_flag);
         weed.args(PORTS.iter().zip(self.first_port..).map(|(flag, port)| format!("-{flag}={port}")));
         weed.env("AWS_ACCESS_KEY_ID", "tests").env("AWS_SECRET_ACCESS_KEY", Self::SECRET_KEY).current_dir(&self.folder);
-        let output = File::create(&log).unwrap();
-        self.server = Some(weed.stdout(output.try_clone().unwrap()).stderr(output).spawn().unwrap());
+        self.server = Some(Daemon::start(&mut weed, &log).unwrap());
         eventually("the S3 server to start", || {
-            let has_ended = self.server.as_mut().is_some_and(|server| matches!(server.try_wait(), Ok(Some(_))));
-            assert!(!has_ended, "{}", fs::read_to_string(&log)?);
+            assert!(!self.server.as_mut().is_some_and(Daemon::has_ended), "{}", fs::read_to_string(&log)?);
             self.call("PUT", "others/file", b"not Larder's")?;
             (1..=2).try_for_each(|offset| Ok(TcpStream::connect((self.address, self.first_port + offset)).map(drop)?))
         });
     }
 
     pub fn kill(&mut self) {
-        let _ = self.server.take().map(|mut server| server.kill().and_then(|()| server.wait()));
+        self.server = None;
     }
 
     /// For a spec, with this path in the bucket.
@@ -117,11 +153,5 @@ impl S3 {
             if entry["Mode"].as_u64().unwrap() & IS_FOLDER > 0 { self.files(&path) } else { vec![path] }
         };
         items(&listing["Entries"]).iter().flat_map(below).collect()
-    }
-}
-
-impl Drop for S3 {
-    fn drop(&mut self) {
-        self.kill();
     }
 }

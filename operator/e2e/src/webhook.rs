@@ -10,11 +10,24 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
 use crate::{Resource, World, api, eventually, operator};
 
 pub const CRD: &str = "memcacheds.cache.larder.dev";
+pub const EXPIRY: &str = r#"larder_certificate_expiry_timestamp_seconds{certificate="webhook"}"#;
+
+/// As PEM: the CA in this Secret, and what the API server trusts for each of the two webhooks.
+pub fn authorities(secret: &str) -> Result<(String, [String; 2])> {
+    let field = |kind, name, path| -> Result<String> {
+        let encoded = operator::kubectl(&["get", kind, name, &format!("--output=jsonpath={{{path}}}")])?;
+        Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
+    };
+    let validation = field("validatingwebhookconfiguration", "larder", ".webhooks[0].clientConfig.caBundle")?;
+    let conversion = field("crd", CRD, ".spec.conversion.webhook.clientConfig.caBundle")?;
+    Ok((field("secret", secret, r".data.ca\.crt")?, [validation, conversion]))
+}
 
 /// A Memcached in the shape of the Operator SDK's sample.
 pub fn sample(name: &str, size: u32) -> Value {

@@ -208,12 +208,7 @@ impl World {
     /// The writes that the operator has sent to this namespace so far, from the API server's audit log.
     pub fn operator_writes(&self) -> Vec<String> {
         let log = std::fs::read_to_string(self.lab.audit_log()).unwrap();
-        let entries = log
-            .lines()
-            .filter(|line| line.contains(&self.namespace))
-            .filter_map(|line| serde_json::from_str(line).ok());
-        let ours = entries.filter(|entry: &Value| entry["user"]["username"] == operator::ACCOUNT);
-        ours.map(|entry| format!("{} {}", entry["verb"], entry["requestURI"])).collect()
+        log.lines().filter(|line| line.contains(&self.namespace)).filter_map(operator::write_in).collect()
     }
 
     fn describe(&self) {

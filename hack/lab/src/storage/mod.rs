@@ -3,6 +3,8 @@
 //! The provisioner and the reclaimer each follow one watch, and end at the first error. They are then started again,
 //! and see every object anew.
 
+mod growing;
+
 use std::fs;
 use std::io::BufReader;
 use std::process::{Command, Stdio};
@@ -21,20 +23,25 @@ const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
 pub(crate) fn create_class(lab: &Lab) -> Result<()> {
-    let class = json!({
+    let mut class = class("standard", PROVISIONER);
+    class["metadata"]["annotations"] = json!({"storageclass.kubernetes.io/is-default-class": "true"});
+    create(lab.command("kubectl")?, &class)
+}
+
+fn class(name: &str, provisioner: &str) -> Value {
+    json!({
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",
-        "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
-        "provisioner": PROVISIONER,
+        "metadata": {"name": name},
+        "provisioner": provisioner,
         "volumeBindingMode": "WaitForFirstConsumer",
         "reclaimPolicy": "Delete",
-    });
-    create(lab.command("kubectl")?, &class)
+    })
 }
 
 pub(crate) fn provision(lab: &Lab) -> Result<()> {
     watch("persistentvolumeclaims", |claim| {
-        let Some(volume) = volume_for(claim) else { return Ok(()) };
+        let Some(volume) = volume_for(claim, PROVISIONER) else { return Ok(()) };
         let Some((host, path)) = location(&volume) else { return Ok(()) };
         // It belongs to root, like a new disk, so a pod that forgets fsGroup fails here as it would anywhere.
         fs::create_dir_all(node::outside_path(lab, host, &path))?;
@@ -51,10 +58,10 @@ pub(crate) fn reclaim(lab: &Lab) -> Result<()> {
     })
 }
 
-/// The volume that a claim is waiting for, if it is waiting for one of ours.
-fn volume_for(claim: &Value) -> Option<Value> {
+/// The volume that a claim is waiting for, if it is waiting for one of this provisioner's.
+fn volume_for(claim: &Value, provisioner: &str) -> Option<Value> {
     let (metadata, spec) = (&claim["metadata"], &claim["spec"]);
-    let waiting = metadata["annotations"]["volume.kubernetes.io/storage-provisioner"] == PROVISIONER
+    let waiting = metadata["annotations"]["volume.kubernetes.io/storage-provisioner"] == provisioner
         && metadata["deletionTimestamp"].is_null()
         && spec["volumeName"].is_null();
     let node = metadata["annotations"][SELECTED_NODE].as_str().filter(|_| waiting)?;
@@ -63,7 +70,7 @@ fn volume_for(claim: &Value) -> Option<Value> {
     Some(json!({
         "apiVersion": "v1",
         "kind": "PersistentVolume",
-        "metadata": {"name": name, "annotations": {PROVISIONED_BY: PROVISIONER, SELECTED_NODE: node}},
+        "metadata": {"name": name, "annotations": {PROVISIONED_BY: provisioner, SELECTED_NODE: node}},
         "spec": {
             "accessModes": spec["accessModes"],
             "capacity": {"storage": spec["resources"]["requests"]["storage"]},
@@ -134,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_scheduled_claim_gets_a_volume_of_its_own_on_its_node() {
-        let volume = volume_for(&scheduled_claim()).unwrap();
+        let volume = volume_for(&scheduled_claim(), PROVISIONER).unwrap();
         assert_eq!(location(&volume), Some((Host::Node(2), "/var/lib/volumes/pvc-42".into())));
         assert_eq!(volume["spec"]["claimRef"]["uid"], "42");
         assert_eq!(volume["spec"]["capacity"]["storage"], "1Gi");
@@ -144,16 +151,16 @@ mod tests {
     fn a_claim_that_is_bound_or_not_scheduled_gets_none() {
         let mut bound = scheduled_claim();
         bound["spec"]["volumeName"] = "pvc-42".into();
-        assert_eq!(volume_for(&bound), None);
+        assert_eq!(volume_for(&bound, PROVISIONER), None);
 
         let mut unscheduled = scheduled_claim();
         unscheduled["metadata"]["annotations"][SELECTED_NODE] = Value::Null;
-        assert_eq!(volume_for(&unscheduled), None);
+        assert_eq!(volume_for(&unscheduled, PROVISIONER), None);
     }
 
     #[test]
     fn a_volume_is_reclaimed_only_when_released_and_not_retained() {
-        let mut volume = volume_for(&scheduled_claim()).unwrap();
+        let mut volume = volume_for(&scheduled_claim(), PROVISIONER).unwrap();
         assert!(!is_abandoned(&volume));
         volume["status"]["phase"] = "Released".into();
         assert!(is_abandoned(&volume));

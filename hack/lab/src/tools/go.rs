@@ -1,13 +1,13 @@
 //! Commands built from Go modules, with a pinned compiler.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use super::{Packages, Toolset};
-use crate::cache::cache_dir;
+use crate::cache::{cache_dir, filled_once, write};
 use crate::command::Run;
 
 const BUILD_FLAGS: [&str; 5] = [
@@ -30,6 +30,18 @@ pub(crate) fn command(verb: &str) -> Result<Command> {
     // The user's would pick another compiler's library, or another machine to build for.
     go.env_remove("GOROOT").env_remove("GOOS").env_remove("GOARCH");
     Ok(go)
+}
+
+/// The files of a module of our own, by name.
+pub(crate) type Module = [(&'static str, &'static str); 3];
+
+/// A folder in the cache with the module, and with what `build` has made of it.
+pub(crate) fn built(module: &Module, name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    filled_once(&cache_dir()?.join("tools"), name, &format!("{module:?}"), |folder| {
+        eprintln!("Building {name} with Go, which can take minutes");
+        module.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
+        build(folder)
+    })
 }
 
 /// Builds each command into `root/bin`.

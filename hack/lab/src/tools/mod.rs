@@ -56,9 +56,12 @@ pub enum Toolset {
     /// Helm 3.
     PreviousHelm,
     OperatorSdk,
-    /// The server, and promtool.
+    /// The server alone.
     Prometheus,
     Promtool,
+    /// kube-router.
+    Router,
+    Ipset,
     /// SeaweedFS.
     S3,
     Valkey,
@@ -140,6 +143,8 @@ impl Toolset {
             Self::OperatorSdk => "operator-sdk",
             Self::Prometheus => "prometheus",
             Self::Promtool => "promtool",
+            Self::Router => "router",
+            Self::Ipset => "ipset",
             Self::S3 => "s3",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",

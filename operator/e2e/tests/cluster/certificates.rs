@@ -8,32 +8,19 @@ use aws_lc_rs::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use larder_e2e::{
     Memcached, Resource, World, eventually, operator, text,
-    webhook::{self, Applier, CRD},
+    webhook::{self, Applier, EXPIRY},
 };
 use larder_lab::Run;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde_json::{Value, json};
-
-const EXPIRY: &str = r#"larder_certificate_expiry_timestamp_seconds{certificate="webhook"}"#;
-
-fn pod_runs() -> Vec<(Value, Value)> {
-    let run =
-        |pod: &Value| (pod["metadata"]["uid"].clone(), pod["status"]["containerStatuses"][0]["restartCount"].clone());
-    operator::pods().unwrap().iter().map(run).collect()
-}
+use serde_json::json;
 
 /// Waits until both replicas serve a certificate of another CA than `old`, and the API server trusts that CA alone.
 fn wait_rotated_from(old: &str) -> String {
-    let field = |object: [&str; 2], path: &str| {
-        operator::kubectl(&["get", object[0], object[1], &format!("--output=jsonpath={{{path}}}")])
-    };
     eventually("a whole rotation", || {
         std::thread::sleep(std::time::Duration::from_millis(500));
-        let authority = field(["secret", "larder-webhook-ca"], r".data.ca\.crt")?;
+        let (authority, trusted) = webhook::authorities("larder-webhook-ca")?;
         ensure!(authority != old, "the CA is the same");
-        let validation = field(["validatingwebhookconfiguration", "larder"], ".webhooks[0].clientConfig.caBundle")?;
-        let conversion = field(["crd", CRD], ".spec.conversion.webhook.clientConfig.caBundle")?;
-        ensure!(validation == authority && conversion == authority, "another CA is trusted too");
+        ensure!(trusted.iter().all(|bundle| *bundle == authority), "another CA is trusted too");
         let expiries = operator::metric_of_each(EXPIRY)?;
         ensure!(expiries.len() == 2 && expiries[0] == expiries[1], "{expiries:?}");
         Ok(authority)
@@ -48,13 +35,13 @@ fn no_apply_fails_in_a_rotation_or_a_restart_and_nothing_is_locked_under_fail() 
     let first = wait_rotated_from("");
     // Under Fail, a call that does not get through is a request that fails.
     operator::upgrade(&["webhook.failurePolicy=Fail", "webhook.certificate.lifetimeSeconds=60"]);
-    let (short_lived, runs) = (wait_rotated_from(&first), pod_runs());
+    let (short_lived, runs) = (wait_rotated_from(&first), operator::runs());
 
     let applier = Applier::start(&world);
     let renewed = wait_rotated_from(&short_lived);
     operator::kubectl(&["delete", "secret", "larder-webhook-ca"]).unwrap();
     wait_rotated_from(&renewed);
-    assert_eq!(pod_runs(), runs);
+    assert_eq!(operator::runs(), runs);
     for pod in operator::pods().unwrap() {
         operator::kubectl(&["delete", "pod", &text(&pod["metadata"]["name"])]).unwrap();
         operator::leader();
@@ -108,17 +95,14 @@ fn a_mounted_certificate_is_reloaded_with_no_restart() {
     operator::upgrade(&["webhook.certificate.source=secret", &ca, "webhook.failurePolicy=Fail", "--force-conflicts"]);
     eventually("the webhook", || webhook::check_refuses(&world.namespace));
 
-    let (applier, runs, expiry) = (Applier::start(&world), pod_runs(), mount(&authority, 2101));
+    let (applier, runs, expiry) = (Applier::start(&world), operator::runs(), mount(&authority, 2101));
     eventually("both replicas to serve the new certificate", || {
-        // A change to a pod makes the kubelet refresh its files now, and not within its minute.
-        let now = format!("refresh={}", std::time::UNIX_EPOCH.elapsed()?.as_secs());
-        operator::kubectl(&["annotate", "--overwrite", "pods", "--all", &now])?;
-        std::thread::sleep(std::time::Duration::from_secs(2));
+        operator::refresh_mounts()?;
         ensure!(operator::metric_of_each(EXPIRY)? == [expiry, expiry]);
         Ok(())
     });
     applier.assert_none_failed();
-    assert_eq!(pod_runs(), runs);
+    assert_eq!(operator::runs(), runs);
 }
 
 #[test]

@@ -3,8 +3,11 @@
 use std::{net::IpAddr, process::Command, time::Duration};
 
 use anyhow::{Context, ensure};
-use larder_e2e::{Contents, Habit, RedisCluster, World, Writer, connect, eventually, http_get, items, operator};
-use larder_lab::{REGISTRY, Run};
+use larder_e2e::{
+    Contents, Habit, RedisCluster, World, Writer, connect, eventually, http_get, items, operator,
+    plain_pod::{self, container},
+};
+use larder_lab::Run;
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -31,11 +34,6 @@ fn deploy_old(world: &World) -> IpAddr {
     let sentinel = format!(
         "printf 'sentinel monitor old 127.0.0.1 6379 1\\nsentinel auth-pass old \"{PASSWORD}\"\\nprotected-mode no' >s.conf"
     );
-    let container = |name: &str, image: &str, command: &[&str]| {
-        json!({"name": name, "image": format!("{REGISTRY}/{image}"), "command": command, "workingDir": "/data",
-            "volumeMounts": [{"name": "data", "mountPath": "/data"}],
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}})
-    };
     let server = [
         "redis-server",
         "--requirepass",
@@ -46,12 +44,13 @@ fn deploy_old(world: &World) -> IpAddr {
         "FLUSHALL",
         "",
     ];
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "old", "labels": {"app": "old"}}, "spec": {
-        "securityContext": {"runAsUser": 999, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
-        "volumes": [{"name": "data", "emptyDir": {}}],
-        "initContainers": [container("config", "busybox:1", &["sh", "-c", &sentinel])],
-        "containers": [container("redis", "redis:7.0", &server), container("sentinel", "redis:7.0", &["redis-server", "s.conf", "--sentinel"])],
-    }});
+    let pod = plain_pod::manifest(
+        "old",
+        json!({
+            "initContainers": [container("config", "busybox:1", &["sh", "-c", &sentinel])],
+            "containers": [container("redis", "redis:7.0", &server), container("sentinel", "redis:7.0", &["redis-server", "s.conf", "--sentinel"])],
+        }),
+    );
     eventually("the namespace's account", || world.try_apply(&pod));
     let spec = json!({"selector": {"app": "old"}, "ports": [{"port": 6379}]});
     world

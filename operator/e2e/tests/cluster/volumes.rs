@@ -1,7 +1,10 @@
 //! Volumes: added, grown, removed, and outliving their resource.
 
+use std::{process::Command, time::Duration};
+
 use anyhow::ensure;
 use larder_e2e::{Habit, RedisCluster, World, Writer, eventually};
+use larder_lab::Run;
 use serde_json::json;
 
 const CLAIM: &str = "persistentvolumeclaim";
@@ -47,27 +50,39 @@ fn volumes_are_added_together_with_more_or_fewer_pods() {
 }
 
 #[test]
-fn a_larger_size_reaches_the_claims_where_the_class_allows() {
+fn volumes_grow_under_a_writer_where_the_class_allows() {
     let world = World::shared();
-    let mut class: serde_json::Value =
-        serde_json::from_str(&world.kubectl(&["get", "storageclass", "standard", "--output=json"])).unwrap();
-    (class["metadata"], class["allowVolumeExpansion"]) = (json!({"name": "growing"}), json!(true));
-    world.apply(&class);
-    let cache = RedisCluster::ready(
+    let cache = RedisCluster::create(
         &world,
         "shop",
-        json!({"replicas": 1, "storage": {"size": "1Gi", "storageClassName": "growing"}}),
+        json!({"replicas": 1, "storage": {"size": "16Mi", "storageClassName": "growing"}}),
     );
+    let wait_for_size = |mebibytes: u64| {
+        eventually(&format!("every engine to have {mebibytes} MiB"), || {
+            world.lab.serve_growing_volumes(&world.namespace)?;
+            cache.check_ready()?;
+            for pod in cache.incarnations().keys() {
+                let data = format!("/proc/{}/root/data", cache.engine(pod).pid());
+                let blocks = Command::new("stat").args(["--file-system", "--format=%b %S", &data]).read()?;
+                let bytes: u64 = blocks.split(' ').flat_map(str::parse::<u64>).product();
+                ensure!(bytes == mebibytes << 20, "{pod} has {bytes} bytes");
+            }
+            Ok(())
+        })
+    };
+    wait_for_size(16);
     let before = cache.incarnations();
-    cache.reconfigure(json!({"storage": {"size": "2Gi"}}));
-    assert_eq!(cache.incarnations(), before);
-    cache.reconfigure(json!({"replicas": 2}));
-    for claim in world.list(CLAIM, "") {
-        assert_eq!(
-            [&claim["spec"]["resources"]["requests"]["storage"], &claim["spec"]["storageClassName"]],
-            ["2Gi", "growing"]
-        );
-    }
+    let writer = Writer::start(&cache, Habit { timeout: Duration::from_secs(10), ..Habit::default() });
+    cache.change(json!({"storage": {"size": "96Mi"}}));
+    wait_for_size(96);
+    cache.fill_megabytes(20);
+    assert_eq!((cache.info(&cache.pod(0), "aof_last_write_status"), cache.incarnations()), ("ok".into(), before));
+
+    cache.change(json!({"replicas": 2}));
+    wait_for_size(96);
+    let ledger = writer.finish();
+    assert_eq!((ledger.failures.len(), cache.pods().len()), (0, 2));
+    ledger.assert_nothing_lost(&cache);
 }
 
 #[test]

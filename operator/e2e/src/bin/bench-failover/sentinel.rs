@@ -3,8 +3,10 @@
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use larder_e2e::{Habit, World, Writer, connect, eventually};
-use larder_lab::REGISTRY;
+use larder_e2e::{
+    Habit, World, Writer, connect, eventually,
+    plain_pod::{self, container},
+};
 use redis::{Connection, cmd};
 use serde_json::json;
 
@@ -33,16 +35,9 @@ fn dial(sentinels: &mut [IpAddr]) -> Result<Connection> {
 }
 
 fn deploy(world: &World) -> Vec<IpAddr> {
-    let container = |name: &str, image: &str, command: &[&str]| {
-        json!({"name": name, "image": format!("{REGISTRY}/{image}"), "command": command, "workingDir": "/data",
-            "volumeMounts": [{"name": "data", "mountPath": "/data"}],
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}})
-    };
     let spec = |node: u8| {
         json!({
             "nodeName": format!("node{node}"),
-            "securityContext": {"runAsUser": 999, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
-            "volumes": [{"name": "data", "emptyDir": {}}],
             "initContainers": [container("config", "busybox:1", &["sh", "-c", "echo protected-mode no >sentinel.conf"])],
             "containers": [
                 container("valkey", "valkey:9.1", &["valkey-server", "--protected-mode", "no", "--save", "", "--repl-diskless-sync-delay", "0"]),
@@ -52,9 +47,7 @@ fn deploy(world: &World) -> Vec<IpAddr> {
     };
     let pods = larder_lab::NODES.map(|node| {
         let name = format!("sentinel-{node}");
-        eventually("the namespace's account", || {
-            world.try_apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec(node)}))
-        });
+        eventually("the namespace's account", || world.try_apply(&plain_pod::manifest(&name, spec(node))));
         eventually("the pod", || {
             world.pod_address(&name).and_then(|address| open(address, 6379).and(open(address, 26379)).map(|_| address))
         })

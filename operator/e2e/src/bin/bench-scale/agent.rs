@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use larder_e2e::{RedisCluster, World, connect, eventually};
-use larder_lab::{REGISTRY, Run};
+use larder_e2e::{RedisCluster, World, connect, eventually, plain_pod};
+use larder_lab::Run;
 use serde_json::json;
 
 use crate::row::{at_most, mib, note};
@@ -22,13 +22,15 @@ pub fn measure(world: &World) {
     let used = || agents.iter().map(|it| it.process.cpu_time().unwrap()).sum::<Duration>();
     let (started, before) = (Instant::now(), used());
     sleep(IDLE);
-    let share = (used() - before).div_duration_f64(started.elapsed());
+    let share = used().saturating_sub(before).div_duration_f64(started.elapsed());
     let private = agents.iter().map(|it| it.process.private_bytes().unwrap()).sum();
     at_most("The agent of a primary with two replicas: private memory", mib(private), 4.0, "MiB");
     at_most("Its share of a core", share * 100.0, 0.5, "%");
 
-    // Replication would cost a bare engine as much.
-    cache.reconfigure(json!({"replicas": 1}));
+    cache.delete();
+
+    // One that has never had a replica: replication and its backlog would cost a bare engine as much.
+    let cache = RedisCluster::ready(world, "lone", json!({"replicas": 1}));
     let password = String::from_utf8(cache.password()).unwrap();
     let engines =
         [world.pod_address(&cache.pod(0)).unwrap(), bare_engine(world, world.node_of(&cache.pod(0)), &password)];
@@ -46,12 +48,9 @@ pub fn measure(world: &World) {
 }
 
 fn bare_engine(world: &World, node: u8, password: &str) -> IpAddr {
-    let container = json!({"name": "valkey", "image": format!("{REGISTRY}/valkey:9.1"),
-        "command": ["valkey-server", "--requirepass", password, "--save", ""],
-        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
-    let security = json!({"runAsUser": 999, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-    let spec = json!({"nodeName": format!("node{node}"), "securityContext": security, "containers": [container]});
-    world.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare"}, "spec": spec}));
+    let container =
+        plain_pod::container("valkey", "valkey:9.1", &["valkey-server", "--requirepass", password, "--save", ""]);
+    world.apply(&plain_pod::manifest("bare", json!({"nodeName": format!("node{node}"), "containers": [container]})));
     eventually("the bare engine", || {
         let address = world.pod_address("bare")?;
         connect((address, 6379).into(), "default", password.as_bytes(), Duration::from_secs(2)).map(|_| address)

@@ -63,8 +63,7 @@ impl Audit {
 
     /// The operator's writes since this was last asked, less those that keep the lead.
     pub fn take(&mut self) -> Vec<String> {
-        let ours = (&mut self.0).lines().map(Result::unwrap).filter(|line| line.contains(operator::ACCOUNT));
-        let entries = ours.filter_map(|line| serde_json::from_str::<Value>(&line).ok());
-        entries.map(|entry| text(&entry["requestURI"])).filter(|uri| !uri.contains("/larder-leader")).collect()
+        let writes = (&mut self.0).lines().filter_map(|line| operator::write_in(&line.unwrap()));
+        writes.filter(|write| !write.contains("/larder-leader")).collect()
     }
 }

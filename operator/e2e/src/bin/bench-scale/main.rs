@@ -74,7 +74,7 @@ fn at_rest(crowd: &Crowd, audit: &mut Audit, quiet: Duration) {
     let (started, used) = (Instant::now(), leader.cpu_time().unwrap());
     audit.take();
     sleep(quiet);
-    let share = (leader.cpu_time().unwrap() - used).div_duration_f64(started.elapsed());
+    let share = leader.cpu_time().unwrap().saturating_sub(used).div_duration_f64(started.elapsed());
     at_most(&format!("Converged, for {quiet:?}: writes other than the lead"), audit.take().len() as f64, 0.0, "");
     at_most("Converged: the leader's share of a core", share * 100.0, 1.0, "%");
     let before = Reconciles::now();

@@ -1,7 +1,7 @@
 //! Secrets and pods that have nothing to do with Larder.
 
 use anyhow::ensure;
-use larder_e2e::{World, api, eventually};
+use larder_e2e::{World, api, eventually, plain_pod};
 use serde_json::json;
 
 use crate::crowd::for_each;
@@ -11,23 +11,20 @@ pub fn add(world: &World, count: usize) {
         ensure!(api::count(&world.namespace, "serviceaccount")? == 1);
         Ok(())
     });
-    let security = json!({"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]},
-        "seccompProfile": {"type": "RuntimeDefault"}});
-    let spec =
-        json!({"schedulerName": "nobody", "containers": [{"name": "a", "image": "a:1", "securityContext": security}]});
+    let spec = json!({"schedulerName": "nobody", "containers": [plain_pod::container("a", "a:1", &["a"])]});
     for_each(count, |number| {
-        let (metadata, data) = (json!({"name": format!("stranger-{number}")}), json!({"key": "x".repeat(1000)}));
+        let (name, data) = (format!("stranger-{number}"), json!({"key": "x".repeat(1000)}));
         api::create(
             &world.namespace,
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}),
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data}),
         )?;
-        api::create(&world.namespace, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+        api::create(&world.namespace, &plain_pod::manifest(&name, spec.clone()))
     });
 }
 
 pub fn remove(world: &World) {
     for kind in ["pod", "secret"] {
-        let path = format!("/api/v1/namespaces/{}/{kind}s?limit=2000", world.namespace);
+        let path = format!("/api/v1/namespaces/{}/{kind}s?limit=500", world.namespace);
         while api::count(&world.namespace, kind).unwrap() > 0 {
             world.kubectl(&["delete", "--raw", &path]);
         }

@@ -3,6 +3,7 @@
 mod finalizers;
 mod restore;
 mod schedule;
+mod stores;
 
 use anyhow::ensure;
 use larder_e2e::{Resource, World, eventually, items, text};

@@ -25,7 +25,7 @@ fn choices() -> Vec<(&'static str, Value)> {
         ("/podTemplate/metadata/labels/team", json!([null, "a"])),
         ("/sentinel", json!([null, {"masterName": "a"}, {"masterName": "b"}])),
         ("/users", json!([null, user("~a:* +@read"), user("~* +@write")])),
-        ("/failover/hangSeconds", json!([null, 60])),
+        ("/failover/hangSeconds", json!([null, 30])),
         ("/networkPolicy", json!([null, {}])),
     ]
 }

@@ -1,19 +1,18 @@
 //! A Prometheus server that scrapes the lab as the chart's monitors say.
 
 use std::{
-    fs::{self, File},
+    fs,
     net::{SocketAddr, TcpListener},
-    process::Child,
 };
 
 use anyhow::{Result, ensure};
 use larder_e2e::{World, eventually, http_get, items, operator, text};
-use larder_lab::Toolset;
+use larder_lab::{Daemon, Toolset};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub struct Prometheus {
-    server: Child,
+    server: Daemon,
     address: SocketAddr,
     _folder: TempDir,
 }
@@ -72,10 +71,10 @@ impl Prometheus {
         let mut command = Toolset::Prometheus.command("prometheus").unwrap();
         command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
         let log = folder.path().join("log");
-        command.current_dir(&folder).arg(format!("--web.listen-address={address}")).stderr(File::create(&log).unwrap());
-        let mut prometheus = Self { server: command.spawn().unwrap(), address, _folder: folder };
+        command.current_dir(&folder).arg(format!("--web.listen-address={address}"));
+        let mut prometheus = Self { server: Daemon::start(&mut command, &log).unwrap(), address, _folder: folder };
         eventually("Prometheus to start", || {
-            assert!(prometheus.server.try_wait()?.is_none(), "{}", fs::read_to_string(&log)?);
+            assert!(!prometheus.server.has_ended(), "{}", fs::read_to_string(&log)?);
             prometheus.query("up")
         });
         prometheus
@@ -99,11 +98,5 @@ impl Prometheus {
             ensure!(!self.query(query)?.is_empty(), "it has no series; the targets are {}", json!(self.query("up")?));
             Ok(())
         });
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
     }
 }

@@ -1,19 +1,18 @@
-//! TLS is turned on, renewed and turned off while clients write; and the NetworkPolicy.
+//! TLS is turned on, renewed and turned off while clients write.
 
 mod clients;
 
 use std::time::Duration;
 
 use anyhow::ensure;
-use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, items, operator, text};
-use larder_lab::Run;
+use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, operator};
 use redis::cmd;
 use serde_json::json;
 
 pub use self::clients::Trust;
 use self::clients::issue;
 
-fn writer(cache: &RedisCluster, trust: &Trust) -> Writer {
+pub fn writer(cache: &RedisCluster, trust: &Trust) -> Writer {
     let (trust, uri) = (trust.clone(), cache.world.secret_text(&cache.base, "uri"));
     Writer::with_dialler(&cache.world.lab, Habit::default(), move || trust.redis(&uri))
 }
@@ -136,31 +135,4 @@ fn memcached_takes_a_new_certificate_and_keeps_its_items_and_connections() {
     cache.reconfigure(json!({"tls": {"allowPlaintext": true, "requireClientCertificate": null}}));
     expect_served(&cache, &users.anonymous(), &server);
     assert!(Memcached::ask(&server.replace(":11212", ":11211"), "version")[0].starts_with("VERSION"));
-}
-
-/// The lab's network enforces no policy, so this shows only what the API server holds.
-#[test]
-fn a_network_policy_lists_the_chosen_clients_and_nobody_for_none() {
-    let world = World::shared();
-    let clients = json!([{"podSelector": {"matchLabels": {"app": "web"}}}, {"ipBlock": {"cidr": "192.0.2.0/24"}}]);
-    let cache = RedisCluster::create(&world, "shop", json!({"replicas": 1, "networkPolicy": {"clients": clients}}));
-    let pages = Memcached::ready(&world, "pages", json!({"replicas": 0, "networkPolicy": {}}));
-    cache.wait_ready();
-    let rules = |name: &str| {
-        let json = world.command(&["get", "networkpolicy", name, "--output=jsonpath={.spec.ingress}"]).read()?;
-        anyhow::Ok(serde_json::from_str::<serde_json::Value>(&json)?)
-    };
-    let for_all = json!({"ports": [{"port": 9121, "protocol": "TCP"}]});
-    assert_eq!(rules(&pages.base).unwrap(), json!([for_all]));
-    let held = rules(&cache.base).unwrap();
-    assert_eq!([&held[0]["from"], &held[0]["ports"][0]["port"], &held[3]], [&clients, &json!(6379), &for_all]);
-
-    // The other two rules must find the cache's pods and the operator's.
-    for (rule, namespace) in [(1, &*world.namespace), (2, "larder-system")] {
-        let labels = items(&held[rule]["from"])[0]["podSelector"]["matchLabels"].as_object().unwrap();
-        let selector: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={}", text(value))).collect();
-        assert_ne!(world.kubectl(&["--namespace", namespace, "get", "pods", "-oname", "-l", &selector.join(",")]), "");
-    }
-    cache.reconfigure(json!({"networkPolicy": null}));
-    assert!(rules(&cache.base).unwrap_err().to_string().contains("not found"));
 }
