@@ -37,7 +37,8 @@ pub struct Args {
     #[arg(long, env = "LARDER_HTTP_PORT", default_value_t = 8080)]
     pub http_port: u16,
 
-    /// How many resources of each kind are reconciled at once
+    /// How many resources of each kind are reconciled at once. Work that is neither a changed spec nor a failover
+    /// begins on a quarter as many, or on four
     #[arg(long, env = "LARDER_CONCURRENCY", default_value = "16")]
     pub concurrency: NonZeroUsize,
 

@@ -4,15 +4,16 @@ use std::{
     collections::HashMap,
     num::NonZeroUsize,
     panic::AssertUnwindSafe,
+    pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use futures::FutureExt;
 use tokio::{
-    sync::Semaphore,
+    sync::Notify,
     task::{AbortHandle, JoinSet},
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout, timeout_at},
 };
 use tracing::Instrument;
 
@@ -23,6 +24,8 @@ const LAST_RETRY: Duration = Duration::from_secs(300);
 /// Nothing wakes a key when the API server comes back, so its absence is retried sooner.
 const LAST_RETRY_UNANSWERED: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
+/// For routine work, which otherwise gets a quarter of the workers.
+const MIN_SEATS: usize = 4;
 /// Of those that wait for one reconcile. More are only counted.
 const MAX_CAUSES: usize = 256;
 
@@ -50,8 +53,8 @@ struct Shared {
     voice: Voice,
     metrics: Arc<Metrics>,
     state: Mutex<State>,
-    /// One permit for each key in `line`.
-    waiting: Semaphore,
+    /// For the workers that have found nothing to take.
+    news: Notify,
 }
 
 #[derive(Default)]
@@ -87,7 +90,7 @@ struct Turn {
 
 impl Queue {
     pub fn new(voice: Voice, metrics: Arc<Metrics>) -> Self {
-        Self(Arc::new(Shared { voice, metrics, state: Mutex::default(), waiting: Semaphore::new(0) }))
+        Self(Arc::new(Shared { voice, metrics, state: Mutex::default(), news: Notify::new() }))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -111,6 +114,7 @@ impl Queue {
         }
         if cause.is_pressing() {
             state.line.press(&key);
+            self.0.news.notify_one();
         }
         let slot = state.keys.entry(key.clone()).or_default();
         if slot.causes.len() < MAX_CAUSES {
@@ -140,7 +144,7 @@ impl Queue {
     fn line_up(&self, state: &mut State, key: Key) {
         state.line.join(key);
         self.0.metrics.queued(self.0.voice.controller, state.line.len());
-        self.0.waiting.add_permits(1);
+        self.0.news.notify_one();
     }
 
     /// `standing` says where a resource is after its reconcile.
@@ -154,11 +158,12 @@ impl Queue {
         F: Future<Output = Outcome> + Send,
     {
         self.0.metrics.has_workers(self.0.voice.controller, workers.get());
-        let calls = Arc::new((standing, handle));
+        let (calls, seats) = (Arc::new((standing, handle)), (workers.get() / 4).max(MIN_SEATS));
         for _ in 0..workers.get() {
             let (queue, calls) = (self.clone(), calls.clone());
             tasks.spawn(async move {
-                while let Some(turn) = queue.next().await {
+                loop {
+                    let turn = queue.next(seats).await;
                     let ((standing, handle), span) = (&*calls, queue.0.voice.span(&turn.key, &turn.story));
                     span.in_scope(|| queue.0.voice.causes(&turn.causes, turn.unlisted));
                     let started = Instant::now();
@@ -178,10 +183,28 @@ impl Queue {
         }
     }
 
-    async fn next(&self) -> Option<Turn> {
-        self.0.waiting.acquire().await.ok()?.forget();
+    async fn next(&self, seats: usize) -> Turn {
+        loop {
+            let mut news = pin!(self.0.news.notified());
+            news.as_mut().enable();
+            if let Some(turn) = self.take(seats) {
+                return turn;
+            }
+            let seat = self.lock().line.next_seat();
+            match seat {
+                Some(time) => drop(timeout_at(time, news).await),
+                None => news.await,
+            }
+        }
+    }
+
+    fn take(&self, seats: usize) -> Option<Turn> {
         let mut state = self.lock();
-        let (key, since) = state.line.take()?;
+        let (key, since) = state.line.take(seats, Instant::now())?;
+        if state.line.len() > 0 {
+            // Another worker takes the next, or keeps the time of the seats.
+            self.0.news.notify_one();
+        }
         self.0.metrics.taken(self.0.voice.controller, state.line.len(), since.elapsed());
         let story = state.stories.get(&key).copied();
         let slot = state.keys.entry(key.clone()).or_default();
@@ -203,6 +226,7 @@ impl Queue {
         let standing = if result.is_err() && standing == Standing::AtRest { Standing::Changing } else { standing };
         let outrun = result.as_ref().is_err_and(|failure| failure.error.code() == Some(409));
         state.stories.insert(key.clone(), story.after(span, standing, outrun, now));
+        state.line.leave(&key);
         let has_more = state.keys.get(&key).is_some_and(|slot| slot.causes.iter().any(Cause::is_pressing));
         if standing != Standing::Changing && !has_more {
             state.line.relax(&key);
