@@ -17,8 +17,10 @@ use crate::gauges::{Audit, Reconciles};
 const CONCURRENCY: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(1800);
 
+/// Kubernetes's controllers match each pod against all else in its namespace, so ten times the clusters get ten times
+/// the namespaces.
 pub struct Crowd<'a> {
-    pub world: &'a World,
+    pub worlds: &'a [World],
     pub size: usize,
 }
 
@@ -44,13 +46,17 @@ pub fn for_each(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
 }
 
 impl<'a> Crowd<'a> {
-    pub fn new(world: &'a World, size: usize) -> Self {
-        Self { world, size }
+    pub fn new(worlds: &'a [World], size: usize) -> Self {
+        Self { worlds, size }
+    }
+
+    fn world_of(&self, number: usize) -> &World {
+        &self.worlds[number * self.worlds.len() / self.size]
     }
 
     fn wait_for_count(&self, kind: &str, wanted: usize) {
         let check = || {
-            let count = api::count(&self.world.namespace, kind)?;
+            let count = self.worlds.iter().map(|world| api::count(&world.namespace, kind)).sum::<Result<usize>>()?;
             ensure!(count == wanted, "there are {count}");
             Ok(())
         };
@@ -60,7 +66,7 @@ impl<'a> Crowd<'a> {
     /// Gives the seconds until all children exist. The StatefulSet is the last of them.
     pub fn create(&self) -> f64 {
         let started = Instant::now();
-        for_each(self.size, |number| api::create(&self.world.namespace, &manifest(number)));
+        for_each(self.size, |number| api::create(&self.world_of(number).namespace, &manifest(number)));
         self.wait_for_count("statefulset", self.size);
         started.elapsed().as_secs_f64()
     }
@@ -85,18 +91,20 @@ impl<'a> Crowd<'a> {
         for number in 0..self.size.min(200) {
             let mut touched = Resource::manifest("RedisCluster", &name(number), json!({}));
             touched["metadata"]["labels"] = json!({"touched": "true"});
-            self.world.server_apply(&touched).unwrap();
+            self.world_of(number).server_apply(&touched).unwrap();
             sleep(Duration::from_millis(50));
         }
     }
 
     /// Gives the seconds until nothing is left.
     pub fn delete(&self) -> f64 {
-        let (namespace, started) = (&self.world.namespace, Instant::now());
-        for_each(self.size, |number| api::delete(namespace, "rediscluster", &name(number)));
+        let started = Instant::now();
+        for_each(self.size, |number| api::delete(&self.world_of(number).namespace, "rediscluster", &name(number)));
         self.wait_for_count("rediscluster", 0);
         // Every namespace has the account `default`.
-        CHILD_KINDS.into_iter().for_each(|kind| self.wait_for_count(kind, usize::from(kind == "serviceaccount")));
+        CHILD_KINDS
+            .into_iter()
+            .for_each(|kind| self.wait_for_count(kind, usize::from(kind == "serviceaccount") * self.worlds.len()));
         started.elapsed().as_secs_f64()
     }
 
@@ -104,8 +112,8 @@ impl<'a> Crowd<'a> {
     pub fn family(&self) -> Vec<Value> {
         let mut family = Vec::new();
         for kind in CHILD_KINDS.into_iter().filter(|kind| *kind != "pod") {
-            for child in self.world.list(kind, &format!("cache.larder.dev/name={}", name(0))) {
-                let mut child = self.world.get(kind, &text(&child["metadata"]["name"]));
+            for child in self.worlds[0].list(kind, &format!("cache.larder.dev/name={}", name(0))) {
+                let mut child = self.worlds[0].get(kind, &text(&child["metadata"]["name"]));
                 let written = ["name", "labels", "annotations", "ownerReferences"];
                 child["metadata"].as_object_mut().unwrap().retain(|field, _| written.contains(&&**field));
                 child.as_object_mut().unwrap().remove("status");
@@ -121,11 +129,13 @@ impl<'a> Crowd<'a> {
 
     /// Writes each resource and its children with one `POST` each, and no status or Event. Gives the seconds.
     pub fn create_by_hand(&self, family: &[Value]) -> f64 {
-        let (namespace, started) = (&self.world.namespace, Instant::now());
+        let started = Instant::now();
         for_each(self.size, |number| {
+            let namespace = &self.world_of(number).namespace;
             let root = api::create(namespace, &manifest(number))?;
             for child in family {
-                let mut child: Value = serde_json::from_str(&child.to_string().replace(&name(0), &name(number)))?;
+                let child = child.to_string().replace(&name(0), &name(number));
+                let mut child: Value = serde_json::from_str(&child.replace(&self.worlds[0].namespace, namespace))?;
                 child["metadata"]["ownerReferences"][0]["uid"] = root["metadata"]["uid"].clone();
                 api::create(namespace, &child)?;
             }

@@ -32,8 +32,8 @@ fn main() {
     agent::measure(&world);
 
     let (probes, idle) = (Probes::start(&world), resident_mib(&world));
-    let (crowd_world, mut audit) = (World::bare(), Audit::from_now(&world));
-    let few = Crowd::new(&crowd_world, size / 10);
+    let (worlds, mut audit) = ([(); 10].map(|()| World::bare()), Audit::from_now(&world));
+    let few = Crowd::new(&worlds[..1], size / 10);
     let few_seconds = few.create();
     few.wait_converged(&mut audit);
     let few_mib = resident_mib(&world) - idle;
@@ -41,7 +41,7 @@ fn main() {
     let pattern = few.family();
     few.delete();
 
-    let (crowd, before) = (Crowd::new(&crowd_world, size), Reconciles::now());
+    let (crowd, before) = (Crowd::new(&worlds, size), Reconciles::now());
     let (seconds, delays) = probes.during(true, || crowd.create());
     let storm = Reconciles::now().percentile_99_since(&before);
     crowd.wait_converged(&mut audit);
@@ -70,7 +70,7 @@ fn main() {
 }
 
 fn at_rest(crowd: &Crowd, audit: &mut Audit, quiet: Duration) {
-    let leader = gauges::process(crowd.world, &operator::leader());
+    let leader = gauges::process(&crowd.worlds[0], &operator::leader());
     let (started, used) = (Instant::now(), leader.cpu_time().unwrap());
     audit.take();
     sleep(quiet);
@@ -93,7 +93,7 @@ fn upheavals(crowd: &Crowd, elsewhere: &World, audit: &mut Audit) {
         operator::stop();
         operator::start();
         let writes = crowd.wait_converged(audit);
-        (writes, peak_mib(crowd.world))
+        (writes, peak_mib(&crowd.worlds[0]))
     };
     let (writes, peak) = restart();
     at_most("A restart: writes other than the lead", writes as f64, 0.0, "");
@@ -103,8 +103,8 @@ fn upheavals(crowd: &Crowd, elsewhere: &World, audit: &mut Audit) {
     let (_, peak) = restart();
     at_most(&format!("The same beside {strangers} unrelated Secrets, and as many pods"), peak, 64.0, "MiB");
     // It remembers no version from before its start, so every watch must list again.
-    crowd.world.lab.stop_api_server().unwrap();
-    crowd.world.lab.start_api_server().unwrap();
+    crowd.worlds[0].lab.stop_api_server().unwrap();
+    crowd.worlds[0].lab.start_api_server().unwrap();
     crowd.wait_converged(audit);
-    at_most("Then a restart of the API server: peak memory", peak_mib(crowd.world), 64.0, "MiB");
+    at_most("Then a restart of the API server: peak memory", peak_mib(&crowd.worlds[0]), 64.0, "MiB");
 }

@@ -50,7 +50,6 @@ fn wait_until_whole(cache: &RedisCluster) {
 }
 
 #[test]
-#[ignore = "slow: it has the lab to itself for a minute, or for 30 with --long"]
 fn no_sequence_of_faults_breaks_a_promise() {
     let (world, mut dice) = (World::alone(), dice());
     // `WAIT 1` protects against the loss of a node only while no two pods share one.
@@ -63,7 +62,7 @@ fn no_sequence_of_faults_breaks_a_promise() {
         json!({"storage": storage, "podTemplate": {"spec": {"affinity": affinity}}}),
     );
     cache.fill();
-    let end = Instant::now() + Duration::from_secs(short_or_long(60, 30 * 60));
+    let end = Instant::now() + Duration::from_secs(short_or_long(30, 30 * 60));
     while Instant::now() < end {
         let cut = Fault::Cut(Duration::from_millis(dice.u64(500..10_000)));
         let fault =

@@ -6,7 +6,7 @@ use std::{sync::Arc, thread::sleep, time::Duration};
 use anyhow::ensure;
 use fastrand::Rng;
 use larder_e2e::{Habit, LocalOperator, RedisCluster, Resource, S3, Sharded, World, Writer, eventually, operator};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     dice,
@@ -76,8 +76,21 @@ fn assert_writing_stops(stages: &[Stage; 3]) {
 }
 
 #[test]
+fn creating_and_deleting_end_alike() {
+    play_without_shards(&[]);
+}
+
+#[test]
 #[ignore = "slow: three clusters, and a hundred starts of the operator"]
-fn creating_scaling_a_rollout_and_deleting_end_alike() {
+fn scaling_and_a_rollout_end_alike() {
+    play_without_shards(&[
+        json!({"replicas": 3}),
+        json!({"config": {"databases": 4, "hz": 20}}),
+        json!({"replicas": 2}),
+    ]);
+}
+
+fn play_without_shards(changes: &[Value]) {
     let _lab = World::alone();
     operator::stop();
     let stages = Stage::three();
@@ -85,7 +98,7 @@ fn creating_scaling_a_rollout_and_deleting_end_alike() {
     assert_alike(caches.each_ref());
     caches.iter().for_each(RedisCluster::fill);
     let writers = caches.each_ref().map(|cache| Writer::start(cache, Habit::default()));
-    for change in [json!({"replicas": 3}), json!({"config": {"databases": 4, "hz": 20}}), json!({"replicas": 2})] {
+    for change in changes {
         caches.iter().for_each(|cache| cache.change(change.clone()));
         assert_alike(caches.each_ref());
     }
