@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Slots;
+use super::{SLOTS, Slots};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -93,7 +93,8 @@ impl Mark {
     fn parse(word: &str) -> Option<Self> {
         let inside = word.strip_prefix('[')?.strip_suffix(']')?;
         let (slot, peer) = inside.split_once("->-").or(inside.split_once("-<-"))?;
-        Some(Self { slot: slot.parse().ok()?, peer: peer.into(), importing: inside.contains('<') })
+        let slot = slot.parse().ok().filter(|slot| usize::from(*slot) < SLOTS)?;
+        Some(Self { slot, peer: peer.into(), importing: inside.contains('<') })
     }
 }
 
