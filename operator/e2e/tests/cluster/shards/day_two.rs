@@ -131,14 +131,16 @@ fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
         (slots(&manifest["files"], "/shard/slots"), files.len()),
         (slots(&cache.status()["shards"], "/slots"), 4)
     );
-    assert!((0..3).all(|shard| status["shards"][shard]["pod"] != cache.primary_of(shard)), "{status}");
 
-    // The other way round.
+    // The other way round, once the primaries have been spread.
+    cache.wait_ready();
     let replica = cache.replica_of(0);
     cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "2000"]).exec(&mut cache.admin(&replica)).unwrap();
     let second = json!({"clusterName": "shop", "whenDeleted": "Delete"});
     world.apply(&larder_e2e::Resource::manifest("RedisBackup", "second", second));
     world.wait_for_field("redisbackup", "second", "/status/phase", &json!("Running"));
+    let sources = world.get("redisbackup", "second")["status"]["shards"].take();
+    assert!((0..3).all(|shard| sources[shard]["pod"] == cache.replica_of(shard)), "{sources}");
     cache.change(json!({"shards": 2}));
     eventually("the resharding to wait", || {
         ensure!(
