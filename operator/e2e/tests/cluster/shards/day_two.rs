@@ -124,7 +124,7 @@ fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
     wait_for_the_middle(&cache, 3);
     let said = world.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
     assert!(said.contains("of 3 shards"), "{said}");
-    let (status, files) = (world.get("redisbackup", "first")["status"].take(), s3.files("backups"));
+    let files = s3.files("backups");
     let manifest: Value = serde_json::from_slice(&s3.get(&files[0])).unwrap();
     let slots = |list: &Value, pointer| Vec::from_iter(items(list).iter().map(|it| text(it.pointer(pointer).unwrap())));
     assert_eq!(
