@@ -80,7 +80,7 @@ impl Applier {
         let thread = thread::spawn(move || {
             let (mut applies, mut failures) = (0, Vec::new());
             // What it watches can be over before it has made many.
-            while stopped.upgrade().is_some_and(|stop| applies < 10 || !stop.load(Ordering::Relaxed)) {
+            while stopped.upgrade().is_some_and(|stop| applies <= 10 || !stop.load(Ordering::Relaxed)) {
                 let mut pages = sample("busy", 2 + applies % 2);
                 pages["metadata"]["annotations"] = json!({"cache.larder.dev/paused": "true"});
                 failures.extend(api::apply(&namespace, &pages, false).err().map(|error| error.to_string()));
@@ -96,6 +96,6 @@ impl Applier {
     pub fn assert_none_failed(self) {
         self.stop.store(true, Ordering::Relaxed);
         let (applies, failures) = self.thread.join().unwrap();
-        assert!(failures.is_empty(), "{} of {applies} failed: {:?}", failures.len(), failures.first());
+        assert!(applies > 10 && failures.is_empty(), "{} of {applies} failed: {:?}", failures.len(), failures.first());
     }
 }
