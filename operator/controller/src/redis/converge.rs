@@ -1,6 +1,5 @@
 //! Carries out a plan: the children, in the order in which they depend on each other, and then the one step.
 
-use futures::future::{join, join_all};
 use larder_api::{redis::RedisClusterSpec, requests::RESTART};
 use larder_protocol::{
     record::{ANNOTATION, Record},
@@ -100,20 +99,16 @@ impl Redis {
         problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
         // The engines hear of a new password before the applications can.
         self.brief(pass, seen);
-        let rights = async {
-            // In this order, so that no right is ever bound to a stranger's account or role. Shards need none.
-            for child in access::rights(owner, &names).into_iter().take(if seen.is_sharded { 1 } else { usize::MAX }) {
-                pass.apply(&child).await?;
-            }
-            Ok(())
-        };
+        // In this order, so that no right is ever bound to a stranger's account or role. Shards need none.
+        for child in access::rights(owner, &names).into_iter().take(if seen.is_sharded { 1 } else { usize::MAX }) {
+            problems.check(pass.apply(&child).await)?;
+        }
+
         let mut others = services::all(owner, &names, spec, credentials.ports);
         others.push(secrets::connection(owner, &names, &credentials));
-        // The API server is slow to grant rights, and nothing else here needs them.
-        let (rights, others) = join(rights, join_all(others.iter().map(|child| pass.apply(child)))).await;
-        let granted = problems.check(rights);
-        others.into_iter().for_each(|applied| drop(problems.check(applied)));
-        granted?;
+        for child in others {
+            problems.check(pass.apply(&child).await);
+        }
         problems.check(network::tend(pass, &names, spec.network_policy.as_ref(), &services::ADMISSION).await);
         if spec.sentinel.is_none() {
             problems.check(pass.remove(Kind::Service, &names.sentinel_service()).await);

@@ -9,9 +9,8 @@ use tokio::time::Instant;
 
 use super::Key;
 
-/// A reconcile that takes longer gives up its seat, so that one that hangs holds up no other. One that is only slow
-/// must keep it: more work would slow an overloaded API server further.
-const SEAT_TIME: Duration = Duration::from_secs(5);
+/// A reconcile that takes longer gives up its seat, so that one that hangs holds up no other.
+const SEAT_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(super) struct Line {
