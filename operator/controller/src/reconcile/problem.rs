@@ -96,3 +96,20 @@ fn is_refusal(error: &Error) -> bool {
     !matches!(error, Error::Refused { verb: "read" | "list", code: 500, .. })
         && matches!(error.code(), Some(400 | 403 | 413 | 422 | 500))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::Kind;
+
+    #[test]
+    fn a_server_error_is_the_users_problem_only_on_a_write() {
+        let after = |verb| {
+            let error = Error::Refused { verb, kind: Kind::Service, name: "a".into(), code: 500, message: "no".into() };
+            let mut problems = Problems::default();
+            problems.check::<()>(Err(error));
+            (problems.found.first().map(|problem| problem.reason), problems.incomplete)
+        };
+        assert_eq!(["apply", "read", "list"].map(after), [(Some("ChildRefused"), false), (None, true), (None, true)]);
+    }
+}

@@ -106,3 +106,38 @@ async fn converse(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use larder_protocol::wire::{PodRef, Sentinel, Settings};
+
+    use super::*;
+    use crate::redis::engine::sha256;
+
+    pub fn behind_password(password: &[u8]) -> Topology {
+        let sentinel = Some(Sentinel { master_name: "shop".into(), allow_anonymous: false });
+        let settings = Settings { sentinel, password_hashes: vec![sha256(password)], ..Settings::default() };
+        Topology::new(PodRef { name: "a".into(), uid: "u".into(), address: [10, 0, 0, 1].into() }, &settings)
+    }
+
+    async fn answer(commands: &str, replies: impl AsyncWrite + Unpin) -> io::Result<()> {
+        converse(tokio::io::join(commands.as_bytes(), replies), Way::Plain, watch::channel(behind_password(b"a")).1)
+            .await
+    }
+
+    #[tokio::test]
+    async fn only_a_caller_that_has_logged_in_may_go_on_asking() {
+        for (start, expected) in [("AUTH a\n", 101), ("AUTH b\n", MAX_REFUSALS + 1)] {
+            let mut replies = Vec::new();
+            answer(&(start.to_owned() + &"PING\n".repeat(100)), &mut replies).await.unwrap();
+            assert_eq!(String::from_utf8(replies).unwrap().lines().count(), expected);
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "it waits out the time limit"]
+    async fn a_caller_that_does_not_read_is_dropped() {
+        let (narrow, _unread) = tokio::io::duplex(1);
+        assert_eq!(answer("AUTH a\n", narrow).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
+}

@@ -177,16 +177,14 @@ fn matches(pattern: &[u8], channel: &[u8]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use larder_protocol::wire::{PodRef, Sentinel, Settings};
-
-    use super::{super::resp::take_command, *};
+    use super::{
+        super::{resp::take_command, tests::behind_password},
+        *,
+    };
 
     #[test]
     fn fuzz_sessions() {
-        let sentinel = Some(Sentinel { master_name: "shop".into(), allow_anonymous: false });
-        let settings = Settings { sentinel, password_hashes: vec![sha256(b"secret")], ..Settings::default() };
-        let me = PodRef { name: "a".into(), uid: "u".into(), address: [10, 0, 0, 1].into() };
-        let topology = Topology::new(me, &settings);
+        let topology = behind_password(b"secret");
         let asking = "ROLE\nSENTINEL replicas shop\nPSUBSCRIBE +* a\nPING\nUNSUBSCRIBE\nSENTINEL masters\n";
         let samples = ["AUTH secret", "HELLO 3 AUTH a secret", "HELLO 2"].map(|start| format!("{start}\n{asking}"));
         larder_campaign::fuzz::bytes(&samples, |bytes| {

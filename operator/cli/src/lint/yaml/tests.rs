@@ -47,6 +47,16 @@ fn a_merge_yields_to_later_keys_and_earlier_maps() {
 }
 
 #[test]
+fn each_copy_of_a_merged_key_counts_towards_the_limit() {
+    let keys: String = (0..20_000).map(|number| format!("k{number}: 1, ")).collect();
+    let is_over_limit = |merges| {
+        let text = format!("a: {}{{{keys}}}{}", "{<<: ".repeat(merges), "}".repeat(merges));
+        documents(&text).next().unwrap().is_err_and(|fault| fault.finding.to_string().contains("values"))
+    };
+    assert_eq!([2, 60].map(is_over_limit), [false, true]);
+}
+
+#[test]
 fn a_broken_document_has_its_line_and_hides_no_other() {
     assert_eq!(
         read("a: 1\n---\nb:\n\tc: 1\n--- # x\nd: .inf\n---\ne: 2"),
