@@ -38,7 +38,7 @@ impl<'a> Bystanders<'a> {
         let ledger = self.writer.finish();
         assert!(ledger.failures.is_empty(), "{} writes failed: {:?}", ledger.failures.len(), ledger.failures.first());
         ledger.assert_nothing_lost(&self.cache);
-        assert_eq!([self.cache.incarnations(), self.pages.incarnations()], self.before);
+        assert_eq!([self.cache.incarnations(), self.pages.incarnations()], self.before, "a cache pod has restarted");
         assert_eq!(self.pages.setting("num_threads"), 2);
         // The operator can still steer the older agents.
         self.cache.switch_to(&self.cache.replicas()[0]);

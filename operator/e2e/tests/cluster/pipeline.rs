@@ -1,13 +1,13 @@
 //! The release tasks, against a real registry. Installing what they publish is in `helm`, `olm` and `fleet`.
 
-use std::{fs, process::Command};
+use std::{fs, process::Command, thread, time::Duration};
 
 use larder_e2e::{
-    Publisher, World,
+    Publisher, World, operator,
     publisher::{programs, xtask},
     text,
 };
-use larder_lab::{REGISTRY, Run};
+use larder_lab::{Lab, REGISTRY, Run};
 use serde_json::{Value, json};
 
 fn crane(arguments: &[&str]) -> String {
@@ -136,9 +136,24 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
 
 #[test]
 #[ignore = "it starts a lab of its own"]
-fn the_upgrade_gate_passes_from_a_release_of_this_build() {
+fn the_upgrade_gate_passes_from_a_release_of_this_build_unless_a_pod_restarts() {
     let world = World::alone();
     let publisher = Publisher::new(&world, "scratch");
     publisher.release("0.0.1");
-    publisher.task(&["gate", "upgrade", "0.0.1", "--debug"]).read().unwrap();
+    let gate = || publisher.task(&["gate", "upgrade", "0.0.1", "--debug"]).read();
+    gate().unwrap();
+
+    let lab = Lab::named("upgrade").unwrap();
+    let kubectl = |arguments: &[&str]| lab.command("kubectl")?.args(arguments).read();
+    thread::scope(|scope| {
+        let disturbed = scope.spawn(gate);
+        // Helm stores this as it begins the upgrade.
+        let revision = ["get", "--namespace", operator::NAMESPACE, "secret", "sh.helm.release.v1.larder.v2"];
+        while !disturbed.is_finished() && kubectl(&revision).is_err() {
+            thread::sleep(Duration::from_millis(500));
+        }
+        let deleted = kubectl(&["delete", "pods", "--all-namespaces", "--selector=cache.larder.dev/name=pages"]);
+        assert_refused(disturbed.join().unwrap(), "a cache pod has restarted");
+        deleted.unwrap();
+    });
 }
