@@ -43,6 +43,25 @@ pub fn record_in(lease: &Object) -> Record {
 }
 
 impl Observed {
+    /// With nothing else known yet.
+    pub fn of(workload: Workload) -> Self {
+        Self {
+            workload,
+            is_sharded: false,
+            shards: BTreeMap::new(),
+            wanted: None,
+            formed: false,
+            record: Record::default(),
+            claims: Vec::new(),
+            contacts: BTreeMap::new(),
+            live_revision: None,
+            keyring: None,
+            ports: None,
+            following: None,
+            shards_in_settings: None,
+        }
+    }
+
     pub fn from_cache(pass: &Pass) -> Self {
         let names = Names::redis(&pass.owner.key.name);
         let claims = pass.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base()));
@@ -50,18 +69,9 @@ impl Observed {
         let claims = claims.into_iter().filter_map(|claim| Claim::new(claim, &names));
         let mut seen = Self {
             is_sharded,
-            shards: BTreeMap::new(),
-            wanted: None,
-            formed: false,
-            shards_in_settings: None,
             record: pass.child(Kind::Lease, names.base()).map(|lease| record_in(&lease)).unwrap_or_default(),
             claims: claims.filter(|claim| claim.shard.is_some() == is_sharded).collect(),
-            contacts: BTreeMap::new(),
-            workload: Workload::observe(pass, names),
-            live_revision: None,
-            keyring: None,
-            ports: None,
-            following: None,
+            ..Self::of(Workload::observe(pass, names))
         };
         if is_sharded {
             seen.find_shards(pass);

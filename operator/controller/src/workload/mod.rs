@@ -40,6 +40,11 @@ impl Workload {
         Self::with_pods(pass, names, &pods)
     }
 
+    #[cfg(test)]
+    pub fn of_pods(names: Names, pods: Vec<Pod>) -> Self {
+        Self { names, set: None, pods, runtime: None, applied_spec: None }
+    }
+
     /// The pods of all shards, for what does not go by their ordinals.
     pub fn joined<'a>(pass: &Pass, names: Names, shards: impl Iterator<Item = &'a Self> + Clone) -> Self {
         let first = shards.clone().find(|shard| shard.exists());
