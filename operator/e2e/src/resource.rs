@@ -142,14 +142,18 @@ impl<'a> Resource<'a> {
         self.pods().iter().map(|pod| (text(&pod["metadata"]["name"]), incarnation(pod))).collect()
     }
 
-    /// Waits until none of these incarnations is left, and all is ready.
+    /// Waits until none of these incarnations is left, and all is ready. Pods go in turn, so each gets a wait of its own.
     #[track_caller]
     pub fn wait_replaced(&self, old: &BTreeMap<String, (String, Value)>) {
-        eventually("the pods to be replaced", || {
-            let left = self.incarnations().into_iter().find(|(pod, now)| old.get(pod) == Some(now));
-            ensure!(left.is_none(), "{left:?} is still there");
-            self.check_ready()
-        });
+        for at_most in (0..old.len()).rev() {
+            eventually("a pod to be replaced", || {
+                let left =
+                    Vec::from_iter(self.incarnations().into_iter().filter(|(pod, now)| old.get(pod) == Some(now)));
+                ensure!(left.len() <= at_most, "{left:?} are still there");
+                Ok(())
+            });
+        }
+        self.wait_ready();
     }
 
     /// Every child and pod, as `kind/name`.

@@ -25,8 +25,11 @@ fn three_to_five_to_two(world: &World, spec: Value, how: &str) {
     let (mut client, large) = (cache.client(), format!("{}large", cache.tag_in(2).0));
     let stock = Stock::write(&mut client, 100_000);
     cmd("FUNCTION").arg(&["LOAD", LIBRARY]).exec(&mut client).unwrap();
-    let fill = "for i = 1, 200000 do redis.call('HSET', KEYS[1], i, string.rep('v', 100) .. i) end";
-    cmd("EVAL").arg(fill).arg(1).arg(&large).exec(&mut client).unwrap();
+    // In parts: on a busy machine, one script for all of it outlasts the node timeout, and its shard fails over.
+    let fill = "for i = ARGV[1] + 1, ARGV[1] + 5000 do redis.call('HSET', KEYS[1], i, string.rep('v', 100) .. i) end";
+    for filled in (0..200_000).step_by(5000) {
+        cmd("EVAL").arg(fill).arg(1).arg(&large).arg(filled).exec(&mut client).unwrap();
+    }
     let (writer, pods, three) = (cache.writer(PATIENT, ""), cache.incarnations(), cache.owners());
 
     cache.change(json!({"shards": 5}));
