@@ -46,7 +46,7 @@ fn on_node(lab: &Lab, host: Host, command: Command) -> Result<Command> {
     let (mut command, sets) = (lab.enter(host, command)?, [Toolset::System, Toolset::Ipset]);
     let programs = sets.map(Toolset::program_dirs).into_iter().collect::<Result<Vec<_>>>()?.concat();
     let libraries = sets.map(Toolset::library_dir).into_iter().collect::<Result<Vec<_>>>()?;
-    command.env("XTABLES_LIBDIR", libraries[0].join("xtables"));
+    command.envs(Toolset::iptables_variable()?);
     command.env("PATH", env::join_paths(programs)?).env("LD_LIBRARY_PATH", env::join_paths(libraries)?);
     Ok(command)
 }

@@ -38,7 +38,7 @@ pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<Waiting> {
     command
         .env_clear()
         .env("PATH", env::join_paths(path)?)
-        .env("XTABLES_LIBDIR", libraries.join("xtables"))
+        .envs(Toolset::iptables_variable()?)
         .env("LD_LIBRARY_PATH", libraries)
         .env("HOME", lab.host_dir(host))
         .env("KUBECONFIG", lab.kubeconfig())

@@ -110,6 +110,11 @@ impl Toolset {
         }))
     }
 
+    /// The variable by which iptables finds its extensions.
+    pub(crate) fn iptables_variable() -> Result<[(&'static str, PathBuf); 1]> {
+        Ok([("XTABLES_LIBDIR", Self::System.library_dir()?.join("xtables"))])
+    }
+
     /// A text that changes when the pins do.
     pub(crate) fn recipe(self) -> Result<String> {
         Ok(format!("{:?}", self.source()?))
