@@ -56,6 +56,18 @@ pub fn eventually<T>(what: &str, attempt: impl FnMut() -> anyhow::Result<T>) -> 
     }
 }
 
+/// Waits for what may take any time, as long as it moves. `look` says where it stands, or gives `None` once it is over.
+#[track_caller]
+pub fn step_by_step(what: &str, mut look: impl FnMut() -> anyhow::Result<Option<String>>) {
+    let mut seen = std::collections::BTreeSet::new();
+    let mut is_over = || {
+        let Some(standing) = look()? else { return Ok(true) };
+        anyhow::ensure!(seen.insert(standing.clone()), "{standing}");
+        Ok(false)
+    };
+    while !eventually(&format!("{what} to get further"), &mut is_over) {}
+}
+
 /// Watches for this long that `check` keeps succeeding.
 #[track_caller]
 pub fn throughout(seconds: u64, what: &str, mut check: impl FnMut() -> anyhow::Result<()>) {

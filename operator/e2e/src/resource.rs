@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{World, eventually, items, text};
+use crate::{World, eventually, items, step_by_step, text};
 
 pub const CHILD_KINDS: [&str; 10] = [
     "networkpolicy",
@@ -142,17 +142,13 @@ impl<'a> Resource<'a> {
         self.pods().iter().map(|pod| (text(&pod["metadata"]["name"]), incarnation(pod))).collect()
     }
 
-    /// Waits until none of these incarnations is left, and all is ready. Pods go in turn, so each gets a wait of its own.
+    /// Waits until none of these incarnations is left, and all is ready.
     #[track_caller]
     pub fn wait_replaced(&self, old: &BTreeMap<String, (String, Value)>) {
-        for at_most in (0..old.len()).rev() {
-            eventually("a pod to be replaced", || {
-                let left =
-                    Vec::from_iter(self.incarnations().into_iter().filter(|(pod, now)| old.get(pod) == Some(now)));
-                ensure!(left.len() <= at_most, "{left:?} are still there");
-                Ok(())
-            });
-        }
+        step_by_step("the replacement of the pods", || {
+            let left = Vec::from_iter(self.incarnations().into_iter().filter(|(pod, now)| old.get(pod) == Some(now)));
+            Ok((!left.is_empty()).then(|| format!("{left:?} are still there")))
+        });
         self.wait_ready();
     }
 

@@ -1,6 +1,6 @@
 //! A RedisCluster with shards, and the client of redis-rs that knows cluster mode.
 
-use std::{collections::BTreeSet, ops::Deref, process::Command, time::Duration};
+use std::{ops::Deref, process::Command, time::Duration};
 
 use anyhow::{Context, ensure};
 use larder_lab::Run;
@@ -10,7 +10,7 @@ use redis::{
 };
 use serde_json::Value;
 
-use crate::{Ack, Habit, Ledger, RedisCluster, World, Writer, eventually, items, text};
+use crate::{Ack, Habit, Ledger, RedisCluster, World, Writer, eventually, items, step_by_step, text};
 
 pub struct Sharded<'a>(RedisCluster<'a>);
 
@@ -135,16 +135,12 @@ impl<'a> Sharded<'a> {
         tool
     }
 
-    /// A resharding may take any time, as long as it moves.
     #[track_caller]
     pub fn wait_resharded(&self) {
-        let mut heard = BTreeSet::new();
-        let mut is_over = || {
+        step_by_step("the resharding", || {
             let ready = self.condition("Ready")?;
-            ensure!(ready["status"] == "True" || heard.insert(text(&ready["message"])), "{ready}");
-            Ok(ready["status"] == "True")
-        };
-        while !eventually("the resharding to get further", &mut is_over) {}
+            Ok((ready["status"] != "True").then(|| text(&ready["message"])))
+        });
     }
 
     /// It is ready with so many even shards, each engine knows just the pods that there are, and the stock check agrees.
