@@ -83,6 +83,7 @@ impl Redis {
         let (mut intake, mut schedule) = (Intake::as_before(&pass), pass.full_status::<RedisClusterStatus>().backup);
 
         step("observe").in_scope(|| self.brief(&pass, &mut seen));
+        seen.catch_up(&pass).await?;
         spec.iter().filter(|spec| spec.shards.is_some()).for_each(|spec| seen.expect_shards(&pass, spec));
         let at_work = at_work && problems.check(seen.check_for_predecessor(&pass)).is_some();
         // Right after a start, a healthy cluster would look as if none of its agents could be reached, and a plan
@@ -100,6 +101,7 @@ impl Redis {
             };
             commands.extend(converge.instrument(step("apply")).await);
             self.brief(&pass, &mut seen);
+            problems.check(seen.catch_up(&pass).await);
             if seen.is_sharded {
                 // Also where the pass did not get so far as to look at the restore.
                 intake.restoring |= spec.restore.is_some() && intake.origin.is_none() && !seen.formed;
@@ -128,7 +130,7 @@ impl Redis {
         for workload in whole.into_iter().chain(seen.shards.values().filter(|shard| shard.exists())) {
             workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
         }
-        if informed && !problems.incomplete && !seen.is_regrouping() {
+        if informed && !problems.incomplete && !seen.is_settling() {
             let (status, events) =
                 status::describe(&pass, &seen, spec.as_ref(), &problems, Course { requests, intake, schedule, holdup });
             pass.report(&status, &status.common, events).instrument(step("report")).await?;

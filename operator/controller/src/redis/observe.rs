@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use larder_api::names::{DATA_VOLUME, Names};
 use larder_protocol::{
     failover::State,
-    record::{ANNOTATION, Member, Record},
+    record::{ANNOTATION, Member, Reason, Record},
     transfer::SourceLink,
     wire::{Report, Taken},
 };
@@ -104,6 +104,19 @@ impl Observed {
         } else {
             self.workload.reread(pass).await?;
         }
+        self.reread_lease(pass).await
+    }
+
+    /// The agents' reports can overtake the watch. Beside an older Lease, a new primary would look like none at all.
+    pub async fn catch_up(&mut self, pass: &Pass) -> Result<()> {
+        let mut reports = self.workload.pods.iter().filter_map(|pod| self.report(pod));
+        if !self.is_sharded && reports.any(|report| report.status.epoch > self.record.epoch) {
+            self.reread_lease(pass).await?;
+        }
+        Ok(())
+    }
+
+    async fn reread_lease(&mut self, pass: &Pass) -> Result<()> {
         let lease = pass.reread(Kind::Lease, self.workload.names.base()).await?;
         self.record = lease.filter(|lease| pass.owner.owns(lease)).map(|lease| record_in(&lease)).unwrap_or_default();
         Ok(())
@@ -163,6 +176,15 @@ impl Observed {
         self.record.takeover.is_some() && self.primary().is_some_and(|primary| self.report(primary).is_some())
     }
 
+    /// A change of primary is in its last second, and what is seen now would pass for an outage.
+    pub fn is_settling(&self) -> bool {
+        let Some(holder) = self.holder().and_then(|pod| self.report(pod)).map(|it| &it.status) else { return false };
+        // An agent that does not reach the API server may never learn of the epoch.
+        let is_overtaken = holder.epoch < self.record.epoch && holder.reaches_api;
+        let takes_over = holder.state == State::Promoting && self.record.reason == Some(Reason::Handover);
+        is_overtaken || takes_over || self.is_regrouping()
+    }
+
     pub fn is_eligible(&self, pod: &Pod) -> bool {
         self.record.eligible.iter().any(|member| member.uid == pod.uid)
     }
@@ -171,5 +193,47 @@ impl Observed {
     pub fn is_in_sync(&self, pod: &Pod) -> bool {
         self.record.members().any(|member| member.uid == pod.uid)
             && self.report(pod).is_none_or(|report| report.status.ready)
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use larder_protocol::failover::{Status, Waiting};
+
+    use super::*;
+
+    const PODS: [&str; 2] = ["old", "new"];
+    pub const ELECTING: State = State::Electing(Waiting::Election);
+
+    fn member(pod: &str) -> Member {
+        Member { pod: pod.into(), uid: pod.into(), run: "run".into() }
+    }
+
+    pub fn record(epoch: u64, holder: &str, eligible: &[&str]) -> Record {
+        let eligible = eligible.iter().map(|pod| member(pod)).collect();
+        Record { epoch, holder: Some(member(holder)), eligible, ..Record::default() }
+    }
+
+    pub fn seen(record: Record, reports: [(State, u64); 2]) -> Observed {
+        let pods = PODS.map(|name| Pod { name: name.into(), uid: name.into(), ..Pod::default() });
+        let contacts = PODS.into_iter().zip(reports).map(|(uid, (state, epoch))| {
+            let ready = matches!(state, State::Primary | State::Replica);
+            let status = Status { state, epoch, ready, reaches_api: true, ..Status::default() };
+            (uid.into(), Contact::Up(Report { status, ..Report::default() }.into()))
+        });
+        let workload = Workload::of_pods(Names::redis("shop"), pods.into());
+        Observed { record, contacts: contacts.collect(), ..Observed::of(workload) }
+    }
+
+    #[test]
+    fn only_the_end_of_a_change_of_primary_is_waited_for() {
+        let is_settling = |reason, successor| {
+            seen(Record { reason: Some(reason), ..record(2, "new", &[]) }, [(ELECTING, 1), successor]).is_settling()
+        };
+        assert!(is_settling(Reason::Handover, (State::Replica, 1)), "the Lease has overtaken the report");
+        assert!(is_settling(Reason::Handover, (State::Promoting, 2)));
+        assert!(!is_settling(Reason::Silence, (State::Promoting, 2)), "writes have stopped for seconds");
+        assert!(!is_settling(Reason::Handover, (ELECTING, 2)), "the new primary has failed");
+        assert!(!is_settling(Reason::Handover, (State::Primary, 2)));
     }
 }

@@ -21,8 +21,6 @@ pub trait Scene {
     fn primary_beside(&self, pod: &str) -> Option<&str>;
     fn is_promoting(&self, pod: &str) -> bool;
     fn may_succeed(&self, pod: &Pod) -> bool;
-    /// An agent has reported a later epoch than [`epoch`](Self::epoch) gives.
-    fn lags(&self) -> bool;
     fn switchover(&self, to: &Pod) -> Ruling;
     fn promotion(&self, pod: &Pod) -> Ruling;
 }
@@ -42,10 +40,6 @@ impl Scene for Observed {
 
     fn may_succeed(&self, pod: &Pod) -> bool {
         self.is_eligible(pod)
-    }
-
-    fn lags(&self) -> bool {
-        self.workload.pods.iter().filter_map(|pod| self.report(pod)).any(|it| it.status.epoch > self.record.epoch)
     }
 
     fn switchover(&self, to: &Pod) -> Ruling {
@@ -127,8 +121,6 @@ fn advance(
             accepted
         }
         Ok((message, _)) => end(Outcome::Accepted, message),
-        // The agents' reports can overtake the Lease, and what now speaks against the request may be its own effect.
-        Err(_) if accepted.is_some() && scene.lags() => accepted,
         // Between the old primary's last write and the new one's swap there is no primary, as expected.
         Err(_) if accepted.is_some() && scene.primary_beside(name).is_none() && scene.may_succeed(pod) => accepted,
         Err(why) => end(Outcome::Refused, why),
@@ -175,38 +167,8 @@ fn judge_promotion(seen: &Observed, pod: &Pod) -> Ruling {
 
 #[cfg(test)]
 mod tests {
-    use larder_api::names::Names;
-    use larder_protocol::{
-        failover::{Status, Waiting},
-        record::{Member, Record},
-        wire::Report,
-    };
-
     use super::*;
-    use crate::{redis::dialler::Contact, workload::Workload};
-
-    const PODS: [&str; 2] = ["old", "new"];
-    const ELECTING: State = State::Electing(Waiting::Election);
-
-    fn member(pod: &str) -> Member {
-        Member { pod: pod.into(), uid: pod.into(), run: "run".into() }
-    }
-
-    fn record(epoch: u64, holder: &str, eligible: &[&str]) -> Record {
-        let eligible = eligible.iter().map(|pod| member(pod)).collect();
-        Record { epoch, holder: Some(member(holder)), eligible, ..Record::default() }
-    }
-
-    fn seen(record: Record, reports: [(State, u64); 2]) -> Observed {
-        let pods = PODS.map(|name| Pod { name: name.into(), uid: name.into(), ..Pod::default() });
-        let contacts = PODS.into_iter().zip(reports).map(|(uid, (state, epoch))| {
-            let ready = matches!(state, State::Primary | State::Replica);
-            let status = Status { state, epoch, ready, reaches_api: true, ..Status::default() };
-            (uid.into(), Contact::Up(Report { status, ..Report::default() }.into()))
-        });
-        let workload = Workload::of_pods(Names::redis("shop"), pods.into());
-        Observed { record, contacts: contacts.collect(), ..Observed::of(workload) }
-    }
+    use crate::redis::observe::tests::{ELECTING, record, seen};
 
     /// Of a request for the pod `new`, after each sight in turn.
     fn outcomes(judge: fn(&Observed, &Pod) -> Ruling, sights: [Observed; 3]) -> [Outcome; 3] {
@@ -219,20 +181,20 @@ mod tests {
     }
 
     #[test]
-    fn a_promotion_that_the_agent_reports_before_the_lease_shows_it_is_done() {
+    fn a_promotion_that_the_lease_shows_before_the_agent_reports_it_is_done() {
         let sights = [
             seen(record(1, "old", &[]), [(ELECTING, 1), (ELECTING, 1)]),
-            seen(record(1, "old", &[]), [(ELECTING, 1), (State::Primary, 2)]),
+            seen(record(2, "new", &[]), [(ELECTING, 1), (ELECTING, 1)]),
             seen(record(2, "new", &[]), [(State::Syncing, 2), (State::Primary, 2)]),
         ];
         assert_eq!(outcomes(judge_promotion, sights), [Outcome::Accepted, Outcome::Accepted, Outcome::Done]);
     }
 
     #[test]
-    fn a_switchover_that_the_successor_reports_first_is_done() {
+    fn a_switchover_outlasts_the_moment_with_no_primary() {
         let sights = [
             seen(record(1, "old", &["new"]), [(State::Primary, 1), (State::Replica, 1)]),
-            seen(record(1, "old", &["new"]), [(State::Primary, 1), (State::Promoting, 2)]),
+            seen(record(1, "old", &["new"]), [(State::Fencing, 1), (State::Replica, 1)]),
             seen(record(2, "new", &[]), [(State::Syncing, 2), (State::Primary, 2)]),
         ];
         assert_eq!(outcomes(judge_switchover, sights), [Outcome::Accepted, Outcome::Accepted, Outcome::Done]);
@@ -242,7 +204,7 @@ mod tests {
     fn a_promotion_is_refused_once_the_lease_names_another_pod() {
         let sights = [
             seen(record(1, "old", &[]), [(ELECTING, 1), (ELECTING, 1)]),
-            seen(record(1, "old", &[]), [(State::Primary, 2), (ELECTING, 1)]),
+            seen(record(1, "old", &[]), [(ELECTING, 1), (ELECTING, 1)]),
             seen(record(2, "old", &[]), [(State::Primary, 2), (State::Syncing, 2)]),
         ];
         assert_eq!(outcomes(judge_promotion, sights), [Outcome::Accepted, Outcome::Accepted, Outcome::Refused]);

@@ -37,11 +37,6 @@ impl Scene for Cluster<'_> {
         node_of(self, &pod.name).is_some_and(|node| node.data == Data::Fresh)
     }
 
-    /// Here the epoch comes with the pod's own report.
-    fn lags(&self) -> bool {
-        false
-    }
-
     fn switchover(&self, to: &Pod) -> Result<(String, plan::Order), String> {
         let (shard, (primary, leader)) = shard_with(self, &to.name)
             .zip(leader_beside(self, &to.name))

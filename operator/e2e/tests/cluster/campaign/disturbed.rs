@@ -176,3 +176,21 @@ fn no_lasting_fault_of_the_api_server_makes_a_hot_loop() {
         assert_eq!(cache.setting("hz"), "20");
     }
 }
+
+#[test]
+#[ignore = "slow: it stops the installed operator"]
+fn a_new_primary_is_routed_while_the_watch_of_leases_is_silent() {
+    let _lab = World::alone();
+    operator::stop();
+    let stage = Stage::new();
+    let cache = RedisCluster::ready(&stage.world, "shop", json!({"replicas": 2}));
+    let successor = cache.replicas().remove(0);
+    stage.proxy.set_policy(|call| if call == Call::Watch { Fate::Mute("leases") } else { Fate::Pass });
+    cache.annotate("switchover", Some(&format!("{successor}@1")));
+    let routed = "/spec/selector/statefulset.kubernetes.io~1pod-name";
+    stage.world.wait_for_field("service", &cache.base, routed, &json!(successor));
+    stage.proxy.set_policy(|_| Fate::Pass);
+    cache.wait_for_events("SwitchoverDone");
+    cache.wait_ready();
+    assert_eq!(cache.primary(), successor);
+}

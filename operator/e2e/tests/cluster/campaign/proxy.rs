@@ -43,6 +43,8 @@ pub enum Fate {
     Stale,
     /// Each event of a watch is held up for so long.
     Lag(Duration),
+    /// A watch of this resource brings no event. Others pass.
+    Mute(&'static str),
     /// A watch ends after so long.
     End(Duration),
     /// A watch is told that its version is too old.
@@ -121,6 +123,7 @@ fn failure(code: u16) -> Value {
 async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response {
     let (call, uri) = (classify(&request), request.uri().to_string());
     shared.calls.lock().unwrap().push(call);
+    let path = request.uri().path().to_owned();
     let fate = (shared.policy.lock().unwrap())(call);
     let earlier = shared.lists.lock().unwrap().get(&uri).cloned();
     match (&fate, earlier) {
@@ -140,6 +143,7 @@ async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response
             pending().await
         }
         Fate::Lag(lag) => (lag, Duration::MAX),
+        Fate::Mute(resource) if path.ends_with(resource) => (Duration::MAX, Duration::MAX),
         Fate::End(life) => (Duration::ZERO, life),
         _ => (Duration::ZERO, Duration::MAX),
     };
