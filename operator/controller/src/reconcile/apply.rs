@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering};
 
+use futures::future::join_all;
 use larder_api::status::Condition;
 use larder_telemetry::event;
 use serde_json::{Value, json};
@@ -28,6 +29,12 @@ impl Pass {
         // Also where a webhook changes what is applied, so that it is not applied again and again.
         let _ = applied.satisfies.set(hash);
         Ok(applied)
+    }
+
+    /// For children that do not depend on each other.
+    pub async fn apply_all(&self, children: impl IntoIterator<Item = Child>) -> Vec<Result<Arc<Object>>> {
+        let children = Vec::from_iter(children);
+        join_all(children.iter().map(|child| self.apply(child))).await
     }
 
     async fn find_or_create(&self, child: &Child, body: &Value) -> Result<Found> {

@@ -66,6 +66,12 @@ impl Problems {
         None
     }
 
+    /// Notes every failure, and gives `None` if there is one.
+    pub fn check_all<T>(&mut self, results: Vec<Result<T>>) -> Option<()> {
+        let failures = results.into_iter().map(|result| self.check(result)).filter(Option::is_none).count();
+        (failures == 0).then_some(())
+    }
+
     /// Notes a failure that leaves the cache ready.
     pub fn advise(&mut self, reason: &'static str, result: Result<()>) {
         match result {

@@ -1,5 +1,6 @@
 //! Carries out a plan: the children, in the order in which they depend on each other, and then the one step.
 
+use futures::future::join;
 use larder_api::{redis::RedisClusterSpec, requests::RESTART};
 use larder_protocol::{
     record::{ANNOTATION, Record},
@@ -95,20 +96,27 @@ impl Redis {
         *intake = self.take_in(pass, spec, seen, problems).await?;
         let credentials = self.credentials(pass, spec, seen, problems).await?;
         let settings = secrets::settings(owner, spec, roster, &credentials, intake);
-        problems.check(self.apply_lease(pass, seen).await)?;
-        problems.check(pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await)?;
+        let [account, role, binding] = access::rights(owner, &names);
+        // Shards need no right.
+        let (role, binding) = (!seen.is_sharded).then_some((role, binding)).unzip();
+
+        // The API server takes longest over a role and its binding, so each is written beside other children.
+        let stored = async {
+            self.apply_lease(pass, seen).await?;
+            pass.apply(&secrets::system(owner, &names, &credentials, &settings)).await
+        };
+        let (stored, named) = join(stored, pass.apply_all([account].into_iter().chain(role))).await;
+        let (stored, named) = (problems.check(stored), problems.check_all(named));
+        // No right is ever bound to a stranger's account, role or Lease.
+        stored.and(named)?;
         // The engines hear of a new password before the applications can.
         self.brief(pass, seen);
-        // In this order, so that no right is ever bound to a stranger's account or role. Shards need none.
-        for child in access::rights(owner, &names).into_iter().take(if seen.is_sharded { 1 } else { usize::MAX }) {
-            problems.check(pass.apply(&child).await)?;
-        }
-
         let mut others = services::all(owner, &names, spec, credentials.ports);
         others.push(secrets::connection(owner, &names, &credentials));
-        for child in others {
-            problems.check(pass.apply(&child).await);
-        }
+        let (bound, others) = join(pass.apply_all(binding), pass.apply_all(others)).await;
+        let bound = problems.check_all(bound);
+        problems.check_all(others);
+        bound?;
         problems.check(network::tend(pass, &names, spec.network_policy.as_ref(), &services::ADMISSION).await);
         if spec.sentinel.is_none() {
             problems.check(pass.remove(Kind::Service, &names.sentinel_service()).await);

@@ -24,8 +24,8 @@ const LAST_RETRY: Duration = Duration::from_secs(300);
 /// Nothing wakes a key when the API server comes back, so its absence is retried sooner.
 const LAST_RETRY_UNANSWERED: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
-/// For routine work, which otherwise gets a quarter of the workers.
-const MIN_SEATS: usize = 4;
+/// For routine work, which otherwise gets an eighth of the workers: one creation has up to six calls under way.
+const MIN_SEATS: usize = 2;
 /// Of those that wait for one reconcile. More are only counted.
 const MAX_CAUSES: usize = 256;
 
@@ -158,7 +158,7 @@ impl Queue {
         F: Future<Output = Outcome> + Send,
     {
         self.0.metrics.has_workers(self.0.voice.controller, workers.get());
-        let (calls, seats) = (Arc::new((standing, handle)), (workers.get() / 4).max(MIN_SEATS));
+        let (calls, seats) = (Arc::new((standing, handle)), (workers.get() / 8).max(MIN_SEATS));
         for _ in 0..workers.get() {
             let (queue, calls) = (self.clone(), calls.clone());
             tasks.spawn(async move {
