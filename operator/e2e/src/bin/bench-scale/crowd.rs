@@ -54,26 +54,31 @@ impl<'a> Crowd<'a> {
         &self.worlds[number * self.worlds.len() / self.size]
     }
 
-    fn wait_for_count(&self, kind: &str, wanted: usize) {
-        let check = || {
-            let count = self.worlds.iter().map(|world| api::count(&world.namespace, kind)).sum::<Result<usize>>()?;
-            ensure!(count == wanted, "there are {count}");
-            Ok(())
-        };
-        wait_for(&format!("{wanted} of {kind}"), PATIENCE, check).unwrap();
+    /// One namespace after the other: polling them all would take a twelfth of the API server's time.
+    fn wait_for_count(&self, kind: &str, for_each_cluster: usize, others: usize) {
+        for world in self.worlds {
+            let clusters = (0..self.size).filter(|number| self.world_of(*number).namespace == world.namespace).count();
+            let wanted = clusters * for_each_cluster + others;
+            let check = || {
+                let count = api::count(&world.namespace, kind)?;
+                ensure!(count == wanted, "there are {count}");
+                Ok(())
+            };
+            wait_for(&format!("{wanted} of {kind}"), PATIENCE, check).unwrap();
+        }
     }
 
     /// Gives the seconds until all children exist. The StatefulSet is the last of them.
     pub fn create(&self) -> f64 {
         let started = Instant::now();
         for_each(self.size, |number| api::create(&self.world_of(number).namespace, &manifest(number)));
-        self.wait_for_count("statefulset", self.size);
+        self.wait_for_count("statefulset", 1, 0);
         started.elapsed().as_secs_f64()
     }
 
     /// Waits until the pods exist, and the operator has long been idle. Gives how many writes it made meanwhile.
     pub fn wait_converged(&self, audit: &mut Audit) -> usize {
-        self.wait_for_count("pod", self.size * 3);
+        self.wait_for_count("pod", 3, 0);
         let (mut writes, mut reconciles) = (0, 0.0);
         let check = || {
             sleep(Duration::from_secs(10));
@@ -100,11 +105,9 @@ impl<'a> Crowd<'a> {
     pub fn delete(&self) -> f64 {
         let started = Instant::now();
         for_each(self.size, |number| api::delete(&self.world_of(number).namespace, "rediscluster", &name(number)));
-        self.wait_for_count("rediscluster", 0);
+        self.wait_for_count("rediscluster", 0, 0);
         // Every namespace has the account `default`.
-        CHILD_KINDS
-            .into_iter()
-            .for_each(|kind| self.wait_for_count(kind, usize::from(kind == "serviceaccount") * self.worlds.len()));
+        CHILD_KINDS.into_iter().for_each(|kind| self.wait_for_count(kind, 0, usize::from(kind == "serviceaccount")));
         started.elapsed().as_secs_f64()
     }
 

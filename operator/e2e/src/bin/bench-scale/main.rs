@@ -18,7 +18,7 @@ use larder_e2e::{World, operator};
 use crate::{
     crowd::Crowd,
     gauges::{Audit, Reconciles, peak_mib, resident_mib},
-    probes::Probes,
+    probes::{Delays, Probes},
     row::{at_most, note},
 };
 
@@ -33,25 +33,28 @@ fn main() {
 
     let (probes, idle) = (Probes::start(&world), resident_mib(&world));
     let (worlds, mut audit) = ([(); 10].map(|()| World::bare()), Audit::from_now(&world));
-    let few = Crowd::new(&worlds[..1], size / 10);
-    let few_seconds = few.create();
-    few.wait_converged(&mut audit);
-    let few_mib = resident_mib(&world) - idle;
-    note(&format!("Creating {} clusters", size / 10), &format!("{few_seconds:.1} s, and {few_mib:.1} MiB more"));
-    let pattern = few.family();
-    few.delete();
-
-    let (crowd, before) = (Crowd::new(&worlds, size), Reconciles::now());
-    let (seconds, delays) = probes.during(true, || crowd.create());
-    let storm = Reconciles::now().percentile_99_since(&before);
-    crowd.wait_converged(&mut audit);
-    let mib = resident_mib(&world) - idle;
-    note(&format!("Creating {size} clusters"), &format!("{seconds:.1} s, and {mib:.1} MiB more"));
-    at_most("Ten times the clusters: the time", seconds / few_seconds, 12.0, "times");
-    at_most("Ten times the clusters: the added memory", mib / few_mib, 10.0, "times");
-    at_most("Meanwhile: the slowest of some spec changes", delays.change, 1.0, "s");
-    at_most("Meanwhile: from a new primary to its route", delays.routing.expect("the storm was too short"), 1.0, "s");
-    at_most("Meanwhile: reconcile p99, as the bound of its bucket", storm, 2.0, "s");
+    let (few, crowd, mut pattern) = (Crowd::new(&worlds[..1], size / 10), Crowd::new(&worlds, size), Vec::new());
+    let small = median_of_three(
+        || {
+            let creation = Creation::of(&few, &probes, false, &mut audit);
+            pattern = few.family();
+            few.delete();
+            creation
+        },
+        |creation| creation.seconds,
+    );
+    let large = Creation::of(&crowd, &probes, true, &mut audit);
+    for (size, Creation { seconds, cpu_seconds, mib, .. }) in [(few.size, &small), (size, &large)] {
+        let cost = format!("{seconds:.1} s, {cpu_seconds:.1} s of the operator's CPU, and {:.1} MiB more", mib - idle);
+        note(&format!("Creating {size} clusters"), &cost);
+    }
+    at_most("Ten times the clusters: the time", large.seconds / small.seconds, 12.0, "times");
+    note("Ten times the clusters: the operator's CPU", &format!("{:.1} times", large.cpu_seconds / small.cpu_seconds));
+    at_most("Ten times the clusters: the added memory", (large.mib - idle) / (small.mib - idle), 10.0, "times");
+    at_most("Meanwhile: the slowest of some spec changes", large.delays.change, 1.0, "s");
+    let routing = large.delays.routing.expect("the storm was too short");
+    at_most("Meanwhile: from a new primary to its route", routing, 1.0, "s");
+    at_most("Meanwhile: reconcile p99, as the bound of its bucket", large.percentile_99, 2.0, "s");
     at_most("Peak memory so far", peak_mib(&world), 64.0, "MiB");
 
     at_rest(&crowd, &mut audit, Duration::from_secs(quiet as u64));
@@ -64,9 +67,42 @@ fn main() {
     strangers::remove(&elsewhere);
 
     operator::stop();
-    let plain = crowd.create_by_hand(&pattern);
-    note("A plain client writing the same objects", &format!("{plain:.1} s"));
-    at_most("Creating, against the plain client", seconds / plain, 1.5, "times");
+    let by_hand = || (few.create_by_hand(&pattern), few.delete()).0;
+    let (plain_small, plain) = (median_of_three(by_hand, |seconds| *seconds), crowd.create_by_hand(&pattern));
+    note("A plain client writing the same objects", &format!("{plain_small:.1} s and {plain:.1} s"));
+    note("Ten times the clusters: the plain client's time", &format!("{:.1} times", plain / plain_small));
+    at_most("Creating, against the plain client", large.seconds / plain, 1.5, "times");
+}
+
+/// A tenth of the crowd is made in seconds, and one such time is too uneven to divide by.
+fn median_of_three<T>(mut run: impl FnMut() -> T, seconds: impl Fn(&T) -> f64) -> T {
+    let mut runs = [(); 3].map(|()| run());
+    runs.sort_by(|a, b| seconds(a).total_cmp(&seconds(b)));
+    let [_, median, _] = runs;
+    median
+}
+
+/// What it cost the operator to make a crowd.
+struct Creation {
+    seconds: f64,
+    /// This and the memory are read once the operator rests.
+    cpu_seconds: f64,
+    mib: f64,
+    percentile_99: f64,
+    delays: Delays,
+}
+
+impl Creation {
+    fn of(crowd: &Crowd, probes: &Probes, fail: bool, audit: &mut Audit) -> Self {
+        let world = &crowd.worlds[0];
+        let leader = gauges::process(world, &operator::leader());
+        let (before, used) = (Reconciles::now(), leader.cpu_time().unwrap());
+        let (seconds, delays) = probes.during(fail, || crowd.create());
+        let percentile_99 = Reconciles::now().percentile_99_since(&before);
+        crowd.wait_converged(audit);
+        let cpu_seconds = leader.cpu_time().unwrap().saturating_sub(used).as_secs_f64();
+        Self { seconds, cpu_seconds, mib: resident_mib(world), percentile_99, delays }
+    }
 }
 
 fn at_rest(crowd: &Crowd, audit: &mut Audit, quiet: Duration) {
