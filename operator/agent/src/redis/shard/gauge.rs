@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use larder_protocol::{
     failover::{EngineVersion, LOADING_PATIENCE, State, Status},
-    shards::{Data, Memory, Node, Succession},
+    shards::{Data, Memory, Node, Succession, View},
 };
 use tokio::time::Instant;
 
@@ -28,6 +28,8 @@ pub struct Gauge {
     pub busy: Option<Instant>,
     /// When the agent itself last came back from a freeze.
     pub woke: Option<Instant>,
+    /// How it was last told to succeed its primary.
+    pub asked: Option<Succession>,
     version: EngineVersion,
 }
 
@@ -65,7 +67,7 @@ impl Gauge {
         let is_replica = view.me.follows.is_some();
         let promoted_by = last.filter(|_| !is_replica).and_then(|last| match last.is_primary() {
             true => last.promoted_by,
-            false => Some(if last.linked { Succession::Handover } else { Succession::Takeover }),
+            false => Some(self.succession(last, &view)),
         });
         Some(Node {
             promoted_by,
@@ -79,6 +81,13 @@ impl Gauge {
             linked,
             ..Node::default()
         })
+    }
+
+    /// A crash and an election fit between two samples, so a link that was up is no proof that every write arrived.
+    fn succession(&mut self, last: &Node, view: &View) -> Succession {
+        let predecessor = last.view.me.follows.as_deref().and_then(|id| view.find(id));
+        let was_there = last.linked && predecessor.is_some_and(|it| it.answers);
+        self.asked.take().filter(|_| was_there).unwrap_or(Succession::Takeover)
     }
 
     /// Since its last answer, if there was one.
@@ -118,9 +127,28 @@ fn memory(info: &Info, last: Option<Memory>) -> Memory {
 
 #[cfg(test)]
 mod tests {
-    use larder_protocol::shards::View;
-
     use super::*;
+
+    #[test]
+    fn a_promotion_is_a_handover_only_if_one_was_asked_for_and_the_old_primary_saw_it_through() {
+        use Succession::{Handover, Takeover};
+        let promoted_by = |asked, old_primary: &str| {
+            let mut gauge = Gauge { asked, ..Gauge::default() };
+            let mut read = |info: &str, me: &str, other: &str, last| {
+                let view = View::parse(&format!("a 10.0.0.1:6379@16379 myself,{me}\nb 10.0.0.2:6379@16379 {other}\n"));
+                let reading = Reading { info: Info(info.into()), view, up: true, serving: true };
+                gauge.read(reading, last, Duration::from_secs(5)).unwrap()
+            };
+            let linked = "role:slave\nmaster_link_status:up";
+            let replica = read(linked, "slave b 0 0 1 connected", "master - 0 0 1 connected 0-9", None);
+            read("role:master", "master - 0 0 2 connected 0-9", old_primary, Some(&replica)).promoted_by.unwrap()
+        };
+        let (running, crashed) = ("master - 0 0 1 connected", "master,fail,noaddr - 0 0 1 disconnected");
+        assert_eq!(promoted_by(Some(Handover), running), Handover);
+        assert_eq!(promoted_by(None, crashed), Takeover);
+        assert_eq!(promoted_by(Some(Handover), crashed), Takeover);
+        assert_eq!(promoted_by(Some(Takeover), running), Takeover, "it is back from its volume");
+    }
 
     #[test]
     fn silence_is_a_hang_unless_the_engine_loads_or_has_the_only_copy_or_the_agent_was_frozen() {

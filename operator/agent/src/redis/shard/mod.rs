@@ -167,7 +167,8 @@ impl Shell {
             }
             Order::Move(_) => {}
             _ => {
-                if let (Order::Succeed { .. }, Some(primary)) = (&order, node.view.my_primary()) {
+                if let (Order::Succeed { how, .. }, Some(primary)) = (&order, node.view.my_primary()) {
+                    self.gauge.asked = Some(*how);
                     self.agent.traces.replace(primary);
                 }
                 self.orders.give(order, self.span());
