@@ -36,8 +36,12 @@ impl Node {
     pub(super) fn broadcast(&mut self, now: Time, on_beat: bool, ack_due: bool, out: &mut Vec<Action>) {
         let beacon = self.beacon();
         let offset = |beacon: &Beacon| beacon.data.position().map_or(0, |position| position.offset);
-        let regular =
-            on_beat && (!matches!(self.role, Role::Replica) || now >= self.broadcast_at + self.timing().read());
+        let due = self.broadcast_at + self.timing().read();
+        let regular = match self.role {
+            // One that is almost due goes with an acknowledgement, so that the holder is not woken for both.
+            Role::Replica => (on_beat && now >= due) || (ack_due && now + self.timing().beat() / 2 >= due),
+            _ => on_beat,
+        };
         let drained = self.drain_target().is_some_and(|target| {
             offset(&beacon) >= target && self.said.as_ref().is_none_or(|said| offset(said) < target)
         });

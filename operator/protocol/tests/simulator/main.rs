@@ -106,7 +106,8 @@ fn main() -> ExitCode {
 }
 
 fn run_tests(args: &Args) -> bool {
-    let all = [scenarios::traps::TESTS, scenarios::recovery::TESTS, scenarios::gaps::TESTS, seeds::TESTS].concat();
+    use scenarios::{cost, gaps, recovery, traps};
+    let all = [traps::TESTS, recovery::TESTS, gaps::TESTS, cost::TESTS, seeds::TESTS].concat();
     let tests: Vec<&Test> = all.iter().filter(|(name, _)| args.selects(name)).collect();
     if args.list {
         tests.iter().for_each(|(name, _)| println!("{name}: test"));

@@ -1,5 +1,6 @@
 //! Directed runs. Every invariant is checked in them too, so each asserts only what is its own.
 
+pub mod cost;
 pub mod gaps;
 pub mod recovery;
 pub mod traps;
