@@ -105,7 +105,7 @@ impl Agent {
     /// To be called about once a second. Gives whether the settings may have changed.
     pub fn do_chores(&mut self) -> bool {
         self.engine.kill_if_mute_for(Duration::from_millis(self.settings.hang_ms).max(Duration::from_secs(60)));
-        let Some(secrets) = Secrets::read().ok().filter(|secrets| *secrets != self.secrets) else { return false };
+        let Some(secrets) = self.secrets.successor() else { return false };
         let Ok(credentials) = secrets.credentials() else { return false };
         self.credentials.send_replace(credentials);
         // The files lag behind the operator's word by up to a minute.
