@@ -6,6 +6,7 @@ mod gauges;
 mod probes;
 mod row;
 mod strangers;
+mod throughput;
 
 use std::{
     env,
@@ -30,6 +31,7 @@ fn main() {
     sleep(Duration::from_secs(10));
     at_most("The operator's resident memory, idle", resident_mib(&world), 20.0, "MiB");
     agent::measure(&world);
+    throughput::measure(&world);
 
     let (probes, idle) = (Probes::start(&world), resident_mib(&world));
     let (worlds, mut audit) = ([(); 10].map(|()| World::bare()), Audit::from_now(&world));

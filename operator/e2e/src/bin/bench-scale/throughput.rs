@@ -1,0 +1,114 @@
+//! The engine's throughput in a pod of Larder's, beside a bare engine's.
+
+use std::{
+    io::{Read, Write},
+    net::{IpAddr, TcpStream},
+    time::{Duration, Instant},
+};
+
+use larder_e2e::{RedisCluster, World, connect, eventually, plain_pod};
+use redis::{cmd, pipe};
+use serde_json::json;
+
+use crate::row::{at_most, note};
+
+const PAIRS: usize = 41;
+/// A virtual machine's speed changes by a tenth within a second, so the two runs of a pair are cut into short turns.
+/// `valkey-benchmark` cannot time those. Together they last long enough to hold all that the agent does regularly.
+const TURNS: usize = 50;
+const TURN: Duration = Duration::from_millis(10);
+const CONNECTIONS: usize = 50;
+const PIPELINE: usize = 16;
+const KEYS: usize = 10_000;
+const OK: &[u8] = b"+OK\r\n";
+
+pub fn measure(world: &World) {
+    // One that has never had a replica: replication and its backlog would cost a bare engine as much.
+    let cache = RedisCluster::ready(world, "lone", json!({"replicas": 1}));
+    let password = String::from_utf8(cache.password()).unwrap();
+    let (managed, node) = (world.pod_address(&cache.pod(0)).unwrap(), world.node_of(&cache.pod(0)));
+    let defaults = format!("--requirepass {password}");
+    // The engine checks these two at each command, with or without an agent.
+    let limits =
+        format!("--maxmemory {} --user default on >{password} ~* &* +@all -@admin", cache.setting("maxmemory"));
+    let [bare, twin, alike] = [("bare", &defaults), ("twin", &defaults), ("alike", &limits)]
+        .map(|(name, settings)| bare_engine(world, name, node, settings, &password));
+    for (which, other) in [("with its defaults", bare), ("set up alike", alike)] {
+        let losses = losses([managed, other], &password);
+        let measure = format!("Throughput lost against a bare engine {which}, median of {PAIRS} pairs");
+        at_most(&measure, losses[PAIRS / 2], 2.0, "%");
+        note("The middle half of those pairs", &format!("{:.1} to {:.1} %", losses[PAIRS / 4], losses[PAIRS * 3 / 4]));
+    }
+    note("The same between two equal bare engines", &format!("{:.2} %", losses([twin, bare], &password)[PAIRS / 2]));
+    world.kubectl(&["delete", "pod", "bare", "twin", "alike"]);
+    cache.delete();
+}
+
+/// By how many percent the first engine is slower in each pair of runs, sorted.
+fn losses(engines: [IpAddr; 2], password: &str) -> Vec<f64> {
+    let batch = |first: usize| {
+        let mut batch = pipe();
+        (first..first + PIPELINE).for_each(|key| _ = batch.set(format!("key:{key:012}"), "xxx"));
+        batch.get_packed_pipeline()
+    };
+    let batches = Vec::from_iter((0..KEYS).step_by(PIPELINE).map(batch));
+    let mut loads = engines.map(|engine| Load::new(engine, password));
+    let mut loss = || {
+        let mut rates = [0.0; 2];
+        for _ in 0..TURNS {
+            let first = fastrand::usize(..2);
+            [first, 1 - first].into_iter().for_each(|side| rates[side] += loads[side].turn(&batches));
+        }
+        (1.0 - rates[0] / rates[1]) * 100.0
+    };
+    let mut losses = Vec::from_iter((0..PAIRS).map(|_| loss()));
+    losses.sort_by(f64::total_cmp);
+    losses
+}
+
+fn bare_engine(world: &World, name: &str, node: u8, settings: &str, password: &str) -> IpAddr {
+    let command = Vec::from_iter(["valkey-server", "--save", ""].into_iter().chain(settings.split(' ')));
+    let container = plain_pod::container("valkey", "valkey:9.1", &command);
+    world.apply(&plain_pod::manifest(name, json!({"nodeName": format!("node{node}"), "containers": [container]})));
+    eventually("the bare engine", || {
+        let address = world.pod_address(name)?;
+        connect((address, 6379).into(), "default", password.as_bytes(), Duration::from_secs(2)).map(|_| address)
+    })
+}
+
+struct Load(Vec<TcpStream>);
+
+impl Load {
+    fn new(engine: IpAddr, password: &str) -> Self {
+        let dial = |_| {
+            let mut connection = TcpStream::connect((engine, 6379)).unwrap();
+            connection.set_read_timeout(Some(Duration::from_secs(10))).unwrap();
+            connection.write_all(&cmd("AUTH").arg(password).get_packed_command()).unwrap();
+            expect_ok(&mut connection, 1);
+            connection
+        };
+        Self((0..CONNECTIONS).map(dial).collect())
+    }
+
+    /// Keeps one batch under way on each connection. Gives the `SET`s in a second.
+    fn turn(&mut self, batches: &[Vec<u8>]) -> f64 {
+        let (started, mut sent) = (Instant::now(), 0);
+        while started.elapsed() < TURN {
+            for connection in &mut self.0 {
+                if sent >= CONNECTIONS {
+                    expect_ok(connection, PIPELINE);
+                }
+                connection.write_all(fastrand::choice(batches).unwrap()).unwrap();
+                sent += 1;
+            }
+        }
+        self.0.iter_mut().for_each(|connection| expect_ok(connection, PIPELINE));
+        (sent * PIPELINE) as f64 / started.elapsed().as_secs_f64()
+    }
+}
+
+fn expect_ok(connection: &mut TcpStream, count: usize) {
+    let replies = &mut [0; OK.len() * PIPELINE][..OK.len() * count];
+    connection.read_exact(replies).unwrap();
+    assert!(replies.chunks(OK.len()).all(|reply| reply == OK), "the engine said {}", replies.escape_ascii());
+}
