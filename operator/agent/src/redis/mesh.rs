@@ -14,7 +14,7 @@ use larder_link::{Credentials, Link};
 use larder_protocol::{
     failover::Beacon,
     launch::AGENT_PORT,
-    wire::{Frame, Hello, PodRef},
+    wire::{Frame, Hello, PodRef, Settings},
 };
 use tokio::{
     sync::watch,
@@ -24,13 +24,15 @@ use tokio::{
 
 /// A peer that was replaced or scaled away is forgotten after this much silence.
 const FORGET_AFTER: Duration = Duration::from_secs(10);
-/// With a pod unheard for this long, DNS is asked where it is.
-const SEARCH_AFTER: Duration = Duration::from_secs(2);
+/// A pod that is unheard for this long is missing, and DNS is asked where it is.
+const MISSING_AFTER: Duration = Duration::from_secs(2);
 const REDIAL: Duration = Duration::from_millis(250);
 
 pub struct Mesh {
     hello: Hello,
     credentials: watch::Receiver<Credentials>,
+    /// Beacons are rarer with a longer fence time, so no shorter silence means anything.
+    fence: Duration,
     /// By UID, with the time of the last word.
     met: BTreeMap<String, (PodRef, Instant)>,
     briefed: BTreeSet<IpAddr>,
@@ -57,6 +59,7 @@ impl Mesh {
         Self {
             hello,
             credentials,
+            fence: Duration::ZERO,
             met: BTreeMap::new(),
             briefed: BTreeSet::new(),
             resolved: watch::Sender::default(),
@@ -86,15 +89,16 @@ impl Mesh {
 
     /// The peers that were heard lately.
     pub fn present(&self) -> impl Iterator<Item = &PodRef> {
-        self.met.values().filter(|(_, heard)| heard.elapsed() < SEARCH_AFTER).map(|(pod, _)| pod)
+        self.met.values().filter(|(_, heard)| heard.elapsed() < MISSING_AFTER.max(self.fence)).map(|(pod, _)| pod)
     }
 
     /// Forgets who is gone, and looks for who is missing. To be called about once a second.
-    pub fn tend(&mut self, pods: &[String], dns_name: &str) {
+    pub fn tend(&mut self, Settings { pods, fence_ms, .. }: &Settings, dns_name: &str) {
+        self.fence = Duration::from_millis(*fence_ms);
         let known = self.met.clone();
         self.met.retain(|_, (pod, heard)| {
             let replaced = known.values().any(|(other, later)| other.name == pod.name && later > heard);
-            heard.elapsed() < FORGET_AFTER || (pods.contains(&pod.name) && !replaced)
+            heard.elapsed() < FORGET_AFTER.max(self.fence) || (pods.contains(&pod.name) && !replaced)
         });
         let is_here = |name: &String| self.present().chain(&self.hello.pod).any(|pod| pod.name == *name);
         if pods.iter().all(is_here) {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use anyhow::ensure;
 use fred::prelude::{Builder, ClientLike, Config, KeysInterface, ReconnectPolicy, ServerConfig};
-use larder_e2e::{Habit, RedisCluster, World, Writer, connect, eventually};
+use larder_e2e::{Habit, RedisCluster, World, Writer, connect, eventually, throughout};
 use redis::{
     RedisConnectionInfo, cmd,
     sentinel::{Sentinel, SentinelNodeConnectionInfo},
@@ -109,4 +109,21 @@ fn discovery_is_off_or_needs_the_password_unless_told_otherwise() {
     cache.reconfigure(json!({"sentinel": null}));
     expect("discovery is off");
     assert!(world.try_get("service", "shop-redis-sentinel").is_err());
+}
+
+#[test]
+fn a_long_fence_time_hides_no_replica_between_its_beacons() {
+    let world = World::shared();
+    let spec = json!({"replicas": 2, "sentinel": {}, "failover": {"fenceSeconds": 32}});
+    let cache = RedisCluster::ready(&world, "shop", spec);
+    let address = SocketAddr::new(world.pod_address(&cache.primary()).unwrap(), 26379);
+    let mut asker = connect(address, "default", &cache.password(), TIMEOUT).unwrap();
+    let mut has_replica = || {
+        let replicas: Vec<Entry> = cmd("SENTINEL").arg(&["replicas", "mymaster"]).query(&mut asker)?;
+        ensure!(replicas.len() == 1, "there are {}", replicas.len());
+        Ok(())
+    };
+    eventually("the replica", &mut has_replica);
+    // Two heartbeats.
+    throughout(8, "the replica", has_replica);
 }

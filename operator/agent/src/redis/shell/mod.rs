@@ -141,7 +141,7 @@ impl Shell {
     }
 
     fn do_chores(&mut self) -> anyhow::Result<()> {
-        self.mesh.tend(&self.agent.settings.pods, &self.agent.args.peers);
+        self.mesh.tend(&self.agent.settings, &self.agent.args.peers);
         self.topology.send_if_modified(|topology| topology.set_peers(self.mesh.present()));
         if self.agent.do_chores() { self.pass_settings_on() } else { Ok(()) }
     }
