@@ -53,7 +53,9 @@ pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
         }
         Benchmark::Backup => ("bench-backup", Toolset::S3.install().map(|_| Vec::new())?),
     };
-    let program = cargo::build(name, &["build", "--workspace", "--bin", name], &[])?;
+    // Unoptimised, its plain client would take as much of the two cores as the operator that it is compared with.
+    let profile = if name == "bench-scale" && !debug { "release" } else { "dev" };
+    let program = cargo::build(name, &["build", "--workspace", "--bin", name, "--profile", profile], &[])?;
     let (programs, lab) = (Programs::for_this_machine(!debug, &programs::ALL)?, Lab::named("bench")?);
     let _lock = lock("benchmarks")?;
     lab::take_down_on_signal(vec![lab.clone()])?;
