@@ -12,10 +12,12 @@ use serde_json::json;
 
 use crate::row::{at_most, note};
 
-const PAIRS: usize = 41;
+const PAIRS: usize = 21;
 /// A virtual machine's speed changes by a tenth within a second, so the two runs of a pair are cut into short turns.
 /// `valkey-benchmark` cannot time those. Together they last long enough to hold all that the agent does regularly.
-const TURNS: usize = 50;
+const TURNS: usize = 100;
+/// In these the keys come to exist.
+const WARM_UP_TURNS: usize = 20;
 const TURN: Duration = Duration::from_millis(10);
 const CONNECTIONS: usize = 50;
 const PIPELINE: usize = 16;
@@ -23,47 +25,50 @@ const KEYS: usize = 10_000;
 const OK: &[u8] = b"+OK\r\n";
 
 pub fn measure(world: &World) {
-    // One that has never had a replica: replication and its backlog would cost a bare engine as much.
-    let cache = RedisCluster::ready(world, "lone", json!({"replicas": 1}));
-    let password = String::from_utf8(cache.password()).unwrap();
-    let (managed, node) = (world.pod_address(&cache.pod(0)).unwrap(), world.node_of(&cache.pod(0)));
-    let defaults = format!("--requirepass {password}");
-    // The engine checks these two at each command, with or without an agent.
-    let limits =
-        format!("--maxmemory {} --user default on >{password} ~* &* +@all -@admin", cache.setting("maxmemory"));
-    let [bare, twin, alike] = [("bare", &defaults), ("twin", &defaults), ("alike", &limits)]
-        .map(|(name, settings)| bare_engine(world, name, node, settings, &password));
-    for (which, other) in [("with its defaults", bare), ("set up alike", alike)] {
-        let losses = losses([managed, other], &password);
+    let pairs = Vec::from_iter((0..PAIRS).map(|_| losses_of_new_engines(world)));
+    for (place, which) in ["with its defaults", "set up alike"].into_iter().enumerate() {
+        let mut losses = Vec::from_iter(pairs.iter().map(|losses| losses[place]));
+        losses.sort_by(f64::total_cmp);
         let measure = format!("Throughput lost against a bare engine {which}, median of {PAIRS} pairs");
         at_most(&measure, losses[PAIRS / 2], 2.0, "%");
         note("The middle half of those pairs", &format!("{:.1} to {:.1} %", losses[PAIRS / 4], losses[PAIRS * 3 / 4]));
     }
-    note("The same between two equal bare engines", &format!("{:.2} %", losses([twin, bare], &password)[PAIRS / 2]));
-    world.kubectl(&["delete", "pod", "bare", "twin", "alike"]);
-    cache.delete();
 }
 
-/// By how many percent the first engine is slower in each pair of runs, sorted.
-fn losses(engines: [IpAddr; 2], password: &str) -> Vec<f64> {
+/// Two processes of one engine can differ by 2% for as long as they live, so no pair uses one twice.
+fn losses_of_new_engines(world: &World) -> [f64; 2] {
+    // One that has never had a replica: replication and its backlog would cost a bare engine as much.
+    let cache = RedisCluster::ready(world, "lone", json!({"replicas": 1}));
+    let password = String::from_utf8(cache.password()).unwrap();
+    let (managed, node) = (world.pod_address(&cache.pod(0)).unwrap(), world.node_of(&cache.pod(0)));
+    // The engine checks these two at each command, with or without an agent.
+    let limits =
+        format!("--maxmemory {} --user default on >{password} ~* &* +@all -@admin", cache.setting("maxmemory"));
+    let losses = [("bare", format!("--requirepass {password}")), ("alike", limits)]
+        .map(|(name, settings)| bare_engine(world, name, node, &settings, &password))
+        .map(|other| loss([managed, other], &password));
+    world.kubectl(&["delete", "pod", "bare", "alike"]);
+    cache.delete();
+    losses
+}
+
+/// By how many percent the first engine is slower.
+fn loss(engines: [IpAddr; 2], password: &str) -> f64 {
     let batch = |first: usize| {
         let mut batch = pipe();
         (first..first + PIPELINE).for_each(|key| _ = batch.set(format!("key:{key:012}"), "xxx"));
         batch.get_packed_pipeline()
     };
     let batches = Vec::from_iter((0..KEYS).step_by(PIPELINE).map(batch));
-    let mut loads = engines.map(|engine| Load::new(engine, password));
-    let mut loss = || {
-        let mut rates = [0.0; 2];
-        for _ in 0..TURNS {
-            let first = fastrand::usize(..2);
-            [first, 1 - first].into_iter().for_each(|side| rates[side] += loads[side].turn(&batches));
+    let (mut loads, mut rates) = (engines.map(|engine| Load::new(engine, password)), [0.0; 2]);
+    for turn in 0..WARM_UP_TURNS + TURNS {
+        let first = fastrand::usize(..2);
+        for side in [first, 1 - first] {
+            let rate = loads[side].turn(&batches);
+            rates[side] += if turn < WARM_UP_TURNS { 0.0 } else { rate };
         }
-        (1.0 - rates[0] / rates[1]) * 100.0
-    };
-    let mut losses = Vec::from_iter((0..PAIRS).map(|_| loss()));
-    losses.sort_by(f64::total_cmp);
-    losses
+    }
+    (1.0 - rates[0] / rates[1]) * 100.0
 }
 
 fn bare_engine(world: &World, name: &str, node: u8, settings: &str, password: &str) -> IpAddr {
