@@ -61,11 +61,13 @@ fn after_a_full_stop_with_volumes_the_newest_data_is_waited_for() {
     let world = World::shared();
     let (cache, primary) = lose_the_primary_in_a_full_stop(&world, "redis");
     waits_for(&cache, &primary);
+    // Any pod can be the first primary, so there may have been no switchover.
+    let epoch = cache.epoch();
     throughout(6, "no replica is promoted", || {
         cache.status()["primary"].is_null().then_some(()).ok_or(anyhow::anyhow!("one is"))
     });
     allow_new_pods(&cache);
-    cache.wait_recovered_from(2);
+    cache.wait_recovered_from(epoch);
     assert_eq!(cache.primary(), primary);
     assert_eq!(cmd("GET").arg("newest").query(&mut cache.admin(&cache.pod(0))), Ok(1));
     cache.assert_filled();
