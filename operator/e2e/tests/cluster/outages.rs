@@ -236,3 +236,25 @@ fn a_replica_is_promoted_without_the_operator_and_the_service_follows_later() {
     assert_eq!(world.endpoints("shop-redis"), [new]);
     cache.assert_filled();
 }
+
+#[test]
+fn an_agent_takes_up_each_new_version_of_its_mounted_secret_without_the_operator() {
+    let world = World::alone();
+    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 1}));
+    let before = cache.incarnations();
+    let mut settings: Value = serde_json::from_slice(&world.secret("shop-redis-system", "settings.json")).unwrap();
+    operator::stop();
+    for samples in ["7", "9"] {
+        settings["config"]["maxmemory-samples"] = json!(samples);
+        world.patch("secret", "shop-redis-system", json!({"stringData": {"settings.json": settings.to_string()}}));
+        eventually("the engine to have the setting", || {
+            // A change of the pod has its kubelet mount the Secret anew, if it has heard of the new version by then.
+            let nudge = json!({"metadata": {"annotations": {"test": fastrand::u64(..).to_string()}}});
+            world.patch("pod", &cache.pod(0), nudge);
+            ensure!(cache.setting("maxmemory-samples") == samples);
+            Ok(())
+        });
+    }
+    assert_eq!(cache.incarnations(), before);
+    operator::start();
+}
