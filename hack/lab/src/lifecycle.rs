@@ -148,6 +148,18 @@ impl Lab {
         Ok(())
     }
 
+    /// Every process that runs in the lab now: those of the hosts, of pods and of commands.
+    pub fn processes(&self) -> Result<Vec<Process>> {
+        let mut found = self.guests()?;
+        let mut others = Vec::from_iter(Process::all()?.filter(|process| !found.contains(process)));
+        let mut visited = 0;
+        while let Some(parent) = found.get(visited).cloned() {
+            found.extend(others.extract_if(.., |process| process.is_child_of(&parent)));
+            visited += 1;
+        }
+        Ok(found)
+    }
+
     /// Commands that were run in the lab, such as a port-forward, would keep its networks alive.
     fn guests(&self) -> Result<Vec<Process>> {
         let networks: Vec<_> = Host::all().filter_map(|host| fs::read_link(self.network(host).ok()?).ok()).collect();

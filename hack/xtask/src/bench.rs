@@ -1,6 +1,8 @@
-//! `cargo xtask bench`. Each benchmark is a program of larder-e2e, run in a lab of its own.
+//! `cargo xtask bench`. Each benchmark is a program of larder-e2e, run in labs of its own.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -10,6 +12,8 @@ use crate::cluster::Cluster;
 use crate::operator_image::{self, OperatorImage};
 use crate::programs::{self, Programs};
 use crate::{cargo, install, lab};
+
+const RACE_LABS: [&str; 3] = ["bench", "bench-2", "bench-3"];
 
 #[derive(Args)]
 pub struct Options {
@@ -40,37 +44,67 @@ enum Benchmark {
         /// How long the converged clusters are watched
         #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
         quiet_seconds: u32,
+        /// Only compare the times of creation
+        #[arg(long)]
+        creation_only: bool,
     },
 }
 
 pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
     require_root()?;
-    let (name, arguments) = match benchmark {
-        Benchmark::Failover { rounds } => ("bench-failover", vec![rounds.to_string()]),
-        Benchmark::Reshard => ("bench-reshard", Vec::new()),
-        Benchmark::Scale { clusters, quiet_seconds } => {
-            ("bench-scale", vec![clusters.to_string(), quiet_seconds.to_string()])
+    match benchmark {
+        Benchmark::Failover { rounds } => Bench::build("bench-failover", "dev", debug)?.run(&[&rounds.to_string()]),
+        Benchmark::Reshard => Bench::build("bench-reshard", "dev", debug)?.run(&[]),
+        Benchmark::Backup => {
+            Toolset::S3.install()?;
+            Bench::build("bench-backup", "dev", debug)?.run(&[])
         }
-        Benchmark::Backup => ("bench-backup", Toolset::S3.install().map(|_| Vec::new())?),
-    };
-    // Unoptimised, its plain client would take as much of the two cores as the operator that it is compared with.
-    let profile = if name == "bench-scale" && !debug { "release" } else { "dev" };
-    let program = cargo::build(name, &["build", "--workspace", "--bin", name, "--profile", profile], &[])?;
-    let (programs, lab) = (Programs::for_this_machine(!debug, &programs::ALL)?, Lab::named("bench")?);
-    let _lock = lock("benchmarks")?;
-    lab::take_down_on_signal(vec![lab.clone()])?;
-    lab.down()?;
-    lab.up(Family::Ipv4)?;
-    let measure = || {
-        programs.offer_plugin(&lab)?;
-        install::install(&Cluster::Lab(lab.clone()), &OperatorImage::of(&programs)?, &install::Options::default())?;
-        lab.command(program)?.args(arguments).run()?;
-        if name == "bench-scale" {
-            let megabytes = operator_image::compressed_bytes(&programs)? as f64 / 1e6;
-            let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
-            println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
+        Benchmark::Scale { clusters, quiet_seconds, creation_only } => {
+            // Unoptimised, its plain client would take as much of the cores as the operator that it is compared with.
+            let bench = Bench::build("bench-scale", if debug { "dev" } else { "release" }, debug)?;
+            let clusters = clusters.to_string();
+            bench.with_labs(RACE_LABS, |_| {
+                println!("| Measure | Result | Target |\n|---|---|---|");
+                Command::new(&bench.program).args(["race", &clusters]).args(RACE_LABS).run()
+            })?;
+            if !creation_only {
+                bench.run(&["costs", &clusters, &quiet_seconds.to_string()])?;
+                let megabytes = operator_image::compressed_bytes(&bench.programs)? as f64 / 1e6;
+                let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
+                println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
+            }
+            Ok(())
         }
-        Ok(())
-    };
-    measure().and(lab.down())
+    }
+}
+
+struct Bench {
+    program: PathBuf,
+    programs: Programs,
+}
+
+impl Bench {
+    fn build(name: &str, profile: &str, debug: bool) -> Result<Self> {
+        let program = cargo::build(name, &["build", "--workspace", "--bin", name, "--profile", profile], &[])?;
+        Ok(Self { program, programs: Programs::for_this_machine(!debug, &programs::ALL)? })
+    }
+
+    fn run(&self, arguments: &[&str]) -> Result<()> {
+        self.with_labs(["bench"], |labs| labs[0].command(&self.program)?.args(arguments).run())
+    }
+
+    /// Each is new, has Larder installed, and is taken down afterwards.
+    fn with_labs<const N: usize>(&self, names: [&str; N], measure: impl FnOnce(&[Lab]) -> Result<()>) -> Result<()> {
+        let labs = names.into_iter().map(Lab::named).collect::<Result<Vec<_>>>()?;
+        let (_lock, image) = (lock("benchmarks")?, OperatorImage::of(&self.programs)?);
+        lab::take_down_on_signal(labs.clone())?;
+        let prepare = |lab: &Lab| {
+            lab.down()?;
+            lab.up(Family::Ipv4)?;
+            self.programs.offer_plugin(lab)?;
+            install::install(&Cluster::Lab(lab.clone()), &image, &install::Options::default()).map(drop)
+        };
+        let outcome = labs.iter().try_for_each(prepare).and_then(|()| measure(&labs));
+        labs.iter().map(Lab::down).fold(outcome, Result::and)
+    }
 }

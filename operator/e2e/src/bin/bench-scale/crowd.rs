@@ -22,17 +22,11 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 pub struct Crowd<'a> {
     pub worlds: &'a [World],
     pub size: usize,
+    service: Value,
 }
 
 fn name(number: usize) -> String {
     format!("c{number:05}x")
-}
-
-fn manifest(number: usize) -> Value {
-    let store = json!({"url": "s3://caches/backups"});
-    let backup = (number % 2 == 1).then(|| json!({"store": store, "beforeDeletion": true}));
-    let spec = json!({"podTemplate": {"spec": {"schedulerName": "nobody"}}, "backup": backup});
-    Resource::manifest("RedisCluster", &name(number), spec)
 }
 
 pub fn for_each(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
@@ -47,7 +41,21 @@ pub fn for_each(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
 
 impl<'a> Crowd<'a> {
     pub fn new(worlds: &'a [World], size: usize) -> Self {
-        Self { worlds, size }
+        Self { worlds, size, service: Value::Null }
+    }
+
+    /// The kube-proxies leave its Services alone. Their work grows with the square of the crowd, and only in a lab do
+    /// they take it from the control plane's cores.
+    pub fn unproxied(self) -> Self {
+        Self { service: json!({"labels": {"service.kubernetes.io/service-proxy-name": "nobody"}}), ..self }
+    }
+
+    fn manifest(&self, number: usize) -> Value {
+        let store = json!({"url": "s3://caches/backups"});
+        let backup = (number % 2 == 1).then(|| json!({"store": store, "beforeDeletion": true}));
+        let pods = json!({"spec": {"schedulerName": "nobody"}});
+        let spec = json!({"podTemplate": pods, "backup": backup, "service": self.service});
+        Resource::manifest("RedisCluster", &name(number), spec)
     }
 
     fn world_of(&self, number: usize) -> &World {
@@ -68,12 +76,10 @@ impl<'a> Crowd<'a> {
         }
     }
 
-    /// Gives the seconds until all children exist. The StatefulSet is the last of them.
-    pub fn create(&self) -> f64 {
-        let started = Instant::now();
-        for_each(self.size, |number| api::create(&self.world_of(number).namespace, &manifest(number)));
+    /// Waits until all children exist. The StatefulSet is the last of them.
+    pub fn create(&self) {
+        for_each(self.size, |number| api::create(&self.world_of(number).namespace, &self.manifest(number)));
         self.wait_for_count("statefulset", 1, 0);
-        started.elapsed().as_secs_f64()
     }
 
     /// Waits until the pods exist, and the operator has long been idle. Gives how many writes it made meanwhile.
@@ -130,12 +136,11 @@ impl<'a> Crowd<'a> {
         family
     }
 
-    /// Writes each resource and its children with one `POST` each, and no status or Event. Gives the seconds.
-    pub fn create_by_hand(&self, family: &[Value]) -> f64 {
-        let started = Instant::now();
+    /// Writes each resource and its children with one `POST` each, and no status or Event.
+    pub fn create_by_hand(&self, family: &[Value]) {
         for_each(self.size, |number| {
             let namespace = &self.world_of(number).namespace;
-            let root = api::create(namespace, &manifest(number))?;
+            let root = api::create(namespace, &self.manifest(number))?;
             for child in family {
                 let child = child.to_string().replace(&name(0), &name(number));
                 let mut child: Value = serde_json::from_str(&child.replace(&self.worlds[0].namespace, namespace))?;
@@ -144,6 +149,5 @@ impl<'a> Crowd<'a> {
             }
             Ok(root)
         });
-        started.elapsed().as_secs_f64()
     }
 }

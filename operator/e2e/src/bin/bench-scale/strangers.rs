@@ -21,12 +21,3 @@ pub fn add(world: &World, count: usize) {
         api::create(&world.namespace, &plain_pod::manifest(&name, spec.clone()))
     });
 }
-
-pub fn remove(world: &World) {
-    for kind in ["pod", "secret"] {
-        let path = format!("/api/v1/namespaces/{}/{kind}s?limit=500", world.namespace);
-        while api::count(&world.namespace, kind).unwrap() > 0 {
-            world.kubectl(&["delete", "--raw", &path]);
-        }
-    }
-}
