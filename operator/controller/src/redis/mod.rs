@@ -81,6 +81,7 @@ impl Redis {
             return Ok(None);
         }
         let (mut intake, mut schedule) = (Intake::as_before(&pass), pass.full_status::<RedisClusterStatus>().backup);
+        let is_new = pass.status.phase.is_none() && !seen.workload.exists();
 
         step("observe").in_scope(|| self.brief(&pass, &mut seen));
         seen.catch_up(&pass).await?;
@@ -130,7 +131,10 @@ impl Redis {
         for workload in whole.into_iter().chain(seen.shards.values().filter(|shard| shard.exists())) {
             workload.diagnose(&pass, &mut problems).instrument(step("diagnose")).await;
         }
-        if informed && !problems.incomplete && !seen.is_settling() {
+        if is_new && seen.workload.exists() && problems.is_empty() {
+            // Its pods are about to appear and outdate a status, which is the dearest of all writes.
+            problems.look_again(SETTLE);
+        } else if informed && !problems.incomplete && !seen.is_settling() {
             let (status, events) =
                 status::describe(&pass, &seen, spec.as_ref(), &problems, Course { requests, intake, schedule, holdup });
             pass.report(&status, &status.common, events).instrument(step("report")).await?;
