@@ -90,7 +90,9 @@ impl Api {
     }
 
     pub async fn apply_with(&self, params: &PatchParams, kind: Kind, key: &Key, object: &Value) -> Result<Value> {
-        self.call("apply", kind, key, |at| at.patch(&key.name, &params.clone().force(), &Patch::Apply(object))).await
+        // An apply refuses unknown fields anyway. Validation would parse the body again, only to look for duplicate keys.
+        let params = params.clone().force().validation_ignore();
+        self.call("apply", kind, key, |at| at.patch(&key.name, &params, &Patch::Apply(object))).await
     }
 
     pub async fn merge(&self, kind: Kind, key: &Key, patch: &Value) -> Result<Value> {
