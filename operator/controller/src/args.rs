@@ -38,7 +38,7 @@ pub struct Args {
     pub http_port: u16,
 
     /// How many resources of each kind are reconciled at once. Work that is neither a changed spec nor a failover
-    /// begins on an eighth as many, or on two
+    /// begins on a quarter as many, or on two
     #[arg(long, env = "LARDER_CONCURRENCY", default_value = "16")]
     pub concurrency: NonZeroUsize,
 

@@ -11,6 +11,9 @@ use super::Key;
 
 /// A reconcile that takes longer gives up its seat, so that one that hangs holds up no other.
 const SEAT_TIME: Duration = Duration::from_secs(2);
+/// For each seat, so many reconciles may be under way. If the API server is slow, all of them give up their seats, and
+/// more would only slow it further and leave no worker for what is pressing.
+const MOST_PER_SEAT: usize = 3;
 
 #[derive(Default)]
 pub(super) struct Line {
@@ -20,7 +23,7 @@ pub(super) struct Line {
     pressing: HashSet<Key>,
     slow_is_next: bool,
     /// The keys from the slow lane that are being worked on, and until when each has its seat.
-    seated: HashMap<Key, Instant>,
+    running: HashMap<Key, Instant>,
 }
 
 impl Line {
@@ -48,23 +51,27 @@ impl Line {
     /// The lanes take turns, so that neither starves. The slow one has only so many `seats`: with all workers on it,
     /// none would be free for what is pressing, and each of its calls would wait behind theirs in the API server.
     pub fn take(&mut self, seats: usize, now: Instant) -> Option<(Key, Instant)> {
-        self.seated.retain(|_, until| *until > now);
-        let slow_may_go = !self.slow.is_empty() && self.seated.len() < seats;
+        let has_room = self.seats_held(now).count() < seats && self.running.len() < seats * MOST_PER_SEAT;
+        let slow_may_go = !self.slow.is_empty() && has_room;
         let from_slow = slow_may_go && (self.slow_is_next || self.fast.is_empty());
         let taken = if from_slow { self.slow.pop_front() } else { self.fast.pop_front() }?;
         self.slow_is_next = !from_slow;
-        self.seated.extend(from_slow.then(|| (taken.0.clone(), now + SEAT_TIME)));
+        self.running.extend(from_slow.then(|| (taken.0.clone(), now + SEAT_TIME)));
         Some(taken)
     }
 
     /// Its reconcile has ended.
     pub fn leave(&mut self, key: &Key) {
-        self.seated.remove(key);
+        self.running.remove(key);
     }
 
-    /// When a key that waits for a seat gets one at the latest.
-    pub fn next_seat(&self) -> Option<Instant> {
-        self.seated.values().copied().min().filter(|_| !self.slow.is_empty())
+    /// When the next seat is given up, if a key waits for one.
+    pub fn next_seat(&self, now: Instant) -> Option<Instant> {
+        self.seats_held(now).min().filter(|_| !self.slow.is_empty())
+    }
+
+    fn seats_held(&self, now: Instant) -> impl Iterator<Item = Instant> {
+        self.running.values().copied().filter(move |until| *until > now)
     }
 }
 
@@ -99,7 +106,20 @@ mod tests {
         line.press(&Key::global("Y"));
         line.leave(&Key::global("a"));
         assert_eq!(drain(&mut line, 1, now), "Yb");
-        assert_eq!(line.next_seat(), Some(now + SEAT_TIME));
+        assert_eq!(line.next_seat(now), Some(now + SEAT_TIME));
         assert_eq!(drain(&mut line, 1, now + SEAT_TIME), "c");
+    }
+
+    #[test]
+    fn slow_reconciles_leave_workers_for_what_is_pressing() {
+        let (mut line, now) = (Line::default(), Instant::now());
+        join_all(&mut line);
+        let later = now + SEAT_TIME * 3;
+        assert_eq!([0, 1, 2, 3].map(|times| drain(&mut line, 1, now + SEAT_TIME * times)), ["a", "b", "c", ""]);
+        assert_eq!(line.next_seat(later), None);
+        line.press(&Key::global("Y"));
+        assert_eq!(drain(&mut line, 1, later), "Y");
+        line.leave(&Key::global("b"));
+        assert_eq!(drain(&mut line, 1, later), "X");
     }
 }

@@ -24,7 +24,7 @@ const LAST_RETRY: Duration = Duration::from_secs(300);
 /// Nothing wakes a key when the API server comes back, so its absence is retried sooner.
 const LAST_RETRY_UNANSWERED: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
-/// For routine work, which otherwise gets an eighth of the workers: one creation has up to six calls under way.
+/// For routine work, which otherwise gets a quarter of the workers: one creation has up to six calls under way.
 const MIN_SEATS: usize = 2;
 /// Of those that wait for one reconcile. More are only counted.
 const MAX_CAUSES: usize = 256;
@@ -158,7 +158,7 @@ impl Queue {
         F: Future<Output = Outcome> + Send,
     {
         self.0.metrics.has_workers(self.0.voice.controller, workers.get());
-        let (calls, seats) = (Arc::new((standing, handle)), (workers.get() / 8).max(MIN_SEATS));
+        let (calls, seats) = (Arc::new((standing, handle)), (workers.get() / 4).max(MIN_SEATS));
         for _ in 0..workers.get() {
             let (queue, calls) = (self.clone(), calls.clone());
             tasks.spawn(async move {
@@ -187,10 +187,11 @@ impl Queue {
         loop {
             let mut news = pin!(self.0.news.notified());
             news.as_mut().enable();
-            if let Some(turn) = self.take(seats) {
+            let now = Instant::now();
+            if let Some(turn) = self.take(seats, now) {
                 return turn;
             }
-            let seat = self.lock().line.next_seat();
+            let seat = self.lock().line.next_seat(now);
             match seat {
                 Some(time) => drop(timeout_at(time, news).await),
                 None => news.await,
@@ -198,9 +199,9 @@ impl Queue {
         }
     }
 
-    fn take(&self, seats: usize) -> Option<Turn> {
+    fn take(&self, seats: usize, now: Instant) -> Option<Turn> {
         let mut state = self.lock();
-        let (key, since) = state.line.take(seats, Instant::now())?;
+        let (key, since) = state.line.take(seats, now)?;
         if state.line.len() > 0 {
             // Another worker takes the next, or keeps the time of the seats.
             self.0.news.notify_one();
