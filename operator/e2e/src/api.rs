@@ -4,8 +4,9 @@ use std::{sync::LazyLock, time::Duration};
 
 use anyhow::Result;
 use kube::{
-    Client,
+    Client, Config,
     api::{Patch, PatchParams},
+    config::AuthInfo,
     core::Request,
 };
 use serde_json::Value;
@@ -38,8 +39,22 @@ pub fn get(namespace: &str, kind: &str, name: &str) -> Result<Value> {
 }
 
 pub fn create(namespace: &str, object: &Value) -> Result<Value> {
+    create_as(&API.1, namespace, object)
+}
+
+pub fn create_as(client: &Client, namespace: &str, object: &Value) -> Result<Value> {
     let collection = collection(namespace, &crate::text(&object["kind"]).to_lowercase());
-    finish(API.1.request(collection.create(&Default::default(), object.to_string().into())?))
+    finish(client.request(collection.create(&Default::default(), object.to_string().into())?))
+}
+
+/// A client with the operator's ServiceAccount.
+pub fn operators_client() -> Result<Client> {
+    let token = crate::operator::kubectl(&["create", "token", "larder", "--duration=12h"])?;
+    API.0.block_on(async {
+        let mut config = Config::infer().await?;
+        config.auth_info = AuthInfo { token: Some(token.into()), ..AuthInfo::default() };
+        Ok(Client::try_from(config)?)
+    })
 }
 
 /// Without reading them all.

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use kube::Client;
 use larder_e2e::{CHILD_KINDS, Resource, World, api, text};
 use larder_lab::wait_for;
 use serde_json::{Value, json};
@@ -137,7 +138,7 @@ impl<'a> Crowd<'a> {
     }
 
     /// Writes each resource and its children with one `POST` each, and no status or Event.
-    pub fn create_by_hand(&self, family: &[Value]) {
+    pub fn create_by_hand(&self, family: &[Value], client: &Client) {
         for_each(self.size, |number| {
             let namespace = &self.world_of(number).namespace;
             let root = api::create(namespace, &self.manifest(number))?;
@@ -145,7 +146,7 @@ impl<'a> Crowd<'a> {
                 let child = child.to_string().replace(&name(0), &name(number));
                 let mut child: Value = serde_json::from_str(&child.replace(&self.worlds[0].namespace, namespace))?;
                 child["metadata"]["ownerReferences"][0]["uid"] = root["metadata"]["uid"].clone();
-                api::create(namespace, &child)?;
+                api::create_as(client, namespace, &child)?;
             }
             Ok(root)
         });

@@ -2,7 +2,7 @@
 
 use std::{process, thread::sleep, time::Duration};
 
-use larder_e2e::{World, operator};
+use larder_e2e::{World, api, operator};
 
 use crate::{crowd::Crowd, race::now};
 
@@ -22,6 +22,8 @@ pub fn run(role: &str, size: usize) {
     sample.create();
     let family = sample.family();
     sample.delete();
+    // The lab's administrator is spared the authorisation and flow control that any ordinary client goes through.
+    let client = api::operators_client().unwrap();
     if role == PLAIN {
         operator::stop();
     }
@@ -29,7 +31,7 @@ pub fn run(role: &str, size: usize) {
         sleep(REST);
         let start = now();
         if role == PLAIN {
-            crowd.create_by_hand(&family)
+            crowd.create_by_hand(&family, &client)
         } else {
             crowd.create()
         }
