@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{manifests::Manifests, report_of, schemas};
 
-/// Kinds whose CRDs the lab does not have. Any other kind without a schema is a fault.
+/// Kinds whose real CRDs the lab does not have. Any other kind without a schema is a fault.
 const WITHOUT_SCHEMA: [&str; 2] = ["cert-manager.io/v1/Certificate", "cert-manager.io/v1/Issuer"];
 
 pub fn faults(world: &World, manifests: &Manifests) -> Result<Vec<String>> {

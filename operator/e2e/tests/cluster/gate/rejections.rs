@@ -22,7 +22,8 @@ fn kubeconform_rejects_what_does_not_fit_a_schema() {
         Resource::manifest("RedisCluster", "sizeless", json!({"storage": {"size": null}})),
         Resource::manifest("Memcashed", "misspelt", json!({})),
         json!({"apiVersion": "policy/v1beta1", "kind": "PodDisruptionBudget", "metadata": {"name": "removed"}}),
-        json!({"apiVersion": "cert-manager.io/v1", "kind": "ClusterIssuer", "metadata": {"name": "unlisted"}}),
+        // Not of v1, whose CRDs cert-manager's tests leave in the lab.
+        json!({"apiVersion": "cert-manager.io/v1alpha2", "kind": "Issuer", "metadata": {"name": "unlisted"}}),
     ]);
     assert_faults(
         kubeconform::faults(&world, &set(&objects)),
@@ -33,7 +34,7 @@ fn kubeconform_rejects_what_does_not_fit_a_schema() {
             "RedisCluster/sizeless: '/spec/storage/size'",
             "Memcashed/misspelt: could not find schema",
             "PodDisruptionBudget/removed: could not find schema",
-            "ClusterIssuer/unlisted: could not find schema",
+            "Issuer/unlisted: could not find schema",
         ],
     );
 
