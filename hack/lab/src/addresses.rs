@@ -8,12 +8,12 @@ use crate::host::Host;
 
 /// The one IP version of a lab's nodes, pods, Services and DNS.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
-pub enum Family {
+pub enum IpFamily {
     Ipv4,
     Ipv6,
 }
 
-impl Family {
+impl IpFamily {
     pub(crate) fn address(self, host: Host) -> IpAddr {
         let last = match host {
             Host::ControlPlane => 1,

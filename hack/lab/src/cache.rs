@@ -42,13 +42,13 @@ fn lock_in(cache: &Path, name: &str) -> Result<File> {
 /// A folder that `fill` fills once for each `recipe`.
 ///
 /// It is filled in place and then marked, not renamed, because a conda prefix cannot move.
-pub(crate) fn filled_once(
+pub(crate) fn cached_dir(
     parent: &Path,
     name: &str,
-    recipe: &str,
+    cache_key: &str,
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<PathBuf> {
-    let name = format!("{name}-{}", hex::encode(&Sha256::digest(recipe)[..4]));
+    let name = format!("{name}-{}", hex::encode(&Sha256::digest(cache_key)[..4]));
     let dir = parent.join(&name);
     let complete = dir.join(".complete");
     if !complete.exists() {
@@ -56,7 +56,7 @@ pub(crate) fn filled_once(
         if !complete.exists() {
             remove_dir(&dir)?;
             fill(&dir)?;
-            fs::write(complete, recipe)?;
+            fs::write(complete, cache_key)?;
         }
     }
     Ok(dir)
@@ -91,13 +91,13 @@ mod tests {
     #[test]
     fn an_interrupted_fill_starts_again_from_nothing() {
         let cache = tempfile::tempdir().unwrap();
-        let interrupted = filled_once(cache.path(), "tool", "1", |dir| {
+        let interrupted = cached_dir(cache.path(), "tool", "1", |dir| {
             write(&dir.join("half"), "")?;
             bail!("interrupted")
         });
         assert!(interrupted.is_err());
 
-        let dir = filled_once(cache.path(), "tool", "1", |dir| write(&dir.join("whole"), "")).unwrap();
+        let dir = cached_dir(cache.path(), "tool", "1", |dir| write(&dir.join("whole"), "")).unwrap();
         assert!(dir.join("whole").exists());
         assert!(!dir.join("half").exists());
     }
@@ -111,8 +111,8 @@ mod tests {
             write(&dir.join("program"), "")
         };
         thread::scope(|scope| {
-            for recipe in ["1", "1", "1", "2", "2"] {
-                scope.spawn(|| filled_once(cache.path(), "tool", recipe, fill).unwrap());
+            for cache_key in ["1", "1", "1", "2", "2"] {
+                scope.spawn(|| cached_dir(cache.path(), "tool", cache_key, fill).unwrap());
             }
         });
         assert_eq!(fills.into_inner(), 2);

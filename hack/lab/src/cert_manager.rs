@@ -22,7 +22,7 @@ pub struct CertManager(PathBuf);
 impl CertManager {
     /// The first time, this cannot be done from inside a lab.
     pub fn build() -> Result<Self> {
-        let folder = go::built(&MODULE, NAME, |folder| {
+        let folder = go::cached_build(&MODULE, NAME, |folder| {
             ["vet", "build"].into_iter().try_for_each(|verb| go::command(verb)?.current_dir(folder).run())
         })?;
         Ok(Self(folder.join(NAME)))

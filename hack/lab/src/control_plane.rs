@@ -18,12 +18,12 @@ use crate::{dns, network};
 pub(crate) const API_SERVER: &str = "kube-apiserver";
 
 /// The API server is started only while this file exists.
-pub(crate) fn api_server_gate(lab: &Lab) -> PathBuf {
+pub(crate) fn api_server_marker(lab: &Lab) -> PathBuf {
     lab.dir().join("api-server-wanted")
 }
 
 /// Appears once the API server has been ready. Clients that started earlier would fail and back off.
-pub(crate) fn clients_gate(lab: &Lab) -> PathBuf {
+pub(crate) fn api_ready_marker(lab: &Lab) -> PathBuf {
     lab.dir().join("api-server-seen")
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn issue_credentials(lab: &Lab) -> Result<()> {
     write(&config, format!("---\n{init}\n---\n{cluster}\n"))?;
 
     let phase = |words: [&str; 2]| -> Result<_> {
-        let mut kubeadm = lab.adopt(Toolset::Kubernetes.command("kubeadm")?)?;
+        let mut kubeadm = lab.wrap_command(Toolset::Kubernetes.command("kubeadm")?)?;
         kubeadm.args(["init", "phase"]).args(words).arg("--config").arg(&config);
         Ok(kubeadm)
     };
@@ -85,8 +85,8 @@ pub(crate) fn services(lab: &Lab) -> Result<Vec<Service>> {
         dns::service(lab, Host::ControlPlane)?,
         // kube-proxy insists on a Node, which the control plane does not have.
         network::proxy(lab, Host::Node(1))?,
-        Service::helper(Role::Provisioner).gated_by(clients_gate(lab)),
-        Service::helper(Role::Reclaimer).gated_by(clients_gate(lab)),
+        Service::helper(Role::Provisioner).only_if_exists(api_ready_marker(lab)),
+        Service::helper(Role::Reclaimer).only_if_exists(api_ready_marker(lab)),
     ])
 }
 
@@ -120,7 +120,7 @@ fn api_server(lab: &Lab) -> Result<Service> {
         .flag("audit-log-path", lab.audit_log().display())
         // In megabytes. Readers keep an offset into the log, which a rotation would spoil.
         .flag("audit-log-maxsize", 4096)
-        .gated_by(api_server_gate(lab)))
+        .only_if_exists(api_server_marker(lab)))
 }
 
 fn controller(lab: &Lab, program: &str, kubeconfig: &str) -> Service {
@@ -131,7 +131,7 @@ fn controller(lab: &Lab, program: &str, kubeconfig: &str) -> Service {
         // Tests make and delete namespaces far faster than the default rate allows.
         .flag("kube-api-qps", 200)
         .flag("kube-api-burst", 400)
-        .gated_by(clients_gate(lab))
+        .only_if_exists(api_ready_marker(lab))
 }
 
 fn registry(lab: &Lab) -> Result<Service> {

@@ -57,7 +57,7 @@ pub(crate) fn service(lab: &Lab, host: Host) -> Result<Service> {
 "#
     );
     write(&corefile, zones)?;
-    Ok(Service::new("coredns").flag("conf", corefile.display()).gated_by(control_plane::clients_gate(lab)))
+    Ok(Service::new("coredns").flag("conf", corefile.display()).only_if_exists(control_plane::api_ready_marker(lab)))
 }
 
 /// Keeps systemd-resolved and mDNS, which claims `.local`, from answering for the cluster's names.

@@ -33,7 +33,7 @@ impl Lab {
     }
 
     /// Makes a prepared command run as [`Lab::command`] would.
-    pub fn adopt(&self, command: Command) -> Result<Command> {
+    pub fn wrap_command(&self, command: Command) -> Result<Command> {
         self.enter(Host::ControlPlane, command)
     }
 

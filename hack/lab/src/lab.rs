@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
-use crate::addresses::Family;
+use crate::addresses::IpFamily;
 use crate::cache::{cache_dir, ignore_missing};
 use crate::host::Host;
 use crate::process::Process;
@@ -57,7 +57,7 @@ impl Lab {
         Ok(())
     }
 
-    pub fn family(&self) -> Result<Family> {
+    pub fn family(&self) -> Result<IpFamily> {
         read_json(&self.family_file()).with_context(|| self.not_running())
     }
 

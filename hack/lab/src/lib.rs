@@ -31,14 +31,14 @@ mod tools;
 mod tunnel;
 mod wait;
 
-pub use addresses::Family;
+pub use addresses::IpFamily;
 pub use cache::{cache_dir, lock};
 pub use cert_manager::CertManager;
 pub use command::Run;
 pub use daemon::Daemon;
 pub use firewall::Firewall;
 pub use host::NODES;
-pub use image::{Image, Rootfs, Settings, sha256, shared_libraries};
+pub use image::{Image, ImageConfig, Rootfs, sha256, shared_libraries};
 pub use init::run_helper_if_asked;
 pub use lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, REGISTRY};
 pub use lifecycle::require_root;

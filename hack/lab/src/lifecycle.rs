@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::addresses::Family;
+use crate::addresses::IpFamily;
 use crate::cache::{cache_dir, lock, remove_dir, write};
 use crate::command::Run;
 use crate::host::{Host, NODES};
@@ -39,7 +39,7 @@ pub fn require_root() -> Result<()> {
 
 impl Lab {
     /// Starts the lab, unless it is running. What is left of a broken one is removed first.
-    pub fn up(&self, family: Family) -> Result<()> {
+    pub fn up(&self, family: IpFamily) -> Result<()> {
         require_root()?;
         let _lock = lock(&format!("lab-{}", self.name()))?;
         if self.is_running() {
@@ -51,7 +51,7 @@ impl Lab {
         for toolset in [Toolset::Client, Toolset::Kubernetes, Toolset::System] {
             toolset.install()?;
         }
-        let images = image::stock()?;
+        let images = image::preloaded()?;
 
         eprintln!("Starting the lab {}", self.name());
         let started = Instant::now();
@@ -71,7 +71,7 @@ impl Lab {
         self.remove()
     }
 
-    fn start(&self, family: Family, images: &[(&str, image::Image)]) -> Result<()> {
+    fn start(&self, family: IpFamily, images: &[(&str, image::Image)]) -> Result<()> {
         // The folder holds the administrator's key, and the containers' file systems.
         DirBuilder::new().recursive(true).mode(0o700).create(self.dir())?;
         write(&self.family_file(), serde_json::to_vec(&family)?)?;
@@ -84,13 +84,13 @@ impl Lab {
             dns::write_resolver_files(self, host)?;
             hosts.push(init::spawn(self, host)?);
         }
-        NODES.into_iter().try_for_each(|number| self.confine(Host::Node(number)))?;
+        NODES.into_iter().try_for_each(|number| self.move_into_cgroups(Host::Node(number)))?;
         network::connect(self)?;
         control_plane::issue_credentials(self)?;
         hosts.into_iter().try_for_each(|host| host.boot())?;
 
         self.start_api_server()?;
-        write(&control_plane::clients_gate(self), "")?;
+        write(&control_plane::api_ready_marker(self), "")?;
         storage::create_class(self)?;
         for (name, image) in images {
             image.push(self.command("crane")?.arg("--insecure"), &format!("{REGISTRY}/{name}"))?;
@@ -99,7 +99,7 @@ impl Lab {
         write(&self.ready_marker(), "")
     }
 
-    fn confine(&self, node: Host) -> Result<()> {
+    fn move_into_cgroups(&self, node: Host) -> Result<()> {
         let pid = self.init(node)?.pid();
         // The pid keeps apart labs of one name in different caches.
         let cgroups = cgroup::locate(&format!("larder-{}-{node}-{pid}", self.name()))?;
@@ -132,7 +132,7 @@ impl Lab {
     }
 
     fn stop(&self) -> Result<()> {
-        let mut processes = self.guests()?;
+        let mut processes = self.processes_on_its_networks()?;
         processes.extend(Host::all().filter_map(|host| self.init(host).ok()));
         processes.iter().try_for_each(Process::kill)?;
         wait_for("the lab's processes to end", STOP_LIMIT, || {
@@ -150,7 +150,7 @@ impl Lab {
 
     /// Every process that runs in the lab now: those of the hosts, of pods and of commands.
     pub fn processes(&self) -> Result<Vec<Process>> {
-        let mut found = self.guests()?;
+        let mut found = self.processes_on_its_networks()?;
         let mut others = Vec::from_iter(Process::all()?.filter(|process| !found.contains(process)));
         let mut visited = 0;
         while let Some(parent) = found.get(visited).cloned() {
@@ -161,7 +161,7 @@ impl Lab {
     }
 
     /// Commands that were run in the lab, such as a port-forward, would keep its networks alive.
-    fn guests(&self) -> Result<Vec<Process>> {
+    fn processes_on_its_networks(&self) -> Result<Vec<Process>> {
         let networks: Vec<_> = Host::all().filter_map(|host| fs::read_link(self.network(host).ok()?).ok()).collect();
         let own_pid = rustix::process::getpid().as_raw_pid();
         let inside =

@@ -18,7 +18,7 @@ pub(crate) fn connect(lab: &Lab) -> Result<()> {
     let route_to_pods = |node| format!("route add {} via {}", family.pods_of(node), family.address(Host::Node(node)));
     let everywhere = family.choose("0.0.0.0/0", "::/0");
     for host in Host::all() {
-        tune(lab, host)?;
+        set_sysctls(lab, host)?;
     }
 
     let mut steps = vec![
@@ -52,8 +52,8 @@ pub(crate) fn connect(lab: &Lab) -> Result<()> {
 }
 
 /// Takes a node's port off the bridge, or puts it back. The link stays up, so the node is told nothing.
-pub(crate) fn set_plugged(lab: &Lab, node: Host, plugged: bool) -> Result<()> {
-    let master = if plugged { format!("master {BRIDGE}") } else { "nomaster".to_owned() };
+pub(crate) fn set_bridged(lab: &Lab, node: Host, bridged: bool) -> Result<()> {
+    let master = if bridged { format!("master {BRIDGE}") } else { "nomaster".to_owned() };
     ip(lab, Host::ControlPlane, &[format!("link set {node} {master}")])
 }
 
@@ -66,11 +66,11 @@ pub(crate) fn proxy(lab: &Lab, node: Host) -> Result<Service> {
         // Any other value would resize the connection table of the whole machine.
         .flag("conntrack-max-per-core", 0)
         .flag("oom-score-adj", 0)
-        .gated_by(control_plane::clients_gate(lab)))
+        .only_if_exists(control_plane::api_ready_marker(lab)))
 }
 
 /// Sets kernel parameters that belong to the host's own network namespace.
-fn tune(lab: &Lab, host: Host) -> Result<()> {
+fn set_sysctls(lab: &Lab, host: Host) -> Result<()> {
     // Nodes route for their pods, and must undo a Service's translation between two pods on one bridge. The control
     // plane's bridge is only a switch.
     let is_node = if host == Host::ControlPlane { "0" } else { "1" };

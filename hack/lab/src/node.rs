@@ -59,7 +59,7 @@ registry.mirrors."{REGISTRY}".endpoint = ["http://{REGISTRY}"]
     );
     let file = dir.join("containerd.toml");
     write(&file, config)?;
-    Ok(Service::new("containerd").flag("config", file.display()).gated_by(control_plane::clients_gate(lab)))
+    Ok(Service::new("containerd").flag("config", file.display()).only_if_exists(control_plane::api_ready_marker(lab)))
 }
 
 fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
@@ -96,5 +96,5 @@ fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
         .flag("node-labels", format!("topology.kubernetes.io/zone=zone{number}"))
         // Collecting container statistics is most of what an idle kubelet does.
         .flag("housekeeping-interval", "50s")
-        .gated_by(Path::new("/run/containerd/containerd.sock").into()))
+        .only_if_exists(Path::new("/run/containerd/containerd.sock").into()))
 }

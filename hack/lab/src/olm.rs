@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::cache::write;
 use crate::command::Run;
-use crate::image::{Image, Rootfs, Settings};
+use crate::image::{Image, ImageConfig, Rootfs};
 use crate::lab::{Lab, REGISTRY};
 use crate::tools::{Toolset, go};
 
@@ -28,7 +28,7 @@ impl Olm {
     /// The first time, this cannot be done from inside a lab. Nor can [`Olm::crds`].
     pub fn build() -> Result<Self> {
         Self::crds()?;
-        go::built(&MODULE, "olm", |folder| {
+        go::cached_build(&MODULE, "olm", |folder| {
             go::command("install")?.arg("tool").env("GOBIN", folder).current_dir(folder).run()
         })
         .map(Self)
@@ -39,7 +39,7 @@ impl Olm {
     }
 
     pub fn crds() -> Result<Vec<Value>> {
-        let folder = go::built(&MODULE, "olm-crds", |folder| {
+        let folder = go::cached_build(&MODULE, "olm-crds", |folder| {
             go::command("vet")?.current_dir(folder).run()?;
             write(&folder.join("crds.json"), go::command("run")?.arg(".").current_dir(folder).read()?)
         })?;
@@ -62,7 +62,7 @@ impl Olm {
     fn push_images(&self, lab: &Lab) -> Result<String> {
         let (rootfs, layouts) = (Rootfs::new()?, tempfile::tempdir()?);
         let pack = |name| {
-            let settings = Settings { env: &["PATH=/bin"], user: "1001", ..Settings::default() };
+            let settings = ImageConfig { env: &["PATH=/bin"], user: "1001", ..ImageConfig::default() };
             Image::pack(&rootfs, &settings, &layouts.path().join(name))
         };
         let add = |name: &str| rootfs.copy(&self.program(name), &format!("/bin/{name}")).map(drop);

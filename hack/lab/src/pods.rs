@@ -20,7 +20,7 @@ pub struct PodProcess {
 
 impl PodProcess {
     /// Runs `work` in a thread on the pod's network.
-    pub fn on_its_network<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+    pub fn in_network_namespace<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
         enter::on_network(&File::open(self.process.proc_path("ns/net"))?, work)
     }
 }

@@ -19,7 +19,7 @@ impl Lab {
             for near in listener.incoming().flatten() {
                 if let Ok(Ok(far)) = lab.on_host(Host::ControlPlane, || TcpStream::connect((Ipv4Addr::LOCALHOST, port)))
                 {
-                    let _ = pour(&near, &far).and(pour(&far, &near));
+                    let _ = copy_in_background(&near, &far).and(copy_in_background(&far, &near));
                 }
             }
         });
@@ -27,7 +27,7 @@ impl Lab {
     }
 }
 
-fn pour(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
+fn copy_in_background(from: &TcpStream, to: &TcpStream) -> io::Result<()> {
     let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
     to.set_nodelay(true)?;
     thread::spawn(move || {

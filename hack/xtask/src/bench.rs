@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use larder_lab::{Family, Lab, Run, Toolset, lock, require_root};
+use larder_lab::{IpFamily, Lab, Run, Toolset, lock, require_root};
 
 use crate::cluster::Cluster;
 use crate::operator_image::{self, OperatorImage};
@@ -100,8 +100,8 @@ impl Bench {
         lab::take_down_on_signal(labs.clone())?;
         let prepare = |lab: &Lab| {
             lab.down()?;
-            lab.up(Family::Ipv4)?;
-            self.programs.offer_plugin(lab)?;
+            lab.up(IpFamily::Ipv4)?;
+            self.programs.add_plugin_to_path(lab)?;
             install::install(&Cluster::Lab(lab.clone()), &image, &install::Options::default()).map(drop)
         };
         let outcome = labs.iter().try_for_each(prepare).and_then(|()| measure(&labs));

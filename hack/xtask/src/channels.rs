@@ -107,7 +107,7 @@ impl Versions {
     pub fn catalog(&self) -> Vec<Value> {
         let heads = self.heads();
         let default = if heads.contains_key("stable") { "stable" } else { "preview" };
-        let mut package = crate::generate::listing::package();
+        let mut package = crate::generate::csv_metadata::package();
         package["defaultChannel"] = json!(default);
         let entry = |Entry { version, replaces, skips }| {
             let mut entry = json!({"name": csv_name(version)});

@@ -44,7 +44,7 @@ impl Cluster {
     pub fn command(&self, toolset: Toolset, program: &str) -> Result<Command> {
         let command = toolset.command(program)?;
         match self {
-            Self::Lab(lab) => lab.adopt(command),
+            Self::Lab(lab) => lab.wrap_command(command),
             Self::Existing { .. } => Ok(command),
         }
     }

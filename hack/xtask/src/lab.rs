@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use larder_lab::{DEFAULT_NAME, Family, Lab, NAME_VARIABLE, require_root};
+use larder_lab::{DEFAULT_NAME, IpFamily, Lab, NAME_VARIABLE, require_root};
 
 use crate::cluster::Cluster;
 use crate::{cargo, install};
@@ -56,7 +56,7 @@ pub fn run(options: Options) -> Result<()> {
     let lab = Lab::named(&options.name)?;
     require_root()?;
     match options.action {
-        Action::Up { ipv6 } => up(&lab, if ipv6 { Family::Ipv6 } else { Family::Ipv4 }),
+        Action::Up { ipv6 } => up(&lab, if ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 }),
         Action::Down => lab.down(),
         Action::Install(options) => {
             lab.require_running()?;
@@ -70,7 +70,7 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 /// Starts the lab, with the kubectl plugin of this checkout on its PATH.
-pub fn up(lab: &Lab, family: Family) -> Result<()> {
+pub fn up(lab: &Lab, family: IpFamily) -> Result<()> {
     lab.up(family)?;
     add_plugin(lab)
 }

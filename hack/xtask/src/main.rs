@@ -34,9 +34,9 @@ enum Task {
     /// Check, build, sign and publish this commit, into the preview channel
     Release(Box<release::Options>),
     /// Put a released version into the stable channel too, with no rebuild
-    Promote(release::publish::Change),
+    Promote(release::publish::ChannelChange),
     /// Take a version out of both channels, and route upgrades around it
-    Yank(release::publish::Change),
+    Yank(release::publish::ChannelChange),
     /// Check the signatures, attestations and checksums of what is published
     Verify(release::verify::Options),
     /// Copy releases to another registry, with the engines' images and the signatures

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use larder_lab::{Image, Rootfs, Settings};
+use larder_lab::{Image, ImageConfig, Rootfs};
 use tempfile::TempDir;
 
 use crate::cluster::Cluster;
@@ -22,12 +22,12 @@ pub struct Reference {
     pub tag: String,
 }
 
-pub fn contents(programs: &Programs) -> Result<(Rootfs, Settings)> {
+pub fn contents(programs: &Programs) -> Result<(Rootfs, ImageConfig)> {
     let rootfs = Rootfs::new()?;
     for name in PROGRAMS {
         rootfs.copy(&programs.path(name), &format!("/{name}"))?;
     }
-    Ok((rootfs, Settings { entrypoint: &["/larder-operator"], user: "65532:65532", ..Settings::default() }))
+    Ok((rootfs, ImageConfig { entrypoint: &["/larder-operator"], user: "65532:65532", ..ImageConfig::default() }))
 }
 
 /// Of the one layer, as a release packs it.

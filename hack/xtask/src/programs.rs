@@ -38,9 +38,10 @@ impl Architecture {
 fn pinned_cargo(verb: &str, architecture: Architecture) -> Result<Command> {
     let mut cargo = Toolset::Compilers.command("cargo")?;
     // Whatever else steers a build would make the result depend on who runs it.
-    const STEERING: [&str; 7] =
+    const BUILD_VARIABLES: [&str; 7] =
         ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC", "CFLAGS"];
-    for (name, _) in env::vars_os().filter(|(name, _)| STEERING.iter().any(|it| name.to_string_lossy().starts_with(it)))
+    for (name, _) in
+        env::vars_os().filter(|(name, _)| BUILD_VARIABLES.iter().any(|it| name.to_string_lossy().starts_with(it)))
     {
         cargo.env_remove(name);
     }
@@ -82,7 +83,7 @@ impl Programs {
     }
 
     /// Puts the plugin on the PATH of the lab's commands.
-    pub fn offer_plugin(&self, lab: &Lab) -> Result<()> {
+    pub fn add_plugin_to_path(&self, lab: &Lab) -> Result<()> {
         fs::copy(self.path(PLUGIN), lab.dir().join(PLUGIN))?;
         lab.add_to_path(&lab.dir().join(PLUGIN))
     }

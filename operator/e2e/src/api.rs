@@ -48,7 +48,7 @@ pub fn create_as(client: &Client, namespace: &str, object: &Value) -> Result<Val
 }
 
 /// A client with the operator's ServiceAccount.
-pub fn operators_client() -> Result<Client> {
+pub fn operator_client() -> Result<Client> {
     let token = crate::operator::kubectl(&["create", "token", "larder", "--duration=12h"])?;
     API.0.block_on(async {
         let mut config = Config::infer().await?;

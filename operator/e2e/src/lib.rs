@@ -5,22 +5,22 @@
 //! are meant for [`eventually`] return a `Result` instead.
 
 pub mod api;
-mod bystanders;
-mod contents;
-mod failures;
+mod dataset;
+mod live_caches;
 mod local_operator;
 mod memcached;
 pub mod operator;
+mod panic_log;
 pub mod plain_pod;
 pub mod publisher;
 mod redis_cluster;
 mod resource;
 mod s3;
-mod sharded;
-mod stock;
+mod sharded_cluster;
+mod sharded_dataset;
+mod test_env;
 mod traces;
 pub mod webhook;
-mod world;
 mod writer;
 
 use std::{
@@ -29,8 +29,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use bystanders::Bystanders;
-pub use contents::Contents;
+pub use dataset::Dataset;
+pub use live_caches::LiveCaches;
 pub use local_operator::LocalOperator;
 pub use memcached::Memcached;
 pub use publisher::Publisher;
@@ -38,19 +38,19 @@ pub use redis_cluster::{RedisCluster, connect};
 pub use resource::{CHILD_KINDS, Resource};
 pub use s3::S3;
 use serde_json::Value;
-pub use sharded::Sharded;
-pub use stock::Stock;
+pub use sharded_cluster::ShardedCluster;
+pub use sharded_dataset::ShardedDataset;
+pub use test_env::TestEnv;
 pub use traces::Trace;
-pub use world::World;
-pub use writer::{Ack, Habit, Ledger, Writer};
+pub use writer::{Ack, WriteHistory, Writer, WriterOptions};
 
 /// Generous, since it only decides how soon a failure shows.
-const PATIENCE: Duration = Duration::from_secs(180);
+const WAIT_LIMIT: Duration = Duration::from_secs(180);
 
 /// Waits until `attempt` succeeds.
 #[track_caller]
 pub fn eventually<T>(what: &str, attempt: impl FnMut() -> anyhow::Result<T>) -> T {
-    match larder_lab::wait_for(what, PATIENCE, attempt) {
+    match larder_lab::wait_for(what, WAIT_LIMIT, attempt) {
         Ok(value) => value,
         Err(error) => panic!("{error:#}"),
     }
@@ -58,7 +58,7 @@ pub fn eventually<T>(what: &str, attempt: impl FnMut() -> anyhow::Result<T>) -> 
 
 /// Waits for what may take any time, as long as it moves. `look` says where it stands, or gives `None` once it is over.
 #[track_caller]
-pub fn step_by_step(what: &str, mut look: impl FnMut() -> anyhow::Result<Option<String>>) {
+pub fn wait_while_progressing(what: &str, mut look: impl FnMut() -> anyhow::Result<Option<String>>) {
     let mut seen = std::collections::BTreeSet::new();
     let mut is_over = || {
         let Some(standing) = look()? else { return Ok(true) };
@@ -70,7 +70,7 @@ pub fn step_by_step(what: &str, mut look: impl FnMut() -> anyhow::Result<Option<
 
 /// Watches for this long that `check` keeps succeeding.
 #[track_caller]
-pub fn throughout(seconds: u64, what: &str, mut check: impl FnMut() -> anyhow::Result<()>) {
+pub fn consistently(seconds: u64, what: &str, mut check: impl FnMut() -> anyhow::Result<()>) {
     let start = Instant::now();
     while start.elapsed() < Duration::from_secs(seconds) {
         if let Err(error) = check() {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::{Resource, World, eventually};
+use crate::{Resource, TestEnv, eventually};
 
 pub struct Memcached<'a>(Resource<'a>);
 
@@ -21,20 +21,20 @@ impl<'a> Deref for Memcached<'a> {
 }
 
 impl<'a> Memcached<'a> {
-    pub fn create(world: &'a World, name: &str, spec: Value) -> Self {
-        Self(Resource::create(world, "Memcached", "memcached", name, spec))
+    pub fn create(env: &'a TestEnv, name: &str, spec: Value) -> Self {
+        Self(Resource::create(env, "Memcached", "memcached", name, spec))
     }
 
     #[track_caller]
-    pub fn ready(world: &'a World, name: &str, spec: Value) -> Self {
-        let cache = Self::create(world, name, spec);
+    pub fn ready(env: &'a TestEnv, name: &str, spec: Value) -> Self {
+        let cache = Self::create(env, name, spec);
         cache.wait_ready();
         cache
     }
 
     /// The addresses in the Secret.
     pub fn servers(&self) -> Vec<String> {
-        self.world.secret_text(&self.base, "servers").split(',').map(String::from).collect()
+        self.env.secret_text(&self.base, "servers").split(',').map(String::from).collect()
     }
 
     /// Sends a command, and gives the lines of its answer. A new pod's name may take a moment to resolve.

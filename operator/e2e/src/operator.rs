@@ -1,4 +1,4 @@
-//! The operator's own Deployment. Only a test that is [alone](crate::World::alone) may change it.
+//! The operator's own Deployment. Only a test that is [alone](crate::TestEnv::exclusive) may change it.
 
 use std::{
     process::Command,
@@ -45,7 +45,7 @@ pub fn leader() -> Value {
 
 /// The leading pod, once the other one is on another node. The chart only prefers that, and pods that were made while
 /// some nodes were not ready may share one.
-pub fn leader_apart() -> Value {
+pub fn leader_on_its_own_node() -> Value {
     eventually("the operator's pods to be on different nodes", || {
         let leader = try_leader()?;
         let beside = |pod: &Value| {
@@ -83,7 +83,7 @@ pub fn metric_of_each(series: &str) -> Result<Vec<f64>> {
 }
 
 /// It changes when a pod is replaced or restarts.
-pub fn runs() -> Vec<(Value, Value)> {
+pub fn pod_instances() -> Vec<(Value, Value)> {
     let run =
         |pod: &Value| (pod["metadata"]["uid"].clone(), pod["status"]["containerStatuses"][0]["restartCount"].clone());
     pods().unwrap().iter().map(run).collect()
@@ -118,7 +118,7 @@ pub fn upgrade(values: &[&str]) {
 }
 
 /// The verb and the address, if this line of the audit log is the operator's.
-pub fn write_in(line: &str) -> Option<String> {
+pub fn audited_write(line: &str) -> Option<String> {
     let entry: Value = serde_json::from_str(line.contains(ACCOUNT).then_some(line)?).ok()?;
     (entry["user"]["username"] == ACCOUNT).then(|| format!("{} {}", entry["verb"], entry["requestURI"]))
 }
@@ -130,7 +130,7 @@ pub fn logs_about(namespace: &str) -> String {
 
 pub(crate) fn restore() -> Result<()> {
     kubectl(&["uncordon", "node1", "node2", "node3"])?;
-    wait_for("the nodes", crate::PATIENCE, || {
+    wait_for("the nodes", crate::WAIT_LIMIT, || {
         let taints = kubectl(&["get", "nodes", "--output=jsonpath={.items[*].spec.taints}"])?;
         taints.trim().is_empty().then_some(()).context(taints)
     })?;
@@ -140,6 +140,6 @@ pub(crate) fn restore() -> Result<()> {
     if api::get(NAMESPACE, "deployment", "larder")?["spec"]["replicas"] != 2 {
         kubectl(&["scale", "deployment/larder", "--replicas=2"])?;
     }
-    wait_for("the operator", crate::PATIENCE, try_leader)?;
-    wait_for("the webhook", crate::PATIENCE, || crate::webhook::check_refuses(NAMESPACE))
+    wait_for("the operator", crate::WAIT_LIMIT, try_leader)?;
+    wait_for("the webhook", crate::WAIT_LIMIT, || crate::webhook::check_refuses(NAMESPACE))
 }

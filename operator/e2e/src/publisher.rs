@@ -7,7 +7,7 @@ use larder_lab::{Daemon, REGISTRY, Run, Toolset};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{World, text};
+use crate::{TestEnv, text};
 
 pub struct Publisher {
     pub registry: String,
@@ -29,7 +29,7 @@ pub fn xtask(arguments: &[&str]) -> Command {
 }
 
 impl Publisher {
-    pub fn new(world: &World, opm_image: &'static str) -> Self {
+    pub fn new(env: &TestEnv, opm_image: &'static str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("site")).unwrap();
         xtask(&["keys", "keys"]).current_dir(&folder).read().unwrap();
@@ -38,7 +38,7 @@ impl Publisher {
         httpd.current_dir(&folder).args(["httpd", "-f", "-p", &address, "-h", "site"]);
         let _server = Daemon::start(&mut httpd, &folder.path().join("httpd.log")).unwrap();
         Self {
-            registry: format!("{REGISTRY}/{}", world.namespace),
+            registry: format!("{REGISTRY}/{}", env.namespace),
             url: format!("http://{address}"),
             opm_image,
             folder,

@@ -9,7 +9,7 @@ use larder_lab::Process;
 use redis::{Connection, cmd};
 use serde_json::Value;
 
-use crate::{Resource, World, eventually, text};
+use crate::{Resource, TestEnv, eventually, text};
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -42,19 +42,19 @@ pub(crate) fn info(connection: &mut Connection, field: &str) -> Result<String> {
 }
 
 impl<'a> RedisCluster<'a> {
-    pub fn create(world: &'a World, name: &str, spec: Value) -> Self {
-        Self(Resource::create(world, "RedisCluster", "redis", name, spec))
+    pub fn create(env: &'a TestEnv, name: &str, spec: Value) -> Self {
+        Self(Resource::create(env, "RedisCluster", "redis", name, spec))
     }
 
     #[track_caller]
-    pub fn ready(world: &'a World, name: &str, spec: Value) -> Self {
-        let cache = Self::create(world, name, spec);
+    pub fn ready(env: &'a TestEnv, name: &str, spec: Value) -> Self {
+        let cache = Self::create(env, name, spec);
         cache.wait_ready();
         cache
     }
 
     pub fn password(&self) -> Vec<u8> {
-        self.world.secret(&self.base, "password")
+        self.env.secret(&self.base, "password")
     }
 
     #[track_caller]
@@ -66,20 +66,20 @@ impl<'a> RedisCluster<'a> {
 
     pub fn replicas(&self) -> Vec<String> {
         let primary = self.primary();
-        self.incarnations().into_keys().filter(|pod| *pod != primary).collect()
+        self.pod_instances().into_keys().filter(|pod| *pod != primary).collect()
     }
 
     /// What the Lease says.
     #[track_caller]
-    pub fn record(&self) -> Value {
+    pub fn lease_record(&self) -> Value {
         serde_json::from_str(&text(
-            &self.world.get("lease", &self.base)["metadata"]["annotations"]["cache.larder.dev/record"],
+            &self.env.get("lease", &self.base)["metadata"]["annotations"]["cache.larder.dev/record"],
         ))
         .unwrap()
     }
 
     pub fn epoch(&self) -> u64 {
-        self.record()["epoch"].as_u64().unwrap()
+        self.lease_record()["epoch"].as_u64().unwrap()
     }
 
     /// Waits until a primary of a later epoch has every pod in sync.
@@ -98,7 +98,7 @@ impl<'a> RedisCluster<'a> {
     /// The application's connection through the write Service, once that leads to a primary.
     #[track_caller]
     pub fn client(&self) -> Connection {
-        let address = self.world.service_address(&self.base);
+        let address = self.env.service_address(&self.base);
         eventually("the write Service to lead to a primary", || {
             let mut client = connect((address, 6379).into(), "default", &self.password(), Duration::from_secs(2))?;
             client.set_read_timeout(Some(TIMEOUT))?;
@@ -109,8 +109,8 @@ impl<'a> RedisCluster<'a> {
 
     /// The system user's connection to one pod.
     pub fn try_admin(&self, pod: &str) -> Result<Connection> {
-        let password = self.world.secret(&format!("{}-system", self.base), "operator-password");
-        connect((self.world.pod_address(pod)?, 6379).into(), "larder-operator", &password, TIMEOUT)
+        let password = self.env.secret(&format!("{}-system", self.base), "operator-password");
+        connect((self.env.pod_address(pod)?, 6379).into(), "larder-operator", &password, TIMEOUT)
     }
 
     #[track_caller]
@@ -133,7 +133,7 @@ impl<'a> RedisCluster<'a> {
         let read = |pod: String| {
             cmd("CONFIG").arg("GET").arg(name).query::<(String, String)>(&mut self.admin(&pod)).unwrap().1
         };
-        let mut values: Vec<String> = self.incarnations().into_keys().map(read).collect();
+        let mut values: Vec<String> = self.pod_instances().into_keys().map(read).collect();
         values.dedup();
         assert_eq!(values.len(), 1, "{name} differs between pods: {values:?}");
         values.remove(0)
@@ -171,19 +171,19 @@ impl<'a> RedisCluster<'a> {
 
     #[track_caller]
     pub fn assert_filled(&self) {
-        self.incarnations().keys().for_each(|pod| self.assert_filled_on(pod));
+        self.pod_instances().keys().for_each(|pod| self.assert_filled_on(pod));
     }
 
     #[track_caller]
     pub fn engine(&self, pod: &str) -> Process {
-        let named = |name| self.world.lab.pod_processes(&self.world.namespace, pod, name).unwrap();
+        let named = |name| self.env.lab.pod_processes(&self.env.namespace, pod, name).unwrap();
         named("valkey-server").into_iter().chain(named("redis-server")).next().expect("the pod has an engine").process
     }
 
     /// The agent proper, below the container's init.
     #[track_caller]
     pub fn agent(&self, pod: &str) -> Process {
-        self.world.lab.pod_processes(&self.world.namespace, pod, "larder-agent").unwrap().remove(1).process
+        self.env.lab.pod_processes(&self.env.namespace, pod, "larder-agent").unwrap().remove(1).process
     }
 
     /// Runs a script that takes memory until the kernel kills the engine.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{World, eventually, items, step_by_step, text};
+use crate::{TestEnv, eventually, items, text, wait_while_progressing};
 
 pub const CHILD_KINDS: [&str; 10] = [
     "networkpolicy",
@@ -21,7 +21,7 @@ pub const CHILD_KINDS: [&str; 10] = [
 ];
 
 pub struct Resource<'a> {
-    pub world: &'a World,
+    pub env: &'a TestEnv,
     pub name: String,
     /// The name of its StatefulSet.
     pub base: String,
@@ -33,9 +33,9 @@ impl<'a> Resource<'a> {
         json!({"apiVersion": "cache.larder.dev/v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
     }
 
-    pub(crate) fn create(world: &'a World, kind: &'static str, suffix: &str, name: &str, spec: Value) -> Self {
-        world.apply(&Self::manifest(kind, name, spec));
-        Self { world, kind, name: name.into(), base: format!("{name}-{suffix}") }
+    pub(crate) fn create(env: &'a TestEnv, kind: &'static str, suffix: &str, name: &str, spec: Value) -> Self {
+        env.apply(&Self::manifest(kind, name, spec));
+        Self { env, kind, name: name.into(), base: format!("{name}-{suffix}") }
     }
 
     /// As kubectl takes it.
@@ -44,7 +44,7 @@ impl<'a> Resource<'a> {
     }
 
     pub fn try_get(&self) -> Result<Value> {
-        self.world.try_get(&self.kind.to_lowercase(), &self.name)
+        self.env.try_get(&self.kind.to_lowercase(), &self.name)
     }
 
     #[track_caller]
@@ -55,7 +55,7 @@ impl<'a> Resource<'a> {
     /// Merges this into the spec.
     #[track_caller]
     pub fn change(&self, spec: Value) {
-        self.world.patch(self.kind, &self.name, json!({"spec": spec}));
+        self.env.patch(self.kind, &self.name, json!({"spec": spec}));
     }
 
     /// Changes the spec, and waits until that is in effect.
@@ -67,7 +67,7 @@ impl<'a> Resource<'a> {
 
     /// Sets one of Larder's annotations, or removes it.
     pub fn annotate(&self, name: &str, value: Option<&str>) {
-        self.world.patch(
+        self.env.patch(
             self.kind,
             &self.name,
             json!({"metadata": {"annotations": {format!("cache.larder.dev/{name}"): value}}}),
@@ -111,7 +111,7 @@ impl<'a> Resource<'a> {
     #[track_caller]
     pub fn wait_for_events(&self, reason: &str) -> Vec<String> {
         eventually(&format!("an Event {reason} on {}", self.id()), || {
-            let events = self.world.list("event", "");
+            let events = self.env.list("event", "");
             let ours = events
                 .iter()
                 .filter(|it| it["involvedObject"]["kind"] == self.kind && it["involvedObject"]["name"] == self.name);
@@ -131,11 +131,11 @@ impl<'a> Resource<'a> {
     }
 
     pub fn pods(&self) -> Vec<Value> {
-        self.world.list("pod", &self.selector())
+        self.env.list("pod", &self.selector())
     }
 
     /// For each pod, its UID and its count of restarts.
-    pub fn incarnations(&self) -> BTreeMap<String, (String, Value)> {
+    pub fn pod_instances(&self) -> BTreeMap<String, (String, Value)> {
         let incarnation = |pod: &Value| {
             (text(&pod["metadata"]["uid"]), pod["status"]["containerStatuses"][0]["restartCount"].clone())
         };
@@ -145,8 +145,8 @@ impl<'a> Resource<'a> {
     /// Waits until none of these incarnations is left, and all is ready.
     #[track_caller]
     pub fn wait_replaced(&self, old: &BTreeMap<String, (String, Value)>) {
-        step_by_step("the replacement of the pods", || {
-            let left = Vec::from_iter(self.incarnations().into_iter().filter(|(pod, now)| old.get(pod) == Some(now)));
+        wait_while_progressing("the replacement of the pods", || {
+            let left = Vec::from_iter(self.pod_instances().into_iter().filter(|(pod, now)| old.get(pod) == Some(now)));
             Ok((!left.is_empty()).then(|| format!("{left:?} are still there")))
         });
         self.wait_ready();
@@ -155,7 +155,7 @@ impl<'a> Resource<'a> {
     /// Every child and pod, as `kind/name`.
     pub fn children(&self) -> Vec<String> {
         let of_kind = |kind: &'static str| {
-            self.world
+            self.env
                 .list(kind, &self.selector())
                 .into_iter()
                 .map(move |child| format!("{kind}/{}", text(&child["metadata"]["name"])))
@@ -166,7 +166,7 @@ impl<'a> Resource<'a> {
     /// Deletes the resource, and waits until nothing but volumes is left.
     #[track_caller]
     pub fn delete(&self) {
-        self.world.kubectl(&["delete", &self.id()]);
+        self.env.kubectl(&["delete", &self.id()]);
         eventually("the children to go", || {
             let left = self.children();
             ensure!(left.is_empty(), "{left:?} are left");

@@ -12,7 +12,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{World, eventually, http, items, text};
+use crate::{TestEnv, eventually, http, items, text};
 
 const PORTS: [&str; 6] = ["filer.port", "s3.port", "s3.port.https", "master.port", "volume.port", "admin.port"];
 
@@ -31,14 +31,14 @@ impl S3 {
     pub const AUDIENCE: &str = "store";
 
     /// Also writes the Secret `store-keys`.
-    pub fn start(world: &World) -> Self {
-        Self::with_config(world, |_| None)
+    pub fn start(env: &TestEnv) -> Self {
+        Self::with_config(env, |_| None)
     }
 
     /// It gives [`S3::ROLE`] for a token of one of these ServiceAccounts, which it checks with the API server's key.
-    pub fn trusting(world: &World, accounts: &[&str]) -> Self {
+    pub fn trusting(env: &TestEnv, accounts: &[&str]) -> Self {
         let subjects =
-            Vec::from_iter(accounts.iter().map(|it| format!("system:serviceaccount:{}:{it}", world.namespace)));
+            Vec::from_iter(accounts.iter().map(|it| format!("system:serviceaccount:{}:{it}", env.namespace)));
         let document = |statement: Value| json!({"Version": "2012-10-17", "Statement": [statement]});
         let trust = document(json!({"Effect": "Allow", "Principal": {"Federated": "*"},
             "Action": ["sts:AssumeRoleWithWebIdentity"], "Condition": {"StringEquals": {"oidc:sub": subjects}}}));
@@ -55,16 +55,16 @@ impl S3 {
                 "roles": [{"roleName": "caches", "roleArn": Self::ROLE, "trustPolicy": trust, "attachedPolicies": ["all"]}],
             }))
         };
-        let s3 = Self::with_config(world, config);
-        s3.put("others/keys", world.kubectl(&["get", "--raw=/openid/v1/jwks"]).as_bytes());
+        let s3 = Self::with_config(env, config);
+        s3.put("others/keys", env.kubectl(&["get", "--raw=/openid/v1/jwks"]).as_bytes());
         s3
     }
 
     /// `config` is given the port of the file interface, and may give rules for roles.
-    fn with_config(world: &World, config: impl FnOnce(u16) -> Option<Value>) -> Self {
+    fn with_config(env: &TestEnv, config: impl FnOnce(u16) -> Option<Value>) -> Self {
         // It takes each port plus 10,000 too, which must stay below those that the kernel hands out.
         static NEXT_PORT: AtomicU16 = AtomicU16::new(14_000);
-        let (address, folder) = (world.lab.family().unwrap().control_plane(), tempfile::tempdir().unwrap());
+        let (address, folder) = (env.lab.family().unwrap().control_plane(), tempfile::tempdir().unwrap());
         let mut ca = CertificateParams::default();
         ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         ca.distinguished_name.push(DnType::CommonName, "root");
@@ -74,7 +74,7 @@ impl S3 {
         fs::write(folder.path().join("tls.pem"), leaf.pem() + &key.serialize_pem()).unwrap();
         // With the newline that a Secret made from a file has.
         let keys = json!({"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": format!("{}\n", Self::SECRET_KEY), "ca.crt": ca.pem()});
-        world.apply(
+        env.apply(
             &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "store-keys"}, "stringData": keys}),
         );
         let first_port = NEXT_PORT.fetch_add(10, Ordering::Relaxed);

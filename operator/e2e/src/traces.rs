@@ -5,7 +5,7 @@ use larder_lab::Run;
 use larder_telemetry::Line;
 use serde_json::Value;
 
-use crate::{World, eventually, text};
+use crate::{TestEnv, eventually, text};
 
 pub struct Trace {
     pub id: String,
@@ -15,8 +15,8 @@ pub struct Trace {
 
 impl Trace {
     /// Those of a resource or, with no name, of the namespace.
-    pub fn all(world: &World, name: Option<&str>) -> Result<Vec<Self>> {
-        let printed = world.plugin(&["trace", "--verbose", "--output=json", &world.since_start()]).args(name).read()?;
+    pub fn all(env: &TestEnv, name: Option<&str>) -> Result<Vec<Self>> {
+        let printed = env.plugin(&["trace", "--verbose", "--output=json", &env.since_start()]).args(name).read()?;
         let parse = |row: &str| {
             let mut change: Value = serde_json::from_str(row)?;
             let lines = serde_json::from_value(change["lines"].take())?;
@@ -28,12 +28,12 @@ impl Trace {
 
     /// Waits for a trace with each of these lines, which are given by their event and a part of their JSON.
     #[track_caller]
-    pub fn wait_for(world: &World, name: &str, wanted: &[(&str, &str)]) -> Self {
+    pub fn wait_for(env: &TestEnv, name: &str, wanted: &[(&str, &str)]) -> Self {
         eventually(&format!("a trace of {name}"), || {
             let missing = |trace: &Self| {
                 wanted.iter().filter(|(event, part)| trace.find(event, part).is_none()).collect::<Vec<_>>()
             };
-            let best = Self::all(world, Some(name))?.into_iter().min_by_key(|trace| missing(trace).len());
+            let best = Self::all(env, Some(name))?.into_iter().min_by_key(|trace| missing(trace).len());
             let best = best.context("there is none")?;
             ensure!(missing(&best).is_empty(), "the nearest, {}, lacks {:?}", best.id, missing(&best));
             Ok(best)
@@ -52,7 +52,7 @@ impl Trace {
 
     /// As a user sees it.
     #[track_caller]
-    pub fn tree(&self, world: &World) -> String {
-        world.plugin(&["trace", "--id", &self.id, &world.since_start()]).read().unwrap()
+    pub fn tree(&self, env: &TestEnv) -> String {
+        env.plugin(&["trace", "--id", &self.id, &env.since_start()]).read().unwrap()
     }
 }

@@ -1,4 +1,4 @@
-//! The operator's webhooks. Only a test that is [alone](crate::World::alone) may disturb them.
+//! The operator's webhooks. Only a test that is [alone](crate::TestEnv::exclusive) may disturb them.
 
 use std::{
     sync::{
@@ -13,13 +13,13 @@ use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::{Resource, World, api, eventually, operator};
+use crate::{Resource, TestEnv, api, eventually, operator};
 
 pub const CRD: &str = "memcacheds.cache.larder.dev";
 pub const EXPIRY: &str = r#"larder_certificate_expiry_timestamp_seconds{certificate="webhook"}"#;
 
 /// As PEM: the CA in this Secret, and what the API server trusts for each of the two webhooks.
-pub fn authorities(secret: &str) -> Result<(String, [String; 2])> {
+pub fn ca_bundles(secret: &str) -> Result<(String, [String; 2])> {
     let field = |kind, name, path| -> Result<String> {
         let encoded = operator::kubectl(&["get", kind, name, &format!("--output=jsonpath={{{path}}}")])?;
         Ok(String::from_utf8(BASE64_STANDARD.decode(encoded)?)?)
@@ -51,10 +51,10 @@ fn select(extra: Value) -> Result<String> {
 }
 
 impl Outage {
-    pub fn begin(world: &World) -> Self {
+    pub fn begin(env: &TestEnv) -> Self {
         select(json!("yes")).unwrap();
         eventually("the webhook to be unreachable", || {
-            ensure!(check_refuses(&world.namespace).is_err(), "it still answers");
+            ensure!(check_refuses(&env.namespace).is_err(), "it still answers");
             Ok(())
         });
         Self(())
@@ -68,14 +68,14 @@ impl Drop for Outage {
 }
 
 /// Changes a Memcached in `v1alpha1` over and over, which takes both webhooks each time.
-pub struct Applier {
+pub struct ApplyLoop {
     stop: Arc<AtomicBool>,
     thread: JoinHandle<(u32, Vec<String>)>,
 }
 
-impl Applier {
-    pub fn start(world: &World) -> Self {
-        let (stop, namespace) = (Arc::new(AtomicBool::new(false)), world.namespace.clone());
+impl ApplyLoop {
+    pub fn start(env: &TestEnv) -> Self {
+        let (stop, namespace) = (Arc::new(AtomicBool::new(false)), env.namespace.clone());
         let stopped = Arc::downgrade(&stop);
         let thread = thread::spawn(move || {
             let (mut applies, mut failures) = (0, Vec::new());

@@ -20,19 +20,19 @@ use crate::{RedisCluster, connect, eventually, redis_cluster::info};
 const PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug)]
-pub struct Habit {
+pub struct WriterOptions {
     /// The node that it runs on; the control plane's network if none.
     pub node: Option<u8>,
     /// It counts a write only if `WAIT 1` confirms it.
-    pub confirms: bool,
+    pub waits_for_replica: bool,
     /// Like most libraries, it keeps a connection that answers with errors, until the server closes it.
-    pub stubborn: bool,
+    pub keeps_connection: bool,
     pub timeout: Duration,
 }
 
-impl Default for Habit {
+impl Default for WriterOptions {
     fn default() -> Self {
-        Self { node: None, confirms: false, stubborn: true, timeout: Duration::from_millis(500) }
+        Self { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_millis(500) }
     }
 }
 
@@ -46,37 +46,37 @@ pub struct Ack {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Ledger {
+pub struct WriteHistory {
     pub acks: Vec<Ack>,
     pub failures: Vec<String>,
 }
 
 pub struct Writer {
-    ledger: Arc<Mutex<Ledger>>,
+    history: Arc<Mutex<WriteHistory>>,
     stop: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Writer {
     /// Writes through the cluster's Service.
-    pub fn start(cache: &RedisCluster, habit: Habit) -> Self {
-        let (address, password) = (SocketAddr::new(cache.world.service_address(&cache.base), 6379), cache.password());
-        Self::with_dialler(&cache.world.lab, habit, move || connect(address, "default", &password, habit.timeout))
+    pub fn start(cache: &RedisCluster, options: WriterOptions) -> Self {
+        let (address, password) = (SocketAddr::new(cache.env.service_address(&cache.base), 6379), cache.password());
+        Self::with_connector(&cache.env.lab, options, move || connect(address, "default", &password, options.timeout))
     }
 
     /// One writer on the primary's node, and one away from every node.
     pub fn pair(cache: &RedisCluster) -> [Self; 2] {
-        [Some(cache.world.node_of(&cache.primary())), None]
-            .map(|node| Self::start(cache, Habit { node, ..Habit::default() }))
+        [Some(cache.env.node_of(&cache.primary())), None]
+            .map(|node| Self::start(cache, WriterOptions { node, ..WriterOptions::default() }))
     }
 
     /// Returns once writes succeed. What failed before that is not counted.
-    pub fn with_dialler(
+    pub fn with_connector(
         lab: &Lab,
-        habit: Habit,
+        options: WriterOptions,
         mut dial: impl FnMut() -> Result<Connection> + Send + 'static,
     ) -> Self {
-        Self::spawn(lab, habit, "", move || {
+        Self::spawn(lab, options, "", move || {
             let mut connection = dial()?;
             Ok((info(&mut connection, "run_id")?.into(), connection))
         })
@@ -85,58 +85,58 @@ impl Writer {
     /// `tag` is in every key, and `dial` also names the engine that it has reached.
     pub(crate) fn spawn<C: ConnectionLike>(
         lab: &Lab,
-        habit: Habit,
+        options: WriterOptions,
         tag: &str,
         mut dial: impl FnMut() -> Result<(Arc<str>, C)> + Send + 'static,
     ) -> Self {
         let tag = tag.to_owned();
         static WRITERS: AtomicU32 = AtomicU32::new(0);
-        let (ledger, stop) = (Arc::new(Mutex::new(Ledger::default())), Arc::new(AtomicBool::new(false)));
+        let (history, stop) = (Arc::new(Mutex::new(WriteHistory::default())), Arc::new(AtomicBool::new(false)));
         let (shared, stopped, lab, id) =
-            (ledger.clone(), stop.clone(), lab.clone(), WRITERS.fetch_add(1, Ordering::Relaxed));
+            (history.clone(), stop.clone(), lab.clone(), WRITERS.fetch_add(1, Ordering::Relaxed));
         let thread = thread::spawn(move || {
-            habit.node.into_iter().for_each(|node| lab.move_thread_to_node(node).unwrap());
+            options.node.into_iter().for_each(|node| lab.move_thread_to_node(node).unwrap());
             let mut keys = (0u64..).map(|number| format!("written:{tag}{id}:{number}"));
             while !stopped.load(Ordering::Relaxed) {
-                let session = dial().and_then(|connection| write_on(connection, habit, &mut keys, &shared, &stopped));
+                let session = dial().and_then(|connection| write_on(connection, options, &mut keys, &shared, &stopped));
                 shared.lock().unwrap().failures.extend(session.err().map(|error| error.to_string()));
                 thread::sleep(PAUSE);
             }
         });
-        let writer = Self { ledger, stop, thread: Some(thread) };
+        let writer = Self { history, stop, thread: Some(thread) };
         writer.wait_for_writes();
-        writer.ledger.lock().unwrap().failures.clear();
+        writer.history.lock().unwrap().failures.clear();
         writer
     }
 
     /// Waits until 200 more writes are acknowledged.
     #[track_caller]
     pub fn wait_for_writes(&self) {
-        let wanted = self.ledger.lock().unwrap().acks.len() + 200;
+        let wanted = self.history.lock().unwrap().acks.len() + 200;
         eventually("writes to succeed", || {
-            let ledger = self.ledger.lock().unwrap();
-            ensure!(ledger.acks.len() >= wanted, "the last failure was {:?}", ledger.failures.last());
+            let history = self.history.lock().unwrap();
+            ensure!(history.acks.len() >= wanted, "the last failure was {:?}", history.failures.last());
             Ok(())
         });
     }
 
     /// Stops once writes succeed again.
     #[track_caller]
-    pub fn finish(self) -> Ledger {
+    pub fn finish(self) -> WriteHistory {
         self.wait_for_writes();
-        let ledger = self.ledger.clone();
+        let history = self.history.clone();
         drop(self);
-        std::mem::take(&mut ledger.lock().unwrap())
+        std::mem::take(&mut history.lock().unwrap())
     }
 
     /// Stops all of them, and puts their ledgers together.
     #[track_caller]
-    pub fn finish_all(writers: impl IntoIterator<Item = Self>) -> Ledger {
-        let mut all = Ledger::default();
+    pub fn finish_all(writers: impl IntoIterator<Item = Self>) -> WriteHistory {
+        let mut all = WriteHistory::default();
         for writer in writers {
-            let ledger = writer.finish();
-            all.acks.extend(ledger.acks);
-            all.failures.extend(ledger.failures);
+            let history = writer.finish();
+            all.acks.extend(history.acks);
+            all.failures.extend(history.failures);
         }
         all.acks.sort_by_key(|ack| ack.answered);
         all
@@ -152,24 +152,24 @@ impl Drop for Writer {
 
 fn write_on(
     (engine, mut connection): (Arc<str>, impl ConnectionLike),
-    habit: Habit,
+    options: WriterOptions,
     keys: &mut impl Iterator<Item = String>,
-    ledger: &Mutex<Ledger>,
+    history: &Mutex<WriteHistory>,
     stop: &AtomicBool,
 ) -> Result<()> {
     for key in keys.take_while(|_| !stop.load(Ordering::Relaxed)) {
         let sent = Instant::now();
         let mut write = || -> RedisResult<bool> {
             cmd("SET").arg(&key).arg(1).exec(&mut connection)?;
-            Ok(!habit.confirms || cmd("WAIT").arg(1).arg(200).query::<u32>(&mut connection)? > 0)
+            Ok(!options.waits_for_replica || cmd("WAIT").arg(1).arg(200).query::<u32>(&mut connection)? > 0)
         };
         match write() {
             Ok(true) => {
-                ledger.lock().unwrap().acks.push(Ack { key, sent, answered: Instant::now(), engine: engine.clone() })
+                history.lock().unwrap().acks.push(Ack { key, sent, answered: Instant::now(), engine: engine.clone() })
             }
             Ok(false) => {}
-            Err(error) if habit.stubborn && error.code().is_some() => {
-                ledger.lock().unwrap().failures.push(error.to_string())
+            Err(error) if options.keeps_connection && error.code().is_some() => {
+                history.lock().unwrap().failures.push(error.to_string())
             }
             Err(error) => return Err(error.into()),
         }
@@ -178,7 +178,7 @@ fn write_on(
     Ok(())
 }
 
-impl Ledger {
+impl WriteHistory {
     /// The acknowledged writes that this engine does not have.
     pub fn lost(&self, connection: &mut Connection) -> Vec<&Ack> {
         let mut lost = Vec::new();

@@ -1,8 +1,8 @@
 //! Container images, built without a daemon: one layer from a folder, kept as an OCI layout.
 
 mod layout;
+mod preloaded;
 mod rootfs;
-mod stock;
 
 use std::env;
 use std::path::Path;
@@ -12,13 +12,13 @@ use serde::Serialize;
 use serde_json::json;
 
 pub use self::layout::{Image, sha256};
+pub(crate) use self::preloaded::{PAUSE, preloaded};
 pub use self::rootfs::{Rootfs, shared_libraries};
-pub(crate) use self::stock::{PAUSE, stock};
 
 /// How a container of the image starts.
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "PascalCase")]
-pub struct Settings {
+pub struct ImageConfig {
     pub entrypoint: &'static [&'static str],
     pub cmd: &'static [&'static str],
     pub env: &'static [&'static str],
@@ -28,7 +28,7 @@ pub struct Settings {
 
 impl Image {
     /// An image of one layer for this machine. It is not compressed, which here would cost more time than it saves.
-    pub fn pack(rootfs: &Rootfs, settings: &Settings, layout: &Path) -> Result<Self> {
+    pub fn pack(rootfs: &Rootfs, settings: &ImageConfig, layout: &Path) -> Result<Self> {
         let (image, config) =
             (Self::open(layout), json!({"architecture": architecture(), "os": "linux", "config": settings}));
         image.finish(&image.add_manifest(config, Vec::new(), &image.add_layer(rootfs, false)?)?)?;
@@ -51,7 +51,10 @@ mod tests {
     fn tag(contents: &str, user: &'static str) -> String {
         let (rootfs, layout) = (Rootfs::new().unwrap(), tempfile::tempdir().unwrap());
         rootfs.write("/etc/motd", contents).unwrap();
-        Image::pack(&rootfs, &Settings { user, ..Settings::default() }, layout.path()).unwrap().content_tag().unwrap()
+        Image::pack(&rootfs, &ImageConfig { user, ..ImageConfig::default() }, layout.path())
+            .unwrap()
+            .content_tag()
+            .unwrap()
     }
 
     #[test]

@@ -38,7 +38,7 @@ pub fn run_helper_if_asked() {
     let asked = args.next().unwrap_or_default();
     let mut roles = Host::all().map(Role::Init).chain([Role::Provisioner, Role::Reclaimer]);
     let role = roles.find(|role| asked == role.to_string().as_str()).context("no such helper");
-    if let Err(error) = role.and_then(Role::play) {
+    if let Err(error) = role.and_then(Role::run) {
         eprintln!("{error:#}");
     }
     process::exit(1)
@@ -52,7 +52,7 @@ impl Role {
         command
     }
 
-    fn play(self) -> Result<()> {
+    fn run(self) -> Result<()> {
         let lab = Lab::named(&env::var(crate::NAME_VARIABLE)?)?;
         match self {
             Self::Init(host) => run_host(&lab, host),

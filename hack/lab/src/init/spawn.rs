@@ -18,15 +18,15 @@ use crate::process::Process;
 use crate::tools::Toolset;
 
 /// A host whose namespaces exist, but which runs nothing yet. Dropping this ends it.
-pub(crate) struct Waiting(ChildStdin);
+pub(crate) struct PendingHost(ChildStdin);
 
-impl Waiting {
+impl PendingHost {
     pub fn boot(mut self) -> Result<()> {
         self.0.write_all(b"\n").context("a host ended before it booted")
     }
 }
 
-pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<Waiting> {
+pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<PendingHost> {
     let mut path = vec![lab.bin_dir()];
     path.extend(Toolset::Kubernetes.program_dirs()?);
     path.extend(Toolset::System.program_dirs()?);
@@ -62,7 +62,7 @@ pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<Waiting> {
         .context("cannot create namespaces: in a container, the lab needs it to be privileged")?;
     let process = Process::with_pid(child.id().try_into()?).with_context(|| format!("{host} ended at once"))?;
     write(&lab.init_file(host), serde_json::to_vec(&process)?)?;
-    Ok(Waiting(child.stdin.take().context("no pipe to the host")?))
+    Ok(PendingHost(child.stdin.take().context("no pipe to the host")?))
 }
 
 pub(super) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {

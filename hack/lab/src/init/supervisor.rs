@@ -19,14 +19,20 @@ const TIME_BETWEEN_STARTS: Duration = Duration::from_secs(2);
 pub(crate) struct Service {
     name: String,
     command: Command,
-    gate: Option<PathBuf>,
+    required_file: Option<PathBuf>,
     pid: Option<Pid>,
     last_start: Option<Instant>,
 }
 
 impl Service {
     pub fn new(program: &str) -> Self {
-        Self { name: program.to_owned(), command: Command::new(program), gate: None, pid: None, last_start: None }
+        Self {
+            name: program.to_owned(),
+            command: Command::new(program),
+            required_file: None,
+            pid: None,
+            last_start: None,
+        }
     }
 
     pub fn helper(role: Role) -> Self {
@@ -43,14 +49,14 @@ impl Service {
     }
 
     /// Starts the service only while `file` exists.
-    pub fn gated_by(self, file: PathBuf) -> Self {
-        Self { gate: Some(file), ..self }
+    pub fn only_if_exists(self, file: PathBuf) -> Self {
+        Self { required_file: Some(file), ..self }
     }
 
     fn is_due(&self) -> bool {
         self.pid.is_none()
             && self.last_start.is_none_or(|start| start.elapsed() >= TIME_BETWEEN_STARTS)
-            && self.gate.as_deref().is_none_or(Path::exists)
+            && self.required_file.as_deref().is_none_or(Path::exists)
     }
 
     fn start(&mut self, logs: &Path) -> Result<()> {

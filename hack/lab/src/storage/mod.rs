@@ -3,7 +3,7 @@
 //! The provisioner and the reclaimer each follow one watch, and end at the first error. They are then started again,
 //! and see every object anew.
 
-mod growing;
+mod expandable;
 
 use std::fs;
 use std::io::BufReader;
@@ -51,7 +51,7 @@ pub(crate) fn provision(lab: &Lab) -> Result<()> {
 
 pub(crate) fn reclaim(lab: &Lab) -> Result<()> {
     watch("persistentvolumes", |volume| {
-        let Some((host, path)) = location(volume).filter(|_| is_abandoned(volume)) else { return Ok(()) };
+        let Some((host, path)) = location(volume).filter(|_| is_reclaimable(volume)) else { return Ok(()) };
         remove_dir(&node::outside_path(lab, host, &path))?;
         let name = volume["metadata"]["name"].as_str().context("a volume has no name")?;
         Command::new("kubectl").args(["delete", "pv", name, "--ignore-not-found", "--wait=false"]).read().map(drop)
@@ -85,7 +85,7 @@ fn volume_for(claim: &Value, provisioner: &str) -> Option<Value> {
     }))
 }
 
-fn is_abandoned(volume: &Value) -> bool {
+fn is_reclaimable(volume: &Value) -> bool {
     volume["metadata"]["annotations"][PROVISIONED_BY] == PROVISIONER
         && volume["metadata"]["deletionTimestamp"].is_null()
         && volume["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
@@ -161,10 +161,10 @@ mod tests {
     #[test]
     fn a_volume_is_reclaimed_only_when_released_and_not_retained() {
         let mut volume = volume_for(&scheduled_claim(), PROVISIONER).unwrap();
-        assert!(!is_abandoned(&volume));
+        assert!(!is_reclaimable(&volume));
         volume["status"]["phase"] = "Released".into();
-        assert!(is_abandoned(&volume));
+        assert!(is_reclaimable(&volume));
         volume["spec"]["persistentVolumeReclaimPolicy"] = "Retain".into();
-        assert!(!is_abandoned(&volume));
+        assert!(!is_reclaimable(&volume));
     }
 }

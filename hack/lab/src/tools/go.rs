@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::{Packages, Toolset};
-use crate::cache::{cache_dir, filled_once, write};
+use crate::cache::{cache_dir, cached_dir, write};
 use crate::command::Run;
 
 const BUILD_FLAGS: [&str; 5] = [
@@ -36,8 +36,8 @@ pub(crate) fn command(verb: &str) -> Result<Command> {
 pub(crate) type Module = [(&'static str, &'static str); 3];
 
 /// A folder in the cache with the module, and with what `build` has made of it.
-pub(crate) fn built(module: &Module, name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    filled_once(&cache_dir()?.join("tools"), name, &format!("{module:?}"), |folder| {
+pub(crate) fn cached_build(module: &Module, name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    cached_dir(&cache_dir()?.join("tools"), name, &format!("{module:?}"), |folder| {
         eprintln!("Building {name} with Go, which can take minutes");
         module.iter().try_for_each(|(name, text)| write(&folder.join(name), text))?;
         build(folder)

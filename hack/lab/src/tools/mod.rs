@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use crate::cache::{cache_dir, filled_once};
+use crate::cache::{cache_dir, cached_dir};
 
 const PINS: &str = include_str!("../../../pins.toml");
 
@@ -91,7 +91,7 @@ impl Toolset {
     /// Installs the set unless the cache has it, and gives its folder. That cannot be done from inside a lab.
     pub fn install(self) -> Result<PathBuf> {
         let source = self.source()?;
-        filled_once(&cache_dir()?.join("tools"), self.name(), &self.recipe()?, |dir| match &source {
+        cached_dir(&cache_dir()?.join("tools"), self.name(), &self.cache_key()?, |dir| match &source {
             Source::CondaForge(packages) => conda::install(packages, dir),
             Source::Debian(packages) => debian::install(packages, dir),
             Source::Go(commands) => go::install(commands, dir),
@@ -116,7 +116,7 @@ impl Toolset {
     }
 
     /// A text that changes when the pins do.
-    pub(crate) fn recipe(self) -> Result<String> {
+    pub(crate) fn cache_key(self) -> Result<String> {
         Ok(format!("{:?}", self.source()?))
     }
 

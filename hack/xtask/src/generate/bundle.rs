@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::{listing, render, strategy};
+use super::{csv_metadata, install_strategy, render};
 use crate::channels::csv_name;
 use crate::yaml;
 
@@ -22,7 +22,7 @@ const SCORECARD_TESTS: [(&str, &str); 6] = [
 
 /// What only a release knows.
 #[derive(Default)]
-pub struct Publisher<'a> {
+pub struct ReleaseInfo<'a> {
     pub url: &'a str,
     pub contact: Option<&'a str>,
     /// The scorecard's image is taken from beside it.
@@ -37,7 +37,7 @@ pub struct Bundle {
 }
 
 impl Bundle {
-    pub fn from_chart(chart: &Path, version: &Version, publisher: &Publisher) -> Result<Self> {
+    pub fn from_chart(chart: &Path, version: &Version, release_info: &ReleaseInfo) -> Result<Self> {
         // OLM mounts the certificate, as the chart does for a user's own.
         let objects =
             render::without_helm(chart, &["webhook.certificate.source=secret", "webhook.certificate.ca=unused"])?;
@@ -52,17 +52,17 @@ impl Bundle {
                 kind => bail!("the chart has a {kind}, and the bundle has no place for one"),
             }
             // OLM writes the conversion itself, and refuses a CRD that names a Service which is not there yet.
-            strategy::remove(&mut object, &["/metadata/namespace", "/spec/conversion"]);
+            install_strategy::remove(&mut object, &["/metadata/namespace", "/spec/conversion"]);
             others.push(object);
         }
-        let mut csv = listing::csv(publisher, &others)?;
+        let mut csv = csv_metadata::csv(release_info, &others)?;
         let metadata = yaml::read(&std::fs::read_to_string(chart.join("Chart.yaml"))?)?;
         let oldest = metadata["kubeVersion"].as_str().context("the chart has no kubeVersion")?;
         csv["metadata"]["name"] = json!(csv_name(version));
         csv["spec"]["version"] = json!(version);
         csv["spec"]["minKubeVersion"] = json!(oldest.trim_start_matches(">=").trim_end_matches("-0"));
-        strategy::add_to(&mut csv, &objects)?;
-        let beside = publisher.opm_image.and_then(|image| image.rsplit_once('/'));
+        install_strategy::add_to(&mut csv, &objects)?;
+        let beside = release_info.opm_image.and_then(|image| image.rsplit_once('/'));
         let scorecard_image = format!("{}/{SCORECARD}", beside.map_or("operator-framework", |(parent, _)| parent));
         Ok(Self { csv, others, scorecard_image })
     }

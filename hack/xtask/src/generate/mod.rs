@@ -1,11 +1,11 @@
 //! The files that come from the Rust source: CRDs, RBAC, the chart's values and dashboards, their reference pages, and OLM's.
 
 pub mod bundle;
+pub mod csv_metadata;
 mod dashboards;
-pub mod listing;
+mod install_strategy;
 mod reference;
 pub mod render;
-mod strategy;
 pub mod values;
 
 use std::fs;
@@ -18,7 +18,7 @@ use larder_api::{
 use semver::Version;
 use serde_json::{Value, json};
 
-use self::bundle::{Bundle, Publisher};
+use self::bundle::{Bundle, ReleaseInfo};
 use crate::channels::Versions;
 use crate::{cargo, install, yaml};
 
@@ -65,7 +65,7 @@ fn olm_files() -> Result<Vec<(String, String)>> {
     let metadata = yaml::read(&fs::read_to_string(chart.join("Chart.yaml"))?)?;
     let is_current = ["version", "appVersion"].iter().all(|field| metadata[field] == version.to_string());
     ensure!(is_current, "set version and appVersion in Chart.yaml to {version}, as in Cargo.toml");
-    let (bundle, mut versions) = (Bundle::from_chart(&chart, &version, &Publisher::default())?, Versions::default());
+    let (bundle, mut versions) = (Bundle::from_chart(&chart, &version, &ReleaseInfo::default())?, Versions::default());
     versions.add(&version);
     versions.promote(&version)?;
     let mut catalog = versions.catalog();

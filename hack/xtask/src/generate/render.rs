@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use crate::{install, yaml};
 
-const HELMS_OWN: [&str; 3] = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance", "helm.sh/resource-policy"];
+const HELM_METADATA: [&str; 3] =
+    ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance", "helm.sh/resource-policy"];
 
 pub fn without_helm(chart: &Path, values: &[&str]) -> Result<Vec<Value>> {
     render(chart, &values.iter().flat_map(|value| ["--set", value]).collect::<Vec<_>>())
@@ -20,7 +21,7 @@ pub fn monitoring(chart: &Path) -> Result<Vec<Value>> {
     let mut objects =
         render(chart, &["--set=monitoring.enabled=true", "--show-only=templates/monitoring.yaml", kinds])?;
     for object in &mut objects {
-        super::strategy::remove(object, &["/metadata/namespace"]);
+        super::install_strategy::remove(object, &["/metadata/namespace"]);
     }
     Ok(objects)
 }
@@ -32,7 +33,7 @@ fn render(chart: &Path, arguments: &[&str]) -> Result<Vec<Value>> {
     for object in &mut objects {
         for pointer in ["/metadata/labels", "/metadata/annotations", "/spec/template/metadata/labels"] {
             if let Some(entries) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-                entries.retain(|key, _| !HELMS_OWN.contains(&key.as_str()));
+                entries.retain(|key, _| !HELM_METADATA.contains(&key.as_str()));
             }
         }
     }

@@ -13,25 +13,27 @@ use super::registry::Parts;
 use crate::cargo;
 use crate::programs::Architecture;
 
-pub struct Kind {
+pub struct AttestationKind {
     /// In the names of files.
     pub name: &'static str,
     /// The predicate type.
-    pub address: &'static str,
+    pub predicate_type: &'static str,
 }
 
-pub const SBOM: Kind = Kind { name: "sbom", address: "https://cyclonedx.org/bom" };
-pub const PROVENANCE: Kind = Kind { name: "provenance", address: "https://slsa.dev/provenance/v1" };
+pub const SBOM: AttestationKind = AttestationKind { name: "sbom", predicate_type: "https://cyclonedx.org/bom" };
+pub const PROVENANCE: AttestationKind =
+    AttestationKind { name: "provenance", predicate_type: "https://slsa.dev/provenance/v1" };
 /// On a catalog: the head of each channel, which `kubectl larder fleet` waits for.
-pub const CHANNELS: Kind = Kind { name: "channels", address: larder_api::distribution::CHANNELS_ATTESTATION };
+pub const CHANNELS: AttestationKind =
+    AttestationKind { name: "channels", predicate_type: larder_api::distribution::CHANNELS_ATTESTATION };
 
 pub struct Attestation {
-    pub kind: &'static Kind,
+    pub kind: &'static AttestationKind,
     pub predicate: Value,
 }
 
 /// The commit that is checked out.
-pub struct Source {
+pub struct SourceCommit {
     pub commit: String,
     pub seconds: u64,
     /// RFC 3339.
@@ -39,7 +41,7 @@ pub struct Source {
     pub is_clean: bool,
 }
 
-impl Source {
+impl SourceCommit {
     pub fn read() -> Result<Self> {
         let git = |arguments: &[&str]| {
             let answer = Command::new("git").current_dir(cargo::root()).env("TZ", "UTC").args(arguments).read();

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use larder_lab::{Image, Rootfs, Run};
 use serde_json::{Value, json};
 
-use super::registry::Registries;
+use super::registry::RegistryClient;
 use crate::programs::Architecture;
 
 /// The catalog's tag that CatalogSources poll. It is the only tag that ever moves.
@@ -20,7 +20,7 @@ pub fn build(
     catalog: &str,
     annotations: &Value,
     opm_image: &str,
-    registries: Registries,
+    registry_client: RegistryClient,
     scratch: &Path,
 ) -> Result<Image> {
     let (rootfs, layout) = (Rootfs::new()?, scratch.join("layout"));
@@ -29,8 +29,8 @@ pub fn build(
         let empty = |architecture| (json!({"architecture": architecture, "os": "linux"}), Vec::new());
         (Image::open(&layout), vec![empty("amd64"), empty("arm64")])
     } else {
-        validate_and_cache(&rootfs, opm_image, registries, scratch)?;
-        let image = registries.pull(opm_image, &layout)?;
+        validate_and_cache(&rootfs, opm_image, registry_client, scratch)?;
+        let image = registry_client.pull(opm_image, &layout)?;
         let bases = image.platforms()?;
         (image, bases)
     };
@@ -48,9 +48,9 @@ pub fn build(
 }
 
 /// With the very opm that will serve it, since another version may refuse the cache.
-fn validate_and_cache(rootfs: &Rootfs, opm_image: &str, registries: Registries, scratch: &Path) -> Result<()> {
+fn validate_and_cache(rootfs: &Rootfs, opm_image: &str, registry_client: RegistryClient, scratch: &Path) -> Result<()> {
     let (archive, platform) = (scratch.join("opm.tar"), format!("--platform=linux/{}", Architecture::HOST.name()));
-    registries.crane()?.args(["export", &platform, opm_image]).arg(&archive).read()?;
+    registry_client.crane()?.args(["export", &platform, opm_image]).arg(&archive).read()?;
     let mut extract = Command::new("tar");
     extract.current_dir(scratch).args(["--extract", "--wildcards", "--transform=s,.*/,,", "--file"]).arg(&archive);
     extract.arg("*bin/opm").read().with_context(|| format!("{opm_image} has no /bin/opm"))?;

@@ -14,11 +14,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::attestations::Attestation;
-use super::registry::{Parts, Registries};
+use super::registry::{Parts, RegistryClient};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Identity {
+pub struct SigningIdentity {
     /// cosign's private key: a file or a KMS address. Its password is in COSIGN_PASSWORD
     #[arg(long)]
     key: Option<String>,
@@ -29,7 +29,7 @@ pub struct Identity {
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Trust {
+pub struct Verifier {
     /// cosign's public key
     #[arg(long)]
     public_key: Option<PathBuf>,
@@ -40,10 +40,10 @@ pub struct Trust {
 
 pub struct Signer {
     flags: Vec<OsString>,
-    registries: Registries,
+    registry_client: RegistryClient,
     scratch: TempDir,
     /// What accepts this signer.
-    pub trust: Trust,
+    pub verifier: Verifier,
 }
 
 fn cosign() -> Result<Command> {
@@ -59,16 +59,16 @@ pub fn bundle_of(file: &Path, attestation: Option<&str>) -> PathBuf {
 
 impl Signer {
     /// Fails now, and not after the build, if the key cannot be used.
-    pub fn new(identity: &Identity, registries: Registries) -> Result<Self> {
+    pub fn new(identity: &SigningIdentity, registry_client: RegistryClient) -> Result<Self> {
         let (scratch, mut flags) = (tempfile::tempdir()?, vec![OsString::from("--yes")]);
         let Some(key) = &identity.key else {
             let variable = |name| env::var(name).with_context(|| format!("--keyless needs GitHub Actions: no {name}"));
             let repository = format!("{}/{}", variable("GITHUB_SERVER_URL")?, variable("GITHUB_REPOSITORY")?);
             return Ok(Self {
                 flags,
-                registries,
+                registry_client,
                 scratch,
-                trust: Trust { public_key: None, repository: Some(repository) },
+                verifier: Verifier { public_key: None, repository: Some(repository) },
             });
         };
         let public_key = scratch.path().join("cosign.pub");
@@ -82,7 +82,12 @@ impl Signer {
             cosign()?.args([name, "create", "--out"]).arg(&file).read()?;
             flags.extend([format!("--{name}").into(), file.into()]);
         }
-        Ok(Self { flags, registries, scratch, trust: Trust { public_key: Some(public_key), repository: None } })
+        Ok(Self {
+            flags,
+            registry_client,
+            scratch,
+            verifier: Verifier { public_key: Some(public_key), repository: None },
+        })
     }
 
     fn command(&self, verb: &str, attestation: Option<&Attestation>) -> Result<Command> {
@@ -91,7 +96,7 @@ impl Signer {
         if let Some(attestation) = attestation {
             let file = self.scratch.path().join("predicate.json");
             fs::write(&file, attestation.predicate.to_string())?;
-            command.args(["--type", attestation.kind.address, "--predicate"]).arg(file);
+            command.args(["--type", attestation.kind.predicate_type, "--predicate"]).arg(file);
         }
         Ok(command)
     }
@@ -99,7 +104,7 @@ impl Signer {
     pub fn sign_image(&self, reference: &str, attestations: &[Attestation]) -> Result<()> {
         for attestation in [None].into_iter().chain(attestations.iter().map(Some)) {
             let mut command = self.command(attestation.map_or("sign", |_| "attest"), attestation)?;
-            command.args(self.registries.insecure.then_some("--allow-http-registry"));
+            command.args(self.registry_client.insecure.then_some("--allow-http-registry"));
             command.arg(Parts::of(reference).by_digest()).read()?;
         }
         Ok(())
@@ -114,7 +119,7 @@ impl Signer {
     }
 }
 
-impl Trust {
+impl Verifier {
     fn command(&self, verb: &str) -> Result<Command> {
         let mut command = cosign()?;
         command.arg(verb);
@@ -126,9 +131,9 @@ impl Trust {
     }
 
     /// Checks the signature, and that there is a signed attestation of each of these types.
-    pub fn check_image(&self, reference: &str, attested: &[&str], registries: Registries) -> Result<()> {
+    pub fn check_image(&self, reference: &str, attested: &[&str], registry_client: RegistryClient) -> Result<()> {
         let mut command = self.command("verify")?;
-        command.args(registries.insecure.then_some("--allow-http-registry")).arg(Parts::of(reference).by_digest());
+        command.args(registry_client.insecure.then_some("--allow-http-registry")).arg(Parts::of(reference).by_digest());
         // It lists every statement that it could verify, and succeeds if there is any.
         let verified: Vec<Value> = serde_json::from_str(&command.read()?)?;
         for wanted in [SIGNATURE].iter().chain(attested) {
@@ -140,17 +145,17 @@ impl Trust {
         Ok(())
     }
 
-    pub fn check_file(&self, file: &Path, attested: &[&super::attestations::Kind]) -> Result<()> {
+    pub fn check_file(&self, file: &Path, attested: &[&super::attestations::AttestationKind]) -> Result<()> {
         self.command("verify-blob")?.arg("--bundle").arg(bundle_of(file, None)).arg(file).read()?;
         for kind in attested {
             let bundle = bundle_of(file, Some(kind.name));
             let mut command = self.command("verify-blob-attestation")?;
-            command.args(["--type", kind.address, "--bundle"]).arg(&bundle).arg(file).read()?;
+            command.args(["--type", kind.predicate_type, "--bundle"]).arg(&bundle).arg(file).read()?;
             // cosign 3.0 accepts an attestation of any type.
             let envelope: Value = serde_json::from_slice(&fs::read(&bundle)?)?;
             let statement = BASE64_STANDARD.decode(envelope["dsseEnvelope"]["payload"].as_str().unwrap_or_default())?;
             let found = serde_json::from_slice::<Value>(&statement)?["predicateType"].take();
-            ensure!(found == kind.address, "{} is of the type {found}", bundle.display());
+            ensure!(found == kind.predicate_type, "{} is of the type {found}", bundle.display());
         }
         Ok(())
     }

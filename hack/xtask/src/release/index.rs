@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::site::{Manifest, Site, State};
+use super::site::{Manifest, Site, SiteState};
 use crate::channels::Channel;
 use crate::yaml;
 
@@ -11,11 +11,11 @@ pub fn index_name(channel: Channel) -> String {
     format!("{}/index.yaml", channel.name())
 }
 
-pub fn manifests(site: &Site, state: &State, channel: Channel) -> Result<Vec<Manifest>> {
+pub fn manifests(site: &Site, state: &SiteState, channel: Channel) -> Result<Vec<Manifest>> {
     state.versions.entries(channel).iter().map(|entry| site.manifest(entry.version)).collect()
 }
 
-pub fn index(site: &Site, state: &State, channel: Channel) -> Result<String> {
+pub fn index(site: &Site, state: &SiteState, channel: Channel) -> Result<String> {
     let (url, manifests) = (&state.url, manifests(site, state, channel)?);
     let entry = |manifest: &Manifest| {
         let mut entry = manifest.chart.clone();

@@ -10,8 +10,8 @@ use semver::Version;
 use serde_json::json;
 
 use super::catalog_image::CURRENT;
-use super::cosign::Trust;
-use super::registry::{Parts, Registries, relocated};
+use super::cosign::Verifier;
+use super::registry::{Parts, RegistryClient, name_in_mirror};
 use super::site::Site;
 use super::verify;
 use crate::channels::Channel;
@@ -31,49 +31,50 @@ pub struct Options {
     #[command(flatten)]
     site: Site,
     #[command(flatten)]
-    trust: Trust,
+    verifier: Verifier,
     #[command(flatten)]
-    registries: Registries,
+    registry_client: RegistryClient,
 }
 
-pub fn run(Options { versions, to, output, site, trust, registries }: Options) -> Result<()> {
+pub fn run(Options { versions, to, output, site, verifier, registry_client }: Options) -> Result<()> {
     let (mirror, mut sources) = (Some(to.as_str()), BTreeSet::new());
     let mut copy = |image: &str, tag: &str| {
         let source = Parts::of(image);
         sources.insert(source.repository.to_owned());
-        registries.copy(&source.by_digest(), &format!("{}:{tag}", relocated(source.repository, mirror)))
+        registry_client.copy(&source.by_digest(), &format!("{}:{tag}", name_in_mirror(source.repository, mirror)))
     };
-    let state = verify::channels(&site, &trust, registries, None)?;
+    let state = verify::channels(&site, &verifier, registry_client, None)?;
     // A Subscription that polls the mirror would be led to these, and a missing bundle blocks it.
     let on_the_way = |version: &&Version| Some(*version) > versions.iter().min() && !versions.contains(version);
     for version in state.versions.entries(Channel::Stable).iter().map(|entry| entry.version).filter(on_the_way) {
-        let bundle = relocated(site.manifest(version)?.image("bundle")?, mirror);
-        let is_there = registries.digest(&Parts::of(&bundle).by_digest())?.is_some();
+        let bundle = name_in_mirror(site.manifest(version)?.image("bundle")?, mirror);
+        let is_there = registry_client.digest(&Parts::of(&bundle).by_digest())?.is_some();
         ensure!(is_there, "the stable channel goes on to {version}, which is not in the mirror: name it too");
     }
     for version in &versions {
-        verify::release(&site, version, &trust, registries, None)?;
+        verify::release(&site, version, &verifier, registry_client, None)?;
         let manifest = site.manifest(version)?;
         for image in manifest.engines.values() {
             // The next release moves the plain tag, and a registry may collect what has none.
             copy(image, &format!("{}-larder-{version}", Parts::of(image).tag))?;
         }
         for image in manifest.images.values() {
-            registries.check_is_free(&relocated(image, mirror))?;
+            registry_client.check_tag_is_free(&name_in_mirror(image, mirror))?;
             copy(image, Parts::of(image).tag)?;
         }
-        verify::release(&site, version, &trust, registries, mirror)?;
+        verify::release(&site, version, &verifier, registry_client, mirror)?;
     }
     // Last, since a catalog that names a missing bundle blocks OLM's Subscriptions.
     [Parts::of(&state.catalog).tag, CURRENT].into_iter().try_for_each(|tag| copy(&state.catalog, tag))?;
-    verify::channels(&site, &trust, registries, mirror)?;
+    verify::channels(&site, &verifier, registry_client, mirror)?;
 
     let Some(output) = output else { return Ok(()) };
-    let mut values = json!({"image": {"repository": relocated("larder", mirror)}});
+    let mut values = json!({"image": {"repository": name_in_mirror("larder", mirror)}});
     for engine in crate::generate::values::ENGINES {
-        values["engines"][engine.name]["repository"] = json!(relocated(engine.name, mirror));
+        values["engines"][engine.name]["repository"] = json!(name_in_mirror(engine.name, mirror));
     }
-    let mirrors: Vec<_> = sources.iter().map(|it| json!({"source": it, "mirrors": [relocated(it, mirror)]})).collect();
+    let mirrors: Vec<_> =
+        sources.iter().map(|it| json!({"source": it, "mirrors": [name_in_mirror(it, mirror)]})).collect();
     let set = json!({"apiVersion": "config.openshift.io/v1", "kind": "ImageDigestMirrorSet", "metadata": {"name": "larder"}, "spec": {"imageDigestMirrors": mirrors}});
     for (name, document) in [("values.yaml", values), ("mirrors.yaml", set)] {
         let text = yaml::write(&document)?;

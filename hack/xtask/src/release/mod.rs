@@ -10,12 +10,12 @@ mod cosign;
 pub mod gates;
 mod index;
 pub mod keys;
-mod ledger;
 pub mod mirror;
 mod pgp;
 pub mod publish;
 mod registry;
 mod site;
+mod site_consistency;
 pub mod verify;
 
 use std::collections::BTreeMap;
@@ -26,13 +26,13 @@ use clap::Args;
 use semver::Version;
 use serde_json::json;
 
-use self::attestations::Source;
-use self::build::{Built, Inputs};
-use self::cosign::{Identity, Signer};
+use self::attestations::SourceCommit;
+use self::build::{Artifacts, Inputs};
+use self::cosign::{Signer, SigningIdentity};
 use self::pgp::Pgp;
-use self::registry::{Parts, Registries};
+use self::registry::{Parts, RegistryClient};
 use self::site::Site;
-use crate::generate::bundle::Publisher;
+use crate::generate::bundle::ReleaseInfo;
 use crate::generate::values::ENGINES;
 use crate::programs::{Architecture, Programs};
 use crate::stage::stage;
@@ -51,7 +51,7 @@ pub struct Options {
     #[arg(long)]
     url: String,
     #[command(flatten)]
-    identity: Identity,
+    identity: SigningIdentity,
     /// The exported secret RSA key that signs the chart. Its passphrase is in LARDER_PGP_PASSPHRASE
     #[arg(long, value_name = "FILE")]
     chart_key: PathBuf,
@@ -79,41 +79,41 @@ pub struct Options {
     #[arg(long, value_name = "DIR", requires = "skip_gates", conflicts_with = "architectures")]
     programs: Option<PathBuf>,
     #[command(flatten)]
-    registries: Registries,
+    registry_client: RegistryClient,
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let Options { version, site, registries, .. } = &options;
+    let Options { version, site, registry_client, .. } = &options;
     let (registry, url) = (options.registry.trim_end_matches('/'), options.url.trim_end_matches('/'));
     ensure!(url.starts_with("https://") || url.starts_with("http://"), "--url must start with https:// or http://");
     ensure!(
         version.build.is_empty() && !version.pre.contains(char::is_uppercase),
         "{version} cannot name an image and a ClusterServiceVersion: use no `+` and no capital letter"
     );
-    let (source, _lock) = (Source::read()?, site.lock()?);
-    let (signer, pgp) = (Signer::new(&options.identity, *registries)?, Pgp::with_key(&options.chart_key)?);
+    let (source, _lock) = (SourceCommit::read()?, site.lock()?);
+    let (signer, pgp) = (Signer::new(&options.identity, *registry_client)?, Pgp::with_key(&options.chart_key)?);
     let mut state = site.find_state()?.unwrap_or_default();
     (state.registry, state.url) = (registry.into(), url.into());
-    ledger::check(site, &state, (version, crate::channels::Stage::Preview), *registries)?;
+    site_consistency::check(site, &state, (version, crate::channels::Stage::Preview), *registry_client)?;
     state.opm_image = match options.opm_image.as_str() {
         catalog_image::SCRATCH => options.opm_image.clone(),
-        image => registries.resolve(image)?,
+        image => registry_client.resolve(image)?,
     };
     let engines = engines(&options, registry)?;
     if !options.skip_gates {
         ensure!(source.is_clean, "the checkout has changes that are not committed");
         ensure!(version.to_string() == env!("CARGO_PKG_VERSION"), "Cargo.toml does not have the version {version}");
-        gates::all(site, version, options.online, *registries)?;
+        gates::all(site, version, options.online, *registry_client)?;
     }
 
     let programs = stage("build the programs", || programs(&options))?;
     let contact = options.contact.as_deref();
-    let publisher = Publisher { url, contact, opm_image: Some(&state.opm_image), created: Some(&source.time) };
-    let inputs = Inputs { version, source: &source, registry, publisher, programs: &programs, engines, pgp: &pgp };
+    let release_info = ReleaseInfo { url, contact, opm_image: Some(&state.opm_image), created: Some(&source.time) };
+    let inputs = Inputs { version, source: &source, registry, release_info, programs: &programs, engines, pgp: &pgp };
     let built = stage("package", || build::build(&inputs))?;
     stage("push and sign", || upload(&built, &options, &source, &signer))?;
     state.versions.add(version);
-    stage("publish the channels", || publish::publish(site, state, &signer, *registries))
+    stage("publish the channels", || publish::publish(site, state, &signer, *registry_client))
 }
 
 fn programs(options: &Options) -> Result<Vec<(Architecture, Programs)>> {
@@ -126,7 +126,7 @@ fn programs(options: &Options) -> Result<Vec<(Architecture, Programs)>> {
 
 /// The digests that the engines' tags have now or, if this version has been begun, had then.
 fn engines(options: &Options, registry: &str) -> Result<BTreeMap<String, String>> {
-    let begun = options.registries.manifest(&format!("{registry}/larder:{}", options.version))?;
+    let begun = options.registry_client.manifest(&format!("{registry}/larder:{}", options.version))?;
     if let Some(pinned) = begun.as_ref().and_then(|index| index["annotations"][build::PINNED_ENGINES].as_str()) {
         return Ok(serde_json::from_str(pinned)?);
     }
@@ -135,7 +135,7 @@ fn engines(options: &Options, registry: &str) -> Result<BTreeMap<String, String>
         let repository =
             options.engine_registry.as_ref().map_or(engine.repository.into(), |it| format!("{it}/{}", engine.name));
         for version in engine.versions {
-            let resolved = options.registries.resolve(&format!("{repository}:{version}"))?;
+            let resolved = options.registry_client.resolve(&format!("{repository}:{version}"))?;
             let Parts { repository, digest, .. } = Parts::of(&resolved);
             engines.insert(format!("{}:{version}", engine.name), format!("{repository}:{version}@{digest}"));
         }
@@ -143,17 +143,17 @@ fn engines(options: &Options, registry: &str) -> Result<BTreeMap<String, String>
     Ok(engines)
 }
 
-fn upload(built: &Built, options: &Options, source: &Source, signer: &Signer) -> Result<()> {
-    let (Options { version, site, registries, .. }, manifest) = (options, &built.manifest);
+fn upload(built: &Artifacts, options: &Options, source: &SourceCommit, signer: &Signer) -> Result<()> {
+    let (Options { version, site, registry_client, .. }, manifest) = (options, &built.manifest);
     let published = site.find_manifest(version)?;
     ensure!(
         published.as_ref().is_none_or(|published| published == manifest),
         "{version} is published already, with other contents: a version is never overwritten"
     );
-    built.images.iter().try_for_each(|(_, reference, _)| registries.check_is_free(reference))?;
+    built.images.iter().try_for_each(|(_, reference, _)| registry_client.check_tag_is_free(reference))?;
     let parameters = json!({"version": version, "engines": manifest.engines, "gatesSkipped": options.skip_gates});
     for (image, reference, components) in &built.images {
-        registries.push(image, reference)?;
+        registry_client.push(image, reference)?;
         if published.is_none() {
             signer.sign_image(
                 reference,

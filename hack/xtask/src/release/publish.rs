@@ -6,60 +6,61 @@ use larder_lab::Run;
 use semver::Version;
 use serde_json::json;
 
-use super::attestations::{self, Attestation, CHANNELS, Source};
+use super::attestations::{self, Attestation, CHANNELS, SourceCommit};
 use super::catalog_image::CURRENT;
-use super::cosign::{Identity, Signer};
+use super::cosign::{Signer, SigningIdentity};
 use super::index::{index, index_name, manifests};
-use super::registry::Registries;
-use super::site::{self, Site, State};
-use super::{catalog_image, ledger, verify};
+use super::registry::RegistryClient;
+use super::site::{self, Site, SiteState};
+use super::{catalog_image, site_consistency, verify};
 use crate::channels::{Channel, Stage};
 use crate::yaml;
 
 #[derive(Args)]
-pub struct Change {
+pub struct ChannelChange {
     version: Version,
     #[command(flatten)]
     site: Site,
     #[command(flatten)]
-    identity: Identity,
+    identity: SigningIdentity,
     #[command(flatten)]
-    registries: Registries,
+    registry_client: RegistryClient,
 }
 
-pub fn promote(Change { version, site, identity, registries }: Change) -> Result<()> {
-    let (_lock, mut state, signer) = (site.lock()?, site.state()?, Signer::new(&identity, registries)?);
-    ledger::check(&site, &state, (&version, Stage::Stable), registries)?;
+pub fn promote(ChannelChange { version, site, identity, registry_client }: ChannelChange) -> Result<()> {
+    let (_lock, mut state, signer) = (site.lock()?, site.state()?, Signer::new(&identity, registry_client)?);
+    site_consistency::check(&site, &state, (&version, Stage::Stable), registry_client)?;
     state.versions.promote(&version)?;
-    verify::release(&site, &version, &signer.trust, registries, None)?;
-    publish(&site, state, &signer, registries)
+    verify::release(&site, &version, &signer.verifier, registry_client, None)?;
+    publish(&site, state, &signer, registry_client)
 }
 
-pub fn yank(Change { version, site, identity, registries }: Change) -> Result<()> {
-    let (_lock, mut state, signer) = (site.lock()?, site.state()?, Signer::new(&identity, registries)?);
-    ledger::check(&site, &state, (&version, Stage::Yanked), registries)?;
+pub fn yank(ChannelChange { version, site, identity, registry_client }: ChannelChange) -> Result<()> {
+    let (_lock, mut state, signer) = (site.lock()?, site.state()?, Signer::new(&identity, registry_client)?);
+    site_consistency::check(&site, &state, (&version, Stage::Yanked), registry_client)?;
     state.versions.yank(&version)?;
-    publish(&site, state, &signer, registries)
+    publish(&site, state, &signer, registry_client)
 }
 
 /// Each step may be repeated, and nothing is named before it exists and is signed.
-pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Registries) -> Result<()> {
+pub fn publish(site: &Site, mut state: SiteState, signer: &Signer, registry_client: RegistryClient) -> Result<()> {
     let (offered, scratch) = (manifests(site, &state, Channel::Preview)?, tempfile::tempdir()?);
     let bundles = offered.iter().map(|manifest| manifest.olm_bundle.clone());
     let catalog = yaml::write_all(&state.versions.catalog().into_iter().chain(bundles).collect::<Vec<_>>())?;
     let image = catalog_image::build(
         &catalog,
-        &ledger::annotations(site, &state)?,
+        &site_consistency::annotations(site, &state)?,
         &state.opm_image,
-        registries,
+        registry_client,
         scratch.path(),
     )?;
     // A tag of its own keeps a registry from collecting a catalog that a cluster is pinned to.
     let reference = format!("{}/larder-catalog:{}@{}", state.registry, image.content_tag()?, image.digest()?);
-    registries.push(&image, &reference)?;
+    registry_client.push(&image, &reference)?;
     let named = offered.iter().filter_map(|manifest| manifest.images.get("bundle"));
     let components = attestations::images(named.chain(Some(&state.opm_image).filter(|it| it.contains('@'))));
-    let mut attestations = Source::read()?.attest("larder-catalog", components, &json!({"versions": state.versions}));
+    let mut attestations =
+        SourceCommit::read()?.attest("larder-catalog", components, &json!({"versions": state.versions}));
     attestations.push(Attestation { kind: &CHANNELS, predicate: json!({"heads": state.versions.heads()}) });
     signer.sign_image(&reference, &attestations)?;
 
@@ -72,7 +73,7 @@ pub fn publish(site: &Site, mut state: State, signer: &Signer, registries: Regis
     for (name, text) in files {
         signer.sign_file(&site.replace(&name, &text)?, &[])?;
     }
-    registries.crane()?.args(["tag", &state.catalog, CURRENT]).read()?;
+    registry_client.crane()?.args(["tag", &state.catalog, CURRENT]).read()?;
     for (channel, head) in state.versions.heads() {
         println!("{channel}: {head}");
     }

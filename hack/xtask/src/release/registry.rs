@@ -9,13 +9,13 @@ use larder_lab::{Image, Run, Toolset};
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-pub struct Registries {
+pub struct RegistryClient {
     /// Allow registries without TLS
     #[arg(long = "insecure-registry")]
     pub insecure: bool,
 }
 
-impl Registries {
+impl RegistryClient {
     pub fn crane(self) -> Result<Command> {
         let mut crane = Toolset::Client.command("crane")?;
         crane.args(self.insecure.then_some("--insecure"));
@@ -47,7 +47,7 @@ impl Registries {
     }
 
     /// Fails if the reference's tag is taken by another digest than its own.
-    pub fn check_is_free(self, reference: &str) -> Result<()> {
+    pub fn check_tag_is_free(self, reference: &str) -> Result<()> {
         let parts = Parts::of(reference);
         let other = self.digest(&parts.by_tag())?.filter(|published| published != parts.digest);
         let (tag, digest) = (parts.by_tag(), parts.digest);
@@ -75,7 +75,7 @@ impl Registries {
 }
 
 /// An image's name in a mirror: the last part of its path, under `charts/` for the chart.
-pub fn relocated(reference: &str, mirror: Option<&str>) -> String {
+pub fn name_in_mirror(reference: &str, mirror: Option<&str>) -> String {
     let Some(mirror) = mirror else { return reference.into() };
     let (parent, name) = reference.rsplit_once('/').unwrap_or(("", reference));
     format!("{}/{}{name}", mirror.trim_end_matches('/'), if parent.ends_with("/charts") { "charts/" } else { "" })
@@ -83,11 +83,11 @@ pub fn relocated(reference: &str, mirror: Option<&str>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::relocated;
+    use super::name_in_mirror;
 
     #[test]
     fn the_chart_and_the_operator_keep_apart() {
-        assert_eq!(relocated("a:1/b/larder:1@sha256:0", Some("m/x/")), "m/x/larder:1@sha256:0");
-        assert_eq!(relocated("a/b/charts/larder:1", Some("m")), "m/charts/larder:1");
+        assert_eq!(name_in_mirror("a:1/b/larder:1@sha256:0", Some("m/x/")), "m/x/larder:1@sha256:0");
+        assert_eq!(name_in_mirror("a/b/charts/larder:1", Some("m")), "m/charts/larder:1");
     }
 }

@@ -25,7 +25,7 @@ pub struct Site {
 /// `channels.json`: all that changes after a release.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct State {
+pub struct SiteState {
     pub registry: String,
     pub url: String,
     /// What the catalog is laid over, by digest, or `scratch`.
@@ -75,11 +75,11 @@ impl Site {
     }
 
     /// `None` before the first release.
-    pub fn find_state(&self) -> Result<Option<State>> {
+    pub fn find_state(&self) -> Result<Option<SiteState>> {
         read(&self.folder.join(STATE))
     }
 
-    pub fn state(&self) -> Result<State> {
+    pub fn state(&self) -> Result<SiteState> {
         self.find_state()?.with_context(|| format!("{} has no {STATE}: nothing is released", self.folder.display()))
     }
 

@@ -9,9 +9,9 @@ use semver::Version;
 
 use super::attestations::{CHANNELS, PROVENANCE, SBOM};
 use super::catalog_image::CURRENT;
-use super::cosign::Trust;
+use super::cosign::Verifier;
 use super::index::{index, index_name};
-use super::registry::{Parts, Registries, relocated};
+use super::registry::{Parts, RegistryClient, name_in_mirror};
 use super::site::{self, Site};
 use crate::channels::Channel;
 
@@ -22,7 +22,7 @@ pub struct Options {
     #[command(flatten)]
     site: Site,
     #[command(flatten)]
-    trust: Trust,
+    verifier: Verifier,
     /// The PGP keyring that the chart's provenance file is checked with
     #[arg(long)]
     keyring: PathBuf,
@@ -30,13 +30,13 @@ pub struct Options {
     #[arg(long, value_name = "REGISTRY")]
     mirror: Option<String>,
     #[command(flatten)]
-    registries: Registries,
+    registry_client: RegistryClient,
 }
 
-pub fn run(Options { version, site, trust, keyring, mirror, registries }: Options) -> Result<()> {
-    let state = channels(&site, &trust, registries, mirror.as_deref())?;
+pub fn run(Options { version, site, verifier, keyring, mirror, registry_client }: Options) -> Result<()> {
+    let state = channels(&site, &verifier, registry_client, mirror.as_deref())?;
     for version in version.map_or(state.versions.0.into_keys().collect(), |version| vec![version]) {
-        release(&site, &version, &trust, registries, mirror.as_deref())?;
+        release(&site, &version, &verifier, registry_client, mirror.as_deref())?;
         let chart = site.release_folder(&version).join(site::chart_file(&version));
         let mut helm = Toolset::Client.command("helm")?;
         checked(
@@ -51,17 +51,22 @@ fn checked(what: &str, result: Result<()>) -> Result<()> {
     result.inspect(|()| println!("verified {what}")).with_context(|| format!("{what} does not verify"))
 }
 
-fn check_tag(reference: &str, registries: Registries) -> Result<()> {
-    let (parts, found) = (Parts::of(reference), registries.digest(&Parts::of(reference).by_tag())?);
+fn check_tag(reference: &str, registry_client: RegistryClient) -> Result<()> {
+    let (parts, found) = (Parts::of(reference), registry_client.digest(&Parts::of(reference).by_tag())?);
     ensure!(found.as_deref() == Some(parts.digest), "its tag leads to {}", found.as_deref().unwrap_or("nothing"));
     Ok(())
 }
 
 /// The state, the indexes and the catalog.
-pub fn channels(site: &Site, trust: &Trust, registries: Registries, mirror: Option<&str>) -> Result<site::State> {
+pub fn channels(
+    site: &Site,
+    verifier: &Verifier,
+    registry_client: RegistryClient,
+    mirror: Option<&str>,
+) -> Result<site::SiteState> {
     let state = site.state()?;
     for name in [site::STATE.into()].into_iter().chain(Channel::ALL.map(index_name)) {
-        checked(&name, trust.check_file(&site.folder.join(&name), &[]))?;
+        checked(&name, verifier.check_file(&site.folder.join(&name), &[]))?;
     }
     for channel in Channel::ALL {
         // An index that was once signed could be an older one, or the other channel's.
@@ -69,13 +74,13 @@ pub fn channels(site: &Site, trust: &Trust, registries: Registries, mirror: Opti
         let is_current = std::fs::read_to_string(site.folder.join(&name))? == index(site, &state, channel)?;
         ensure!(is_current, "{name} does not list what {} says", site::STATE);
     }
-    let catalog = relocated(&state.catalog, mirror);
+    let catalog = name_in_mirror(&state.catalog, mirror);
     let Parts { repository, digest, .. } = Parts::of(&catalog);
-    let attested = [SBOM.address, PROVENANCE.address, CHANNELS.address];
+    let attested = [SBOM.predicate_type, PROVENANCE.predicate_type, CHANNELS.predicate_type];
     let current = format!("{repository}:{CURRENT}@{digest}");
     checked(
         &current,
-        trust.check_image(&catalog, &attested, registries).and_then(|()| check_tag(&current, registries)),
+        verifier.check_image(&catalog, &attested, registry_client).and_then(|()| check_tag(&current, registry_client)),
     )?;
     Ok(state)
 }
@@ -84,31 +89,31 @@ pub fn channels(site: &Site, trust: &Trust, registries: Registries, mirror: Opti
 pub fn release(
     site: &Site,
     version: &Version,
-    trust: &Trust,
-    registries: Registries,
+    verifier: &Verifier,
+    registry_client: RegistryClient,
     mirror: Option<&str>,
 ) -> Result<()> {
     let (manifest, folder) = (site.manifest(version)?, site.release_folder(version));
     let name = |file: &str| format!("releases/{version}/{file}");
-    checked(&name(site::MANIFEST), trust.check_file(&folder.join(site::MANIFEST), &[]))?;
+    checked(&name(site::MANIFEST), verifier.check_file(&folder.join(site::MANIFEST), &[]))?;
     ensure!(manifest.version == *version, "{} is that of {}", name(site::MANIFEST), manifest.version);
     for (file, checksum) in &manifest.files {
         let check = || {
             ensure!(sha256(&folder.join(file))? == *checksum, "it has changed");
-            trust.check_file(&folder.join(file), if file.ends_with(".prov") { &[] } else { &[&SBOM, &PROVENANCE] })
+            verifier.check_file(&folder.join(file), if file.ends_with(".prov") { &[] } else { &[&SBOM, &PROVENANCE] })
         };
         checked(&name(file), check())?;
     }
-    for image in manifest.images.values().map(|image| relocated(image, mirror)) {
+    for image in manifest.images.values().map(|image| name_in_mirror(image, mirror)) {
         let check = || {
-            check_tag(&image, registries)?;
-            trust.check_image(&image, &[SBOM.address, PROVENANCE.address], registries)
+            check_tag(&image, registry_client)?;
+            verifier.check_image(&image, &[SBOM.predicate_type, PROVENANCE.predicate_type], registry_client)
         };
         checked(&image, check())?;
     }
     // They are their makers', and their tags move on. The digests in the manifest are what is signed.
-    for image in manifest.engines.values().map(|image| Parts::of(&relocated(image, mirror)).by_digest()) {
-        checked(&image, registries.digest(&image).and_then(|found| found.map(drop).context("it is missing")))?;
+    for image in manifest.engines.values().map(|image| Parts::of(&name_in_mirror(image, mirror)).by_digest()) {
+        checked(&image, registry_client.digest(&image).and_then(|found| found.map(drop).context("it is missing")))?;
     }
     Ok(())
 }

@@ -1,15 +1,15 @@
 //! `cargo xtask test`
 
 mod checks;
-mod needs;
-mod on_lab;
+mod lab_run;
+mod prerequisites;
 mod suites;
 
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use larder_lab::{Family, Lab, Olm, lock, require_root};
+use larder_lab::{IpFamily, Lab, Olm, lock, require_root};
 
 use self::suites::{ClusterSuite, Selection, Variables};
 use crate::programs::{self, Programs};
@@ -44,7 +44,7 @@ pub struct Options {
 
 impl Options {
     /// Every test, on the very programs that are about to be published.
-    pub fn of_a_release() -> Self {
+    pub fn for_release() -> Self {
         Self { filters: Vec::new(), full: true, seed: 0, long: false, keep: false, release: true, name: "test".into() }
     }
 
@@ -84,7 +84,7 @@ fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options
     require_root()?;
     let named = |suffix| Lab::named(&format!("{}{suffix}", options.name));
     let (ipv4, ipv6, own) = (named("")?, named("-ipv6")?, [named("-own")?, named("-own-2")?]);
-    needs::install_tools(&tests)?;
+    prerequisites::install_tools(&tests)?;
     let programs = stage("build the static programs", || Programs::for_this_machine(options.release, &programs::ALL))?;
     // Not by its path: a build may have replaced this executable since it started.
     std::fs::copy("/proc/self/exe", programs.path("xtask"))?;
@@ -94,19 +94,23 @@ fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options
         crate::lab::take_down_on_signal([&ipv4, &ipv6, &own[0], &own[1]].map(Lab::clone).into())?;
     }
 
-    let run = on_lab::Run { suite, programs: &programs, keep: options.keep };
-    let (apart, mut shared): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| needs::own_labs(test) > 0);
+    let run = lab_run::LabRun { suite, programs: &programs, keep: options.keep };
+    let (apart, mut shared): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| prerequisites::own_labs(test) > 0);
     if !shared.is_empty() {
-        run.on(&ipv4, Family::Ipv4, &shared)?;
+        run.on(&ipv4, IpFamily::Ipv4, &shared)?;
     }
     shared.retain(|name| options.full && name.contains(IPV6_TESTS));
     if !shared.is_empty() {
-        run.on(&ipv6, Family::Ipv6, &shared)?;
+        run.on(&ipv6, IpFamily::Ipv6, &shared)?;
     } else if options.full {
         ensure!(!options.filters.is_empty(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
     }
     for test in apart {
-        run.on_empty(&own[..needs::own_labs(&test)], needs::olm(&test).then(Olm::build).transpose()?.as_ref(), test)?;
+        run.on_empty(
+            &own[..prerequisites::own_labs(&test)],
+            prerequisites::olm(&test).then(Olm::build).transpose()?.as_ref(),
+            test,
+        )?;
     }
     Ok(())
 }

@@ -6,26 +6,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-use larder_e2e::{RedisCluster, S3, World};
+use larder_e2e::{RedisCluster, S3, TestEnv};
 use larder_lab::Run;
 use serde_json::json;
 
 const TARGET_MIB: f64 = 32.0;
 
 /// Of every process of the agent's program in this pod, in MiB.
-fn private_memory(world: &World, pod: &str) -> f64 {
-    let processes = world.lab.pod_processes(&world.namespace, pod, "larder-agent").unwrap();
+fn private_memory(env: &TestEnv, pod: &str) -> f64 {
+    let processes = env.lab.pod_processes(&env.namespace, pod, "larder-agent").unwrap();
     processes.iter().filter_map(|found| found.process.private_bytes()).sum::<u64>() as f64 / f64::from(1 << 20)
 }
 
 /// The most that was seen during the work, and the seconds that it took.
-fn peak(world: &World, pod: &str, work: impl FnOnce()) -> (f64, f64) {
+fn peak(env: &TestEnv, pod: &str, work: impl FnOnce()) -> (f64, f64) {
     let (done, started) = (AtomicBool::new(false), Instant::now());
     thread::scope(|scope| {
         let sampler = scope.spawn(|| {
             let samples = std::iter::repeat_with(|| {
                 thread::sleep(Duration::from_millis(10));
-                private_memory(world, pod)
+                private_memory(env, pod)
             });
             samples.take_while(|_| !done.load(Ordering::Relaxed)).fold(0.0, f64::max)
         });
@@ -37,8 +37,8 @@ fn peak(world: &World, pod: &str, work: impl FnOnce()) -> (f64, f64) {
 }
 
 fn main() {
-    let world = World::alone();
-    let (s3, resources) = (S3::start(&world), json!({"limits": {"memory": "2Gi"}}));
+    let env = TestEnv::exclusive();
+    let (s3, resources) = (S3::start(&env), json!({"limits": {"memory": "2Gi"}}));
     println!(
         "| Data | Extra memory in a backup | Its time | Extra memory in a restore | Until Ready |\n|---|---|---|---|---|"
     );
@@ -46,20 +46,20 @@ fn main() {
     for megabytes in [100, 1000] {
         let name = format!("mb{megabytes}");
         let cache = RedisCluster::ready(
-            &world,
+            &env,
             &name,
             json!({"replicas": 2, "resources": resources, "backup": {"store": s3.store("")}}),
         );
         cache.fill_megabytes(megabytes);
         let replica = cache.replicas().remove(0);
-        let idle = private_memory(&world, &replica);
+        let idle = private_memory(&env, &replica);
         let (backup, backup_time) =
-            peak(&world, &replica, || drop(world.plugin(&["backup", &name, "--backup-name", &name]).read().unwrap()));
-        assert_eq!(world.get("redisbackup", &name)["status"]["pod"], replica);
+            peak(&env, &replica, || drop(env.plugin(&["backup", &name, "--backup-name", &name]).read().unwrap()));
+        assert_eq!(env.get("redisbackup", &name)["status"]["pod"], replica);
         cache.delete();
         let spec = json!({"replicas": 1, "resources": resources, "restore": {"backupName": name}});
-        let copy = RedisCluster::create(&world, "copy", spec);
-        let (restore, restore_time) = peak(&world, &copy.pod(0), || copy.wait_ready());
+        let copy = RedisCluster::create(&env, "copy", spec);
+        let (restore, restore_time) = peak(&env, &copy.pod(0), || copy.wait_ready());
         assert_eq!(redis::cmd("DBSIZE").query(&mut copy.client()), Ok(megabytes * 10));
         copy.delete();
         let (backup, restore) = (backup - idle, restore - idle);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, process::Command, time::Instant};
 
-use larder_e2e::{Sharded, World};
+use larder_e2e::{ShardedCluster, TestEnv};
 use larder_lab::Toolset;
 use redis::{cmd, pipe};
 use serde_json::json;
@@ -11,7 +11,7 @@ use serde_json::json;
 const KEYS: usize = 122;
 const VALUE_BYTES: usize = 1000;
 
-fn fill(cache: &Sharded) {
+fn fill(cache: &ShardedCluster) {
     let mut primaries = [0, 1].map(|shard| cache.admin(&cache.primary_of(shard)));
     let (mut lookups, tags) = (pipe(), (0..200_000).map(|number| format!("{{{number}}}")));
     tags.clone().for_each(|tag| _ = lookups.cmd("CLUSTER").arg("KEYSLOT").arg(tag));
@@ -32,12 +32,12 @@ fn seconds(work: impl FnOnce()) -> f64 {
 }
 
 fn main() {
-    let world = World::alone();
+    let env = TestEnv::exclusive();
     println!("| Engine | `--cluster rebalance` | Larder | Ratio | Target |\n|---|---|---|---|---|");
     for (engine, version, target) in [("valkey", "9.1", 0.5), ("redis", "8.8", 1.0), ("redis", "7.0", 1.0)] {
         let resources = json!({"limits": {"memory": "4Gi"}});
         let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 1, "resources": resources});
-        let cache = Sharded::ready(&world, "bench", spec);
+        let cache = ShardedCluster::ready(&env, "bench", spec);
         fill(&cache);
         let keys = |shard| cmd("DBSIZE").query::<usize>(&mut cache.admin(&cache.primary_of(shard))).unwrap();
         cache.annotate("paused", Some("true"));
@@ -45,7 +45,7 @@ fn main() {
         // valkey-cli 9.1 crashes when it moves Redis 8's slots.
         let tool =
             if engine == "redis" { Toolset::Redis.command("redis-cli").unwrap() } else { Command::new("valkey-cli") };
-        let mut rebalance = cache.stock_tool(tool, "rebalance");
+        let mut rebalance = cache.cluster_cli(tool, "rebalance");
         rebalance.args(["--cluster-weight", &format!("{}=0", cache.id_of(&cache.primary_of(1)))]);
         let stock = seconds(|| {
             // It complains on standard output, after a `#` for each slot.
@@ -54,7 +54,7 @@ fn main() {
             assert!(output.status.success(), "the stock tool failed: {said}");
         });
         assert_eq!(keys(0), KEYS * 16384);
-        world.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
+        env.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
         let own = seconds(|| {
             cache.annotate("paused", None);
             cache.wait_resharded();

@@ -2,15 +2,15 @@
 
 use std::process::Command;
 
-use larder_e2e::{Bystanders, World, operator};
+use larder_e2e::{LiveCaches, TestEnv, operator};
 use larder_lab::Run;
 
 fn main() {
     let upgrade: Vec<String> = std::env::args().skip(1).collect();
-    let world = World::shared();
-    let (bystanders, old) = (Bystanders::start(&world), operator::leader());
+    let env = TestEnv::shared();
+    let (caches, old) = (LiveCaches::start(&env), operator::leader());
     Command::new(&upgrade[0]).args(&upgrade[1..]).read().unwrap();
     assert_ne!(operator::leader()["spec"]["containers"][0]["image"], old["spec"]["containers"][0]["image"]);
-    bystanders.assert_served();
-    bystanders.assert_undisturbed();
+    caches.assert_reconciled();
+    caches.assert_undisturbed();
 }

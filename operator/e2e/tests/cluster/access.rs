@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use larder_e2e::{RedisCluster, World, eventually, operator, throughout};
+use larder_e2e::{RedisCluster, TestEnv, consistently, eventually, operator};
 use larder_lab::Run;
 use larder_link::{Credentials, Link};
 use larder_protocol::wire::{Command, Frame, Hello, VERSION};
@@ -15,13 +15,11 @@ use serde_json::json;
 
 #[test]
 fn the_application_cannot_steer_and_no_secret_is_shown() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     let primary = cache.primary();
-    let mut anonymous = redis::Client::open((world.pod_address(&primary).unwrap().to_string(), 6379))
-        .unwrap()
-        .get_connection()
-        .unwrap();
+    let mut anonymous =
+        redis::Client::open((env.pod_address(&primary).unwrap().to_string(), 6379)).unwrap().get_connection().unwrap();
     assert_eq!(cmd("GET").arg("a").exec(&mut anonymous).unwrap_err().code(), Some("NOAUTH"));
     for command in [
         "REPLICAOF NO ONE",
@@ -44,11 +42,11 @@ fn the_application_cannot_steer_and_no_secret_is_shown() {
             "{command}"
         );
     }
-    let admin = world.kubectl(&["exec", &primary, "--", "/larder/larder-agent", "cli", "ACL", "WHOAMI"]);
+    let admin = env.kubectl(&["exec", &primary, "--", "/larder/larder-agent", "cli", "ACL", "WHOAMI"]);
     assert_eq!(admin, "larder-operator");
 
-    let account = format!("--as=system:serviceaccount:{}:shop-redis", world.namespace);
-    let may = |verb, object| world.command(&["auth", "can-i", verb, object, &account]).read().is_ok();
+    let account = format!("--as=system:serviceaccount:{}:shop-redis", env.namespace);
+    let may = |verb, object| env.command(&["auth", "can-i", verb, object, &account]).read().is_ok();
     assert!(may("patch", "lease/shop-redis"));
     assert!(
         !may("patch", "lease/other")
@@ -66,31 +64,30 @@ fn the_application_cannot_steer_and_no_secret_is_shown() {
     });
     let shown = [
         arguments.concat(),
-        world.kubectl(&["get", "rediscluster,pods,statefulsets,events,leases,services", "--output=json"]),
-        world.kubectl(&["logs", "--selector", &cache.selector(), "--tail=-1"]),
-        operator::logs_about(&world.namespace),
+        env.kubectl(&["get", "rediscluster,pods,statefulsets,events,leases,services", "--output=json"]),
+        env.kubectl(&["logs", "--selector", &cache.selector(), "--tail=-1"]),
+        operator::logs_about(&env.namespace),
     ];
     for key in ["password", "operator-password", "replication-password"] {
-        let secret = world.secret_text("shop-redis-system", key);
+        let secret = env.secret_text("shop-redis-system", key);
         assert!(shown.iter().all(|text| text.contains("shop-redis") && !text.contains(&secret)), "{key} is shown");
     }
 }
 
 #[test]
 fn another_cluster_can_neither_steer_nor_feed_this_one() {
-    let world = World::shared();
-    world.put_secret("shared", "password", b"the same for both");
+    let env = TestEnv::shared();
+    env.put_secret("shared", "password", b"the same for both");
     let spec = json!({"replicas": 2, "auth": {"passwordSecretRef": {"name": "shared"}}});
-    let (cache, other) =
-        (RedisCluster::create(&world, "shop", spec.clone()), RedisCluster::ready(&world, "other", spec));
+    let (cache, other) = (RedisCluster::create(&env, "shop", spec.clone()), RedisCluster::ready(&env, "other", spec));
     cache.wait_ready();
     cache.fill();
     let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
-    let agent = std::net::SocketAddr::new(world.pod_address(&primary).unwrap(), 7379);
+    let agent = std::net::SocketAddr::new(env.pod_address(&primary).unwrap(), 7379);
     let (hello, handover) =
         (Hello { version: VERSION, pod: None }, Frame::Command(Command::Handover { epoch: 1, to: replica.clone() }));
     let command_as = |cluster: &str| {
-        let file = |key| world.secret(&format!("{cluster}-redis-system"), key);
+        let file = |key| env.secret(&format!("{cluster}-redis-system"), key);
         let credentials = Credentials::from_pem(&file("tls.crt"), &file("tls.key")).unwrap();
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let (mut link, _) = Link::connect(agent, &credentials, &hello).await?;
@@ -105,16 +102,16 @@ fn another_cluster_can_neither_steer_nor_feed_this_one() {
     let mut answer = Vec::new();
     let _ = plain.read_to_end(&mut answer);
     assert!(!String::from_utf8_lossy(&answer).contains("hello"));
-    throughout(3, "the primary stays", || (cache.epoch() == 1).then_some(()).ok_or(anyhow::anyhow!("it moved")));
+    consistently(3, "the primary stays", || (cache.epoch() == 1).then_some(()).ok_or(anyhow::anyhow!("it moved")));
     // The same command does work with the cluster's own certificate.
     command_as("shop").unwrap();
     cache.wait_recovered_from(1);
 
     // As if the primary's address had gone to a pod of the other cluster.
-    let stranger = world.pod_address(&other.primary()).unwrap().to_string();
+    let stranger = env.pod_address(&other.primary()).unwrap().to_string();
     cmd("REPLICAOF").arg(stranger).arg(6379).exec(&mut cache.admin(&primary)).unwrap();
     eventually("the stranger to refuse it", || {
-        anyhow::ensure!(world.kubectl(&["logs", &primary]).contains("WRONGPASS"));
+        anyhow::ensure!(env.kubectl(&["logs", &primary]).contains("WRONGPASS"));
         Ok(())
     });
     cache.assert_filled_on(&primary);

@@ -6,7 +6,9 @@ use larder_api::{
     redis::Engine,
     validate::{series::Series, settings},
 };
-use larder_e2e::{Habit, Memcached, RedisCluster, Resource, World, Writer, eventually, operator, text, webhook};
+use larder_e2e::{
+    Memcached, RedisCluster, Resource, TestEnv, Writer, WriterOptions, eventually, operator, text, webhook,
+};
 use larder_lab::Run;
 use redis::cmd;
 use serde_json::{Value, json};
@@ -17,7 +19,7 @@ fn nested(levels: usize) -> Value {
 
 #[test]
 fn a_mistake_is_refused_with_its_path_and_its_fix() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     for (spec, words) in [
         (
             json!({"config": {"maxmemory-polcy": "a"}}),
@@ -31,12 +33,12 @@ fn a_mistake_is_refused_with_its_path_and_its_fix() {
         (json!({"config": {"maxmemory": "1gb"}}), "spec.config[maxmemory]: 1gb is above the memory limit of 512 MiB"),
         (nested(200), "spec: has more than 32 levels"),
     ] {
-        let refusal = world.try_apply(&Resource::manifest("RedisCluster", "shop", spec)).unwrap_err().to_string();
+        let refusal = env.try_apply(&Resource::manifest("RedisCluster", "shop", spec)).unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
 
     let warnings = |object: Value| {
-        let mut apply = world.command(&["apply", "--dry-run=server", "--warnings-as-errors", "-f", "-"]);
+        let mut apply = env.command(&["apply", "--dry-run=server", "--warnings-as-errors", "-f", "-"]);
         apply.feed(&object.to_string()).err().map_or(String::new(), |error| error.to_string())
     };
     let risky = warnings(Resource::manifest("RedisCluster", "shop", json!({"replicas": 1, "resources": {}})));
@@ -48,11 +50,11 @@ fn a_mistake_is_refused_with_its_path_and_its_fix() {
 
 #[test]
 fn the_known_settings_and_formats_are_the_engines_own_and_a_downgrade_is_refused() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let engines = [(Engine::Valkey, "9.0"), (Engine::Valkey, "9.1"), (Engine::Redis, "7.0"), (Engine::Redis, "8.8")];
     let caches = engines.map(|(engine, version)| {
         let name = format!("{}-{}", engine.name(), version.replace('.', "-"));
-        RedisCluster::create(&world, &name, json!({"engine": engine, "version": version, "replicas": 1}))
+        RedisCluster::create(&env, &name, json!({"engine": engine, "version": version, "replicas": 1}))
     });
     for (cache, (engine, version)) in caches.iter().zip(engines) {
         cache.wait_ready();
@@ -73,7 +75,7 @@ fn the_known_settings_and_formats_are_the_engines_own_and_a_downgrade_is_refused
     }
     let downgrade = |cache: &RedisCluster, version| {
         let patch = json!({"spec": {"version": version}}).to_string();
-        world.command(&["patch", &cache.id(), "--dry-run=server", "--type=merge", "--patch", &patch]).read()
+        env.command(&["patch", &cache.id(), "--dry-run=server", "--type=merge", "--patch", &patch]).read()
     };
     let refusal = downgrade(&caches[3], "7.0").unwrap_err().to_string();
     assert!(refusal.contains("spec.version: redis 7.0 cannot read the data of redis 8.8"), "{refusal}");
@@ -82,13 +84,13 @@ fn the_known_settings_and_formats_are_the_engines_own_and_a_downgrade_is_refused
 
 #[test]
 fn with_the_webhook_down_an_invalid_spec_changes_nothing_and_the_cache_is_still_healed() {
-    let world = World::alone();
-    let cache = RedisCluster::create(&world, "shop", json!({"engine": "redis", "replicas": 2, "config": {"hz": 20}}));
-    let pages = Memcached::ready(&world, "pages", json!({"replicas": 1}));
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::create(&env, "shop", json!({"engine": "redis", "replicas": 2, "config": {"hz": 20}}));
+    let pages = Memcached::ready(&env, "pages", json!({"replicas": 1}));
     cache.wait_ready();
-    let (before, writer) = (cache.incarnations(), Writer::start(&cache, Habit::default()));
+    let (before, writer) = (cache.pod_instances(), Writer::start(&cache, WriterOptions::default()));
 
-    let outage = webhook::Outage::begin(&world);
+    let outage = webhook::Outage::begin(&env);
     cache.change(json!({"version": "7.0", "replicas": 3}));
     assert!(cache.wait_for_reason("Degraded", "InvalidSpec").contains("spec.version: redis 7.0 cannot read"));
     cache.change(json!({"version": null, "config": {"hz": 30, "replicaof": "a 1"}}));
@@ -96,29 +98,29 @@ fn with_the_webhook_down_an_invalid_spec_changes_nothing_and_the_cache_is_still_
     pages.change(json!({"replicas": 2, "config": {"maxItemSize": "1Gi"}}));
     let never_valid = [json!({"config": {"save": [1, {"a": null}]}}), nested(200)].into_iter().enumerate();
     let never_valid: Vec<_> =
-        never_valid.map(|(i, spec)| RedisCluster::create(&world, &format!("bad{i}"), spec)).collect();
+        never_valid.map(|(i, spec)| RedisCluster::create(&env, &format!("bad{i}"), spec)).collect();
     drop(outage);
     eventually("an Event for each invalid spec", || {
         anyhow::ensure!(cache.wait_for_events("InvalidSpec").len() == 2);
         Ok(())
     });
-    assert_eq!((cache.incarnations(), &cache.status()["phase"]), (before, &json!("Failed")));
+    assert_eq!((cache.pod_instances(), &cache.status()["phase"]), (before, &json!("Failed")));
 
     // What the operator heals from is in the cluster, and no malformed resource keeps a new one from starting.
     operator::stop();
     let replica = cache.replicas().remove(0);
-    world.kubectl(&["delete", "service/shop-redis-ro", "statefulset/pages-memcached", &format!("pod/{replica}")]);
+    env.kubectl(&["delete", "service/shop-redis-ro", "statefulset/pages-memcached", &format!("pod/{replica}")]);
     operator::start();
-    world.wait_for_field("statefulset", "pages-memcached", "/spec/replicas", &json!(1));
+    env.wait_for_field("statefulset", "pages-memcached", "/spec/replicas", &json!(1));
     eventually("the read Service and the replica", || {
-        anyhow::ensure!(world.endpoints("shop-redis-ro").len() == 2);
+        anyhow::ensure!(env.endpoints("shop-redis-ro").len() == 2);
         Ok(())
     });
     assert_eq!((cache.setting("hz"), pages.setting("item_size_max")), ("20".into(), 1 << 20));
     for bad in never_valid {
         let reason = "--output=jsonpath={.status.conditions[0].reason}";
-        assert_eq!((&*world.kubectl(&["get", &bad.id(), reason]), bad.pods().len()), ("InvalidSpec", 0));
-        world.kubectl(&["label", &bad.id(), "metadata=can-still-change"]);
+        assert_eq!((&*env.kubectl(&["get", &bad.id(), reason]), bad.pods().len()), ("InvalidSpec", 0));
+        env.kubectl(&["label", &bad.id(), "metadata=can-still-change"]);
     }
 
     cache.reconfigure(json!({"config": {"hz": 20, "replicaof": null}}));

@@ -1,30 +1,30 @@
 //! What kubectl and Helm show, and what the API server refuses.
 
-use larder_e2e::{Memcached, RedisCluster, Resource, World, operator};
+use larder_e2e::{Memcached, RedisCluster, Resource, TestEnv, operator};
 use larder_lab::Run;
 use serde_json::json;
 
 #[test]
 fn the_longest_name_and_awkward_metadata_work() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let name = format!("n{}", "0".repeat(41));
     let metadata = json!({"metadata": {
         "labels": {"app.kubernetes.io/instance": "gitops", "cache.larder.dev/name": "other", "a/b": ""},
         "annotations": {"note": format!("$(X) \"\n\u{1b}[31m{}", "x".repeat(100_000))},
     }});
-    let cache = RedisCluster::create(&world, &name, json!({"replicas": 2, "sentinel": {}, "storage": {"size": "1Gi"}}));
-    let pages = Memcached::create(&world, &name, json!({"replicas": 1}));
-    world.patch("rediscluster", &name, metadata.clone());
-    world.patch("memcached", &name, metadata);
+    let cache = RedisCluster::create(&env, &name, json!({"replicas": 2, "sentinel": {}, "storage": {"size": "1Gi"}}));
+    let pages = Memcached::create(&env, &name, json!({"replicas": 1}));
+    env.patch("rediscluster", &name, metadata.clone());
+    env.patch("memcached", &name, metadata);
     cache.wait_ready();
     pages.wait_ready();
     cache.fill();
     assert_eq!(Memcached::ask(&pages.servers()[0], "set a 0 0 1\r\nb"), ["STORED"]);
-    for claim in world.list("persistentvolumeclaim", "") {
+    for claim in env.list("persistentvolumeclaim", "") {
         assert!(claim["metadata"]["labels"]["app.kubernetes.io/instance"].is_null());
     }
 
-    let table = world.kubectl(&["get", "larder"]);
+    let table = env.kubectl(&["get", "larder"]);
     let words: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     assert!(
         words.contains(&vec!["NAME", "ENGINE", "VERSION", "PHASE", "READY", "REPLICAS", "PRIMARY", "AGE"]),
@@ -35,17 +35,15 @@ fn the_longest_name_and_awkward_metadata_work() {
         "{table}"
     );
     assert!(words.iter().any(|row| row.get(1..5) == Some(&["1.6", "Ready", "1", "1"])), "{table}");
-    assert!(
-        world.kubectl(&["explain", "rediscluster.spec.storage.whenDeleted"]).contains("What happens to the volumes")
-    );
-    assert!(world.kubectl(&["get", &pages.id(), "--subresource=scale", "--output=yaml"]).contains(&pages.selector()));
+    assert!(env.kubectl(&["explain", "rediscluster.spec.storage.whenDeleted"]).contains("What happens to the volumes"));
+    assert!(env.kubectl(&["get", &pages.id(), "--subresource=scale", "--output=yaml"]).contains(&pages.selector()));
 }
 
 #[test]
 fn the_schema_refuses_what_cannot_work() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let refusal =
-        |kind, name: &str, spec| world.try_apply(&Resource::manifest(kind, name, spec)).unwrap_err().to_string();
+        |kind, name: &str, spec| env.try_apply(&Resource::manifest(kind, name, spec)).unwrap_err().to_string();
     for name in [&*"n".repeat(43), "a.b", "1st"] {
         for kind in ["RedisCluster", "Memcached"] {
             assert!(
@@ -55,7 +53,7 @@ fn the_schema_refuses_what_cannot_work() {
     }
     let mut existing = Resource::manifest("RedisCluster", "shop", json!({"storage": {"size": "2Gi"}}));
     existing["metadata"]["annotations"] = json!({"cache.larder.dev/paused": "true"});
-    world.apply(&existing);
+    env.apply(&existing);
     for (spec, cause) in [
         (json!({"engine": "redis"}), "engine cannot be changed"),
         (json!({"storage": {"size": 1073741824}}), "a volume cannot shrink"),
@@ -72,11 +70,11 @@ fn the_schema_refuses_what_cannot_work() {
     }
 
     let bare = json!({"apiVersion": "cache.larder.dev/v1", "kind": "RedisCluster", "metadata": {"name": "bare"}});
-    let defaulted = world
+    let defaulted = env
         .command(&["create", "--dry-run=server", "--output=jsonpath={.spec.engine} {.spec.replicas}", "-f", "-"])
         .feed(&bare.to_string());
     assert_eq!(defaulted.unwrap(), "valkey 3");
-    world.kubectl(&["apply", "--dry-run=server", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")]);
+    env.kubectl(&["apply", "--dry-run=server", "-f", concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command};
 
-use larder_e2e::{Publisher, World, text};
+use larder_e2e::{Publisher, TestEnv, text};
 use larder_lab::{Run, Toolset};
 
 /// Releases from the clone in this folder, into a site of the same name.
@@ -16,8 +16,8 @@ fn release_from(publisher: &Publisher, folder: &str, arguments: &[&str]) {
 #[test]
 #[ignore = "three optimised builds"]
 fn two_builds_give_the_same_digests_and_the_arm64_programs_run() {
-    let world = World::alone();
-    let publisher = Publisher::new(&world, "scratch");
+    let env = TestEnv::exclusive();
+    let publisher = Publisher::new(&env, "scratch");
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     for folder in ["clone", "another-clone"] {
         Command::new("git").args(["clone", "--quiet"]).arg(&repository).arg(publisher.path(folder)).read().unwrap();

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path, process::Command};
 
-use larder_e2e::{Publisher, World, text};
+use larder_e2e::{Publisher, TestEnv, text};
 use larder_lab::{Olm, Run, Toolset};
 
 fn validate(bundle: &Path) -> anyhow::Result<()> {
@@ -19,11 +19,11 @@ fn validate(bundle: &Path) -> anyhow::Result<()> {
 #[test]
 #[ignore = "it builds operator-sdk and OLM"]
 fn the_bundle_and_the_catalog_are_valid_and_so_is_a_released_bundle() {
-    let (world, root) = (World::shared(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
+    let (env, root) = (TestEnv::shared(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."));
     validate(&root.join("bundle")).unwrap();
     Command::new(Olm::build().unwrap().program("opm")).arg("validate").arg(root.join("catalog")).read().unwrap();
 
-    let publisher = Publisher::new(&world, "scratch");
+    let publisher = Publisher::new(&env, "scratch");
     publisher.release("1.2.3-rc.1");
     let image = text(&publisher.json("site/releases/1.2.3-rc.1/release.json")["images"]["bundle"]);
     let (archive, released) = (publisher.path("bundle.tar"), publisher.path("bundle"));

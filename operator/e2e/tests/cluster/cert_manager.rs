@@ -2,13 +2,13 @@
 
 use anyhow::ensure;
 use larder_e2e::{
-    RedisCluster, World, eventually, operator,
-    webhook::{self, Applier, EXPIRY},
+    RedisCluster, TestEnv, eventually, operator,
+    webhook::{self, ApplyLoop, EXPIRY},
 };
 use larder_lab::CertManager;
 use serde_json::json;
 
-use crate::tls::{Trust, writer};
+use crate::tls::{TlsClient, writer};
 
 /// Waits until the API server trusts the Secret's CA, and both replicas serve a certificate that ends after `old`.
 fn wait_served_after(old: f64) -> (String, f64) {
@@ -16,7 +16,7 @@ fn wait_served_after(old: f64) -> (String, f64) {
         operator::refresh_mounts()?;
         let expiries = operator::metric_of_each(EXPIRY)?;
         ensure!(expiries.len() == 2 && expiries[0] == expiries[1] && expiries[0] > old, "{expiries:?}");
-        let (authority, trusted) = webhook::authorities("larder-webhook-tls")?;
+        let (authority, trusted) = webhook::ca_bundles("larder-webhook-tls")?;
         ensure!(!authority.is_empty() && trusted.iter().all(|it| it.contains(&authority)), "its CA is not trusted");
         Ok((authority, expiries[0]))
     })
@@ -33,31 +33,31 @@ fn renew(namespace: &str, certificate: &str) {
 #[test]
 #[ignore = "builds cert-manager"]
 fn the_webhooks_certificate_and_its_ca_are_renewed_with_no_failed_request() {
-    let world = World::alone();
-    let _cert_manager = CertManager::build().and_then(|built| built.start(&world.lab)).unwrap();
+    let env = TestEnv::exclusive();
+    let _cert_manager = CertManager::build().and_then(|built| built.start(&env.lab)).unwrap();
     operator::kubectl(&["delete", "secret", "larder-webhook-tls", "--ignore-not-found"]).unwrap();
     operator::upgrade(&["webhook.certificate.source=cert-manager", "webhook.failurePolicy=Fail"]);
     let (first_ca, first_expiry) = wait_served_after(0.0);
-    eventually("the webhook", || webhook::check_refuses(&world.namespace));
+    eventually("the webhook", || webhook::check_refuses(&env.namespace));
 
-    let (applier, runs) = (Applier::start(&world), operator::runs());
+    let (apply_loop, runs) = (ApplyLoop::start(&env), operator::pod_instances());
     renew(operator::NAMESPACE, "larder-authority");
     eventually("a new CA", || {
-        ensure!(webhook::authorities("larder-authority")?.0 != first_ca);
+        ensure!(webhook::ca_bundles("larder-authority")?.0 != first_ca);
         Ok(())
     });
     renew(operator::NAMESPACE, "larder-webhook");
     assert_ne!(wait_served_after(first_expiry).0, first_ca);
-    applier.assert_none_failed();
-    assert_eq!(operator::runs(), runs);
+    apply_loop.assert_none_failed();
+    assert_eq!(operator::pod_instances(), runs);
 }
 
 #[test]
 #[ignore = "builds cert-manager"]
 fn a_caches_certificate_is_renewed_with_no_dropped_connection() {
-    let world = World::alone();
-    let _cert_manager = CertManager::build().and_then(|built| built.start(&world.lab)).unwrap();
-    let host = format!("shop-redis.{}.svc", world.namespace);
+    let env = TestEnv::exclusive();
+    let _cert_manager = CertManager::build().and_then(|built| built.start(&env.lab)).unwrap();
+    let host = format!("shop-redis.{}.svc", env.namespace);
     for (kind, name, spec) in [
         ("Issuer", "self", json!({"selfSigned": {}})),
         (
@@ -68,19 +68,17 @@ fn a_caches_certificate_is_renewed_with_no_dropped_connection() {
         ("Issuer", "team", json!({"ca": {"secretName": "root"}})),
         ("Certificate", "shop", json!({"dnsNames": [host], "secretName": "shop-tls", "issuerRef": {"name": "team"}})),
     ] {
-        world.apply(
-            &json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}),
-        );
+        env.apply(&json!({"apiVersion": "cert-manager.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}));
     }
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2, "tls": {"secretName": "shop-tls"}}));
-    let (trust, before) = (Trust::of(&cache), cache.incarnations());
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2, "tls": {"secretName": "shop-tls"}}));
+    let (tls_client, before) = (TlsClient::of(&cache), cache.pod_instances());
     let (writer, served) =
-        (writer(&cache, &trust), || trust.stream(&format!("{host}:6380")).map(|it| it.fingerprint()));
+        (writer(&cache, &tls_client), || tls_client.stream(&format!("{host}:6380")).map(|it| it.fingerprint()));
     let first = served().unwrap();
-    renew(&world.namespace, "shop");
+    renew(&env.namespace, "shop");
     eventually("the renewed certificate to be served", || {
         ensure!(served()? != first && cache.status()["certificate"]["sha256"] == served()?);
         cache.check_ready()
     });
-    assert_eq!((writer.finish().failures, cache.incarnations()), (Vec::new(), before));
+    assert_eq!((writer.finish().failures, cache.pod_instances()), (Vec::new(), before));
 }

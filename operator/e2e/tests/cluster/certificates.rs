@@ -7,8 +7,8 @@ use aws_lc_rs::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use larder_e2e::{
-    Memcached, Resource, World, eventually, operator, text,
-    webhook::{self, Applier, EXPIRY},
+    Memcached, Resource, TestEnv, eventually, operator, text,
+    webhook::{self, ApplyLoop, EXPIRY},
 };
 use larder_lab::Run;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -18,7 +18,7 @@ use serde_json::json;
 fn wait_rotated_from(old: &str) -> String {
     eventually("a whole rotation", || {
         std::thread::sleep(std::time::Duration::from_millis(500));
-        let (authority, trusted) = webhook::authorities("larder-webhook-ca")?;
+        let (authority, trusted) = webhook::ca_bundles("larder-webhook-ca")?;
         ensure!(authority != old, "the CA is the same");
         ensure!(trusted.iter().all(|bundle| *bundle == authority), "another CA is trusted too");
         let expiries = operator::metric_of_each(EXPIRY)?;
@@ -30,39 +30,39 @@ fn wait_rotated_from(old: &str) -> String {
 #[test]
 #[ignore = "slow: three rotations"]
 fn no_apply_fails_in_a_rotation_or_a_restart_and_nothing_is_locked_under_fail() {
-    let world = World::alone();
-    let held = Memcached::ready(&world, "held", json!({"replicas": 0}));
+    let env = TestEnv::exclusive();
+    let held = Memcached::ready(&env, "held", json!({"replicas": 0}));
     let first = wait_rotated_from("");
     // Under Fail, a call that does not get through is a request that fails.
     operator::upgrade(&["webhook.failurePolicy=Fail", "webhook.certificate.lifetimeSeconds=60"]);
-    let (short_lived, runs) = (wait_rotated_from(&first), operator::runs());
+    let (short_lived, runs) = (wait_rotated_from(&first), operator::pod_instances());
 
-    let applier = Applier::start(&world);
+    let apply_loop = ApplyLoop::start(&env);
     let renewed = wait_rotated_from(&short_lived);
     operator::kubectl(&["delete", "secret", "larder-webhook-ca"]).unwrap();
     wait_rotated_from(&renewed);
-    assert_eq!(operator::runs(), runs);
+    assert_eq!(operator::pod_instances(), runs);
     for pod in operator::pods().unwrap() {
         operator::kubectl(&["delete", "pod", &text(&pod["metadata"]["name"])]).unwrap();
         operator::leader();
     }
-    applier.assert_none_failed();
+    apply_loop.assert_none_failed();
 
     operator::stop();
-    let refusal = world.try_apply(&Resource::manifest("Memcached", "held", json!({"replicas": 2}))).unwrap_err();
+    let refusal = env.try_apply(&Resource::manifest("Memcached", "held", json!({"replicas": 2}))).unwrap_err();
     assert!(refusal.to_string().contains("failed calling webhook"), "{refusal}");
-    world.put_secret("unrelated", "a", b"b");
-    world.patch("memcached", "held", json!({"metadata": {"finalizers": ["example.com/a", "example.com/b"]}}));
-    world.patch("memcached", "held", json!({"metadata": {"finalizers": ["example.com/a"]}}));
-    world.kubectl(&[
+    env.put_secret("unrelated", "a", b"b");
+    env.patch("memcached", "held", json!({"metadata": {"finalizers": ["example.com/a", "example.com/b"]}}));
+    env.patch("memcached", "held", json!({"metadata": {"finalizers": ["example.com/a"]}}));
+    env.kubectl(&[
         "patch",
         &held.id(),
         "--subresource=status",
         "--type=merge",
         r#"--patch={"status":{"phase":"Running"}}"#,
     ]);
-    world.kubectl(&["delete", &held.id(), "--wait=false"]);
-    world.patch("memcached", "held", json!({"metadata": {"finalizers": null}}));
+    env.kubectl(&["delete", &held.id(), "--wait=false"]);
+    env.patch("memcached", "held", json!({"metadata": {"finalizers": null}}));
     assert!(held.try_get().is_err());
 }
 
@@ -85,7 +85,7 @@ fn mount(authority: &CertifiedIssuer<KeyPair>, until_year: i32) -> f64 {
 
 #[test]
 fn a_mounted_certificate_is_reloaded_with_no_restart() {
-    let world = World::alone();
+    let env = TestEnv::exclusive();
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, "a team's CA");
@@ -93,25 +93,25 @@ fn a_mounted_certificate_is_reloaded_with_no_restart() {
     mount(&authority, 2100);
     let ca = format!("webhook.certificate.ca={}", authority.pem());
     operator::upgrade(&["webhook.certificate.source=secret", &ca, "webhook.failurePolicy=Fail", "--force-conflicts"]);
-    eventually("the webhook", || webhook::check_refuses(&world.namespace));
+    eventually("the webhook", || webhook::check_refuses(&env.namespace));
 
-    let (applier, runs, expiry) = (Applier::start(&world), operator::runs(), mount(&authority, 2101));
+    let (apply_loop, runs, expiry) = (ApplyLoop::start(&env), operator::pod_instances(), mount(&authority, 2101));
     eventually("both replicas to serve the new certificate", || {
         operator::refresh_mounts()?;
         ensure!(operator::metric_of_each(EXPIRY)? == [expiry, expiry]);
         Ok(())
     });
-    applier.assert_none_failed();
-    assert_eq!(operator::runs(), runs);
+    apply_loop.assert_none_failed();
+    assert_eq!(operator::pod_instances(), runs);
 }
 
 #[test]
 #[ignore = "two more rollouts of the operator"]
 fn webhooks_can_be_turned_off() {
-    let world = World::alone();
+    let env = TestEnv::exclusive();
     operator::upgrade(&["webhook.enabled=false"]);
-    assert!(world.server_apply(&webhook::sample("pages", 1)).is_err(), "v1alpha1 is not served");
-    let pages = Memcached::create(&world, "pages", json!({"replicas": 1, "config": {"maxItemSize": "1Gi"}}));
+    assert!(env.server_apply(&webhook::sample("pages", 1)).is_err(), "v1alpha1 is not served");
+    let pages = Memcached::create(&env, "pages", json!({"replicas": 1, "config": {"maxItemSize": "1Gi"}}));
     pages.wait_for_reason("Ready", "InvalidSpec");
     pages.reconfigure(json!({"config": null}));
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use larder_e2e::{Habit, RedisCluster, World, Writer, eventually};
+use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, eventually};
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -13,25 +13,25 @@ const SLOW: &str = "redis.call('INCR', 'slow') local stop = redis.call('TIME')[1
 
 fn survive(cache: &RedisCluster, fault: impl FnOnce(&str)) {
     let (old, epoch, writers) = (cache.primary(), cache.epoch(), Writer::pair(cache));
-    let confirming = Writer::start(cache, Habit { confirms: true, ..Habit::default() });
+    let confirming = Writer::start(cache, WriterOptions { waits_for_replica: true, ..WriterOptions::default() });
     fault(&old);
     cache.wait_recovered_from(epoch);
     assert_ne!(cache.primary(), old, "a replica with the data takes over");
-    let ledger = Writer::finish_all(writers);
-    ledger.assert_loss_is_bounded(cache);
-    ledger.assert_old_primary_stopped_first();
+    let history = Writer::finish_all(writers);
+    history.assert_loss_is_bounded(cache);
+    history.assert_old_primary_stopped_first();
     confirming.finish().assert_nothing_lost(cache);
     cache.assert_filled();
 }
 
 fn crash_in_every_way(mut spec: Value) {
-    let world = World::shared();
+    let env = TestEnv::shared();
     spec["resources"] = json!({"limits": {"memory": "128Mi"}});
-    let cache = RedisCluster::ready(&world, "shop", spec);
+    let cache = RedisCluster::ready(&env, "shop", spec);
     cache.fill();
-    let before = cache.incarnations();
+    let before = cache.pod_instances();
     survive(&cache, |pod| cache.engine(pod).kill().unwrap());
-    assert_eq!(cache.incarnations(), before, "the agent restarts the engine by itself");
+    assert_eq!(cache.pod_instances(), before, "the agent restarts the engine by itself");
     survive(&cache, |pod| cache.exhaust_memory(pod));
     survive(&cache, |pod| cache.agent(pod).kill().unwrap());
     cache.wait_for_events("FailedOver");
@@ -54,16 +54,16 @@ fn five_pods_of_redis_survive_a_kill_and_running_out_of_memory() {
 
 #[test]
 fn a_frozen_agent_takes_its_engine_with_it() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     cache.fill();
     survive(&cache, |pod| {
-        let (writer, engine) = (Writer::start(&cache, Habit::default()), cache.engine(pod));
+        let (writer, engine) = (Writer::start(&cache, WriterOptions::default()), cache.engine(pod));
         cache.agent(pod).freeze().unwrap();
         let frozen = Instant::now();
         eventually("the engine to die", || (!engine.is_running()).then_some(()).ok_or(anyhow::anyhow!("it runs")));
-        let ledger = writer.finish();
-        let last = ledger.acks.iter().rfind(|ack| ack.engine == ledger.acks[0].engine).unwrap();
+        let history = writer.finish();
+        let last = history.acks.iter().rfind(|ack| ack.engine == history.acks[0].engine).unwrap();
         // The permit ends at most T after the freeze. The rest is for the kernel to pass the signal on.
         assert!(
             last.sent < frozen + Duration::from_millis(2200),
@@ -75,14 +75,14 @@ fn a_frozen_agent_takes_its_engine_with_it() {
 
 #[test]
 fn a_slow_command_is_no_failure_but_a_hang_is() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let cache = RedisCluster::ready(
-        &world,
+        &env,
         "shop",
         json!({"failover": {"hangSeconds": 10}, "config": {"busy-reply-threshold": 1000}}),
     );
     cache.fill();
-    let (before, writers) = (cache.incarnations(), Writer::pair(&cache));
+    let (before, writers) = (cache.pod_instances(), Writer::pair(&cache));
     cmd("EVAL").arg(SLOW).arg(0).arg(5).exec(&mut cache.client()).unwrap();
     Writer::finish_all(writers).assert_nothing_lost(&cache);
     assert_eq!(cache.epoch(), 1);
@@ -91,35 +91,31 @@ fn a_slow_command_is_no_failure_but_a_hang_is() {
     survive(&cache, |pod| {
         assert!(cmd("EVAL").arg(SLOW).arg(0).arg(3600).exec(&mut cache.admin(pod)).unwrap_err().is_connection_dropped())
     });
-    assert_eq!(cache.incarnations(), before, "the kubelet killed nothing");
+    assert_eq!(cache.pod_instances(), before, "the kubelet killed nothing");
 }
 
 #[test]
 fn a_pod_that_is_syncing_or_loading_is_alive_but_not_ready() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     // 20 ms a key, with answers in between.
     let slow_load = json!({"key-load-delay": 20_000, "loading-process-events-interval-bytes": 1024});
-    let cache = RedisCluster::ready(
-        &world,
-        "shop",
-        json!({"replicas": 1, "config": slow_load, "failover": {"hangSeconds": 5}}),
-    );
+    let cache =
+        RedisCluster::ready(&env, "shop", json!({"replicas": 1, "config": slow_load, "failover": {"hangSeconds": 5}}));
     cache.fill();
     cache.change(json!({"replicas": 2}));
     let run = eventually("the new pod to be loading", || {
         ensure!(cache.try_info(&cache.pod(1), "loading")? == "1" && cache.status()["phase"] == "Synchronizing");
         cache.try_info(&cache.pod(1), "run_id")
     });
-    assert_eq!(world.endpoints("shop-redis-ro"), [cache.pod(0)]);
+    assert_eq!(env.endpoints("shop-redis-ro"), [cache.pod(0)]);
     let probe = |path: &str| {
-        world
-            .command(&[
-                "get",
-                "--raw",
-                &format!("/api/v1/namespaces/{}/pods/shop-redis-1:9121/proxy/{path}", world.namespace),
-            ])
-            .output()
-            .unwrap()
+        env.command(&[
+            "get",
+            "--raw",
+            &format!("/api/v1/namespaces/{}/pods/shop-redis-1:9121/proxy/{path}", env.namespace),
+        ])
+        .output()
+        .unwrap()
     };
     assert!(probe("healthz").status.success() && !probe("readyz").status.success());
     cache.wait_ready();

@@ -1,15 +1,15 @@
 //! Children that are changed by hand.
 
-use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, operator, throughout};
+use larder_e2e::{Memcached, RedisCluster, TestEnv, Writer, WriterOptions, consistently, eventually, operator};
 use serde_json::{Value, json};
 
 #[test]
 fn edits_are_undone_and_logged() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    let _pages = Memcached::ready(&world, "pages", json!({"replicas": 1}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let _pages = Memcached::ready(&env, "pages", json!({"replicas": 1}));
     cache.fill();
-    let before = cache.incarnations();
+    let before = cache.pod_instances();
     for (kind, name, pointer, edit) in [
         ("service", "shop-redis", "/spec/selector", json!({"app": "other"})),
         ("service", "shop-redis", "/spec/ports/0/port", json!(6380)),
@@ -23,16 +23,16 @@ fn edits_are_undone_and_logged() {
         ("role", "shop-redis", "/rules/0/verbs", json!(["*"])),
         ("poddisruptionbudget", "shop-redis", "/spec/minAvailable", json!(2)),
     ] {
-        let original = world.get(kind, name).pointer(pointer).unwrap().clone();
+        let original = env.get(kind, name).pointer(pointer).unwrap().clone();
         let patch = json!([{"op": "replace", "path": pointer, "value": edit}]).to_string();
-        world.kubectl(&["patch", kind, name, "--type=json", "--patch", &patch]);
-        world.wait_for_field(kind, name, pointer, &original);
+        env.kubectl(&["patch", kind, name, "--type=json", "--patch", &patch]);
+        env.wait_for_field(kind, name, pointer, &original);
     }
     cache.wait_ready();
     cache.assert_filled();
     redis::cmd("SET").arg("a").arg(1).exec(&mut cache.client()).unwrap();
-    assert_eq!(cache.incarnations(), before);
-    let logs = operator::logs_about(&world.namespace);
+    assert_eq!(cache.pod_instances(), before);
+    let logs = operator::logs_about(&env.namespace);
     for path in [".spec.selector", ".spec.template.spec.containers[cache].image", ".data.password"] {
         assert!(
             logs.lines().any(|line| line.contains("repaired drift") && line.contains(path)),
@@ -43,25 +43,25 @@ fn edits_are_undone_and_logged() {
 
 #[test]
 fn every_deleted_child_comes_back_and_the_data_stays() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
     cache.fill();
-    let (password, children, before) = (cache.password(), cache.children(), cache.incarnations());
+    let (password, children, before) = (cache.password(), cache.children(), cache.pod_instances());
     let mut doomed = vec!["delete"];
     let is_doomed =
         |child: &&String| !["pod/", "statefulset/", "serviceaccount/"].iter().any(|kind| child.starts_with(kind));
     doomed.extend(children.iter().filter(is_doomed).map(String::as_str));
-    world.kubectl(&doomed);
+    env.kubectl(&doomed);
     eventually("every child", || {
         (cache.children() == children).then_some(()).ok_or(anyhow::anyhow!("{:?}", cache.children()))
     });
-    world.wait_for_field("lease", "shop-redis", "/spec/holderIdentity", &json!(cache.primary()));
+    env.wait_for_field("lease", "shop-redis", "/spec/holderIdentity", &json!(cache.primary()));
     cache.wait_ready();
-    assert_eq!((cache.password(), cache.epoch(), cache.incarnations()), (password, 1, before.clone()));
+    assert_eq!((cache.password(), cache.epoch(), cache.pod_instances()), (password, 1, before.clone()));
 
     // Its pods all stop at once, and the primary waits for one of their successors.
-    let writer = Writer::start(&cache, Habit::default());
-    world.kubectl(&["delete", "statefulset", "shop-redis"]);
+    let writer = Writer::start(&cache, WriterOptions::default());
+    env.kubectl(&["delete", "statefulset", "shop-redis"]);
     cache.wait_replaced(&before);
     writer.finish().assert_nothing_lost(&cache);
     cache.assert_filled();
@@ -69,10 +69,13 @@ fn every_deleted_child_comes_back_and_the_data_stays() {
 
 #[test]
 fn pods_whose_account_was_deleted_keep_serving_and_say_that_they_cannot_fail_over() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    let writer = Writer::start(&cache, Habit { timeout: std::time::Duration::from_secs(10), ..Habit::default() });
-    world.kubectl(&["delete", "serviceaccount", "shop-redis"]);
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let writer = Writer::start(
+        &cache,
+        WriterOptions { timeout: std::time::Duration::from_secs(10), ..WriterOptions::default() },
+    );
+    env.kubectl(&["delete", "serviceaccount", "shop-redis"]);
     assert_eq!(cache.wait_for_events("DriftRepaired"), ["ServiceAccount shop-redis was deleted"]);
     // Their tokens died with the account, and only the kubelet can give them new ones.
     cache.wait_for_reason("FailoverReady", "ApiServerUnreachable");
@@ -81,33 +84,32 @@ fn pods_whose_account_was_deleted_keep_serving_and_say_that_they_cannot_fail_ove
 
 #[test]
 fn other_spellings_and_others_fields_cause_no_write() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let spec = json!({"replicas": 1, "resources": {"limits": {"memory": 268435456, "cpu": "0.5"}}, "storage": {"size": "1024Mi"}});
-    let cache = RedisCluster::ready(&world, "shop", spec);
-    let before = cache.incarnations();
+    let cache = RedisCluster::ready(&env, "shop", spec);
+    let before = cache.pod_instances();
     assert_eq!(
-        world.get("statefulset", "shop-redis")["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"],
+        env.get("statefulset", "shop-redis")["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["memory"],
         "268435456"
     );
 
     let writes = || {
-        world
-            .operator_writes()
+        env.operator_writes()
             .into_iter()
             .filter(|write| !write.contains("/events") && !write.contains("/status"))
             .collect::<Vec<_>>()
     };
     let settled = writes();
     let foreign = json!({"metadata": {"labels": {"team": "a"}, "annotations": {"note": "b"}}});
-    world.patch("service", "shop-redis", foreign.clone());
-    world.patch("statefulset", "shop-redis", json!({"spec": {"template": foreign}}));
+    env.patch("service", "shop-redis", foreign.clone());
+    env.patch("statefulset", "shop-redis", json!({"spec": {"template": foreign}}));
     let respelt = json!({"spec": {"template": {"spec": {"containers": [{"name": "cache", "resources": {"limits": {"memory": "256Mi"}}}]}}}});
-    world.kubectl(&["patch", "statefulset", "shop-redis", "--patch", &respelt.to_string()]);
-    throughout(3, "the operator writes nothing", || {
+    env.kubectl(&["patch", "statefulset", "shop-redis", "--patch", &respelt.to_string()]);
+    consistently(3, "the operator writes nothing", || {
         (writes() == settled).then_some(()).ok_or(anyhow::anyhow!("{:?}", &writes()[settled.len()..]))
     });
 
     cache.reconfigure(json!({"resources": {"limits": {"memory": "256Mi", "cpu": "500m"}}, "storage": {"size": "1Gi"}}));
-    assert_eq!(cache.incarnations(), before);
-    assert_eq!(world.get("service", "shop-redis")["metadata"]["labels"]["team"], Value::from("a"));
+    assert_eq!(cache.pod_instances(), before);
+    assert_eq!(env.get("service", "shop-redis")["metadata"]["labels"]["team"], Value::from("a"));
 }

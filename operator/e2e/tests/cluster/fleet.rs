@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use larder_e2e::{Bystanders, Publisher, World, publisher::xtask, text};
+use larder_e2e::{LiveCaches, Publisher, TestEnv, publisher::xtask, text};
 use larder_lab::{Lab, OPM_IMAGE, REGISTRY, Run};
 use serde_json::{Value, json};
 
@@ -42,9 +42,9 @@ fn assert_stops(outcome: anyhow::Result<String>, words: &[&str]) {
 #[test]
 #[ignore = "it builds OLM, and makes three releases"]
 fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
-    let world = World::bare();
-    let (far, publisher) = (Lab::named(&format!("{}-2", world.lab.name())).unwrap(), Publisher::new(&world, OPM_IMAGE));
-    fs::write(publisher.path("kubeconfig"), kubeconfig(&world.lab, &far).to_string()).unwrap();
+    let env = TestEnv::unlocked();
+    let (far, publisher) = (Lab::named(&format!("{}-2", env.lab.name())).unwrap(), Publisher::new(&env, OPM_IMAGE));
+    fs::write(publisher.path("kubeconfig"), kubeconfig(&env.lab, &far).to_string()).unwrap();
     let command = |file: Value, arguments: &[&str]| {
         let mut fleet = publisher.fleet(file, arguments);
         fleet.env("KUBECONFIG", publisher.path("kubeconfig"));
@@ -73,7 +73,7 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
     assert_eq!(status("state"), json!(["not installed", "not installed"]));
     fleet(&["rollout"]).unwrap();
     assert_eq!(status("versions"), json!([["0.1.0"], ["0.1.0"]]));
-    let (bystanders, far_catalog) = (Bystanders::start(&world), status("catalog")[1].take());
+    let (caches, far_catalog) = (LiveCaches::start(&env), status("catalog")[1].take());
 
     publisher.try_release_broken("0.2.0").unwrap();
     promote("0.2.0");
@@ -100,14 +100,14 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
         .unwrap();
     let mut progress = std::io::BufRead::lines(std::io::BufReader::new(rollout.stdout.take().unwrap()));
     let is_soaking = progress.any(|line| line.unwrap().starts_with("near: soaking"));
-    bystanders.cache.change(json!({"auth": {"passwordSecretRef": {"name": "absent"}}}));
+    caches.cache.change(json!({"auth": {"passwordSecretRef": {"name": "absent"}}}));
     let complaint = String::from_utf8(rollout.wait_with_output().unwrap().stderr).unwrap();
     assert!(is_soaking && complaint.contains("/shop is no longer Ready: Secret absent"), "{complaint}");
-    bystanders.cache.reconfigure(json!({"auth": null}));
+    caches.cache.reconfigure(json!({"auth": null}));
     fleet(&["rollout"]).unwrap();
     assert_eq!(status("versions"), json!([["0.3.0"], ["0.3.0"]]));
     assert_eq!(fleet(&["rollout"]).unwrap().matches("has soaked 0.3.0 already").count(), 2);
     assert!(fleet(&["status"]).unwrap().contains("2/2"));
-    bystanders.assert_served();
-    bystanders.assert_undisturbed();
+    caches.assert_reconciled();
+    caches.assert_undisturbed();
 }

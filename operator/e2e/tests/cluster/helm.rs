@@ -2,17 +2,17 @@
 
 use std::{path::PathBuf, process::Command};
 
-use larder_e2e::{Bystanders, Publisher, World, eventually, operator, text, webhook};
+use larder_e2e::{LiveCaches, Publisher, TestEnv, eventually, operator, text, webhook};
 use larder_lab::{Run, Toolset};
 
-fn wait_for_version(world: &World, version: &str) {
+fn wait_for_version(env: &TestEnv, version: &str) {
     assert_eq!(operator::leader()["metadata"]["labels"]["app.kubernetes.io/version"], version);
-    eventually("the webhook", || webhook::check_refuses(&world.namespace));
+    eventually("the webhook", || webhook::check_refuses(&env.namespace));
 }
 
-fn life_of_an_installation(program: PathBuf) {
-    let world = World::bare();
-    let publisher = Publisher::new(&world, "scratch");
+fn install_upgrade_and_uninstall(program: PathBuf) {
+    let env = TestEnv::unlocked();
+    let publisher = Publisher::new(&env, "scratch");
     let try_helm = |arguments: &[&str]| {
         let mut helm = Command::new(&program);
         for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
@@ -28,22 +28,22 @@ fn life_of_an_installation(program: PathBuf) {
     publisher.release("0.2.0");
     helm(&["repo", "add", "larder", &format!("{}/stable", publisher.url)]);
     verified(&["install", "larder", "larder/larder", "--create-namespace"]);
-    wait_for_version(&world, "0.1.0");
+    wait_for_version(&env, "0.1.0");
     helm(&["test", "larder"]);
-    let bystanders = Bystanders::start(&world);
-    let runtime = bystanders.cache.status()["runtime"].take();
+    let caches = LiveCaches::start(&env);
+    let runtime = caches.cache.status()["runtime"].take();
     assert!(text(&runtime["engineImage"]).contains("valkey:9.1@sha256:"), "{runtime}");
 
     publisher.change("promote", "0.2.0");
     helm(&["repo", "update"]);
     verified(&["upgrade", "larder", "larder/larder", "--reuse-values"]);
-    wait_for_version(&world, "0.2.0");
+    wait_for_version(&env, "0.2.0");
     let released = publisher.json("site/releases/0.2.0/release.json")["images"]["operator"].take();
     assert_eq!(operator::leader()["spec"]["containers"][0]["image"], released);
-    bystanders.assert_served();
+    caches.assert_reconciled();
     helm(&["rollback", "larder", "--wait"]);
-    wait_for_version(&world, "0.1.0");
-    bystanders.assert_served();
+    wait_for_version(&env, "0.1.0");
+    caches.assert_reconciled();
 
     helm(&["uninstall", "larder", "--wait"]);
     eventually("nothing but the certificate to be left", || {
@@ -54,8 +54,8 @@ fn life_of_an_installation(program: PathBuf) {
     });
     let chart = format!("oci://{}/charts/larder", publisher.registry);
     verified(&["install", "larder", &chart, "--version=0.2.0", "--plain-http"]);
-    wait_for_version(&world, "0.2.0");
-    bystanders.assert_served();
+    wait_for_version(&env, "0.2.0");
+    caches.assert_reconciled();
 
     helm(&["uninstall", "larder", "--wait"]);
     let mut apply = Command::new("kubectl");
@@ -64,19 +64,19 @@ fn life_of_an_installation(program: PathBuf) {
         .arg(publisher.path("site/releases/0.1.0/install.yaml"))
         .read()
         .unwrap();
-    wait_for_version(&world, "0.1.0");
-    bystanders.assert_served();
-    bystanders.assert_undisturbed();
+    wait_for_version(&env, "0.1.0");
+    caches.assert_reconciled();
+    caches.assert_undisturbed();
 }
 
 #[test]
 #[ignore = "two releases and five rollouts of the operator"]
 fn with_helm_4() {
-    life_of_an_installation(Toolset::Client.program("helm").unwrap());
+    install_upgrade_and_uninstall(Toolset::Client.program("helm").unwrap());
 }
 
 #[test]
 #[ignore = "two releases and five rollouts of the operator"]
 fn with_helm_3() {
-    life_of_an_installation(Toolset::PreviousHelm.program("helm").unwrap());
+    install_upgrade_and_uninstall(Toolset::PreviousHelm.program("helm").unwrap());
 }

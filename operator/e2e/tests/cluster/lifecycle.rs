@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use larder_e2e::{Memcached, RedisCluster, Resource, World, eventually, items, text};
+use larder_e2e::{Memcached, RedisCluster, Resource, TestEnv, eventually, items, text};
 use larder_lab::Run;
 use redis::{Value, cmd};
 use serde_json::json;
 
 fn scale(cache: &Resource, replicas: usize) {
-    cache.world.kubectl(&["scale", &cache.id(), &format!("--replicas={replicas}")]);
-    cache.world.kubectl(&["wait", "--for=condition=Ready", &cache.id(), "--timeout=180s"]);
+    cache.env.kubectl(&["scale", &cache.id(), &format!("--replicas={replicas}")]);
+    cache.env.kubectl(&["wait", "--for=condition=Ready", &cache.id(), "--timeout=180s"]);
     let status = cache.status();
     assert_eq!(
         (cache.pods().len(), &status["replicas"], &status["readyReplicas"]),
@@ -19,14 +19,14 @@ fn scale(cache: &Resource, replicas: usize) {
 }
 
 fn replace_deleted(cache: &Resource, kind: &str) {
-    let uid = cache.world.get(kind, &cache.base)["metadata"]["uid"].take();
-    cache.world.kubectl(&["delete", kind, &cache.base]);
-    assert_ne!(eventually("a new child", || cache.world.try_get(kind, &cache.base))["metadata"]["uid"], uid);
+    let uid = cache.env.get(kind, &cache.base)["metadata"]["uid"].take();
+    cache.env.kubectl(&["delete", kind, &cache.base]);
+    assert_ne!(eventually("a new child", || cache.env.try_get(kind, &cache.base))["metadata"]["uid"], uid);
 }
 
-fn live_through(spec: serde_json::Value, version: (&str, &str), modules: usize) {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", spec);
+fn run_lifecycle(spec: serde_json::Value, version: (&str, &str), modules: usize) {
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", spec);
     let (status, primary) = (cache.status(), cache.primary());
     assert_eq!(status["binding"]["name"], "shop-redis");
     assert_eq!(cache.condition("FailoverReady").unwrap()["status"], "True");
@@ -45,7 +45,7 @@ fn live_through(spec: serde_json::Value, version: (&str, &str), modules: usize) 
     assert_eq!(cache.setting("maxmemory-policy"), "noeviction");
     let nodes: BTreeSet<_> = cache.pods().iter().map(|pod| text(&pod["spec"]["nodeName"])).collect();
     assert_eq!(nodes.len(), 3, "each pod has a node of its own");
-    let headless = world.get("service", "shop-redis-pods");
+    let headless = env.get("service", "shop-redis-pods");
     let listed: BTreeSet<_> = items(&headless["spec"]["ports"])
         .iter()
         .filter(|it| it["appProtocol"].is_string())
@@ -58,25 +58,25 @@ fn live_through(spec: serde_json::Value, version: (&str, &str), modules: usize) 
     assert_eq!(listed, open, "a mesh must find every port in the headless Service");
 
     // A stock client needs nothing but the Secret.
-    let stock = |uri: &str, command: &[&str]| {
+    let valkey_cli = |uri: &str, command: &[&str]| {
         std::process::Command::new("valkey-cli").args(["-e", "-u", uri]).args(command).read()
     };
-    let uri = world.secret_text("shop-redis", "uri");
+    let uri = env.secret_text("shop-redis", "uri");
     cache.fill();
-    assert_eq!(stock(&uri, &["SET", "jam", "plum"]).unwrap(), "OK");
+    assert_eq!(valkey_cli(&uri, &["SET", "jam", "plum"]).unwrap(), "OK");
     eventually("the read Service to have it", || {
-        anyhow::ensure!(stock(&uri.replace("@shop-redis.", "@shop-redis-ro."), &["GET", "jam"])? == "plum");
+        anyhow::ensure!(valkey_cli(&uri.replace("@shop-redis.", "@shop-redis-ro."), &["GET", "jam"])? == "plum");
         Ok(())
     });
-    assert_eq!(world.endpoints("shop-redis"), [primary]);
+    assert_eq!(env.endpoints("shop-redis"), [primary]);
 
-    let before = cache.incarnations();
+    let before = cache.pod_instances();
     scale(&cache, 4);
     cache.assert_filled();
     scale(&cache, 1);
     cache.assert_filled();
     assert_eq!(cache.condition("FailoverReady").unwrap()["reason"], "SinglePod");
-    assert_eq!(cache.incarnations()["shop-redis-0"], before["shop-redis-0"], "scaling restarts nothing");
+    assert_eq!(cache.pod_instances()["shop-redis-0"], before["shop-redis-0"], "scaling restarts nothing");
 
     replace_deleted(&cache, "service");
     cmd("SET").arg("after").arg(1).exec(&mut cache.client()).unwrap();
@@ -88,24 +88,24 @@ fn live_through(spec: serde_json::Value, version: (&str, &str), modules: usize) 
 
 #[test]
 fn valkey_with_an_empty_spec() {
-    live_through(json!({}), ("valkey_version", "9.1"), 0);
+    run_lifecycle(json!({}), ("valkey_version", "9.1"), 0);
 }
 
 #[test]
 fn redis_8_with_its_images_modules() {
-    live_through(json!({"engine": "redis"}), ("redis_version", "8."), 1);
+    run_lifecycle(json!({"engine": "redis"}), ("redis_version", "8."), 1);
 }
 
 #[test]
 fn redis_7() {
-    live_through(json!({"engine": "redis", "version": "7.0"}), ("redis_version", "7.0"), 0);
+    run_lifecycle(json!({"engine": "redis", "version": "7.0"}), ("redis_version", "7.0"), 0);
 }
 
 #[test]
 fn memcached() {
-    let world = World::shared();
-    let cache = Memcached::ready(&world, "pages", json!({"replicas": 2}));
-    assert_eq!(world.secret_text("pages-memcached", "type"), "memcached");
+    let env = TestEnv::shared();
+    let cache = Memcached::ready(&env, "pages", json!({"replicas": 2}));
+    assert_eq!(env.secret_text("pages-memcached", "type"), "memcached");
     let servers = cache.servers();
     let has_own_key = |server: &String| Memcached::ask(server, &format!("get {server}")).len() == 3;
     for server in &servers {

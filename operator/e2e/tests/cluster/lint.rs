@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs, process::Command};
 
 use kube::{api::PostParams, core::Request};
-use larder_e2e::{World, items, text};
+use larder_e2e::{TestEnv, items, text};
 use serde_json::Value;
 
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/corpus");
@@ -16,11 +16,11 @@ struct Answer {
 
 #[test]
 fn lint_and_the_troubleshooting_page_agree_with_the_api_server() {
-    let world = World::shared();
-    world.kubectl(&["apply", "-f", &format!("{CORPUS}/existing.yaml")]);
+    let env = TestEnv::shared();
+    env.kubectl(&["apply", "-f", &format!("{CORPUS}/existing.yaml")]);
     let mut messages = BTreeMap::new();
     for (file, findings) in lint("bad") {
-        let Answer { is_accepted, message } = apply(&world, &file, &[]);
+        let Answer { is_accepted, message } = apply(&env, &file, &[]);
         let errors = paths(&findings, "error");
         assert!(!is_accepted && !errors.is_empty(), "{file}: {findings:?}, and the server says: {message}");
         let named = named_fields(&message);
@@ -37,24 +37,21 @@ fn lint_and_the_troubleshooting_page_agree_with_the_api_server() {
     for (file, findings) in lint("good") {
         let (server_side, others): (Vec<_>, Vec<_>) =
             findings.into_iter().partition(|finding| text(&finding["cause"]).contains("server-side apply"));
-        let Answer { is_accepted, message } = apply(&world, &file, &[]);
+        let Answer { is_accepted, message } = apply(&env, &file, &[]);
         assert!(
             is_accepted && paths(&others, "error").is_empty(),
             "{file}: {others:?}, and the server says: {message}"
         );
         assert_eq!(paths(&others, "warning"), named_fields(&message), "{file}");
-        let answer = apply(&world, &file, &["--server-side", "--force-conflicts"]);
+        let answer = apply(&env, &file, &["--server-side", "--force-conflicts"]);
         assert_eq!(answer.is_accepted, server_side.is_empty(), "{file}: {}", answer.message);
     }
     // kubectl drops a part of these before the API server can see it.
     for (file, findings) in lint("lossy") {
         assert!(!paths(&findings, "error").is_empty(), "{file}");
-        assert!(
-            apply(&world, &file, &[]).is_accepted && apply(&world, &file, &["--server-side"]).is_accepted,
-            "{file}"
-        );
+        assert!(apply(&env, &file, &[]).is_accepted && apply(&env, &file, &["--server-side"]).is_accepted, "{file}");
     }
-    messages.insert("lossy/duplicate-key.yaml".into(), refusal_as_written(&world, "lossy/duplicate-key.yaml"));
+    messages.insert("lossy/duplicate-key.yaml".into(), refusal_as_written(&env, "lossy/duplicate-key.yaml"));
     check_page(&messages);
 }
 
@@ -68,15 +65,15 @@ fn lint(folder: &str) -> BTreeMap<String, Vec<Value>> {
     names.map(|name| format!("{folder}/{}", name.display())).map(|file| (file.clone(), about(&file))).collect()
 }
 
-fn apply(world: &World, file: &str, options: &[&str]) -> Answer {
-    let mut kubectl = world.command(&["apply", "--dry-run=server", "-f", file]);
+fn apply(env: &TestEnv, file: &str, options: &[&str]) -> Answer {
+    let mut kubectl = env.command(&["apply", "--dry-run=server", "-f", file]);
     let output = kubectl.args(options).current_dir(CORPUS).output().unwrap();
     Answer { is_accepted: output.status.success(), message: String::from_utf8_lossy(&output.stderr).into() }
 }
 
 /// What the API server says to a file's own bytes, under the strict validation that kubectl asks for.
-fn refusal_as_written(world: &World, file: &str) -> String {
-    let url = format!("/apis/cache.larder.dev/v1/namespaces/{}/redisclusters", world.namespace);
+fn refusal_as_written(env: &TestEnv, file: &str) -> String {
+    let url = format!("/apis/cache.larder.dev/v1/namespaces/{}/redisclusters", env.namespace);
     let bytes = fs::read(format!("{CORPUS}/{file}")).unwrap();
     let mut request = Request::new(&url).create(&PostParams::default(), bytes).unwrap();
     *request.uri_mut() = format!("{url}?dryRun=All&fieldValidation=Strict").parse().unwrap();

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use larder_e2e::{Bystanders, Publisher, World, eventually, items, operator, text, throughout, webhook};
+use larder_e2e::{LiveCaches, Publisher, TestEnv, consistently, eventually, items, operator, text, webhook};
 use larder_lab::{OPM_IMAGE, Run};
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ fn subscribe(publisher: &Publisher) {
     Command::new("kubectl").args(["apply", "-f", "-"]).feed(&manifests).unwrap();
 }
 
-fn wait_installed(world: &World, version: &str) {
+fn wait_installed(env: &TestEnv, version: &str) {
     eventually(&format!("larder.v{version} alone to have succeeded"), || {
         let csvs = get(&["csv"])?;
         let states: Vec<_> =
@@ -30,12 +30,12 @@ fn wait_installed(world: &World, version: &str) {
         Ok(())
     });
     assert_eq!(operator::leader()["metadata"]["labels"]["app.kubernetes.io/version"], version);
-    eventually("admission on OLM's certificate", || webhook::check_refuses(&world.namespace));
+    eventually("admission on OLM's certificate", || webhook::check_refuses(&env.namespace));
 }
 
-fn wait_converted(world: &World) {
+fn wait_converted(env: &TestEnv) {
     eventually("conversion on OLM's certificate", || {
-        ensure!(world.command(&["get", OLD, "pages", "--output=jsonpath={.spec.size}"]).read()? == "1");
+        ensure!(env.command(&["get", OLD, "pages", "--output=jsonpath={.spec.size}"]).read()? == "1");
         Ok(())
     });
 }
@@ -62,18 +62,18 @@ fn wait_upgradeable(version: &str, wanted: &str) {
 #[test]
 #[ignore = "it builds OLM, and makes three releases"]
 fn a_subscription_follows_the_stable_channel() {
-    let world = World::bare();
-    let publisher = Publisher::new(&world, OPM_IMAGE);
+    let env = TestEnv::unlocked();
+    let publisher = Publisher::new(&env, OPM_IMAGE);
     publisher.release("0.1.0");
     publisher.change("promote", "0.1.0");
     let catalog = publisher.catalog();
     publisher.change("promote", "0.1.0");
     assert_eq!(publisher.catalog(), catalog, "the catalog's digest is repeatable, cache and all");
     subscribe(&publisher);
-    wait_installed(&world, "0.1.0");
-    let bystanders = Bystanders::start(&world);
-    wait_converted(&world);
-    let runtime = bystanders.cache.status()["runtime"].take();
+    wait_installed(&env, "0.1.0");
+    let caches = LiveCaches::start(&env);
+    wait_converted(&env);
+    let runtime = caches.cache.status()["runtime"].take();
     assert!(["engineImage", "agentImage"].iter().all(|it| text(&runtime[it]).contains("@sha256:")), "{runtime}");
 
     wait_upgradeable("0.1.0", "True");
@@ -84,14 +84,14 @@ fn a_subscription_follows_the_stable_channel() {
 
     publisher.release("0.2.0");
     wait_catalog_served(&publisher);
-    throughout(10, "a preview is ignored", || {
+    consistently(10, "a preview is ignored", || {
         ensure!(get(&["subscription", "larder"])?["status"]["currentCSV"] == "larder.v0.1.0");
         Ok(())
     });
     publisher.change("promote", "0.2.0");
-    wait_installed(&world, "0.2.0");
-    wait_converted(&world);
-    bystanders.assert_served();
+    wait_installed(&env, "0.2.0");
+    wait_converted(&env);
+    caches.assert_reconciled();
 
     // The installed version is yanked, and its successor must be approved.
     let manual = r#"--patch={"spec": {"installPlanApproval": "Manual"}}"#;
@@ -104,21 +104,21 @@ fn a_subscription_follows_the_stable_channel() {
         let waiting = items(&plans["items"]).iter().find(|plan| plan["status"]["phase"] == "RequiresApproval");
         waiting.map(|plan| text(&plan["metadata"]["name"])).ok_or(anyhow::anyhow!("there is none"))
     });
-    wait_installed(&world, "0.2.0");
+    wait_installed(&env, "0.2.0");
     operator::kubectl(&["patch", "installplan", &plan, "--type=merge", r#"--patch={"spec": {"approved": true}}"#])
         .unwrap();
-    wait_installed(&world, "0.3.0");
+    wait_installed(&env, "0.3.0");
 
     operator::kubectl(&["delete", "subscription/larder", "csv/larder.v0.3.0"]).unwrap();
     eventually("OLM to turn conversion off", || {
         let scale = r#"--patch={"spec": {"size": 7}}"#;
-        let refusal = world.command(&["patch", OLD, "pages", "--dry-run=server", "--type=merge", scale]).read();
+        let refusal = env.command(&["patch", OLD, "pages", "--dry-run=server", "--type=merge", scale]).read();
         ensure!(refusal.as_ref().is_err_and(|it| it.to_string().contains("while conversion is off")), "{refusal:?}");
         Ok(())
     });
     subscribe(&publisher);
-    wait_installed(&world, "0.3.0");
-    wait_converted(&world);
-    bystanders.assert_served();
-    bystanders.assert_undisturbed();
+    wait_installed(&env, "0.3.0");
+    wait_converted(&env);
+    caches.assert_reconciled();
+    caches.assert_undisturbed();
 }

@@ -1,21 +1,23 @@
 //! The operator itself: restarts, upgrades, its scope, and its uninstall. These tests have the lab to themselves.
 
 use anyhow::ensure;
-use larder_e2e::{Habit, Memcached, RedisCluster, Resource, World, Writer, eventually, operator, text, throughout};
+use larder_e2e::{
+    Memcached, RedisCluster, Resource, TestEnv, Writer, WriterOptions, consistently, eventually, operator, text,
+};
 use larder_lab::Run;
 use serde_json::json;
 
 #[test]
 #[ignore = "slow: it has the lab to itself"]
 fn a_restart_writes_nothing_and_the_lead_is_released() {
-    let world = World::alone();
-    let valkey = RedisCluster::create(&world, "valkey", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));
-    let redis = RedisCluster::create(&world, "redis", json!({"engine": "redis", "replicas": 2}));
-    let pages = Memcached::create(&world, "pages", json!({"replicas": 1}));
+    let env = TestEnv::exclusive();
+    let valkey = RedisCluster::create(&env, "valkey", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));
+    let redis = RedisCluster::create(&env, "redis", json!({"engine": "redis", "replicas": 2}));
+    let pages = Memcached::create(&env, "pages", json!({"replicas": 1}));
     let all: [&Resource; 3] = [&valkey, &redis, &pages];
     all.iter().for_each(|cache| cache.wait_ready());
-    let writers = [&valkey, &redis].map(|cache| Writer::start(cache, Habit::default()));
-    let (before, writes) = (all.map(Resource::incarnations), world.operator_writes());
+    let writers = [&valkey, &redis].map(|cache| Writer::start(cache, WriterOptions::default()));
+    let (before, writes) = (all.map(Resource::pod_instances), env.operator_writes());
 
     let leader = operator::leader();
     assert!(
@@ -28,11 +30,11 @@ fn a_restart_writes_nothing_and_the_lead_is_released() {
     operator::stop();
     assert_eq!(operator::lease_holder().unwrap(), None, "a leader that is stopped releases its Lease");
     operator::start();
-    throughout(5, "nothing is written", || {
-        ensure!(world.operator_writes() == writes, "{:?}", &world.operator_writes()[writes.len()..]);
+    consistently(5, "nothing is written", || {
+        ensure!(env.operator_writes() == writes, "{:?}", &env.operator_writes()[writes.len()..]);
         Ok(())
     });
-    assert_eq!(all.map(Resource::incarnations), before);
+    assert_eq!(all.map(Resource::pod_instances), before);
     for (cache, writer) in [&valkey, &redis].into_iter().zip(writers) {
         writer.finish().assert_nothing_lost(cache);
     }
@@ -41,11 +43,11 @@ fn a_restart_writes_nothing_and_the_lead_is_released() {
     operator::stop();
     let password = redis.password();
     all.iter().for_each(|cache| cache.change(json!({"replicas": 3})));
-    world.kubectl(&["delete", "service/valkey-redis", "secret/redis-redis-system", "secret/pages-memcached"]);
+    env.kubectl(&["delete", "service/valkey-redis", "secret/redis-redis-system", "secret/pages-memcached"]);
     operator::start();
     // A change to a pod makes the kubelet refresh its files now, and not within its minute.
-    eventually("the new Secret", || world.try_get("secret", "redis-redis-system"));
-    world.kubectl(&["annotate", "pods", "--selector", &redis.selector(), "refresh=now"]);
+    eventually("the new Secret", || env.try_get("secret", "redis-redis-system"));
+    env.kubectl(&["annotate", "pods", "--selector", &redis.selector(), "refresh=now"]);
     all.iter().for_each(|cache| cache.wait_ready());
     valkey.fill();
     redis.fill();
@@ -54,23 +56,23 @@ fn a_restart_writes_nothing_and_the_lead_is_released() {
 
 #[test]
 fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
-    let world = World::alone();
-    let kept = RedisCluster::create(&world, "kept", json!({"replicas": 2}));
-    let late = RedisCluster::create(&world, "late", json!({"replicas": 1, "storage": {"size": "1Gi"}}));
-    let volatile = Memcached::ready(&world, "volatile", json!({"replicas": 0}));
-    let following = Memcached::ready(&world, "following", json!({"replicas": 1, "updatePolicy": "Automatic"}));
+    let env = TestEnv::exclusive();
+    let kept = RedisCluster::create(&env, "kept", json!({"replicas": 2}));
+    let late = RedisCluster::create(&env, "late", json!({"replicas": 1, "storage": {"size": "1Gi"}}));
+    let volatile = Memcached::ready(&env, "volatile", json!({"replicas": 0}));
+    let following = Memcached::ready(&env, "following", json!({"replicas": 1, "updatePolicy": "Automatic"}));
     kept.wait_ready();
     late.wait_ready();
-    let (before, runtime, old_pages) = (kept.incarnations(), kept.status()["runtime"].take(), following.incarnations());
+    let (before, runtime, old_pages) =
+        (kept.pod_instances(), kept.status()["runtime"].take(), following.pod_instances());
 
     let image = std::env::var("LARDER_TEST_IMAGE").unwrap();
     std::process::Command::new("crane").args(["tag", "--insecure", &image, "next"]).read().unwrap();
-    let only = format!("namespaces={{{}}}", world.namespace);
+    let only = format!("namespaces={{{}}}", env.namespace);
     operator::upgrade(&["image.tag=next", "engines.valkey.defaultVersion=9.0", &only]);
-    let other = format!("{}-other", world.namespace);
-    world.kubectl(&["create", "namespace", &other]);
-    world
-        .command(&["--namespace", &other, "apply", "-f", "-"])
+    let other = format!("{}-other", env.namespace);
+    env.kubectl(&["create", "namespace", &other]);
+    env.command(&["--namespace", &other, "apply", "-f", "-"])
         .feed(&Resource::manifest("Memcached", "ignored", json!({})).to_string())
         .unwrap();
     assert!(
@@ -80,48 +82,45 @@ fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
 
     following.wait_replaced(&old_pages);
     kept.reconfigure(json!({"replicas": 3}));
-    assert!(before.iter().all(|(pod, incarnation)| kept.incarnations()[pod] == *incarnation));
+    assert!(before.iter().all(|(pod, incarnation)| kept.pod_instances()[pod] == *incarnation));
     assert_eq!(kept.status()["runtime"], runtime);
     assert!(operator::metrics(&operator::leader()).unwrap().contains("\nlarder_caches_with_older_agent 3"));
     kept.reconfigure(json!({"config": {"databases": 20}}));
     let moved = kept.status()["runtime"].take();
     assert!(text(&moved["agentImage"]).ends_with(":next") && moved["version"] == "9.1", "{moved}");
-    let restarted = world.plugin(&["restart", "--outdated"]).read().unwrap();
+    let restarted = env.plugin(&["restart", "--outdated"]).read().unwrap();
     assert!(
         restarted.contains("volatile: skipped: it would lose its data") && !restarted.contains("kept"),
         "{restarted}"
     );
     assert!(text(&late.status()["runtime"]["agentImage"]).ends_with(":next") && late.status()["outdated"].is_null());
     assert_eq!(volatile.status()["outdated"], true);
-    world.plugin(&["restart", "--outdated", "--allow-data-loss"]).read().unwrap();
+    env.plugin(&["restart", "--outdated", "--allow-data-loss"]).read().unwrap();
     assert!(volatile.status()["outdated"].is_null());
-    assert_eq!(
-        world.kubectl(&["--namespace", &other, "get", "memcached", "ignored", "--output=jsonpath={.status}"]),
-        ""
-    );
-    world.kubectl(&["delete", "namespace", &other, "--wait=false"]);
+    assert_eq!(env.kubectl(&["--namespace", &other, "get", "memcached", "ignored", "--output=jsonpath={.status}"]), "");
+    env.kubectl(&["delete", "namespace", &other, "--wait=false"]);
 
     let version =
         json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
     let names = json!({"plural": "securitycontextconstraints", "kind": "SecurityContextConstraints"});
     let crd = "securitycontextconstraints.security.openshift.io";
-    world.apply(
+    env.apply(
         &json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": crd},
         "spec": {"group": "security.openshift.io", "scope": "Cluster", "names": names, "versions": [version]}}),
     );
     operator::stop();
     operator::start();
-    world.kubectl(&["delete", "crd", crd]);
-    let assigned = Memcached::ready(&world, "assigned", json!({"replicas": 0}));
-    let security = world.get("statefulset", &assigned.base)["spec"]["template"]["spec"]["securityContext"].take();
+    env.kubectl(&["delete", "crd", crd]);
+    let assigned = Memcached::ready(&env, "assigned", json!({"replicas": 0}));
+    let security = env.get("statefulset", &assigned.base)["spec"]["template"]["spec"]["securityContext"].take();
     assert_eq!(security, json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}}));
 }
 
 #[test]
 fn caches_and_crds_outlive_an_uninstall() {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    let (before, writer) = (cache.incarnations(), Writer::start(&cache, Habit::default()));
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let (before, writer) = (cache.pod_instances(), Writer::start(&cache, WriterOptions::default()));
     let values = operator::helm(&["get", "values", "larder", "--output=json"]).unwrap();
     operator::helm(&["uninstall", "larder", "--wait"]).unwrap();
     let survived = cache.try_get();
@@ -132,6 +131,6 @@ fn caches_and_crds_outlive_an_uninstall() {
         .unwrap();
     survived.unwrap();
     cache.reconfigure(json!({"sentinel": {}}));
-    assert_eq!(cache.incarnations(), before);
+    assert_eq!(cache.pod_instances(), before);
     writer.finish().assert_nothing_lost(&cache);
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use larder_e2e::{Memcached, RedisCluster, Trace, World, eventually, operator};
+use larder_e2e::{Memcached, RedisCluster, TestEnv, Trace, eventually, operator};
 use larder_lab::Run;
 use larder_telemetry::{Line, event};
 use opentelemetry_proto::tonic::{
@@ -34,8 +34,8 @@ fn receive(socket: TcpStream, tls: Arc<ServerConfig>, received: &Received) -> Re
 }
 
 /// Gives its URL and its certificate. It listens where the API server does, which pods can reach.
-fn start_collector(world: &World, received: Received) -> (String, String) {
-    let address = world.kubectl(&[
+fn start_collector(env: &TestEnv, received: Received) -> (String, String) {
+    let address = env.kubectl(&[
         "get",
         "endpointslice/kubernetes",
         "-n",
@@ -71,10 +71,10 @@ fn is_sampled(trace: &Trace) -> bool {
 #[test]
 #[ignore = "slow: two rollouts of the operator"]
 fn sampled_and_failed_reconciles_are_exported_and_lines_name_their_origin() {
-    let (world, received) = (World::alone(), Received::default());
-    let (url, certificate) = start_collector(&world, received.clone());
+    let (env, received) = (TestEnv::exclusive(), Received::default());
+    let (url, certificate) = start_collector(&env, received.clone());
     let ca = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "collector"}, "data": {"ca.crt": certificate}});
-    world.command(&["apply", "-n", operator::NAMESPACE, "-f", "-"]).feed(&ca.to_string()).unwrap();
+    env.command(&["apply", "-n", operator::NAMESPACE, "-f", "-"]).feed(&ca.to_string()).unwrap();
     let variables = [
         ("OTEL_EXPORTER_OTLP_ENDPOINT", &*url),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "/collector/ca.crt"),
@@ -94,12 +94,12 @@ fn sampled_and_failed_reconciles_are_exported_and_lines_name_their_origin() {
         let requests = received.lock().unwrap().clone().into_iter().flat_map(|(_, request)| request.resource_spans);
         requests.flat_map(|it| it.scope_spans).flat_map(|it| it.spans).collect()
     };
-    let cache = RedisCluster::create(&world, "shop", json!({"replicas": 1}));
+    let cache = RedisCluster::create(&env, "shop", json!({"replicas": 1}));
     let mut number = 0;
     let mut created = |sampled: bool, spec: serde_json::Value, end: (&str, &str)| loop {
         number += 1;
-        let cache = Memcached::create(&world, &format!("pages-{number}"), spec.clone());
-        let trace = Trace::wait_for(&world, &cache.name, &[(event::WATCH, "added"), end]);
+        let cache = Memcached::create(&env, &format!("pages-{number}"), spec.clone());
+        let trace = Trace::wait_for(&env, &cache.name, &[(event::WATCH, "added"), end]);
         if is_sampled(&trace) == sampled {
             break trace;
         }
@@ -130,10 +130,10 @@ fn sampled_and_failed_reconciles_are_exported_and_lines_name_their_origin() {
     assert!(["larder-operator", "staging", "north-1"].iter().all(|part| resource.contains(part)), "{resource}");
 
     cache.wait_ready();
-    let creation = Trace::wait_for(&world, "shop", &[(event::PROMOTION, ""), (event::WATCH, "added")]);
+    let creation = Trace::wait_for(&env, "shop", &[(event::PROMOTION, ""), (event::WATCH, "added")]);
     assert!(creation.lines.iter().all(|line| line.env == "staging" && line.cluster_id == "north-1"));
     eventually("a filtered event at debug level", || {
-        ensure!(operator::logs_about(&world.namespace).contains("\"event\":\"filtered\""));
+        ensure!(operator::logs_about(&env.namespace).contains("\"event\":\"filtered\""));
         Ok(())
     });
 }

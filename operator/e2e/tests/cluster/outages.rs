@@ -6,13 +6,16 @@ use std::{
 };
 
 use anyhow::ensure;
-use larder_e2e::{Habit, RedisCluster, Trace, World, Writer, eventually, node_number, operator, text, throughout};
+use larder_e2e::{
+    RedisCluster, TestEnv, Trace, Writer, WriterOptions, consistently, eventually, node_number, operator, text,
+};
 use larder_telemetry::event::{ELECTION, EVENT, FENCE, PROMOTION, ROUTING, SILENCE};
 use redis::cmd;
 use serde_json::{Value, json};
 
 /// A write that is slow because two cores restart an API server has not failed.
-const PATIENT: Habit = Habit { node: None, confirms: false, stubborn: true, timeout: Duration::from_secs(10) };
+const LONG_TIMEOUT: WriterOptions =
+    WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(10) };
 
 /// The default is only a wish, and nodes may be tainted for a moment after a test that stopped the API server.
 fn spread(name: &str, mut spec: Value) -> Value {
@@ -28,17 +31,20 @@ fn move_primary_to(cache: &RedisCluster, node: u8) {
     cache.switch_to(&text(&pod["metadata"]["name"]));
 }
 
-fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
+fn cut_off_the_primaries(env: &TestEnv, caches: &[RedisCluster], node: u8) {
     let mut watched = Vec::new();
     for cache in caches {
         move_primary_to(cache, node);
-        let confirming = Writer::start(cache, Habit { node: Some(node), confirms: true, ..Habit::default() });
+        let confirming = Writer::start(
+            cache,
+            WriterOptions { node: Some(node), waits_for_replica: true, ..WriterOptions::default() },
+        );
         watched.push((cache, cache.primary(), cache.epoch(), Writer::pair(cache), confirming));
     }
-    world.lab.cut(node).unwrap();
+    env.lab.cut(node).unwrap();
     for (cache, old, epoch, [_, away], _) in &watched {
         eventually("the Service to follow a new primary", || {
-            ensure!(cache.epoch() > *epoch && world.endpoints(&cache.base).iter().any(|pod| pod != old));
+            ensure!(cache.epoch() > *epoch && env.endpoints(&cache.base).iter().any(|pod| pod != old));
             Ok(())
         });
         away.wait_for_writes();
@@ -48,12 +54,12 @@ fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
         });
         assert!(cache.check_ready().is_err(), "a pod is cut off");
     }
-    world.lab.heal(node).unwrap();
+    env.lab.heal(node).unwrap();
     for (cache, old, epoch, writers, confirming) in watched {
         cache.wait_recovered_from(epoch);
-        let ledger = Writer::finish_all(writers);
-        ledger.assert_old_primary_stopped_first();
-        ledger.assert_loss_is_bounded(cache);
+        let history = Writer::finish_all(writers);
+        history.assert_old_primary_stopped_first();
+        history.assert_loss_is_bounded(cache);
         let confirmed = confirming.finish();
         // With more pods than nodes, the replica that confirmed may have been cut off too.
         if cache.pods().len() <= 3 {
@@ -71,15 +77,15 @@ fn cut_off_the_primaries(world: &World, caches: &[RedisCluster], node: u8) {
         (ROUTING, &routed),
         (EVENT, "FailedOver"),
     ];
-    let trace = Trace::wait_for(world, &caches[0].name, &story);
+    let trace = Trace::wait_for(env, &caches[0].name, &story);
     trace.assert_in_order(&[FENCE, PROMOTION]);
     assert_eq!(trace.title, "failover");
 }
 
 #[test]
 fn the_primarys_node_is_cut_off_with_the_leading_operator_on_it() {
-    let world = World::alone();
-    let node = node_number(&operator::leader_apart());
+    let env = TestEnv::exclusive();
+    let node = node_number(&operator::leader_on_its_own_node());
     // Two pods may leave any node out, so these are kept off one of the others.
     let elsewhere =
         json!({"key": "kubernetes.io/hostname", "operator": "NotIn", "values": [format!("node{}", node % 3 + 1)]});
@@ -89,17 +95,17 @@ fn the_primarys_node_is_cut_off_with_the_leading_operator_on_it() {
         ("three", json!({"engine": "redis"})),
         ("five", json!({"replicas": 5})),
     ];
-    let caches = caches.map(|(name, spec)| RedisCluster::create(&world, name, spread(name, spec)));
+    let caches = caches.map(|(name, spec)| RedisCluster::create(&env, name, spread(name, spec)));
     caches.iter().for_each(|cache| cache.wait_ready());
-    cut_off_the_primaries(&world, &caches, node);
+    cut_off_the_primaries(&env, &caches, node);
 }
 
 #[test]
 #[ignore = "slow: the cut with the operator stands for it"]
 fn the_node_of_a_busy_primary_is_cut_off() {
-    let world = World::alone();
+    let env = TestEnv::exclusive();
     let cache = RedisCluster::ready(
-        &world,
+        &env,
         "shop",
         spread("shop", json!({"storage": {"size": "1Gi"}, "config": {"busy-reply-threshold": 100}})),
     );
@@ -110,60 +116,60 @@ fn the_node_of_a_busy_primary_is_cut_off() {
     client
         .send_packed_command(&cmd("EVAL").arg("redis.call('INCR', 'n') while true do end").arg(0).get_packed_command())
         .unwrap();
-    world.lab.cut(node).unwrap();
+    env.lab.cut(node).unwrap();
     eventually("a new primary", || (cache.epoch() > epoch).then_some(()).ok_or(anyhow::anyhow!("there is none")));
     assert!(!engine.is_running(), "only SIGKILL fences a busy engine");
-    world.lab.heal(node).unwrap();
+    env.lab.heal(node).unwrap();
     cache.wait_recovered_from(epoch);
     cache.assert_filled();
 }
 
 #[test]
 fn the_primarys_node_is_drained() {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
-    let (epoch, node, writers) = (cache.epoch(), world.node_of(&cache.primary()), Writer::pair(&cache));
-    world.drain(node, &cache.selector());
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
+    let (epoch, node, writers) = (cache.epoch(), env.node_of(&cache.primary()), Writer::pair(&cache));
+    env.drain(node, &cache.selector());
     cache.wait_recovered_from(epoch);
     assert!(cache.pods().iter().all(|pod| node_number(pod) != node));
-    let ledger = Writer::finish_all(writers);
-    ledger.assert_nothing_lost(&cache);
-    ledger.assert_old_primary_stopped_first();
+    let history = Writer::finish_all(writers);
+    history.assert_nothing_lost(&cache);
+    history.assert_old_primary_stopped_first();
 }
 
-fn no_write_fails_for_a_minute(disturb: impl FnOnce(&World, &dyn Fn())) {
-    let world = World::alone();
-    let caches = [1, 2, 5].map(|pods| RedisCluster::create(&world, &format!("pods{pods}"), json!({"replicas": pods})));
+fn no_write_fails_for_a_minute(disturb: impl FnOnce(&TestEnv, &dyn Fn())) {
+    let env = TestEnv::exclusive();
+    let caches = [1, 2, 5].map(|pods| RedisCluster::create(&env, &format!("pods{pods}"), json!({"replicas": pods})));
     caches.iter().for_each(|cache| cache.wait_ready());
-    let before = caches.each_ref().map(|cache| (cache.incarnations(), cache.epoch()));
-    let writers = caches.each_ref().map(|cache| Writer::start(cache, PATIENT));
-    disturb(&world, &|| {
-        throughout(60, "writes go on", || {
+    let before = caches.each_ref().map(|cache| (cache.pod_instances(), cache.epoch()));
+    let writers = caches.each_ref().map(|cache| Writer::start(cache, LONG_TIMEOUT));
+    disturb(&env, &|| {
+        consistently(60, "writes go on", || {
             writers.iter().for_each(Writer::wait_for_writes);
             Ok(())
         });
     });
     for (cache, writer) in caches.iter().zip(writers) {
         cache.wait_ready();
-        let ledger = writer.finish();
-        assert_eq!(ledger.failures, [""; 0]);
-        ledger.assert_nothing_lost(cache);
+        let history = writer.finish();
+        assert_eq!(history.failures, [""; 0]);
+        history.assert_nothing_lost(cache);
     }
-    assert_eq!(caches.each_ref().map(|cache| (cache.incarnations(), cache.epoch())), before);
+    assert_eq!(caches.each_ref().map(|cache| (cache.pod_instances(), cache.epoch())), before);
 }
 
-fn without_api_server(world: &World, minute: &dyn Fn()) {
-    world.lab.stop_api_server().unwrap();
+fn without_api_server(env: &TestEnv, minute: &dyn Fn()) {
+    env.lab.stop_api_server().unwrap();
     minute();
-    world.lab.start_api_server().unwrap();
+    env.lab.start_api_server().unwrap();
 }
 
 #[test]
 #[ignore = "slow"]
 fn no_write_fails_without_operator_and_api_server() {
-    no_write_fails_for_a_minute(|world, minute| {
+    no_write_fails_for_a_minute(|env, minute| {
         operator::stop();
-        without_api_server(world, minute);
+        without_api_server(env, minute);
         operator::start();
     });
 }
@@ -171,8 +177,8 @@ fn no_write_fails_without_operator_and_api_server() {
 #[test]
 #[ignore = "slow"]
 fn no_write_fails_without_api_server() {
-    no_write_fails_for_a_minute(|world, minute| {
-        without_api_server(world, minute);
+    no_write_fails_for_a_minute(|env, minute| {
+        without_api_server(env, minute);
         operator::leader();
     });
 }
@@ -214,14 +220,14 @@ fn no_write_fails_with_every_core_saturated() {
 
 #[test]
 fn a_replica_is_promoted_without_the_operator_and_the_service_follows_later() {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
     cache.fill();
-    let (old, writer) = (cache.primary(), Writer::start(&cache, Habit::default()));
+    let (old, writer) = (cache.primary(), Writer::start(&cache, WriterOptions::default()));
     operator::stop();
     cache.engine(&old).kill().unwrap();
     let new = eventually("a promotion", || {
-        let holder = text(&cache.record()["holder"]["pod"]);
+        let holder = text(&cache.lease_record()["holder"]["pod"]);
         ensure!(
             holder != old
                 && cache.try_info(&holder, "role")? == "master"
@@ -229,32 +235,32 @@ fn a_replica_is_promoted_without_the_operator_and_the_service_follows_later() {
         );
         Ok(holder)
     });
-    assert_eq!(world.endpoints("shop-redis"), [old]);
+    assert_eq!(env.endpoints("shop-redis"), [old]);
     operator::start();
     // This writer has meanwhile settled on the old primary, which is a replica now.
     writer.finish().assert_loss_is_bounded(&cache);
-    assert_eq!(world.endpoints("shop-redis"), [new]);
+    assert_eq!(env.endpoints("shop-redis"), [new]);
     cache.assert_filled();
 }
 
 #[test]
 fn an_agent_takes_up_each_new_version_of_its_mounted_secret_without_the_operator() {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 1}));
-    let before = cache.incarnations();
-    let mut settings: Value = serde_json::from_slice(&world.secret("shop-redis-system", "settings.json")).unwrap();
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1}));
+    let before = cache.pod_instances();
+    let mut settings: Value = serde_json::from_slice(&env.secret("shop-redis-system", "settings.json")).unwrap();
     operator::stop();
     for samples in ["7", "9"] {
         settings["config"]["maxmemory-samples"] = json!(samples);
-        world.patch("secret", "shop-redis-system", json!({"stringData": {"settings.json": settings.to_string()}}));
+        env.patch("secret", "shop-redis-system", json!({"stringData": {"settings.json": settings.to_string()}}));
         eventually("the engine to have the setting", || {
             // A change of the pod has its kubelet mount the Secret anew, if it has heard of the new version by then.
             let nudge = json!({"metadata": {"annotations": {"test": fastrand::u64(..).to_string()}}});
-            world.patch("pod", &cache.pod(0), nudge);
+            env.patch("pod", &cache.pod(0), nudge);
             ensure!(cache.setting("maxmemory-samples") == samples);
             Ok(())
         });
     }
-    assert_eq!(cache.incarnations(), before);
+    assert_eq!(cache.pod_instances(), before);
     operator::start();
 }

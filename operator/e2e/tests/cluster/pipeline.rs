@@ -3,7 +3,7 @@
 use std::{fs, process::Command, thread, time::Duration};
 
 use larder_e2e::{
-    Publisher, World, operator,
+    Publisher, TestEnv, operator,
     publisher::{programs, xtask},
     text,
 };
@@ -33,8 +33,8 @@ fn assert_refused(outcome: anyhow::Result<String>, words: &str) {
 
 #[test]
 fn a_release_is_repeatable_never_overwritten_and_verifies_until_it_is_changed() {
-    let world = World::shared();
-    let publisher = Publisher::new(&world, "scratch");
+    let env = TestEnv::shared();
+    let publisher = Publisher::new(&env, "scratch");
     // It is interrupted after the images are pushed and signed.
     fs::write(publisher.path("site/releases"), "").unwrap();
     assert_refused(publisher.try_release("0.1.0"), "cannot write");
@@ -73,8 +73,8 @@ fn a_release_is_repeatable_never_overwritten_and_verifies_until_it_is_changed() 
 #[test]
 #[ignore = "three releases and a mirror"]
 fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
-    let world = World::shared();
-    let publisher = Publisher::new(&world, "scratch");
+    let env = TestEnv::shared();
+    let publisher = Publisher::new(&env, "scratch");
     publisher.release("0.1.0");
     publisher.release("0.2.0");
     assert_eq!(offered(&publisher), [vec!["0.2.0", "0.1.0"], vec![]]);
@@ -137,8 +137,8 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
 #[test]
 #[ignore = "it starts a lab of its own"]
 fn the_upgrade_gate_passes_from_a_release_of_this_build_unless_a_pod_restarts() {
-    let world = World::alone();
-    let publisher = Publisher::new(&world, "scratch");
+    let env = TestEnv::exclusive();
+    let publisher = Publisher::new(&env, "scratch");
     publisher.release("0.0.1");
     let gate = || publisher.task(&["gate", "upgrade", "0.0.1", "--debug"]).read();
     gate().unwrap();

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use larder_e2e::{RedisCluster, World, Writer, connect, eventually, text, throughout};
+use larder_e2e::{RedisCluster, TestEnv, Writer, connect, consistently, eventually, text};
 use redis::cmd;
 use serde_json::{Value, json};
 
 fn switch_evict_and_shrink(spec: Value) {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", spec);
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", spec);
     let writers = Writer::pair(&cache);
     let last = cache.pod(cache.pods().len() - 1);
     let first = cache.primary();
     let mut idle = cache.client();
     // It comes straight back to the old primary, where publishing is no error.
-    let (address, password) = ((world.pod_address(&first).unwrap(), 6379).into(), cache.password());
+    let (address, password) = ((env.pod_address(&first).unwrap(), 6379).into(), cache.password());
     let dial = move || connect(address, "default", &password, Duration::from_secs(20));
     let connected = dial().unwrap();
     let publisher = std::thread::spawn(move || {
@@ -37,7 +37,7 @@ fn switch_evict_and_shrink(spec: Value) {
     writers.iter().for_each(Writer::wait_for_writes);
 
     let epoch = cache.epoch();
-    world.evict_when_allowed(&target);
+    env.evict_when_allowed(&target);
     cache.wait_recovered_from(epoch);
     writers.iter().for_each(Writer::wait_for_writes);
 
@@ -51,7 +51,7 @@ fn switch_evict_and_shrink(spec: Value) {
     });
     Writer::finish_all(writers).assert_nothing_lost(&cache);
     // A lone pod never blocks a drain.
-    world.evict_when_allowed(&cache.pod(0));
+    env.evict_when_allowed(&cache.pod(0));
 }
 
 #[test]
@@ -72,10 +72,10 @@ fn five_pods_of_valkey_switch_over_are_evicted_and_shrink() {
 
 #[test]
 fn a_requested_restart_takes_replicas_one_at_a_time_and_the_primary_last() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
     let (before, primary, replicas, writers) =
-        (cache.incarnations(), cache.primary(), cache.replicas(), Writer::pair(&cache));
+        (cache.pod_instances(), cache.primary(), cache.replicas(), Writer::pair(&cache));
     cache.annotate("restart", Some("1"));
     eventually("the restart", || {
         let pods = cache.pods();
@@ -83,7 +83,7 @@ fn a_requested_restart_takes_replicas_one_at_a_time_and_the_primary_last() {
             pod["status"]["containerStatuses"][0]["ready"] == true && pod["metadata"]["deletionTimestamp"].is_null()
         });
         assert!(up.count() >= 2, "two pods were down at once");
-        ensure!(cache.incarnations().iter().all(|(pod, now)| before[pod] != *now));
+        ensure!(cache.pod_instances().iter().all(|(pod, now)| before[pod] != *now));
         cache.check_ready()
     });
     let order: Vec<_> = cache
@@ -93,22 +93,22 @@ fn a_requested_restart_takes_replicas_one_at_a_time_and_the_primary_last() {
         .collect();
     assert_eq!(order, [replicas, vec![primary]].concat());
     assert_eq!(cache.epoch(), 2, "one handover is enough");
-    let ledger = Writer::finish_all(writers);
-    ledger.assert_nothing_lost(&cache);
-    ledger.assert_old_primary_stopped_first();
+    let history = Writer::finish_all(writers);
+    history.assert_nothing_lost(&cache);
+    history.assert_old_primary_stopped_first();
 
-    let after = cache.incarnations();
+    let after = cache.pod_instances();
     cache.annotate("restart", None);
-    throughout(3, "removing the request restarts nothing", || {
-        (cache.incarnations() == after).then_some(()).ok_or(anyhow::anyhow!("it did"))
+    consistently(3, "removing the request restarts nothing", || {
+        (cache.pod_instances() == after).then_some(()).ok_or(anyhow::anyhow!("it did"))
     });
 }
 
 #[test]
 #[ignore = "slow"]
 fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"engine": "redis", "version": "7.0", "replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"engine": "redis", "version": "7.0", "replicas": 2}));
     cache.fill();
     let (old, new, writers) = (cache.primary(), cache.replicas().remove(0), Writer::pair(&cache));
     // The rollout is halted once the replica has the new version, and the primary is then lost to it.
@@ -117,11 +117,12 @@ fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
     cache.annotate("paused", Some("true"));
     eventually("the upgraded replica", || {
         ensure!(
-            cache.try_info(&new, "redis_version")?.starts_with('8') && cache.record()["eligible"][0]["pod"] == *new
+            cache.try_info(&new, "redis_version")?.starts_with('8')
+                && cache.lease_record()["eligible"][0]["pod"] == *new
         );
         Ok(())
     });
-    let ledger = Writer::finish_all(writers);
+    let history = Writer::finish_all(writers);
     let mut confirm = redis::pipe();
     confirm.incr("n", 1).ignore().cmd("WAIT").arg(1).arg(10_000);
     assert_eq!(confirm.query(&mut cache.client()), Ok((1,)));
@@ -137,13 +138,13 @@ fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
     cache.wait_ready();
     assert!(cache.info(&old, "redis_version").starts_with('8'));
     cache.assert_filled();
-    ledger.assert_nothing_lost(&cache);
+    history.assert_nothing_lost(&cache);
 }
 
 #[test]
 fn the_version_and_the_image_go_up_and_down() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     let writers = Writer::pair(&cache);
     let image = format!("{}/valkey:9.1", larder_lab::REGISTRY);
     for (spec, version) in [
@@ -160,8 +161,8 @@ fn the_version_and_the_image_go_up_and_down() {
 
 #[test]
 fn a_pause_stops_the_operators_work_and_a_bad_request_is_refused() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     for (kind, pod, cause) in
         [("switchover", "nobody", "has no pod"), ("promote", &cache.replicas()[0], "has a primary")]
     {
@@ -171,36 +172,36 @@ fn a_pause_stops_the_operators_work_and_a_bad_request_is_refused() {
     cache.annotate("paused", Some("true"));
     cache.wait_for_reason("Progressing", "Paused");
     cache.change(json!({"replicas": 3}));
-    world.kubectl(&["delete", "service", "shop-redis-ro"]);
+    env.kubectl(&["delete", "service", "shop-redis-ro"]);
     cache.wait_for_reason("Progressing", "Paused");
-    throughout(3, "nothing is changed", || {
-        ensure!(cache.pods().len() == 2 && world.try_get("service", "shop-redis-ro").is_err());
+    consistently(3, "nothing is changed", || {
+        ensure!(cache.pods().len() == 2 && env.try_get("service", "shop-redis-ro").is_err());
         Ok(())
     });
     cache.annotate("paused", None);
     cache.wait_ready();
-    assert_eq!(world.endpoints("shop-redis").len(), 1);
-    assert!(cache.pods().len() == 3 && world.try_get("service", "shop-redis-ro").is_ok());
+    assert_eq!(env.endpoints("shop-redis").len(), 1);
+    assert!(cache.pods().len() == 3 && env.try_get("service", "shop-redis-ro").is_ok());
 }
 
 #[test]
 fn a_stale_replica_leaves_the_read_service_and_the_last_copy_blocks_a_drain() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     let (primary, replica, writers) = (cache.primary(), cache.replicas().remove(0), Writer::pair(&cache));
     let engine = cache.engine(&replica);
     engine.freeze().unwrap();
     eventually("the replica to leave", || {
-        (world.endpoints("shop-redis-ro") == [primary.clone()]).then_some(()).ok_or(anyhow::anyhow!("it is there"))
+        (env.endpoints("shop-redis-ro") == [primary.clone()]).then_some(()).ok_or(anyhow::anyhow!("it is there"))
     });
     cache.wait_for_reason("FailoverReady", "NoEligibleReplica");
-    world.wait_for_field("poddisruptionbudget", "shop-redis", "/status/currentHealthy", &json!(1));
-    assert!(!world.evict(&primary));
+    env.wait_for_field("poddisruptionbudget", "shop-redis", "/status/currentHealthy", &json!(1));
+    assert!(!env.evict(&primary));
     let served = cache.request("switchover", &format!("{replica}@1"));
     assert!(served["outcome"] == "Refused" && text(&served["message"]).contains("not in sync"), "{served}");
 
     engine.thaw().unwrap();
-    world.evict_when_allowed(&primary);
+    env.evict_when_allowed(&primary);
     cache.wait_recovered_from(1);
     Writer::finish_all(writers).assert_nothing_lost(&cache);
 }

@@ -1,47 +1,47 @@
 //! Every pod stops, or the only good copy is lost.
 
 use anyhow::ensure;
-use larder_e2e::{RedisCluster, World, eventually, text, throughout};
+use larder_e2e::{RedisCluster, TestEnv, consistently, eventually, text};
 use redis::cmd;
 use serde_json::json;
 
 /// Kills every agent, and with it its engine, at one instant.
 fn stop_all(cache: &RedisCluster) {
-    let agents: Vec<_> = cache.incarnations().keys().map(|pod| cache.agent(pod)).collect();
+    let agents: Vec<_> = cache.pod_instances().keys().map(|pod| cache.agent(pod)).collect();
     agents.iter().for_each(|agent| agent.freeze().unwrap());
     agents.iter().for_each(|agent| agent.kill().unwrap());
 }
 
 /// While the quota stands, no deleted pod comes back.
-fn forbid_new_pods(world: &World) {
-    world.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}));
-    world.wait_for_field("resourcequota", "none", "/status/hard/pods", &json!("0"));
+fn forbid_new_pods(env: &TestEnv) {
+    env.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}));
+    env.wait_for_field("resourcequota", "none", "/status/hard/pods", &json!("0"));
 }
 
 fn allow_new_pods(cache: &RedisCluster) {
-    cache.world.kubectl(&["delete", "resourcequota", "none"]);
+    cache.env.kubectl(&["delete", "resourcequota", "none"]);
     // This wakes the StatefulSet's controller from its backoff.
-    cache.world.kubectl(&["annotate", "statefulset", &cache.base, "woken=yes"]);
+    cache.env.kubectl(&["annotate", "statefulset", &cache.base, "woken=yes"]);
 }
 
 /// Leaves a three-pod cluster with volumes with its replicas restarted, and its primary, which has one more key, away.
-fn lose_the_primary_in_a_full_stop<'a>(world: &'a World, engine: &str) -> (RedisCluster<'a>, String) {
-    let cache = RedisCluster::ready(world, "shop", json!({"engine": engine, "storage": {"size": "1Gi"}}));
+fn lose_the_primary_in_a_full_stop<'a>(env: &'a TestEnv, engine: &str) -> (RedisCluster<'a>, String) {
+    let cache = RedisCluster::ready(env, "shop", json!({"engine": engine, "storage": {"size": "1Gi"}}));
     // The last pod, since Kubernetes stops at the first that it cannot create.
     let primary = cache.pod(2);
     cache.switch_to(&primary);
     cache.fill();
-    forbid_new_pods(world);
+    forbid_new_pods(env);
     let (mut client, replicas) = (cache.client(), cache.replicas());
     // With its init frozen the container cannot end, so the kubelet cannot restart it before the pod is deleted.
-    world.lab.pod_processes(&world.namespace, &primary, "larder-agent").unwrap()[0].process.freeze().unwrap();
+    env.lab.pod_processes(&env.namespace, &primary, "larder-agent").unwrap()[0].process.freeze().unwrap();
     let [holder, engines @ ..] = [cache.agent(&primary), cache.engine(&replicas[0]), cache.engine(&replicas[1])];
     let agents = replicas.iter().map(|pod| cache.agent(pod)).collect::<Vec<_>>();
     agents.iter().chain(&engines).for_each(|process| process.freeze().unwrap());
     cmd("SET").arg("newest").arg(1).exec(&mut client).unwrap();
     holder.kill().unwrap();
     agents.iter().for_each(|agent| agent.kill().unwrap());
-    world.kubectl(&["delete", "pod", &primary, "--grace-period=1"]);
+    env.kubectl(&["delete", "pod", &primary, "--grace-period=1"]);
     (cache, primary)
 }
 
@@ -58,12 +58,12 @@ fn waits_for(cache: &RedisCluster, pod: &str) {
 
 #[test]
 fn after_a_full_stop_with_volumes_the_newest_data_is_waited_for() {
-    let world = World::shared();
-    let (cache, primary) = lose_the_primary_in_a_full_stop(&world, "redis");
+    let env = TestEnv::shared();
+    let (cache, primary) = lose_the_primary_in_a_full_stop(&env, "redis");
     waits_for(&cache, &primary);
     // Any pod can be the first primary, so there may have been no switchover.
     let epoch = cache.epoch();
-    throughout(6, "no replica is promoted", || {
+    consistently(6, "no replica is promoted", || {
         cache.status()["primary"].is_null().then_some(()).ok_or(anyhow::anyhow!("one is"))
     });
     allow_new_pods(&cache);
@@ -75,8 +75,8 @@ fn after_a_full_stop_with_volumes_the_newest_data_is_waited_for() {
 
 #[test]
 fn a_forced_promotion_says_what_may_be_lost() {
-    let world = World::shared();
-    let (cache, primary) = lose_the_primary_in_a_full_stop(&world, "valkey");
+    let env = TestEnv::shared();
+    let (cache, primary) = lose_the_primary_in_a_full_stop(&env, "valkey");
     waits_for(&cache, &primary);
     let served = cache.request("promote", "shop-redis-1@1");
     assert!(
@@ -96,9 +96,9 @@ fn a_forced_promotion_says_what_may_be_lost() {
 
 #[test]
 fn all_containers_restart_at_once_with_and_without_volumes() {
-    let world = World::shared();
-    let memory = RedisCluster::create(&world, "memory", json!({}));
-    let durable = RedisCluster::ready(&world, "durable", json!({"replicas": 2, "storage": {"size": "1Gi"}}));
+    let env = TestEnv::shared();
+    let memory = RedisCluster::create(&env, "memory", json!({}));
+    let durable = RedisCluster::ready(&env, "durable", json!({"replicas": 2, "storage": {"size": "1Gi"}}));
     memory.wait_ready();
     for cache in [&memory, &durable] {
         cache.fill();
@@ -114,8 +114,8 @@ fn all_containers_restart_at_once_with_and_without_volumes() {
 
 #[test]
 fn a_primary_that_comes_back_empty_does_not_wipe_a_stale_replica() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     cache.fill();
     let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
     let agent = cache.agent(&replica);

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 
 use anyhow::ensure;
 use fred::prelude::{Builder, ClientLike, Config, KeysInterface, ReconnectPolicy, ServerConfig};
-use larder_e2e::{Habit, RedisCluster, World, Writer, connect, eventually, throughout};
+use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, connect, consistently, eventually};
 use redis::{
     RedisConnectionInfo, cmd,
     sentinel::{Sentinel, SentinelNodeConnectionInfo},
@@ -16,16 +16,16 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[test]
 fn clients_find_the_primary_and_follow_it() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
-    let before = cache.incarnations();
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
+    let before = cache.pod_instances();
     cache.reconfigure(json!({"sentinel": {"masterName": "orders"}}));
-    let address = SocketAddr::new(world.service_address("shop-redis-sentinel"), 26379);
-    let password = world.secret_text("shop-redis", "password");
+    let address = SocketAddr::new(env.service_address("shop-redis-sentinel"), 26379);
+    let password = env.secret_text("shop-redis", "password");
     let mut asker =
         eventually("the Service", || connect(address, "default", password.as_bytes(), Duration::from_secs(2)));
 
-    let pod_address = |pod: &str| world.pod_address(pod).unwrap().to_string();
+    let pod_address = |pod: &str| env.pod_address(pod).unwrap().to_string();
     let old = pod_address(&cache.primary());
     eventually("the whole topology", || {
         let mut ask = |question| cmd("SENTINEL").arg(question).arg("orders").query::<Vec<Entry>>(&mut asker);
@@ -46,7 +46,7 @@ fn clients_find_the_primary_and_follow_it() {
     let mut sentinel = Sentinel::build(vec![format!("redis://:{password}@{address}")]).unwrap();
     let mut replica = sentinel.replica_for("orders", Some(&node)).unwrap().get_connection().unwrap();
     assert_eq!(cmd("SET").arg("a").arg(1).exec(&mut replica).unwrap_err().code(), Some("READONLY"));
-    let writer = Writer::with_dialler(&world.lab, Habit::default(), move || {
+    let writer = Writer::with_connector(&env.lab, WriterOptions::default(), move || {
         Ok(sentinel.master_for("orders", Some(&node))?.get_connection()?)
     });
 
@@ -77,7 +77,7 @@ fn clients_find_the_primary_and_follow_it() {
     assert_eq!(eventually("fred to follow a handover", count), 2);
     cache.wait_ready();
     writer.wait_for_writes();
-    assert_eq!(cache.incarnations(), before);
+    assert_eq!(cache.pod_instances(), before);
     writer.finish().assert_nothing_lost(&cache);
 
     cache.engine(&target).kill().unwrap();
@@ -87,9 +87,9 @@ fn clients_find_the_primary_and_follow_it() {
 
 #[test]
 fn discovery_is_off_or_needs_the_password_unless_told_otherwise() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 1}));
-    let address = SocketAddr::new(world.pod_address(&cache.pod(0)).unwrap(), 26379);
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1}));
+    let address = SocketAddr::new(env.pod_address(&cache.pod(0)).unwrap(), 26379);
     let expect = |words: &str| {
         eventually(&format!("the answer {words}"), || {
             let mut anonymous = redis::Client::open(format!("redis://{address}"))?.get_connection();
@@ -108,15 +108,15 @@ fn discovery_is_off_or_needs_the_password_unless_told_otherwise() {
     expect(&address.ip().to_string());
     cache.reconfigure(json!({"sentinel": null}));
     expect("discovery is off");
-    assert!(world.try_get("service", "shop-redis-sentinel").is_err());
+    assert!(env.try_get("service", "shop-redis-sentinel").is_err());
 }
 
 #[test]
 fn a_long_fence_time_hides_no_replica_between_its_beacons() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let spec = json!({"replicas": 2, "sentinel": {}, "failover": {"fenceSeconds": 32}});
-    let cache = RedisCluster::ready(&world, "shop", spec);
-    let address = SocketAddr::new(world.pod_address(&cache.primary()).unwrap(), 26379);
+    let cache = RedisCluster::ready(&env, "shop", spec);
+    let address = SocketAddr::new(env.pod_address(&cache.primary()).unwrap(), 26379);
     let mut asker = connect(address, "default", &cache.password(), TIMEOUT).unwrap();
     let mut has_replica = || {
         let replicas: Vec<Entry> = cmd("SENTINEL").arg(&["replicas", "mymaster"]).query(&mut asker)?;
@@ -125,5 +125,5 @@ fn a_long_fence_time_hides_no_replica_between_its_beacons() {
     };
     eventually("the replica", &mut has_replica);
     // Two heartbeats.
-    throughout(8, "the replica", has_replica);
+    consistently(8, "the replica", has_replica);
 }

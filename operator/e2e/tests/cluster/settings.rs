@@ -1,15 +1,15 @@
 //! Every field takes effect when it is set, changed and removed.
 
 use anyhow::ensure;
-use larder_e2e::{Habit, Memcached, RedisCluster, World, Writer, eventually, throughout};
+use larder_e2e::{Memcached, RedisCluster, TestEnv, Writer, WriterOptions, consistently, eventually};
 use redis::cmd;
 use serde_json::{Value, json};
 
 #[test]
 fn settings_resources_and_the_pod_template_roll_out_and_back() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    let writer = Writer::start(&cache, Habit::default());
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let writer = Writer::start(&cache, WriterOptions::default());
     let has = |pointer: &str| {
         cache.pods().iter().map(|pod| pod.pointer(pointer).cloned().unwrap_or_default()).collect::<Vec<_>>()
     };
@@ -29,13 +29,13 @@ fn settings_resources_and_the_pod_template_roll_out_and_back() {
     assert_eq!(has("/metadata/labels/team"), ["a", "a"]);
     assert_eq!(has("/spec/securityContext/runAsUser"), [54321, 54321]);
 
-    let (primary, before) = (cache.primary(), cache.incarnations());
+    let (primary, before) = (cache.primary(), cache.pod_instances());
     cache.change(json!({"config": {"Databases": "many"}}));
     let message = cache.wait_for_reason("Ready", "SettingRefused");
     assert!(message.contains("spec.config[databases]: argument couldn't be parsed into an integer"), "{message}");
-    world.wait_for_field("rediscluster", "shop", "/status/readyReplicas", &json!(2));
-    throughout(3, "the rollout stays halted", || {
-        ensure!(cache.primary() == primary && cache.incarnations()[&primary] == before[&primary]);
+    env.wait_for_field("rediscluster", "shop", "/status/readyReplicas", &json!(2));
+    consistently(3, "the rollout stays halted", || {
+        ensure!(cache.primary() == primary && cache.pod_instances()[&primary] == before[&primary]);
         Ok(())
     });
 
@@ -47,14 +47,14 @@ fn settings_resources_and_the_pod_template_roll_out_and_back() {
 
 #[test]
 fn live_settings_are_set_refused_and_undone_with_no_restart() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let caches = [("valkey", "9.1"), ("redis", "7.0")].map(|(engine, version)| {
         let spec = json!({"engine": engine, "version": version, "replicas": 2, "config": {"hz": 30}});
-        RedisCluster::create(&world, engine, spec)
+        RedisCluster::create(&env, engine, spec)
     });
     for cache in &caches {
         cache.wait_ready();
-        let (before, writer) = (cache.incarnations(), Writer::start(cache, Habit::default()));
+        let (before, writer) = (cache.pod_instances(), Writer::start(cache, WriterOptions::default()));
         let read = || ["hz", "maxmemory", "maxmemory-policy", "save", "activerehashing"].map(|it| cache.setting(it));
         let buffers = || cache.setting("client-output-buffer-limit");
         let (own_buffers, own_memory) = (buffers(), (360u64 << 20).to_string());
@@ -86,19 +86,19 @@ fn live_settings_are_set_refused_and_undone_with_no_restart() {
 
         cache.reconfigure(json!({"config": null}));
         assert_eq!(read(), ["10", &own_memory, "noeviction", "", "yes"]);
-        assert_eq!((buffers(), cache.incarnations(), cache.epoch()), (own_buffers, before, 1));
+        assert_eq!((buffers(), cache.pod_instances(), cache.epoch()), (own_buffers, before, 1));
         writer.finish().assert_nothing_lost(cache);
     }
 }
 
 #[test]
 fn services_and_time_limits_change_with_no_restart() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
-    let before = cache.incarnations();
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let before = cache.pod_instances();
     let expect = |kind: &str, note: Value, fence_ms: u64| {
         for name in ["shop-redis", "shop-redis-ro"] {
-            let service = world.get("service", name);
+            let service = env.get("service", name);
             let metadata = &service["metadata"];
             assert_eq!(
                 [&service["spec"]["type"], &metadata["annotations"]["a/note"], &metadata["labels"]["team"]],
@@ -106,7 +106,9 @@ fn services_and_time_limits_change_with_no_restart() {
             );
         }
         eventually("the fence time", || {
-            (cache.record()["fenceMs"] == fence_ms).then_some(()).ok_or(anyhow::anyhow!("{}", cache.record()))
+            (cache.lease_record()["fenceMs"] == fence_ms)
+                .then_some(())
+                .ok_or(anyhow::anyhow!("{}", cache.lease_record()))
         });
         cmd("SET").arg("a").arg(1).exec(&mut cache.client()).unwrap();
     };
@@ -117,13 +119,13 @@ fn services_and_time_limits_change_with_no_restart() {
     }
     cache.reconfigure(json!({"service": null, "failover": null}));
     expect("ClusterIP", Value::Null, 2000);
-    assert_eq!((cache.incarnations(), cache.epoch()), (before, 1));
+    assert_eq!((cache.pod_instances(), cache.epoch()), (before, 1));
 }
 
 #[test]
 fn memcached_takes_its_settings_one_pod_at_a_time() {
-    let world = World::shared();
-    let cache = Memcached::ready(&world, "pages", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = Memcached::ready(&env, "pages", json!({"replicas": 2}));
     let roll_out = |spec| {
         cache.change(spec);
         eventually("the rollout", || {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use larder_e2e::{Memcached, RedisCluster, Resource, Trace, World, eventually, items, operator, text};
+use larder_e2e::{Memcached, RedisCluster, Resource, TestEnv, Trace, eventually, items, operator, text};
 use larder_lab::Run;
 use larder_telemetry::{AGENT, Line, TRACEPARENT_ANNOTATION, event::*};
 use redis::cmd;
@@ -19,11 +19,11 @@ use serde_json::{Value, json};
 const BECAME_READY: (&str, &str) = (TRANSITION, "Ready=True");
 
 /// Waits until the operator has said nothing of the namespace for so long that no change is still echoing.
-fn wait_for_quiet(world: &World) {
+fn wait_for_quiet(env: &TestEnv) {
     eventually("the log to fall silent", || {
         let recent =
             operator::kubectl(&["logs", "--selector=app.kubernetes.io/component=operator", "--tail=-1", "--since=8s"])?;
-        let last = recent.lines().rfind(|line| line.contains(&world.namespace));
+        let last = recent.lines().rfind(|line| line.contains(&env.namespace));
         ensure!(last.is_none(), "{last:?}");
         Ok(())
     });
@@ -31,8 +31,8 @@ fn wait_for_quiet(world: &World) {
 
 #[test]
 fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     let creation = [
         (WATCH, "RedisCluster shop added"),
         (WRITE, "it does not exist"),
@@ -40,12 +40,12 @@ fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
         (ROUTING, ""),
         BECAME_READY,
     ];
-    Trace::wait_for(&world, "shop", &creation);
+    Trace::wait_for(&env, "shop", &creation);
 
     let variable = json!({"spec": {"containers": [{"name": "cache", "env": [{"name": "KEY", "value": "hunter2"}]}]}});
     cache.reconfigure(json!({"config": {"hz": 20}, "podTemplate": variable}));
     let trace = Trace::wait_for(
-        &world,
+        &env,
         "shop",
         &[
             (WATCH, ".spec.config.hz"),
@@ -70,10 +70,10 @@ fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
     let steps: BTreeSet<_> = steps.iter().map(|step| text(&step["step"])).collect();
     assert_eq!(Vec::from_iter(steps), ["apply", "diagnose", "observe", "plan", "report", "validate"]);
     assert!(trace.lines.iter().all(|line| line.pod_uid.len() == 36 && line.span_id.len() == 16));
-    assert!(!operator::logs_about(&world.namespace).contains("hunter2"));
+    assert!(!operator::logs_about(&env.namespace).contains("hunter2"));
 
     eventually("each write to be in the audit log", || {
-        let audited = std::fs::read_to_string(world.lab.audit_log())?;
+        let audited = std::fs::read_to_string(env.lab.audit_log())?;
         let writes = trace.lines.iter().filter(|line| line.event() == WRITE);
         ensure!(writes.clone().any(|write| write.service_name == AGENT));
         writes.into_iter().try_for_each(|write| {
@@ -81,7 +81,7 @@ fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
             Ok(())
         })
     });
-    let restarts: Vec<_> = world.list("event", "").into_iter().filter(|it| it["reason"] == "RestartingPod").collect();
+    let restarts: Vec<_> = env.list("event", "").into_iter().filter(|it| it["reason"] == "RestartingPod").collect();
     let is_traced = |event: &Value| text(&event["metadata"]["annotations"][TRACEPARENT_ANNOTATION]).contains(&trace.id);
     assert!(restarts.len() == 2 && restarts.iter().all(is_traced), "{restarts:?}");
     let filtered = operator::metric_of_each(r#"larder_watch_events_total{kind="RedisCluster",result="filtered"}"#);
@@ -91,29 +91,29 @@ fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
 
 #[test]
 fn a_deleted_child_a_secret_and_a_crash_each_begin_a_trace_and_an_idle_cache_logs_nothing() {
-    let world = World::shared();
-    world.put_secret("own", "password", b"first-secret");
+    let env = TestEnv::shared();
+    env.put_secret("own", "password", b"first-secret");
     let spec = json!({"replicas": 2, "auth": {"passwordSecretRef": {"name": "own", "key": "password"}}});
-    let cache = RedisCluster::ready(&world, "shop", spec);
-    wait_for_quiet(&world);
-    let of_agents = world.kubectl(&["logs", "--selector", &cache.selector(), "--tail=-1", "--since=6s"]);
+    let cache = RedisCluster::ready(&env, "shop", spec);
+    wait_for_quiet(&env);
+    let of_agents = env.kubectl(&["logs", "--selector", &cache.selector(), "--tail=-1", "--since=6s"]);
     assert_eq!(of_agents.lines().find(|text| Line::parse(text).is_none_or(|line| line.event() != ENGINE)), None);
 
     let mut following =
-        world.plugin(&["trace", "shop", "--follow", "--since=1s"]).stdout(Stdio::piped()).spawn().unwrap();
+        env.plugin(&["trace", "shop", "--follow", "--since=1s"]).stdout(Stdio::piped()).spawn().unwrap();
     let ((sender, rows), printed) = (mpsc::channel(), BufReader::new(following.stdout.take().unwrap()));
     std::thread::spawn(move || printed.lines().map_while(Result::ok).try_for_each(|row| sender.send(row)));
     let is_followed =
         |part| std::iter::from_fn(|| rows.recv_timeout(Duration::from_secs(60)).ok()).any(|row| row.contains(part));
 
-    world.kubectl(&["delete", "service", "shop-redis"]);
+    env.kubectl(&["delete", "service", "shop-redis"]);
     let repair =
         [(WATCH, "Service shop-redis deleted"), (WRITE, "it does not exist"), (DRIFT, "was deleted"), (ROUTING, "")];
-    assert_eq!(Trace::wait_for(&world, "shop", &repair).title, "Service shop-redis deleted");
+    assert_eq!(Trace::wait_for(&env, "shop", &repair).title, "Service shop-redis deleted");
 
-    world.put_secret("own", "password", b"second-secret");
+    env.put_secret("own", "password", b"second-secret");
     let rotation = [(WATCH, "Secret own modified"), (WRITE, ".data.password"), (SETTINGS, ".passwordHashes")];
-    assert_eq!(Trace::wait_for(&world, "shop", &rotation).title, "Secret own modified");
+    assert_eq!(Trace::wait_for(&env, "shop", &rotation).title, "Secret own modified");
     cache.wait_ready();
 
     let epoch = cache.epoch();
@@ -127,46 +127,46 @@ fn a_deleted_child_a_secret_and_a_crash_each_begin_a_trace_and_an_idle_cache_log
         (EVENT, "FailedOver"),
         (STATUS, ".epoch"),
     ];
-    let failover = Trace::wait_for(&world, "shop", &failover);
+    let failover = Trace::wait_for(&env, "shop", &failover);
     failover.assert_in_order(&[CRASH, ELECTION, PROMOTION]);
     assert_eq!(failover.title, "failover");
     let seen = [is_followed("Service shop-redis deleted"), is_followed("promoted to primary of epoch 2")];
     following.kill().and_then(|()| following.wait()).unwrap();
     assert_eq!(seen, [true, true]);
 
-    let errors = world.plugin(&["trace", "shop", "--errors", &world.since_start()]).read().unwrap();
+    let errors = env.plugin(&["trace", "shop", "--errors", &env.since_start()]).read().unwrap();
     assert!(
         errors.contains(&failover.id) && errors.contains("crash +0.0 ms → election +") && !errors.contains('\x1b'),
         "{errors}"
     );
-    let everything = world.plugin(&["trace", "--verbose", "--output=json", &world.since_start()]).read().unwrap();
+    let everything = env.plugin(&["trace", "--verbose", "--output=json", &env.since_start()]).read().unwrap();
     for secret in ["first-secret", "second-secret", "Zmlyc3Qtc2VjcmV0", "c2Vjb25kLXNlY3JldA"] {
         assert!(!everything.contains(secret), "{secret} is shown");
     }
     cache.delete();
-    Trace::wait_for(&world, "shop", &[(WATCH, "RedisCluster shop deleted"), (WATCH, "Pod shop-redis-1 deleted")]);
+    Trace::wait_for(&env, "shop", &[(WATCH, "RedisCluster shop deleted"), (WATCH, "Pod shop-redis-1 deleted")]);
 }
 
 /// A webhook that never answers, so that the API server holds each write of a Memcached's status for a second.
 struct SlowStatusWrites<'a> {
-    world: &'a World,
+    env: &'a TestEnv,
     _mute: TcpListener,
 }
 
 impl<'a> SlowStatusWrites<'a> {
-    fn in_namespace(world: &'a World) -> Self {
+    fn in_namespace(env: &'a TestEnv) -> Self {
         let mute = TcpListener::bind("127.0.0.1:0").unwrap();
         let rule = json!({
             "apiGroups": ["cache.larder.dev"], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": ["memcacheds/status"],
         });
-        world.apply(&json!({
+        env.apply(&json!({
             "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingWebhookConfiguration",
-            "metadata": {"name": world.namespace},
+            "metadata": {"name": env.namespace},
             "webhooks": [{
                 "name": "mute.test.larder.dev",
                 "clientConfig": {"url": format!("https://{}", mute.local_addr().unwrap())},
-                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": world.namespace}},
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": env.namespace}},
                 "rules": [rule],
                 "timeoutSeconds": 1,
                 "failurePolicy": "Ignore",
@@ -174,21 +174,21 @@ impl<'a> SlowStatusWrites<'a> {
                 "admissionReviewVersions": ["v1"],
             }],
         }));
-        Self { world, _mute: mute }
+        Self { env, _mute: mute }
     }
 }
 
 impl Drop for SlowStatusWrites<'_> {
     fn drop(&mut self) {
-        let _ = self.world.command(&["delete", "validatingwebhookconfiguration", &self.world.namespace]).read();
+        let _ = self.env.command(&["delete", "validatingwebhookconfiguration", &self.env.namespace]).read();
     }
 }
 
 #[test]
 fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up() {
-    let world = World::shared();
-    let cache = Memcached::ready(&world, "pages", json!({"replicas": 0}));
-    let slowed = SlowStatusWrites::in_namespace(&world);
+    let env = TestEnv::shared();
+    let cache = Memcached::ready(&env, "pages", json!({"replicas": 0}));
+    let slowed = SlowStatusWrites::in_namespace(&env);
     let mut attempt = 0;
     eventually("six status writes to fail", || {
         attempt += 1;
@@ -197,10 +197,10 @@ fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up()
         for number in 0..20 {
             let mut manifest = Resource::manifest("Memcached", "pages", json!({"replicas": 0}));
             manifest["metadata"]["labels"] = json!({"number": number.to_string()});
-            world.server_apply(&manifest)?;
+            env.server_apply(&manifest)?;
             std::thread::sleep(Duration::from_millis(200));
         }
-        let lines = Trace::all(&world, Some("pages"))?.into_iter().flat_map(|trace| trace.lines);
+        let lines = Trace::all(&env, Some("pages"))?.into_iter().flat_map(|trace| trace.lines);
         ensure!(lines.filter(|line| line.event() == STATUS_FAILED).count() > 5);
         Ok(())
     });
@@ -213,12 +213,12 @@ fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up()
         (FAILED, "conflict"),
         (STATUS, ".observedGeneration"),
     ];
-    let trace = Trace::wait_for(&world, "pages", &story);
+    let trace = Trace::wait_for(&env, "pages", &story);
     let failure = trace.find(FAILED, "conflict").unwrap();
     assert!(failure.field("retries").is_u64() && failure.field("next_ms").as_f64() >= Some(5.0), "{failure:?}");
     assert_eq!(items(failure.field("causes")).len(), 2, "{failure:?}");
-    assert!(trace.tree(&world).contains("failed (conflict): cannot write the status of Memcached pages: 409"));
-    let lost = world.plugin(&["trace", "pages", "--failed-status", "-o", "json", &world.since_start()]).read().unwrap();
+    assert!(trace.tree(&env).contains("failed (conflict): cannot write the status of Memcached pages: 409"));
+    let lost = env.plugin(&["trace", "pages", "--failed-status", "-o", "json", &env.since_start()]).read().unwrap();
     let lost: Vec<_> = lost.lines().filter_map(Line::parse).collect();
     assert!(lost.len() == 5 && lost.iter().all(|line| line.field("attempted")["phase"] == "Ready"), "{lost:?}");
     assert!(
@@ -229,17 +229,17 @@ fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up()
 
 #[test]
 fn concurrent_reconciles_never_mix_their_ids() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let names: Vec<_> = ('a'..='l').map(|letter| format!("pages-{letter}")).collect();
     let manifests: Vec<_> =
         names.iter().map(|name| Resource::manifest("Memcached", name, json!({"replicas": 0}))).collect();
     std::thread::scope(|scope| {
         for manifest in &manifests {
-            scope.spawn(|| world.server_apply(manifest).unwrap());
+            scope.spawn(|| env.server_apply(manifest).unwrap());
         }
     });
     let traces = eventually("each to be ready", || {
-        let traces = Trace::all(&world, None)?;
+        let traces = Trace::all(&env, None)?;
         ensure!(
             traces.iter().filter(|trace| trace.find(BECAME_READY.0, BECAME_READY.1).is_some()).count() == names.len()
         );
@@ -265,15 +265,15 @@ fn concurrent_reconciles_never_mix_their_ids() {
 
 #[test]
 fn a_script_cannot_forge_a_line_through_the_engines_log() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 1}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1}));
     let forged =
         json!({"timestamp": "2030-01-01T00:00:00Z", "level": "WARN", "message": "forged", "service_name": AGENT});
     let script =
         cmd("EVAL").arg("redis.log(redis.LOG_WARNING, ARGV[1])").arg(0).arg(format!("\x1b[2J\n{forged}\n")).clone();
     script.exec(&mut cache.client()).unwrap();
     let log = eventually("the line", || {
-        let log = world.kubectl(&["logs", &cache.pod(0)]);
+        let log = env.kubectl(&["logs", &cache.pod(0)]);
         ensure!(log.contains("forged"));
         Ok(log)
     });

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use larder_e2e::{Habit, RedisCluster, Trace, World, Writer, connect, eventually, operator};
+use larder_e2e::{RedisCluster, TestEnv, Trace, Writer, WriterOptions, connect, eventually, operator};
 use larder_telemetry::event::{EVENT, SETTINGS, WATCH};
 use redis::{Connection, cmd};
 use serde_json::{Value, json};
 
 fn log_in(cache: &RedisCluster, pod: &str, user: &str, password: &[u8]) -> Result<Connection> {
-    connect((cache.world.pod_address(pod)?, 6379).into(), user, password, Duration::from_secs(20))
+    connect((cache.env.pod_address(pod)?, 6379).into(), user, password, Duration::from_secs(20))
 }
 
 fn is_refusal(error: &anyhow::Error) -> bool {
@@ -20,7 +20,7 @@ fn is_refusal(error: &anyhow::Error) -> bool {
 #[track_caller]
 fn expect(cache: &RedisCluster, user: &str, taken: &[&[u8]], refused: &[&[u8]]) {
     eventually(&format!("every pod to have the passwords of {user}"), || {
-        for pod in cache.incarnations().keys() {
+        for pod in cache.pod_instances().keys() {
             taken.iter().try_for_each(|password| log_in(cache, pod, user, password).map(drop))?;
             for password in refused {
                 ensure!(
@@ -44,14 +44,14 @@ fn refusal(connection: &mut Connection, command: &str) -> Option<String> {
 
 #[test]
 fn a_password_of_any_bytes_is_rotated_with_an_overlap_and_no_restart() {
-    let world = World::shared();
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     let syncs = || ["sync_full", "sync_partial_ok"].map(|field| cache.info(&cache.primary(), field));
-    let (before, synced, generated) = (cache.incarnations(), syncs(), cache.password());
-    let writer = Writer::start(&cache, Habit::default());
+    let (before, synced, generated) = (cache.pod_instances(), syncs(), cache.password());
+    let writer = Writer::start(&cache, WriterOptions::default());
 
     let every_byte: Vec<u8> = (0..=255).collect();
-    world.put_secret("mine", "key", &every_byte);
+    env.put_secret("mine", "key", &every_byte);
     cache.reconfigure(json!({"auth": {"passwordSecretRef": {"name": "mine", "key": "key"}}}));
     expect(&cache, "default", &[&every_byte, &generated], &[]);
     assert!(cache.password() == every_byte && cache.status()["users"][0]["oldPasswordUntil"].is_string());
@@ -61,36 +61,36 @@ fn a_password_of_any_bytes_is_rotated_with_an_overlap_and_no_restart() {
 
     let awkward = b"p@ss word/\"%:\n";
     cache.reconfigure(json!({"auth": {"overlapSeconds": 5}}));
-    world.put_secret("mine", "key", awkward);
+    env.put_secret("mine", "key", awkward);
     expect(&cache, "default", &[awkward], &[&every_byte]);
     let rotation = [(WATCH, "Secret mine modified"), (SETTINGS, ".passwordHashes"), (EVENT, "PasswordChanged")];
-    Trace::wait_for(&world, "shop", &rotation);
-    let mut by_uri = redis::Client::open(world.secret_text("shop-redis", "uri")).unwrap().get_connection().unwrap();
+    Trace::wait_for(&env, "shop", &rotation);
+    let mut by_uri = redis::Client::open(env.secret_text("shop-redis", "uri")).unwrap().get_connection().unwrap();
     cmd("SET").arg("a").arg(1).exec(&mut by_uri).unwrap();
 
-    world.put_secret("mine", "key", b"");
+    env.put_secret("mine", "key", b"");
     assert!(cache.wait_for_reason("Degraded", "PasswordUnavailable").contains("Secret mine"));
     expect(&cache, "default", &[awkward], &[b""]);
 
     cache.reconfigure(json!({"auth": null}));
     expect(&cache, "default", &[&generated, awkward], &[&every_byte]);
-    assert_eq!((cache.incarnations(), syncs()), (before, synced));
+    assert_eq!((cache.pod_instances(), syncs()), (before, synced));
     writer.finish().assert_nothing_lost(&cache);
 }
 
 #[test]
 fn users_are_added_changed_and_removed_with_no_restart() {
-    let world = World::shared();
-    world.put_secret("reports", "password", b"of-reports");
+    let env = TestEnv::shared();
+    env.put_secret("reports", "password", b"of-reports");
     let (reports, all) = (user("reports", "~reports:* +@read"), user("all", "~* &* +@all"));
-    let cache = RedisCluster::create(&world, "shop", json!({"replicas": 2, "users": [reports, all]}));
+    let cache = RedisCluster::create(&env, "shop", json!({"replicas": 2, "users": [reports, all]}));
     assert!(cache.wait_for_reason("Ready", "PasswordUnavailable").contains("spec.users[all]"));
-    world.put_secret("all", "password", b"of-all");
+    env.put_secret("all", "password", b"of-all");
     cache.wait_ready();
-    let (primary, before) = (cache.primary(), cache.incarnations());
-    let address = (world.service_address(&cache.base), 6379).into();
-    let habit = Habit::default();
-    let writer = Writer::with_dialler(&world.lab, habit, move || connect(address, "all", b"of-all", habit.timeout));
+    let (primary, before) = (cache.primary(), cache.pod_instances());
+    let address = (env.service_address(&cache.base), 6379).into();
+    let options = WriterOptions::default();
+    let writer = Writer::with_connector(&env.lab, options, move || connect(address, "all", b"of-all", options.timeout));
 
     let mut reader = log_in(&cache, &primary, "reports", b"of-reports").unwrap();
     let answers = ["GET reports:a", "GET a", "SET reports:a 1"].map(|command| refusal(&mut reader, command));
@@ -107,9 +107,9 @@ fn users_are_added_changed_and_removed_with_no_restart() {
     cache.reconfigure(json!({"users": [user("reports", "~* +@read"), all]}));
     assert_eq!(refusal(&mut reader, "GET a"), None);
 
-    world.put_secret("reports", "password", b"newer");
+    env.put_secret("reports", "password", b"newer");
     expect(&cache, "reports", &[b"newer", b"of-reports"], &[b"of-all"]);
-    world.kubectl(&["delete", "secret", "reports"]);
+    env.kubectl(&["delete", "secret", "reports"]);
     cache.wait_for_reason("Ready", "PasswordUnavailable");
     expect(&cache, "reports", &[b"newer"], &[b""]);
 
@@ -118,20 +118,20 @@ fn users_are_added_changed_and_removed_with_no_restart() {
     assert_eq!(refusal(&mut reader, "GET a").as_deref(), Some("closed"));
     expect(&cache, "reports", &[], &[b"newer", b"of-reports"]);
     cache.switch_to(&cache.replicas()[0]);
-    assert_eq!(cache.incarnations(), before);
+    assert_eq!(cache.pod_instances(), before);
     writer.finish().assert_nothing_lost(&cache);
-    let shown = cache.try_get().unwrap().to_string() + &operator::logs_about(&world.namespace);
+    let shown = cache.try_get().unwrap().to_string() + &operator::logs_about(&env.namespace);
     assert!(!shown.contains("of-all") && !shown.contains("of-reports"));
 }
 
 #[test]
 fn a_restarted_container_has_the_newest_users_from_its_first_client_on() {
-    let world = World::shared();
-    ["gone", "added"].into_iter().for_each(|name| world.put_secret(name, "password", b"secret"));
+    let env = TestEnv::shared();
+    ["gone", "added"].into_iter().for_each(|name| env.put_secret(name, "password", b"secret"));
     let spec = json!({"engine": "redis", "replicas": 1, "users": [user("gone", "+info")]});
-    let cache = RedisCluster::ready(&world, "shop", spec);
+    let cache = RedisCluster::ready(&env, "shop", spec);
     let pod = cache.pod(0);
-    let (address, run) = ((world.pod_address(&pod).unwrap(), 6379).into(), cache.info(&pod, "run_id"));
+    let (address, run) = ((env.pod_address(&pod).unwrap(), 6379).into(), cache.info(&pod, "run_id"));
     // The mounted Secret is now out of date.
     cache.reconfigure(json!({"users": [user("added", "+info")]}));
     cache.agent(&pod).kill().unwrap();

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 use larder_e2e::{
-    Memcached, Resource, World, eventually, items, operator,
+    Memcached, Resource, TestEnv, eventually, items, operator,
     webhook::{CRD, Outage, sample},
 };
 use larder_lab::Run;
@@ -10,20 +10,20 @@ use serde_json::{Value, json};
 
 const OLD: &str = "memcacheds.v1alpha1.cache.larder.dev";
 
-fn get_old(world: &World, name: &str) -> anyhow::Result<Value> {
-    Ok(serde_json::from_str(&world.command(&["get", OLD, name, "--output=json"]).read()?)?)
+fn get_old(env: &TestEnv, name: &str) -> anyhow::Result<Value> {
+    Ok(serde_json::from_str(&env.command(&["get", OLD, name, "--output=json"]).read()?)?)
 }
 
 #[test]
 fn the_sdk_sample_runs_and_no_field_is_lost_through_it() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let mut manifest = sample("pages", 2);
     manifest["spec"]["containerPort"] = json!(11211);
-    world.apply(&manifest);
-    world.kubectl(&["wait", "--for=condition=Ready", "--timeout=3m", "memcached/pages"]);
-    let old = get_old(&world, "pages").unwrap();
+    env.apply(&manifest);
+    env.kubectl(&["wait", "--for=condition=Ready", "--timeout=3m", "memcached/pages"]);
+    let old = get_old(&env, "pages").unwrap();
     assert_eq!(old["status"]["nodes"], json!(["pages-memcached-0", "pages-memcached-1"]));
-    assert_eq!(world.get("memcached", "pages")["spec"]["replicas"], 2);
+    assert_eq!(env.get("memcached", "pages")["spec"]["replicas"], 2);
 
     // The second one's fields do not fit beside its annotations.
     for (name, note) in [("rich", 0), ("full", 250_000)] {
@@ -32,29 +32,28 @@ fn the_sdk_sample_runs_and_no_field_is_lost_through_it() {
             "config": {"threads": 2}, "podTemplate": template, "updatePolicy": "Automatic"});
         let mut new = Resource::manifest("Memcached", name, spec);
         new["metadata"]["annotations"] = json!({"note": "x".repeat(note), "cache.larder.dev/paused": "true"});
-        world.server_apply(&new).unwrap();
+        env.server_apply(&new).unwrap();
         eventually("a replace in v1alpha1", || {
-            let mut old = get_old(&world, name)?;
+            let mut old = get_old(&env, name)?;
             ensure!(old["spec"]["v1Fields"].is_string() == (note > 0));
             old["spec"]["size"] = json!(4);
-            world.command(&["replace", "-f", "-"]).feed(&old.to_string())
+            env.command(&["replace", "-f", "-"]).feed(&old.to_string())
         });
-        world.kubectl(&["scale", OLD, name, "--current-replicas=4", "--replicas=5"]);
+        env.kubectl(&["scale", OLD, name, "--current-replicas=4", "--replicas=5"]);
         // A GitOps tool that knows only the sample, with and then without an annotation of its own.
         for annotations in [json!({"own": "1"}), json!({"own": "2"}), json!({}), json!({})] {
             let mut partial = sample(name, 5);
             partial["metadata"]["annotations"] = annotations;
-            world
-                .command(&["apply", "--server-side", "--field-manager=gitops", "-f", "-"])
+            env.command(&["apply", "--server-side", "--field-manager=gitops", "-f", "-"])
                 .feed(&partial.to_string())
                 .unwrap();
         }
         new["spec"]["replicas"] = json!(5);
-        let stored = world.get("memcached", name);
+        let stored = env.get("memcached", name);
         assert_eq!(stored["spec"], new["spec"]);
         assert!(stored["metadata"]["annotations"] == new["metadata"]["annotations"]);
     }
-    assert_eq!(world.kubectl(&["get", OLD, "--output=jsonpath={.items[*].spec.size}"]), "5 2 5");
+    assert_eq!(env.kubectl(&["get", OLD, "--output=jsonpath={.items[*].spec.size}"]), "5 2 5");
 
     // The annotation is no way around the schema or the webhook.
     for (fields, words) in [
@@ -64,7 +63,7 @@ fn the_sdk_sample_runs_and_no_field_is_lost_through_it() {
         let mut smuggled = sample("smuggled", 2);
         smuggled["metadata"]["annotations"] =
             json!({"cache.larder.dev/v1-fields": json!({"spec": fields}).to_string()});
-        let refusal = world.try_apply(&smuggled).unwrap_err().to_string();
+        let refusal = env.try_apply(&smuggled).unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
     for series in [
@@ -104,41 +103,41 @@ fn old_objects_are_migrated_and_then_v1_needs_no_webhook() {
             eventually("v1 to be the storage version", || store_as("v1"));
         }
     }
-    let world = World::alone();
+    let env = TestEnv::exclusive();
     let restore = StoreAsV1;
     eventually("v1alpha1 to be the storage version", || store_as("v1alpha1"));
     wait_for_stored_versions("v1 v1alpha1");
     // The API server changes over a moment later, which shows in that a write in v1 then needs the webhook.
-    let outage = Outage::begin(&world);
+    let outage = Outage::begin(&env);
     eventually("the API server to store v1alpha1", || {
         let create = Resource::manifest("Memcached", "probe", json!({"replicas": 0}));
-        let _ = world.command(&["delete", "memcached", "probe", "--ignore-not-found"]).read();
-        ensure!(world.server_apply(&create).is_err_and(|error| error.to_string().contains("conversion webhook")));
+        let _ = env.command(&["delete", "memcached", "probe", "--ignore-not-found"]).read();
+        ensure!(env.server_apply(&create).is_err_and(|error| error.to_string().contains("conversion webhook")));
         Ok(())
     });
     drop(outage);
     for (name, size) in [("pages", 1), ("idle", 0)] {
-        eventually("the webhook", || world.server_apply(&sample(name, size)));
+        eventually("the webhook", || env.server_apply(&sample(name, size)));
     }
     // It starts although it cannot list Memcacheds without its own webhook.
     operator::stop();
-    assert!(world.try_get("memcached", "idle").is_err());
+    assert!(env.try_get("memcached", "idle").is_err());
     operator::start();
-    eventually("the Memcached", || world.command(&["wait", "--for=condition=Ready", "memcached/pages"]).read());
+    eventually("the Memcached", || env.command(&["wait", "--for=condition=Ready", "memcached/pages"]).read());
 
     drop(restore);
     wait_for_stored_versions("v1");
-    let _outage = Outage::begin(&world);
-    assert!(get_old(&world, "pages").is_err());
+    let _outage = Outage::begin(&env);
+    assert!(get_old(&env, "pages").is_err());
     for (name, size) in [("pages", 1), ("idle", 0)] {
-        let stored = world.get("memcached", name);
+        let stored = env.get("memcached", name);
         assert_eq!(stored["spec"]["replicas"], size);
         assert!(items(&stored["metadata"]["managedFields"]).iter().all(|it| it["apiVersion"] == "cache.larder.dev/v1"));
     }
     // An apply is what would need the webhook, if a manager were still on record in v1alpha1.
-    let mut apply = world.command(&["apply", "--server-side", "--force-conflicts", "-f", "-"]);
+    let mut apply = env.command(&["apply", "--server-side", "--force-conflicts", "-f", "-"]);
     apply.feed(&Resource::manifest("Memcached", "pages", json!({"replicas": 2})).to_string()).unwrap();
-    let pages = Memcached::ready(&world, "pages", json!({"replicas": 2}));
+    let pages = Memcached::ready(&env, "pages", json!({"replicas": 2}));
     assert_eq!(pages.servers().len(), 2);
     pages.delete();
 }

@@ -26,7 +26,7 @@ pub fn package(inputs: &Inputs, operator: &str, staged: &Path, files: &Path) -> 
         .read()?;
     let mut metadata = yaml::read(&fs::read_to_string(staged.join("Chart.yaml"))?)?;
     (metadata["version"], metadata["appVersion"]) = (json!(inputs.version), json!(inputs.version));
-    metadata["home"] = json!(inputs.publisher.url);
+    metadata["home"] = json!(inputs.release_info.url);
     metadata["annotations"]["cache.larder.dev/image-digest"] = json!(Parts::of(operator).digest);
     let defaults = defaults(operator, &inputs.engines);
     fs::write(staged.join("Chart.yaml"), yaml::write(&metadata)?)?;

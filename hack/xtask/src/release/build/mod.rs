@@ -15,24 +15,24 @@ use semver::Version;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::attestations::{self, Source};
+use super::attestations::{self, SourceCommit};
 use super::pgp::Pgp;
 use super::site::{self, Manifest};
-use crate::generate::bundle::{Bundle, Publisher};
+use crate::generate::bundle::{Bundle, ReleaseInfo};
 use crate::programs::{AGENT, Architecture, OPERATOR, PLUGIN, Programs};
 
 pub struct Inputs<'a> {
     pub version: &'a Version,
-    pub source: &'a Source,
+    pub source: &'a SourceCommit,
     pub registry: &'a str,
-    pub publisher: Publisher<'a>,
+    pub release_info: ReleaseInfo<'a>,
     pub programs: &'a [(Architecture, Programs)],
     /// Images by `ENGINE:VERSION`.
     pub engines: BTreeMap<String, String>,
     pub pgp: &'a Pgp,
 }
 
-pub struct Built {
+pub struct Artifacts {
     pub manifest: Manifest,
     /// In the order in which they refer to each other, each with its reference and the components for its SBOM.
     pub images: Vec<(Image, String, Vec<Value>)>,
@@ -41,14 +41,14 @@ pub struct Built {
     scratch: TempDir,
 }
 
-impl Built {
+impl Artifacts {
     /// The folder of the release's files.
     pub fn files(&self) -> PathBuf {
         self.scratch.path().join("files")
     }
 }
 
-pub fn build(inputs: &Inputs) -> Result<Built> {
+pub fn build(inputs: &Inputs) -> Result<Artifacts> {
     let (scratch, version) = (tempfile::tempdir()?, inputs.version);
     let at = |name: &str| scratch.path().join(name);
     let named = |repository: &str, image: &Image| {
@@ -61,7 +61,7 @@ pub fn build(inputs: &Inputs) -> Result<Built> {
     let operator_name = named("larder", &operator)?;
     let chart = chart::package(inputs, &operator_name, &at("larder"), &files)?;
     let chart_image = images::chart(inputs, &chart, &files, &at("chart"))?;
-    let bundle = Bundle::from_chart(&at("larder"), version, &inputs.publisher)?;
+    let bundle = Bundle::from_chart(&at("larder"), version, &inputs.release_info)?;
     let bundle_image = images::bundle(&bundle, &at("bundle"))?;
     let (chart_name, bundle_name) = (named("charts/larder", &chart_image)?, named("larder-bundle", &bundle_image)?);
     let archives = plugin::package(inputs, &files)?;
@@ -93,7 +93,7 @@ pub fn build(inputs: &Inputs) -> Result<Built> {
         (chart_image, chart_name, named_images.clone()),
         (bundle_image, bundle_name, named_images),
     ];
-    Ok(Built { manifest, images, components, scratch })
+    Ok(Artifacts { manifest, images, components, scratch })
 }
 
 fn checksums(folder: &Path) -> Result<BTreeMap<String, String>> {

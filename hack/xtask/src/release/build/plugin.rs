@@ -16,7 +16,7 @@ pub const KREW: &str = "larder.yaml";
 
 /// Gives the archives' names, in the order of the architectures.
 pub fn package(inputs: &Inputs, files: &Path) -> Result<Vec<String>> {
-    let (version, url, mut names, mut platforms) = (inputs.version, inputs.publisher.url, Vec::new(), Vec::new());
+    let (version, url, mut names, mut platforms) = (inputs.version, inputs.release_info.url, Vec::new(), Vec::new());
     for (architecture, programs) in inputs.programs {
         let (name, contents) = (format!("{PLUGIN}-{version}-linux-{}.tar.gz", architecture.name()), Rootfs::new()?);
         contents.copy(&programs.path(PLUGIN), &format!("/{PLUGIN}"))?;

@@ -15,15 +15,15 @@ use crate::release::site::{Site, chart_file};
 use crate::{cargo, install, yaml};
 
 /// Values that each release sets for itself. What a running cache uses is recorded in its status.
-const MOVING_DEFAULTS: [&str; 3] = [".repository", ".digests", ".defaultVersion"];
+const SET_BY_EACH_RELEASE: [&str; 3] = [".repository", ".digests", ".defaultVersion"];
 
-struct Surface {
+struct ChartInterface {
     objects: Vec<Value>,
     values: Value,
     schema: Value,
 }
 
-impl Surface {
+impl ChartInterface {
     fn of(chart: &Path) -> Result<Self> {
         let read = |name| yaml::read(&fs::read_to_string(chart.join(name))?);
         Ok(Self {
@@ -38,15 +38,17 @@ pub fn check(site: &Site, previous: &Version) -> Result<()> {
     site.manifest(previous)?;
     let (unpacked, archive) = (tempfile::tempdir()?, site.release_folder(previous).join(chart_file(previous)));
     Command::new("tar").arg("--extract").arg("--file").arg(archive).arg("--directory").arg(unpacked.path()).read()?;
-    let found =
-        breaks(&Surface::of(&unpacked.path().join("larder"))?, &Surface::of(&cargo::root().join(install::CHART))?);
+    let found = breaking_changes(
+        &ChartInterface::of(&unpacked.path().join("larder"))?,
+        &ChartInterface::of(&cargo::root().join(install::CHART))?,
+    );
     ensure!(found.is_empty(), "users of {previous} would be stranded:\n  {}", found.join("\n  "));
     Ok(())
 }
 
-fn breaks(old: &Surface, new: &Surface) -> Vec<String> {
+fn breaking_changes(old: &ChartInterface, new: &ChartInterface) -> Vec<String> {
     let mut found = Vec::new();
-    schemas::breaks("values", &old.schema, &new.schema, &mut found);
+    schemas::breaking_changes("values", &old.schema, &new.schema, &mut found);
     changed_defaults("values", &old.schema, &old.values, &new.values, &mut found);
     let lasting = ["CustomResourceDefinition", "Deployment", "Service"];
     for before in old.objects.iter().filter(|object| lasting.iter().any(|kind| object["kind"] == *kind)) {
@@ -62,7 +64,7 @@ fn breaks(old: &Surface, new: &Surface) -> Vec<String> {
             let path = format!("{} {}", before["spec"]["names"]["kind"], version["name"]).replace('"', "");
             let mut versions = now["spec"]["versions"].as_array().into_iter().flatten();
             match versions.find(|it| it["name"] == version["name"] && it["served"] == true) {
-                Some(same) => schemas::breaks(
+                Some(same) => schemas::breaking_changes(
                     &path,
                     &version["schema"]["openAPIV3Schema"],
                     &same["schema"]["openAPIV3Schema"],
@@ -80,7 +82,7 @@ fn changed_defaults(path: &str, schema: &Value, old: &Value, new: &Value, found:
         Some(fields) => fields
             .iter()
             .for_each(|(name, it)| changed_defaults(&format!("{path}.{name}"), it, &old[name], &new[name], found)),
-        None if old == new || MOVING_DEFAULTS.iter().any(|it| path.ends_with(it)) => {}
+        None if old == new || SET_BY_EACH_RELEASE.iter().any(|it| path.ends_with(it)) => {}
         None => found.push(format!("{path}: default has changed, from {old} to {new}")),
     }
 }
@@ -94,9 +96,9 @@ mod tests {
     #[test]
     fn a_changed_selector_value_or_version_is_named() {
         let chart = cargo::root().join(install::CHART);
-        let (old, mut new) = (Surface::of(&chart).unwrap(), Surface::of(&chart).unwrap());
+        let (old, mut new) = (ChartInterface::of(&chart).unwrap(), ChartInterface::of(&chart).unwrap());
         new.values["image"]["repository"] = json!("elsewhere");
-        assert_eq!(breaks(&old, &new), [""; 0]);
+        assert_eq!(breaking_changes(&old, &new), [""; 0]);
 
         new.values["replicas"] = json!(1);
         new.schema["properties"].as_object_mut().unwrap().remove("logLevel");
@@ -113,6 +115,6 @@ mod tests {
             "Memcached v1alpha1: is no longer served",
             "Deployment larder: its selector has changed",
         ];
-        assert_eq!(breaks(&old, &new), expected);
+        assert_eq!(breaking_changes(&old, &new), expected);
     }
 }

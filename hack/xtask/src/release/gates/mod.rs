@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use semver::Version;
 
-use super::registry::Registries;
+use super::registry::RegistryClient;
 use super::site::Site;
 use crate::stage::stage;
 use crate::test;
@@ -40,7 +40,7 @@ enum Gate {
         #[command(flatten)]
         site: Site,
         #[command(flatten)]
-        registries: Registries,
+        registry_client: RegistryClient,
         /// Use a debug build of this checkout
         #[arg(long)]
         debug: bool,
@@ -52,12 +52,12 @@ pub fn run(Options { gate }: Options) -> Result<()> {
     match gate {
         Gate::Security { online } => security::check(online),
         Gate::Compatibility { from, site } => compatibility::check(&site, &from),
-        Gate::Upgrade { from, site, registries, debug } => upgrade::check(&site, &from, registries, !debug),
+        Gate::Upgrade { from, site, registry_client, debug } => upgrade::check(&site, &from, registry_client, !debug),
     }
 }
 
-pub(super) fn all(site: &Site, version: &Version, online: bool, registries: Registries) -> Result<()> {
-    test::run(test::Options::of_a_release())?;
+pub(super) fn all(site: &Site, version: &Version, online: bool, registry_client: RegistryClient) -> Result<()> {
+    test::run(test::Options::for_release())?;
     stage("security scan", || security::check(online))?;
     let state = site.find_state()?.unwrap_or_default();
     // A yanked version has users too.
@@ -65,7 +65,7 @@ pub(super) fn all(site: &Site, version: &Version, online: bool, registries: Regi
         stage(&format!("compatibility with {earlier}"), || compatibility::check(site, earlier))?;
     }
     for previous in state.versions.before(version) {
-        stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registries, true))?;
+        stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registry_client, true))?;
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minPropert
 const OPAQUE: [&str; 6] = ["pattern", "format", "multipleOf", "uniqueItems", "exclusiveMinimum", "exclusiveMaximum"];
 const PERMISSIONS: [&str; 3] = ["nullable", "x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"];
 
-pub fn breaks(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
+pub fn breaking_changes(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
     let mut changed = |keyword: &str, how: &str| {
         found.push(format!("{path}: {keyword} {how}, from {} to {}", old[keyword], new[keyword]))
     };
@@ -46,12 +46,12 @@ pub fn breaks(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
     }
     for (name, field) in fields(old) {
         match new["properties"].get(name) {
-            Some(new) => breaks(&format!("{path}.{name}"), field, new, found),
+            Some(new) => breaking_changes(&format!("{path}.{name}"), field, new, found),
             None => found.push(format!("{path}.{name}: is removed")),
         }
     }
     for inner in ["items", "additionalProperties"].into_iter().filter(|inner| old[inner].is_object()) {
-        breaks(&format!("{path}[]"), &old[inner], &new[inner], found);
+        breaking_changes(&format!("{path}[]"), &old[inner], &new[inner], found);
     }
 }
 
@@ -72,7 +72,7 @@ mod tests {
         let (mut new, mut found) = (old.clone(), Vec::new());
         let fields = new.pointer_mut(parent).unwrap().as_object_mut().unwrap();
         let _ = if value.is_null() { fields.remove(key) } else { fields.insert(key.into(), value) };
-        breaks("spec", old, &new, &mut found);
+        breaking_changes("spec", old, &new, &mut found);
         found
     }
 

@@ -1,25 +1,25 @@
 //! Installs a released chart and image in a lab, and upgrades to this checkout under live caches.
 
 use anyhow::Result;
-use larder_lab::{Family, Lab, REGISTRY, Run, lock, require_root};
+use larder_lab::{IpFamily, Lab, REGISTRY, Run, lock, require_root};
 use semver::Version;
 
 use crate::cluster::Cluster;
 use crate::generate::values::ENGINES;
 use crate::operator_image::{OperatorImage, Reference};
-use crate::release::registry::{Parts, Registries};
+use crate::release::registry::{Parts, RegistryClient};
 use crate::release::site::Site;
 use crate::{cargo, install};
 
-pub fn check(site: &Site, previous: &Version, registries: Registries, optimised: bool) -> Result<()> {
+pub fn check(site: &Site, previous: &Version, registry_client: RegistryClient, optimised: bool) -> Result<()> {
     require_root()?;
     let (manifest, scratch) = (site.manifest(previous)?, tempfile::tempdir()?);
-    let released = registries.pull(&Parts::of(manifest.image("operator")?).by_digest(), scratch.path())?;
+    let released = registry_client.pull(&Parts::of(manifest.image("operator")?).by_digest(), scratch.path())?;
     let watcher = cargo::build("watch-upgrade", &["build", "--workspace", "--bin", "watch-upgrade"], &[])?;
     let (candidate, lab, _lock) = (OperatorImage::build(optimised)?, Lab::named("upgrade")?, lock("upgrade-gate")?);
     crate::lab::take_down_on_signal(vec![lab.clone()])?;
     lab.down()?;
-    lab.up(Family::Ipv4)?;
+    lab.up(IpFamily::Ipv4)?;
     let cluster = Cluster::Lab(lab.clone());
     let upgrade = || {
         let old = Reference { repository: format!("{REGISTRY}/larder"), tag: previous.to_string() };

@@ -1,32 +1,33 @@
 //! Larder's cases: three Valkey pods at default settings.
 
-use larder_e2e::{Habit, RedisCluster, World, Writer, node_number, operator, text};
+use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, node_number, operator, text};
 use serde_json::json;
 
-use crate::{CUT, Case, HABIT, Round};
+use crate::{CUT, Case, Round, WRITER};
 
 /// `fault` gets the primary's name, and must lead to a new one.
 fn round(cache: &RedisCluster, fault: impl FnOnce(&str)) -> Round {
     cache.wait_ready();
     redis::cmd("FLUSHALL").exec(&mut cache.client()).unwrap();
     let (primary, epoch) = (cache.primary(), cache.epoch());
-    let writers = [Some(cache.world.node_of(&primary)), None].map(|node| Writer::start(cache, Habit { node, ..HABIT }));
+    let writers =
+        [Some(cache.env.node_of(&primary)), None].map(|node| Writer::start(cache, WriterOptions { node, ..WRITER }));
     // So that kube-proxy has caught up with the round before.
     (0..3).for_each(|_| writers[1].wait_for_writes());
     fault(&primary);
     cache.wait_recovered_from(epoch);
-    Round::judge(writers, || cache.client())
+    Round::evaluate(writers, || cache.client())
 }
 
 pub fn planned(rounds: usize) -> [Case; 5] {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
     [
         Case::measure("Switchover", rounds, |_| round(&cache, |_| cache.switch_to(&cache.replicas()[0]))),
         Case::measure("Rollout", rounds, |number| {
             round(&cache, |_| cache.annotate("restart", Some(&number.to_string())))
         }),
-        Case::measure("Eviction", rounds, |_| round(&cache, |primary| world.evict_when_allowed(primary))),
+        Case::measure("Eviction", rounds, |_| round(&cache, |primary| env.evict_when_allowed(primary))),
         Case::measure("Scale-down that removes the primary", rounds, |_| {
             cache.switch_to(&cache.pod(2));
             let round = round(&cache, |_| cache.change(json!({"replicas": 2})));
@@ -34,25 +35,25 @@ pub fn planned(rounds: usize) -> [Case; 5] {
             round
         }),
         Case::measure("Node drain", rounds, |_| {
-            let node = world.node_of(&cache.primary());
+            let node = env.node_of(&cache.primary());
             // A drain that took two pods at once would measure another thing.
             let round =
-                round(&cache, |primary| world.drain(node, &format!("statefulset.kubernetes.io/pod-name={primary}")));
-            world.kubectl(&["uncordon", &format!("node{node}")]);
+                round(&cache, |primary| env.drain(node, &format!("statefulset.kubernetes.io/pod-name={primary}")));
+            env.kubectl(&["uncordon", &format!("node{node}")]);
             round
         }),
     ]
 }
 
 pub fn crashes(rounds: usize) -> [Case; 3] {
-    let world = World::alone();
-    let memory = RedisCluster::ready(&world, "memory", json!({}));
+    let env = TestEnv::exclusive();
+    let memory = RedisCluster::ready(&env, "memory", json!({}));
     let killed = Case::measure("Engine killed", rounds, |_| round(&memory, |pod| memory.engine(pod).kill().unwrap()));
     // The script that takes the memory also blocks the engine, so the limit is low, to keep that part short.
     memory.reconfigure(json!({"resources": {"limits": {"memory": "96Mi"}}}));
     let starved = Case::measure("Out of memory", rounds, |_| round(&memory, |pod| memory.exhaust_memory(pod)));
     memory.delete();
-    let durable = RedisCluster::ready(&world, "durable", json!({"storage": {"size": "1Gi"}}));
+    let durable = RedisCluster::ready(&env, "durable", json!({"storage": {"size": "1Gi"}}));
     let with_volumes = Case::measure("Engine killed, with volumes", rounds, |_| {
         round(&durable, |pod| durable.engine(pod).kill().unwrap())
     });
@@ -60,25 +61,25 @@ pub fn crashes(rounds: usize) -> [Case; 3] {
 }
 
 pub fn frozen(rounds: usize) -> Case {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
     Case::measure("Agent frozen", rounds, |_| {
         let old = cache.primary();
         let round = round(&cache, |pod| cache.agent(pod).freeze().unwrap());
         // A new pod, so that the kubelet's backoff does not grow from round to round.
-        world.kubectl(&["delete", "pod", &old]);
+        env.kubectl(&["delete", "pod", &old]);
         round
     })
 }
 
 pub fn cuts(rounds: usize) -> [Case; 2] {
-    let world = World::alone();
-    let cache = RedisCluster::ready(&world, "shop", json!({}));
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({}));
     let cut = |with_leader: bool| {
-        let leader = node_number(&operator::leader_apart());
+        let leader = node_number(&operator::leader_on_its_own_node());
         let pod = cache.pods().into_iter().find(|pod| (node_number(pod) == leader) == with_leader).unwrap();
         cache.switch_to(&text(&pod["metadata"]["name"]));
-        round(&cache, |_| world.cut_for(node_number(&pod), CUT))
+        round(&cache, |_| env.cut_for(node_number(&pod), CUT))
     };
     [
         Case::measure("Node cut off", rounds, |_| cut(false)),

@@ -8,11 +8,16 @@ mod sentinel;
 
 use std::time::Duration;
 
-use larder_e2e::{Habit, Ledger, Writer};
+use larder_e2e::{WriteHistory, Writer, WriterOptions};
 use redis::Connection;
 
 /// It reconnects after any error, and waits half a second for an answer.
-const HABIT: Habit = Habit { node: None, confirms: false, stubborn: false, timeout: Duration::from_millis(500) };
+const WRITER: WriterOptions = WriterOptions {
+    node: None,
+    waits_for_replica: false,
+    keeps_connection: false,
+    timeout: Duration::from_millis(500),
+};
 
 /// How long a node stays cut off.
 const CUT: Duration = Duration::from_secs(12);
@@ -23,12 +28,12 @@ struct Round {
 }
 
 impl Round {
-    fn judge([beside, away]: [Writer; 2], primary: impl FnOnce() -> Connection) -> Self {
-        let (beside, away) = (beside.finish(), away.finish());
+    fn evaluate([local, remote]: [Writer; 2], primary: impl FnOnce() -> Connection) -> Self {
+        let (local, remote) = (local.finish(), remote.finish());
         let mut primary = primary();
         Self {
-            gap: away.longest_gap(),
-            lost: [&beside, &away].map(|ledger: &Ledger| ledger.lost(&mut primary).len()).iter().sum(),
+            gap: remote.longest_gap(),
+            lost: [&local, &remote].map(|history: &WriteHistory| history.lost(&mut primary).len()).iter().sum(),
         }
     }
 }

@@ -4,20 +4,20 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use larder_e2e::{
-    Habit, World, Writer, connect, eventually,
+    TestEnv, Writer, WriterOptions, connect, eventually,
     plain_pod::{self, container},
 };
 use redis::{Connection, cmd};
 use serde_json::json;
 
-use crate::{CUT, Case, HABIT, Round};
+use crate::{CUT, Case, Round, WRITER};
 
 const NAME: &str = "mymaster";
 const FAILOVER_TIMEOUT: Duration = Duration::from_secs(5);
 
 fn open(address: IpAddr, port: u16) -> Result<Connection> {
     // With no password set, the default user takes any.
-    connect((address, port).into(), "default", b"any", HABIT.timeout)
+    connect((address, port).into(), "default", b"any", WRITER.timeout)
 }
 
 fn ask_for_primary(sentinel: IpAddr) -> Result<IpAddr> {
@@ -34,7 +34,7 @@ fn dial(sentinels: &mut [IpAddr]) -> Result<Connection> {
     Ok(connection)
 }
 
-fn deploy(world: &World) -> Vec<IpAddr> {
+fn deploy(env: &TestEnv) -> Vec<IpAddr> {
     let spec = |node: u8| {
         json!({
             "nodeName": format!("node{node}"),
@@ -47,9 +47,9 @@ fn deploy(world: &World) -> Vec<IpAddr> {
     };
     let pods = larder_lab::NODES.map(|node| {
         let name = format!("sentinel-{node}");
-        eventually("the namespace's account", || world.try_apply(&plain_pod::manifest(&name, spec(node))));
+        eventually("the namespace's account", || env.try_apply(&plain_pod::manifest(&name, spec(node))));
         eventually("the pod", || {
-            world.pod_address(&name).and_then(|address| open(address, 6379).and(open(address, 26379)).map(|_| address))
+            env.pod_address(&name).and_then(|address| open(address, 6379).and(open(address, 26379)).map(|_| address))
         })
     });
     let first = pods[0].to_string();
@@ -85,8 +85,8 @@ fn settled(pods: &[IpAddr]) -> Result<IpAddr> {
 }
 
 pub fn cases(rounds: usize) -> [Case; 2] {
-    let world = World::alone();
-    let pods = deploy(&world);
+    let env = TestEnv::exclusive();
+    let pods = deploy(&env);
     let round = |fault: &dyn Fn(u8)| {
         let old = eventually("Sentinel to settle", || settled(&pods));
         let node = pods.iter().position(|pod| *pod == old).unwrap();
@@ -97,12 +97,12 @@ pub fn cases(rounds: usize) -> [Case; 2] {
         let writers = [(Some(node as u8 + 1), node), (None, (node + 1) % 3)].map(|(on, first)| {
             let mut sentinels = pods.clone();
             sentinels.rotate_left(first);
-            Writer::with_dialler(&world.lab, Habit { node: on, ..HABIT }, move || dial(&mut sentinels))
+            Writer::with_connector(&env.lab, WriterOptions { node: on, ..WRITER }, move || dial(&mut sentinels))
         });
         fault(node as u8 + 1);
         let new =
             eventually("a new primary", || Some(settled(&pods)?).filter(|new| *new != old).context("it is the same"));
-        Round::judge(writers, || connect((new, 6379).into(), "default", b"any", CUT).unwrap())
+        Round::evaluate(writers, || connect((new, 6379).into(), "default", b"any", CUT).unwrap())
     };
     let coordinate = |node: u8| {
         cmd("SENTINEL")
@@ -111,12 +111,12 @@ pub fn cases(rounds: usize) -> [Case; 2] {
             .unwrap()
     };
     let cut = |node: u8| {
-        world.lab.cut(node).unwrap();
+        env.lab.cut(node).unwrap();
         std::thread::sleep(CUT);
         // After a split vote, Sentinel needs longer.
         let (old, other) = (pods[node as usize - 1], pods[node as usize % 3]);
         eventually("Sentinel to fail over", || (ask_for_primary(other)? != old).then_some(()).context("it has not"));
-        world.lab.heal(node).unwrap();
+        env.lab.heal(node).unwrap();
     };
     [
         Case::measure("Sentinel: coordinated failover", rounds, |_| round(&coordinate)),

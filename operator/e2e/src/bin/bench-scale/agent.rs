@@ -5,16 +5,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use larder_e2e::{RedisCluster, World};
+use larder_e2e::{RedisCluster, TestEnv};
 use serde_json::json;
 
-use crate::row::{at_most, mib};
+use crate::table::{at_most, mib};
 
 const IDLE: Duration = Duration::from_secs(30);
 
-pub fn measure(world: &World) {
-    let cache = RedisCluster::ready(world, "measured", json!({}));
-    let agents = world.lab.pod_processes(&world.namespace, &cache.primary(), "larder-agent").unwrap();
+pub fn measure(env: &TestEnv) {
+    let cache = RedisCluster::ready(env, "measured", json!({}));
+    let agents = env.lab.pod_processes(&env.namespace, &cache.primary(), "larder-agent").unwrap();
     let used = || agents.iter().map(|it| it.process.cpu_time().unwrap()).sum::<Duration>();
     let (started, before) = (Instant::now(), used());
     sleep(IDLE);

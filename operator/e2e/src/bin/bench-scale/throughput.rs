@@ -6,11 +6,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use larder_e2e::{RedisCluster, World, connect, eventually, plain_pod};
+use larder_e2e::{RedisCluster, TestEnv, connect, eventually, plain_pod};
 use redis::{cmd, pipe};
 use serde_json::json;
 
-use crate::row::{at_most, note};
+use crate::table::{at_most, note};
 
 const PAIRS: usize = 21;
 /// A virtual machine's speed changes by a tenth within a second, so the two runs of a pair are cut into short turns.
@@ -24,8 +24,8 @@ const PIPELINE: usize = 16;
 const KEYS: usize = 10_000;
 const OK: &[u8] = b"+OK\r\n";
 
-pub fn measure(world: &World) {
-    let pairs = Vec::from_iter((0..PAIRS).map(|_| losses_of_new_engines(world)));
+pub fn measure(env: &TestEnv) {
+    let pairs = Vec::from_iter((0..PAIRS).map(|_| losses_of_new_engines(env)));
     for (place, which) in ["with its defaults", "set up alike"].into_iter().enumerate() {
         let mut losses = Vec::from_iter(pairs.iter().map(|losses| losses[place]));
         losses.sort_by(f64::total_cmp);
@@ -36,18 +36,18 @@ pub fn measure(world: &World) {
 }
 
 /// Two processes of one engine can differ by 2% for as long as they live, so no pair uses one twice.
-fn losses_of_new_engines(world: &World) -> [f64; 2] {
+fn losses_of_new_engines(env: &TestEnv) -> [f64; 2] {
     // One that has never had a replica: replication and its backlog would cost a bare engine as much.
-    let cache = RedisCluster::ready(world, "lone", json!({"replicas": 1}));
+    let cache = RedisCluster::ready(env, "lone", json!({"replicas": 1}));
     let password = String::from_utf8(cache.password()).unwrap();
-    let (managed, node) = (world.pod_address(&cache.pod(0)).unwrap(), world.node_of(&cache.pod(0)));
+    let (managed, node) = (env.pod_address(&cache.pod(0)).unwrap(), env.node_of(&cache.pod(0)));
     // The engine checks these two at each command, with or without an agent.
     let limits =
         format!("--maxmemory {} --user default on >{password} ~* &* +@all -@admin", cache.setting("maxmemory"));
     let losses = [("bare", format!("--requirepass {password}")), ("alike", limits)]
-        .map(|(name, settings)| bare_engine(world, name, node, &settings, &password))
+        .map(|(name, settings)| bare_engine(env, name, node, &settings, &password))
         .map(|other| loss([managed, other], &password));
-    world.kubectl(&["delete", "pod", "bare", "alike"]);
+    env.kubectl(&["delete", "pod", "bare", "alike"]);
     cache.delete();
     losses
 }
@@ -71,12 +71,12 @@ fn loss(engines: [IpAddr; 2], password: &str) -> f64 {
     (1.0 - rates[0] / rates[1]) * 100.0
 }
 
-fn bare_engine(world: &World, name: &str, node: u8, settings: &str, password: &str) -> IpAddr {
+fn bare_engine(env: &TestEnv, name: &str, node: u8, settings: &str, password: &str) -> IpAddr {
     let command = Vec::from_iter(["valkey-server", "--save", ""].into_iter().chain(settings.split(' ')));
     let container = plain_pod::container("valkey", "valkey:9.1", &command);
-    world.apply(&plain_pod::manifest(name, json!({"nodeName": format!("node{node}"), "containers": [container]})));
+    env.apply(&plain_pod::manifest(name, json!({"nodeName": format!("node{node}"), "containers": [container]})));
     eventually("the bare engine", || {
-        let address = world.pod_address(name)?;
+        let address = env.pod_address(name)?;
         connect((address, 6379).into(), "default", password.as_bytes(), Duration::from_secs(2)).map(|_| address)
     })
 }

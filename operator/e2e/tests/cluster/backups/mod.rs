@@ -6,18 +6,18 @@ mod schedule;
 mod stores;
 
 use anyhow::ensure;
-use larder_e2e::{Resource, World, eventually, items, text};
+use larder_e2e::{Resource, TestEnv, eventually, items, text};
 use serde_json::{Value, json};
 
-fn request(world: &World, name: &str, cluster: &str, when_deleted: &str) {
-    world.apply(&Resource::manifest("RedisBackup", name, json!({"clusterName": cluster, "whenDeleted": when_deleted})));
+fn request(env: &TestEnv, name: &str, cluster: &str, when_deleted: &str) {
+    env.apply(&Resource::manifest("RedisBackup", name, json!({"clusterName": cluster, "whenDeleted": when_deleted})));
 }
 
 /// Waits until a RedisBackup's Ready has this reason, and gives its status.
 #[track_caller]
-fn wait_for(world: &World, name: &str, reason: &str) -> Value {
+fn wait_for(env: &TestEnv, name: &str, reason: &str) -> Value {
     eventually(&format!("RedisBackup {name} to say {reason}"), || {
-        let status = world.try_get("redisbackup", name)?["status"].take();
+        let status = env.try_get("redisbackup", name)?["status"].take();
         ensure!(
             items(&status["conditions"]).iter().any(|it| it["type"] == "Ready" && it["reason"] == reason),
             "{status}"

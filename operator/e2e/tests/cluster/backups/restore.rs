@@ -2,7 +2,8 @@ use std::{fs, time::Duration};
 
 use anyhow::ensure;
 use larder_e2e::{
-    Contents, Habit, RedisCluster, Resource, S3, Trace, World, Writer, eventually, operator, text, throughout,
+    Dataset, RedisCluster, Resource, S3, TestEnv, Trace, Writer, WriterOptions, consistently, eventually, operator,
+    text,
 };
 use larder_lab::{Run, Toolset};
 use redis::cmd;
@@ -12,25 +13,25 @@ use super::{files, folder, request, wait_for};
 
 #[test]
 fn a_replicas_backup_restores_every_key_type_and_ttl_and_only_once() {
-    let world = World::shared();
-    let s3 = S3::start(&world);
+    let env = TestEnv::shared();
+    let s3 = S3::start(&env);
     let cache =
-        RedisCluster::ready(&world, "shop", json!({"replicas": 2, "backup": {"store": s3.store_over_tls("a b")}}));
-    Contents::write(&mut cache.client());
+        RedisCluster::ready(&env, "shop", json!({"replicas": 2, "backup": {"store": s3.store_over_tls("a b")}}));
+    Dataset::write(&mut cache.client());
     cmd("HEXPIRE").arg(&["hash", "9000", "FIELDS", "1", "member 1"]).exec(&mut cache.client()).unwrap();
     let field_expiry = |cache: &RedisCluster| {
         cmd("HPEXPIRETIME").arg(&["hash", "FIELDS", "1", "member 1"]).query::<[i64; 1]>(&mut cache.client()).unwrap()
     };
     cache.fill_megabytes(10);
     let (original, expiry, writer) = (
-        Contents::of(&mut cache.client()),
+        Dataset::of(&mut cache.client()),
         field_expiry(&cache),
-        Writer::start(&cache, Habit { timeout: Duration::from_secs(10), ..Habit::default() }),
+        Writer::start(&cache, WriterOptions { timeout: Duration::from_secs(10), ..WriterOptions::default() }),
     );
 
-    let said = world.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
+    let said = env.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
     assert_eq!(writer.finish().failures, [""; 0]);
-    let status = wait_for(&world, "first", "Complete");
+    let status = wait_for(&env, "first", "Complete");
     assert!(said.contains(&folder(&status)) && status["pod"] == cache.replicas()[0], "{said} {status}");
     assert_eq!(s3.files("a b"), files(&status));
     let [rdb, manifest] = files(&status).map(|path| s3.get(&path));
@@ -41,32 +42,32 @@ fn a_replicas_backup_restores_every_key_type_and_ttl_and_only_once() {
     fs::write(&copy, &rdb).unwrap();
     assert!(larder_lab::sha256(copy.path()).unwrap().ends_with(status["sha256"].as_str().unwrap()));
     Toolset::Valkey.command("valkey-check-rdb").unwrap().arg(copy.path()).read().unwrap();
-    let trace = Trace::wait_for(&world, "shop", &[("transfer", "began the backup"), ("transfer", "ended the backup")]);
-    assert!(trace.tree(&world).contains("RedisBackup first added"), "{}", trace.tree(&world));
+    let trace = Trace::wait_for(&env, "shop", &[("transfer", "began the backup"), ("transfer", "ended the backup")]);
+    assert!(trace.tree(&env).contains("RedisBackup first added"), "{}", trace.tree(&env));
 
     let by_name = json!({"replicas": 2, "storage": {"size": "1Gi"}, "restore": {"backupName": "first"}});
-    let durable = RedisCluster::ready(&world, "durable", by_name.clone());
-    let hold_pod = |finalizers| world.patch("pod", "shop-redis-1", json!({"metadata": {"finalizers": finalizers}}));
+    let durable = RedisCluster::ready(&env, "durable", by_name.clone());
+    let hold_pod = |finalizers| env.patch("pod", "shop-redis-1", json!({"metadata": {"finalizers": finalizers}}));
     hold_pod(json!(["example.com/slow"]));
-    world.kubectl(&["delete", "rediscluster/shop", "redisbackup/first"]);
+    env.kubectl(&["delete", "rediscluster/shop", "redisbackup/first"]);
     // A later backup that was cut short.
-    s3.put(&format!("a b/{}/shop/99990101T000000000Z-0/dump.rdb", world.namespace), &rdb[..1000]);
-    let newest = s3.store(&format!("a b/{}/shop/", world.namespace));
-    let volatile = RedisCluster::create(&world, "shop", json!({"replicas": 1, "restore": {"store": newest}}));
+    s3.put(&format!("a b/{}/shop/99990101T000000000Z-0/dump.rdb", env.namespace), &rdb[..1000]);
+    let newest = s3.store(&format!("a b/{}/shop/", env.namespace));
+    let volatile = RedisCluster::create(&env, "shop", json!({"replicas": 1, "restore": {"store": newest}}));
     eventually("the new cluster to wait for the pod of the old one", || {
         let waiting = volatile.condition("Progressing")?;
         ensure!(text(&waiting["message"]).contains("Pod shop-redis-1"), "{waiting}");
         Ok(())
     });
-    assert!(world.try_get("lease", "shop-redis").is_err(), "an old agent could write to it");
+    assert!(env.try_get("lease", "shop-redis").is_err(), "an old agent could write to it");
     hold_pod(json!([]));
     volatile.wait_ready();
     for cache in [&durable, &volatile] {
-        Contents::of(&mut cache.client()).assert_same_as(&original);
+        Dataset::of(&mut cache.client()).assert_same_as(&original);
         assert_eq!((field_expiry(cache), &cache.status()["origin"]), (expiry, &json!("Restored")));
         assert_eq!(cmd("FCALL").arg("answer").arg(0).query(&mut cache.client()), Ok(42));
     }
-    let refusal = world.try_apply(&Resource::manifest("RedisCluster", "both", json!({"restore": {}}))).unwrap_err();
+    let refusal = env.try_apply(&Resource::manifest("RedisCluster", "both", json!({"restore": {}}))).unwrap_err();
     assert!(refusal.to_string().contains("either backupName or store"), "{refusal}");
 
     let epoch = volatile.epoch();
@@ -76,29 +77,29 @@ fn a_replicas_backup_restores_every_key_type_and_ttl_and_only_once() {
 
     cmd("DEL").arg("list").exec(&mut durable.client()).unwrap();
     durable.fill();
-    let changed = Contents::of(&mut durable.client());
+    let changed = Dataset::of(&mut durable.client());
     durable.delete();
     let mut again = by_name;
     again["restore"] = json!({"store": status["store"]});
-    let durable = RedisCluster::ready(&world, "durable", again);
-    Contents::of(&mut durable.client()).assert_same_as(&changed);
+    let durable = RedisCluster::ready(&env, "durable", again);
+    Dataset::of(&mut durable.client()).assert_same_as(&changed);
     assert_eq!(durable.status()["origin"], "RestoreSkipped");
-    assert!(!operator::logs_about(&world.namespace).contains(S3::SECRET_KEY));
+    assert!(!operator::logs_about(&env.namespace).contains(S3::SECRET_KEY));
 }
 
 #[test]
 fn a_bad_file_fails_in_plain_words_and_no_primary_starts_until_a_good_one_is_named() {
-    let world = World::shared();
-    let s3 = S3::start(&world);
+    let env = TestEnv::shared();
+    let s3 = S3::start(&env);
     let config = json!({"repl-diskless-sync": false});
     let old = json!({"engine": "redis", "version": "7.0", "replicas": 1, "config": config, "backup": {"store": s3.store("")}});
-    let old = RedisCluster::ready(&world, "old", old);
-    Contents::write(&mut old.client());
-    request(&world, "old", "old", "Retain");
-    let status = wait_for(&world, "old", "Complete");
+    let old = RedisCluster::ready(&env, "old", old);
+    Dataset::write(&mut old.client());
+    request(&env, "old", "old", "Retain");
+    let status = wait_for(&env, "old", "Complete");
     let [rdb, manifest] = files(&status).map(|path| s3.get(&path));
     let added = old
-        .world
+        .env
         .command(&["patch", &old.id(), "--type=merge", r#"-p={"spec":{"restore":{"backupName":"old"}}}"#])
         .read();
     assert!(added.unwrap_err().to_string().contains("restore into a new RedisCluster"));
@@ -119,7 +120,7 @@ fn a_bad_file_fails_in_plain_words_and_no_primary_starts_until_a_good_one_is_nam
     ]
     .map(|(name, mut spec)| {
         spec["restore"] = json!({"store": s3.store("absent")});
-        RedisCluster::create(&world, name, spec)
+        RedisCluster::create(&env, name, spec)
     });
     for (path, words) in [
         ("absent", "no complete backup"),
@@ -138,15 +139,15 @@ fn a_bad_file_fails_in_plain_words_and_no_primary_starts_until_a_good_one_is_nam
             println!("{message}");
         }
     }
-    throughout(3, "no pod is the primary", || {
+    consistently(3, "no pod is the primary", || {
         anyhow::ensure!(
-            caches.iter().all(|cache| cache.record()["holder"].is_null() && cache.status()["phase"] == "Failed")
+            caches.iter().all(|cache| cache.lease_record()["holder"].is_null() && cache.status()["phase"] == "Failed")
         );
         Ok(())
     });
-    let original = Contents::of(&mut old.client());
+    let original = Dataset::of(&mut old.client());
     for cache in &caches {
         cache.reconfigure(json!({"restore": {"store": s3.store("good")}}));
-        Contents::of(&mut cache.client()).assert_same_as(&original);
+        Dataset::of(&mut cache.client()).assert_same_as(&original);
     }
 }

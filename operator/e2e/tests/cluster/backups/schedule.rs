@@ -1,5 +1,5 @@
 use anyhow::{Context, ensure};
-use larder_e2e::{RedisCluster, S3, World, eventually, text};
+use larder_e2e::{RedisCluster, S3, TestEnv, eventually, text};
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -10,24 +10,21 @@ fn slow_down(cache: &RedisCluster, pod: &str, milliseconds: u32) {
     cmd("CONFIG").arg(&["SET", "rdb-key-save-delay"]).arg(milliseconds * 1000).exec(&mut cache.admin(pod)).unwrap();
 }
 
-fn scheduled(world: &World, phase: &str) -> Vec<Value> {
-    let all = world.list("redisbackup", "cache.larder.dev/scheduled-by");
+fn scheduled(env: &TestEnv, phase: &str) -> Vec<Value> {
+    let all = env.list("redisbackup", "cache.larder.dev/scheduled-by");
     all.into_iter().filter(|backup| backup["status"]["phase"] == phase).collect()
 }
 
 #[test]
 #[ignore = "slow: it waits out the retries of an upload"]
 fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_upload() {
-    let world = World::shared();
-    let mut s3 = S3::start(&world);
-    let cache = RedisCluster::ready(
-        &world,
-        "shop",
-        json!({"replicas": 1, "backup": {"store": s3.store("backups"), "keep": 1}}),
-    );
+    let env = TestEnv::shared();
+    let mut s3 = S3::start(&env);
+    let cache =
+        RedisCluster::ready(&env, "shop", json!({"replicas": 1, "backup": {"store": s3.store("backups"), "keep": 1}}));
     cache.fill_megabytes(60);
-    request(&world, "by-hand", "shop", "Retain");
-    let by_hand = wait_for(&world, "by-hand", "Complete");
+    request(&env, "by-hand", "shop", "Retain");
+    let by_hand = wait_for(&env, "by-hand", "Complete");
     let newest = |other_than: &str| {
         eventually("a scheduled backup", || {
             let status = cache.status()["backup"].take();
@@ -38,13 +35,13 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
         // Once a century, so that retention goes on.
         cache.change(json!({"backup": {"schedule": "0 0 0 1 1 * 2100"}}));
         eventually("one scheduled backup to be left", || {
-            let (all, status) = (world.list("redisbackup", ""), cache.status()["backup"].take());
+            let (all, status) = (env.list("redisbackup", ""), cache.status()["backup"].take());
             ensure!(
-                all.len() == 2 && scheduled(&world, "Ready").len() == 1 && text(&status["next"]).starts_with("2100"),
+                all.len() == 2 && scheduled(&env, "Ready").len() == 1 && text(&status["next"]).starts_with("2100"),
                 "{}",
                 json!(all)
             );
-            Ok(scheduled(&world, "Ready").remove(0))
+            Ok(scheduled(&env, "Ready").remove(0))
         })
     };
     let every_few_seconds = json!({"backup": {"schedule": "*/4 * * * * *"}});
@@ -61,9 +58,9 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
     s3.kill();
     assert!(cache.wait_for_reason("Degraded", "BackupFailing").contains("error"));
     cache.check_ready().unwrap();
-    let (failed, status) = (scheduled(&world, "Failed").remove(0), cache.status()["backup"].take());
+    let (failed, status) = (scheduled(&env, "Failed").remove(0), cache.status()["backup"].take());
     assert!(text(&status["due"]) <= text(&failed["metadata"]["creationTimestamp"]), "{status} {failed}");
-    assert_eq!((scheduled(&world, "Ready"), &status["newest"]), (vec![good.clone()], &good["metadata"]["name"]));
+    assert_eq!((scheduled(&env, "Ready"), &status["newest"]), (vec![good.clone()], &good["metadata"]["name"]));
     cache.annotate("paused", Some("true"));
     cache.wait_for_reason("Progressing", "Paused");
     s3.restart();
@@ -79,30 +76,30 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
 
 #[test]
 fn a_backup_waits_for_its_keys_and_moves_to_another_pod_when_its_own_is_deleted() {
-    let world = World::shared();
-    let s3 = S3::start(&world);
-    request(&world, "early", "shop", "Retain");
-    wait_for(&world, "early", "ClusterNotFound");
+    let env = TestEnv::shared();
+    let s3 = S3::start(&env);
+    request(&env, "early", "shop", "Retain");
+    wait_for(&env, "early", "ClusterNotFound");
     let mut store = s3.store("backups");
     store["secretName"] = json!("wrong-keys");
-    let cache = RedisCluster::ready(&world, "shop", json!({"replicas": 2, "backup": {"store": store}}));
-    wait_for(&world, "early", "StoreKeysUnavailable");
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2, "backup": {"store": store}}));
+    wait_for(&env, "early", "StoreKeysUnavailable");
     let keys = json!({"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": "another-key"});
-    world.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "wrong-keys"}, "stringData": keys}));
-    assert!(wait_for(&world, "early", "BackupFailed").to_string().contains("SignatureDoesNotMatch"));
+    env.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "wrong-keys"}, "stringData": keys}));
+    assert!(wait_for(&env, "early", "BackupFailed").to_string().contains("SignatureDoesNotMatch"));
 
     cache.reconfigure(json!({"backup": {"store": s3.store("backups")}}));
     cache.fill_megabytes(20);
     let replica = cache.replicas().remove(0);
     slow_down(&cache, &replica, 1000);
-    request(&world, "moved", "shop", "Retain");
+    request(&env, "moved", "shop", "Retain");
     eventually("the snapshot to begin", || {
         ensure!(cache.try_info(&replica, "rdb_bgsave_in_progress")? == "1");
         Ok(())
     });
-    let first = wait_for(&world, "moved", "Uploading");
-    world.kubectl(&["delete", "pod", &text(&first["pod"]), "--wait=false"]);
-    let done = wait_for(&world, "moved", "Complete");
+    let first = wait_for(&env, "moved", "Uploading");
+    env.kubectl(&["delete", "pod", &text(&first["pod"]), "--wait=false"]);
+    let done = wait_for(&env, "moved", "Complete");
     assert!(done["podUid"] != first["podUid"] && done["bytes"].as_u64() > Some(20_000_000), "{done}");
     assert!(s3.files("backups").ends_with(&files(&done)));
 }

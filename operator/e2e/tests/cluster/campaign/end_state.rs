@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 type State = BTreeMap<String, String>;
 
 /// What two equal caches still differ in, each by the end of its path.
-const INDIVIDUAL: [&str; 3] = [
+const IGNORED_FIELDS: [&str; 3] = [
     // Chosen by Kubernetes.
     "uid resourceVersion generation creationTimestamp managedFields clusterIP clusterIPs nodePort controller-revision-hash",
     // Times, the history of primaries, and hashes of what has a UID in it.
@@ -20,9 +20,9 @@ const INDIVIDUAL: [&str; 3] = [
 ];
 
 fn flatten(value: &Value, path: String, state: &mut State) {
-    let is_individual = |name: &str| path.strip_suffix(name).is_some_and(|rest| rest.ends_with('/'));
+    let is_ignored = |name: &str| path.strip_suffix(name).is_some_and(|rest| rest.ends_with('/'));
     match value {
-        _ if INDIVIDUAL.iter().flat_map(|names| names.split(' ')).any(is_individual) => {}
+        _ if IGNORED_FIELDS.iter().flat_map(|names| names.split(' ')).any(is_ignored) => {}
         Value::Null => {}
         Value::Object(fields) => fields.iter().for_each(|(key, inner)| flatten(inner, format!("{path}/{key}"), state)),
         Value::Array(items) => {
@@ -33,7 +33,7 @@ fn flatten(value: &Value, path: String, state: &mut State) {
 }
 
 fn child(cache: &RedisCluster, kind: &str, name: &str) -> Result<Value> {
-    let mut object = cache.world.try_get(kind, name)?;
+    let mut object = cache.env.try_get(kind, name)?;
     object["status"].take();
     match kind {
         "secret" => {
@@ -70,15 +70,15 @@ fn end_state(cache: &RedisCluster) -> Result<State> {
     let serving = format!("{} takes writes", resource["status"]["primary"].as_str().unwrap_or("PRIMARY"));
     for value in state.values_mut() {
         *value = value.replace(&serving, "PRIMARY takes writes");
-        *value = value.replace(&cache.world.namespace, "NAMESPACE").replace(&uid, "UID").replace(store, "STORE");
+        *value = value.replace(&cache.env.namespace, "NAMESPACE").replace(&uid, "UID").replace(store, "STORE");
     }
     Ok(state)
 }
 
 #[track_caller]
-pub fn assert_becomes_like(cache: &RedisCluster, model: &RedisCluster) {
-    eventually(&format!("the cache in {} to be like that in {}", cache.world.namespace, model.world.namespace), || {
-        let (ours, theirs) = (end_state(cache)?, end_state(model)?);
+pub fn assert_becomes_like(cache: &RedisCluster, reference: &RedisCluster) {
+    eventually(&format!("the cache in {} to be like that in {}", cache.env.namespace, reference.env.namespace), || {
+        let (ours, theirs) = (end_state(cache)?, end_state(reference)?);
         let differing = ours.keys().chain(theirs.keys()).filter(|path| ours.get(*path) != theirs.get(*path));
         let differences = BTreeMap::from_iter(differing.map(|path| (path, [ours.get(path), theirs.get(path)])));
         ensure!(differences.is_empty(), "{differences:#?}");

@@ -26,19 +26,19 @@ pub enum Call {
     Watch,
     Write,
     /// Any call about the leader's Lease.
-    Leading,
+    LeaderElection,
 }
 
 #[derive(Clone)]
-pub enum Fate {
+pub enum Treatment {
     Pass,
     Refuse(u16),
     /// The API server never hears of it, and no answer comes.
-    Vanish,
+    DropRequest,
     /// It is carried out, and no answer comes.
-    LoseAnswer,
+    DropResponse,
     /// The same if it succeeds, and then this is called.
-    After(Arc<dyn Fn() + Send + Sync>),
+    DropResponseThen(Arc<dyn Fn() + Send + Sync>),
     /// A list gets the last answer to it again, as from an API server that is behind.
     Stale,
     /// Each event of a watch is held up for so long.
@@ -51,7 +51,7 @@ pub enum Fate {
     Expire,
 }
 
-type Policy = Box<dyn FnMut(Call) -> Fate + Send>;
+type Policy = Box<dyn FnMut(Call) -> Treatment + Send>;
 
 struct Shared {
     api_server: kube::Client,
@@ -76,7 +76,7 @@ impl Proxy {
             (config.auth_info.impersonate, config.default_retry) = (Some(operator::ACCOUNT.into()), false);
             let shared = Arc::new(Shared {
                 api_server: config.try_into().unwrap(),
-                policy: Mutex::new(Box::new(|_| Fate::Pass)),
+                policy: Mutex::new(Box::new(|_| Treatment::Pass)),
                 calls: Mutex::default(),
                 lists: Mutex::default(),
                 new_policy: Notify::new(),
@@ -92,7 +92,7 @@ impl Proxy {
     }
 
     /// Ends the open watches, so that it holds for them too.
-    pub fn set_policy(&self, policy: impl FnMut(Call) -> Fate + Send + 'static) {
+    pub fn set_policy(&self, policy: impl FnMut(Call) -> Treatment + Send + 'static) {
         *self.shared.policy.lock().unwrap() = Box::new(policy);
         self.shared.new_policy.notify_waiters();
     }
@@ -106,9 +106,9 @@ impl Proxy {
 fn classify(request: &Request) -> Call {
     let query = request.uri().query().unwrap_or_default();
     match *request.method() {
-        _ if request.uri().path().ends_with("/larder-leader") => Call::Leading,
+        _ if request.uri().path().ends_with("/larder-leader") => Call::LeaderElection,
         // No other Lease is created with a POST.
-        Method::POST if request.uri().path().ends_with("/leases") => Call::Leading,
+        Method::POST if request.uri().path().ends_with("/leases") => Call::LeaderElection,
         Method::GET if query.contains("watch=true") => Call::Watch,
         Method::GET if query.contains("limit=") => Call::List,
         Method::GET => Call::Get,
@@ -124,27 +124,29 @@ async fn handle(State(shared): State<Arc<Shared>>, request: Request) -> Response
     let (call, uri) = (classify(&request), request.uri().to_string());
     shared.calls.lock().unwrap().push(call);
     let path = request.uri().path().to_owned();
-    let fate = (shared.policy.lock().unwrap())(call);
+    let treatment = (shared.policy.lock().unwrap())(call);
     let earlier = shared.lists.lock().unwrap().get(&uri).cloned();
-    match (&fate, earlier) {
-        (Fate::Refuse(code), _) => {
+    match (&treatment, earlier) {
+        (Treatment::Refuse(code), _) => {
             return (StatusCode::from_u16(*code).unwrap(), failure(*code).to_string()).into_response();
         }
-        (Fate::Vanish, _) => pending().await,
-        (Fate::Expire, _) => return format!("{}\n", json!({"type": "ERROR", "object": failure(410)})).into_response(),
-        (Fate::Stale, Some(earlier)) => return earlier.into_response(),
+        (Treatment::DropRequest, _) => pending().await,
+        (Treatment::Expire, _) => {
+            return format!("{}\n", json!({"type": "ERROR", "object": failure(410)})).into_response();
+        }
+        (Treatment::Stale, Some(earlier)) => return earlier.into_response(),
         _ => {}
     }
     let Ok((status, body)) = forward(&shared, request).await else { return StatusCode::BAD_GATEWAY.into_response() };
-    let (lag, life) = match fate {
-        Fate::LoseAnswer => pending().await,
-        Fate::After(hook) if status.is_success() => {
+    let (lag, life) = match treatment {
+        Treatment::DropResponse => pending().await,
+        Treatment::DropResponseThen(hook) if status.is_success() => {
             hook();
             pending().await
         }
-        Fate::Lag(lag) => (lag, Duration::MAX),
-        Fate::Mute(resource) if path.ends_with(resource) => (Duration::MAX, Duration::MAX),
-        Fate::End(life) => (Duration::ZERO, life),
+        Treatment::Lag(lag) => (lag, Duration::MAX),
+        Treatment::Mute(resource) if path.ends_with(resource) => (Duration::MAX, Duration::MAX),
+        Treatment::End(life) => (Duration::ZERO, life),
         _ => (Duration::ZERO, Duration::MAX),
     };
     if call == Call::List && status.is_success() {

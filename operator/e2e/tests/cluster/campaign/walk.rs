@@ -3,10 +3,10 @@
 use anyhow::ensure;
 use fastrand::Rng;
 use larder_campaign::short_or_long;
-use larder_e2e::{RedisCluster, World, eventually};
+use larder_e2e::{RedisCluster, TestEnv, eventually};
 use serde_json::{Value, json};
 
-use super::{dice, end_state::assert_becomes_like};
+use super::{end_state::assert_becomes_like, rng};
 
 /// A part of the spec, and the values that it may take.
 fn choices() -> Vec<(&'static str, Value)> {
@@ -50,31 +50,31 @@ fn with(spec: &Value, path: &str, new: &Value) -> Value {
     spec
 }
 
-fn step(spec: &Value, dice: &mut Rng) -> Value {
-    let (path, values) = dice.choice(choices()).unwrap();
+fn step(spec: &Value, rng: &mut Rng) -> Value {
+    let (path, values) = rng.choice(choices()).unwrap();
     let others = values.as_array().unwrap().iter().filter(|it| spec.pointer(path).unwrap_or(&Value::Null) != *it);
-    with(spec, path, dice.choice(Vec::from_iter(others)).unwrap())
+    with(spec, path, rng.choice(Vec::from_iter(others)).unwrap())
 }
 
 fn set(cache: &RedisCluster, spec: &Value) {
     println!("{spec}");
-    cache.world.apply(&larder_e2e::Resource::manifest("RedisCluster", &cache.name, spec.clone()));
+    cache.env.apply(&larder_e2e::Resource::manifest("RedisCluster", &cache.name, spec.clone()));
 }
 
-fn furnished(world: World) -> World {
-    world.put_secret("reports", "password", b"secret");
-    world
+fn with_user_secret(env: TestEnv) -> TestEnv {
+    env.put_secret("reports", "password", b"secret");
+    env
 }
 
 #[test]
 fn after_any_changes_and_mistakes_a_cluster_is_like_a_new_one() {
-    let (world, mut dice) = (furnished(World::shared()), dice());
+    let (env, mut rng) = (with_user_secret(TestEnv::shared()), rng());
     let mut spec = json!({"replicas": 2, "version": "9.1"});
-    let cache = RedisCluster::ready(&world, "shop", spec.clone());
+    let cache = RedisCluster::ready(&env, "shop", spec.clone());
     cache.fill();
     for _ in 0..short_or_long(2, 25) {
-        if dice.bool() {
-            let (path, value) = dice.choice(mistakes()).unwrap();
+        if rng.bool() {
+            let (path, value) = rng.choice(mistakes()).unwrap();
             set(&cache, &with(&spec, path, &value));
             eventually("the mistake to show", || {
                 let degraded = cache.condition("Degraded")?;
@@ -84,10 +84,10 @@ fn after_any_changes_and_mistakes_a_cluster_is_like_a_new_one() {
         }
         // The second change may find the first under way.
         for _ in 0..2 {
-            spec = step(&spec, &mut dice);
+            spec = step(&spec, &mut rng);
             set(&cache, &spec);
         }
-        let elsewhere = furnished(World::bare());
+        let elsewhere = with_user_secret(TestEnv::unlocked());
         assert_becomes_like(&cache, &RedisCluster::create(&elsewhere, "shop", spec.clone()));
         cache.assert_filled();
     }

@@ -9,7 +9,7 @@ use super::{
     report_of,
 };
 
-pub fn faults(manifests: &Manifests) -> Result<Vec<String>> {
+pub fn findings(manifests: &Manifests) -> Result<Vec<String>> {
     // Written anew, because conftest overlooks a document whose `---` has a comment or a space after it.
     let plain = Manifests::from_objects(&manifests.name, &manifests.objects);
     let report = report_of(
@@ -20,7 +20,7 @@ pub fn faults(manifests: &Manifests) -> Result<Vec<String>> {
             .arg(plain.path()),
     )?;
     let findings = items(&report).iter().flat_map(|result| [&result["failures"], &result["warnings"]]).flat_map(items);
-    let faults: Vec<String> = findings.map(|finding| text(&finding["msg"])).collect();
-    ensure!(!faults.is_empty() || report[0]["successes"].as_u64() > Some(0), "it applied no policy: {report}");
-    Ok(faults)
+    let findings: Vec<String> = findings.map(|finding| text(&finding["msg"])).collect();
+    ensure!(!findings.is_empty() || report[0]["successes"].as_u64() > Some(0), "it applied no policy: {report}");
+    Ok(findings)
 }

@@ -30,7 +30,7 @@ const IGNORED: &[(&str, &str)] = &[
     ("pod-networkpolicy", "does not have a matching NetworkPolicy"),
 ];
 
-pub fn faults(manifests: &Manifests) -> Result<Vec<String>> {
+pub fn findings(manifests: &Manifests) -> Result<Vec<String>> {
     let objects: Vec<Value> = manifests.objects.iter().flat_map(as_installed).collect();
     let installed = Manifests::from_objects(&manifests.name, &objects);
     let report = report_of(
@@ -43,16 +43,16 @@ pub fn faults(manifests: &Manifests) -> Result<Vec<String>> {
             .arg(installed.path()),
     )?;
 
-    let mut faults = Vec::new();
+    let mut findings = Vec::new();
     for object in items(&report) {
         let title = format!("{}/{}", text(&object["type_meta"]["kind"]), text(&object["object_meta"]["name"]));
         for outcome in items(&object["checks"]) {
             if outcome["skipped"] != true && outcome["grade"] != BEST_GRADE {
-                faults.extend(complaints(outcome).into_iter().map(|complaint| format!("{title}: {complaint}")));
+                findings.extend(complaints(outcome).into_iter().map(|complaint| format!("{title}: {complaint}")));
             }
         }
     }
-    Ok(faults)
+    Ok(findings)
 }
 
 fn complaints(outcome: &Value) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! Whether each manifest fits the schema of its kind.
 
 use anyhow::{Result, ensure};
-use larder_e2e::{World, items, text};
+use larder_e2e::{TestEnv, items, text};
 use larder_lab::Toolset;
 use serde_json::Value;
 
@@ -10,9 +10,9 @@ use super::{manifests::Manifests, report_of, schemas};
 /// Kinds whose real CRDs the lab does not have. Any other kind without a schema is a fault.
 const WITHOUT_SCHEMA: [&str; 2] = ["cert-manager.io/v1/Certificate", "cert-manager.io/v1/Issuer"];
 
-pub fn faults(world: &World, manifests: &Manifests) -> Result<Vec<String>> {
+pub fn findings(env: &TestEnv, manifests: &Manifests) -> Result<Vec<String>> {
     let dir = tempfile::tempdir()?;
-    schemas::write(world, &manifests.objects, dir.path())?;
+    schemas::write(env, &manifests.objects, dir.path())?;
     let report = report_of(
         Toolset::Manifests
             .command("kubeconform")?

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use larder_e2e::{World, items, operator, text};
+use larder_e2e::{TestEnv, items, operator, text};
 use serde::Deserialize;
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -29,11 +29,11 @@ impl Manifests {
     }
 
     /// All that the API server has in a test's namespace. Asking it for the kinds keeps a new child from being missed.
-    pub fn namespace(world: &World) -> Self {
-        let kinds = world.kubectl(&["api-resources", "--namespaced", "--verbs=list", "--output=name"]);
+    pub fn namespace(env: &TestEnv) -> Self {
+        let kinds = env.kubectl(&["api-resources", "--namespaced", "--verbs=list", "--output=name"]);
         let kinds: Vec<&str> = kinds.lines().filter(|kind| kind.split('.').next() != Some("events")).collect();
-        let list: Value = serde_json::from_str(&world.kubectl(&["get", &kinds.join(","), "--output=json"])).unwrap();
-        Self::from_objects(&format!("the objects in {}", world.namespace), items(&list["items"]))
+        let list: Value = serde_json::from_str(&env.kubectl(&["get", &kinds.join(","), "--output=json"])).unwrap();
+        Self::from_objects(&format!("the objects in {}", env.namespace), items(&list["items"]))
     }
 
     /// Written as JSON, because serde_yaml leaves the string `yes` bare, and the tools then read a boolean.

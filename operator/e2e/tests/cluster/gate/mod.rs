@@ -10,7 +10,7 @@ mod schemas;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use larder_e2e::{Memcached, RedisCluster, World};
+use larder_e2e::{Memcached, RedisCluster, TestEnv};
 use larder_lab::Run;
 use serde_json::{Value, json};
 
@@ -18,7 +18,7 @@ use self::manifests::Manifests;
 
 #[test]
 fn the_chart_passes() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     for values in [
         &[][..],
         &["namespaces={shop,pages}"],
@@ -26,48 +26,48 @@ fn the_chart_passes() {
         &["webhook.certificate.source=secret", "webhook.certificate.ca=PEM"],
         &["webhook.certificate.source=cert-manager"],
     ] {
-        assert_passes(&world, &Manifests::chart(values));
+        assert_passes(&env, &Manifests::chart(values));
     }
 }
 
 #[test]
 fn the_examples_and_the_bundle_pass() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let crd = larder_lab::Olm::crds()
         .unwrap()
         .into_iter()
         .find(|crd| crd["spec"]["names"]["kind"] == "ClusterServiceVersion");
-    world.command(&["apply", "--server-side", "-f", "-"]).feed(&crd.unwrap().to_string()).unwrap();
+    env.command(&["apply", "--server-side", "-f", "-"]).feed(&crd.unwrap().to_string()).unwrap();
     larder_e2e::eventually("the API server to publish its schema", || {
-        world.command(&["explain", "csv.spec.version"]).read()
+        env.command(&["explain", "csv.spec.version"]).read()
     });
-    ["examples", "bundle/manifests"].into_iter().for_each(|folder| assert_passes(&world, &Manifests::folder(folder)));
+    ["examples", "bundle/manifests"].into_iter().for_each(|folder| assert_passes(&env, &Manifests::folder(folder)));
 }
 
 #[test]
 fn what_the_operator_creates_passes() {
-    let world = World::shared();
-    let cache = RedisCluster::create(&world, "shop", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));
-    let pages = Memcached::create(&world, "pages", json!({}));
+    let env = TestEnv::shared();
+    let cache = RedisCluster::create(&env, "shop", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));
+    let pages = Memcached::create(&env, "pages", json!({}));
     cache.wait_ready();
     pages.wait_ready();
 
-    let manifests = Manifests::namespace(&world);
+    let manifests = Manifests::namespace(&env);
     let read: Vec<String> = manifests.objects.iter().map(|object| manifests::title(object).to_lowercase()).collect();
     let others = [cache.id(), pages.id(), "service/shop-redis-sentinel".into()];
     for wanted in [cache.children(), pages.children(), others.into()].concat() {
         assert!(read.contains(&wanted), "{wanted} is not among {read:?}");
     }
     assert!(read.iter().any(|title| title.starts_with("persistentvolumeclaim/")), "no claim is among {read:?}");
-    assert_passes(&world, &manifests);
+    assert_passes(&env, &manifests);
 }
 
 #[track_caller]
-fn assert_passes(world: &World, manifests: &Manifests) {
+fn assert_passes(env: &TestEnv, manifests: &Manifests) {
     let verdicts = [
-        ("kubeconform", kubeconform::faults(world, manifests)),
-        ("conftest", conftest::faults(manifests)),
-        ("kube-score", kube_score::faults(manifests)),
+        ("kubeconform", kubeconform::findings(env, manifests)),
+        ("conftest", conftest::findings(manifests)),
+        ("kube-score", kube_score::findings(manifests)),
     ];
     let mut report = String::new();
     for (tool, verdict) in verdicts {

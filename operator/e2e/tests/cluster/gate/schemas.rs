@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Result;
-use larder_e2e::{World, items, text};
+use larder_e2e::{TestEnv, items, text};
 use larder_lab::Run;
 use serde_json::{Map, Value, json};
 
@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 pub const FILE_NAME: &str = "{{.Group}}_{{.ResourceAPIVersion}}_{{.ResourceKind}}.json";
 
 /// Writes a schema for each of the objects' kinds that the API server serves.
-pub fn write(world: &World, objects: &[Value], dir: &Path) -> Result<()> {
+pub fn write(env: &TestEnv, objects: &[Value], dir: &Path) -> Result<()> {
     let mut kinds: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
     for object in objects {
         if let (Some(api_version), Some(kind)) = (object["apiVersion"].as_str(), object["kind"].as_str()) {
@@ -23,7 +23,7 @@ pub fn write(world: &World, objects: &[Value], dir: &Path) -> Result<()> {
         }
     }
     let fetch =
-        |path: &str| -> Result<Value> { Ok(serde_json::from_str(&world.command(&["get", "--raw", path]).read()?)?) };
+        |path: &str| -> Result<Value> { Ok(serde_json::from_str(&env.command(&["get", "--raw", path]).read()?)?) };
     let index = fetch("/openapi/v3")?;
     for (api_version, kinds) in kinds {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));

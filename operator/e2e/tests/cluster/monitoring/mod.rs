@@ -5,7 +5,7 @@ mod prometheus;
 use std::{collections::BTreeSet, fs};
 
 use anyhow::ensure;
-use larder_e2e::{Memcached, RedisCluster, Resource, World, eventually, items, operator, text};
+use larder_e2e::{Memcached, RedisCluster, Resource, TestEnv, eventually, items, operator, text};
 use larder_lab::{Run, Toolset};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -62,25 +62,21 @@ fn the_chart_leaves_out_what_the_cluster_cannot_take_or_the_user_does_not_want()
 
 #[test]
 fn prometheus_finds_the_series_of_every_query_until_the_resource_is_deleted() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let backup = json!({"store": {"url": "s3://caches", "secretName": "absent"}, "schedule": "0 0 0 1 1 * 2100"});
     let cache =
-        RedisCluster::create(&world, "shop", json!({"replicas": 2, "failover": {"hangSeconds": 10}, "backup": backup}));
-    let pages = Memcached::create(&world, "pages", json!({"replicas": 1, "tls": {}}));
+        RedisCluster::create(&env, "shop", json!({"replicas": 2, "failover": {"hangSeconds": 10}, "backup": backup}));
+    let pages = Memcached::create(&env, "pages", json!({"replicas": 1, "tls": {}}));
     let unplaced = json!({"replicas": 1, "podTemplate": {"spec": {"nodeSelector": {"no": "node"}}}});
-    Memcached::create(&world, "pending", unplaced);
-    Memcached::create(
-        &world,
-        "failed",
-        json!({"replicas": 0, "podTemplate": {"spec": {"restartPolicy": "Sometimes"}}}),
-    );
-    world.try_apply(&Resource::manifest("RedisCluster", "refused", json!({"config": {"port": 1}}))).unwrap_err();
+    Memcached::create(&env, "pending", unplaced);
+    Memcached::create(&env, "failed", json!({"replicas": 0, "podTemplate": {"spec": {"restartPolicy": "Sometimes"}}}));
+    env.try_apply(&Resource::manifest("RedisCluster", "refused", json!({"config": {"port": 1}}))).unwrap_err();
     cache.wait_ready();
     pages.wait_ready();
     cache.fill();
 
     let objects = render(&[WITH_CRDS, "--set=monitoring.interval=2s"]).unwrap();
-    let prometheus = Prometheus::start(&world, of_kind(&objects, "PodMonitor"));
+    let prometheus = Prometheus::start(&env, of_kind(&objects, "PodMonitor"));
     let (mut queries, selector) = (BTreeSet::new(), regex_lite::Regex::new(r"\b[a-z]+(_[a-z]+)+(\{[^}]*\})?").unwrap());
     for alert in alerts(&objects) {
         let expression = text(&alert["expr"]);
@@ -93,12 +89,12 @@ fn prometheus_finds_the_series_of_every_query_until_the_resource_is_deleted() {
     for dashboard in of_kind(&objects, "ConfigMap").flat_map(|map| map["data"].as_object().unwrap().values()) {
         let dashboard: Value = serde_json::from_str(&text(dashboard)).unwrap();
         for target in items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"])) {
-            let query = text(&target["expr"]).replace("$__rate_interval", "1m").replace("$namespace", &world.namespace);
+            let query = text(&target["expr"]).replace("$__rate_interval", "1m").replace("$namespace", &env.namespace);
             queries.insert(query.replace("$name", "shop|pages"));
         }
     }
     assert!(queries.len() > 50, "{queries:?}");
-    let of = |metric: &str, name: &str| format!("{metric}{{namespace=\"{}\", name=\"{name}\"}}", world.namespace);
+    let of = |metric: &str, name: &str| format!("{metric}{{namespace=\"{}\", name=\"{name}\"}}", env.namespace);
     queries.extend([
         format!("count({} == 1001) == 2", of("redis_db_keys", "shop")),
         format!("{} == 1", of("memcached_up", "pages")),
@@ -116,14 +112,14 @@ fn prometheus_finds_the_series_of_every_query_until_the_resource_is_deleted() {
     cache.wait_recovered_from(epoch);
     let replica = cache.engine(&cache.replicas()[0]);
     replica.freeze().unwrap();
-    let address = world.pod_address(&cache.replicas()[0]).unwrap();
+    let address = env.pod_address(&cache.replicas()[0]).unwrap();
     assert!(larder_e2e::http_get((address, 9121).into(), "/metrics").unwrap().contains("\nredis_up 0"));
 
-    world.kubectl(&["delete", "larder", "--all"]);
+    env.kubectl(&["delete", "larder", "--all"]);
     eventually("the series to go", || {
         let left = operator::metrics(&operator::leader())?
             .lines()
-            .find(|line| line.contains(&world.namespace))
+            .find(|line| line.contains(&env.namespace))
             .map(String::from);
         ensure!(left.is_none(), "{left:?}");
         Ok(())

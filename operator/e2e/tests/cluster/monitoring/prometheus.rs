@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use larder_e2e::{World, eventually, http_get, items, operator, text};
+use larder_e2e::{TestEnv, eventually, http_get, items, operator, text};
 use larder_lab::{Daemon, Toolset};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -18,7 +18,7 @@ pub struct Prometheus {
 }
 
 /// What the Prometheus Operator makes of a PodMonitor, as far as the chart uses one.
-fn job(monitor: &Value, world: &World) -> Value {
+fn job(monitor: &Value, env: &TestEnv) -> Value {
     let (spec, endpoint) = (&monitor["spec"], &monitor["spec"]["podMetricsEndpoints"][0]);
     let meta = |part: &str| format!("__meta_kubernetes_{}", part.replace(|it: char| !it.is_ascii_alphanumeric(), "_"));
     let keep = |part: String, regex: &Value| json!({"action": "keep", "source_labels": [meta(&part)], "regex": regex});
@@ -36,36 +36,36 @@ fn job(monitor: &Value, world: &World) -> Value {
         json!({"source_labels": items(&rule["sourceLabels"]), "target_label": rule["targetLabel"], "replacement": replacement})
     }));
     // Other tests' caches are left alone.
-    let namespace = if spec["namespaceSelector"]["any"] == true { &world.namespace } else { operator::NAMESPACE };
+    let namespace = if spec["namespaceSelector"]["any"] == true { &env.namespace } else { operator::NAMESPACE };
     json!({
         "job_name": monitor["metadata"]["name"],
         "scrape_interval": endpoint["interval"],
         "honor_labels": endpoint["honorLabels"] == true,
-        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": world.lab.kubeconfig(), "namespaces": {"names": [namespace]}}],
+        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": env.lab.kubeconfig(), "namespaces": {"names": [namespace]}}],
         "relabel_configs": rules,
     })
 }
 
-fn api_server_job(world: &World) -> Value {
-    world.kubectl(&["create", "serviceaccount", "prometheus"]);
-    let account = format!("--serviceaccount={}:prometheus", world.namespace);
-    world.kubectl(&["create", "clusterrolebinding", &world.namespace, "--clusterrole=system:monitoring", &account]);
-    let server = world.kubectl(&["config", "view", "--output=jsonpath={.clusters[0].cluster.server}"]);
+fn api_server_job(env: &TestEnv) -> Value {
+    env.kubectl(&["create", "serviceaccount", "prometheus"]);
+    let account = format!("--serviceaccount={}:prometheus", env.namespace);
+    env.kubectl(&["create", "clusterrolebinding", &env.namespace, "--clusterrole=system:monitoring", &account]);
+    let server = env.kubectl(&["config", "view", "--output=jsonpath={.clusters[0].cluster.server}"]);
     json!({
         "job_name": "apiserver",
         "scrape_interval": "15s",
         "scheme": "https",
         "tls_config": {"insecure_skip_verify": true},
-        "authorization": {"credentials": world.kubectl(&["create", "token", "prometheus"]).trim()},
+        "authorization": {"credentials": env.kubectl(&["create", "token", "prometheus"]).trim()},
         "static_configs": [{"targets": [server.trim_start_matches("https://")]}],
         "metric_relabel_configs": [{"action": "keep", "source_labels": ["__name__"], "regex": "apiserver_admission_webhook_.*"}],
     })
 }
 
 impl Prometheus {
-    pub fn start<'a>(world: &World, monitors: impl Iterator<Item = &'a Value>) -> Self {
+    pub fn start<'a>(env: &TestEnv, monitors: impl Iterator<Item = &'a Value>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let jobs: Vec<_> = monitors.map(|monitor| job(monitor, world)).chain([api_server_job(world)]).collect();
+        let jobs: Vec<_> = monitors.map(|monitor| job(monitor, env)).chain([api_server_job(env)]).collect();
         fs::write(folder.path().join("prometheus.yml"), json!({"scrape_configs": jobs}).to_string()).unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let mut command = Toolset::Prometheus.command("prometheus").unwrap();

@@ -1,39 +1,41 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use larder_e2e::{RedisCluster, S3, Sharded, Stock, World, eventually, http_get, items, text, throughout};
+use larder_e2e::{
+    RedisCluster, S3, ShardedCluster, ShardedDataset, TestEnv, consistently, eventually, http_get, items, text,
+};
 use larder_lab::Run;
 use redis::{ClientTlsConfig, TlsCertificates, cmd};
 use serde_json::{Value, json};
 
-use super::{HASTY, wait_for_the_middle};
-use crate::tls::Trust;
+use super::{SHORT_TIMEOUT, wait_until_resharding};
+use crate::tls::TlsClient;
 
 #[test]
 #[ignore = "slow: it restarts every pod twice"]
 fn a_switchover_an_upgrade_that_adds_volumes_and_a_change_of_replicas_lose_nothing() {
-    let world = World::shared();
-    let cache = Sharded::ready(&world, "shop", json!({"version": "9.0", "shards": 3, "replicas": 2}));
-    let (stock, writer) = (Stock::write(&mut cache.client(), 6000), cache.writer(HASTY, ""));
-    let said = world.plugin(&["switchover", "shop", "--to", &cache.replica_of(1)]).read().unwrap();
+    let env = TestEnv::shared();
+    let cache = ShardedCluster::ready(&env, "shop", json!({"version": "9.0", "shards": 3, "replicas": 2}));
+    let (dataset, writer) = (ShardedDataset::write(&mut cache.client(), 6000), cache.writer(SHORT_TIMEOUT, ""));
+    let said = env.plugin(&["switchover", "shop", "--to", &cache.replica_of(1)]).read().unwrap();
     assert!(said.contains("Done") && cache.wait_for_events("HandedOver")[0].contains("of shard 1"), "{said}");
     cache.wait_ready();
 
-    let pods = cache.incarnations();
+    let pods = cache.pod_instances();
     cache.change(json!({"version": "9.1", "storage": {"size": "1Gi"}}));
     cache.wait_replaced(&pods);
     for replicas in [3, 1] {
-        world.kubectl(&["scale", &cache.id(), &format!("--replicas={replicas}")]);
-        cache.assert_sound(3);
+        env.kubectl(&["scale", &cache.id(), &format!("--replicas={replicas}")]);
+        cache.assert_healthy(3);
         assert_eq!((cache.pods().len(), &cache.status()["replicas"]), (replicas * 3, &json!(replicas)));
     }
     cache.assert_nothing_lost(&writer.finish());
-    stock.assert_whole(&mut cache.client());
-    assert!(world.list("event", "").iter().all(|event| event["reason"] != "FailedOver"));
-    assert_eq!(world.plugin(&["cli", "shop", "--", "GET", "stock:6"]).read().unwrap().trim(), "value 6");
-    let writes = world.operator_writes();
-    throughout(5, "nothing is written", || {
-        ensure!(world.operator_writes() == writes);
+    dataset.assert_intact(&mut cache.client());
+    assert!(env.list("event", "").iter().all(|event| event["reason"] != "FailedOver"));
+    assert_eq!(env.plugin(&["cli", "shop", "--", "GET", "sample:6"]).read().unwrap().trim(), "value 6");
+    let writes = env.operator_writes();
+    consistently(5, "nothing is written", || {
+        ensure!(env.operator_writes() == writes);
         Ok(())
     });
 }
@@ -41,34 +43,37 @@ fn a_switchover_an_upgrade_that_adds_volumes_and_a_change_of_replicas_lose_nothi
 #[test]
 #[ignore = "slow: two engines"]
 fn tls_users_rotation_settings_and_metrics_work_with_shards() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     for (name, engine, version) in [("shop", "valkey", "9.1"), ("old", "redis", "7.0")] {
-        ["app", "reader"].into_iter().for_each(|secret| world.put_secret(secret, "password", b"first"));
+        ["app", "reader"].into_iter().for_each(|secret| env.put_secret(secret, "password", b"first"));
         let reference = |name: &str| json!({"name": name, "key": "password"});
         let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 2, "networkPolicy": {"clients": []},
             "tls": {"requireClientCertificate": true}, "auth": {"passwordSecretRef": reference("app"), "overlapSeconds": 600}});
-        let cache = Sharded::ready(&world, name, spec);
+        let cache = ShardedCluster::ready(&env, name, spec);
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let Trust { authorities, identity } = Trust::of(&cache);
+        let TlsClient { authorities, identity } = TlsClient::of(&cache);
         let client_tls = identity.map(|[client_cert, client_key]| ClientTlsConfig { client_cert, client_key });
         let certificates = TlsCertificates { client_tls, root_cert: Some(authorities) };
         let builder = || cache.builder(Duration::from_secs(2)).certs(certificates.clone());
         let client = || builder().build().unwrap().get_connection().unwrap();
-        let (stock, writer, pods) =
-            (Stock::write(&mut client(), 6000), cache.writer_with(builder(), HASTY, ""), cache.incarnations());
+        let (dataset, writer, pods) = (
+            ShardedDataset::write(&mut client(), 6000),
+            cache.writer_with(builder(), SHORT_TIMEOUT, ""),
+            cache.pod_instances(),
+        );
 
-        world.put_secret("app", "password", b"second");
+        env.put_secret("app", "password", b"second");
         let users = json!([{"name": "reader", "passwordSecretRef": reference("reader"), "rules": "~* +@read +@connection +cluster"}]);
         let tls = json!({"dnsNames": ["cache.example"]});
         cache.reconfigure(
             json!({"shards": 3, "users": users, "tls": tls, "config": {"maxmemory-policy": "allkeys-lru"}}),
         );
         assert_eq!(cache.password(), b"second");
-        for pod in cache.incarnations().keys() {
-            let uri = format!("rediss://reader:first@{pod}.{}-pods.{}.svc:6380", cache.base, world.namespace);
-            let mut reader = Trust::of(&cache).redis(&uri).unwrap();
+        for pod in cache.pod_instances().keys() {
+            let uri = format!("rediss://reader:first@{pod}.{}-pods.{}.svc:6380", cache.base, env.namespace);
+            let mut reader = TlsClient::of(&cache).redis(&uri).unwrap();
             assert_eq!(cmd("CLUSTER").arg("RESET").exec(&mut reader).unwrap_err().code(), Some("NOPERM"));
-            let address = world.pod_address(pod).unwrap();
+            let address = env.pod_address(pod).unwrap();
             assert!(cache.try_client(address).is_err(), "{pod} takes plaintext");
             let metrics = http_get((address, 9121).into(), "/metrics").unwrap();
             for wanted in
@@ -77,28 +82,28 @@ fn tls_users_rotation_settings_and_metrics_work_with_shards() {
                 assert!(metrics.contains(wanted), "{wanted} in {metrics}");
             }
         }
-        assert!(pods.iter().all(|(pod, then)| cache.incarnations().get(pod) == Some(then)), "a pod was restarted");
+        assert!(pods.iter().all(|(pod, then)| cache.pod_instances().get(pod) == Some(then)), "a pod was restarted");
         let primary = cache.primary_of(2);
-        let replaced = cache.incarnations().into_iter().filter(|(pod, _)| *pod == primary).collect();
-        world.kubectl(&["delete", "pod", &primary]);
+        let replaced = cache.pod_instances().into_iter().filter(|(pod, _)| *pod == primary).collect();
+        env.kubectl(&["delete", "pod", &primary]);
         cache.wait_replaced(&replaced);
-        assert!(Sharded::lost(&mut client(), &writer.finish()).is_empty());
-        stock.assert_whole(&mut client());
-        assert_eq!(world.plugin(&["cli", name, "--", "GET", "stock:6"]).read().unwrap().trim(), "value 6");
+        assert!(ShardedCluster::lost(&mut client(), &writer.finish()).is_empty());
+        dataset.assert_intact(&mut client());
+        assert_eq!(env.plugin(&["cli", name, "--", "GET", "sample:6"]).read().unwrap().trim(), "value 6");
         cache.delete();
     }
 }
 
 #[test]
 fn what_shards_cannot_do_is_refused() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let manifest = |name: &str, spec: Value| {
         let mut manifest = larder_e2e::Resource::manifest("RedisCluster", name, spec);
         manifest["metadata"]["annotations"] = json!({"cache.larder.dev/paused": "true"});
         manifest
     };
-    world.apply(&manifest("sharded", json!({"shards": 3})));
-    world.apply(&manifest("whole", json!({})));
+    env.apply(&manifest("sharded", json!({"shards": 3})));
+    env.apply(&manifest("whole", json!({})));
     for (name, spec, words) in [
         ("sharded", json!({}), "spec.shards: Invalid value"),
         ("whole", json!({"shards": 3}), "cannot be added or removed"),
@@ -107,7 +112,7 @@ fn what_shards_cannot_do_is_refused() {
         ("new", json!({"shards": 3, "follow": {"host": "old"}}), "restore an RDB file"),
         ("new", json!({"shards": 100, "replicas": 6}), "500 pods"),
     ] {
-        let refusal = world.try_apply(&manifest(name, spec)).unwrap_err().to_string();
+        let refusal = env.try_apply(&manifest(name, spec)).unwrap_err().to_string();
         assert!(refusal.contains(words), "{refusal}");
     }
 }
@@ -115,14 +120,17 @@ fn what_shards_cannot_do_is_refused() {
 #[test]
 #[ignore = "slow: five clusters"]
 fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
-    let world = World::shared();
-    let s3 = S3::start(&world);
-    let cache =
-        Sharded::ready(&world, "shop", json!({"shards": 2, "replicas": 2, "backup": {"store": s3.store("backups")}}));
-    let stock = Stock::write(&mut cache.client(), 20_000);
+    let env = TestEnv::shared();
+    let s3 = S3::start(&env);
+    let cache = ShardedCluster::ready(
+        &env,
+        "shop",
+        json!({"shards": 2, "replicas": 2, "backup": {"store": s3.store("backups")}}),
+    );
+    let dataset = ShardedDataset::write(&mut cache.client(), 20_000);
     cache.change(json!({"shards": 3}));
-    wait_for_the_middle(&cache, 3);
-    let said = world.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
+    wait_until_resharding(&cache, 3);
+    let said = env.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
     assert!(said.contains("of 3 shards"), "{said}");
     let files = s3.files("backups");
     let manifest: Value = serde_json::from_slice(&s3.get(&files[0])).unwrap();
@@ -137,9 +145,9 @@ fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
     let replica = cache.replica_of(0);
     cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "2000"]).exec(&mut cache.admin(&replica)).unwrap();
     let second = json!({"clusterName": "shop", "whenDeleted": "Delete"});
-    world.apply(&larder_e2e::Resource::manifest("RedisBackup", "second", second));
-    world.wait_for_field("redisbackup", "second", "/status/phase", &json!("Running"));
-    let sources = world.get("redisbackup", "second")["status"]["shards"].take();
+    env.apply(&larder_e2e::Resource::manifest("RedisBackup", "second", second));
+    env.wait_for_field("redisbackup", "second", "/status/phase", &json!("Running"));
+    let sources = env.get("redisbackup", "second")["status"]["shards"].take();
     assert!((0..3).all(|shard| sources[shard]["pod"] == cache.replica_of(shard)), "{sources}");
     cache.change(json!({"shards": 2}));
     eventually("the resharding to wait", || {
@@ -150,33 +158,33 @@ fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
         );
         Ok(())
     });
-    world.kubectl(&["delete", "pod", &replica]);
-    world.wait_for_field("redisbackup", "second", "/status/phase", &json!("Ready"));
-    cache.assert_sound(2);
-    world.kubectl(&["delete", "redisbackup", "second", "--timeout=120s"]);
+    env.kubectl(&["delete", "pod", &replica]);
+    env.wait_for_field("redisbackup", "second", "/status/phase", &json!("Ready"));
+    cache.assert_healthy(2);
+    env.kubectl(&["delete", "redisbackup", "second", "--timeout=120s"]);
     assert_eq!(s3.files("backups"), files);
     cache.delete();
 
-    let restore = json!({"store": s3.store(&format!("backups/{}/shop", world.namespace))});
+    let restore = json!({"store": s3.store(&format!("backups/{}/shop", env.namespace))});
     for (name, shards, storage) in [("fewer", 2, json!({"size": "1Gi"})), ("more", 4, Value::Null)] {
-        let copy = Sharded::ready(
-            &world,
+        let copy = ShardedCluster::ready(
+            &env,
             name,
             json!({"shards": shards, "replicas": 2, "storage": storage, "restore": restore}),
         );
-        copy.assert_sound(shards);
-        stock.assert_whole(&mut copy.client());
+        copy.assert_healthy(shards);
+        dataset.assert_intact(&mut copy.client());
         assert_eq!(copy.status()["origin"], "Restored");
         copy.delete();
     }
     let spec = json!({"replicas": 1, "restore": restore, "backup": {"store": s3.store("whole")}});
-    let whole = RedisCluster::create(&world, "whole", spec);
+    let whole = RedisCluster::create(&env, "whole", spec);
     assert!(whole.wait_for_reason("Ready", "RestoreFailed").contains("it has 3 shards"));
     whole.reconfigure(json!({"restore": null}));
     whole.fill();
-    world.plugin(&["backup", "whole", "--backup-name=whole"]).read().unwrap();
+    env.plugin(&["backup", "whole", "--backup-name=whole"]).read().unwrap();
     let split =
-        Sharded::ready(&world, "split", json!({"shards": 2, "replicas": 1, "restore": {"backupName": "whole"}}));
-    split.assert_sound(2);
+        ShardedCluster::ready(&env, "split", json!({"shards": 2, "replicas": 1, "restore": {"backupName": "whole"}}));
+    split.assert_healthy(2);
     assert_eq!(cmd("DBSIZE").query(&mut split.client()), Ok(1001));
 }

@@ -7,16 +7,17 @@ mod resharding;
 use std::time::Duration;
 
 use anyhow::ensure;
-use larder_e2e::{Habit, Sharded, eventually};
+use larder_e2e::{ShardedCluster, WriterOptions, eventually};
 
 /// It waits out any pause, so a failure is an error that reached the application.
-const PATIENT: Habit = Habit { node: None, confirms: false, stubborn: true, timeout: Duration::from_secs(20) };
+const LONG_TIMEOUT: WriterOptions =
+    WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(20) };
 /// It gives up on a pod that has gone, and asks the others.
-const HASTY: Habit = Habit { timeout: Duration::from_secs(1), ..PATIENT };
+const SHORT_TIMEOUT: WriterOptions = WriterOptions { timeout: Duration::from_secs(1), ..LONG_TIMEOUT };
 
 /// Waits until some slots have moved, and some have not.
 #[track_caller]
-fn wait_for_the_middle(cache: &Sharded, shards: u64) {
+fn wait_until_resharding(cache: &ShardedCluster, shards: u64) {
     eventually("a resharding to be under way", || {
         let progress = cache.status()["resharding"].take();
         ensure!(progress["shards"] == shards && progress["moved"].as_u64() > Some(0), "{progress}");

@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
 
-use larder_e2e::{Sharded, Stock, Trace, World, operator, text};
+use larder_e2e::{ShardedCluster, ShardedDataset, TestEnv, Trace, operator, text};
 use larder_lab::Run;
 use redis::cmd;
 use serde_json::{Value, json};
 
-use super::{HASTY, PATIENT, wait_for_the_middle};
+use super::{LONG_TIMEOUT, SHORT_TIMEOUT, wait_until_resharding};
 
 const LIBRARY: &str = "#!lua name=library\nredis.register_function('answer', function() return 42 end)";
 
@@ -13,131 +13,137 @@ fn moved(before: &[u64], after: &[u64]) -> usize {
     before.iter().zip(after).filter(|(before, after)| before != after).count()
 }
 
-fn three_to_five_to_two(world: &World, spec: Value, how: &str) {
-    let cache = Sharded::ready(world, "shop", spec);
-    cache.assert_sound(3);
+fn three_to_five_to_two(env: &TestEnv, spec: Value, how: &str) {
+    let cache = ShardedCluster::ready(env, "shop", spec);
+    cache.assert_healthy(3);
     for shard in 0..3 {
-        let nodes = BTreeSet::from_iter(cache.pods_of(shard).iter().map(|pod| world.node_of(pod)));
+        let nodes = BTreeSet::from_iter(cache.pods_of(shard).iter().map(|pod| env.node_of(pod)));
         assert_eq!(nodes.len(), 2, "the pods of shard {shard} share a node");
-        world.wait_for_field("poddisruptionbudget", &format!("shop-redis-{shard}"), "/status/expectedPods", &json!(2));
+        env.wait_for_field("poddisruptionbudget", &format!("shop-redis-{shard}"), "/status/expectedPods", &json!(2));
     }
     cache.wait_for_reason("FailoverReady", "ReplicaEligible");
     let (mut client, large) = (cache.client(), format!("{}large", cache.tag_in(2).0));
-    let stock = Stock::write(&mut client, 100_000);
+    let dataset = ShardedDataset::write(&mut client, 100_000);
     cmd("FUNCTION").arg(&["LOAD", LIBRARY]).exec(&mut client).unwrap();
     // In parts: on a busy machine, one script for all of it outlasts the node timeout, and its shard fails over.
     let fill = "for i = ARGV[1] + 1, ARGV[1] + 5000 do redis.call('HSET', KEYS[1], i, string.rep('v', 100) .. i) end";
     for filled in (0..200_000).step_by(5000) {
         cmd("EVAL").arg(fill).arg(1).arg(&large).arg(filled).exec(&mut client).unwrap();
     }
-    let (writer, pods, three) = (cache.writer(PATIENT, ""), cache.incarnations(), cache.owners());
+    let (writer, pods, three) = (cache.writer(LONG_TIMEOUT, ""), cache.pod_instances(), cache.owners());
 
     cache.change(json!({"shards": 5}));
-    wait_for_the_middle(&cache, 5);
-    let said = world.plugin(&["status", "shop"]).read().unwrap();
+    wait_until_resharding(&cache, 5);
+    let said = env.plugin(&["status", "shop"]).read().unwrap();
     assert!(said.contains("Resharding to 5 shards") && said.contains(" of 6553 slots have moved"), "{said}");
-    cache.assert_sound(5);
+    cache.assert_healthy(5);
     let five = cache.owners();
     assert_eq!(moved(&three, &five), 6553);
     assert_eq!(cmd("FCALL").arg("answer").arg(1).arg(cache.tag_in(4).0).query(&mut cache.client()), Ok(42));
-    Trace::wait_for(world, "shop", &[("resharding", how)]);
+    Trace::wait_for(env, "shop", &[("resharding", how)]);
 
     cache.change(json!({"shards": 2}));
-    cache.assert_sound(2);
+    cache.assert_healthy(2);
     assert_eq!(moved(&five, &cache.owners()), five.iter().filter(|shard| **shard >= 2).count());
-    assert!(cache.incarnations().iter().all(|(pod, now)| pods.get(pod) == Some(now)), "a pod was restarted");
-    assert_eq!(["statefulset", "poddisruptionbudget"].map(|kind| world.list(kind, "").len()), [2, 2]);
-    let ledger = writer.finish();
-    println!("{} writes, {:?} failed, the longest gap {:?}", ledger.acks.len(), ledger.failures, ledger.longest_gap());
-    cache.assert_nothing_lost(&ledger);
-    stock.assert_whole(&mut cache.client());
+    assert!(cache.pod_instances().iter().all(|(pod, now)| pods.get(pod) == Some(now)), "a pod was restarted");
+    assert_eq!(["statefulset", "poddisruptionbudget"].map(|kind| env.list(kind, "").len()), [2, 2]);
+    let history = writer.finish();
+    println!(
+        "{} writes, {:?} failed, the longest gap {:?}",
+        history.acks.len(),
+        history.failures,
+        history.longest_gap()
+    );
+    cache.assert_nothing_lost(&history);
+    dataset.assert_intact(&mut cache.client());
     assert_eq!(cmd("HLEN").arg(&large).query(&mut cache.client()), Ok(200_000));
 }
 
 #[test]
 #[ignore = "slow: ten pods and 100,000 keys"]
 fn valkey_goes_from_three_shards_to_five_to_two_under_load() {
-    three_to_five_to_two(&World::shared(), json!({"shards": 3, "replicas": 2}), "atomically");
+    three_to_five_to_two(&TestEnv::shared(), json!({"shards": 3, "replicas": 2}), "atomically");
 }
 
 #[test]
 #[ignore = "slow: ten pods and 100,000 keys"]
 fn redis_8_goes_from_three_shards_to_five_to_two_under_load() {
-    three_to_five_to_two(&World::shared(), json!({"engine": "redis", "shards": 3, "replicas": 2}), "atomically");
+    three_to_five_to_two(&TestEnv::shared(), json!({"engine": "redis", "shards": 3, "replicas": 2}), "atomically");
 }
 
 #[test]
 #[ignore = "slow: ten pods and 100,000 keys"]
 fn redis_7_goes_from_three_shards_to_five_to_two_key_by_key() {
     let spec = json!({"engine": "redis", "version": "7.0", "shards": 3, "replicas": 2});
-    three_to_five_to_two(&World::shared(), spec, "key by key");
+    three_to_five_to_two(&TestEnv::shared(), spec, "key by key");
 }
 
 #[test]
 fn a_shard_is_added_loses_its_primary_and_is_removed() {
-    let world = World::shared();
-    let cache = Sharded::ready(&world, "shop", json!({"shards": 1, "replicas": 2}));
-    let (stock, writer) = (Stock::write(&mut cache.client(), 3000), cache.writer(HASTY, ""));
+    let env = TestEnv::shared();
+    let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 1, "replicas": 2}));
+    let (dataset, writer) = (ShardedDataset::write(&mut cache.client(), 3000), cache.writer(SHORT_TIMEOUT, ""));
     cache.change(json!({"shards": 2}));
-    cache.assert_sound(2);
+    cache.assert_healthy(2);
     cache.assert_nothing_lost(&writer.finish());
     cache.wait_replicated();
     let epoch = cache.status()["epoch"].as_u64().unwrap();
     cache.engine(&cache.primary_of(1)).kill().unwrap();
     cache.wait_recovered_from(epoch);
     cache.change(json!({"shards": 1}));
-    cache.assert_sound(1);
-    stock.assert_whole(&mut cache.client());
+    cache.assert_healthy(1);
+    dataset.assert_intact(&mut cache.client());
 }
 
 #[test]
 #[ignore = "slow: it has the lab to itself"]
 fn a_resharding_outlives_the_operator_and_follows_a_new_spec() {
-    let world = World::alone();
-    let cache = Sharded::ready(&world, "shop", json!({"shards": 3, "replicas": 2}));
-    let (stock, writer) = (Stock::write(&mut cache.client(), 100_000), cache.writer(PATIENT, ""));
+    let env = TestEnv::exclusive();
+    let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 3, "replicas": 2}));
+    let (dataset, writer) = (ShardedDataset::write(&mut cache.client(), 100_000), cache.writer(LONG_TIMEOUT, ""));
     let kill_the_operator = |shards| {
         let leader = text(&operator::leader()["metadata"]["name"]);
-        let processes = world.lab.pod_processes(operator::NAMESPACE, &leader, "larder-operator").unwrap();
+        let processes = env.lab.pod_processes(operator::NAMESPACE, &leader, "larder-operator").unwrap();
         cache.change(json!({"shards": shards}));
-        wait_for_the_middle(&cache, shards);
+        wait_until_resharding(&cache, shards);
         processes[0].process.kill().unwrap();
         assert!(cache.status()["resharding"].is_object(), "it was over too soon");
     };
     kill_the_operator(5);
-    cache.assert_sound(5);
+    cache.assert_healthy(5);
     kill_the_operator(2);
     cache.change(json!({"shards": 4}));
-    cache.assert_sound(4);
+    cache.assert_healthy(4);
     cache.change(json!({"shards": 2}));
-    cache.assert_sound(2);
+    cache.assert_healthy(2);
     cache.assert_nothing_lost(&writer.finish());
-    stock.assert_whole(&mut cache.client());
+    dataset.assert_intact(&mut cache.client());
 }
 
 fn outlives_either_end_of_a_move(engine: &str, version: &str) {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let cache =
-        Sharded::ready(&world, "shop", json!({"engine": engine, "version": version, "shards": 2, "replicas": 2}));
-    let (stock, writer) = (Stock::write(&mut cache.client(), 30_000), cache.writer(HASTY, ""));
+        ShardedCluster::ready(&env, "shop", json!({"engine": engine, "version": version, "shards": 2, "replicas": 2}));
+    let (dataset, writer) = (ShardedDataset::write(&mut cache.client(), 30_000), cache.writer(SHORT_TIMEOUT, ""));
     cache.wait_replicated();
     // With one shard left, every move is from shard 1 to shard 0, and back again with two.
     for (shards, source, victim) in [(1, 1, 1), (2, 0, 1)] {
         let source = cache.primary_of(source);
         cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "500"]).exec(&mut cache.admin(&source)).unwrap();
         cache.change(json!({"shards": shards}));
-        wait_for_the_middle(&cache, shards);
+        wait_until_resharding(&cache, shards);
         cache.engine(&cache.primary_of(victim)).kill().unwrap();
         assert!(cache.status()["resharding"].is_object(), "it was over too soon");
         let _ =
             cache.try_admin(&source).map(|mut it| cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "0"]).exec(&mut it));
-        cache.assert_sound(shards);
+        cache.assert_healthy(shards);
     }
-    let ledger = writer.finish();
-    let (lost, damage) = (Sharded::lost(&mut cache.client(), &ledger).len(), stock.damage(&mut cache.client()));
-    println!("{engine} {version}: {lost} of {} new keys and {damage} older ones are gone", ledger.acks.len());
+    let history = writer.finish();
+    let (lost, changed) =
+        (ShardedCluster::lost(&mut cache.client(), &history).len(), dataset.count_changed(&mut cache.client()));
+    println!("{engine} {version}: {lost} of {} new keys and {changed} older ones are gone", history.acks.len());
     // What had reached a killed target, and not yet its replica.
-    assert!(lost + damage < 100);
+    assert!(lost + changed < 100);
 }
 
 #[test]
@@ -161,9 +167,9 @@ fn redis_7_outlives_either_end_of_a_move() {
 #[test]
 #[ignore = "slow: it restarts every pod"]
 fn a_scale_in_that_would_not_fit_is_refused_until_there_is_room() {
-    let world = World::shared();
+    let env = TestEnv::shared();
     let memory = |limit: &str| json!({"limits": {"memory": limit}});
-    let cache = Sharded::ready(&world, "shop", json!({"shards": 2, "replicas": 2, "resources": memory("128Mi")}));
+    let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 2, "replicas": 2, "resources": memory("128Mi")}));
     let mut client = cache.client();
     (0..900).for_each(|key| cmd("SETRANGE").arg(key).arg(90_000).arg("x").exec(&mut client).unwrap());
     let owners = cache.owners();
@@ -173,6 +179,6 @@ fn a_scale_in_that_would_not_fit_is_refused_until_there_is_room() {
     assert!(matches!(figures[..], [1, 0, 75..=100, 75..=100, 60..=72]), "{message}");
     assert_eq!((cache.owners(), cache.pods().len()), (owners, 4));
     cache.change(json!({"resources": memory("256Mi")}));
-    cache.assert_sound(1);
+    cache.assert_healthy(1);
     assert_eq!(cmd("DBSIZE").query(&mut cache.admin(&cache.primary_of(0))), Ok(900));
 }

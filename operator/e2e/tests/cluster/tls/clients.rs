@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use larder_e2e::{Resource, World};
+use larder_e2e::{Resource, TestEnv};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
 use redis::{ClientTlsConfig, Connection, TlsCertificates};
 use rustls::{
@@ -23,7 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// As PEM.
 #[derive(Clone)]
-pub struct Trust {
+pub struct TlsClient {
     pub authorities: Vec<u8>,
     /// A certificate and its key.
     pub identity: Option<[Vec<u8>; 2]>,
@@ -31,11 +31,11 @@ pub struct Trust {
 
 pub struct Stream(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
-impl Trust {
+impl TlsClient {
     /// From the Secret for applications.
     pub fn of(cache: &Resource) -> Self {
-        let entry = |key| cache.world.secret(&cache.base, key);
-        let has_identity = cache.world.get("secret", &cache.base)["data"]["tls.key"].is_string();
+        let entry = |key| cache.env.secret(&cache.base, key);
+        let has_identity = cache.env.get("secret", &cache.base)["data"]["tls.key"].is_string();
         Self { authorities: entry("ca.crt"), identity: has_identity.then(|| ["tls.crt", "tls.key"].map(entry)) }
     }
 
@@ -89,7 +89,7 @@ impl Stream {
 }
 
 /// Writes the Secret `name` as a user's issuer would: from a new root, by way of an intermediate, for servers only.
-pub fn issue(world: &World, name: &str) -> Trust {
+pub fn issue(env: &TestEnv, name: &str) -> TlsClient {
     let key = || KeyPair::generate().unwrap();
     let parameters = |name: &str, hosts: &[String]| {
         let mut parameters = CertificateParams::new(hosts).unwrap();
@@ -103,7 +103,7 @@ pub fn issue(world: &World, name: &str) -> Trust {
     };
     let root = CertifiedIssuer::self_signed(ca("root"), key()).unwrap();
     let intermediate = CertifiedIssuer::signed_by(ca("intermediate"), key(), &root).unwrap();
-    let hosts = ["shop-redis", "*.pages-memcached"].map(|host| format!("{host}.{}.svc", world.namespace));
+    let hosts = ["shop-redis", "*.pages-memcached"].map(|host| format!("{host}.{}.svc", env.namespace));
     let [server, client] = [ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth].map(|usage| {
         let (mut leaf, key) = (parameters("leaf", &hosts), key());
         leaf.extended_key_usages = vec![usage];
@@ -111,6 +111,6 @@ pub fn issue(world: &World, name: &str) -> Trust {
     });
     let [certificate, key, ca] = [&server[0], &server[1], root.pem().as_bytes()].map(|pem| BASE64_STANDARD.encode(pem));
     let data = json!({"tls.crt": certificate, "tls.key": key, "ca.crt": ca});
-    world.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}));
-    Trust { authorities: root.pem().into(), identity: Some(client) }
+    env.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "data": data}));
+    TlsClient { authorities: root.pem().into(), identity: Some(client) }
 }

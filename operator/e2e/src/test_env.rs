@@ -17,54 +17,54 @@ use crate::{api, eventually, items, operator, text, webhook};
 
 static LAB: RwLock<()> = RwLock::new(());
 
-enum Turn {
+enum LabLock {
     Shared { _guard: RwLockReadGuard<'static, ()> },
-    Alone { _guard: RwLockWriteGuard<'static, ()> },
-    Bare,
+    Exclusive { _guard: RwLockWriteGuard<'static, ()> },
+    Unlocked,
 }
 
-pub struct World {
+pub struct TestEnv {
     pub lab: Lab,
     pub namespace: String,
     started: Instant,
-    turn: Turn,
+    lock: LabLock,
 }
 
-impl World {
+impl TestEnv {
     pub fn shared() -> Self {
-        Self::new(Turn::Shared { _guard: LAB.read().unwrap_or_else(PoisonError::into_inner) })
+        Self::new(LabLock::Shared { _guard: LAB.read().unwrap_or_else(PoisonError::into_inner) })
     }
 
     /// For a test that disturbs nodes, the API server or the operator. All is put right when it ends.
-    pub fn alone() -> Self {
-        Self::new(Turn::Alone { _guard: LAB.write().unwrap_or_else(PoisonError::into_inner) })
+    pub fn exclusive() -> Self {
+        Self::new(LabLock::Exclusive { _guard: LAB.write().unwrap_or_else(PoisonError::into_inner) })
     }
 
     /// Takes no turn: for a second namespace, or for a test that has a lab of its own and installs Larder itself.
-    pub fn bare() -> Self {
-        Self::new(Turn::Bare)
+    pub fn unlocked() -> Self {
+        Self::new(LabLock::Unlocked)
     }
 
-    fn new(turn: Turn) -> Self {
-        crate::failures::record_panics();
+    fn new(lock: LabLock) -> Self {
+        crate::panic_log::record_panics();
         let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() % (1 << 44);
-        let world = Self {
+        let env = Self {
             lab: Lab::from_env().unwrap(),
             namespace: format!("test-{unique:x}"),
             started: Instant::now(),
-            turn,
+            lock,
         };
         // So every pod of every test is held to the restricted level.
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        world.apply(
-            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": world.namespace, "labels": labels}}),
+        env.apply(
+            &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": env.namespace, "labels": labels}}),
         );
         // The webhook's Service leads to the pods a moment after an install has ended.
         static WEBHOOK: Once = Once::new();
-        if !matches!(world.turn, Turn::Bare) {
-            WEBHOOK.call_once(|| eventually("the webhook", || webhook::check_refuses(&world.namespace)));
+        if !matches!(env.lock, LabLock::Unlocked) {
+            WEBHOOK.call_once(|| eventually("the webhook", || webhook::check_refuses(&env.namespace)));
         }
-        world
+        env
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -208,10 +208,10 @@ impl World {
     /// The writes that the operator has sent to this namespace so far, from the API server's audit log.
     pub fn operator_writes(&self) -> Vec<String> {
         let log = std::fs::read_to_string(self.lab.audit_log()).unwrap();
-        log.lines().filter(|line| line.contains(&self.namespace)).filter_map(operator::write_in).collect()
+        log.lines().filter(|line| line.contains(&self.namespace)).filter_map(operator::audited_write).collect()
     }
 
-    fn describe(&self) {
+    fn print_diagnostics(&self) {
         let show = |arguments: &[&str]| {
             self.command(arguments).arg("--request-timeout=10s").read().unwrap_or_else(|error| error.to_string())
         };
@@ -234,19 +234,19 @@ impl World {
     }
 }
 
-impl Drop for World {
+impl Drop for TestEnv {
     fn drop(&mut self) {
-        let alone = matches!(self.turn, Turn::Alone { .. });
-        if alone {
+        let exclusive = matches!(self.lock, LabLock::Exclusive { .. });
+        if exclusive {
             let _ = NODES.into_iter().try_for_each(|node| self.lab.heal(node)).and(self.lab.start_api_server());
         }
         if std::thread::panicking() {
-            self.describe();
+            self.print_diagnostics();
         }
         // The caches go first: their primaries would otherwise wait for successors.
         let _ = self.command(&["delete", "larder", "--all", "--wait=false"]).read();
         let _ = self.command(&["delete", "namespace", &self.namespace, "--wait=false"]).read();
-        if alone {
+        if exclusive {
             let restored = operator::restore();
             assert!(restored.is_ok() || std::thread::panicking(), "the lab was not put right: {restored:?}");
         }

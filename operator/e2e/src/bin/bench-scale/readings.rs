@@ -5,32 +5,32 @@ use std::{
     io::{BufRead, BufReader, Seek, SeekFrom},
 };
 
-use larder_e2e::{World, operator, text};
+use larder_e2e::{TestEnv, operator, text};
 use larder_lab::Process;
 use serde_json::Value;
 
-use crate::row::mib;
+use crate::table::mib;
 
-pub fn process(world: &World, pod: &Value) -> Process {
-    let found = world.lab.pod_processes(operator::NAMESPACE, &text(&pod["metadata"]["name"]), "larder-operator");
+pub fn process(env: &TestEnv, pod: &Value) -> Process {
+    let found = env.lab.pod_processes(operator::NAMESPACE, &text(&pod["metadata"]["name"]), "larder-operator");
     found.unwrap().remove(0).process
 }
 
 /// Of the leader, with the pages of its program.
-pub fn resident_mib(world: &World) -> f64 {
-    mib(process(world, &operator::leader()).resident_bytes().unwrap())
+pub fn resident_mib(env: &TestEnv) -> f64 {
+    mib(process(env, &operator::leader()).resident_bytes().unwrap())
 }
 
 /// The most that either replica has held since it started.
-pub fn peak_mib(world: &World) -> f64 {
+pub fn peak_mib(env: &TestEnv) -> f64 {
     operator::leader();
-    mib(operator::pods().unwrap().iter().map(|pod| process(world, pod).peak_bytes().unwrap()).max().unwrap())
+    mib(operator::pods().unwrap().iter().map(|pod| process(env, pod).peak_bytes().unwrap()).max().unwrap())
 }
 
 /// The leader's histogram for RedisClusters: each bound, and the count up to it.
-pub struct Reconciles(Vec<(f64, f64)>);
+pub struct ReconcileHistogram(Vec<(f64, f64)>);
 
-impl Reconciles {
+impl ReconcileHistogram {
     pub fn now() -> Self {
         let bucket = |line: &str| {
             let labels = line.strip_prefix("controller_runtime_reconcile_time_seconds_bucket")?;
@@ -52,18 +52,18 @@ impl Reconciles {
     }
 }
 
-pub struct Audit(BufReader<File>);
+pub struct AuditLog(BufReader<File>);
 
-impl Audit {
-    pub fn from_now(world: &World) -> Self {
-        let mut log = File::open(world.lab.audit_log()).unwrap();
+impl AuditLog {
+    pub fn from_now(env: &TestEnv) -> Self {
+        let mut log = File::open(env.lab.audit_log()).unwrap();
         log.seek(SeekFrom::End(0)).unwrap();
         Self(BufReader::new(log))
     }
 
     /// The operator's writes since this was last asked, less those that keep the lead.
     pub fn take(&mut self) -> Vec<String> {
-        let writes = (&mut self.0).lines().filter_map(|line| operator::write_in(&line.unwrap()));
+        let writes = (&mut self.0).lines().filter_map(|line| operator::audited_write(&line.unwrap()));
         writes.filter(|write| !write.contains("/larder-leader")).collect()
     }
 }

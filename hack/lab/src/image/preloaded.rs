@@ -5,8 +5,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Image, Rootfs, Settings};
-use crate::cache::{cache_dir, filled_once};
+use super::{Image, ImageConfig, Rootfs};
+use crate::cache::{cache_dir, cached_dir};
 use crate::command::Run;
 use crate::tools::Toolset;
 
@@ -14,11 +14,16 @@ pub(crate) const PAUSE: &str = "pause:1";
 
 const MODULE: &str = include_str!("module.c");
 /// A cached image is stale when the code that built it has changed.
-const BUILDERS: [&str; 5] =
-    [include_str!("layout.rs"), include_str!("stock.rs"), include_str!("rootfs.rs"), include_str!("mod.rs"), MODULE];
+const BUILDERS: [&str; 5] = [
+    include_str!("layout.rs"),
+    include_str!("preloaded.rs"),
+    include_str!("rootfs.rs"),
+    include_str!("mod.rs"),
+    MODULE,
+];
 const PATH: &[&str] = &["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"];
 
-type Fill = fn(&Rootfs, Toolset) -> Result<Settings>;
+type Fill = fn(&Rootfs, Toolset) -> Result<ImageConfig>;
 
 const IMAGES: [(&str, Toolset, Fill); 7] = [
     (PAUSE, Toolset::System, pause),
@@ -31,16 +36,16 @@ const IMAGES: [(&str, Toolset, Fill); 7] = [
 ];
 
 /// Every image that a lab's registry starts with, by name and tag.
-pub(crate) fn stock() -> Result<Vec<(&'static str, Image)>> {
+pub(crate) fn preloaded() -> Result<Vec<(&'static str, Image)>> {
     let cache = cache_dir()?.join("images");
     let build = |(name, toolset, fill): (&'static str, Toolset, Fill)| {
-        let recipe = toolset.recipe()? + &BUILDERS.concat();
-        let layout = filled_once(&cache, &name.replace(':', "-"), &recipe, |layout| {
+        let cache_key = toolset.cache_key()? + &BUILDERS.concat();
+        let layout = cached_dir(&cache, &name.replace(':', "-"), &cache_key, |layout| {
             toolset.install()?;
             eprintln!("Building the image {name}");
             let rootfs = Rootfs::new()?;
             rootfs.create_dir("/tmp", 0o1777)?;
-            let settings = Settings { env: PATH, ..fill(&rootfs, toolset)? };
+            let settings = ImageConfig { env: PATH, ..fill(&rootfs, toolset)? };
             Image::pack(&rootfs, &settings, layout).map(drop)
         })?;
         Ok((name, Image::open(&layout)))
@@ -48,48 +53,48 @@ pub(crate) fn stock() -> Result<Vec<(&'static str, Image)>> {
     IMAGES.into_iter().map(build).collect()
 }
 
-fn pause(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+fn pause(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     rootfs.copy(&toolset.program("busybox")?, "/bin/sleep")?;
-    Ok(Settings { entrypoint: &["/bin/sleep", "inf"], user: "65535:65535", ..Settings::default() })
+    Ok(ImageConfig { entrypoint: &["/bin/sleep", "inf"], user: "65535:65535", ..ImageConfig::default() })
 }
 
-fn busybox(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+fn busybox(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     rootfs.copy(&toolset.program("busybox")?, "/bin/busybox")?;
     for applet in toolset.command("busybox")?.arg("--list").read()?.lines().filter(|&applet| applet != "busybox") {
         rootfs.link(&format!("/bin/{applet}"), "busybox")?;
     }
     add_user(rootfs, "nobody", 65534)?;
-    Ok(Settings { cmd: &["sh"], ..Settings::default() })
+    Ok(ImageConfig { cmd: &["sh"], ..ImageConfig::default() })
 }
 
-fn valkey(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+fn valkey(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     add_engine(rootfs, toolset, "valkey", "valkey-server")?;
     for suffix in ["server", "cli", "benchmark", "sentinel", "check-aof", "check-rdb"] {
         rootfs.link(&format!("/usr/local/bin/redis-{suffix}"), &format!("valkey-{suffix}"))?;
     }
-    Ok(Settings { cmd: &["valkey-server"], working_dir: "/data", ..Settings::default() })
+    Ok(ImageConfig { cmd: &["valkey-server"], working_dir: "/data", ..ImageConfig::default() })
 }
 
-fn redis_8(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+fn redis_8(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     add_engine(rootfs, toolset, "redis", "redis-server")?;
     // The public image has modules here. The package has none, so one of our own stands in.
     let scratch = tempfile::tempdir()?;
     let module = scratch.path().join("lab.so");
     Command::new("cc").args(["-shared", "-fPIC", "-x", "c", "-", "-o"]).arg(&module).feed(MODULE)?;
     rootfs.copy(&module, "/usr/local/lib/redis/modules/lab.so")?;
-    Ok(Settings { cmd: &["redis-server"], working_dir: "/data", ..Settings::default() })
+    Ok(ImageConfig { cmd: &["redis-server"], working_dir: "/data", ..ImageConfig::default() })
 }
 
-fn redis_7(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+fn redis_7(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     // Debian ships the server under this name, and redis-server as a link to it.
     add_engine(rootfs, toolset, "redis", "redis-check-rdb")?;
-    Ok(Settings { cmd: &["redis-server"], working_dir: "/data", ..Settings::default() })
+    Ok(ImageConfig { cmd: &["redis-server"], working_dir: "/data", ..ImageConfig::default() })
 }
 
-fn memcached(rootfs: &Rootfs, toolset: Toolset) -> Result<Settings> {
+fn memcached(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     add_program(rootfs, toolset, "memcached", "memcached")?;
     add_user(rootfs, "memcache", 11211)?;
-    Ok(Settings { cmd: &["memcached"], user: "memcache", ..Settings::default() })
+    Ok(ImageConfig { cmd: &["memcached"], user: "memcache", ..ImageConfig::default() })
 }
 
 fn add_engine(rootfs: &Rootfs, toolset: Toolset, engine: &str, packaged_server: &str) -> Result<()> {

@@ -11,8 +11,8 @@ use std::{
 use larder_lab::{Lab, Process};
 
 use crate::{
-    racer::{LARGE, PLAIN, SMALL},
-    row::{at_most, note},
+    creation_worker::{LARGE, PLAIN, SMALL},
+    table::{at_most, note},
 };
 
 /// A lab is frozen for twice this, which must stay below the second that a probe may take.
@@ -27,12 +27,12 @@ pub fn now() -> f64 {
 
 pub fn run(size: usize, labs: [&str; 3]) {
     let roles = [(LARGE, size, labs[0]), (PLAIN, size, labs[1]), (SMALL, size / 10, labs[2])];
-    let [mut large, mut plain, mut small] = roles.map(|(role, size, lab)| Lane::open(role, size, lab));
+    let [mut large, mut plain, mut small] = roles.map(|(role, size, lab)| TimeSlicedLab::open(role, size, lab));
     while large.is_running() || plain.is_running() {
         assert!(small.is_running(), "the small runs have stopped");
-        [&mut large, &mut plain, &mut small].into_iter().for_each(Lane::take_turn);
+        [&mut large, &mut plain, &mut small].into_iter().for_each(TimeSlicedLab::take_turn);
     }
-    small.racer.kill().unwrap();
+    small.worker.kill().unwrap();
 
     let (large, plain, small) = (large.seconds()[0], plain.seconds()[0], small.seconds());
     let mean = small.iter().sum::<f64>() / small.len() as f64;
@@ -44,25 +44,25 @@ pub fn run(size: usize, labs: [&str; 3]) {
 }
 
 /// A lab with a racer in it, frozen but for its turns.
-struct Lane {
-    racer: Child,
+struct TimeSlicedLab {
+    worker: Child,
     processes: Vec<Process>,
     turns: Vec<Span>,
 }
 
-impl Lane {
+impl TimeSlicedLab {
     fn open(role: &str, size: usize, lab: &str) -> Self {
         let lab = Lab::named(lab).unwrap();
         let mut command = lab.command(env::current_exe().unwrap()).unwrap();
-        let racer = command.args([role, &size.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
+        let worker = command.args([role, &size.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
         let processes = lab.processes().unwrap();
         processes.iter().try_for_each(Process::freeze).unwrap();
-        Self { racer, processes, turns: Vec::new() }
+        Self { worker, processes, turns: Vec::new() }
     }
 
     fn is_running(&mut self) -> bool {
-        let end = self.racer.try_wait().unwrap();
-        end.inspect(|status| assert!(status.success(), "a racer failed: {status}")).is_none()
+        let end = self.worker.try_wait().unwrap();
+        end.inspect(|status| assert!(status.success(), "a worker failed: {status}")).is_none()
     }
 
     fn take_turn(&mut self) {
@@ -77,10 +77,10 @@ impl Lane {
 
     /// Of each creation that the racer has finished.
     fn seconds(self) -> Vec<f64> {
-        let output = self.racer.wait_with_output().unwrap().stdout;
+        let output = self.worker.wait_with_output().unwrap().stdout;
         let creations = serde_json::Deserializer::from_slice(&output).into_iter();
         let seconds = Vec::from_iter(creations.map(|creation| within(&self.turns, creation.unwrap())));
-        assert!(!seconds.is_empty(), "a racer has finished nothing");
+        assert!(!seconds.is_empty(), "a worker has finished nothing");
         seconds
     }
 }

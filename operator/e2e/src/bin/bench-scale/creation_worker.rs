@@ -2,9 +2,9 @@
 
 use std::{process, thread::sleep, time::Duration};
 
-use larder_e2e::{World, api, operator};
+use larder_e2e::{TestEnv, api, operator};
 
-use crate::{crowd::Crowd, race::now};
+use crate::{cluster_set::ClusterSet, creation::now};
 
 pub const LARGE: &str = "large";
 pub const PLAIN: &str = "plain";
@@ -16,14 +16,14 @@ const REST: Duration = Duration::from_secs(6);
 
 pub fn run(role: &str, size: usize) {
     operator::leader();
-    let worlds = Vec::from_iter((0..if role == SMALL { 1 } else { 10 }).map(|_| World::bare()));
-    let (sample, crowd) = (Crowd::new(&worlds[..1], 1).unproxied(), Crowd::new(&worlds, size).unproxied());
+    let envs = Vec::from_iter((0..if role == SMALL { 1 } else { 10 }).map(|_| TestEnv::unlocked()));
+    let (sample, clusters) = (ClusterSet::new(&envs[..1], 1).unproxied(), ClusterSet::new(&envs, size).unproxied());
     // On every side, so that none pays for the first use of a kind.
     sample.create();
-    let family = sample.family();
+    let children = sample.children();
     sample.delete();
     // The lab's administrator is spared the authorisation and flow control that any ordinary client goes through.
-    let client = api::operators_client().unwrap();
+    let client = api::operator_client().unwrap();
     if role == PLAIN {
         operator::stop();
     }
@@ -31,15 +31,15 @@ pub fn run(role: &str, size: usize) {
         sleep(REST);
         let start = now();
         if role == PLAIN {
-            crowd.create_by_hand(&family, &client)
+            clusters.create_with_plain_client(&children, &client)
         } else {
-            crowd.create()
+            clusters.create()
         }
         println!("{:?}", [start, now()]);
         if role != SMALL {
             // The lab is about to be taken down, which is quicker than deleting its namespaces.
             process::exit(0);
         }
-        crowd.delete();
+        clusters.delete();
     }
 }

@@ -10,11 +10,13 @@ use redis::{
 };
 use serde_json::Value;
 
-use crate::{Ack, Habit, Ledger, RedisCluster, World, Writer, eventually, items, step_by_step, text};
+use crate::{
+    Ack, RedisCluster, TestEnv, WriteHistory, Writer, WriterOptions, eventually, items, text, wait_while_progressing,
+};
 
-pub struct Sharded<'a>(RedisCluster<'a>);
+pub struct ShardedCluster<'a>(RedisCluster<'a>);
 
-impl<'a> Deref for Sharded<'a> {
+impl<'a> Deref for ShardedCluster<'a> {
     type Target = RedisCluster<'a>;
 
     fn deref(&self) -> &Self::Target {
@@ -22,19 +24,19 @@ impl<'a> Deref for Sharded<'a> {
     }
 }
 
-impl<'a> Sharded<'a> {
-    pub fn create(world: &'a World, name: &str, spec: Value) -> Self {
-        Self(RedisCluster::create(world, name, spec))
+impl<'a> ShardedCluster<'a> {
+    pub fn create(env: &'a TestEnv, name: &str, spec: Value) -> Self {
+        Self(RedisCluster::create(env, name, spec))
     }
 
     #[track_caller]
-    pub fn ready(world: &'a World, name: &str, spec: Value) -> Self {
-        Self(RedisCluster::ready(world, name, spec))
+    pub fn ready(env: &'a TestEnv, name: &str, spec: Value) -> Self {
+        Self(RedisCluster::ready(env, name, spec))
     }
 
     /// As an application would set it up, from its Secret.
     pub fn builder(&self, timeout: Duration) -> ClusterClientBuilder {
-        let builder = ClusterClient::builder([self.world.secret_text(&self.base, "uri")]);
+        let builder = ClusterClient::builder([self.env.secret_text(&self.base, "uri")]);
         builder.connection_timeout(timeout).response_timeout(timeout).min_retry_wait(10).max_retry_wait(200)
     }
 
@@ -45,19 +47,19 @@ impl<'a> Sharded<'a> {
     }
 
     /// With a tag in braces, all its keys are in one slot.
-    pub fn writer(&self, habit: Habit, tag: &str) -> Writer {
-        self.writer_with(self.builder(habit.timeout), habit, tag)
+    pub fn writer(&self, options: WriterOptions, tag: &str) -> Writer {
+        self.writer_with(self.builder(options.timeout), options, tag)
     }
 
-    pub fn writer_with(&self, builder: ClusterClientBuilder, habit: Habit, tag: &str) -> Writer {
+    pub fn writer_with(&self, builder: ClusterClientBuilder, options: WriterOptions, tag: &str) -> Writer {
         let client = builder.build().unwrap();
-        Writer::spawn(&self.world.lab, habit, tag, move || Ok(("".into(), client.get_connection()?)))
+        Writer::spawn(&self.env.lab, options, tag, move || Ok(("".into(), client.get_connection()?)))
     }
 
     /// The acknowledged writes that a client does not find.
-    pub fn lost<'l>(client: &mut ClusterConnection, ledger: &'l Ledger) -> Vec<&'l Ack> {
+    pub fn lost<'l>(client: &mut ClusterConnection, history: &'l WriteHistory) -> Vec<&'l Ack> {
         let mut lost = Vec::new();
-        for acks in ledger.acks.chunks(5000) {
+        for acks in history.acks.chunks(5000) {
             let mut reads = cluster_pipe();
             acks.iter().for_each(|ack| _ = reads.exists(&ack.key));
             let found: Vec<bool> = reads.query(client).unwrap();
@@ -67,9 +69,15 @@ impl<'a> Sharded<'a> {
     }
 
     #[track_caller]
-    pub fn assert_nothing_lost(&self, ledger: &Ledger) {
-        let lost = Self::lost(&mut self.client(), ledger);
-        assert!(lost.is_empty(), "{} of {} acknowledged writes are gone: {:?}", lost.len(), ledger.acks.len(), lost[0]);
+    pub fn assert_nothing_lost(&self, history: &WriteHistory) {
+        let lost = Self::lost(&mut self.client(), history);
+        assert!(
+            lost.is_empty(),
+            "{} of {} acknowledged writes are gone: {:?}",
+            lost.len(),
+            history.acks.len(),
+            lost[0]
+        );
     }
 
     #[track_caller]
@@ -80,7 +88,7 @@ impl<'a> Sharded<'a> {
     }
 
     pub fn pods_of(&self, shard: usize) -> Vec<String> {
-        self.incarnations().into_keys().filter(|pod| pod.starts_with(&format!("{}-{shard}-", self.base))).collect()
+        self.pod_instances().into_keys().filter(|pod| pod.starts_with(&format!("{}-{shard}-", self.base))).collect()
     }
 
     #[track_caller]
@@ -128,16 +136,16 @@ impl<'a> Sharded<'a> {
     }
 
     /// `valkey-cli --cluster` or its twin in Redis, as the system user.
-    pub fn stock_tool(&self, mut tool: Command, command: &str) -> Command {
-        let address = self.world.pod_address(&self.primary_of(0)).unwrap();
+    pub fn cluster_cli(&self, mut tool: Command, command: &str) -> Command {
+        let address = self.env.pod_address(&self.primary_of(0)).unwrap();
         tool.args(["--user", "larder-operator", "--cluster", command, &format!("{address}:6379")]);
-        tool.env("REDISCLI_AUTH", self.world.secret_text(&format!("{}-system", self.base), "operator-password"));
+        tool.env("REDISCLI_AUTH", self.env.secret_text(&format!("{}-system", self.base), "operator-password"));
         tool
     }
 
     #[track_caller]
     pub fn wait_resharded(&self) {
-        step_by_step("the resharding", || {
+        wait_while_progressing("the resharding", || {
             let ready = self.condition("Ready")?;
             Ok((ready["status"] != "True").then(|| text(&ready["message"])))
         });
@@ -145,7 +153,7 @@ impl<'a> Sharded<'a> {
 
     /// It is ready with so many even shards, each engine knows just the pods that there are, and the stock check agrees.
     #[track_caller]
-    pub fn assert_sound(&self, shards: u64) {
+    pub fn assert_healthy(&self, shards: u64) {
         self.wait_resharded();
         let owners = self.owners();
         let counts =
@@ -154,12 +162,12 @@ impl<'a> Sharded<'a> {
             counts.iter().sum::<u64>() == 16384 && counts.iter().all(|it| it.abs_diff(16384 / shards) <= 1),
             "{counts:?}"
         );
-        let pods = self.incarnations();
+        let pods = self.pod_instances();
         for pod in pods.keys() {
             let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut self.admin(pod)).unwrap();
             assert!(nodes.lines().count() == pods.len() && !nodes.contains("fail"), "{pod} knows\n{nodes}");
         }
-        let verdict = self.stock_tool(Command::new("valkey-cli"), "check").read().unwrap();
+        let verdict = self.cluster_cli(Command::new("valkey-cli"), "check").read().unwrap();
         assert!(
             verdict.contains("All 16384 slots covered") && !verdict.contains("WARNING") && !verdict.contains("ERR"),
             "{verdict}"

@@ -10,39 +10,47 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::catalog_image::CURRENT;
-use super::registry::Registries;
-use super::site::{MANIFEST, Site, State};
+use super::registry::RegistryClient;
+use super::site::{MANIFEST, Site, SiteState};
 use crate::channels::Stage;
 
 const ANNOTATION: &str = "dev.larder.versions";
 
 #[derive(PartialEq, Serialize, Deserialize)]
-struct Line {
+struct VersionRecord {
     stage: Stage,
     /// The SHA-256 of its release.json.
     manifest: String,
 }
 
-fn lines(site: &Site, state: &State) -> Result<BTreeMap<Version, Line>> {
-    let line = |(version, stage): (&Version, &Stage)| {
-        Ok((version.clone(), Line { stage: *stage, manifest: sha256(&site.release_folder(version).join(MANIFEST))? }))
+fn records(site: &Site, state: &SiteState) -> Result<BTreeMap<Version, VersionRecord>> {
+    let record = |(version, stage): (&Version, &Stage)| {
+        Ok((
+            version.clone(),
+            VersionRecord { stage: *stage, manifest: sha256(&site.release_folder(version).join(MANIFEST))? },
+        ))
     };
-    state.versions.0.iter().map(line).collect()
+    state.versions.0.iter().map(record).collect()
 }
 
-pub fn annotations(site: &Site, state: &State) -> Result<Value> {
-    Ok(json!({ANNOTATION: serde_json::to_string(&lines(site, state)?)?}))
+pub fn annotations(site: &Site, state: &SiteState) -> Result<Value> {
+    Ok(json!({ANNOTATION: serde_json::to_string(&records(site, state)?)?}))
 }
 
 /// Site and registry may differ only in the version that a task is about, so that an interrupted one can be rerun.
 /// `goal` is the stage that the task asks for.
-pub fn check(site: &Site, state: &State, (subject, goal): (&Version, Stage), registries: Registries) -> Result<()> {
-    let Some(catalog) = registries.manifest(&format!("{}/larder-catalog:{CURRENT}", state.registry))? else {
+pub fn check(
+    site: &Site,
+    state: &SiteState,
+    (subject, goal): (&Version, Stage),
+    registry_client: RegistryClient,
+) -> Result<()> {
+    let Some(catalog) = registry_client.manifest(&format!("{}/larder-catalog:{CURRENT}", state.registry))? else {
         return Ok(());
     };
-    let published: BTreeMap<Version, Line> =
+    let published: BTreeMap<Version, VersionRecord> =
         serde_json::from_str(catalog["annotations"][ANNOTATION].as_str().unwrap_or("{}"))?;
-    let own = lines(site, state)?;
+    let own = records(site, state)?;
     for version in published.keys().chain(own.keys()).collect::<BTreeSet<_>>() {
         let agrees = match (own.get(version), published.get(version)) {
             (own, published) if version != subject => own == published,

@@ -8,20 +8,20 @@ use std::{
 
 use anyhow::{Result, ensure};
 use kube::Client;
-use larder_e2e::{CHILD_KINDS, Resource, World, api, text};
+use larder_e2e::{CHILD_KINDS, Resource, TestEnv, api, text};
 use larder_lab::wait_for;
 use serde_json::{Value, json};
 
-use crate::gauges::{Audit, Reconciles};
+use crate::readings::{AuditLog, ReconcileHistogram};
 
 /// The operator's default.
 const CONCURRENCY: usize = 16;
-const PATIENCE: Duration = Duration::from_secs(1800);
+const WAIT_LIMIT: Duration = Duration::from_secs(1800);
 
 /// Kubernetes's controllers match each pod against all else in its namespace, so ten times the clusters get ten times
 /// the namespaces.
-pub struct Crowd<'a> {
-    pub worlds: &'a [World],
+pub struct ClusterSet<'a> {
+    pub envs: &'a [TestEnv],
     pub size: usize,
     service: Value,
 }
@@ -30,7 +30,7 @@ fn name(number: usize) -> String {
     format!("c{number:05}x")
 }
 
-pub fn for_each(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
+pub fn in_parallel(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
     let next = AtomicUsize::new(0);
     let numbers = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < count);
     thread::scope(|scope| {
@@ -40,9 +40,9 @@ pub fn for_each(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
     });
 }
 
-impl<'a> Crowd<'a> {
-    pub fn new(worlds: &'a [World], size: usize) -> Self {
-        Self { worlds, size, service: Value::Null }
+impl<'a> ClusterSet<'a> {
+    pub fn new(envs: &'a [TestEnv], size: usize) -> Self {
+        Self { envs, size, service: Value::Null }
     }
 
     /// The kube-proxies leave its Services alone. Their work grows with the square of the crowd, and only in a lab do
@@ -59,42 +59,42 @@ impl<'a> Crowd<'a> {
         Resource::manifest("RedisCluster", &name(number), spec)
     }
 
-    fn world_of(&self, number: usize) -> &World {
-        &self.worlds[number * self.worlds.len() / self.size]
+    fn env_of(&self, number: usize) -> &TestEnv {
+        &self.envs[number * self.envs.len() / self.size]
     }
 
     /// One namespace after the other: polling them all would take a twelfth of the API server's time.
     fn wait_for_count(&self, kind: &str, for_each_cluster: usize, others: usize) {
-        for world in self.worlds {
-            let clusters = (0..self.size).filter(|number| self.world_of(*number).namespace == world.namespace).count();
+        for env in self.envs {
+            let clusters = (0..self.size).filter(|number| self.env_of(*number).namespace == env.namespace).count();
             let wanted = clusters * for_each_cluster + others;
             let check = || {
-                let count = api::count(&world.namespace, kind)?;
+                let count = api::count(&env.namespace, kind)?;
                 ensure!(count == wanted, "there are {count}");
                 Ok(())
             };
-            wait_for(&format!("{wanted} of {kind}"), PATIENCE, check).unwrap();
+            wait_for(&format!("{wanted} of {kind}"), WAIT_LIMIT, check).unwrap();
         }
     }
 
     /// Waits until all children exist. The StatefulSet is the last of them.
     pub fn create(&self) {
-        for_each(self.size, |number| api::create(&self.world_of(number).namespace, &self.manifest(number)));
+        in_parallel(self.size, |number| api::create(&self.env_of(number).namespace, &self.manifest(number)));
         self.wait_for_count("statefulset", 1, 0);
     }
 
     /// Waits until the pods exist, and the operator has long been idle. Gives how many writes it made meanwhile.
-    pub fn wait_converged(&self, audit: &mut Audit) -> usize {
+    pub fn wait_converged(&self, audit: &mut AuditLog) -> usize {
         self.wait_for_count("pod", 3, 0);
         let (mut writes, mut reconciles) = (0, 0.0);
         let check = || {
             sleep(Duration::from_secs(10));
-            let (new, before) = (audit.take(), std::mem::replace(&mut reconciles, Reconciles::now().count()));
+            let (new, before) = (audit.take(), std::mem::replace(&mut reconciles, ReconcileHistogram::now().count()));
             writes += new.len();
             ensure!(new.is_empty() && reconciles == before, "it is still at work, as on {:?}", new.last());
             Ok(())
         };
-        wait_for("the operator to rest", PATIENCE, check).unwrap();
+        wait_for("the operator to rest", WAIT_LIMIT, check).unwrap();
         writes
     }
 
@@ -103,7 +103,7 @@ impl<'a> Crowd<'a> {
         for number in 0..self.size.min(200) {
             let mut touched = Resource::manifest("RedisCluster", &name(number), json!({}));
             touched["metadata"]["labels"] = json!({"touched": "true"});
-            self.world_of(number).server_apply(&touched).unwrap();
+            self.env_of(number).server_apply(&touched).unwrap();
             sleep(Duration::from_millis(50));
         }
     }
@@ -111,7 +111,7 @@ impl<'a> Crowd<'a> {
     /// Gives the seconds until nothing is left.
     pub fn delete(&self) -> f64 {
         let started = Instant::now();
-        for_each(self.size, |number| api::delete(&self.world_of(number).namespace, "rediscluster", &name(number)));
+        in_parallel(self.size, |number| api::delete(&self.env_of(number).namespace, "rediscluster", &name(number)));
         self.wait_for_count("rediscluster", 0, 0);
         // Every namespace has the account `default`.
         CHILD_KINDS.into_iter().for_each(|kind| self.wait_for_count(kind, 0, usize::from(kind == "serviceaccount")));
@@ -119,32 +119,32 @@ impl<'a> Crowd<'a> {
     }
 
     /// The children of the first cluster, as a client would write them.
-    pub fn family(&self) -> Vec<Value> {
-        let mut family = Vec::new();
+    pub fn children(&self) -> Vec<Value> {
+        let mut children = Vec::new();
         for kind in CHILD_KINDS.into_iter().filter(|kind| *kind != "pod") {
-            for child in self.worlds[0].list(kind, &format!("cache.larder.dev/name={}", name(0))) {
-                let mut child = self.worlds[0].get(kind, &text(&child["metadata"]["name"]));
+            for child in self.envs[0].list(kind, &format!("cache.larder.dev/name={}", name(0))) {
+                let mut child = self.envs[0].get(kind, &text(&child["metadata"]["name"]));
                 let written = ["name", "labels", "annotations", "ownerReferences"];
                 child["metadata"].as_object_mut().unwrap().retain(|field, _| written.contains(&&**field));
                 child.as_object_mut().unwrap().remove("status");
                 if let Some(spec) = child.get_mut("spec").filter(|spec| spec["clusterIP"] != "None") {
                     spec.as_object_mut().unwrap().retain(|field, _| !field.starts_with("clusterIP"));
                 }
-                family.push(child);
+                children.push(child);
             }
         }
-        family.sort_by_key(|child| child["kind"] == "StatefulSet");
-        family
+        children.sort_by_key(|child| child["kind"] == "StatefulSet");
+        children
     }
 
     /// Writes each resource and its children with one `POST` each, and no status or Event.
-    pub fn create_by_hand(&self, family: &[Value], client: &Client) {
-        for_each(self.size, |number| {
-            let namespace = &self.world_of(number).namespace;
+    pub fn create_with_plain_client(&self, children: &[Value], client: &Client) {
+        in_parallel(self.size, |number| {
+            let namespace = &self.env_of(number).namespace;
             let root = api::create(namespace, &self.manifest(number))?;
-            for child in family {
+            for child in children {
                 let child = child.to_string().replace(&name(0), &name(number));
-                let mut child: Value = serde_json::from_str(&child.replace(&self.worlds[0].namespace, namespace))?;
+                let mut child: Value = serde_json::from_str(&child.replace(&self.envs[0].namespace, namespace))?;
                 child["metadata"]["ownerReferences"][0]["uid"] = root["metadata"]["uid"].clone();
                 api::create_as(client, namespace, &child)?;
             }

@@ -11,9 +11,9 @@ const LIBRARY: &str = "#!lua name=library\nredis.register_function('answer', fun
 type Entry = (String, i64, Vec<String>);
 
 /// By database and key.
-pub struct Contents(BTreeMap<(u8, Vec<u8>), Entry>);
+pub struct Dataset(BTreeMap<(u8, Vec<u8>), Entry>);
 
-impl Contents {
+impl Dataset {
     /// Each type, both small and in its large encoding, with and without a TTL.
     pub fn write(client: &mut Connection) {
         let mut pipe = redis::pipe();

@@ -1,7 +1,7 @@
 //! One run of cluster tests, from starting the lab to taking it down.
 
 use anyhow::Result;
-use larder_lab::{Family, Lab, NODES, Olm};
+use larder_lab::{IpFamily, Lab, NODES, Olm};
 
 use super::stage;
 use super::suites::ClusterSuite;
@@ -10,14 +10,14 @@ use crate::install;
 use crate::operator_image::OperatorImage;
 use crate::programs::Programs;
 
-pub struct Run<'a> {
+pub struct LabRun<'a> {
     pub suite: &'a ClusterSuite,
     pub programs: &'a Programs,
     pub keep: bool,
 }
 
-impl Run<'_> {
-    pub fn on(&self, lab: &Lab, family: Family, tests: &[String]) -> Result<()> {
+impl LabRun<'_> {
+    pub fn on(&self, lab: &Lab, family: IpFamily, tests: &[String]) -> Result<()> {
         // A lab that fails to start has stopped itself, and its logs are worth keeping.
         stage(&format!("start the lab {}", lab.name()), || {
             if !self.keep {
@@ -36,7 +36,7 @@ impl Run<'_> {
     /// One test in the first of some new labs, in which Larder is not installed.
     pub fn on_empty(&self, labs: &[Lab], olm: Option<&Olm>, test: String) -> Result<()> {
         let start = |lab: &Lab| {
-            lab.down().and_then(|()| lab.up(Family::Ipv4))?;
+            lab.down().and_then(|()| lab.up(IpFamily::Ipv4))?;
             olm.map_or(Ok(()), |olm| olm.install(lab))
         };
         let outcome = stage("start empty labs", || labs.iter().try_for_each(start))
@@ -47,7 +47,7 @@ impl Run<'_> {
     }
 
     fn install_and_test(&self, lab: &Lab, tests: &[String]) -> Result<()> {
-        self.programs.offer_plugin(lab)?;
+        self.programs.add_plugin_to_path(lab)?;
         let cluster = Cluster::Lab(lab.clone());
         repair(lab)?;
         stage("install", || {

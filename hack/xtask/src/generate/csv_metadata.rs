@@ -6,7 +6,7 @@ use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::bundle::Publisher;
+use super::bundle::ReleaseInfo;
 use crate::{cargo, yaml};
 
 const SUMMARY: &str = "Runs Valkey, Redis and Memcached, and keeps their data through failovers and upgrades";
@@ -32,7 +32,7 @@ pub fn package() -> Value {
 }
 
 /// `objects` has the CRDs.
-pub fn csv(publisher: &Publisher, objects: &[Value]) -> Result<Value> {
+pub fn csv(release_info: &ReleaseInfo, objects: &[Value]) -> Result<Value> {
     let example = |name| yaml::read(&fs::read_to_string(cargo::root().join("examples").join(name))?);
     let mut examples = EXAMPLES.into_iter().map(example).collect::<Result<Value>>()?;
     examples.sort_all_objects();
@@ -44,10 +44,10 @@ pub fn csv(publisher: &Publisher, objects: &[Value]) -> Result<Value> {
         "operatorframework.io/suggested-namespace": crate::install::NAMESPACE,
         "features.operators.openshift.io/disconnected": "true",
     });
-    publisher.created.into_iter().for_each(|created| annotations["createdAt"] = json!(created));
+    release_info.created.into_iter().for_each(|created| annotations["createdAt"] = json!(created));
     let labels = json!({"operatorframework.io/arch.amd64": "supported", "operatorframework.io/arch.arm64": "supported", "operatorframework.io/os.linux": "supported"});
     let links = [
-        ("Larder", publisher.url),
+        ("Larder", release_info.url),
         ("Valkey", "https://valkey.io"),
         ("Redis", "https://redis.io"),
         ("Memcached", "https://memcached.org"),
@@ -66,7 +66,7 @@ pub fn csv(publisher: &Publisher, objects: &[Value]) -> Result<Value> {
         "keywords": ["valkey", "redis", "memcached", "cache"],
         "maturity": "beta",
         "provider": {"name": "Larder"},
-        "maintainers": [{"name": "Larder", "email": publisher.contact.unwrap_or("maintainers@example.com")}],
+        "maintainers": [{"name": "Larder", "email": release_info.contact.unwrap_or("maintainers@example.com")}],
         "links": links,
         "installModes": modes.map(|mode| json!({"type": mode, "supported": mode == "AllNamespaces"})),
         "customresourcedefinitions": {"owned": owned.collect::<Vec<_>>()},

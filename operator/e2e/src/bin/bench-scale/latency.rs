@@ -5,13 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use larder_e2e::{RedisCluster, Resource, World};
+use larder_e2e::{RedisCluster, Resource, TestEnv};
 use serde_json::json;
 
 const POLL: Duration = Duration::from_millis(25);
 const BETWEEN_CHANGES: Duration = Duration::from_secs(3);
 
-pub struct Probes<'a> {
+pub struct LatencyProbes<'a> {
     changing: RedisCluster<'a>,
     failing: RedisCluster<'a>,
 }
@@ -32,10 +32,10 @@ fn seconds_until(done: impl Fn() -> bool) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
-impl<'a> Probes<'a> {
-    pub fn start(world: &'a World) -> Self {
+impl<'a> LatencyProbes<'a> {
+    pub fn start(env: &'a TestEnv) -> Self {
         let [changing, failing] = [("changing", 1), ("failing", 2)]
-            .map(|(name, replicas)| RedisCluster::ready(world, name, json!({"replicas": replicas})));
+            .map(|(name, replicas)| RedisCluster::ready(env, name, json!({"replicas": replicas})));
         Self { changing, failing }
     }
 
@@ -58,17 +58,17 @@ impl<'a> Probes<'a> {
     fn change(&self) -> f64 {
         let (cache, mark) = (&self.changing, fastrand::u64(..).to_string());
         let spec = json!({"service": {"annotations": {"mark": mark}}});
-        cache.world.server_apply(&Resource::manifest("RedisCluster", &cache.name, spec)).unwrap();
-        seconds_until(|| cache.world.get("service", &cache.base)["metadata"]["annotations"]["mark"] == mark)
+        cache.env.server_apply(&Resource::manifest("RedisCluster", &cache.name, spec)).unwrap();
+        seconds_until(|| cache.env.get("service", &cache.base)["metadata"]["annotations"]["mark"] == mark)
     }
 
     /// From the Lease naming another pod until the Service does.
     fn fail(&self) -> f64 {
         let (cache, successor) = (&self.failing, self.failing.replicas().remove(0));
         cache.engine(&cache.primary()).kill().unwrap();
-        seconds_until(|| cache.record()["holder"]["pod"] == successor);
+        seconds_until(|| cache.lease_record()["holder"]["pod"] == successor);
         let routed =
-            || cache.world.get("service", &cache.base)["spec"]["selector"]["statefulset.kubernetes.io/pod-name"].take();
+            || cache.env.get("service", &cache.base)["spec"]["selector"]["statefulset.kubernetes.io/pod-name"].take();
         seconds_until(|| routed() == successor)
     }
 }

@@ -10,12 +10,12 @@ use crate::command::Run;
 use crate::host::Host;
 use crate::lab::Lab;
 
-const PROVISIONER: &str = "lab.larder.dev/growing";
+const PROVISIONER: &str = "lab.larder.dev/expandable";
 
 impl Lab {
-    /// Makes and grows the volumes of the class `growing` that a namespace's claims ask for now. Sizes must be in Mi.
-    pub fn serve_growing_volumes(&self, namespace: &str) -> Result<()> {
-        let mut class = class("growing", PROVISIONER);
+    /// Makes and grows the volumes of the class `expandable` that a namespace's claims ask for now. Sizes must be in Mi.
+    pub fn provision_expandable_volumes(&self, namespace: &str) -> Result<()> {
+        let mut class = class("expandable", PROVISIONER);
         class["allowVolumeExpansion"] = true.into();
         create(self.command("kubectl")?, &class)?;
         let kubectl = |arguments: &[&str]| self.command("kubectl")?.args(["-n", namespace]).args(arguments).read();

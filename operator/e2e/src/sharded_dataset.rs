@@ -8,13 +8,13 @@ use redis::{
 const AT_ONCE: usize = 5000;
 
 /// The keys as they were read after they were written.
-pub struct Stock(Vec<Value>);
+pub struct ShardedDataset(Vec<Value>);
 
 fn key(number: usize) -> String {
-    format!("stock:{number}")
+    format!("sample:{number}")
 }
 
-impl Stock {
+impl ShardedDataset {
     pub fn write(client: &mut ClusterConnection, keys: usize) -> Self {
         for numbers in Vec::from_iter(0..keys).chunks(AT_ONCE) {
             let mut writes = cluster_pipe();
@@ -37,7 +37,7 @@ impl Stock {
     }
 
     /// How many keys are gone or changed. A TTL may be off by a second, since `MIGRATE` sends what is left of it.
-    pub fn damage(&self, client: &mut ClusterConnection) -> usize {
+    pub fn count_changed(&self, client: &mut ClusterConnection) -> usize {
         let differs = |(now, then): &(&[Value], &[Value])| match (now, then) {
             ([a, Value::Int(ends)], [b, Value::Int(ended)]) => {
                 a != b || ends.abs_diff(*ended) > 1 || (*ends < 0 && ends != ended)
@@ -48,8 +48,8 @@ impl Stock {
     }
 
     #[track_caller]
-    pub fn assert_whole(&self, client: &mut ClusterConnection) {
-        assert_eq!(self.damage(client), 0, "keys that are gone or changed");
+    pub fn assert_intact(&self, client: &mut ClusterConnection) {
+        assert_eq!(self.count_changed(client), 0, "keys that are gone or changed");
     }
 }
 
