@@ -20,7 +20,7 @@ pub fn cache_dir() -> Result<PathBuf> {
     Ok(path::absolute(dir)?)
 }
 
-/// Holds the lock called `name`, among all users of this cache, until the file is dropped.
+/// Takes the lock called `name`, which all users of this cache share. Dropping the file releases it.
 pub fn lock(name: &str) -> Result<File> {
     lock_in(&cache_dir()?, name)
 }
@@ -39,7 +39,7 @@ fn lock_in(cache: &Path, name: &str) -> Result<File> {
     Ok(file)
 }
 
-/// A folder that `fill` fills once for each `recipe`.
+/// Returns the folder for this name and key. `fill` creates its contents, unless an earlier call has done so.
 ///
 /// It is filled in place and then marked, not renamed, because a conda prefix cannot move.
 pub(crate) fn cached_dir(

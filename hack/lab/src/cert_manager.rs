@@ -20,7 +20,7 @@ const MODULE: go::Module = [
 pub struct CertManager(PathBuf);
 
 impl CertManager {
-    /// The first time, this cannot be done from inside a lab.
+    /// The first call downloads Go modules, so it must be made outside a lab.
     pub fn build() -> Result<Self> {
         let folder = go::cached_build(&MODULE, NAME, |folder| {
             ["vet", "build"].into_iter().try_for_each(|verb| go::command(verb)?.current_dir(folder).run())
@@ -34,7 +34,7 @@ impl CertManager {
     }
 }
 
-/// With no schema, which the module does not export.
+/// A CRD with no schema, since the Go module does not export the schemas.
 fn crd(kind: &str) -> Value {
     let plural = kind.to_lowercase() + "s";
     let version = json!({"name": "v1", "served": true, "storage": true, "subresources": {"status": {}},

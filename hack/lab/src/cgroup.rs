@@ -60,7 +60,7 @@ pub(crate) fn remove(dir: &Path) -> Result<()> {
     ignore_missing(fs::remove_dir(dir)).with_context(|| format!("cannot remove the cgroup {}", dir.display()))
 }
 
-/// What a node has to mount, noted before it covers the machine's /sys.
+/// The cgroup hierarchies that a node must mount. They are read before the node mounts its own /sys.
 pub(crate) struct Hierarchies {
     unified: bool,
     memberships: Vec<Membership>,
@@ -95,7 +95,7 @@ impl Hierarchies {
 fn mount_unified() -> Result<()> {
     let root = Path::new(MOUNT);
     mount("cgroup2", root, "cgroup2", MountFlags::empty(), None).context("cannot mount the cgroups")?;
-    // A cgroup that hands controllers down may hold no process itself.
+    // A cgroup that delegates controllers to its children may hold no process itself.
     write(&root.join("system/cgroup.procs"), "0")?;
     for controller in fs::read_to_string(root.join("cgroup.controllers"))?.split_whitespace() {
         write(&root.join("cgroup.subtree_control"), format!("+{controller}"))?;
@@ -103,7 +103,7 @@ fn mount_unified() -> Result<()> {
     Ok(())
 }
 
-/// In version 2 the caller's cgroup cannot hand controllers down, because the caller is in it.
+/// In version 2 the caller's own cgroup cannot delegate controllers, because it holds a process: the caller.
 fn delegating_ancestor(own: &Path, root: &Path) -> Result<PathBuf> {
     let delegates = |dir: &&Path| {
         let enabled = fs::read_to_string(dir.join("cgroup.subtree_control")).unwrap_or_default();

@@ -32,7 +32,7 @@ impl Run for Command {
         self.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = self.spawn().with_context(|| cannot_start(self))?;
         let written = child.stdin.take().context("no pipe to the command")?.write_all(input.as_bytes());
-        // A broken pipe says less than the command's own complaint, so that comes first.
+        // The command's own error message says more than a broken pipe does, so it is reported first.
         let stdout = stdout_of(self, &child.wait_with_output()?)?;
         written?;
         Ok(stdout)

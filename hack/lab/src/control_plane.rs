@@ -22,7 +22,7 @@ pub(crate) fn api_server_marker(lab: &Lab) -> PathBuf {
     lab.dir().join("api-server-wanted")
 }
 
-/// Appears once the API server has been ready. Clients that started earlier would fail and back off.
+/// This file appears once the API server has been ready. Clients that started earlier would fail and back off.
 pub(crate) fn api_ready_marker(lab: &Lab) -> PathBuf {
     lab.dir().join("api-server-seen")
 }
@@ -83,7 +83,7 @@ pub(crate) fn services(lab: &Lab) -> Result<Vec<Service>> {
             .flag("flex-volume-plugin-dir", dir.join("volume-plugins").display()),
         controller(lab, "kube-scheduler", "scheduler.conf"),
         dns::service(lab, Host::ControlPlane)?,
-        // kube-proxy insists on a Node, which the control plane does not have.
+        // kube-proxy needs a Node object and the control plane has none, so it runs under node1's name.
         network::proxy(lab, Host::Node(1))?,
         Service::helper(Role::Provisioner).only_if_exists(api_ready_marker(lab)),
         Service::helper(Role::Reclaimer).only_if_exists(api_ready_marker(lab)),

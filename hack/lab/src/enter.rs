@@ -18,7 +18,7 @@ use crate::dns;
 use crate::host::Host;
 use crate::lab::{Lab, NAME_VARIABLE};
 
-/// A proxy cannot be reached from a lab, and would not know the way back in.
+/// These are unset for commands in a lab: a proxy and a lab cannot reach each other.
 const PROXY_VARIABLES: [&str; 6] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "https_proxy", "all_proxy"];
 
 impl Lab {

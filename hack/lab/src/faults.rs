@@ -1,4 +1,4 @@
-//! Failures on request.
+//! Fault injection: network partitions, and outages of the API server.
 
 use std::fs;
 use std::time::Duration;

@@ -11,10 +11,10 @@ use crate::host::{Host, NODES};
 use crate::lab::Lab;
 use crate::tools::Toolset;
 
-/// What the names of its chains start with.
+/// The prefixes of kube-router's iptables chains.
 const CHAINS: [&str; 3] = ["KUBE-ROUTER-", "KUBE-POD-FW-", "KUBE-NWPLCY-"];
 
-/// Its rules go when this is dropped.
+/// Dropping this stops kube-router and removes its rules.
 pub struct Firewall {
     lab: Lab,
     routers: Vec<Daemon>,

@@ -160,7 +160,7 @@ impl Lab {
         Ok(found)
     }
 
-    /// Commands that were run in the lab, such as a port-forward, would keep its networks alive.
+    /// Includes commands that were run in the lab, such as a port-forward, which would keep its namespaces alive.
     fn processes_on_its_networks(&self) -> Result<Vec<Process>> {
         let networks: Vec<_> = Host::all().filter_map(|host| fs::read_link(self.network(host).ok()?).ok()).collect();
         let own_pid = rustix::process::getpid().as_raw_pid();

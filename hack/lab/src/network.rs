@@ -23,7 +23,7 @@ pub(crate) fn connect(lab: &Lab) -> Result<()> {
 
     let mut steps = vec![
         "link set lo up".to_owned(),
-        // Without an address of its own a bridge borrows a port's, and loses it when that node is cut off.
+        // Without a MAC address of its own a bridge borrows a port's, and loses it when that node is cut off.
         format!("link add {BRIDGE} address 02:00:00:00:77:01 up type bridge mcast_snooping 0"),
         format!("address add {} dev {BRIDGE}", family.address_with_prefix(Host::ControlPlane)),
         // It leads nowhere, but a packet to a Service needs some route before kube-proxy's rules see it.
@@ -57,7 +57,7 @@ pub(crate) fn set_bridged(lab: &Lab, node: Host, bridged: bool) -> Result<()> {
     ip(lab, Host::ControlPlane, &[format!("link set {node} {master}")])
 }
 
-/// kube-proxy, taking itself for the given node.
+/// kube-proxy, running under the given node's name.
 pub(crate) fn proxy(lab: &Lab, node: Host) -> Result<Service> {
     Ok(Service::new("kube-proxy")
         .flag("kubeconfig", lab.kubeconfig().display())
@@ -85,9 +85,9 @@ fn set_sysctls(lab: &Lab, host: Host) -> Result<()> {
     );
     lab.on_host(host, || {
         if host == Host::ControlPlane {
-            // Of many short connections to a Service, a few stay in the table as unacknowledged, for five minutes.
-            // A later one from the same port is then sent to their pod, which may be gone.
-            // The files are absent until the module loads.
+            // After many short connections to a Service, a few stay in the conntrack table as unacknowledged for five
+            // minutes. A later connection from the same port is then sent to the same pod, which may be gone. The files
+            // are absent until the kernel module loads.
             for state in ["unacknowledged", "max_retrans"] {
                 let _ = fs::write(format!("/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_{state}"), "5");
             }

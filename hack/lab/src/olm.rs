@@ -12,7 +12,7 @@ use crate::image::{Image, ImageConfig, Rootfs};
 use crate::lab::{Lab, REGISTRY};
 use crate::tools::{Toolset, go};
 
-/// In a lab with OLM: a stand-in for opm's public image, which catalogs are laid over.
+/// In a lab with OLM: a stand-in for opm's public image, which is the base image of catalogs.
 pub const OPM_IMAGE: &str = "registry.lab:5000/operator-framework/opm:1";
 const NAMESPACE: &str = "olm";
 const MODULE: go::Module = [
@@ -21,11 +21,11 @@ const MODULE: go::Module = [
     ("main.go", include_str!("../olm/main.go")),
 ];
 
-/// Its programs.
+/// The folder of OLM's built programs.
 pub struct Olm(PathBuf);
 
 impl Olm {
-    /// The first time, this cannot be done from inside a lab. Nor can [`Olm::crds`].
+    /// The first call downloads Go modules, so it must be made outside a lab. So must the first of [`Olm::crds`].
     pub fn build() -> Result<Self> {
         Self::crds()?;
         go::cached_build(&MODULE, "olm", |folder| {
@@ -58,7 +58,7 @@ impl Olm {
         lab.command("kubectl")?.args(wait).read().map(drop)
     }
 
-    /// Gives the image of OLM itself.
+    /// Pushes the images of opm and OLM, and returns the reference of OLM's.
     fn push_images(&self, lab: &Lab) -> Result<String> {
         let (rootfs, layouts) = (Rootfs::new()?, tempfile::tempdir()?);
         let pack = |name| {

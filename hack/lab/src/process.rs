@@ -1,4 +1,4 @@
-//! Processes, named in a way that a recycled pid cannot be mistaken for.
+//! Handles on processes. A handle includes the start time, so a recycled pid is not mistaken for the process.
 
 use std::fs;
 use std::path::PathBuf;
@@ -55,12 +55,12 @@ impl Process {
         self.memory("VmRSS:")
     }
 
-    /// The most that has been resident.
+    /// Its peak resident memory.
     pub fn peak_bytes(&self) -> Option<u64> {
         self.memory("VmHWM:")
     }
 
-    /// Of its living threads. The scheduler counts nanoseconds, where `stat` has only ticks.
+    /// The CPU time of its current threads, from `schedstat`, which has nanoseconds where `stat` has only ticks.
     pub fn cpu_time(&self) -> Option<Duration> {
         let used = |thread: fs::DirEntry| {
             let figures = fs::read_to_string(thread.path().join("schedstat")).ok()?;

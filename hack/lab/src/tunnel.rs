@@ -1,4 +1,4 @@
-//! A way from one lab's network to another lab's API server and registry.
+//! A TCP tunnel from one lab's network to another lab's API server or registry.
 
 use std::io;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, anyhow};
 use larder_lab::Run;
 use serde_json::Value;
 
-/// What `cargo run` tells a program about its package. Build scripts watch some of these, so passing them on would
-/// rebuild dependencies at each switch between a task and plain cargo.
+/// The variables in which `cargo run` describes this program's package. Build scripts watch some of them, so passing
+/// them on would rebuild dependencies at each switch between a task and plain cargo.
 const PACKAGE_VARIABLES: [&str; 2] = ["CARGO_PKG_", "CARGO_MANIFEST_"];
 
 /// The root of the workspace.

@@ -14,7 +14,7 @@ pub enum Channel {
 }
 
 /// A stable version is in `preview` too. A yanked one is in no channel, but can still be upgraded from.
-/// A stage only ever moves on.
+/// A version only moves forward: from preview to stable, and from either to yanked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
@@ -79,7 +79,7 @@ impl Versions {
         self.0.get_mut(version).with_context(|| format!("{version} has not been released"))
     }
 
-    /// The versions that each channel's users will come to `version` from.
+    /// The versions from which users will upgrade to `version`: the previous one in each channel.
     pub fn before(&self, version: &Version) -> BTreeSet<&Version> {
         let last = |channel: Channel| self.0.range(..version).rfind(|(_, stage)| channel.has(**stage));
         Channel::ALL.into_iter().filter_map(last).map(|(version, _)| version).collect()

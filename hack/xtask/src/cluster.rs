@@ -7,7 +7,7 @@ use larder_lab::{Lab, REGISTRY, Toolset};
 
 pub enum Cluster {
     Lab(Lab),
-    /// One that the user already has.
+    /// A cluster in the user's kubeconfig.
     Existing {
         context: String,
         registry: String,

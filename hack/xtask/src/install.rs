@@ -47,7 +47,8 @@ pub fn helm_upgrade(cluster: &Cluster, chart: &Path, image: &Reference) -> Resul
     Ok(helm)
 }
 
-/// Shows what the operator last said. It is called on the way out with another error, so its own are only printed.
+/// Prints the operator's pods, warnings and last log lines. The caller is already failing, so errors here are only
+/// printed.
 pub fn print_operator_logs(cluster: &Cluster) {
     let queries: [&[&str]; 3] = [
         &["get", "pods", "--output=wide"],

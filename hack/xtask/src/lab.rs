@@ -80,7 +80,7 @@ pub fn add_plugin(lab: &Lab) -> Result<()> {
 }
 
 pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {
-    // A process has one handler, and a release comes here for more than one gate.
+    // A process can have only one handler, and a release calls this once for each gate that needs a lab.
     static LABS: Mutex<Vec<Lab>> = Mutex::new(Vec::new());
     let all = || LABS.lock().unwrap_or_else(PoisonError::into_inner);
     all().extend(labs);

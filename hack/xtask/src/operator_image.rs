@@ -30,7 +30,7 @@ pub fn contents(programs: &Programs) -> Result<(Rootfs, ImageConfig)> {
     Ok((rootfs, ImageConfig { entrypoint: &["/larder-operator"], user: "65532:65532", ..ImageConfig::default() }))
 }
 
-/// Of the one layer, as a release packs it.
+/// The size of the image's only layer, compressed as in a release.
 pub fn compressed_bytes(programs: &Programs) -> Result<u64> {
     let archive = tempfile::NamedTempFile::new()?;
     contents(programs)?.0.archive(archive.path(), true)?;

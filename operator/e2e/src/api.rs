@@ -1,4 +1,4 @@
-//! Calls to the API server. Polling through kubectl would take much of the two cores.
+//! Direct calls to the API server. Polling through kubectl would use much of a 2-core machine.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -57,7 +57,7 @@ pub fn operator_client() -> Result<Client> {
     })
 }
 
-/// Without reading them all.
+/// Counts objects with one request for one item, without listing them all.
 pub fn count(namespace: &str, kind: &str) -> Result<usize> {
     let request = collection(namespace, kind).list(&kube::api::ListParams::default().limit(1))?;
     let page = finish(API.1.request(request))?;
@@ -73,7 +73,7 @@ pub fn list(namespace: &str, kind: &str, selector: &str) -> Result<Vec<Value>> {
     Ok(crate::items(&finish(API.1.request(request))?["items"]).to_vec())
 }
 
-/// A server-side apply of one of Larder's resources, in the version that it names.
+/// Server-side applies one of Larder's resources, in the API version of its manifest.
 pub fn apply(namespace: &str, object: &Value, dry_run: bool) -> Result<Value> {
     let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]].map(crate::text);
     let collection = Request::new(format!("/apis/{version}/namespaces/{namespace}/{}s", kind.to_lowercase()));

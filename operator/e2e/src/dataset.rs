@@ -1,4 +1,4 @@
-//! Data of every type, and a way to compare it between servers.
+//! Keys of every type for a cluster without shards, and a way to compare them between servers.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,14 @@ use redis::{Connection, Value, cmd};
 const DATABASES: [u8; 2] = [0, 3];
 const LIBRARY: &str = "#!lua name=library\nredis.register_function('answer', function() return 42 end)";
 
-/// The type, when it expires, and the value.
+/// A key's type, expiry time and value.
 type Entry = (String, i64, Vec<String>);
 
-/// By database and key.
+/// A copy of a server's keys, by database number and key.
 pub struct Dataset(BTreeMap<(u8, Vec<u8>), Entry>);
 
 impl Dataset {
-    /// Each type, both small and in its large encoding, with and without a TTL.
+    /// Writes each type in its compact and its large encoding, with and without a TTL.
     pub fn write(client: &mut Connection) {
         let mut pipe = redis::pipe();
         for (database, size) in DATABASES.into_iter().rev().zip([3, 700]) {
@@ -30,7 +30,7 @@ impl Dataset {
         pipe.cmd("FUNCTION").arg(&["LOAD", LIBRARY]).exec(client).unwrap();
     }
 
-    /// Leaves out the keys of a [`Writer`](crate::Writer).
+    /// Reads every key, except those that a [`Writer`](crate::Writer) wrote.
     pub fn of(client: &mut Connection) -> Self {
         let mut contents = BTreeMap::new();
         for database in DATABASES.into_iter().rev() {
@@ -52,7 +52,7 @@ impl Dataset {
         assert_eq!(
             original.0.iter().find(|(key, entry)| self.0.get(key) != Some(entry)),
             None,
-            "it is lost or changed"
+            "this key is lost or changed"
         );
         assert_eq!(self.0.len(), original.0.len());
     }

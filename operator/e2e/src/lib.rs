@@ -1,8 +1,8 @@
-//! What the cluster tests and the benchmarks share. They run inside a lab, against the operator as the chart
-//! installs it.
+//! The harness of the cluster tests and the benchmarks. They run inside a lab, against the operator as the chart
+//! installs it. Start with [`TestEnv`], [`RedisCluster`] and [`Writer`].
 //!
-//! A method that cannot do its job panics, which fails the test and prints the state of its namespace. Those that
-//! are meant for [`eventually`] return a `Result` instead.
+//! A method that cannot do its job panics, which fails the test and prints the state of its namespace. Methods that
+//! are meant to be retried by [`eventually`] return a `Result` instead.
 
 pub mod api;
 mod dataset;
@@ -44,7 +44,7 @@ pub use test_env::TestEnv;
 pub use traces::Trace;
 pub use writer::{Ack, WriteHistory, Writer, WriterOptions};
 
-/// Generous, since it only decides how soon a failure shows.
+/// The longest that a test waits for anything. It is generous, since only a failing test waits this long.
 const WAIT_LIMIT: Duration = Duration::from_secs(180);
 
 /// Waits until `attempt` succeeds.
@@ -56,19 +56,20 @@ pub fn eventually<T>(what: &str, attempt: impl FnMut() -> anyhow::Result<T>) -> 
     }
 }
 
-/// Waits for what may take any time, as long as it moves. `look` says where it stands, or gives `None` once it is over.
+/// Waits for an operation with no overall time limit, and fails if it makes no progress for [`WAIT_LIMIT`]. `progress`
+/// describes the current state, or returns `None` once the operation has finished.
 #[track_caller]
-pub fn wait_while_progressing(what: &str, mut look: impl FnMut() -> anyhow::Result<Option<String>>) {
+pub fn wait_while_progressing(what: &str, mut progress: impl FnMut() -> anyhow::Result<Option<String>>) {
     let mut seen = std::collections::BTreeSet::new();
     let mut is_over = || {
-        let Some(standing) = look()? else { return Ok(true) };
-        anyhow::ensure!(seen.insert(standing.clone()), "{standing}");
+        let Some(state) = progress()? else { return Ok(true) };
+        anyhow::ensure!(seen.insert(state.clone()), "{state}");
         Ok(false)
     };
-    while !eventually(&format!("{what} to get further"), &mut is_over) {}
+    while !eventually(&format!("{what} to make progress"), &mut is_over) {}
 }
 
-/// Watches for this long that `check` keeps succeeding.
+/// Fails unless `check` succeeds every time that it is called during `seconds`.
 #[track_caller]
 pub fn consistently(seconds: u64, what: &str, mut check: impl FnMut() -> anyhow::Result<()>) {
     let start = Instant::now();
@@ -94,12 +95,12 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// The body of the answer.
+/// Returns the response body.
 pub fn http_get(address: SocketAddr, path: &str) -> anyhow::Result<String> {
     Ok(String::from_utf8(http(address, &format!("GET {path}"), "*/*", b"")?.1)?)
 }
 
-/// `request` is a method and a path. Gives whether it succeeded, and the body of the answer.
+/// `request` is a method and a path. Returns whether the status was 2xx, and the response body.
 fn http(address: SocketAddr, request: &str, accept: &str, body: &[u8]) -> anyhow::Result<(bool, Vec<u8>)> {
     let mut socket = TcpStream::connect_timeout(&address, Duration::from_secs(2))?;
     socket.set_read_timeout(Some(Duration::from_secs(30)))?;

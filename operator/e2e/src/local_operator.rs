@@ -21,7 +21,7 @@ enum Signal {
     Stop,
 }
 
-/// It is started again whenever it ends, as a kubelet would do. The installed operator must be stopped meanwhile.
+/// The process is restarted whenever it exits, as by a kubelet. The test must stop the installed operator first.
 pub struct LocalOperator {
     signals: Sender<Signal>,
     keeper: Option<JoinHandle<()>>,
@@ -29,7 +29,8 @@ pub struct LocalOperator {
 }
 
 impl LocalOperator {
-    /// With the chart's settings, for one namespace. It calls `api_server` in plain HTTP, and with no credentials.
+    /// Runs the operator for one namespace, with the chart's settings. It calls `api_server` over plain HTTP, with no
+    /// credentials.
     pub fn start(namespace: &str, api_server: SocketAddr) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let config = json!({
@@ -63,14 +64,14 @@ impl LocalOperator {
                 if signal.into_iter().chain(inbox.try_iter()).any(|signal| matches!(signal, Signal::Stop)) {
                     return;
                 }
-                // Its holder is known to be dead, so the next need not wait for it.
+                // The Lease's holder is known to be dead, so the next process need not wait for the Lease to expire.
                 let _ = api::delete(&namespace, "lease", "larder-leader");
             }
         });
         Self { signals, keeper: Some(keeper), folder }
     }
 
-    /// Each call of what this gives kills the process.
+    /// Returns a function that kills the current process.
     pub fn killer(&self) -> impl Fn() + Send + Sync + use<> {
         let signals = self.signals.clone();
         move || drop(signals.send(Signal::Crash))

@@ -32,12 +32,13 @@ impl<'a> Memcached<'a> {
         cache
     }
 
-    /// The addresses in the Secret.
+    /// The addresses in the connection Secret.
     pub fn servers(&self) -> Vec<String> {
         self.env.secret_text(&self.base, "servers").split(',').map(String::from).collect()
     }
 
-    /// Sends a command, and gives the lines of its answer. A new pod's name may take a moment to resolve.
+    /// Sends a command and returns the lines of the reply. It retries, since a new pod's name takes a moment to
+    /// resolve.
     #[track_caller]
     pub fn ask(server: &str, command: &str) -> Vec<String> {
         let attempt = || -> Result<_> {

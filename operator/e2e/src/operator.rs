@@ -1,4 +1,4 @@
-//! The operator's own Deployment. Only a test that is [alone](crate::TestEnv::exclusive) may change it.
+//! The operator's own Deployment. Only an [exclusive](crate::TestEnv::exclusive) test may change it.
 
 use std::{
     process::Command,
@@ -38,13 +38,13 @@ pub fn lease_holder() -> Result<Option<String>> {
         .map(|(pod, _)| pod.into()))
 }
 
-/// The leading pod, once both replicas are ready.
+/// Waits until both replicas are ready, and returns the leader's pod.
 pub fn leader() -> Value {
     eventually("the operator to be up", try_leader)
 }
 
-/// The leading pod, once the other one is on another node. The chart only prefers that, and pods that were made while
-/// some nodes were not ready may share one.
+/// Returns the leader's pod, after moving the standby if it shares that node. The chart's anti-affinity is only
+/// preferred, so pods that were created while some nodes were not ready may share one.
 pub fn leader_on_its_own_node() -> Value {
     eventually("the operator's pods to be on different nodes", || {
         let leader = try_leader()?;
@@ -53,7 +53,7 @@ pub fn leader_on_its_own_node() -> Value {
         };
         let Some(standby) = pods()?.into_iter().find(beside) else { return Ok(leader) };
         kubectl(&["delete", "pod", &text(&standby["metadata"]["name"])])?;
-        bail!("they shared one")
+        bail!("the two pods shared a node")
     })
 }
 
@@ -68,7 +68,7 @@ fn try_leader() -> Result<Value> {
     );
     // The Lease can still name an earlier run of a pod.
     let leads = |pod: &Value| metrics(pod).is_ok_and(|metrics| metrics.contains("\nleader_election_master_status 1"));
-    pods.into_iter().find(leads).context("none leads")
+    pods.into_iter().find(leads).context("no pod is the leader")
 }
 
 pub fn metrics(pod: &Value) -> Result<String> {
@@ -82,14 +82,14 @@ pub fn metric_of_each(series: &str) -> Result<Vec<f64>> {
     pods()?.iter().map(|pod| Ok(value(metrics(pod)?).unwrap_or(0.0))).collect()
 }
 
-/// It changes when a pod is replaced or restarts.
+/// Each pod's UID and restart count. The result changes when a pod is replaced or restarts.
 pub fn pod_instances() -> Vec<(Value, Value)> {
     let run =
         |pod: &Value| (pod["metadata"]["uid"].clone(), pod["status"]["containerStatuses"][0]["restartCount"].clone());
     pods().unwrap().iter().map(run).collect()
 }
 
-/// A change to a pod makes the kubelet refresh its files now, and not within its minute.
+/// Annotates the pods, which makes the kubelet refresh their mounted Secrets now instead of within a minute.
 pub fn refresh_mounts() -> Result<()> {
     let now = format!("refresh={}", std::time::UNIX_EPOCH.elapsed()?.as_secs());
     kubectl(&["annotate", "--overwrite", "pods", "--all", &now])?;
@@ -107,9 +107,9 @@ pub fn start() {
     leader();
 }
 
-/// Upgrades the release with further values or flags. The end of the test rolls it back.
+/// Runs `helm upgrade` with these extra values or flags. The release is rolled back when the test ends.
 pub fn upgrade(values: &[&str]) {
-    assert!(!UPGRADED.swap(true, Ordering::Relaxed), "one upgrade to a test");
+    assert!(!UPGRADED.swap(true, Ordering::Relaxed), "a test may upgrade only once");
     let values =
         values.iter().flat_map(|value| (!value.starts_with("--")).then_some("--set").into_iter().chain([*value]));
     helm(&["upgrade", "larder", CHART, "--reuse-values", "--wait"].into_iter().chain(values).collect::<Vec<_>>())
@@ -117,7 +117,7 @@ pub fn upgrade(values: &[&str]) {
     leader();
 }
 
-/// The verb and the address, if this line of the audit log is the operator's.
+/// The verb and URI in a line of the audit log, if the operator made that request.
 pub fn audited_write(line: &str) -> Option<String> {
     let entry: Value = serde_json::from_str(line.contains(ACCOUNT).then_some(line)?).ok()?;
     (entry["user"]["username"] == ACCOUNT).then(|| format!("{} {}", entry["verb"], entry["requestURI"]))

@@ -1,4 +1,4 @@
-//! Keeps each panic's message in a file, so that a run can end with the causes, after pages of logs.
+//! Copies each panic message to a file. `cargo xtask test` prints the file last, below the pages of logs.
 
 use std::{fs::OpenOptions, io::Write, panic, sync::Once};
 

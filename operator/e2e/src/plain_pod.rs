@@ -1,4 +1,4 @@
-//! Pods that Larder does not manage, fit for the restricted level.
+//! Pods that Larder does not manage. They pass the `restricted` Pod Security level.
 
 use larder_lab::REGISTRY;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ pub fn container(name: &str, image: &str, command: &[&str]) -> Value {
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}})
 }
 
-/// Its label `app` is its name.
+/// The pod's label `app` is set to its name.
 pub fn manifest(name: &str, mut spec: Value) -> Value {
     spec["securityContext"] =
         json!({"runAsUser": 999, "runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});

@@ -1,4 +1,4 @@
-//! Someone who releases this build with `cargo xtask`, into the lab's registry and a web server on loopback.
+//! Releases this build with `cargo xtask`, into the lab's registry and a web server on loopback.
 
 use std::{env, fs, net::TcpListener, path::PathBuf, process::Command};
 
@@ -46,7 +46,7 @@ impl Publisher {
         }
     }
 
-    /// `site/…`, `keys/…`, or a scratch file.
+    /// The path of `site/…`, `keys/…` or a scratch file in the publisher's folder.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -66,7 +66,7 @@ impl Publisher {
         task
     }
 
-    /// It still needs to be told which programs to package or build.
+    /// The `release` command. The caller adds `--programs`, or else the task builds them.
     pub fn release_task(&self, arguments: &[&str]) -> Command {
         let mut task = self.task(&[&["release"], arguments].concat());
         task.args([
@@ -89,7 +89,7 @@ impl Publisher {
         self.try_release(version).unwrap();
     }
 
-    /// A release whose operator ends at once.
+    /// Releases a version whose operator exits as soon as it starts.
     pub fn try_release_broken(&self, version: &str) -> Result<String> {
         let broken = tempfile::tempdir()?;
         for name in ["larder-operator", "larder-agent", "kubectl-larder"] {
@@ -98,7 +98,7 @@ impl Publisher {
         self.release_task(&[version]).arg("--programs").arg(broken.path()).read()
     }
 
-    /// `promote` or `yank`.
+    /// Runs the task `promote` or `yank`.
     #[track_caller]
     pub fn change(&self, task: &str, version: &str) {
         self.task(&[task, version, "--key=keys/cosign.key"]).read().unwrap();
@@ -108,7 +108,7 @@ impl Publisher {
         self.task(&["verify", "--public-key=keys/cosign.pub", "--keyring=keys/chart.gpg"]).args(more).read()
     }
 
-    /// `kubectl larder fleet` on this file of clusters and rings, which gets the catalog added.
+    /// `kubectl larder fleet` with this fleet file, to which the publisher's catalog is added.
     pub fn fleet(&self, mut file: Value, arguments: &[&str]) -> Command {
         file["catalog"]["image"] = format!("{}/larder-catalog:current", self.registry).into();
         file["catalog"]["insecureRegistry"] = true.into();

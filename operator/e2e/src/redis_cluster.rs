@@ -69,7 +69,7 @@ impl<'a> RedisCluster<'a> {
         self.pod_instances().into_keys().filter(|pod| *pod != primary).collect()
     }
 
-    /// What the Lease says.
+    /// The failover record in the cluster's Lease.
     #[track_caller]
     pub fn lease_record(&self) -> Value {
         serde_json::from_str(&text(
@@ -95,7 +95,7 @@ impl<'a> RedisCluster<'a> {
         connect((address, 6379).into(), "default", &self.password(), TIMEOUT)
     }
 
-    /// The application's connection through the write Service, once that leads to a primary.
+    /// Connects as an application does, through the write Service. Waits until the Service routes to a primary.
     #[track_caller]
     pub fn client(&self) -> Connection {
         let address = self.env.service_address(&self.base);
@@ -107,7 +107,7 @@ impl<'a> RedisCluster<'a> {
         })
     }
 
-    /// The system user's connection to one pod.
+    /// Connects to one pod as Larder's own user, which may run every command.
     pub fn try_admin(&self, pod: &str) -> Result<Connection> {
         let password = self.env.secret(&format!("{}-system", self.base), "operator-password");
         connect((self.env.pod_address(pod)?, 6379).into(), "larder-operator", &password, TIMEOUT)
@@ -151,7 +151,7 @@ impl<'a> RedisCluster<'a> {
         assert_eq!(cmd("WAIT").arg(replicas).arg(15_000).query(&mut client), Ok(replicas));
     }
 
-    /// Adds so many megabytes that do not compress, as keys of 100 kB.
+    /// Adds this many megabytes of random data, in values of 100 kB.
     pub fn fill_megabytes(&self, megabytes: usize) {
         let (mut client, mut value) = (self.client(), vec![0; 100_000]);
         fastrand::fill(&mut value);
@@ -180,7 +180,7 @@ impl<'a> RedisCluster<'a> {
         named("valkey-server").into_iter().chain(named("redis-server")).next().expect("the pod has an engine").process
     }
 
-    /// The agent proper, below the container's init.
+    /// The agent's main process. The first `larder-agent` process is the container's init.
     #[track_caller]
     pub fn agent(&self, pod: &str) -> Process {
         self.env.lab.pod_processes(&self.env.namespace, pod, "larder-agent").unwrap().remove(1).process
@@ -203,7 +203,7 @@ impl<'a> RedisCluster<'a> {
         assert_eq!(self.primary(), pod);
     }
 
-    /// Annotates, and gives the request as status has it once it has ended.
+    /// Sets a request's annotation, waits until the request has finished, and returns its entry in `status.requests`.
     #[track_caller]
     pub fn request(&self, kind: &str, value: &str) -> Value {
         self.annotate(kind, Some(value));

@@ -1,4 +1,4 @@
-//! What can be done with a resource of either kind.
+//! Operations that a RedisCluster and a Memcached share.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub const CHILD_KINDS: [&str; 10] = [
 pub struct Resource<'a> {
     pub env: &'a TestEnv,
     pub name: String,
-    /// The name of its StatefulSet.
+    /// The base name of its children, such as `shop-redis`. Its Service and its connection Secret have this name.
     pub base: String,
     kind: &'static str,
 }
@@ -38,7 +38,7 @@ impl<'a> Resource<'a> {
         Self { env, kind, name: name.into(), base: format!("{name}-{suffix}") }
     }
 
-    /// As kubectl takes it.
+    /// `kind/name`, for kubectl.
     pub fn id(&self) -> String {
         format!("{}/{}", self.kind.to_lowercase(), self.name)
     }
@@ -52,7 +52,7 @@ impl<'a> Resource<'a> {
         self.try_get().unwrap()["status"].take()
     }
 
-    /// Merges this into the spec.
+    /// Merge-patches the spec, and does not wait.
     #[track_caller]
     pub fn change(&self, spec: Value) {
         self.env.patch(self.kind, &self.name, json!({"spec": spec}));
@@ -74,7 +74,7 @@ impl<'a> Resource<'a> {
         );
     }
 
-    /// A condition, if it is about the current spec.
+    /// A condition of the status. Fails if the condition is about an older generation.
     pub fn condition(&self, name: &str) -> Result<Value> {
         let object = self.try_get()?;
         let condition =
@@ -97,7 +97,7 @@ impl<'a> Resource<'a> {
         eventually(&format!("{} to be ready", self.id()), || self.check_ready());
     }
 
-    /// Waits until a condition has this reason, and gives its message.
+    /// Waits until a condition has this reason, and returns its message.
     #[track_caller]
     pub fn wait_for_reason(&self, name: &str, reason: &str) -> String {
         eventually(&format!("{name} of {} to say {reason}", self.id()), || {
@@ -107,7 +107,7 @@ impl<'a> Resource<'a> {
         })
     }
 
-    /// Waits for an Event with this reason, and gives the messages of all that have it, in order.
+    /// Waits for an Event with this reason, and returns the messages of all such Events, in order.
     #[track_caller]
     pub fn wait_for_events(&self, reason: &str) -> Vec<String> {
         eventually(&format!("an Event {reason} on {}", self.id()), || {
@@ -134,15 +134,15 @@ impl<'a> Resource<'a> {
         self.env.list("pod", &self.selector())
     }
 
-    /// For each pod, its UID and its count of restarts.
+    /// Each pod's UID and restart count, by pod name. The result changes when a pod is replaced or restarts.
     pub fn pod_instances(&self) -> BTreeMap<String, (String, Value)> {
-        let incarnation = |pod: &Value| {
+        let instance = |pod: &Value| {
             (text(&pod["metadata"]["uid"]), pod["status"]["containerStatuses"][0]["restartCount"].clone())
         };
-        self.pods().iter().map(|pod| (text(&pod["metadata"]["name"]), incarnation(pod))).collect()
+        self.pods().iter().map(|pod| (text(&pod["metadata"]["name"]), instance(pod))).collect()
     }
 
-    /// Waits until none of these incarnations is left, and all is ready.
+    /// Waits until each pod in `old` has been replaced or restarted, and the resource is ready.
     #[track_caller]
     pub fn wait_replaced(&self, old: &BTreeMap<String, (String, Value)>) {
         wait_while_progressing("the replacement of the pods", || {

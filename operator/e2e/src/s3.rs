@@ -1,4 +1,5 @@
-//! An S3 server in the lab: SeaweedFS, with the bucket `caches`. Tests look into it by way of its file interface.
+//! An S3 server in the lab: SeaweedFS, with the bucket `caches`. Tests read and write the bucket through SeaweedFS's
+//! filer API, which needs no signing.
 
 use std::{
     fs,
@@ -30,12 +31,13 @@ impl S3 {
     pub const ROLE: &str = "arn:aws:iam::role/caches";
     pub const AUDIENCE: &str = "store";
 
-    /// Also writes the Secret `store-keys`.
+    /// Starts the server, and writes its access keys and CA to the Secret `store-keys`.
     pub fn start(env: &TestEnv) -> Self {
         Self::with_config(env, |_| None)
     }
 
-    /// It gives [`S3::ROLE`] for a token of one of these ServiceAccounts, which it checks with the API server's key.
+    /// Starts a server whose STS grants [`S3::ROLE`] to tokens of these ServiceAccounts. It verifies them with the API
+    /// server's public key.
     pub fn trusting(env: &TestEnv, accounts: &[&str]) -> Self {
         let subjects =
             Vec::from_iter(accounts.iter().map(|it| format!("system:serviceaccount:{}:{it}", env.namespace)));
@@ -60,9 +62,9 @@ impl S3 {
         s3
     }
 
-    /// `config` is given the port of the file interface, and may give rules for roles.
+    /// `config` receives the filer's port, and may return an IAM configuration.
     fn with_config(env: &TestEnv, config: impl FnOnce(u16) -> Option<Value>) -> Self {
-        // It takes each port plus 10,000 too, which must stay below those that the kernel hands out.
+        // SeaweedFS also listens on each port plus 10,000, which must stay below the kernel's ephemeral ports.
         static NEXT_PORT: AtomicU16 = AtomicU16::new(14_000);
         let (address, folder) = (env.lab.family().unwrap().control_plane(), tempfile::tempdir().unwrap());
         let mut ca = CertificateParams::default();
@@ -72,7 +74,7 @@ impl S3 {
             (CertifiedIssuer::self_signed(ca, KeyPair::generate().unwrap()).unwrap(), KeyPair::generate().unwrap());
         let leaf = CertificateParams::new([address.to_string()]).unwrap().signed_by(&key, &ca).unwrap();
         fs::write(folder.path().join("tls.pem"), leaf.pem() + &key.serialize_pem()).unwrap();
-        // With the newline that a Secret made from a file has.
+        // The key ends in a newline, as it does in a Secret that was made from a file.
         let keys = json!({"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": format!("{}\n", Self::SECRET_KEY), "ca.crt": ca.pem()});
         env.apply(
             &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "store-keys"}, "stringData": keys}),
@@ -113,7 +115,7 @@ impl S3 {
         self.server = None;
     }
 
-    /// For a spec, with this path in the bucket.
+    /// A `store` for a spec, at this path in the bucket.
     pub fn store(&self, path: &str) -> Value {
         let endpoint = format!("http://{}", SocketAddr::new(self.address, self.first_port + 1));
         json!({"url": format!("s3://caches/{path}"), "endpoint": endpoint, "secretName": "store-keys"})

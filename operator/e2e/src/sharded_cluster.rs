@@ -1,4 +1,4 @@
-//! A RedisCluster with shards, and the client of redis-rs that knows cluster mode.
+//! A RedisCluster with shards, used through the cluster-mode client of redis-rs.
 
 use std::{ops::Deref, process::Command, time::Duration};
 
@@ -34,7 +34,7 @@ impl<'a> ShardedCluster<'a> {
         Self(RedisCluster::ready(env, name, spec))
     }
 
-    /// As an application would set it up, from its Secret.
+    /// A client configured as an application would do it, from the connection Secret.
     pub fn builder(&self, timeout: Duration) -> ClusterClientBuilder {
         let builder = ClusterClient::builder([self.env.secret_text(&self.base, "uri")]);
         builder.connection_timeout(timeout).response_timeout(timeout).min_retry_wait(10).max_retry_wait(200)
@@ -46,7 +46,7 @@ impl<'a> ShardedCluster<'a> {
         eventually("a connection", || Ok(client.get_connection()?))
     }
 
-    /// With a tag in braces, all its keys are in one slot.
+    /// Starts a writer. If `tag` is a hash tag such as `{a}`, all its keys are in one slot.
     pub fn writer(&self, options: WriterOptions, tag: &str) -> Writer {
         self.writer_with(self.builder(options.timeout), options, tag)
     }
@@ -102,7 +102,7 @@ impl<'a> ShardedCluster<'a> {
         cmd("CLUSTER").arg("MYID").query(&mut self.admin(pod)).unwrap()
     }
 
-    /// The shard of each slot, by status.
+    /// The shard that owns each slot, according to status.
     pub fn owners(&self) -> Vec<u64> {
         let mut owners = vec![u64::MAX; 16384];
         for shard in items(&self.status()["shards"]) {
@@ -114,7 +114,7 @@ impl<'a> ShardedCluster<'a> {
         owners
     }
 
-    /// A tag whose keys are in this shard, and their slot.
+    /// A hash tag whose keys belong to this shard, and its slot.
     pub fn tag_in(&self, shard: u64) -> (String, usize) {
         let (owners, mut engine) = (self.owners(), self.admin(&self.primary_of(0)));
         let mut tags = (0..).map(|number| format!("{{{number}}}"));
@@ -135,7 +135,7 @@ impl<'a> ShardedCluster<'a> {
         }
     }
 
-    /// `valkey-cli --cluster` or its twin in Redis, as the system user.
+    /// `valkey-cli --cluster COMMAND` or `redis-cli --cluster COMMAND`, as Larder's own user.
     pub fn cluster_cli(&self, mut tool: Command, command: &str) -> Command {
         let address = self.env.pod_address(&self.primary_of(0)).unwrap();
         tool.args(["--user", "larder-operator", "--cluster", command, &format!("{address}:6379")]);
@@ -151,7 +151,8 @@ impl<'a> ShardedCluster<'a> {
         });
     }
 
-    /// It is ready with so many even shards, each engine knows just the pods that there are, and the stock check agrees.
+    /// Asserts that the slots are spread evenly over this many shards, that each engine knows exactly the current pods,
+    /// and that `valkey-cli --cluster check` passes.
     #[track_caller]
     pub fn assert_healthy(&self, shards: u64) {
         self.wait_resharded();

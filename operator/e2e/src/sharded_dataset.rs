@@ -36,7 +36,8 @@ impl ShardedDataset {
         Self(read(client, keys))
     }
 
-    /// How many keys are gone or changed. A TTL may be off by a second, since `MIGRATE` sends what is left of it.
+    /// Counts the keys that are gone or changed. An expiry time may be off by a second, since `MIGRATE` sends the
+    /// remaining TTL and not the time.
     pub fn count_changed(&self, client: &mut ClusterConnection) -> usize {
         let differs = |(now, then): &(&[Value], &[Value])| match (now, then) {
             ([a, Value::Int(ends)], [b, Value::Int(ended)]) => {

@@ -1,4 +1,4 @@
-//! One test's namespace in the shared lab.
+//! One test's environment: a namespace of its own in the lab, and a lock that says whether it shares the lab.
 
 use std::{
     net::IpAddr,
@@ -31,16 +31,18 @@ pub struct TestEnv {
 }
 
 impl TestEnv {
+    /// For a test that touches only its own namespace. Several run at once.
     pub fn shared() -> Self {
         Self::new(LabLock::Shared { _guard: LAB.read().unwrap_or_else(PoisonError::into_inner) })
     }
 
-    /// For a test that disturbs nodes, the API server or the operator. All is put right when it ends.
+    /// For a test that disturbs nodes, the API server or the operator. It runs alone, and all three are restored when
+    /// it ends.
     pub fn exclusive() -> Self {
         Self::new(LabLock::Exclusive { _guard: LAB.write().unwrap_or_else(PoisonError::into_inner) })
     }
 
-    /// Takes no turn: for a second namespace, or for a test that has a lab of its own and installs Larder itself.
+    /// Takes no lock: for a test's second namespace, or for a test that has a lab of its own.
     pub fn unlocked() -> Self {
         Self::new(LabLock::Unlocked)
     }
@@ -54,12 +56,12 @@ impl TestEnv {
             started: Instant::now(),
             lock,
         };
-        // So every pod of every test is held to the restricted level.
+        // Every pod of every test must pass the `restricted` Pod Security level.
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         env.apply(
             &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": env.namespace, "labels": labels}}),
         );
-        // The webhook's Service leads to the pods a moment after an install has ended.
+        // The webhook's Service gets its endpoints a moment after the install has finished.
         static WEBHOOK: Once = Once::new();
         if !matches!(env.lock, LabLock::Unlocked) {
             WEBHOOK.call_once(|| eventually("the webhook", || webhook::check_refuses(&env.namespace)));
@@ -85,7 +87,7 @@ impl TestEnv {
         kubectl
     }
 
-    /// As a flag for `kubectl larder trace`: older logs are other tests'.
+    /// The `--since` flag for `kubectl larder trace`, which leaves out the logs of earlier tests.
     pub fn since_start(&self) -> String {
         format!("--since={}s", self.started.elapsed().as_secs() + 2)
     }
@@ -188,7 +190,7 @@ impl TestEnv {
         self.lab.heal(node).unwrap();
     }
 
-    /// Asks for an eviction, as a drain does. Gives whether the disruption budget allowed it.
+    /// Requests an eviction, as a drain does. Returns whether the disruption budget allowed it.
     pub fn evict(&self, pod: &str) -> bool {
         let path = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", self.namespace);
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
@@ -243,12 +245,12 @@ impl Drop for TestEnv {
         if std::thread::panicking() {
             self.print_diagnostics();
         }
-        // The caches go first: their primaries would otherwise wait for successors.
+        // Delete the caches first: a primary whose resource still exists waits for a successor before it stops.
         let _ = self.command(&["delete", "larder", "--all", "--wait=false"]).read();
         let _ = self.command(&["delete", "namespace", &self.namespace, "--wait=false"]).read();
         if exclusive {
             let restored = operator::restore();
-            assert!(restored.is_ok() || std::thread::panicking(), "the lab was not put right: {restored:?}");
+            assert!(restored.is_ok() || std::thread::panicking(), "the lab was not restored: {restored:?}");
         }
     }
 }

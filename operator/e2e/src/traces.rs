@@ -1,4 +1,4 @@
-//! Traces, as the plugin gives them.
+//! Traces, as `kubectl larder trace` prints them.
 
 use anyhow::{Context, Result, ensure};
 use larder_lab::Run;
@@ -14,7 +14,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Those of a resource or, with no name, of the namespace.
+    /// The traces of one resource or, with no name, of the whole namespace.
     pub fn all(env: &TestEnv, name: Option<&str>) -> Result<Vec<Self>> {
         let printed = env.plugin(&["trace", "--verbose", "--output=json", &env.since_start()]).args(name).read()?;
         let parse = |row: &str| {
@@ -26,7 +26,7 @@ impl Trace {
         Ok(all.into_iter().filter(|trace| !trace.id.is_empty()).collect())
     }
 
-    /// Waits for a trace with each of these lines, which are given by their event and a part of their JSON.
+    /// Waits for a trace that has all the wanted lines. Each is given as an event name and a substring of its JSON.
     #[track_caller]
     pub fn wait_for(env: &TestEnv, name: &str, wanted: &[(&str, &str)]) -> Self {
         eventually(&format!("a trace of {name}"), || {
@@ -50,7 +50,7 @@ impl Trace {
         assert!(times.is_sorted(), "{events:?} came at {times:?}");
     }
 
-    /// As a user sees it.
+    /// The trace as the plugin shows it to a user.
     #[track_caller]
     pub fn tree(&self, env: &TestEnv) -> String {
         env.plugin(&["trace", "--id", &self.id, &env.since_start()]).read().unwrap()

@@ -1,4 +1,4 @@
-//! The operator's webhooks. Only a test that is [alone](crate::TestEnv::exclusive) may disturb them.
+//! The operator's webhooks. Only an [exclusive](crate::TestEnv::exclusive) test may disturb them.
 
 use std::{
     sync::{
@@ -18,7 +18,7 @@ use crate::{Resource, TestEnv, api, eventually, operator};
 pub const CRD: &str = "memcacheds.cache.larder.dev";
 pub const EXPIRY: &str = r#"larder_certificate_expiry_timestamp_seconds{certificate="webhook"}"#;
 
-/// As PEM: the CA in this Secret, and what the API server trusts for each of the two webhooks.
+/// The CA in this Secret, and the `caBundle` of the validating and of the conversion webhook, all as PEM.
 pub fn ca_bundles(secret: &str) -> Result<(String, [String; 2])> {
     let field = |kind, name, path| -> Result<String> {
         let encoded = operator::kubectl(&["get", kind, name, &format!("--output=jsonpath={{{path}}}")])?;
@@ -42,7 +42,7 @@ pub fn check_refuses(namespace: &str) -> Result<()> {
     Ok(())
 }
 
-/// While it lives, the webhooks' Service leads nowhere. The operator goes on running.
+/// Until this is dropped, the webhooks' Service has no endpoints. The operator keeps running.
 pub struct Outage(());
 
 fn select(extra: Value) -> Result<String> {
@@ -67,7 +67,7 @@ impl Drop for Outage {
     }
 }
 
-/// Changes a Memcached in `v1alpha1` over and over, which takes both webhooks each time.
+/// Applies a changed `v1alpha1` Memcached in a loop. Each apply calls both webhooks.
 pub struct ApplyLoop {
     stop: Arc<AtomicBool>,
     thread: JoinHandle<(u32, Vec<String>)>,
@@ -79,7 +79,7 @@ impl ApplyLoop {
         let stopped = Arc::downgrade(&stop);
         let thread = thread::spawn(move || {
             let (mut applies, mut failures) = (0, Vec::new());
-            // What it watches can be over before it has made many.
+            // Makes more than ten applies, even if the disruption under test ends sooner.
             while stopped.upgrade().is_some_and(|stop| applies <= 10 || !stop.load(Ordering::Relaxed)) {
                 let mut pages = sample("busy", 2 + applies % 2);
                 pages["metadata"]["annotations"] = json!({"cache.larder.dev/paused": "true"});

@@ -1,4 +1,4 @@
-//! The judge of every failover: a client that writes numbered keys, and remembers which were acknowledged.
+//! A client that writes numbered keys and records which were acknowledged, so that a test can find lost writes.
 
 use std::{
     net::SocketAddr,
@@ -16,16 +16,16 @@ use redis::{Connection, ConnectionLike, RedisResult, cmd};
 
 use crate::{RedisCluster, connect, eventually, redis_cluster::info};
 
-/// With the time of a write, about 400 a second.
+/// The pause between writes. It gives about 400 writes a second.
 const PAUSE: Duration = Duration::from_millis(2);
 
 #[derive(Clone, Copy, Debug)]
 pub struct WriterOptions {
-    /// The node that it runs on; the control plane's network if none.
+    /// The node whose network the writer uses. With `None`, it uses the control plane's.
     pub node: Option<u8>,
-    /// It counts a write only if `WAIT 1` confirms it.
+    /// Count a write as acknowledged only if `WAIT 1` confirms that a replica has it.
     pub waits_for_replica: bool,
-    /// Like most libraries, it keeps a connection that answers with errors, until the server closes it.
+    /// Keep the connection after an error reply, until the server closes it, as most client libraries do.
     pub keeps_connection: bool,
     pub timeout: Duration,
 }
@@ -64,7 +64,7 @@ impl Writer {
         Self::with_connector(&cache.env.lab, options, move || connect(address, "default", &password, options.timeout))
     }
 
-    /// One writer on the primary's node, and one away from every node.
+    /// One writer on the primary's node, and one on the control plane's network.
     pub fn pair(cache: &RedisCluster) -> [Self; 2] {
         [Some(cache.env.node_of(&cache.primary())), None]
             .map(|node| Self::start(cache, WriterOptions { node, ..WriterOptions::default() }))
@@ -82,7 +82,7 @@ impl Writer {
         })
     }
 
-    /// `tag` is in every key, and `dial` also names the engine that it has reached.
+    /// `tag` is part of every key. `dial` returns the `run_id` of the engine that it reached, and the connection.
     pub(crate) fn spawn<C: ConnectionLike>(
         lab: &Lab,
         options: WriterOptions,
@@ -120,7 +120,7 @@ impl Writer {
         });
     }
 
-    /// Stops once writes succeed again.
+    /// Waits until writes succeed, stops the writer, and returns its history.
     #[track_caller]
     pub fn finish(self) -> WriteHistory {
         self.wait_for_writes();
@@ -129,7 +129,7 @@ impl Writer {
         std::mem::take(&mut history.lock().unwrap())
     }
 
-    /// Stops all of them, and puts their ledgers together.
+    /// Stops all the writers, and merges their histories.
     #[track_caller]
     pub fn finish_all(writers: impl IntoIterator<Item = Self>) -> WriteHistory {
         let mut all = WriteHistory::default();
@@ -202,7 +202,7 @@ impl WriteHistory {
         );
     }
 
-    /// Invariant 4: only the last writes of a primary may be gone, those of the fence time and the lag before it.
+    /// Asserts that only one primary's last writes are lost: at most those of the fence time plus the replication lag.
     #[track_caller]
     pub fn assert_loss_is_bounded(&self, cache: &RedisCluster) {
         const FENCE_AND_LAG: Duration = Duration::from_millis(2000 + 1500);
@@ -218,7 +218,7 @@ impl WriteHistory {
         }
     }
 
-    /// Invariant 1, for a test with one change of primary: the old one took no write once the new one had.
+    /// For a test with one change of primary: asserts that the old one took no write after the new one's first.
     #[track_caller]
     pub fn assert_old_primary_stopped_first(&self) {
         let old = &self.acks[0].engine;

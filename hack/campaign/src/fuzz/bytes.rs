@@ -1,4 +1,4 @@
-//! Damage to bytes.
+//! Mutations of a byte string.
 
 use proptest::{
     prelude::*,
@@ -22,7 +22,7 @@ const NUMBERS: [&str; 14] = [
     "99999999999999999999999999999999999999999",
 ];
 
-/// What one of the formats gives a meaning to, what steers a terminal, and characters of each length.
+/// Bytes that are special in one of the parsed formats or to a terminal. `WORDS` adds UTF-8 of each length.
 const PUNCTUATION: &[u8] = b" \t\r\n\0\x1b\"'\\[]{}()*&!#%$@|<>:;,.-+=/?~_";
 const WORDS: [&str; 14] = [
     "\r\n", "---", "...", "<<: ", "null", "\\u001b", "\\ud800", "é", "€", "🥫", "\u{feff}", "\u{85}", "\u{9b}",

@@ -1,4 +1,4 @@
-//! Damage to one value within a JSON document.
+//! Mutations of one value in a JSON document.
 
 use proptest::{
     prelude::*,
@@ -18,7 +18,7 @@ pub struct Edit {
 enum Action {
     Replace(Value),
     CopyFrom(Index),
-    /// Of a string, or of the first key of an object.
+    /// Edits a string, or the first key of an object.
     EditText(bytes::Edit),
     RemovePart(Index),
 }

@@ -1,7 +1,7 @@
-//! Damages good inputs at random, and shrinks one that makes a check panic.
+//! A mutation fuzzer: it edits valid samples at random, and shrinks any input that makes a check panic.
 //!
-//! A check says whether the parser took the input. Some must be taken and some refused: otherwise the samples are
-//! stale, or the damage misses what the parser looks at.
+//! A check returns whether the parser accepted the input. Some inputs must be accepted and some refused. Otherwise the
+//! samples are out of date, or the mutations miss what the parser reads.
 
 mod bytes;
 mod json;
@@ -29,7 +29,7 @@ pub fn text(samples: &[impl AsRef<str>], check: impl Fn(&str) -> bool) {
     run(inputs.prop_map(|input| String::from_utf8_lossy(&input).into_owned()), |input| check(input));
 }
 
-/// For what comes after the syntax: every input is JSON.
+/// Mutates values and keeps the syntax valid, to test the code behind the JSON parser.
 #[track_caller]
 pub fn json(samples: &[Value], check: impl Fn(&Value) -> bool) {
     let inputs = (select(samples.to_vec()), vec(json::edit(), 0..=MOST_EDITS));
@@ -53,7 +53,7 @@ fn run<T: Debug>(inputs: impl Strategy<Value = T>, check: impl Fn(&T) -> bool) {
     if let Err(error) = outcome {
         panic!("with --seed {seed}: {error}");
     }
-    assert!((1..cases).contains(&taken.get()), "{} of {cases} inputs were taken", taken.get());
+    assert!((1..cases).contains(&taken.get()), "{} of {cases} inputs were accepted", taken.get());
 }
 
 #[cfg(test)]

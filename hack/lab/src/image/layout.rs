@@ -16,7 +16,7 @@ const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
 
-/// An image in a folder. The `add_` methods give descriptors. The same contents always give the same digests.
+/// An image in a folder. The `add_` methods return OCI descriptors. The same contents always give the same digests.
 pub struct Image {
     layout: PathBuf,
 }
@@ -27,7 +27,7 @@ pub struct Layer {
     diff_id: String,
 }
 
-/// In hex. The tasks are built without optimisation, and would take many seconds to hash a layer themselves.
+/// A file's SHA-256, in hex. It calls `sha256sum`, since unoptimised Rust would take many seconds to hash a layer.
 pub fn sha256(file: &Path) -> Result<String> {
     let contents = fs::File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
     let line = String::from_utf8(Command::new("sha256sum").stdin(contents).output()?.stdout)?;
@@ -50,12 +50,12 @@ impl Image {
         Ok(Layer { descriptor: self.add_file(&media_type, archive.path())?, diff_id })
     }
 
-    /// One platform's image: `layer` on top of the `below` that `config` lists.
+    /// Adds one platform's image: `layer` on top of the layers `below`, whose diff IDs `config` already lists.
     pub fn add_manifest(&self, mut config: Value, mut below: Vec<Value>, layer: &Layer) -> Result<Value> {
         let mut diff_ids = config["rootfs"]["diff_ids"].as_array().cloned().unwrap_or_default();
         diff_ids.push(json!(layer.diff_id));
         config["rootfs"] = json!({"type": "layers", "diff_ids": diff_ids});
-        // If there is one, it must have an entry for each layer.
+        // A history must have an entry for each layer, so the base image's is dropped.
         config.as_object_mut().map(|fields| fields.remove("history"));
         below.push(layer.descriptor.clone());
         let mut manifest =

@@ -1,4 +1,5 @@
-//! Stand-ins for the public images, which a lab cannot pull: the same programs in the same places, with no shell.
+//! The images that a lab's registry starts with. They stand in for the public ones, which a lab cannot pull: they have
+//! the same programs at the same paths, but no shell.
 
 use std::path::Path;
 use std::process::Command;

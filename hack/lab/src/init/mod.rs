@@ -73,7 +73,7 @@ impl fmt::Display for Role {
 }
 
 fn run_host(lab: &Lab, host: Host) -> Result<()> {
-    // If `up` dies before it has recorded this process, the pipe closes, and no stray is left.
+    // If `up` dies before it has recorded this process, the pipe closes and the process exits instead of leaking.
     ensure!(io::stdin().read(&mut [0])? == 1, "the lab was abandoned before {host} started");
     mounts::isolate(lab, host)?;
     let services = match host {

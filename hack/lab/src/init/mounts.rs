@@ -15,7 +15,8 @@ use crate::host::Host;
 use crate::lab::Lab;
 use crate::{dns, node};
 
-/// Machine-wide settings that the kubelet overwrites, unless it is shown that they have these values already.
+/// Machine-wide sysctls that the kubelet would overwrite. A node sees files with these values, so its kubelet leaves
+/// the real ones alone.
 const KUBELET_SYSCTLS: [(&str, &str); 6] = [
     ("vm/overcommit_memory", "1"),
     ("vm/panic_on_oom", "0"),
@@ -52,7 +53,8 @@ fn isolate_node(lab: &Lab, host: Host) -> Result<()> {
         write(&shown, value)?;
         bind(&shown, &format!("/proc/sys/{key}"))?;
     }
-    // The kubelet's mounts must reach containers. Having been private, they do not reach the machine.
+    // The kubelet's mounts must propagate to containers. They do not reach the machine, since `isolate` made `/`
+    // private first.
     Ok(mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC)?)
 }
 

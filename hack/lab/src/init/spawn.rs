@@ -55,7 +55,8 @@ pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<PendingHost> {
     // SAFETY: the closure only makes system calls.
     unsafe { command.pre_exec(detach) };
 
-    // A new PID namespace takes in all later children of the thread that asks for it, so that thread is a throwaway.
+    // All later children of a thread that unshares its PID namespace start in the new one, so a temporary thread does
+    // it.
     let mut child = thread::spawn(move || unshare(UnshareFlags::NEWPID).and_then(|()| command.spawn()))
         .join()
         .map_err(|_| anyhow!("starting {host} panicked"))?

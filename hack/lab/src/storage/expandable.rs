@@ -13,7 +13,8 @@ use crate::lab::Lab;
 const PROVISIONER: &str = "lab.larder.dev/expandable";
 
 impl Lab {
-    /// Makes and grows the volumes of the class `expandable` that a namespace's claims ask for now. Sizes must be in Mi.
+    /// Provisions and expands the volumes of the class `expandable` that a namespace's claims request now. Sizes must
+    /// be in Mi.
     pub fn provision_expandable_volumes(&self, namespace: &str) -> Result<()> {
         let mut class = class("expandable", PROVISIONER);
         class["allowVolumeExpansion"] = true.into();

@@ -1,7 +1,7 @@
 //! The default StorageClass: each volume is a folder on the node that its first pod was scheduled to.
 //!
-//! The provisioner and the reclaimer each follow one watch, and end at the first error. They are then started again,
-//! and see every object anew.
+//! The provisioner and the reclaimer each follow one watch, and exit at the first error. The supervisor then restarts
+//! them, and they list every object again.
 
 mod expandable;
 

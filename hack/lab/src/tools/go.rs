@@ -11,7 +11,7 @@ use crate::cache::{cache_dir, cached_dir, write};
 use crate::command::Run;
 
 const BUILD_FLAGS: [&str; 5] = [
-    // The other choice needs a C library.
+    // The default, GPGME, needs a C library.
     "-tags=containers_image_openpgp",
     // Only tests run these programs, so optimising them would cost more time than it saves.
     "-gcflags=all=-N -l -dwarf=false",
@@ -27,7 +27,7 @@ pub(crate) fn command(verb: &str) -> Result<Command> {
     go.arg(verb).args(BUILD_FLAGS);
     go.env("GOPATH", &shared).env("GOMODCACHE", shared.join("modules")).env("GOCACHE", shared.join("build"));
     go.env("CGO_ENABLED", "0").env("GOTOOLCHAIN", "local");
-    // The user's would pick another compiler's library, or another machine to build for.
+    // The user's values would select another compiler's library, or another platform.
     go.env_remove("GOROOT").env_remove("GOOS").env_remove("GOARCH");
     Ok(go)
 }

@@ -88,7 +88,7 @@ impl Toolset {
         Ok(command)
     }
 
-    /// Installs the set unless the cache has it, and gives its folder. That cannot be done from inside a lab.
+    /// Installs the set unless the cache has it, and returns its folder. Nothing can be downloaded from inside a lab.
     pub fn install(self) -> Result<PathBuf> {
         let source = self.source()?;
         cached_dir(&cache_dir()?.join("tools"), self.name(), &self.cache_key()?, |dir| match &source {

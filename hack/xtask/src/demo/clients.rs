@@ -1,4 +1,4 @@
-//! Writing a value to each cache and reading it back, with no more than an application gets: the connection Secret.
+//! Writes a value to each cache and reads it back, using only what an application has: the connection Secret.
 
 use std::ffi::OsString;
 use std::fs;
@@ -45,7 +45,7 @@ pub fn use_memcached(cluster: &Cluster, value: &str) -> Result<()> {
     let servers = secret_text(cluster, "pages-memcached", "servers")?;
     let client = wait_for("Memcached to answer", ROUTING_LIMIT, || match cluster {
         Cluster::Lab(_) => with_libmemcached(cluster, &servers, value).map(|()| "memccp and memccat"),
-        // libmemcached's tools come from Debian, which this machine need not be.
+        // libmemcached's tools are Debian packages, and this machine may run another system.
         Cluster::Existing { .. } => {
             servers.split(',').try_for_each(|server| with_text_protocol(cluster, server, value)).map(|()| "The demo")
         }

@@ -20,12 +20,12 @@ const SCORECARD_TESTS: [(&str, &str); 6] = [
     ("olm", "olm-status-descriptors"),
 ];
 
-/// What only a release knows.
+/// Values that only a release has. `generate` leaves them empty.
 #[derive(Default)]
 pub struct ReleaseInfo<'a> {
     pub url: &'a str,
     pub contact: Option<&'a str>,
-    /// The scorecard's image is taken from beside it.
+    /// The scorecard's image is expected in the same registry folder as this one.
     pub opm_image: Option<&'a str>,
     pub created: Option<&'a str>,
 }
@@ -67,7 +67,7 @@ impl Bundle {
         Ok(Self { csv, others, scorecard_image })
     }
 
-    /// The image's labels too. The channels that count are the catalog's.
+    /// These are also the bundle image's labels. OLM takes the channels from the catalog, not from here.
     pub fn annotations() -> Value {
         json!({
             "operators.operatorframework.io.bundle.mediatype.v1": "registry+v1",

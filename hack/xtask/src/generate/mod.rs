@@ -41,7 +41,7 @@ pub fn run(check: bool) -> Result<()> {
     Ok(())
 }
 
-/// Gives the names of those that differed.
+/// Returns the names of the files that were out of date.
 fn write(files: Vec<(String, String)>, check: bool) -> Result<Vec<String>> {
     let mut stale = Vec::new();
     for (name, text) in files {

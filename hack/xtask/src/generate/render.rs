@@ -1,4 +1,4 @@
-//! The chart's objects, as the ways of installing without Helm start from them.
+//! Renders the chart without Helm's own labels and annotations, for install.yaml and the OLM bundle.
 
 use std::path::Path;
 

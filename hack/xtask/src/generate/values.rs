@@ -8,7 +8,7 @@ pub type Defaults = std::collections::BTreeMap<String, Value>;
 pub struct Engine {
     pub name: &'static str,
     pub repository: &'static str,
-    /// Those that are tested, and that a release pins. The last is the default.
+    /// The versions that are tested, and that a release pins. The last is the default.
     pub versions: &'static [&'static str],
 }
 

@@ -1,4 +1,4 @@
-//! What is said about an artifact beside its signature: what is in it, and where it came from.
+//! Attestations: an artifact's SBOM and provenance.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -14,9 +14,9 @@ use crate::cargo;
 use crate::programs::Architecture;
 
 pub struct AttestationKind {
-    /// In the names of files.
+    /// The name in the attestation's file name.
     pub name: &'static str,
-    /// The predicate type.
+    /// The in-toto predicate type.
     pub predicate_type: &'static str,
 }
 
@@ -108,7 +108,7 @@ fn parse_crate(line: &str) -> Option<(&str, &str, &str)> {
     Some((name, version, fields.next()?))
 }
 
-/// For an artifact that only names images.
+/// SBOM components for an artifact that only refers to images, such as the chart.
 pub fn images<'a>(references: impl IntoIterator<Item = &'a String>) -> Vec<Value> {
     let component = |reference: &'a String| {
         let Parts { repository, digest, .. } = Parts::of(reference);

@@ -1,4 +1,4 @@
-//! The catalog's image: the file-based catalog and its cache, laid over each platform of opm's image.
+//! The catalog's image: the file-based catalog and its cache, as a layer on each platform of opm's image.
 
 use std::fs;
 use std::path::Path;
@@ -47,7 +47,7 @@ pub fn build(
     Ok(image)
 }
 
-/// With the very opm that will serve it, since another version may refuse the cache.
+/// Uses the same opm binary that will serve the catalog, since another version may refuse the cache.
 fn validate_and_cache(rootfs: &Rootfs, opm_image: &str, registry_client: RegistryClient, scratch: &Path) -> Result<()> {
     let (archive, platform) = (scratch.join("opm.tar"), format!("--platform=linux/{}", Architecture::HOST.name()));
     registry_client.crane()?.args(["export", &platform, opm_image]).arg(&archive).read()?;

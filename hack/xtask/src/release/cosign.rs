@@ -42,7 +42,7 @@ pub struct Signer {
     flags: Vec<OsString>,
     registry_client: RegistryClient,
     scratch: TempDir,
-    /// What accepts this signer.
+    /// Verifies this signer's signatures.
     pub verifier: Verifier,
 }
 
@@ -50,7 +50,7 @@ fn cosign() -> Result<Command> {
     Toolset::Signing.command("cosign")
 }
 
-/// Where the signature of a file is, or its attestation of this name.
+/// The path of a file's signature bundle or, given a name, of that attestation's bundle.
 pub fn bundle_of(file: &Path, attestation: Option<&str>) -> PathBuf {
     let mut name = file.as_os_str().to_owned();
     name.push(attestation.map_or(".sigstore.json".into(), |name| format!(".{name}.sigstore.json")));
@@ -76,7 +76,8 @@ impl Signer {
         derive.args(["public-key", "--key", key, "--outfile"]).arg(&public_key);
         derive.read().context("cannot use the signing key; is COSIGN_PASSWORD set?")?;
         flags.extend(["--key".into(), key.into()]);
-        // Empty ones: without them, cosign would tell Sigstore's public servers of each signature.
+        // An empty signing config and trusted root. Without them, cosign sends each signature to Sigstore's public
+        // servers.
         for name in ["signing-config", "trusted-root"] {
             let file = scratch.path().join(name);
             cosign()?.args([name, "create", "--out"]).arg(&file).read()?;

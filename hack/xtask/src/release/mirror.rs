@@ -44,7 +44,7 @@ pub fn run(Options { versions, to, output, site, verifier, registry_client }: Op
         registry_client.copy(&source.by_digest(), &format!("{}:{tag}", name_in_mirror(source.repository, mirror)))
     };
     let state = verify::channels(&site, &verifier, registry_client, None)?;
-    // A Subscription that polls the mirror would be led to these, and a missing bundle blocks it.
+    // A Subscription that polls the mirror upgrades through these versions, and a missing bundle blocks it.
     let on_the_way = |version: &&Version| Some(*version) > versions.iter().min() && !versions.contains(version);
     for version in state.versions.entries(Channel::Stable).iter().map(|entry| entry.version).filter(on_the_way) {
         let bundle = name_in_mirror(site.manifest(version)?.image("bundle")?, mirror);
@@ -55,7 +55,7 @@ pub fn run(Options { versions, to, output, site, verifier, registry_client }: Op
         verify::release(&site, version, &verifier, registry_client, None)?;
         let manifest = site.manifest(version)?;
         for image in manifest.engines.values() {
-            // The next release moves the plain tag, and a registry may collect what has none.
+            // The next release moves the plain tag, and a registry may garbage-collect an untagged image.
             copy(image, &format!("{}-larder-{version}", Parts::of(image).tag))?;
         }
         for image in manifest.images.values() {

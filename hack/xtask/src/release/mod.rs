@@ -55,7 +55,7 @@ pub struct Options {
     /// The exported secret RSA key that signs the chart. Its passphrase is in LARDER_PGP_PASSPHRASE
     #[arg(long, value_name = "FILE")]
     chart_key: PathBuf,
-    /// opm's image, which the catalog is laid over; or `scratch`, for a catalog that is only data
+    /// opm's image, the base of the catalog's; or `scratch`, for a catalog that is only data
     #[arg(long, value_name = "IMAGE")]
     opm_image: String,
     /// The maintainers' email address, for OperatorHub
@@ -72,7 +72,7 @@ pub struct Options {
     /// Also run the scans that download a database of vulnerabilities
     #[arg(long)]
     online: bool,
-    /// For tests of the pipeline itself
+    /// Run no gates. This is for the tests of the release task itself
     #[arg(long)]
     skip_gates: bool,
     /// Package the static programs in this folder, which are for this machine, instead of building any
@@ -124,7 +124,7 @@ fn programs(options: &Options) -> Result<Vec<(Architecture, Programs)>> {
     wanted.map(|it| Ok((it, Programs::release(it, options.build_dir.as_deref())?))).collect()
 }
 
-/// The digests that the engines' tags have now or, if this version has been begun, had then.
+/// The digests of the engines' images. A rerun of a release takes them from its first attempt.
 fn engines(options: &Options, registry: &str) -> Result<BTreeMap<String, String>> {
     let begun = options.registry_client.manifest(&format!("{registry}/larder:{}", options.version))?;
     if let Some(pinned) = begun.as_ref().and_then(|index| index["annotations"][build::PINNED_ENGINES].as_str()) {

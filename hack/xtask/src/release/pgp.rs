@@ -1,4 +1,5 @@
-//! Helm's provenance file. Helm's own signer would put the present time into it, and so into the chart's digest.
+//! Signs Helm's provenance file. `helm package --sign` would put the current time into it, and so change the chart's
+//! digest on each run.
 
 use std::fs;
 use std::path::Path;

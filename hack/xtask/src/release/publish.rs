@@ -1,4 +1,5 @@
-//! Makes the two chart indexes and the catalog say what the state says. Release, promote and yank all end here.
+//! Publishes the two Helm indexes and the catalog from the site's state. It is the last step of release, promote and
+//! yank.
 
 use anyhow::Result;
 use clap::Args;
@@ -42,7 +43,7 @@ pub fn yank(ChannelChange { version, site, identity, registry_client }: ChannelC
     publish(&site, state, &signer, registry_client)
 }
 
-/// Each step may be repeated, and nothing is named before it exists and is signed.
+/// Each step is idempotent, and nothing refers to an artifact before that artifact is pushed and signed.
 pub fn publish(site: &Site, mut state: SiteState, signer: &Signer, registry_client: RegistryClient) -> Result<()> {
     let (offered, scratch) = (manifests(site, &state, Channel::Preview)?, tempfile::tempdir()?);
     let bundles = offered.iter().map(|manifest| manifest.olm_bundle.clone());
@@ -54,7 +55,7 @@ pub fn publish(site: &Site, mut state: SiteState, signer: &Signer, registry_clie
         registry_client,
         scratch.path(),
     )?;
-    // A tag of its own keeps a registry from collecting a catalog that a cluster is pinned to.
+    // Each catalog gets its own tag, so that a registry does not garbage-collect one that a cluster is pinned to.
     let reference = format!("{}/larder-catalog:{}@{}", state.registry, image.content_tag()?, image.digest()?);
     registry_client.push(&image, &reference)?;
     let named = offered.iter().filter_map(|manifest| manifest.images.get("bundle"));

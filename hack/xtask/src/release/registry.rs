@@ -40,7 +40,7 @@ impl RegistryClient {
         Ok(self.ask("manifest", reference)?.map(|text| serde_json::from_str(&text)).transpose()?)
     }
 
-    /// With the registry's host, and by digest.
+    /// Returns the full reference, with the registry's host and the digest.
     pub fn resolve(self, reference: &str) -> Result<String> {
         let resolved = self.crane()?.args(["digest", "--full-ref", reference]).read();
         resolved.with_context(|| format!("cannot resolve {reference}"))
@@ -65,7 +65,7 @@ impl RegistryClient {
         Ok(Image::open(layout))
     }
 
-    /// With every platform, and with what refers to it: its signatures and attestations.
+    /// Copies an image with all its platforms, signatures and attestations.
     pub fn copy(self, from: &str, to: &str) -> Result<()> {
         eprintln!("Copying {from} to {to}");
         let plain = self.insecure.then_some(["--from-plain-http", "--to-plain-http"]);

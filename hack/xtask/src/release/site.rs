@@ -28,7 +28,7 @@ pub struct Site {
 pub struct SiteState {
     pub registry: String,
     pub url: String,
-    /// What the catalog is laid over, by digest, or `scratch`.
+    /// The catalog's base image by digest, or `scratch`.
     pub opm_image: String,
     /// The current catalog, by digest.
     pub catalog: String,
@@ -91,7 +91,7 @@ impl Site {
         self.find_manifest(version)?.with_context(|| format!("{} has no release {version}", self.folder.display()))
     }
 
-    /// Keeps other tasks out until the file is dropped.
+    /// Locks the site against other tasks until the returned file is dropped.
     pub fn lock(&self) -> Result<fs::File> {
         let open = || fs::create_dir_all(&self.folder).and_then(|()| fs::File::open(&self.folder));
         let folder = open().with_context(|| format!("cannot use {} as the site", self.folder.display()))?;
@@ -99,7 +99,7 @@ impl Site {
         Ok(folder)
     }
 
-    /// A reader sees the old file or the new one, and never a part.
+    /// Replaces a file atomically.
     pub fn replace(&self, name: &str, contents: &str) -> Result<PathBuf> {
         let (path, draft) = (self.folder.join(name), self.folder.join(".draft"));
         let write = || {

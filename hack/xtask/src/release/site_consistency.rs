@@ -1,5 +1,5 @@
-//! The registry's own copy of what the site records, on the current catalog. With it, a site that is new, stale or
-//! edited cannot drop a version, undo a yank, or slip another bundle into a signed catalog.
+//! Checks the site against a copy of its version list, which is kept in an annotation of the current catalog image. So
+//! a site that is new, stale or edited cannot drop a version, undo a yank, or put another bundle into a signed catalog.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,8 +37,8 @@ pub fn annotations(site: &Site, state: &SiteState) -> Result<Value> {
     Ok(json!({ANNOTATION: serde_json::to_string(&records(site, state)?)?}))
 }
 
-/// Site and registry may differ only in the version that a task is about, so that an interrupted one can be rerun.
-/// `goal` is the stage that the task asks for.
+/// The site and the registry may differ only in `subject`, the version that the task is about, so that an interrupted
+/// task can be rerun. `goal` is the stage that the task moves it to.
 pub fn check(
     site: &Site,
     state: &SiteState,

@@ -57,7 +57,7 @@ fn check_tag(reference: &str, registry_client: RegistryClient) -> Result<()> {
     Ok(())
 }
 
-/// The state, the indexes and the catalog.
+/// Verifies channels.json, the Helm indexes and the catalog.
 pub fn channels(
     site: &Site,
     verifier: &Verifier,
@@ -85,7 +85,7 @@ pub fn channels(
     Ok(state)
 }
 
-/// One version. Its signed manifest names the rest, so that no artifact can be swapped for another version's.
+/// Verifies one version. Its signed release.json lists every artifact, so none can be swapped for another version's.
 pub fn release(
     site: &Site,
     version: &Version,
@@ -111,7 +111,7 @@ pub fn release(
         };
         checked(&image, check())?;
     }
-    // They are their makers', and their tags move on. The digests in the manifest are what is signed.
+    // Larder does not sign the engines' images, and their tags move. Their digests are signed as part of release.json.
     for image in manifest.engines.values().map(|image| Parts::of(&name_in_mirror(image, mirror)).by_digest()) {
         checked(&image, registry_client.digest(&image).and_then(|found| found.map(drop).context("it is missing")))?;
     }

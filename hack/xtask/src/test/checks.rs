@@ -1,4 +1,4 @@
-//! The checks that run no test.
+//! The static checks: formatters, linters, and whether generated files are current.
 
 use std::fs::{self, File};
 use std::io::Read;

@@ -12,13 +12,13 @@ use serde_json::json;
 
 const TARGET_MIB: f64 = 32.0;
 
-/// Of every process of the agent's program in this pod, in MiB.
+/// The private memory of all the agent's processes in this pod, in MiB.
 fn private_memory(env: &TestEnv, pod: &str) -> f64 {
     let processes = env.lab.pod_processes(&env.namespace, pod, "larder-agent").unwrap();
     processes.iter().filter_map(|found| found.process.private_bytes()).sum::<u64>() as f64 / f64::from(1 << 20)
 }
 
-/// The most that was seen during the work, and the seconds that it took.
+/// The peak of that memory while `work` runs, and the seconds that `work` took.
 fn peak(env: &TestEnv, pod: &str, work: impl FnOnce()) -> (f64, f64) {
     let (done, started) = (AtomicBool::new(false), Instant::now());
     thread::scope(|scope| {
@@ -66,5 +66,5 @@ fn main() {
         println!("| {megabytes} MB | {backup:.1} MiB | {backup_time:.1} s | {restore:.1} MiB | {restore_time:.1} s |");
         most = most.max(backup);
     }
-    println!("\nA backup takes {:.0}% of the {TARGET_MIB} MiB that it may.", most / TARGET_MIB * 100.0);
+    println!("\nA backup takes {:.0}% of the {TARGET_MIB} MiB that it is allowed.", most / TARGET_MIB * 100.0);
 }

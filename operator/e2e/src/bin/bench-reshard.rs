@@ -1,4 +1,5 @@
-//! `cargo xtask bench reshard`: the time to move 1 GB between two shards, by the stock tool one way and by Larder back.
+//! `cargo xtask bench reshard`: the time to move 1 GB between two shards. `--cluster rebalance` moves it one way, and
+//! Larder moves it back.
 
 use std::{collections::BTreeMap, process::Command, time::Instant};
 
@@ -7,7 +8,7 @@ use larder_lab::Toolset;
 use redis::{cmd, pipe};
 use serde_json::json;
 
-/// In each of the 16,384 slots, of which half are moved.
+/// Keys in each of the 16,384 slots. Half of the slots are moved.
 const KEYS: usize = 122;
 const VALUE_BYTES: usize = 1000;
 
@@ -48,10 +49,10 @@ fn main() {
         let mut rebalance = cache.cluster_cli(tool, "rebalance");
         rebalance.args(["--cluster-weight", &format!("{}=0", cache.id_of(&cache.primary_of(1)))]);
         let stock = seconds(|| {
-            // It complains on standard output, after a `#` for each slot.
+            // The tool prints its errors on standard output, after a `#` for each slot.
             let output = rebalance.output().unwrap();
             let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('#', "");
-            assert!(output.status.success(), "the stock tool failed: {said}");
+            assert!(output.status.success(), "the rebalance failed: {said}");
         });
         assert_eq!(keys(0), KEYS * 16384);
         env.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));

@@ -1,4 +1,4 @@
-//! The optimised builds of a release. They are of the last commit, in clones.
+//! The optimised builds of a release. They are made from clones, so they test the last commit and not the working tree.
 
 use std::{path::Path, process::Command};
 

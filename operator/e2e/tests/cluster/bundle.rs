@@ -1,4 +1,4 @@
-//! The bundle and the catalog, as the Operator Framework's own tools judge them.
+//! The bundle and the catalog pass the Operator Framework's own validators.
 
 use std::{fs, path::Path, process::Command};
 

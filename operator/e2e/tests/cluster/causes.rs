@@ -1,4 +1,4 @@
-//! When pods cannot start, status says why, and the next spec puts it right.
+//! When pods cannot start, status says why, and a corrected spec repairs them.
 
 use larder_e2e::{Memcached, RedisCluster, TestEnv, Writer, WriterOptions};
 use serde_json::json;

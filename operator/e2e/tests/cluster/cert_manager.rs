@@ -22,7 +22,7 @@ fn wait_served_after(old: f64) -> (String, f64) {
     })
 }
 
-/// As `cmctl renew` asks for it.
+/// Requests a renewal in the way that `cmctl renew` does.
 fn renew(namespace: &str, certificate: &str) {
     let issuing = json!({"type": "Issuing", "status": "True", "reason": "ManuallyTriggered"});
     let patch = json!([{"op": "add", "path": "/status/conditions/-", "value": issuing}]).to_string();

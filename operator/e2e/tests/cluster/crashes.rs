@@ -64,7 +64,8 @@ fn a_frozen_agent_takes_its_engine_with_it() {
         eventually("the engine to die", || (!engine.is_running()).then_some(()).ok_or(anyhow::anyhow!("it runs")));
         let history = writer.finish();
         let last = history.acks.iter().rfind(|ack| ack.engine == history.acks[0].engine).unwrap();
-        // The permit ends at most T after the freeze. The rest is for the kernel to pass the signal on.
+        // The primary's permit to write expires at most one fence time after the freeze. The rest is a margin for the
+        // kernel to deliver the signal.
         assert!(
             last.sent < frozen + Duration::from_millis(2200),
             "it took a write {:?} after the freeze",
@@ -97,7 +98,7 @@ fn a_slow_command_is_no_failure_but_a_hang_is() {
 #[test]
 fn a_pod_that_is_syncing_or_loading_is_alive_but_not_ready() {
     let env = TestEnv::shared();
-    // 20 ms a key, with answers in between.
+    // Loading takes 20 ms for each key, and the engine answers commands in between.
     let slow_load = json!({"key-load-delay": 20_000, "loading-process-events-interval-bytes": 1024});
     let cache =
         RedisCluster::ready(&env, "shop", json!({"replicas": 1, "config": slow_load, "failover": {"hangSeconds": 5}}));

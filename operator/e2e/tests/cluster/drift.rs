@@ -77,7 +77,7 @@ fn pods_whose_account_was_deleted_keep_serving_and_say_that_they_cannot_fail_ove
     );
     env.kubectl(&["delete", "serviceaccount", "shop-redis"]);
     assert_eq!(cache.wait_for_events("DriftRepaired"), ["ServiceAccount shop-redis was deleted"]);
-    // Their tokens died with the account, and only the kubelet can give them new ones.
+    // The pods' tokens became invalid with the ServiceAccount, and only the kubelet can issue new ones.
     cache.wait_for_reason("FailoverReady", "ApiServerUnreachable");
     assert_eq!(writer.finish().failures, [""; 0]);
 }

@@ -6,7 +6,7 @@ use larder_e2e::{LiveCaches, Publisher, TestEnv, publisher::xtask, text};
 use larder_lab::{Lab, OPM_IMAGE, REGISTRY, Run};
 use serde_json::{Value, json};
 
-/// The contexts `near` and `far`, and `gone`, which nothing answers for.
+/// A kubeconfig with the contexts `near`, `far` and `gone`. No server answers for `gone`.
 fn kubeconfig(near: &Lab, far: &Lab) -> Value {
     let read = |lab: &Lab| serde_yaml::from_str::<Value>(&fs::read_to_string(lab.kubeconfig()).unwrap()).unwrap();
     let servers = [

@@ -1,4 +1,4 @@
-//! `kubectl larder lint` and the troubleshooting page, held against kubectl, the API server and the webhook.
+//! `kubectl larder lint` and the troubleshooting page must agree with kubectl, the API server and the webhook.
 
 use std::{collections::BTreeMap, fs, process::Command};
 
@@ -91,7 +91,7 @@ fn paths(findings: &[Value], severity: &str) -> Vec<String> {
     in_order(findings.iter().filter(|it| it["severity"] == severity).filter_map(|it| it["path"].as_str()))
 }
 
-/// The paths that start a cause or a warning, or that are called unknown.
+/// The field paths that a message names: in a cause, in a warning, or as an unknown field.
 fn named_fields(message: &str) -> Vec<String> {
     let after = |mark: &'static str| message.split(mark).skip(1);
     let starts = ["\n* ", " is invalid: ", "Warning: "].into_iter().flat_map(after);
@@ -100,7 +100,7 @@ fn named_fields(message: &str) -> Vec<String> {
     in_order(named.chain(unknown).filter(|path| path.starts_with("spec") || path.starts_with("metadata")))
 }
 
-/// The API server writes the key of a map now after a dot, now in brackets.
+/// Normalises paths, since the API server writes a map's key sometimes after a dot and sometimes in brackets.
 fn in_order<'a>(paths: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut paths: Vec<_> = paths.map(|path| path.replace('[', ".").replace(']', "")).collect();
     paths.sort();

@@ -11,7 +11,7 @@ const EXAMPLE: &str = include_str!("../../../../examples/olm/subscription.yaml")
 const OLD: &str = "memcacheds.v1alpha1.cache.larder.dev";
 
 fn get(what: &[&str]) -> Result<Value> {
-    // OLM is slow, and so is this machine when it is asked too often.
+    // Poll slowly: frequent kubectl calls would take CPU from OLM.
     std::thread::sleep(std::time::Duration::from_millis(500));
     Ok(serde_json::from_str(&operator::kubectl(&[&["get", "--output=json"], what].concat())?)?)
 }

@@ -39,13 +39,13 @@ fn a_restart_writes_nothing_and_the_lead_is_released() {
         writer.finish().assert_nothing_lost(cache);
     }
 
-    // What happens while it is away is caught up with, even the loss of the credentials.
+    // The operator repairs what changed while it was stopped, even deleted credentials.
     operator::stop();
     let password = redis.password();
     all.iter().for_each(|cache| cache.change(json!({"replicas": 3})));
     env.kubectl(&["delete", "service/valkey-redis", "secret/redis-redis-system", "secret/pages-memcached"]);
     operator::start();
-    // A change to a pod makes the kubelet refresh its files now, and not within its minute.
+    // Changing a pod makes the kubelet refresh its mounted Secrets now instead of within a minute.
     eventually("the new Secret", || env.try_get("secret", "redis-redis-system"));
     env.kubectl(&["annotate", "pods", "--selector", &redis.selector(), "refresh=now"]);
     all.iter().for_each(|cache| cache.wait_ready());

@@ -33,7 +33,7 @@ fn receive(socket: TcpStream, tls: Arc<ServerConfig>, received: &Received) -> Re
     }
 }
 
-/// Gives its URL and its certificate. It listens where the API server does, which pods can reach.
+/// Returns the collector's URL and certificate. It listens on the control plane's address, which pods can reach.
 fn start_collector(env: &TestEnv, received: Received) -> (String, String) {
     let address = env.kubectl(&[
         "get",
@@ -63,7 +63,7 @@ fn hex(id: &[u8]) -> String {
     id.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// At a ratio of a half.
+/// Whether a sampler with the ratio 0.5 keeps this trace.
 fn is_sampled(trace: &Trace) -> bool {
     trace.id.as_bytes()[16] < b'8'
 }

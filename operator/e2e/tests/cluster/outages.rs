@@ -13,11 +13,12 @@ use larder_telemetry::event::{ELECTION, EVENT, FENCE, PROMOTION, ROUTING, SILENC
 use redis::cmd;
 use serde_json::{Value, json};
 
-/// A write that is slow because two cores restart an API server has not failed.
+/// A long timeout: writes are slow while the API server restarts on a 2-core machine, and that is no failure.
 const LONG_TIMEOUT: WriterOptions =
     WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(10) };
 
-/// The default is only a wish, and nodes may be tainted for a moment after a test that stopped the API server.
+/// Requires pods to spread over nodes. By default that is only preferred, and nodes may be tainted for a moment after a
+/// test that stopped the API server.
 fn spread(name: &str, mut spec: Value) -> Value {
     let selector = json!({"matchLabels": {"cache.larder.dev/name": name}});
     spec["podTemplate"]["spec"]["topologySpreadConstraints"] = json!([
@@ -254,7 +255,7 @@ fn an_agent_takes_up_each_new_version_of_its_mounted_secret_without_the_operator
         settings["config"]["maxmemory-samples"] = json!(samples);
         env.patch("secret", "shop-redis-system", json!({"stringData": {"settings.json": settings.to_string()}}));
         eventually("the engine to have the setting", || {
-            // A change of the pod has its kubelet mount the Secret anew, if it has heard of the new version by then.
+            // Changing the pod makes its kubelet remount the Secret, if the kubelet has seen the new version by then.
             let nudge = json!({"metadata": {"annotations": {"test": fastrand::u64(..).to_string()}}});
             env.patch("pod", &cache.pod(0), nudge);
             ensure!(cache.setting("maxmemory-samples") == samples);

@@ -14,7 +14,7 @@ fn switch_evict_and_shrink(spec: Value) {
     let last = cache.pod(cache.pods().len() - 1);
     let first = cache.primary();
     let mut idle = cache.client();
-    // It comes straight back to the old primary, where publishing is no error.
+    // This client reconnects at once to the old primary, which accepts `PUBLISH` even as a replica.
     let (address, password) = ((env.pod_address(&first).unwrap(), 6379).into(), cache.password());
     let dial = move || connect(address, "default", &password, Duration::from_secs(20));
     let connected = dial().unwrap();
@@ -111,7 +111,7 @@ fn an_older_engine_stays_detached_from_a_newer_primary_until_it_is_upgraded() {
     let cache = RedisCluster::ready(&env, "shop", json!({"engine": "redis", "version": "7.0", "replicas": 2}));
     cache.fill();
     let (old, new, writers) = (cache.primary(), cache.replicas().remove(0), Writer::pair(&cache));
-    // The rollout is halted once the replica has the new version, and the primary is then lost to it.
+    // The rollout is paused once the replica has the new version, and that replica then becomes the primary.
     cache.change(json!({"version": "8.8"}));
     cache.wait_for_events("RestartingPod");
     cache.annotate("paused", Some("true"));

@@ -12,7 +12,7 @@ fn stop_all(cache: &RedisCluster) {
     agents.iter().for_each(|agent| agent.kill().unwrap());
 }
 
-/// While the quota stands, no deleted pod comes back.
+/// Adds a quota that keeps deleted pods from being recreated.
 fn forbid_new_pods(env: &TestEnv) {
     env.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}));
     env.wait_for_field("resourcequota", "none", "/status/hard/pods", &json!("0"));
@@ -24,7 +24,8 @@ fn allow_new_pods(cache: &RedisCluster) {
     cache.env.kubectl(&["annotate", "statefulset", &cache.base, "woken=yes"]);
 }
 
-/// Leaves a three-pod cluster with volumes with its replicas restarted, and its primary, which has one more key, away.
+/// Stops all three pods of a cluster with volumes. The replicas restart, but the primary, which has one more key than
+/// they do, stays away.
 fn lose_the_primary_in_a_full_stop<'a>(env: &'a TestEnv, engine: &str) -> (RedisCluster<'a>, String) {
     let cache = RedisCluster::ready(env, "shop", json!({"engine": engine, "storage": {"size": "1Gi"}}));
     // The last pod, since Kubernetes stops at the first that it cannot create.

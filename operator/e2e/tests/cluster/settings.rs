@@ -14,7 +14,7 @@ fn settings_resources_and_the_pod_template_roll_out_and_back() {
         cache.pods().iter().map(|pod| pod.pointer(pointer).cloned().unwrap_or_default()).collect::<Vec<_>>()
     };
 
-    // Text that a shell, the kubelet or the engine's parser would each make something of.
+    // Text with characters that are special to a shell, to the kubelet and to the engine's parser.
     let title = "{title} $(LARDER_POD_IP) \"a\" \\n 'b' #";
     cache.reconfigure(json!({
         "config": {"Databases": 20, "syslog-ident": title, "proc-title-template": title},

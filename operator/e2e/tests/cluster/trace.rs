@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 const BECAME_READY: (&str, &str) = (TRANSITION, "Ready=True");
 
-/// Waits until the operator has said nothing of the namespace for so long that no change is still echoing.
+/// Waits until the operator has stopped logging about the namespace, so that the next change starts a trace of its own.
 fn wait_for_quiet(env: &TestEnv) {
     eventually("the log to fall silent", || {
         let recent =
@@ -193,7 +193,7 @@ fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up()
     eventually("six status writes to fail", || {
         attempt += 1;
         cache.change(json!({"config": {"threads": attempt % 8 + 1}}));
-        // Each label moves the version on, under whichever status write is on its way.
+        // Each label changes the resourceVersion, so that a status write in flight conflicts.
         for number in 0..20 {
             let mut manifest = Resource::manifest("Memcached", "pages", json!({"replicas": 0}));
             manifest["metadata"]["labels"] = json!({"number": number.to_string()});

@@ -16,7 +16,7 @@ fn is_refusal(error: &anyhow::Error) -> bool {
     error.to_string().contains("WRONGPASS")
 }
 
-/// Waits until every pod takes the first passwords, and refuses the others.
+/// Waits until every pod accepts the passwords in `taken` and refuses those in `refused`.
 #[track_caller]
 fn expect(cache: &RedisCluster, user: &str, taken: &[&[u8]], refused: &[&[u8]]) {
     eventually(&format!("every pod to have the passwords of {user}"), || {
@@ -138,7 +138,7 @@ fn a_restarted_container_has_the_newest_users_from_its_first_client_on() {
 
     let attempt = |name| connect(address, name, b"secret", Duration::from_secs(20));
     eventually("the next engine", || {
-        // With no pause, so as to be its first client.
+        // No pause between attempts, so that this is the restarted engine's first client.
         let runs = (0..2000).filter_map(|_| {
             assert!(attempt("gone").is_err(), "the removed user is back");
             let mut client = attempt("added").inspect_err(|error| assert!(!is_refusal(error), "{error}")).ok()?;

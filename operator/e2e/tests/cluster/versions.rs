@@ -75,7 +75,7 @@ fn the_sdk_sample_runs_and_no_field_is_lost_through_it() {
     }
 }
 
-/// As Helm, so that the next upgrade finds no field of someone else's.
+/// Sets the storage version with Helm as the field manager, so that the next upgrade sees no conflict.
 fn store_as(version: &str) -> anyhow::Result<String> {
     let mut crd: Value = serde_json::from_str(&operator::kubectl(&["get", "crd", CRD, "--output=json"])?)?;
     for served in crd["spec"]["versions"].as_array_mut().unwrap() {
@@ -107,7 +107,7 @@ fn old_objects_are_migrated_and_then_v1_needs_no_webhook() {
     let restore = StoreAsV1;
     eventually("v1alpha1 to be the storage version", || store_as("v1alpha1"));
     wait_for_stored_versions("v1 v1alpha1");
-    // The API server changes over a moment later, which shows in that a write in v1 then needs the webhook.
+    // The API server switches a moment later. The sign is that a write in v1 then needs the conversion webhook.
     let outage = Outage::begin(&env);
     eventually("the API server to store v1alpha1", || {
         let create = Resource::manifest("Memcached", "probe", json!({"replicas": 0}));

@@ -17,7 +17,7 @@ use crate::{cargo, install, yaml};
 
 pub const INSTALL: &str = "install.yaml";
 
-/// Leaves the unpacked chart in `staged`, and gives its Chart.yaml.
+/// Writes the chart's files to `files`, leaves the unpacked chart in `staged`, and returns its Chart.yaml.
 pub fn package(inputs: &Inputs, operator: &str, staged: &Path, files: &Path) -> Result<Value> {
     Command::new("cp")
         .args(["--recursive", "--no-preserve=all"])

@@ -1,4 +1,4 @@
-//! The three things of a version that go into a registry.
+//! The three OCI artifacts of a version: the operator's image, the chart and the bundle.
 
 use std::path::Path;
 
@@ -11,7 +11,8 @@ use crate::generate::bundle::Bundle;
 use crate::operator_image;
 use crate::release::site::chart_file;
 
-/// On the operator's image, which is pushed first: the engines' images, so that a second try uses the same ones.
+/// An annotation that lists the engines' digests, so that a rerun uses the same ones. It is on the operator's image,
+/// which is pushed first.
 pub const PINNED_ENGINES: &str = "dev.larder.engines";
 
 pub fn operator(inputs: &Inputs, layout: &Path) -> Result<Image> {

@@ -34,7 +34,8 @@ pub struct Inputs<'a> {
 
 pub struct Artifacts {
     pub manifest: Manifest,
-    /// In the order in which they refer to each other, each with its reference and the components for its SBOM.
+    /// Each image with its reference and its SBOM components, in push order: an image comes after those that it refers
+    /// to.
     pub images: Vec<(Image, String, Vec<Value>)>,
     /// The components of each file.
     pub components: BTreeMap<String, Vec<Value>>,

@@ -14,7 +14,7 @@ use crate::{cargo, yaml};
 /// krew wants it named after the plugin.
 pub const KREW: &str = "larder.yaml";
 
-/// Gives the archives' names, in the order of the architectures.
+/// Returns the archives' names, in the order of the architectures.
 pub fn package(inputs: &Inputs, files: &Path) -> Result<Vec<String>> {
     let (version, url, mut names, mut platforms) = (inputs.version, inputs.release_info.url, Vec::new(), Vec::new());
     for (architecture, programs) in inputs.programs {

@@ -42,7 +42,7 @@ pub fn check(site: &Site, previous: &Version) -> Result<()> {
         &ChartInterface::of(&unpacked.path().join("larder"))?,
         &ChartInterface::of(&cargo::root().join(install::CHART))?,
     );
-    ensure!(found.is_empty(), "users of {previous} would be stranded:\n  {}", found.join("\n  "));
+    ensure!(found.is_empty(), "these changes would break users of {previous}:\n  {}", found.join("\n  "));
     Ok(())
 }
 

@@ -28,7 +28,7 @@ enum Gate {
         #[arg(long)]
         online: bool,
     },
-    /// That nothing which worked with a release stops working with this checkout
+    /// Check that this checkout's CRDs and chart accept everything that a release's did
     Compatibility {
         from: Version,
         #[command(flatten)]

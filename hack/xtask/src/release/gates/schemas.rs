@@ -1,4 +1,4 @@
-//! The ways in which one schema refuses or reinterprets what an earlier one took. No I/O.
+//! Finds breaking changes between two JSON schemas: values that the new one refuses or reinterprets. No I/O.
 
 use serde_json::Value;
 
@@ -6,7 +6,7 @@ use crate::yaml::list;
 
 const UPPER_BOUNDS: [&str; 4] = ["maximum", "maxLength", "maxItems", "maxProperties"];
 const LOWER_BOUNDS: [&str; 4] = ["minimum", "minLength", "minItems", "minProperties"];
-/// Whether one of these is tighter than another cannot be told, so they may only be removed.
+/// Two values of these keywords cannot be compared for strictness, so the only allowed change is removal.
 const OPAQUE: [&str; 6] = ["pattern", "format", "multipleOf", "uniqueItems", "exclusiveMinimum", "exclusiveMaximum"];
 const PERMISSIONS: [&str; 3] = ["nullable", "x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"];
 

@@ -5,14 +5,14 @@ use serde_json::json;
 
 use crate::{CUT, Case, Round, WRITER};
 
-/// `fault` gets the primary's name, and must lead to a new one.
+/// Measures one failover. `fault` receives the primary's pod name, and must cause a change of primary.
 fn round(cache: &RedisCluster, fault: impl FnOnce(&str)) -> Round {
     cache.wait_ready();
     redis::cmd("FLUSHALL").exec(&mut cache.client()).unwrap();
     let (primary, epoch) = (cache.primary(), cache.epoch());
     let writers =
         [Some(cache.env.node_of(&primary)), None].map(|node| Writer::start(cache, WriterOptions { node, ..WRITER }));
-    // So that kube-proxy has caught up with the round before.
+    // Let kube-proxy catch up with the previous round.
     (0..3).for_each(|_| writers[1].wait_for_writes());
     fault(&primary);
     cache.wait_recovered_from(epoch);
@@ -36,7 +36,7 @@ pub fn planned(rounds: usize) -> [Case; 5] {
         }),
         Case::measure("Node drain", rounds, |_| {
             let node = env.node_of(&cache.primary());
-            // A drain that took two pods at once would measure another thing.
+            // Only the primary is evicted: losing two pods at once would be a different case.
             let round =
                 round(&cache, |primary| env.drain(node, &format!("statefulset.kubernetes.io/pod-name={primary}")));
             env.kubectl(&["uncordon", &format!("node{node}")]);
@@ -49,7 +49,7 @@ pub fn crashes(rounds: usize) -> [Case; 3] {
     let env = TestEnv::exclusive();
     let memory = RedisCluster::ready(&env, "memory", json!({}));
     let killed = Case::measure("Engine killed", rounds, |_| round(&memory, |pod| memory.engine(pod).kill().unwrap()));
-    // The script that takes the memory also blocks the engine, so the limit is low, to keep that part short.
+    // The script that exhausts the memory also blocks the engine. A low limit keeps that part short.
     memory.reconfigure(json!({"resources": {"limits": {"memory": "96Mi"}}}));
     let starved = Case::measure("Out of memory", rounds, |_| round(&memory, |pod| memory.exhaust_memory(pod)));
     memory.delete();

@@ -1,4 +1,4 @@
-//! The baseline: three Valkey pods, each with a Sentinel beside it, down-after 5 s.
+//! Sentinel's cases: three Valkey pods, each with a Sentinel beside it and `down-after-milliseconds` at 5 s.
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
@@ -26,7 +26,8 @@ fn ask_for_primary(sentinel: IpAddr) -> Result<IpAddr> {
     Ok(address.parse()?)
 }
 
-/// As client libraries do it: a Sentinel that fails goes to the end of the list, and the role is checked.
+/// Finds the primary as client libraries do: a Sentinel that fails goes to the end of the list, and the server's role
+/// is checked.
 fn dial(sentinels: &mut [IpAddr]) -> Result<Connection> {
     let primary = ask_for_primary(sentinels[0]).inspect_err(|_| sentinels.rotate_left(1))?;
     let mut connection = open(primary, 6379)?;
@@ -93,7 +94,7 @@ pub fn cases(rounds: usize) -> [Case; 2] {
         cmd("FLUSHALL").exec(&mut open(old, 6379).unwrap()).unwrap();
         // Sentinel holds back a failover for twice its timeout after the last one.
         std::thread::sleep(FAILOVER_TIMEOUT * 2);
-        // The distant writer starts with a Sentinel that the fault does not touch, which is the baseline's best case.
+        // The remote writer starts with a Sentinel that the fault does not touch, which is Sentinel's best case.
         let writers = [(Some(node as u8 + 1), node), (None, (node + 1) % 3)].map(|(on, first)| {
             let mut sentinels = pods.clone();
             sentinels.rotate_left(first);

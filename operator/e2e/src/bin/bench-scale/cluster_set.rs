@@ -1,4 +1,4 @@
-//! Many clusters of three pods. The pods exist, but no scheduler takes them.
+//! Many RedisClusters of three pods each. The pods exist, but are never scheduled.
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::readings::{AuditLog, ReconcileHistogram};
 
-/// The operator's default.
+/// As many requests at once as the operator has workers by default.
 const CONCURRENCY: usize = 16;
 const WAIT_LIMIT: Duration = Duration::from_secs(1800);
 
@@ -45,8 +45,8 @@ impl<'a> ClusterSet<'a> {
         Self { envs, size, service: Value::Null }
     }
 
-    /// The kube-proxies leave its Services alone. Their work grows with the square of the crowd, and only in a lab do
-    /// they take it from the control plane's cores.
+    /// Labels the Services so that kube-proxy ignores them. Its work grows with the square of their number, and only in
+    /// a lab does it compete with the control plane for CPU.
     pub fn unproxied(self) -> Self {
         Self { service: json!({"labels": {"service.kubernetes.io/service-proxy-name": "nobody"}}), ..self }
     }
@@ -63,7 +63,7 @@ impl<'a> ClusterSet<'a> {
         &self.envs[number * self.envs.len() / self.size]
     }
 
-    /// One namespace after the other: polling them all would take a twelfth of the API server's time.
+    /// Polls one namespace at a time: polling them all would take a twelfth of the API server's time.
     fn wait_for_count(&self, kind: &str, for_each_cluster: usize, others: usize) {
         for env in self.envs {
             let clusters = (0..self.size).filter(|number| self.env_of(*number).namespace == env.namespace).count();
@@ -83,7 +83,7 @@ impl<'a> ClusterSet<'a> {
         self.wait_for_count("statefulset", 1, 0);
     }
 
-    /// Waits until the pods exist, and the operator has long been idle. Gives how many writes it made meanwhile.
+    /// Waits until the pods exist and the operator has been idle for 10 s. Returns how many writes it made until then.
     pub fn wait_converged(&self, audit: &mut AuditLog) -> usize {
         self.wait_for_count("pod", 3, 0);
         let (mut writes, mut reconciles) = (0, 0.0);
@@ -91,14 +91,14 @@ impl<'a> ClusterSet<'a> {
             sleep(Duration::from_secs(10));
             let (new, before) = (audit.take(), std::mem::replace(&mut reconciles, ReconcileHistogram::now().count()));
             writes += new.len();
-            ensure!(new.is_empty() && reconciles == before, "it is still at work, as on {:?}", new.last());
+            ensure!(new.is_empty() && reconciles == before, "it is still busy; its last write was {:?}", new.last());
             Ok(())
         };
-        wait_for("the operator to rest", WAIT_LIMIT, check).unwrap();
+        wait_for("the operator to be idle", WAIT_LIMIT, check).unwrap();
         writes
     }
 
-    /// Has some clusters reconciled, with nothing to do.
+    /// Adds a label to some clusters, which causes reconciles that have nothing to change.
     pub fn touch_some(&self) {
         for number in 0..self.size.min(200) {
             let mut touched = Resource::manifest("RedisCluster", &name(number), json!({}));
@@ -108,7 +108,7 @@ impl<'a> ClusterSet<'a> {
         }
     }
 
-    /// Gives the seconds until nothing is left.
+    /// Deletes the clusters, and returns the seconds until no child is left.
     pub fn delete(&self) -> f64 {
         let started = Instant::now();
         in_parallel(self.size, |number| api::delete(&self.env_of(number).namespace, "rediscluster", &name(number)));

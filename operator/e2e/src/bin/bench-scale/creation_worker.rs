@@ -1,4 +1,5 @@
-//! One side of the [race](crate::race). It prints when each of its creations began and ended.
+//! The process that creates clusters in one lab of the [creation benchmark](crate::creation). It prints when each
+//! creation began and ended.
 
 use std::{process, thread::sleep, time::Duration};
 
@@ -8,21 +9,21 @@ use crate::{cluster_set::ClusterSet, creation::now};
 
 pub const LARGE: &str = "large";
 pub const PLAIN: &str = "plain";
-/// It creates its crowd again and again.
+/// This role creates and deletes its clusters in a loop.
 pub const SMALL: &str = "small";
 
-/// For Kubernetes to finish with what was deleted, which would otherwise slow the next creation.
+/// A pause in which Kubernetes finishes earlier deletions, which would otherwise slow the next creation.
 const REST: Duration = Duration::from_secs(6);
 
 pub fn run(role: &str, size: usize) {
     operator::leader();
     let envs = Vec::from_iter((0..if role == SMALL { 1 } else { 10 }).map(|_| TestEnv::unlocked()));
     let (sample, clusters) = (ClusterSet::new(&envs[..1], 1).unproxied(), ClusterSet::new(&envs, size).unproxied());
-    // On every side, so that none pays for the first use of a kind.
+    // Every role first creates one cluster, so that none is timed on the API server's first use of a kind.
     sample.create();
     let children = sample.children();
     sample.delete();
-    // The lab's administrator is spared the authorisation and flow control that any ordinary client goes through.
+    // Not the lab's administrator, whose requests skip authorisation and flow control.
     let client = api::operator_client().unwrap();
     if role == PLAIN {
         operator::stop();

@@ -1,4 +1,4 @@
-//! Two clusters with real pods, which show how long the operator takes to act while it is busy.
+//! Two clusters with running pods, which show how long the operator takes to react while it is busy.
 
 use std::{
     thread::{self, sleep},
@@ -39,7 +39,7 @@ impl<'a> LatencyProbes<'a> {
         Self { changing, failing }
     }
 
-    /// Changes a spec again and again, and with `fail` once kills a primary, for as long as the work lasts.
+    /// Runs `work`, and meanwhile changes a spec every few seconds. With `fail`, it also kills a primary once.
     pub fn during<T: Send>(&self, fail: bool, work: impl FnOnce() -> T + Send) -> (T, Delays) {
         thread::scope(|scope| {
             let (work, mut delays) = (scope.spawn(work), Delays::default());
@@ -54,7 +54,7 @@ impl<'a> LatencyProbes<'a> {
         })
     }
 
-    /// From the answer to the change until its Service shows it.
+    /// Seconds from the API server accepting a spec change until the Service shows it.
     fn change(&self) -> f64 {
         let (cache, mark) = (&self.changing, fastrand::u64(..).to_string());
         let spec = json!({"service": {"annotations": {"mark": mark}}});
@@ -62,7 +62,7 @@ impl<'a> LatencyProbes<'a> {
         seconds_until(|| cache.env.get("service", &cache.base)["metadata"]["annotations"]["mark"] == mark)
     }
 
-    /// From the Lease naming another pod until the Service does.
+    /// Kills the primary. Returns the seconds from the Lease naming its successor until the Service selects that pod.
     fn fail(&self) -> f64 {
         let (cache, successor) = (&self.failing, self.failing.replicas().remove(0));
         cache.engine(&cache.primary()).kill().unwrap();

@@ -1,4 +1,4 @@
-//! What is read off the operator: memory from the kernel, times from its metrics, and writes from the audit log.
+//! Readings of the operator: memory from the kernel, times from its metrics, and writes from the audit log.
 
 use std::{
     fs::File,
@@ -16,18 +16,18 @@ pub fn process(env: &TestEnv, pod: &Value) -> Process {
     found.unwrap().remove(0).process
 }
 
-/// Of the leader, with the pages of its program.
+/// The leader's resident memory, including the mapped pages of its executable.
 pub fn resident_mib(env: &TestEnv) -> f64 {
     mib(process(env, &operator::leader()).resident_bytes().unwrap())
 }
 
-/// The most that either replica has held since it started.
+/// The highest resident memory of either replica since it started.
 pub fn peak_mib(env: &TestEnv) -> f64 {
     operator::leader();
     mib(operator::pods().unwrap().iter().map(|pod| process(env, pod).peak_bytes().unwrap()).max().unwrap())
 }
 
-/// The leader's histogram for RedisClusters: each bound, and the count up to it.
+/// The leader's histogram of RedisCluster reconcile times: each bucket's upper bound and cumulative count.
 pub struct ReconcileHistogram(Vec<(f64, f64)>);
 
 impl ReconcileHistogram {
@@ -61,7 +61,7 @@ impl AuditLog {
         Self(BufReader::new(log))
     }
 
-    /// The operator's writes since this was last asked, less those that keep the lead.
+    /// The operator's writes since the last call, except the renewals of its leader Lease.
     pub fn take(&mut self) -> Vec<String> {
         let writes = (&mut self.0).lines().filter_map(|line| operator::audited_write(&line.unwrap()));
         writes.filter(|write| !write.contains("/larder-leader")).collect()

@@ -13,10 +13,10 @@ use serde_json::json;
 use crate::table::{at_most, note};
 
 const PAIRS: usize = 21;
-/// A virtual machine's speed changes by a tenth within a second, so the two runs of a pair are cut into short turns.
-/// `valkey-benchmark` cannot time those. Together they last long enough to hold all that the agent does regularly.
+/// A virtual machine's speed varies by 10% within a second, so the two engines of a pair alternate in short turns,
+/// which `valkey-benchmark` cannot time. All turns together are long enough to include the agent's periodic work.
 const TURNS: usize = 100;
-/// In these the keys come to exist.
+/// Unmeasured turns, in which the keys are created.
 const WARM_UP_TURNS: usize = 20;
 const TURN: Duration = Duration::from_millis(10);
 const CONNECTIONS: usize = 50;
@@ -35,9 +35,9 @@ pub fn measure(env: &TestEnv) {
     }
 }
 
-/// Two processes of one engine can differ by 2% for as long as they live, so no pair uses one twice.
+/// Two processes of the same engine can differ by 2% for their whole life, so each pair starts new ones.
 fn losses_of_new_engines(env: &TestEnv) -> [f64; 2] {
-    // One that has never had a replica: replication and its backlog would cost a bare engine as much.
+    // A pod that has never had a replica: replication and its backlog would slow a bare engine just as much.
     let cache = RedisCluster::ready(env, "lone", json!({"replicas": 1}));
     let password = String::from_utf8(cache.password()).unwrap();
     let (managed, node) = (env.pod_address(&cache.pod(0)).unwrap(), env.node_of(&cache.pod(0)));
@@ -95,7 +95,7 @@ impl Load {
         Self((0..CONNECTIONS).map(dial).collect())
     }
 
-    /// Keeps one batch under way on each connection. Gives the `SET`s in a second.
+    /// Keeps one batch in flight on each connection for one turn. Returns the `SET`s per second.
     fn turn(&mut self, batches: &[Vec<u8>]) -> f64 {
         let (started, mut sent) = (Instant::now(), 0);
         while started.elapsed() < TURN {

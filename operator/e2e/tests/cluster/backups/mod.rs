@@ -13,7 +13,7 @@ fn request(env: &TestEnv, name: &str, cluster: &str, when_deleted: &str) {
     env.apply(&Resource::manifest("RedisBackup", name, json!({"clusterName": cluster, "whenDeleted": when_deleted})));
 }
 
-/// Waits until a RedisBackup's Ready has this reason, and gives its status.
+/// Waits until a RedisBackup's Ready condition has this reason, and returns its status.
 #[track_caller]
 fn wait_for(env: &TestEnv, name: &str, reason: &str) -> Value {
     eventually(&format!("RedisBackup {name} to say {reason}"), || {
@@ -26,7 +26,7 @@ fn wait_for(env: &TestEnv, name: &str, reason: &str) -> Value {
     })
 }
 
-/// In the bucket.
+/// The backup's folder in the bucket.
 fn folder(status: &Value) -> String {
     text(&status["store"]["url"]).replacen("s3://caches/", "", 1)
 }

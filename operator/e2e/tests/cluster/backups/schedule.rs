@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{files, request, wait_for};
 
-/// Has a pod take so long over each key of a snapshot.
+/// Makes a pod's engine spend this long on each key of a snapshot.
 fn slow_down(cache: &RedisCluster, pod: &str, milliseconds: u32) {
     cmd("CONFIG").arg(&["SET", "rdb-key-save-delay"]).arg(milliseconds * 1000).exec(&mut cache.admin(pod)).unwrap();
 }
@@ -32,7 +32,7 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
         })
     };
     let settle = || {
-        // Once a century, so that retention goes on.
+        // A schedule that never comes due. Removing it would also stop retention.
         cache.change(json!({"backup": {"schedule": "0 0 0 1 1 * 2100"}}));
         eventually("one scheduled backup to be left", || {
             let (all, status) = (env.list("redisbackup", ""), cache.status()["backup"].take());
@@ -51,7 +51,7 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
     let complete = [files(&by_hand), files(&good["status"])].concat();
     assert_eq!(s3.files("backups"), complete);
 
-    // A minute in all, since the server can take ten seconds over a listing.
+    // The snapshot then takes a minute. It must, since the S3 server can take ten seconds to list the upload.
     slow_down(&cache, &cache.pod(0), 100);
     cache.change(every_few_seconds);
     eventually("a part of an upload", || s3.files(".uploads").pop().context("there is none"));

@@ -1,4 +1,4 @@
-//! Other ways into a bucket than S3 with keys.
+//! Stores and credentials other than S3 with access keys.
 
 use larder_e2e::{Dataset, RedisCluster, S3, TestEnv, text};
 use serde_json::{Value, json};
@@ -53,7 +53,7 @@ fn a_pod_needs_no_keys_where_the_store_trusts_its_service_account() {
     round_trip(&env, &s3, store, pods);
 }
 
-/// Google's XML API has the requests of S3's, so this shows all but the making of a token.
+/// Google's XML API takes the same requests as S3, so this tests everything except obtaining a token.
 #[test]
 #[ignore = "rarely changes"]
 fn the_client_for_google_cloud_storage_backs_up_and_restores() {

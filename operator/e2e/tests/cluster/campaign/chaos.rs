@@ -1,4 +1,4 @@
-//! Kills, drains and cuts at random, one after another, while clients write.
+//! Random process kills, node drains and network partitions, one after another, while clients write.
 
 use std::time::{Duration, Instant};
 
@@ -34,7 +34,7 @@ impl Fault {
     }
 }
 
-/// Status alone may still be about the time before the fault.
+/// Also checks the Lease and the engines, since status may still describe the time before the fault.
 #[track_caller]
 fn wait_until_recovered(cache: &RedisCluster) {
     eventually("each engine to be the primary or able to take over", || {

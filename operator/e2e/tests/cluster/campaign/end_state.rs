@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 type State = BTreeMap<String, String>;
 
-/// What two equal caches still differ in, each by the end of its path.
+/// Fields that differ even between two equal caches. Each is named by the last part of its path.
 const IGNORED_FIELDS: [&str; 3] = [
     // Chosen by Kubernetes.
     "uid resourceVersion generation creationTimestamp managedFields clusterIP clusterIPs nodePort controller-revision-hash",

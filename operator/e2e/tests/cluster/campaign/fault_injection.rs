@@ -1,5 +1,5 @@
-//! One story is played three times side by side, each with an operator of its own: one that is left in peace, one that
-//! is killed after every write, and one behind a faulty API server. After each step, all three must look the same.
+//! Runs one scenario three times side by side, each with its own operator: one undisturbed, one that is killed after
+//! every write, and one behind a faulty API server. After each step, all three caches must be in the same state.
 
 use std::{sync::Arc, thread::sleep, time::Duration};
 
@@ -64,7 +64,7 @@ fn assert_alike([reference, others @ ..]: [&RedisCluster; 3]) {
     others.into_iter().for_each(|cache| assert_becomes_like(cache, reference));
 }
 
-/// Invariant 6.
+/// Once the faults end, each operator must converge and write nothing more.
 #[track_caller]
 fn assert_writing_stops(variants: &[Variant; 3]) {
     variants.iter().for_each(|variant| variant.proxy.set_policy(|_| Treatment::Pass));

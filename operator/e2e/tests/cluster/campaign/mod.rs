@@ -1,4 +1,4 @@
-//! Tries to break the operator. `--seed` chooses what happens, and `--long` how much of it.
+//! Randomised tests and fault injection. `--seed` chooses the faults, and `--long` runs more of them.
 
 mod chaos;
 mod end_state;

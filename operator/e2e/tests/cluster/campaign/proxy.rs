@@ -1,4 +1,4 @@
-//! Stands between an operator and the real API server, and mistreats the calls that a policy picks.
+//! A proxy between an operator and the real API server, which injects faults into the calls that a policy picks.
 
 use std::{
     collections::HashMap,
@@ -33,19 +33,19 @@ pub enum Call {
 pub enum Treatment {
     Pass,
     Refuse(u16),
-    /// The API server never hears of it, and no answer comes.
+    /// The request is not forwarded, and no response comes.
     DropRequest,
-    /// It is carried out, and no answer comes.
+    /// The request is carried out, but no response comes.
     DropResponse,
-    /// The same if it succeeds, and then this is called.
+    /// If the request succeeds, this function is called and no response comes.
     DropResponseThen(Arc<dyn Fn() + Send + Sync>),
-    /// A list gets the last answer to it again, as from an API server that is behind.
+    /// A list gets its previous response again, as from an API server that lags.
     Stale,
-    /// Each event of a watch is held up for so long.
+    /// Each event of a watch is delayed by this long.
     Lag(Duration),
     /// A watch of this resource brings no event. Others pass.
     Mute(&'static str),
-    /// A watch ends after so long.
+    /// A watch is closed after this long.
     End(Duration),
     /// A watch is told that its version is too old.
     Expire,
@@ -68,7 +68,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// It has the operator's rights.
+    /// The proxy impersonates the operator's ServiceAccount.
     pub fn start() -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let (address, shared) = runtime.block_on(async {
@@ -91,13 +91,13 @@ impl Proxy {
         Self { address, shared, _runtime: runtime }
     }
 
-    /// Ends the open watches, so that it holds for them too.
+    /// Also closes the open watches, so that the new policy applies when they reconnect.
     pub fn set_policy(&self, policy: impl FnMut(Call) -> Treatment + Send + 'static) {
         *self.shared.policy.lock().unwrap() = Box::new(policy);
         self.shared.new_policy.notify_waiters();
     }
 
-    /// Those since this was last asked.
+    /// The calls that arrived since the last `take_calls`.
     pub fn take_calls(&self) -> Vec<Call> {
         std::mem::take(&mut self.shared.calls.lock().unwrap())
     }

@@ -1,4 +1,4 @@
-//! A random walk through specs. Where it has got to must not depend on the way there.
+//! A random walk through specs. A cluster's state must depend only on its current spec, not on earlier ones.
 
 use anyhow::ensure;
 use fastrand::Rng;
@@ -30,7 +30,7 @@ fn choices() -> Vec<(&'static str, Value)> {
     ]
 }
 
-/// Each passes the webhook, and cannot work.
+/// Values that pass the webhook, but cannot work.
 fn mistakes() -> Vec<(&'static str, Value)> {
     vec![
         ("/image", json!("registry.lab:5000/no-such-image:1")),

@@ -1,4 +1,4 @@
-//! Whether a set keeps Larder's own rules, those in hack/policies.
+//! Checks manifests against Larder's own policies, in hack/policies.
 
 use anyhow::{Result, ensure};
 use larder_e2e::{items, text};
@@ -10,7 +10,7 @@ use super::{
 };
 
 pub fn findings(manifests: &Manifests) -> Result<Vec<String>> {
-    // Written anew, because conftest overlooks a document whose `---` has a comment or a space after it.
+    // The file is rewritten, because conftest overlooks a document whose `---` has a comment or a space after it.
     let plain = Manifests::from_objects(&manifests.name, &manifests.objects);
     let report = report_of(
         Toolset::Policy

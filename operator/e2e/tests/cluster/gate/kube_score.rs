@@ -1,4 +1,4 @@
-//! Whether a set follows common practice for running in production.
+//! Checks manifests against kube-score's recommendations for production.
 
 use anyhow::Result;
 use larder_e2e::{items, text};
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{manifests::Manifests, report_of};
 
-/// The oldest that the chart installs on.
+/// The oldest Kubernetes version that the chart installs on.
 const KUBERNETES: &str = "v1.30";
 const BEST_GRADE: u64 = 10;
 
@@ -38,7 +38,7 @@ pub fn findings(manifests: &Manifests) -> Result<Vec<String>> {
             .command("kube-score")?
             .args(["score", "--output-format=json", "--kubernetes-version", KUBERNETES])
             .arg("--enable-optional-test=container-ports-check")
-            // So that every exception is in this file.
+            // Annotations cannot add exceptions, so `IGNORED` lists them all.
             .arg("--disable-ignore-checks-annotations")
             .arg(installed.path()),
     )?;

@@ -1,4 +1,4 @@
-//! Whether each manifest fits the schema of its kind.
+//! Checks each manifest against the schema of its kind.
 
 use anyhow::{Result, ensure};
 use larder_e2e::{TestEnv, items, text};

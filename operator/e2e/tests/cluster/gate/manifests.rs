@@ -1,4 +1,4 @@
-//! Sets of manifests. A set is judged as a whole: a Service needs its pods, and an owner cycle has several members.
+//! Sets of manifests. A set is checked as a whole: a Service needs its pods, and an owner cycle has several members.
 
 use std::{fs, path::Path};
 

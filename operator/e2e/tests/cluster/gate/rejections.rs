@@ -1,4 +1,4 @@
-//! The gate can fail: each tool and each policy is given the real chart with one thing spoiled.
+//! Shows that the gate can fail: each tool and each policy is given the real chart with one mistake added.
 
 use std::sync::LazyLock;
 

@@ -67,7 +67,7 @@ fn standalone(definitions: &Value, root: &str) -> Value {
     })
 }
 
-/// Spells out what Kubernetes leaves unsaid: an unknown field is a fault, and `null` is a field left out.
+/// Adds two rules that Kubernetes's OpenAPI leaves implicit: an unknown field is an error, and `null` means absent.
 fn tighten(schema: &mut Value, references: &mut Vec<String>) {
     let targets = items(&schema["allOf"]).iter().chain([&*schema]).filter_map(|part| part.get("$ref"));
     references.extend(targets.map(|target| text(target).replace(REFERENCE_PREFIX, "")));

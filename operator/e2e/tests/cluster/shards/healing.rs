@@ -28,11 +28,11 @@ fn heals_from_each_loss(spec: Value) {
         cache.assert_healthy(3);
         dataset.assert_intact(&mut cache.client());
     };
-    // It is back at its address, empty, long before the others would miss it.
+    // The engine is back at its address, empty, long before the others would notice that it was gone.
     fail_over(&[0], &|pod| cache.engine(pod).kill().unwrap());
     assert!(cache.wait_for_events("FailedOver")[0].contains("of shard 0"));
     Trace::wait_for(&env, "shop", &[("crash", "the engine has ended"), ("promotion", "promoted to primary")]);
-    // Too few are left to elect.
+    // Too few primaries are left for an election.
     fail_over(&[1, 2], &|pod| cache.agent(pod).kill().unwrap());
 
     let ((tag, slot), [source, target]) = (cache.tag_in(0), [0, 1].map(|shard| cache.primary_of(shard)));
@@ -167,7 +167,7 @@ fn with_no_majority_a_replica_waits_until_it_is_forced() {
     let (dataset, old, successor) =
         (ShardedDataset::write(&mut cache.client(), 6000), cache.primary_of(0), cache.replica_of(0));
     cache.wait_replicated();
-    // Frozen, it may wake up at any time.
+    // A frozen primary may resume at any time.
     let frozen = [cache.agent(&old), cache.engine(&old)];
     frozen.iter().for_each(|process| process.freeze().unwrap());
     consistently(12, "nobody takes over", || {

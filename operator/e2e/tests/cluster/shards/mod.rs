@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::ensure;
 use larder_e2e::{ShardedCluster, WriterOptions, eventually};
 
-/// It waits out any pause, so a failure is an error that reached the application.
+/// This writer waits out any pause, so each failure that it records is an error that an application would see.
 const LONG_TIMEOUT: WriterOptions =
     WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(20) };
-/// It gives up on a pod that has gone, and asks the others.
+/// This writer soon gives up on a pod that has gone, and asks the others.
 const SHORT_TIMEOUT: WriterOptions = WriterOptions { timeout: Duration::from_secs(1), ..LONG_TIMEOUT };
 
 /// Waits until some slots have moved, and some have not.

@@ -142,7 +142,7 @@ fn outlives_either_end_of_a_move(engine: &str, version: &str) {
     let (lost, changed) =
         (ShardedCluster::lost(&mut cache.client(), &history).len(), dataset.count_changed(&mut cache.client()));
     println!("{engine} {version}: {lost} of {} new keys and {changed} older ones are gone", history.acks.len());
-    // What had reached a killed target, and not yet its replica.
+    // Only keys that had reached a killed target, but not yet its replica, may be lost.
     assert!(lost + changed < 100);
 }
 

@@ -21,7 +21,7 @@ use serde_json::json;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// As PEM.
+/// The certificates that a client connects with, as PEM.
 #[derive(Clone)]
 pub struct TlsClient {
     pub authorities: Vec<u8>,
@@ -32,7 +32,7 @@ pub struct TlsClient {
 pub struct Stream(BufReader<StreamOwned<ClientConnection, TcpStream>>);
 
 impl TlsClient {
-    /// From the Secret for applications.
+    /// Reads the certificates from the connection Secret.
     pub fn of(cache: &Resource) -> Self {
         let entry = |key| cache.env.secret(&cache.base, key);
         let has_identity = cache.env.get("secret", &cache.base)["data"]["tls.key"].is_string();

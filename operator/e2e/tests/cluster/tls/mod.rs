@@ -127,7 +127,7 @@ fn memcached_takes_a_new_certificate_and_keeps_its_items_and_connections() {
 
     let users = issue(&env, "mine");
     cache.reconfigure(json!({"tls": {"secretName": "mine"}}));
-    // Any change of a pod has its kubelet mount its Secrets anew, which otherwise takes up to a minute.
+    // Changing a pod makes its kubelet remount its Secrets, which otherwise takes up to a minute.
     env.patch("pod", &cache.pod(0), json!({"metadata": {"annotations": {"test": "hurry"}}}));
     expect_served(&cache, &users, &server);
     assert_eq!([open.ask("mg a v"), users.stream(&server).unwrap().ask("mg a v")].map(Result::unwrap), ["VA 1"; 2]);
