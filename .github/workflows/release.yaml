@@ -32,6 +32,7 @@ jobs:
       id-token: write # keyless signing
     steps:
       # Plain git, so that the workflow runs no third-party code and leaves no token in a checkout.
+      # The source needs its history, because the upgrade test builds the commit of the last release.
       - name: Check out the source and the site
         env:
           GH_TOKEN: ${{ github.token }}
@@ -39,11 +40,11 @@ jobs:
           check_out() {
             git init --quiet "$1"
             git -C "$1" -c credential.helper='!gh auth git-credential' \
-              fetch --depth 1 "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$2"
+              fetch "${@:3}" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$2"
             git -C "$1" checkout --quiet FETCH_HEAD
           }
           check_out . "$GITHUB_SHA"
-          check_out "$RUNNER_TEMP/site" gh-pages
+          check_out "$RUNNER_TEMP/site" gh-pages --depth 1
           echo "SITE_URL=$(gh api "repos/$GITHUB_REPOSITORY/pages" --jq .html_url)" >>"$GITHUB_ENV"
           echo "DOCKER_CONFIG=$RUNNER_TEMP/docker" >>"$GITHUB_ENV"
 

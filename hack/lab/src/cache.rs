@@ -42,7 +42,7 @@ fn lock_in(cache: &Path, name: &str) -> Result<File> {
 /// Returns the folder for this name and key. `fill` creates its contents, unless an earlier call has done so.
 ///
 /// It is filled in place and then marked, not renamed, because a conda prefix cannot move.
-pub(crate) fn cached_dir(
+pub fn cached_dir(
     parent: &Path,
     name: &str,
     cache_key: &str,

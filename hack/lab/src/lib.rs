@@ -32,7 +32,7 @@ mod tunnel;
 mod wait;
 
 pub use addresses::IpFamily;
-pub use cache::{cache_dir, lock};
+pub use cache::{cache_dir, cached_dir, lock};
 pub use cert_manager::CertManager;
 pub use command::Run;
 pub use daemon::Daemon;

@@ -10,7 +10,7 @@ use larder_lab::{IpFamily, Lab, Run, Toolset, lock, require_root};
 
 use crate::cluster::Cluster;
 use crate::operator_image::{self, OperatorImage};
-use crate::programs::{self, Programs};
+use crate::programs::{self, Programs, SourceTree};
 use crate::{cargo, install, lab};
 
 const RACE_LABS: [&str; 3] = ["bench", "bench-2", "bench-3"];
@@ -85,8 +85,8 @@ struct Bench {
 
 impl Bench {
     fn build(name: &str, profile: &str, debug: bool) -> Result<Self> {
-        let program = cargo::build(name, &["build", "--workspace", "--bin", name, "--profile", profile], &[])?;
-        Ok(Self { program, programs: Programs::for_this_machine(!debug, &programs::ALL)? })
+        let program = cargo::build(name, &["build", "--workspace", "--bin", name, "--profile", profile])?;
+        Ok(Self { program, programs: Programs::for_this_machine(SourceTree::WorkingTree, !debug, &programs::ALL)? })
     }
 
     fn run(&self, arguments: &[&str]) -> Result<()> {

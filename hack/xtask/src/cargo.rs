@@ -30,9 +30,19 @@ pub fn command(args: &[&str]) -> Command {
     cargo
 }
 
+/// The folder in which cargo builds this workspace.
+pub fn target_dir() -> Result<PathBuf> {
+    let metadata: Value = serde_json::from_str(&command(&["metadata", "--no-deps", "--format-version=1"]).read()?)?;
+    metadata["target_directory"].as_str().map(PathBuf::from).context("cargo names no target folder")
+}
+
 /// Runs a cargo command that builds, and returns the executable of the target called `name`.
-pub fn build(name: &str, args: &[&str], rustc_args: &[&str]) -> Result<PathBuf> {
-    let mut cargo = command(args);
+pub fn build(name: &str, args: &[&str]) -> Result<PathBuf> {
+    build_with(command(args), name, &[])
+}
+
+/// Like [`build`], for a prepared command. `rustc_args` go after `--`.
+pub fn build_with(mut cargo: Command, name: &str, rustc_args: &[&str]) -> Result<PathBuf> {
     cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
     if !rustc_args.is_empty() {
         cargo.arg("--").args(rustc_args);

@@ -76,7 +76,7 @@ pub fn up(lab: &Lab, family: IpFamily) -> Result<()> {
 }
 
 pub fn add_plugin(lab: &Lab) -> Result<()> {
-    lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"], &[])?)
+    lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"])?)
 }
 
 pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Larder's development tasks: `cargo xtask --help`.
 
+mod baseline;
 mod bench;
 mod cargo;
 mod channels;

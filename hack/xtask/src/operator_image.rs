@@ -7,9 +7,9 @@ use larder_lab::{Image, ImageConfig, Rootfs};
 use tempfile::TempDir;
 
 use crate::cluster::Cluster;
-use crate::programs::{AGENT, OPERATOR, Programs};
+use crate::programs::{AGENT, OPERATOR, Programs, SourceTree};
 
-const PROGRAMS: [&str; 2] = [OPERATOR, AGENT];
+pub const PROGRAMS: [&str; 2] = [OPERATOR, AGENT];
 
 pub struct OperatorImage {
     image: Image,
@@ -39,7 +39,7 @@ pub fn compressed_bytes(programs: &Programs) -> Result<u64> {
 
 impl OperatorImage {
     pub fn build(release: bool) -> Result<Self> {
-        Self::of(&Programs::for_this_machine(release, &PROGRAMS)?)
+        Self::of(&Programs::for_this_machine(SourceTree::WorkingTree, release, &PROGRAMS)?)
     }
 
     pub fn of(programs: &Programs) -> Result<Self> {

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -37,7 +38,7 @@ impl Architecture {
 /// The pinned cargo, for one architecture.
 fn pinned_cargo(verb: &str, architecture: Architecture) -> Result<Command> {
     let mut cargo = Toolset::Compilers.command("cargo")?;
-    // Whatever else steers a build would make the result depend on who runs it.
+    // These variables would make the result depend on who runs the build.
     const BUILD_VARIABLES: [&str; 7] =
         ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "CARGO_PKG_", "CARGO_MANIFEST_", "RUSTC", "CFLAGS"];
     for (name, _) in
@@ -48,7 +49,7 @@ fn pinned_cargo(verb: &str, architecture: Architecture) -> Result<Command> {
     cargo.current_dir(cargo::root()).args([verb, "--locked", "--target", architecture.target()]);
     // `cargo run` points LD_LIBRARY_PATH at the user's toolchain, and rustc would take its library from there.
     cargo.env("RUSTC", Toolset::Compilers.program("rustc")?).env_remove("LD_LIBRARY_PATH");
-    // Rust's library for the other architecture cannot be had in this version, so it is built from its source.
+    // conda-forge has no standard library of this version for the other architecture, so it is built from source.
     if architecture != Architecture::HOST {
         cargo.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");
     }
@@ -60,26 +61,39 @@ pub fn fetch_sources() -> Result<()> {
     [Architecture::Amd64, Architecture::Arm64].into_iter().try_for_each(|it| pinned_cargo("fetch", it)?.run())
 }
 
-/// Cargo knows our files by relative path and time, and would take another checkout's build for this one's.
-fn forget_other_checkout(output: &Path) -> Result<()> {
-    let (last, this) = (output.join("checkout"), cargo::root().display().to_string());
-    if fs::read_to_string(&last).ok().as_ref() != Some(&this) {
-        let units = fs::read_dir(output.join(".fingerprint")).into_iter().flatten().flatten();
-        let mut ours = units.filter(|unit| unit.file_name().to_string_lossy().contains("larder"));
-        ours.try_for_each(|unit| fs::remove_dir_all(unit.path()))?;
-        fs::create_dir_all(output)?;
-        fs::write(last, this)?;
+/// The source code that programs are built from.
+#[derive(Clone, Copy)]
+pub enum SourceTree<'a> {
+    WorkingTree,
+    /// A folder with the files of another commit.
+    Export(&'a Path),
+}
+
+impl SourceTree<'_> {
+    /// Makes `cargo` build this tree.
+    ///
+    /// An export shares the working tree's target folder, to reuse its compiled dependencies. Its own crates have the
+    /// same names and relative paths as ours, so cargo would mix the two up. But cargo keeps apart what it builds
+    /// through different workspace wrappers, so each export gets a wrapper that does nothing.
+    fn select(self, cargo: &mut Command) -> Result<()> {
+        if let Self::Export(folder) = self {
+            let wrapper = folder.join("rustc-wrapper");
+            fs::write(&wrapper, "#!/bin/sh\nexec \"$@\"\n")?;
+            fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
+            cargo.current_dir(folder).env("RUSTC_WORKSPACE_WRAPPER", wrapper);
+            cargo.env("CARGO_TARGET_DIR", cargo::target_dir()?);
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// Copies of built programs, which no later build replaces.
 pub struct Programs(TempDir);
 
 impl Programs {
-    /// `names` are those that are needed. An optimised build makes all three anyway.
-    pub fn for_this_machine(optimised: bool, names: &[&str]) -> Result<Self> {
-        if optimised { Self::release(Architecture::HOST, None) } else { Self::debug(names) }
+    /// Builds the programs in `names`. An optimised build always makes all three.
+    pub fn for_this_machine(source: SourceTree, optimised: bool, names: &[&str]) -> Result<Self> {
+        if optimised { Self::release(source, Architecture::HOST, None) } else { Self::debug(source, names) }
     }
 
     /// Puts the plugin on the PATH of the lab's commands.
@@ -88,22 +102,23 @@ impl Programs {
         lab.add_to_path(&lab.dir().join(PLUGIN))
     }
 
-    fn debug(names: &[&str]) -> Result<Self> {
-        // Given to the last crate alone, so that the dependencies are shared with ordinary builds.
+    fn debug(source: SourceTree, names: &[&str]) -> Result<Self> {
+        // Only the final crate gets these flags, so that its dependencies are shared with ordinary builds.
         const STATIC: [&str; 4] = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
         let programs = Self(tempfile::tempdir()?);
         for name in names {
-            let copy = programs.path(name);
-            fs::copy(cargo::build(name, &["rustc", "--package", name, "--bin", name], &STATIC)?, &copy)?;
+            let (copy, mut rustc) = (programs.path(name), cargo::command(&["rustc", "--package", name, "--bin", name]));
+            source.select(&mut rustc)?;
+            fs::copy(cargo::build_with(rustc, name, &STATIC)?, &copy)?;
             // Any other build of the package puts a dynamic program at the same path, so the copy is what is checked.
             ensure!(shared_libraries(&copy, None)?.is_empty(), "another build replaced the static {name}: try again");
         }
         Ok(programs)
     }
 
-    /// With pinned compilers and a pinned C library, and with no path of this machine in them. So one commit gives
-    /// the same bytes wherever it is built. Intermediate files go into `build_dir`, or else into the cache.
-    pub fn release(architecture: Architecture, build_dir: Option<&Path>) -> Result<Self> {
+    /// A reproducible build: the compilers and the C library are pinned, and no path of this machine ends up in the
+    /// programs. Intermediate files go into `build_dir`, or else into the cache.
+    pub fn release(source: SourceTree, architecture: Architecture, build_dir: Option<&Path>) -> Result<Self> {
         let (tools, target) = (Toolset::Compilers.install()?, architecture.target());
         let build_dir = build_dir.map_or(cache_dir()?.join("release-target"), Path::to_owned);
         // Build scripts notice RUSTC_BOOTSTRAP, so in one folder each architecture would make the other start over.
@@ -116,7 +131,7 @@ impl Programs {
         ];
         let renamed = |flag: &str| places.each_ref().map(|(from, to)| format!("{flag}={}={to}", from.display()));
         let gcc = |tool| tools.join("bin").join(format!("{}-{tool}", target.replace("unknown", "conda")));
-        // As flags, these leave build scripts alone, which must run on this machine's own C library.
+        // Passed as flags, these do not apply to build scripts, which must link against this machine's own C library.
         let (linker, specs) = (gcc("gcc"), build_dir.join("gcc.specs"));
         let linking = format!(
             "\x1f-Ctarget-feature=+crt-static\x1f-Clinker={}\x1f-Clink-arg=-specs={}",
@@ -134,19 +149,19 @@ impl Programs {
             .env(format!("CC_{variable}"), gcc("gcc"))
             .env(format!("AR_{variable}"), gcc("ar"))
             .env(format!("CFLAGS_{variable}"), renamed("-ffile-prefix-map").join(" "));
+        source.select(&mut cargo)?;
         let _lock = lock("release-build")?;
-        // GCC's own rules. conda's add a library path, which makes a static program crash as it starts.
+        // Use GCC's built-in specs. conda's add a library path, which makes a static program crash at startup.
         fs::create_dir_all(&build_dir)?;
         fs::write(specs, Command::new(linker).arg("-dumpspecs").read()? + "\n\n")?;
-        let output = build_dir.join(target).join("release");
-        forget_other_checkout(&output)?;
+        Command::new(cargo::root().join("hack/claim-target-dir")).arg(&build_dir).run()?;
         cargo.run()?;
-        Self::copied_from(&output)
+        Self::copied_from(&build_dir.join(target).join("release"), &ALL)
     }
 
-    pub fn copied_from(folder: &Path) -> Result<Self> {
+    pub fn copied_from(folder: &Path, names: &[&str]) -> Result<Self> {
         let programs = Self(tempfile::tempdir()?);
-        for name in ALL {
+        for name in names {
             let source = folder.join(name);
             fs::copy(&source, programs.path(name)).with_context(|| format!("cannot copy {}", source.display()))?;
         }

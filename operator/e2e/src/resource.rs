@@ -38,13 +38,18 @@ impl<'a> Resource<'a> {
         Self { env, kind, name: name.into(), base: format!("{name}-{suffix}") }
     }
 
+    /// In lower case, as kubectl takes it.
+    pub fn kind(&self) -> String {
+        self.kind.to_lowercase()
+    }
+
     /// `kind/name`, for kubectl.
     pub fn id(&self) -> String {
-        format!("{}/{}", self.kind.to_lowercase(), self.name)
+        format!("{}/{}", self.kind(), self.name)
     }
 
     pub fn try_get(&self) -> Result<Value> {
-        self.env.try_get(&self.kind.to_lowercase(), &self.name)
+        self.env.try_get(&self.kind(), &self.name)
     }
 
     #[track_caller]

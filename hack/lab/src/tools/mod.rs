@@ -116,7 +116,7 @@ impl Toolset {
     }
 
     /// A text that changes when the pins do.
-    pub(crate) fn cache_key(self) -> Result<String> {
+    pub fn cache_key(self) -> Result<String> {
         Ok(format!("{:?}", self.source()?))
     }
 

@@ -34,7 +34,7 @@ use self::registry::{Parts, RegistryClient};
 use self::site::Site;
 use crate::generate::bundle::ReleaseInfo;
 use crate::generate::values::ENGINES;
-use crate::programs::{Architecture, Programs};
+use crate::programs::{self, Architecture, Programs, SourceTree};
 use crate::stage::stage;
 
 #[derive(Args)]
@@ -106,7 +106,7 @@ pub fn run(options: Options) -> Result<()> {
         gates::all(site, version, options.online, *registry_client)?;
     }
 
-    let programs = stage("build the programs", || programs(&options))?;
+    let programs = stage("build the programs", || build_programs(&options))?;
     let contact = options.contact.as_deref();
     let release_info = ReleaseInfo { url, contact, opm_image: Some(&state.opm_image), created: Some(&source.time) };
     let inputs = Inputs { version, source: &source, registry, release_info, programs: &programs, engines, pgp: &pgp };
@@ -116,12 +116,12 @@ pub fn run(options: Options) -> Result<()> {
     stage("publish the channels", || publish::publish(site, state, &signer, *registry_client))
 }
 
-fn programs(options: &Options) -> Result<Vec<(Architecture, Programs)>> {
+fn build_programs(options: &Options) -> Result<Vec<(Architecture, Programs)>> {
     if let Some(folder) = &options.programs {
-        return Ok(vec![(Architecture::HOST, Programs::copied_from(folder)?)]);
+        return Ok(vec![(Architecture::HOST, Programs::copied_from(folder, &programs::ALL)?)]);
     }
     let wanted = [Architecture::Amd64, Architecture::Arm64].into_iter().filter(|it| options.architectures.contains(it));
-    wanted.map(|it| Ok((it, Programs::release(it, options.build_dir.as_deref())?))).collect()
+    wanted.map(|it| Ok((it, Programs::release(SourceTree::WorkingTree, it, options.build_dir.as_deref())?))).collect()
 }
 
 /// The digests of the engines' images. A rerun of a release takes them from its first attempt.

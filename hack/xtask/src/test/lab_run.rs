@@ -5,10 +5,19 @@ use larder_lab::{IpFamily, Lab, NODES, Olm};
 
 use super::stage;
 use super::suites::ClusterSuite;
+use crate::baseline::Baseline;
 use crate::cluster::Cluster;
 use crate::install;
 use crate::operator_image::OperatorImage;
 use crate::programs::Programs;
+
+/// What a test's own labs start with.
+pub enum Preinstalled<'a> {
+    Nothing,
+    Olm(Olm),
+    /// An earlier version of Larder. The working tree's image is in the registry, for the test to upgrade to.
+    Release(&'a Baseline),
+}
 
 pub struct LabRun<'a> {
     pub suite: &'a ClusterSuite,
@@ -17,7 +26,8 @@ pub struct LabRun<'a> {
 }
 
 impl LabRun<'_> {
-    pub fn on(&self, lab: &Lab, family: IpFamily, tests: &[String]) -> Result<()> {
+    /// Runs tests in one lab, with Larder installed from the working tree.
+    pub fn on_shared_lab(&self, lab: &Lab, family: IpFamily, tests: &[String]) -> Result<()> {
         // A lab that fails to start has stopped itself, and its logs are worth keeping.
         stage(&format!("start the lab {}", lab.name()), || {
             if !self.keep {
@@ -33,14 +43,26 @@ impl LabRun<'_> {
         outcome.and(stage("take the lab down", || lab.down()))
     }
 
-    /// One test in the first of some new labs, in which Larder is not installed.
-    pub fn on_empty(&self, labs: &[Lab], olm: Option<&Olm>, test: String) -> Result<()> {
+    /// Starts new labs for one test, and runs the test in the first of them.
+    pub fn on_own_labs(&self, labs: &[Lab], preinstalled: &Preinstalled, test: String) -> Result<()> {
+        let mut image = String::new();
         let start = |lab: &Lab| {
             lab.down().and_then(|()| lab.up(IpFamily::Ipv4))?;
-            olm.map_or(Ok(()), |olm| olm.install(lab))
+            match preinstalled {
+                Preinstalled::Nothing => Ok(()),
+                Preinstalled::Olm(olm) => olm.install(lab),
+                Preinstalled::Release(release) => {
+                    let cluster = Cluster::Lab(lab.clone());
+                    self.programs.add_plugin_to_path(lab)?;
+                    image = OperatorImage::of(self.programs)?.push(&cluster)?.to_string();
+                    release.install(&cluster)
+                }
+            }
         };
-        let outcome = stage("start empty labs", || labs.iter().try_for_each(start))
-            .and_then(|()| stage(&test, || self.suite.run(&labs[0], "", self.programs, std::slice::from_ref(&test))))
+        let outcome = stage("start the test's own labs", || labs.iter().try_for_each(start))
+            .and_then(|()| {
+                stage(&test, || self.suite.run(&labs[0], &image, self.programs, std::slice::from_ref(&test)))
+            })
             .inspect_err(|_| install::print_operator_logs(&Cluster::Lab(labs[0].clone())));
         // They are never used again, so they are kept only to look into a failure.
         if self.keep && outcome.is_err() { outcome } else { outcome.and(labs.iter().try_for_each(Lab::down)) }

@@ -11,8 +11,10 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use larder_lab::{IpFamily, Lab, Olm, lock, require_root};
 
+use self::lab_run::{LabRun, Preinstalled};
 use self::suites::{ClusterSuite, Selection, Variables};
-use crate::programs::{self, Programs};
+use crate::baseline::{Baseline, LAST_RELEASE};
+use crate::programs::{self, Programs, SourceTree};
 use crate::stage::stage;
 
 /// The cluster tests with this in their name run on IPv6 too.
@@ -43,12 +45,12 @@ pub struct Options {
 }
 
 impl Options {
-    /// Every test, on the very programs that are about to be published.
+    /// The options of a release's gate: every test, with the optimised programs that will be published.
     pub fn for_release() -> Self {
         Self { filters: Vec::new(), full: true, seed: 0, long: false, keep: false, release: true, name: "test".into() }
     }
 
-    /// As larder-campaign reads them.
+    /// The seed and the length, as the variables that larder-campaign reads.
     fn variables(&self) -> Variables {
         [("LARDER_TEST_SEED", self.seed.to_string()), ("LARDER_TEST_LONG", self.long.to_string())]
     }
@@ -85,7 +87,12 @@ fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options
     let named = |suffix| Lab::named(&format!("{}{suffix}", options.name));
     let (ipv4, ipv6, own) = (named("")?, named("-ipv6")?, [named("-own")?, named("-own-2")?]);
     prerequisites::install_tools(&tests)?;
-    let programs = stage("build the static programs", || Programs::for_this_machine(options.release, &programs::ALL))?;
+    let build_last_release = || stage("build the last release", || Baseline::build(LAST_RELEASE, options.release));
+    let last_release =
+        tests.iter().any(|test| prerequisites::last_release(test)).then(build_last_release).transpose()?;
+    let programs = stage("build the static programs", || {
+        Programs::for_this_machine(SourceTree::WorkingTree, options.release, &programs::ALL)
+    })?;
     // Not by its path: a build may have replaced this executable since it started.
     std::fs::copy("/proc/self/exe", programs.path("xtask"))?;
     // Two runs on one lab would cut each other's nodes.
@@ -94,23 +101,25 @@ fn run_cluster_tests(suite: &ClusterSuite, tests: Vec<String>, options: &Options
         crate::lab::take_down_on_signal([&ipv4, &ipv6, &own[0], &own[1]].map(Lab::clone).into())?;
     }
 
-    let run = lab_run::LabRun { suite, programs: &programs, keep: options.keep };
-    let (apart, mut shared): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| prerequisites::own_labs(test) > 0);
+    let run = LabRun { suite, programs: &programs, keep: options.keep };
+    let (with_own_labs, mut shared): (Vec<_>, Vec<_>) =
+        tests.into_iter().partition(|test| prerequisites::own_labs(test) > 0);
     if !shared.is_empty() {
-        run.on(&ipv4, IpFamily::Ipv4, &shared)?;
+        run.on_shared_lab(&ipv4, IpFamily::Ipv4, &shared)?;
     }
     shared.retain(|name| options.full && name.contains(IPV6_TESTS));
     if !shared.is_empty() {
-        run.on(&ipv6, IpFamily::Ipv6, &shared)?;
+        run.on_shared_lab(&ipv6, IpFamily::Ipv6, &shared)?;
     } else if options.full {
         ensure!(!options.filters.is_empty(), "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested");
     }
-    for test in apart {
-        run.on_empty(
-            &own[..prerequisites::own_labs(&test)],
-            prerequisites::olm(&test).then(Olm::build).transpose()?.as_ref(),
-            test,
-        )?;
+    for test in with_own_labs {
+        let preinstalled = match &last_release {
+            Some(release) if prerequisites::last_release(&test) => Preinstalled::Release(release),
+            _ if prerequisites::olm(&test) => Preinstalled::Olm(Olm::build()?),
+            _ => Preinstalled::Nothing,
+        };
+        run.on_own_labs(&own[..prerequisites::own_labs(&test)], &preinstalled, test)?;
     }
     Ok(())
 }

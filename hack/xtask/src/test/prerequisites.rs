@@ -5,8 +5,8 @@ use larder_lab::{CertManager, Olm, Toolset};
 
 use crate::stage::stage;
 
-/// By the start of a test's name. A lab has no route out to install these by.
-const TOOLS: [(&str, &[Toolset]); 13] = [
+/// The tools that tests need, by the start of the test's name. They are installed first, since a lab has no network.
+const TOOLS: [(&str, &[Toolset]); 14] = [
     ("backups", &[Toolset::S3]),
     ("campaign", &[Toolset::S3]),
     ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
@@ -20,6 +20,7 @@ const TOOLS: [(&str, &[Toolset]); 13] = [
     ("helm", &[Toolset::Signing, Toolset::PreviousHelm]),
     ("olm", &[Toolset::Signing]),
     ("fleet", &[Toolset::Signing]),
+    ("upgrade", &[Toolset::S3]),
 ];
 
 fn module(test: &str) -> &str {
@@ -46,15 +47,21 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// It installs Larder itself, and so gets this many empty labs of its own.
+/// How many labs of its own a test gets. A test needs one if it decides how Larder is installed.
 pub fn own_labs(test: &str) -> usize {
     match module(test) {
-        "helm" | "olm" => 1,
+        "helm" | "olm" | "upgrade" => 1,
         "fleet" => 2,
         _ => 0,
     }
 }
 
+/// Whether the test's lab starts with the last release installed.
+pub fn last_release(test: &str) -> bool {
+    module(test) == "upgrade"
+}
+
+/// Whether the test's labs start with OLM installed.
 pub fn olm(test: &str) -> bool {
     matches!(module(test), "olm" | "fleet")
 }

@@ -49,7 +49,7 @@ pub struct ClusterSuite {
 impl ClusterSuite {
     pub fn build(variables: Variables) -> Result<Self> {
         // With the whole workspace selected, dependencies get the features that the unit tests were built with.
-        let program = cargo::build("cluster", &["test", "--workspace", "--test", "cluster", "--no-run"], &[])?;
+        let program = cargo::build("cluster", &["test", "--workspace", "--test", "cluster", "--no-run"])?;
         Ok(Self { program, variables })
     }
 

@@ -34,6 +34,7 @@ mod settings;
 mod shards;
 mod tls;
 mod trace;
+mod upgrade;
 mod users;
 mod versions;
 mod volumes;

@@ -15,7 +15,7 @@ pub fn check(site: &Site, previous: &Version, registry_client: RegistryClient, o
     require_root()?;
     let (manifest, scratch) = (site.manifest(previous)?, tempfile::tempdir()?);
     let released = registry_client.pull(&Parts::of(manifest.image("operator")?).by_digest(), scratch.path())?;
-    let watcher = cargo::build("watch-upgrade", &["build", "--workspace", "--bin", "watch-upgrade"], &[])?;
+    let watcher = cargo::build("watch-upgrade", &["build", "--workspace", "--bin", "watch-upgrade"])?;
     let (candidate, lab, _lock) = (OperatorImage::build(optimised)?, Lab::named("upgrade")?, lock("upgrade-gate")?);
     crate::lab::take_down_on_signal(vec![lab.clone()])?;
     lab.down()?;

@@ -5,7 +5,7 @@ use larder_e2e::{
     RedisCluster, S3, ShardedCluster, ShardedDataset, TestEnv, consistently, eventually, http_get, items, text,
 };
 use larder_lab::Run;
-use redis::{ClientTlsConfig, TlsCertificates, cmd};
+use redis::cmd;
 use serde_json::{Value, json};
 
 use super::{SHORT_TIMEOUT, wait_until_resharding};
@@ -50,10 +50,7 @@ fn tls_users_rotation_settings_and_metrics_work_with_shards() {
         let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 2, "networkPolicy": {"clients": []},
             "tls": {"requireClientCertificate": true}, "auth": {"passwordSecretRef": reference("app"), "overlapSeconds": 600}});
         let cache = ShardedCluster::ready(&env, name, spec);
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
-        let TlsClient { authorities, identity } = TlsClient::of(&cache);
-        let client_tls = identity.map(|[client_cert, client_key]| ClientTlsConfig { client_cert, client_key });
-        let certificates = TlsCertificates { client_tls, root_cert: Some(authorities) };
+        let certificates = TlsClient::of(&cache).certificates();
         let builder = || cache.builder(Duration::from_secs(2)).certs(certificates.clone());
         let client = || builder().build().unwrap().get_connection().unwrap();
         let (dataset, writer, pods) = (

@@ -43,12 +43,17 @@ impl TlsClient {
         Self { identity: None, ..self.clone() }
     }
 
-    pub fn redis(&self, uri: &str) -> Result<Connection> {
+    /// The certificates for redis-rs, which also needs rustls to have a default crypto provider.
+    pub fn certificates(&self) -> TlsCertificates {
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let client_tls =
             self.identity.clone().map(|[client_cert, client_key]| ClientTlsConfig { client_cert, client_key });
-        let certificates = TlsCertificates { client_tls, root_cert: Some(self.authorities.clone()) };
-        let mut connection = redis::Client::build_with_tls(uri, certificates)?.get_connection_with_timeout(TIMEOUT)?;
+        TlsCertificates { client_tls, root_cert: Some(self.authorities.clone()) }
+    }
+
+    pub fn redis(&self, uri: &str) -> Result<Connection> {
+        let mut connection =
+            redis::Client::build_with_tls(uri, self.certificates())?.get_connection_with_timeout(TIMEOUT)?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         redis::cmd("PING").exec(&mut connection)?;
         Ok(connection)
