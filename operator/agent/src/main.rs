@@ -1,14 +1,14 @@
 //! The command of each cache container. It is statically linked, so it runs in any engine's image.
 
-mod causes;
+mod backup;
+mod engine_log;
+mod error_chain;
 mod init;
 mod memcached;
 mod memory;
-mod output;
 mod probes;
 mod process;
 mod redis;
-mod store;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -19,21 +19,21 @@ use larder_telemetry::{LogArgs, Program, printable};
 
 #[derive(Parser)]
 #[command(version, about)]
-struct Cli {
+struct AgentCli {
     #[command(subcommand)]
-    command: Command,
+    command: Subcommand,
     #[command(flatten)]
     log: LogArgs,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum Subcommand {
     /// Copy this program to a path, for a container with another image to run
     Install { path: PathBuf },
     /// Run Valkey or Redis
-    Redis(redis::Args),
+    Redis(redis::RedisArgs),
     /// Run Memcached
-    Memcached(memcached::Args),
+    Memcached(memcached::MemcachedArgs),
     /// Write a backup, download one, or remove one
     Store {
         /// What to do and where, as JSON
@@ -43,7 +43,7 @@ enum Command {
     /// Run the engine's own client as the system user, which may use every command
     Cli {
         #[arg(long, env = larder_protocol::launch::env::ENGINE)]
-        engine: redis::Flavor,
+        engine: redis::EngineKind,
         /// Follow redirections, as in the shard with this number
         #[arg(long, env = larder_protocol::launch::env::SHARD)]
         shard: Option<u32>,
@@ -53,14 +53,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, log } = Cli::parse();
+    let AgentCli { command, log } = AgentCli::parse();
     let result = match command {
-        Command::Install { path } => install(&path),
-        Command::Cli { engine, shard, arguments } => redis::exec_client(engine, shard.is_some(), &arguments),
-        Command::Store { work } => store::run(&work),
-        Command::Redis(args) if args.shard.is_some() => supervise(&log, redis::run_shard(args)),
-        Command::Redis(args) => supervise(&log, redis::run(args)),
-        Command::Memcached(args) => supervise(&log, memcached::run(args)),
+        Subcommand::Install { path } => install(&path),
+        Subcommand::Cli { engine, shard, arguments } => redis::exec_client(engine, shard.is_some(), &arguments),
+        Subcommand::Store { work } => backup::run(&work),
+        Subcommand::Redis(args) => supervise(&log, redis::run(args)),
+        Subcommand::Memcached(args) => supervise(&log, memcached::run(args)),
     };
     result.map_or_else(
         |error| {
@@ -88,4 +87,19 @@ fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> 
     // A DNS lookup may still be waiting.
     runtime.shutdown_background();
     result
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    /// Pod templates and the kubectl plugin of every release use these names.
+    #[test]
+    fn the_subcommands_keep_their_names() {
+        let program = AgentCli::command();
+        let names = Vec::from_iter(program.get_subcommands().map(clap::Command::get_name));
+        assert_eq!(names, ["install", "redis", "memcached", "store", "cli"]);
+    }
 }

@@ -16,7 +16,7 @@ use tokio::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Health {
+pub struct ProbeState {
     pub live: bool,
     pub ready: bool,
 }
@@ -25,7 +25,7 @@ pub struct Health {
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Reads an engine's figures.
-pub trait Meter: Default + Send + 'static {
+pub trait Scraper: Default + Send + 'static {
     /// The metric that says whether the engine answered.
     const UP: &str;
 
@@ -33,13 +33,13 @@ pub trait Meter: Default + Send + 'static {
     fn read(&mut self) -> impl Future<Output = anyhow::Result<Snapshot>> + Send;
 }
 
-async fn scrape<M: Meter>(meter: &Mutex<M>) -> String {
+async fn scrape<M: Scraper>(scraper: &Mutex<M>) -> String {
     let read = async {
-        let mut kept = meter.lock().await;
+        let mut kept = scraper.lock().await;
         // Taken out, so that a read which is cut short leaves no half-read connection behind.
-        for mut meter in [std::mem::take(&mut *kept), M::default()] {
-            if let Ok(snapshot) = meter.read().await {
-                *kept = meter;
+        for mut scraper in [std::mem::take(&mut *kept), M::default()] {
+            if let Ok(snapshot) = scraper.read().await {
+                *kept = scraper;
                 return Some(snapshot);
             }
         }
@@ -53,11 +53,11 @@ async fn scrape<M: Meter>(meter: &Mutex<M>) -> String {
 }
 
 /// Serves `/metrics`, and `/healthz` and `/readyz` from what is put into the returned channel.
-pub fn serve<M: Meter>() -> anyhow::Result<watch::Sender<Health>> {
-    let meter = Arc::new(Mutex::new(M::default()));
-    let metrics = move || async move { ([(CONTENT_TYPE, series::CONTENT_TYPE)], scrape(&meter).await) };
-    let (sender, health) = watch::channel(Health { live: true, ready: false });
-    let probe = |passes: fn(Health) -> bool| {
+pub fn serve<M: Scraper>() -> anyhow::Result<watch::Sender<ProbeState>> {
+    let scraper = Arc::new(Mutex::new(M::default()));
+    let metrics = move || async move { ([(CONTENT_TYPE, series::CONTENT_TYPE)], scrape(&scraper).await) };
+    let (sender, health) = watch::channel(ProbeState { live: true, ready: false });
+    let probe = |passes: fn(ProbeState) -> bool| {
         let health = health.clone();
         get(
             move || async move { if passes(*health.borrow()) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE } },

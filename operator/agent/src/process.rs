@@ -8,15 +8,15 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::output::Output;
+use crate::engine_log::EngineLog;
 
-pub struct Process {
-    pub output: Output,
+pub struct EngineProcess {
+    pub log: EngineLog,
     child: Child,
     group: libc::pid_t,
 }
 
-impl Process {
+impl EngineProcess {
     /// Starts the program, and writes `input` to its standard input.
     pub fn start(mut command: Command, input: String) -> anyhow::Result<Self> {
         let agent = std::process::id() as libc::pid_t;
@@ -28,7 +28,7 @@ impl Process {
         // SAFETY: the closure neither allocates nor locks.
         unsafe { command.pre_exec(die_with_agent) };
         let program = command.as_std().get_program().display().to_string();
-        let (output, pipe) = Output::relay().context("cannot read the engine's output")?;
+        let (log, pipe) = EngineLog::relay().context("cannot read the engine's output")?;
         command.stdout(pipe.try_clone()?).stderr(pipe);
         let mut child = (command.stdin(std::process::Stdio::piped()).process_group(0).spawn())
             .with_context(|| format!("cannot start {program}; is this the engine's image?"))?;
@@ -37,7 +37,7 @@ impl Process {
             // An engine that does not read its input has exited, which `wait` reports.
             tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         }
-        Ok(Self { output, child, group })
+        Ok(Self { log, child, group })
     }
 
     /// Kills the engine and its forks. It runs no further instruction once this returns.
@@ -54,13 +54,13 @@ impl Process {
     }
 
     /// Asks the engine to save and exit, and kills it if it takes too long.
-    pub async fn stop(&mut self, patience: Duration) {
+    pub async fn stop(&mut self, limit: Duration) {
         self.signal(self.group, libc::SIGTERM);
-        if tokio::time::timeout(patience, self.wait()).await.is_err() {
-            tracing::warn!("the engine did not stop in {patience:?}, and is killed");
+        if tokio::time::timeout(limit, self.wait()).await.is_err() {
+            tracing::warn!("the engine did not stop in {limit:?}, and is killed");
             self.kill();
         }
-        self.output.last_words().await;
+        self.log.last_lines().await;
     }
 
     fn signal(&self, target: libc::pid_t, signal: libc::c_int) {

@@ -9,10 +9,11 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::probes::Meter;
+use super::connection::connect;
+use crate::probes::Scraper;
 
 /// The field of `stats`, the metric, and its help.
-const PLAIN: [(&str, &str, &str); 13] = [
+const SIMPLE_METRICS: [(&str, &str, &str); 13] = [
     ("uptime", "memcached_uptime_seconds", "The time since the engine started"),
     ("bytes", "memcached_current_bytes", "Memory that holds items"),
     ("limit_maxbytes", "memcached_limit_bytes", "Memory that may hold items"),
@@ -29,22 +30,22 @@ const PLAIN: [(&str, &str, &str); 13] = [
 ];
 
 #[derive(Default)]
-pub struct Stats(Option<BufReader<TcpStream>>);
+pub struct MemcachedScraper(Option<BufReader<TcpStream>>);
 
-impl Meter for Stats {
+impl Scraper for MemcachedScraper {
     const UP: &str = "memcached_up";
 
     async fn read(&mut self) -> Result<Snapshot> {
         let socket = match &mut self.0 {
             Some(socket) => socket,
-            None => self.0.insert(BufReader::new(super::connect().await?)),
+            None => self.0.insert(BufReader::new(connect().await?)),
         };
         socket.write_all(b"stats\r\n").await?;
         let (mut lines, mut stats) = (socket.lines(), BTreeMap::new());
         loop {
             let line = lines.next_line().await?.context("the engine hung up")?;
             if line == "END" {
-                return Ok(describe(&stats));
+                return Ok(to_metrics(&stats));
             }
             let (name, value) =
                 line.strip_prefix("STAT ").and_then(|it| it.split_once(' ')).context("it is no stat")?;
@@ -53,9 +54,9 @@ impl Meter for Stats {
     }
 }
 
-fn describe(stats: &BTreeMap<String, String>) -> Snapshot {
+fn to_metrics(stats: &BTreeMap<String, String>) -> Snapshot {
     let (mut snapshot, number) = (Snapshot::default(), |field: &str| stats.get(field)?.parse::<f64>().ok());
-    PLAIN.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
+    SIMPLE_METRICS.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
     let version = stats.get("version").map(|version| (vec![("version", version.clone())], 1.0));
     snapshot.add("memcached_version", "1, with the engine's version", version);
 
@@ -65,8 +66,8 @@ fn describe(stats: &BTreeMap<String, String>) -> Snapshot {
         commands.push((command, "miss", number(&format!("{command}_misses"))));
     }
     // The engine counts each `cas` as a `set` too.
-    let swaps: f64 = commands.iter().filter(|(command, ..)| *command == "cas").filter_map(|(.., count)| *count).sum();
-    commands.push(("set", "hit", number("cmd_set").map(|sets| sets - swaps)));
+    let cas: f64 = commands.iter().filter(|(command, ..)| *command == "cas").filter_map(|(.., count)| *count).sum();
+    commands.push(("set", "hit", number("cmd_set").map(|sets| sets - cas)));
     let series = commands.into_iter().filter_map(|(command, status, count)| {
         Some((vec![("command", command.into()), ("status", status.into())], count?))
     });

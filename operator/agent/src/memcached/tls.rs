@@ -6,13 +6,15 @@ use anyhow::{Result, ensure};
 use larder_protocol::launch::{MEMCACHED_PORT, MEMCACHED_TLS_PORT, SECRET_DIR, env, secret};
 use tokio::io::BufReader;
 
+use super::connection::{connect, query};
+
 /// On loopback, and without TLS, for the agent.
 pub const LOCAL_PORT: u16 = 11210;
-const LOOK_EVERY: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[group(id = "tls")]
-pub struct Args {
+pub struct TlsArgs {
     /// Serve TLS, with the files of the mounted Secret
     #[arg(long = "tls", env = env::TLS)]
     pub enabled: bool,
@@ -22,7 +24,7 @@ pub struct Args {
     require_client_certificate: bool,
 }
 
-impl Args {
+impl TlsArgs {
     pub fn for_memcached(&self) -> [String; 3] {
         let usual = if self.allow_plaintext { "notls:" } else { "" };
         let mut options = format!(
@@ -47,7 +49,7 @@ pub fn reload_on_change() -> impl Future<Output = ()> {
     let (mut loaded, mut is_failing) = (mounted(), false);
     async move {
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let now = mounted();
             if now == loaded {
                 continue;
@@ -65,7 +67,7 @@ pub fn reload_on_change() -> impl Future<Output = ()> {
 }
 
 async fn reload() -> Result<()> {
-    let answer = super::ask(&mut BufReader::new(super::connect().await?), "refresh_certs").await?;
+    let answer = query(&mut BufReader::new(connect().await?), "refresh_certs").await?;
     ensure!(answer.starts_with("OK"), "{}", answer.trim_end());
     Ok(())
 }

@@ -3,9 +3,9 @@ use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use larder_protocol::{launch::env, wire::PodRef};
 
 #[derive(Clone, Debug, clap::Args)]
-pub struct Args {
+pub struct RedisArgs {
     #[arg(long, env = env::ENGINE)]
-    pub engine: Flavor,
+    pub engine: EngineKind,
     #[arg(long, env = env::POD_NAME)]
     pub pod_name: String,
     #[arg(long, env = env::POD_UID)]
@@ -38,18 +38,18 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Flavor {
+pub enum EngineKind {
     Valkey,
     Redis,
 }
 
-impl Flavor {
+impl EngineKind {
     pub fn program(self, role: &str) -> String {
         format!("{}-{role}", if self == Self::Valkey { "valkey" } else { "redis" })
     }
 }
 
-impl Args {
+impl RedisArgs {
     pub fn pod(&self) -> PodRef {
         PodRef { name: self.pod_name.clone(), uid: self.pod_uid.clone(), address: self.pod_ip }
     }

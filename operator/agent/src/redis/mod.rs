@@ -1,59 +1,36 @@
-//! Runs Valkey or Redis. Without shards, [`shell`] is the I/O around the failover protocol's
-//! [`Node`](larder_protocol::failover::Node). With them, [`shard`] takes its place.
+//! Runs Valkey or Redis. This is I/O only: the decisions are step functions in `larder_protocol`.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `event_loop` | Receives each `event`, and passes it to the shared `context` or to the `coordinator` |
+//! | `replication` | The coordinator without shards: Lease, heartbeats, fencing, Sentinel discovery |
+//! | `cluster` | The coordinator with shards: cluster commands, slot migrations |
+//! | `server` | Accepts connections from the operator and from other agents |
+//! | `backup_tasks` | Runs backups and downloads in child processes |
+//! | `bootstrap` | Gives a new cluster its first data, from a backup or an external server |
+//! | `engine` | The engine's process, connection, config and ACLs |
+//! | `settings`, `trace` | The operator's settings, and the trace that log lines belong to |
+//!
+//! Imports run one way: no module imports from its parent, or from a module that imports it.
 
-mod agent;
 mod args;
-mod callers;
-mod client;
+mod backup_tasks;
+mod bootstrap;
+mod cli;
 mod clock;
+mod cluster;
+mod context;
+mod coordinator;
 mod engine;
-mod lease;
-mod memo;
-mod mesh;
-mod restore;
-mod secrets;
-mod sentinel;
-mod shard;
-mod shell;
-mod source;
-mod stamp;
-mod tasks;
-mod traces;
+mod event;
+mod event_loop;
+mod replication;
+mod server;
+mod settings;
+mod trace;
 
-pub use args::{Args, Flavor};
-pub use client::exec_client;
-pub use engine::Snapshot;
-use larder_protocol::{
-    failover::Input,
-    shards::Order,
-    transfer::{Following, Source, Task},
-    wire::{Briefing, Change, PodRef},
-};
-pub use restore::DOWNLOAD;
-pub use shard::run as run_shard;
-pub use shell::run;
-use tokio::sync::mpsc;
-
-/// What the agent's tasks tell its main loop.
-enum Event {
-    Input(Input),
-    /// From the task that drives the engine with this number.
-    Engine(u64, engine::News),
-    Briefing(Box<Briefing>),
-    Change(Change),
-    /// Another agent has greeted this one.
-    Met(PodRef),
-    Task(Box<Task>),
-    TaskEnded(String, tasks::Outcome),
-    /// For the primary of this epoch.
-    Follow(u64, Box<Source>),
-    Following(Following),
-    /// The cut-over need wait no longer.
-    CaughtUp,
-    /// This and the next two are for a sharded cluster.
-    Order(Order),
-    Obeyed,
-    Moved(anyhow::Result<()>),
-}
-
-type Events = mpsc::UnboundedSender<Event>;
+pub use args::{EngineKind, RedisArgs};
+pub use bootstrap::restore::DOWNLOAD_PATH;
+pub use cli::exec_client;
+pub use engine::rdb_stream::{RdbStream, engine_name_and_version};
+pub use event_loop::run;

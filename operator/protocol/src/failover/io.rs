@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use super::{Beacon, EngineVersion, Note, Position, Time};
-use crate::record::Record;
+use crate::{record::Record, wire::Settings};
 
 /// Who a node is. It does not change while the agent runs.
 #[derive(Clone, Debug)]
@@ -24,6 +24,17 @@ pub struct Options {
     pub hang: Duration,
     /// This pod runs the engine that the user wants, so it follows a newer primary too: a downgrade is under way.
     pub follow_newer: bool,
+}
+
+impl Options {
+    pub fn new(settings: &Settings, pod_revision: &str) -> Self {
+        Self {
+            pods: settings.pods.clone(),
+            fence: Duration::from_millis(settings.fence_ms),
+            hang: Duration::from_millis(settings.hang_ms),
+            follow_newer: pod_revision == settings.revision,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,7 @@
 //! Each agent reports its [`Node`]. From all of them, [`Cluster::repairs`] and [`Cluster::next_move`] give the
 //! [`Order`]s that lead towards the spec. Nothing is remembered between two calls, so any crash is resumed from.
 
+pub mod agent;
 mod balance;
 mod cluster;
 mod healing;

@@ -83,6 +83,11 @@ impl View {
         self.find(self.me.follows.as_ref()?)
     }
 
+    /// Whether this node is a replica in sync. `master_link_status` alone stays up long after a primary is cut off.
+    pub fn is_linked(&self, link_up: bool) -> bool {
+        link_up && self.my_primary().is_some_and(|primary| primary.answers)
+    }
+
     pub fn my_replicas(&self) -> impl Iterator<Item = &Peer> {
         self.peers.iter().filter(|peer| peer.follows.as_ref() == Some(&self.me.id))
     }

@@ -1,6 +1,17 @@
 //! The engine's answer to INFO.
 
+use std::collections::HashMap;
+
 use larder_protocol::{failover::EngineVersion, shards::Method};
+use redis::{Value, from_redis_value};
+
+/// A reply that is a list of field names and values.
+pub type ReplyMap = HashMap<String, Value>;
+
+/// Empty if the field is missing.
+pub fn map_text(reply: &ReplyMap, field: &str) -> String {
+    reply.get(field).and_then(|value| from_redis_value(value.clone()).ok()).unwrap_or_default()
+}
 
 pub struct Info(pub String);
 
@@ -22,8 +33,16 @@ impl Info {
         self.text("valkey_version").or(self.text("redis_version")).and_then(EngineVersion::parse).unwrap_or_default()
     }
 
-    pub fn method(&self) -> Method {
+    pub fn migration_method(&self) -> Method {
         Method::of(self.text("valkey_version").is_some(), self.version())
+    }
+
+    pub fn is_loading(&self) -> bool {
+        self.any(&["loading", "async_loading"])
+    }
+
+    pub fn is_link_up(&self) -> bool {
+        self.text("master_link_status") == Some("up")
     }
 
     pub fn has_keys(&self) -> bool {
@@ -59,7 +78,7 @@ mod tests {
                 let info = Info(text.into());
                 assert!(info.text("valkey_version").is_none_or(|version| !version.contains('\n')));
                 assert!(!info.has_keys() || text.contains("keys="));
-                info.method() == Method::of(true, info.version()) && info.refused_writes() > 0
+                info.migration_method() == Method::of(true, info.version()) && info.refused_writes() > 0
             },
         );
     }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use larder_telemetry::series::{Labels, Snapshot};
 use redis::{aio::MultiplexedConnection, cmd};
 
-use super::{connect_anew, info::Info};
-use crate::probes::Meter;
+use super::{connection::connect_with_mounted_password, info::Info};
+use crate::probes::Scraper;
 
 /// The field of INFO, the metric, and its help.
-const PLAIN: [(&str, &str, &str); 29] = [
+const SIMPLE_METRICS: [(&str, &str, &str); 29] = [
     ("uptime_in_seconds", "redis_uptime_in_seconds", "The time since the engine started"),
     ("connected_clients", "redis_connected_clients", "Clients now"),
     ("blocked_clients", "redis_blocked_clients", "Clients in a blocking command"),
@@ -48,18 +48,18 @@ const KNOWN_ERRORS: [&str; 10] =
 
 /// It has a connection of its own, so that no scrape waits in front of a fence.
 #[derive(Default)]
-pub struct Figures(Option<MultiplexedConnection>);
+pub struct RedisScraper(Option<MultiplexedConnection>);
 
-impl Meter for Figures {
+impl Scraper for RedisScraper {
     const UP: &str = "redis_up";
 
     async fn read(&mut self) -> Result<Snapshot> {
         let engine = match &mut self.0 {
             Some(engine) => engine,
-            None => self.0.insert(connect_anew().await?),
+            None => self.0.insert(connect_with_mounted_password().await?),
         };
         let info = Info(cmd("INFO").arg(&["default", "commandstats"]).query_async(engine).await?);
-        let mut snapshot = describe(&info);
+        let mut snapshot = to_metrics(&info);
         if info.any(&["cluster_enabled"]) && !info.any(&["loading"]) {
             add_cluster(&mut snapshot, &Info(cmd("CLUSTER").arg("INFO").query_async(engine).await?));
         }
@@ -69,14 +69,14 @@ impl Meter for Figures {
 }
 
 /// Absent while no source is followed; within that, while the lag is not known.
-static LAG: Mutex<Option<Option<u64>>> = Mutex::new(None);
+static SOURCE_LAG: Mutex<Option<Option<u64>>> = Mutex::new(None);
 
-pub fn set_lag(lag: Option<Option<u64>>) {
-    *LAG.lock().unwrap_or_else(PoisonError::into_inner) = lag;
+pub fn set_source_lag(lag: Option<Option<u64>>) {
+    *SOURCE_LAG.lock().unwrap_or_else(PoisonError::into_inner) = lag;
 }
 
 fn add_source(snapshot: &mut Snapshot) {
-    let lag = *LAG.lock().unwrap_or_else(PoisonError::into_inner);
+    let lag = *SOURCE_LAG.lock().unwrap_or_else(PoisonError::into_inner);
     snapshot.add_one("larder_source_up", "1 while the source is followed", lag.map(|lag| f64::from(lag.is_some())));
     snapshot.add_one("larder_source_lag_bytes", "How far behind the source", lag.flatten().map(|lag| lag as f64));
 }
@@ -99,9 +99,9 @@ fn part<'a>(value: &'a str, name: &str) -> Option<&'a str> {
     value.split(',').find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
 }
 
-fn describe(info: &Info) -> Snapshot {
+fn to_metrics(info: &Info) -> Snapshot {
     let (mut snapshot, number) = (Snapshot::default(), |field| info.text(field)?.parse::<f64>().ok());
-    PLAIN.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
+    SIMPLE_METRICS.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
     let is = |field, good| info.text(field).map(|text| f64::from(text == good));
     snapshot.add_one(
         "redis_aof_last_write_status",

@@ -13,10 +13,10 @@ use larder_protocol::{
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{refusal::refusal, sha256};
+use super::{acl::sha256, refusal::refusal};
 
 /// In memory. Each certificate has a folder in it, since an engine that refuses one reads the last again.
-const FILES: &str = "/dev/shm/larder-tls";
+const TLS_FOLDER: &str = "/dev/shm/larder-tls";
 
 /// As they are in one run of the engine.
 #[derive(Default)]
@@ -31,7 +31,7 @@ impl Ports {
     }
 
     /// The one that a primary is dialled at.
-    pub fn of_primary(&self) -> u16 {
+    pub fn replication_port(&self) -> u16 {
         if self.tls.as_ref().is_some_and(|tls| tls.replication) { REDIS_TLS_PORT } else { REDIS_PORT }
     }
 
@@ -80,16 +80,16 @@ pub fn tls_settings(tls: &Tls) -> io::Result<(PathBuf, Vec<(&'static str, String
 pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &Tls, port: u16) -> RedisResult<Option<String>> {
     let (folder, settings) = match tls_settings(tls) {
         Ok(written) => written,
-        Err(error) => return Ok(Some(format!("cannot write to {FILES}: {error}"))),
+        Err(error) => return Ok(Some(format!("cannot write to {TLS_FOLDER}: {error}"))),
     };
     let refused = refusal(cmd("CONFIG").arg(&["SET", "tls-port"]).arg(port).arg(settings), engine).await?;
-    let others = fs::read_dir(FILES).into_iter().flatten().flatten().map(|entry| entry.path());
+    let others = fs::read_dir(TLS_FOLDER).into_iter().flatten().flatten().map(|entry| entry.path());
     others.filter(|other| refused.is_none() && *other != folder).for_each(|other| drop(fs::remove_dir_all(other)));
     Ok(refused)
 }
 
 fn write_files(Tls { certificate, key, authorities, .. }: &Tls) -> io::Result<PathBuf> {
-    let folder = Path::new(FILES).join(sha256(format!("{certificate}{authorities}").as_bytes()));
+    let folder = Path::new(TLS_FOLDER).join(sha256(format!("{certificate}{authorities}").as_bytes()));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let files =
         [(secret::SERVER_CERTIFICATE, certificate), (secret::SERVER_KEY, key), (secret::AUTHORITIES, authorities)];

@@ -1,185 +1,216 @@
-//! Keeps an engine running. Restarting it here, and not through the kubelet, lets the agent say at once that the
-//! old run has stopped.
+//! Starts the engine, and restarts it when it exits. If the kubelet did that, the agent could not tell its peers at
+//! once that the old process is gone.
+//!
+//! Each process has a *driver*: a task that brings it into the [`DesiredState`] and samples it. The driver may hang
+//! together with the engine, which the event loop never does.
 
-use std::{net::TcpListener, path::Path, process::ExitStatus, sync::Arc, time::Duration};
+use std::{path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
-use larder_protocol::{failover::Order, launch::DATA_DIR};
-use tokio::{process::Command, sync::watch, task::JoinHandle, time::Instant};
+use anyhow::{Result, bail};
+use larder_protocol::{
+    failover::{Order, Position},
+    launch::DATA_DIR,
+    restart::RestartPolicy,
+};
+use tokio::{process::Command, sync::watch, task::JoinHandle};
 
 use super::{
-    Accounts, Live, Upstream, config,
-    driver::{Driver, State, Wanted},
-    live::Tuner,
-    steward::Steward,
+    acl::SystemUsers,
+    data_dir,
+    live_config::LiveConfig,
+    position_store::{self, PositionStore},
+    startup_config,
+    upstream::Upstream,
 };
 use crate::{
-    process::Process,
+    process::EngineProcess,
     redis::{
-        Args, Events, Flavor,
-        stamp::{self, Stamps},
+        args::{EngineKind, RedisArgs},
+        clock,
+        event::{AgentEvent, EngineEvent, EventSender},
     },
 };
 
-/// After this many runs in a row that were shorter than [`STEADY`], the kubelet takes over, and shows the fault.
-const SHORT_RUNS: u32 = 5;
-const STEADY: Duration = Duration::from_secs(30);
+/// The part of starting an engine that depends on the topology.
+pub trait Launcher {
+    /// The last lines of the engine's config file.
+    fn topology_config(&self, args: &RedisArgs, config: &LiveConfig) -> Result<String>;
 
-pub struct Supervisor {
-    args: Args,
-    stamps: Stamps,
-    events: Events,
-    wanted: watch::Sender<Wanted>,
-    /// What a detached engine follows. It never answers; a refusal would fill the engine's log.
-    nowhere: TcpListener,
-    run: Option<Run>,
-    runs: u64,
-    short_runs: u32,
+    fn spawn_driver(&self, context: DriverContext) -> JoinHandle<()>;
 }
 
-struct Run {
-    process: Process,
+/// Every change to this also makes the driver take a sample.
+#[derive(Clone)]
+pub struct DesiredState {
+    pub users: SystemUsers,
+    pub config: Arc<LiveConfig>,
+    /// Without shards only.
+    pub mode_request: Order,
+    /// Without shards only.
+    pub upstream: Upstream,
+    /// With shards only. Without, the ports open as soon as the config is applied.
+    pub ports_open: bool,
+}
+
+/// What a driver gets for one engine process.
+pub struct DriverContext {
+    pub desired: watch::Receiver<DesiredState>,
+    /// The users that the engine has now.
+    pub users: SystemUsers,
+    pub positions: PositionStore,
+    /// The position of the files that the process started from.
+    pub loaded_position: Option<Position>,
+    process: u64,
+    events: EventSender,
+}
+
+impl DriverContext {
+    pub fn send(&self, event: EngineEvent) {
+        let _ = self.events.send(AgentEvent::Engine(self.process, event));
+    }
+}
+
+pub struct Supervisor {
+    args: RedisArgs,
+    positions: PositionStore,
+    events: EventSender,
+    desired: watch::Sender<DesiredState>,
+    policy: RestartPolicy,
+    running: Option<RunningEngine>,
+    /// How many processes have been started, which is also the number of the latest.
+    started: u64,
+}
+
+struct RunningEngine {
+    process: EngineProcess,
     driver: JoinHandle<()>,
-    started: Instant,
-    answered: bool,
     killed: bool,
 }
 
 impl Supervisor {
-    pub fn new(args: Args, accounts: Accounts, live: Live, stamps: Stamps, events: Events) -> anyhow::Result<Self> {
-        let nowhere = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
-        let wanted = watch::Sender::new(Wanted {
-            order: Order::default(),
-            accounts,
-            live: Arc::new(live),
-            upstream: Upstream::Awaited,
-            serving: false,
+    pub fn new(args: RedisArgs, users: SystemUsers, config: LiveConfig, events: EventSender) -> Self {
+        let positions = PositionStore::start(args.persistent.then(|| DATA_DIR.into()));
+        let desired = watch::Sender::new(DesiredState {
+            users,
+            config: Arc::new(config),
+            mode_request: Order::default(),
+            upstream: Upstream::Pending,
+            ports_open: false,
         });
-        Ok(Self { args, stamps, events, wanted, nowhere, run: None, runs: 0, short_runs: 0 })
+        Self { args, positions, events, desired, policy: RestartPolicy::default(), running: None, started: 0 }
     }
 
-    /// Starts an engine if there is none, and returns when it has ended. Safe to cancel.
+    /// Starts an engine if none is running, and returns when it has exited. Safe to cancel.
     ///
-    /// One that starts from a `download` keeps that file, and any end of it is an error with its last words.
-    pub async fn keep_running(&mut self, download: bool) -> anyhow::Result<ExitStatus> {
-        let run = match &mut self.run {
-            Some(run) => run,
+    /// If the engine is not to be restarted, the result is an error with the last lines of its log.
+    pub async fn run_until_exit(&mut self, launcher: &dyn Launcher, from_download: bool) -> Result<ExitStatus> {
+        let engine = match &mut self.running {
+            Some(engine) => engine,
             None => {
-                self.stamps.flushed().await;
-                let run = self.start(download)?;
-                self.run.insert(run)
+                self.positions.flushed().await;
+                let engine = self.start(launcher, from_download)?;
+                self.running.insert(engine)
             }
         };
-        let status = run.process.wait().await?;
-        run.driver.abort();
-        let short_runs = if run.started.elapsed() < STEADY { self.short_runs + 1 } else { 0 };
-        if download || !run.answered || short_runs >= SHORT_RUNS {
-            let words = run.process.output.last_words().await;
-            self.run = None;
-            bail!("{} ended with {status}: {words}", self.args.engine.program("server"));
+        let status = engine.process.wait().await?;
+        engine.driver.abort();
+        if !self.policy.engine_exited(clock::now(), from_download) {
+            let lines = engine.process.log.last_lines().await;
+            self.running = None;
+            bail!("{} ended with {status}: {lines}", self.args.engine.program("server"));
         }
-        (self.run, self.short_runs) = (None, short_runs);
+        self.running = None;
         Ok(status)
     }
 
-    fn start(&mut self, download: bool) -> anyhow::Result<Run> {
+    fn start(&mut self, launcher: &dyn Launcher, from_download: bool) -> Result<RunningEngine> {
         let data = Path::new(DATA_DIR);
-        remove_snapshots(data, self.args.persistent || download);
-        self.runs += 1;
-        self.wanted.send_modify(|wanted| (wanted.order, wanted.serving) = (Order::default(), false));
-        let Wanted { accounts, live, .. } = self.wanted.borrow().clone();
-        let nowhere = self.nowhere.local_addr()?;
+        data_dir::remove_leftovers(data, self.args.persistent || from_download);
+        self.started += 1;
+        self.desired.send_modify(|desired| (desired.mode_request, desired.ports_open) = (Order::default(), false));
+        let DesiredState { users, config, .. } = self.desired.borrow().clone();
         let modules = match self.args.engine {
-            Flavor::Redis => config::modules_in(Path::new(config::REDIS_MODULES)),
-            Flavor::Valkey => Vec::new(),
+            EngineKind::Redis => startup_config::modules_in(Path::new(startup_config::REDIS_MODULES)),
+            EngineKind::Valkey => Vec::new(),
         };
-        let stored = if self.args.persistent { stamp::read(data) } else { None };
+        let loaded_position = if self.args.persistent { position_store::read(data) } else { None };
         let mut command = Command::new(self.args.engine.program("server"));
         command.arg("-").current_dir(data);
-        let role = match self.args.shard {
-            Some(_) => config::in_cluster(&self.args, live.tls.as_ref()).context("cannot write the certificate")?,
-            None => config::detached(nowhere),
-        };
-        let process = Process::start(command, config::render(&self.args, &accounts, &modules, &role))?;
-        let (number, events, wanted) = (self.runs, self.events.clone(), self.wanted.subscribe());
-        let driver = if self.args.shard.is_some() {
-            tokio::spawn(Steward { number, events, wanted, accounts, live: None, tuner: Tuner::default() }.run())
-        } else {
-            let (stamps, state) = (self.stamps.clone(), State::default());
-            tokio::spawn(Driver { number, events, wanted, stamps, state, nowhere, stored, accounts }.run())
-        };
-        Ok(Run { process, driver, started: Instant::now(), answered: false, killed: false })
+        let text =
+            startup_config::render(&self.args, &users, &modules) + &launcher.topology_config(&self.args, &config)?;
+        let process = EngineProcess::start(command, text)?;
+        self.policy.engine_started(clock::now());
+        let driver = launcher.spawn_driver(DriverContext {
+            desired: self.desired.subscribe(),
+            users,
+            positions: self.positions.clone(),
+            loaded_position,
+            process: self.started,
+            events: self.events.clone(),
+        });
+        Ok(RunningEngine { process, driver, killed: false })
     }
 
-    /// Whether news from the run with this number still counts.
-    pub fn is_current(&self, number: u64) -> bool {
-        number == self.runs && self.run.as_ref().is_some_and(|run| !run.killed)
+    /// Whether the process with this number is still running, so that its events count.
+    pub fn is_current(&self, process: u64) -> bool {
+        process == self.started && self.running.as_ref().is_some_and(|engine| !engine.killed)
     }
 
-    pub fn note_answer(&mut self) {
-        self.run.iter_mut().for_each(|run| run.answered = true);
+    pub fn record_answer(&mut self) {
+        self.policy.engine_answered();
     }
 
-    /// The node knows of an engine only from its first answer on.
-    pub fn kill_if_mute_for(&mut self, limit: Duration) {
-        if self.run.as_ref().is_some_and(|run| !run.answered && run.started.elapsed() > limit) {
-            tracing::warn!("the engine has not answered since its start");
+    pub fn kill_if_stuck_starting(&mut self, hang_timeout: Duration) {
+        if self.running.is_some() && self.policy.is_stuck_starting(clock::now(), hang_timeout) {
+            tracing::warn!("killing the engine: it has not answered since it started");
             self.kill();
         }
     }
 
-    pub fn steer(&self, order: Order) {
-        self.wanted.send_modify(|wanted| wanted.order = order);
+    pub fn set_mode(&self, mode: Order) {
+        self.desired.send_modify(|desired| desired.mode_request = mode);
     }
 
-    pub fn obey(&self, upstream: Upstream) {
-        self.wanted.send_if_modified(|wanted| std::mem::replace(&mut wanted.upstream, upstream.clone()) != upstream);
+    pub fn set_upstream(&self, upstream: Upstream) {
+        self.desired.send_if_modified(|desired| std::mem::replace(&mut desired.upstream, upstream.clone()) != upstream);
     }
 
-    /// In cluster mode, opens this run's ports. Gives whether they were closed.
-    pub fn serve(&self) -> bool {
-        self.wanted.send_if_modified(|wanted| !std::mem::replace(&mut wanted.serving, true))
+    pub fn open_ports(&self) {
+        self.desired.send_modify(|desired| desired.ports_open = true);
     }
 
-    pub fn sample(&self) {
-        self.wanted.send_modify(|_| {});
+    pub fn request_sample(&self) {
+        self.desired.send_modify(|_| {});
     }
 
-    pub fn equip(&self, accounts: Accounts, live: Live) {
-        self.wanted.send_modify(|wanted| {
-            wanted.accounts = accounts;
-            // The driver compares these for each sample, which is quick while they are one and the same.
-            if *wanted.live != live {
-                wanted.live = Arc::new(live);
+    pub fn save_position(&self, position: Position) {
+        self.positions.save(position);
+    }
+
+    pub fn apply_config(&self, users: SystemUsers, config: LiveConfig) {
+        self.desired.send_modify(|desired| {
+            desired.users = users;
+            // The driver compares configs before each sample, which is a pointer comparison while the Arc is the same.
+            if *desired.config != config {
+                desired.config = Arc::new(config);
             }
         });
     }
 
     pub fn kill(&mut self) {
-        if let Some(run) = &mut self.run {
-            run.process.kill();
-            run.driver.abort();
-            run.killed = true;
+        if let Some(engine) = &mut self.running {
+            engine.process.kill();
+            engine.driver.abort();
+            engine.killed = true;
         }
     }
 
+    /// Lets the engine save and exit, and waits until its last position is on disk.
     pub async fn stop(&mut self) {
-        if let Some(run) = &mut self.run {
-            run.driver.abort();
-            run.process.stop(self.args.save_time()).await;
+        if let Some(engine) = &mut self.running {
+            engine.driver.abort();
+            engine.process.stop(self.args.save_time()).await;
         }
-    }
-}
-
-/// Removes what a killed engine left half written and, without a volume, the snapshot of an earlier full sync:
-/// an engine would load that as if it were current.
-fn remove_snapshots(data: &Path, keep_dump: bool) {
-    for entry in std::fs::read_dir(data).into_iter().flatten().flatten() {
-        let name = entry.file_name().to_string_lossy().into_owned();
-        if (name.starts_with("temp-") && (name.ends_with(".rdb") || name.ends_with(".aof")))
-            || (name == "dump.rdb" && !keep_dump)
-        {
-            let _ = std::fs::remove_file(entry.path());
-        }
+        self.positions.flushed().await;
     }
 }

@@ -5,14 +5,14 @@ use std::{net::SocketAddr, sync::Arc};
 use larder_protocol::transfer::Source;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{Accounts, refusal::refusal};
+use super::{acl::SystemUsers, refusal::refusal};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Upstream {
     /// It takes writes.
-    Nobody,
+    None,
     /// It takes none, and waits to be told of its source.
-    Awaited,
+    Pending,
     Source {
         epoch: u64,
         address: SocketAddr,
@@ -23,14 +23,14 @@ pub enum Upstream {
 impl Upstream {
     pub fn in_epoch(&self, epoch: u64) -> Self {
         match self {
-            Self::Source { epoch: meant_for, .. } if *meant_for != epoch => Self::Awaited,
+            Self::Source { epoch: meant_for, .. } if *meant_for != epoch => Self::Pending,
             other => other.clone(),
         }
     }
 }
 
 /// How the engine logs in to the source, by way of the tunnel.
-pub async fn dial_as_guest(engine: &mut MultiplexedConnection, source: &Source) -> RedisResult<()> {
+pub async fn use_source_login(engine: &mut MultiplexedConnection, source: &Source) -> RedisResult<()> {
     let mut set = cmd("CONFIG");
     set.arg(&["SET", "masteruser", source.username.as_deref().unwrap_or_default(), "masterauth"]).arg(&source.password);
     // The source's Sentinels will find this replica, and must never choose it.
@@ -39,8 +39,8 @@ pub async fn dial_as_guest(engine: &mut MultiplexedConnection, source: &Source) 
 }
 
 /// How it logs in to another pod.
-pub async fn dial_as_member(engine: &mut MultiplexedConnection, accounts: &Accounts, tls: bool) -> RedisResult<()> {
-    accounts.dial_as_replica(engine).await?;
+pub async fn use_cluster_login(engine: &mut MultiplexedConnection, users: &SystemUsers, tls: bool) -> RedisResult<()> {
+    users.use_replica_login(engine).await?;
     set_tls(engine, tls).await
 }
 

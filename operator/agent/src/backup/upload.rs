@@ -1,0 +1,75 @@
+//! Streams the engine's snapshot into a backup's folder, and removes such a folder.
+
+use anyhow::Result;
+use larder_protocol::transfer::{File, MANIFEST_FILE, Manifest, RDB_FILE, SHARD_FILE_PREFIX};
+use object_store::{Error, MultipartUpload, ObjectStoreExt};
+
+use super::{bucket::Bucket, checksum::Checksum};
+use crate::{
+    memory::MIB,
+    redis::{RdbStream, engine_name_and_version},
+};
+
+/// One part is in memory at a time. S3 takes 10,000 of them, and some stores want all to be of one size.
+fn part_size(data: u64) -> usize {
+    (data / 8000).clamp(8 * MIB, 24 * MIB) as usize
+}
+
+pub async fn write(bucket: &Bucket) -> Result<File> {
+    // The agent may have restarted before the operator heard of the end. With no right to read, it is made again.
+    if let Some(file) = bucket.manifest_in(&bucket.path).await.or_else(unless_denied)?.and_then(|mut it| it.files.pop())
+    {
+        return Ok(file);
+    }
+    let file = write_file(bucket, RDB_FILE).await?;
+    write_manifest(bucket, vec![file.clone()]).await.map(|()| file)
+}
+
+pub async fn write_file(bucket: &Bucket, name: &str) -> Result<File> {
+    // Before the engine forks, which is in vain if the bucket refuses.
+    let mut upload = bucket.store.put_multipart(&bucket.path.clone().join(name)).await?;
+    let streamed = stream(&mut *upload).await;
+    if streamed.is_err() {
+        let _ = upload.abort().await;
+    }
+    Ok(streamed?.into_file(name))
+}
+
+/// Writes the manifest, which makes the backup complete.
+pub async fn write_manifest(bucket: &Bucket, files: Vec<File>) -> Result<()> {
+    let (engine, engine_version) = engine_name_and_version().await?;
+    let text = serde_json::to_vec_pretty(&Manifest { format: Manifest::FORMAT, engine, engine_version, files })?;
+    bucket.store.put(&bucket.path.clone().join(MANIFEST_FILE), text.into()).await?;
+    Ok(())
+}
+
+fn unless_denied(error: anyhow::Error) -> Result<Option<Manifest>> {
+    if matches!(error.downcast_ref(), Some(Error::PermissionDenied { .. })) { Ok(None) } else { Err(error) }
+}
+
+async fn stream(upload: &mut dyn MultipartUpload) -> Result<Checksum> {
+    let (mut snapshot, mut checksum) = (RdbStream::request().await?, Checksum::new());
+    while let Some(part) = snapshot.next_part(part_size(snapshot.used_memory)).await? {
+        checksum.add(&part);
+        upload.put_part(part.into()).await?;
+    }
+    upload.complete().await?;
+    Ok(checksum)
+}
+
+pub async fn remove(bucket: &Bucket, sharded: bool) -> Result<()> {
+    let mut paths = Vec::from([MANIFEST_FILE, RDB_FILE].map(|name| bucket.path.clone().join(name)));
+    if sharded {
+        // A pod that was replaced in mid-backup may have left a file that no manifest has.
+        let found =
+            bucket.store.list_with_delimiter(Some(&bucket.path)).await?.objects.into_iter().map(|it| it.location);
+        paths.extend(found.filter(|path| path.filename().is_some_and(|name| name.starts_with(SHARD_FILE_PREFIX))));
+    }
+    for path in paths {
+        match bucket.store.delete(&path).await {
+            Err(Error::NotFound { .. }) => {}
+            other => other?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! Gives a new cluster its first data: by a [`restore`] from a backup, or by following a [`source`].
+
+pub mod restore;
+pub mod source;

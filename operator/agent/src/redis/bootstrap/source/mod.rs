@@ -1,0 +1,7 @@
+//! Replicates from an external server, the *source*, while a cluster has `spec.follow`.
+
+mod follower;
+mod monitor;
+mod tunnel;
+
+pub use follower::SourceFollower;

@@ -1,0 +1,70 @@
+//! A port on loopback that leads to the source. The engine's own TLS would check no name, and would trust the
+//! source's CA for the cluster's clients too.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result, ensure};
+use larder_protocol::transfer::{Source, SourceTls};
+use rustls::{
+    ClientConfig, RootCertStore,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, copy_bidirectional},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+    time::timeout,
+};
+use tokio_rustls::TlsConnector;
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+/// `fault` has why the last connection failed. Dropping this closes them all.
+pub async fn serve(
+    listener: TcpListener,
+    source: Arc<Source>,
+    last_error: watch::Sender<Option<String>>,
+) -> Infallible {
+    let mut connections = JoinSet::new();
+    loop {
+        let (mut local, source, last_error) =
+            (larder_link::listen::next_caller(&listener).await, source.clone(), last_error.clone());
+        while connections.try_join_next().is_some() {}
+        connections.spawn(async move {
+            let relayed = async {
+                let mut remote = timeout(CONNECT_TIMEOUT, connect(&source)).await.context("it does not answer")??;
+                last_error.send_replace(None);
+                local.set_nodelay(true)?;
+                anyhow::Ok(copy_bidirectional(&mut local, &mut remote).await?)
+            };
+            if let Err(error) = relayed.await {
+                last_error.send_replace(Some(format!("{error:#}")));
+            }
+        });
+    }
+}
+
+async fn connect(source: &Source) -> Result<Box<dyn Stream>> {
+    let socket = TcpStream::connect((&*source.host, source.port)).await?;
+    socket.set_nodelay(true)?;
+    let Some(tls) = &source.tls else { return Ok(Box::new(socket)) };
+    Ok(Box::new(TlsConnector::from(Arc::new(config(tls)?)).connect(source.host.clone().try_into()?, socket).await?))
+}
+
+fn config(SourceTls { authorities, identity }: &SourceTls) -> Result<ClientConfig> {
+    let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect::<Vec<_>>();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(
+        authorities.as_deref().map_or(webpki_root_certs::TLS_SERVER_ROOT_CERTS.to_vec(), certificates),
+    );
+    ensure!(!roots.is_empty(), "ca.crt has no certificate");
+    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("tls.key has no key")?;
+    builder.with_client_auth_cert(certificates(chain), key).context("tls.crt and tls.key are unusable")
+}

@@ -1,0 +1,178 @@
+//! The state that an agent has with and without shards: its settings, its engine, its tasks and its report.
+
+use std::path::Path;
+
+use larder_link::Credentials;
+use larder_protocol::{
+    bootstrap::{restore::pod_restores, source::SourceInput},
+    failover::Status,
+    launch::DATA_DIR,
+    settings::SettingsState,
+    shards::Node,
+    tasks::TaskInput,
+    wire::{Briefing, Hello, Report, Settings, Taken, VERSION},
+};
+use larder_telemetry::{differences, event};
+use serde_json::json;
+use tokio::sync::watch;
+
+use super::{
+    args::RedisArgs,
+    backup_tasks::TaskRunner,
+    bootstrap::{
+        restore::{DOWNLOAD_PATH, RestoreFiles},
+        source::SourceFollower,
+    },
+    engine::{acl::SystemUsers, config_check, live_config::LiveConfig, metrics::RedisScraper, supervisor::Supervisor},
+    event::EventSender,
+    settings::{cache, secret::MountedSecret},
+    trace::{self, TraceTracker},
+};
+use crate::probes::{self, ProbeState};
+
+pub struct AgentContext {
+    pub args: RedisArgs,
+    pub hello: Hello,
+    pub engine: Supervisor,
+    pub trace: TraceTracker,
+    pub tasks: TaskRunner,
+    pub events: EventSender,
+    pub credentials: watch::Sender<Credentials>,
+    /// Each connection from the operator subscribes to this.
+    pub report: watch::Sender<Report>,
+    probes: watch::Sender<ProbeState>,
+    source: SourceFollower,
+    settings: SettingsState,
+    secret: MountedSecret,
+}
+
+impl AgentContext {
+    pub async fn start(mut args: RedisArgs, events: EventSender) -> anyhow::Result<Self> {
+        let secret = MountedSecret::read()?;
+        let state = cache::load(Path::new(cache::PATH), &secret.settings);
+        let settings = state.active();
+        let mut trace = TraceTracker::default();
+        trace.configure(&settings.logs, args.pod());
+        let credentials = watch::Sender::new(secret.credentials()?);
+        let applied = Taken { refused_at_start: config_check::remove_invalid(&mut args).await, ..Taken::default() };
+        trace.log_new_refusals(&Taken::default(), &applied);
+
+        let restores = pod_restores(settings.restoring, &args.pod_name, args.shard.is_some());
+        let files = RestoreFiles::new(DATA_DIR.into(), DOWNLOAD_PATH.into(), args.persistent);
+        let tasks = TaskRunner::new(restores, files, events.clone());
+        let report = Report { taken: applied, kept_volume: tasks.kept_volume, ..Report::default() };
+        let (users, config) = (SystemUsers::new(&secret, settings, args.shard), LiveConfig::new(settings));
+        Ok(Self {
+            hello: Hello { version: VERSION, pod: Some(args.pod()) },
+            engine: Supervisor::new(args.clone(), users, config, events.clone()),
+            report: watch::Sender::new(report),
+            probes: probes::serve::<RedisScraper>()?,
+            source: SourceFollower::new(events.clone()),
+            settings: state,
+            args,
+            trace,
+            tasks,
+            events,
+            credentials,
+            secret,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        self.settings.active()
+    }
+
+    pub fn system_users(&self) -> SystemUsers {
+        SystemUsers::new(&self.secret, self.settings(), self.args.shard)
+    }
+
+    pub fn is_operator_connected(&self) -> bool {
+        self.report.receiver_count() > 0
+    }
+
+    /// Returns whether the settings were valid.
+    pub fn receive_settings(&mut self, update: &Briefing) -> bool {
+        let old = (update.settings != *self.settings()).then(|| json!(self.settings()));
+        if !self.settings.receive_from_operator(update.settings.clone()) {
+            tracing::warn!("ignored incomplete settings from the operator");
+            return false;
+        }
+        if let Some(old) = old {
+            let paths: Vec<_> = differences(&old, &json!(update.settings)).into_iter().map(|it| it.path).collect();
+            let _entered = trace::span_of(update.traceparent.as_deref()).entered();
+            tracing::info!(event = event::SETTINGS, json.paths = %json!(paths), "received new settings");
+        }
+        self.apply_settings();
+        true
+    }
+
+    /// Returns whether the mounted Secret has changed.
+    pub fn reload_secret(&mut self) -> bool {
+        let Some(secret) = self.secret.read_if_changed() else { return false };
+        let Ok(credentials) = secret.credentials() else { return false };
+        self.credentials.send_replace(credentials);
+        self.settings.receive_from_secret(secret.settings.clone(), self.is_operator_connected());
+        self.secret = secret;
+        self.apply_settings();
+        true
+    }
+
+    fn apply_settings(&mut self) {
+        self.trace.configure(&self.settings.active().logs, self.args.pod());
+        if let Err(error) = cache::save(Path::new(cache::PATH), &self.settings) {
+            tracing::warn!(%error, "cannot write {}, so a restart would begin with the mounted settings", cache::PATH);
+        }
+        self.engine.apply_config(self.system_users(), LiveConfig::new(self.settings()));
+    }
+
+    /// Call this when the settings or the Lease may have changed. `epoch` is the Lease's, once it has been read.
+    pub fn update_bootstrap(&mut self, epoch: Option<u64>) {
+        let Settings { restoring, following, .. } = *self.settings();
+        self.step_tasks(TaskInput::Update { restoring, epoch });
+        self.step_source(SourceInput::Update { following, epoch });
+    }
+
+    pub fn step_tasks(&mut self, input: TaskInput) {
+        self.tasks.step(input, &mut self.engine);
+        self.report.send_if_modified(|report| {
+            let changed = !self.tasks.states().eq(&report.tasks);
+            if changed {
+                report.tasks = self.tasks.states().map(|(id, state)| (id.clone(), state.clone())).collect();
+            }
+            changed
+        });
+    }
+
+    pub fn step_source(&mut self, input: SourceInput) {
+        self.source.step(input, &self.trace);
+        self.engine.set_upstream(self.source.upstream());
+        self.report.send_if_modified(|report| set_if_changed(&mut report.following, self.source.status()));
+    }
+
+    pub fn report_applied_config(&self, applied: Taken) {
+        self.report.send_modify(|report| {
+            let applied = Taken { refused_at_start: report.taken.refused_at_start.clone(), ..applied };
+            self.trace.log_new_refusals(&report.taken, &applied);
+            report.taken = applied;
+        });
+    }
+
+    /// Updates the readiness probe, and the report to the operator.
+    pub fn report_status(&self, status: Status, node: Option<&Node>) {
+        self.probes.send_replace(ProbeState { live: true, ready: status.ready });
+        let traceparent = self.trace.started_here();
+        self.report.send_if_modified(|report| {
+            let changed = (&report.status, &report.traceparent) != (&status, &traceparent);
+            (report.status, report.traceparent) = (status, traceparent);
+            set_if_changed(&mut report.node, node) || changed
+        });
+    }
+}
+
+fn set_if_changed<T: Clone + PartialEq>(field: &mut Option<T>, value: Option<&T>) -> bool {
+    let changed = field.as_ref() != value;
+    if changed {
+        *field = value.cloned();
+    }
+    changed
+}

@@ -1,0 +1,88 @@
+//! The engine's users. Their passwords are defined as hashes, so any bytes will do.
+
+use larder_protocol::wire::{Settings, User};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+use sha2::{Digest, Sha256};
+
+use crate::redis::settings::secret::MountedSecret;
+
+pub const OPERATOR_USER: &str = "larder-operator";
+pub const REPLICATION_USER: &str = "larder-replication";
+
+/// `@admin` has all that steers replication, pausing, config and ACLs, and CONFIG GET, which would show the
+/// replication password. What only looks is given back.
+const APPLICATION_RULES: &str =
+    "~* &* +@all -@admin +role +lastsave +slowlog +latency +monitor +client|list +client|unblock +module|list";
+
+/// After the rules of a user of the spec, so that it wins. Clients of Sentinel check a node with ROLE.
+const FORCED_RULES: [&str; 2] = ["-@admin", "+role"];
+
+/// The users that every cluster has.
+#[derive(Clone, PartialEq, Eq)]
+pub struct SystemUsers {
+    pub operator_password: String,
+    pub replication_password: String,
+    pub password_hashes: Vec<String>,
+}
+
+impl SystemUsers {
+    /// Each shard has its own password for replicas: one that dials a reused address must not get another's data.
+    pub fn new(secret: &MountedSecret, settings: &Settings, shard: Option<u32>) -> Self {
+        let password = &secret.replication_password;
+        Self {
+            operator_password: secret.operator_password.clone(),
+            replication_password: shard.map_or(password.clone(), |shard| format!("{password}-{shard}")),
+            password_hashes: settings.password_hashes.clone(),
+        }
+    }
+
+    pub async fn define(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        for user in self.definitions() {
+            cmd("ACL").arg("SETUSER").arg(user).exec_async(engine).await?;
+        }
+        Ok(())
+    }
+
+    /// Sets what the engine logs in with at another.
+    pub async fn use_replica_login(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        set_login(engine, REPLICATION_USER, &self.replication_password).await
+    }
+
+    pub async fn use_operator_login(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        set_login(engine, OPERATOR_USER, &self.operator_password).await
+    }
+
+    /// Each user's name and rules, as `user` and `ACL SETUSER` take them.
+    pub fn definitions(&self) -> [Vec<String>; 3] {
+        let user = |name, hashes: &[String], rules: &str| definition(name, hashes, rules.split(' '));
+        [
+            user("default", &self.password_hashes, APPLICATION_RULES),
+            user(OPERATOR_USER, &[sha256(self.operator_password.as_bytes())], "~* &* +@all"),
+            user(REPLICATION_USER, &[sha256(self.replication_password.as_bytes())], "+psync +sync +replconf +ping"),
+        ]
+    }
+}
+
+async fn set_login(engine: &mut MultiplexedConnection, user: &str, password: &str) -> RedisResult<()> {
+    cmd("CONFIG").arg(&["SET", "masteruser", user, "masterauth", password]).exec_async(engine).await
+}
+
+fn definition<'a>(name: &str, hashes: &[String], rules: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let start = [name, "reset", "on"].into_iter().map(String::from);
+    start.chain(hashes.iter().map(|hash| format!("#{hash}"))).chain(rules.map(String::from)).collect()
+}
+
+pub fn definition_of(user: &User) -> Vec<String> {
+    definition(&user.name, &user.password_hashes, user.rules.split_ascii_whitespace().chain(FORCED_RULES))
+}
+
+/// The users that applications log in as, `default` too.
+pub async fn application_users(engine: &mut MultiplexedConnection) -> RedisResult<Vec<String>> {
+    let mut users: Vec<String> = cmd("ACL").arg("USERS").query_async(engine).await?;
+    users.retain(|name| ![OPERATOR_USER, REPLICATION_USER].contains(&name.as_str()));
+    Ok(users)
+}
+
+pub fn sha256(password: &[u8]) -> String {
+    hex::encode(Sha256::digest(password))
+}

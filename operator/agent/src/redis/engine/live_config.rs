@@ -1,0 +1,115 @@
+//! Gives a running engine its users and settings, and then its ports. In its config, a bad one would end it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use larder_protocol::wire::{Settings, Taken, Tls, User};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+
+use super::{
+    acl,
+    ports::{self, Ports},
+    refusal::refusal,
+};
+
+/// Each of its values changes only the classes that it names.
+const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct LiveConfig {
+    revision: String,
+    users: Vec<User>,
+    config: BTreeMap<String, String>,
+    pub tls: Option<Tls>,
+}
+
+impl LiveConfig {
+    pub fn new(settings: &Settings) -> Self {
+        let (users, mut config) = (settings.users.clone(), settings.config.clone());
+        if settings.shards.is_some() {
+            config.insert("cluster-node-timeout".into(), settings.node_timeout_ms().to_string());
+        }
+        Self { revision: settings.live_revision.clone(), users, config, tls: settings.tls.clone() }
+    }
+}
+
+/// What one run of the engine has been given, and what it takes to undo that.
+#[derive(Default)]
+pub struct ConfigApplier {
+    /// Read before anything was set.
+    defaults: BTreeMap<String, String>,
+    changed: BTreeSet<String>,
+    pub ports: Ports,
+}
+
+impl ConfigApplier {
+    pub async fn apply(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        config: &LiveConfig,
+        open_ports: bool,
+    ) -> RedisResult<Taken> {
+        Ok(Taken {
+            live_revision: config.revision.clone(),
+            refused_users: set_users(engine, &config.users).await?,
+            refused_settings: self.set_config(engine, &config.config).await?,
+            refused_tls: match &config.tls {
+                tls if open_ports => self.ports.set(engine, tls.as_ref()).await?,
+                Some(tls) => ports::set_tls(engine, tls, 0).await?,
+                None => None,
+            },
+            ..Taken::default()
+        })
+    }
+
+    async fn set_config(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        config: &BTreeMap<String, String>,
+    ) -> RedisResult<BTreeMap<String, String>> {
+        if config.keys().any(|name| !self.defaults.contains_key(name)) {
+            // All, since another name may later stand for one of these. `*` leaves out the hidden ones.
+            let names: Vec<_> = config.keys().collect();
+            let mut now: BTreeMap<_, _> = cmd("CONFIG").arg(&["GET", "*"]).arg(names).query_async(engine).await?;
+            now.append(&mut self.defaults);
+            self.defaults = now;
+        }
+        self.changed.extend(config.keys().cloned());
+        let (changes, mut refused) = (self.changes(config), BTreeMap::new());
+        if !changes.is_empty() && refusal(cmd("CONFIG").arg("SET").arg(&changes), engine).await?.is_some() {
+            for (name, value) in changes {
+                let error = refusal(cmd("CONFIG").arg("SET").arg(&name).arg(value), engine).await?;
+                refused.extend(error.map(|error| (name, error)));
+            }
+        }
+        self.changed.retain(|name| config.contains_key(name) || refused.contains_key(name));
+        Ok(refused)
+    }
+
+    fn changes(&self, config: &BTreeMap<String, String>) -> Vec<(String, String)> {
+        let removed = self.changed.iter().filter(|name| !config.contains_key(*name));
+        let restored = removed.filter_map(|name| Some((name.clone(), self.defaults.get(name)?.clone())));
+        let wanted = config.iter().map(|(name, value)| match self.defaults.get(name) {
+            Some(default) if name == OUTPUT_BUFFER_LIMIT => (name.clone(), format!("{default} {value}")),
+            _ => (name.clone(), value.clone()),
+        });
+        let mut changes: Vec<_> = restored.chain(wanted).collect();
+        // Set one by one, a lower limit must not evict by the policy that is on its way out.
+        changes.sort_by_key(|(name, _)| name == "maxmemory");
+        changes
+    }
+}
+
+async fn set_users(engine: &mut MultiplexedConnection, users: &[User]) -> RedisResult<BTreeMap<String, String>> {
+    let mut removed = acl::application_users(engine).await?;
+    removed.retain(|name| name != "default" && users.iter().all(|user| user.name != *name));
+    if !removed.is_empty() {
+        // That also closes their connections.
+        cmd("ACL").arg("DELUSER").arg(removed).exec_async(engine).await?;
+    }
+    let mut refused = BTreeMap::new();
+    for user in users {
+        let error = refusal(cmd("ACL").arg("SETUSER").arg(acl::definition_of(user)), engine).await?;
+        refused.extend(error.map(|error| (user.name.clone(), error)));
+    }
+    Ok(refused)
+}

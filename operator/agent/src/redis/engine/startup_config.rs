@@ -1,0 +1,104 @@
+//! The engine's config. It goes in by standard input, so the replication password is in no file or argument.
+
+use std::{fmt::Write, path::Path};
+
+use larder_protocol::launch::DATA_DIR;
+
+use super::{
+    acl::{REPLICATION_USER, SystemUsers},
+    connection::socket_path,
+};
+use crate::{memory, redis::args::RedisArgs};
+
+/// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
+pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";
+
+pub fn modules_in(directory: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    let libraries =
+        entries.filter(|path| path.extension().is_some_and(|extension| extension == "so") && path.is_file());
+    let mut modules: Vec<String> = libraries.map(|path| path.to_string_lossy().into_owned()).collect();
+    modules.sort();
+    modules
+}
+
+/// Defaults first, then the user's settings, then what Larder manages: for the engine, the last line wins.
+pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String]) -> String {
+    let mut text = String::new();
+    let mut line = |words: &[&str]| text.push_str(&line(words));
+
+    line(&["save", ""]);
+    line(&["appendfsync", "everysec"]);
+    line(&["repl-diskless-sync-delay", "0"]);
+    line(&["replica-lazy-flush", "yes"]);
+    line(&["rdb-del-sync-files", "yes"]);
+    if args.memory > 0 {
+        let memory = memory::redis(args.memory);
+        line(&["maxmemory", &memory.maxmemory.to_string()]);
+        line(&["repl-backlog-size", &memory.backlog.to_string()]);
+        line(&["client-output-buffer-limit", "replica", &memory.replica_buffer.to_string(), "0", "0"]);
+    }
+    modules.iter().for_each(|module| line(&["loadmodule", module]));
+
+    // The engine itself splits the value of a setting that takes several words.
+    args.config.iter().for_each(|(name, value)| line(&[name, value]));
+
+    // The driver opens the port, once the users and the other settings are in place.
+    line(&["port", "0"]);
+    line(&["bind", "*", "-::*"]);
+    line(&["unixsocket", &socket_path().to_string_lossy()]);
+    line(&["unixsocketperm", "600"]);
+    line(&["dir", DATA_DIR]);
+    line(&["appendonly", if args.persistent { "yes" } else { "no" }]);
+    line(&["replica-announce-ip", &args.pod_ip.to_string()]);
+    // A primary that drops its backlog stops counting its offset.
+    line(&["repl-backlog-ttl", "0"]);
+    line(&["masteruser", REPLICATION_USER]);
+    line(&["masterauth", &users.replication_password]);
+    for user in users.definitions() {
+        line(&["user"].into_iter().chain(user.iter().map(String::as_str)).collect::<Vec<_>>());
+    }
+    text
+}
+
+pub fn line(words: &[&str]) -> String {
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ") + "\n"
+}
+
+/// One word for the engine's parser, whatever the text.
+fn quote(word: &str) -> String {
+    if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte)) {
+        return word.to_owned();
+    }
+    let mut quoted = String::from('"');
+    for byte in word.bytes() {
+        match byte {
+            b' '..=b'~' if byte != b'"' && byte != b'\\' => quoted.push(char::from(byte)),
+            _ => drop(write!(quoted, "\\x{byte:02x}")),
+        }
+    }
+    quoted + "\""
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_start_a_line_or_a_word() {
+        assert_eq!(quote("allkeys-lru"), "allkeys-lru");
+        assert_eq!(quote(""), r#""""#);
+        assert_eq!(quote("a\"\nreplicaof no one\\é"), r#""a\x22\x0areplicaof no one\x5c\xc3\xa9""#);
+    }
+
+    #[test]
+    fn only_shared_libraries_count_as_modules() {
+        let directory = tempfile::tempdir().unwrap();
+        for name in ["search.so", "bloom.so", "README"] {
+            std::fs::write(directory.path().join(name), "").unwrap();
+        }
+        let expected = ["bloom.so", "search.so"].map(|name| directory.path().join(name).display().to_string());
+        assert_eq!(modules_in(directory.path()), expected);
+        assert!(modules_in(&directory.path().join("absent")).is_empty());
+    }
+}

@@ -1,0 +1,33 @@
+//! What background tasks send to the event loop. All share one queue, so events are handled in the order of arrival.
+
+use larder_protocol::{
+    bootstrap::source::SourceInput,
+    failover::{Input, Sample},
+    shards::agent::{ShardInput, ShardSample},
+    tasks::TaskInput,
+    wire::{Briefing, Change, PodRef, Taken},
+};
+use tokio::sync::mpsc;
+
+pub enum AgentEvent {
+    Settings(Box<Briefing>),
+    Trace(Change),
+    Task(TaskInput),
+    Source(SourceInput),
+    /// From the driver of the engine process with this number.
+    Engine(u64, EngineEvent),
+    /// This peer has sent a heartbeat, which follows as the next event.
+    PeerHeard(PodRef),
+    Failover(Input),
+    Shard(ShardInput),
+}
+
+pub enum EngineEvent {
+    Sample(Sample),
+    ShardSample(Box<ShardSample>),
+    /// The engine replied `BUSY`: a script is running.
+    Busy,
+    ConfigApplied(Taken),
+}
+
+pub type EventSender = mpsc::UnboundedSender<AgentEvent>;

@@ -1,0 +1,104 @@
+//! The agent's event loop, with and without shards. Nothing in it blocks.
+
+use std::{process::ExitStatus, time::Duration};
+
+use anyhow::Result;
+use larder_protocol::{bootstrap::restore::RestoreStage, tasks::TaskInput};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::mpsc,
+    time::{MissedTickBehavior, interval, sleep},
+};
+
+use super::{
+    args::RedisArgs,
+    clock,
+    cluster::ClusterCoordinator,
+    context::AgentContext,
+    coordinator::Coordinator,
+    event::{AgentEvent, EngineEvent},
+    replication::ReplicationCoordinator,
+    server,
+};
+
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+
+struct EventLoop {
+    context: AgentContext,
+    coordinator: Box<dyn Coordinator>,
+}
+
+pub async fn run(args: RedisArgs) -> Result<()> {
+    let mut sigterm = signal(SignalKind::terminate())?;
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let mut context = AgentContext::start(args, events).await?;
+    server::start(&context)?;
+    let coordinator: Box<dyn Coordinator> = match context.args.shard {
+        Some(_) => Box::new(ClusterCoordinator::start(&mut context)),
+        None => Box::new(ReplicationCoordinator::start(&context)?),
+    };
+    let mut this = EventLoop { context, coordinator };
+
+    let mut housekeeping = interval(HOUSEKEEPING_INTERVAL);
+    housekeeping.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while !this.coordinator.is_done() {
+        let (now, restore) = (clock::now(), this.context.tasks.restore_stage());
+        let may_run = *restore != RestoreStage::AwaitingDownload;
+        let from_download = matches!(restore, RestoreStage::Downloaded(_));
+        tokio::select! {
+            // Events come before timers. After a stall, the acknowledgements that renew the write permit are in the
+            // queue, and a tick that came first would fence a healthy primary.
+            biased;
+            Some(event) = inbox.recv() => this.handle(event)?,
+            exit = this.context.engine.run_until_exit(&*this.coordinator, from_download), if may_run => {
+                this.engine_exited(exit, from_download)?;
+            }
+            _ = sigterm.recv() => this.coordinator.terminate(&mut this.context)?,
+            () = sleep(this.coordinator.wake_at(now).saturating_sub(now)) => this.coordinator.tick(&mut this.context)?,
+            _ = housekeeping.tick() => this.housekeeping()?,
+        }
+    }
+    this.context.engine.stop().await;
+    Ok(())
+}
+
+impl EventLoop {
+    fn handle(&mut self, event: AgentEvent) -> Result<()> {
+        let Self { context, coordinator } = self;
+        match event {
+            AgentEvent::Trace(trace) => context.trace.set_operator_trace(trace),
+            AgentEvent::Task(input) => context.step_tasks(input),
+            AgentEvent::Source(input) => context.step_source(input),
+            AgentEvent::Settings(ref update) => {
+                if context.receive_settings(update) {
+                    coordinator.handle(context, event)?;
+                    coordinator.settings_changed(context)?;
+                }
+            }
+            AgentEvent::Engine(process, _) if !context.engine.is_current(process) => {}
+            AgentEvent::Engine(_, EngineEvent::ConfigApplied(applied)) => context.report_applied_config(applied),
+            AgentEvent::Engine(_, EngineEvent::Sample(_) | EngineEvent::ShardSample(_)) => {
+                context.engine.record_answer();
+                coordinator.handle(context, event)?;
+            }
+            event => coordinator.handle(context, event)?,
+        }
+        Ok(())
+    }
+
+    fn engine_exited(&mut self, exit: Result<ExitStatus>, from_download: bool) -> Result<()> {
+        self.coordinator.engine_exiting(&mut self.context);
+        match exit {
+            Err(error) if from_download => self.context.step_tasks(TaskInput::LoadFailed(format!("{error:#}"))),
+            exit => self.context.trace.log_engine_exit(exit?),
+        }
+        self.coordinator.engine_exited(&mut self.context)
+    }
+
+    fn housekeeping(&mut self) -> Result<()> {
+        let Self { context, coordinator } = self;
+        coordinator.housekeeping(context);
+        context.engine.kill_if_stuck_starting(Duration::from_millis(context.settings().hang_ms));
+        if context.reload_secret() { coordinator.settings_changed(context) } else { Ok(()) }
+    }
+}

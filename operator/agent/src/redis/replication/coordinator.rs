@@ -1,0 +1,167 @@
+//! Feeds the failover state machine, and carries out its actions.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use larder_protocol::failover::{Action, Call, Identity, Input, Node, Options, Time};
+use tokio::{sync::watch, task::JoinHandle};
+
+use super::{
+    driver::ReplicationDriver,
+    fence_timer::FenceTimer,
+    lease::LeaseClient,
+    peers::PeerLinks,
+    sentinel::{self, SentinelView},
+};
+use crate::redis::{
+    args::RedisArgs,
+    clock,
+    context::AgentContext,
+    coordinator::Coordinator,
+    engine::{
+        live_config::LiveConfig,
+        startup_config,
+        supervisor::{DriverContext, Launcher},
+    },
+    event::{AgentEvent, EngineEvent},
+};
+
+pub struct ReplicationCoordinator {
+    machine: Node,
+    lease: LeaseClient,
+    peers: PeerLinks,
+    fence_timer: FenceTimer,
+    sentinel: watch::Sender<SentinelView>,
+    /// A detached engine replicates from this address, which never answers. A closed port would fill the engine's log.
+    black_hole: SocketAddr,
+    _black_hole_listener: TcpListener,
+    done: bool,
+}
+
+impl ReplicationCoordinator {
+    pub fn start(context: &AgentContext) -> Result<Self> {
+        let (args, settings, now) = (&context.args, context.settings(), clock::now());
+        let sentinel = watch::Sender::new(SentinelView::new(args.pod(), settings));
+        sentinel::serve(&sentinel, &args.peers)?;
+        let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
+        let boot = now.as_nanos() as u64;
+        let me = Identity { pod: args.pod_name.clone(), uid: args.pod_uid.clone(), address: args.pod_ip, boot };
+        Ok(Self {
+            machine: Node::new(now, me, Options::new(settings, &args.revision)),
+            lease: LeaseClient::new(args.lease.clone(), context.events.clone())
+                .context("cannot create the Kubernetes client")?,
+            peers: PeerLinks::new(args.pod(), context.credentials.subscribe()),
+            fence_timer: FenceTimer::new().context("cannot create the fence timer")?,
+            sentinel,
+            black_hole: listener.local_addr()?,
+            _black_hole_listener: listener,
+            done: false,
+        })
+    }
+
+    fn step(&mut self, context: &mut AgentContext, input: Input) -> Result<()> {
+        let now = clock::now();
+        if let Input::Beacon(heartbeat) = &input {
+            self.sentinel.send_if_modified(|view| view.observe_heartbeat(heartbeat));
+        }
+        let actions = self.machine.step(now, input);
+        // Before the actions: a promotion must know whether the engine is to take writes or follow a source.
+        context.update_bootstrap(self.machine.record().map(|record| record.epoch));
+        for action in actions {
+            self.execute(context, action)?;
+        }
+        let (status, record) = (self.machine.status(now), self.machine.record());
+        self.sentinel.send_if_modified(|view| view.set_record(record, &status));
+        context.trace.end_if_settled(&status, record);
+        context.report_status(status, None);
+        Ok(())
+    }
+
+    fn execute(&mut self, context: &mut AgentContext, action: Action) -> Result<()> {
+        match action {
+            Action::Deadline(at) => self.fence_timer.set(at).context("cannot set the fence timer")?,
+            Action::Steer(mode) => context.engine.set_mode(mode),
+            Action::Sample => context.engine.request_sample(),
+            Action::Kill => context.engine.kill(),
+            Action::Stamp(position) => context.engine.save_position(position),
+            Action::Send(to, heartbeat) => {
+                self.sentinel.send_if_modified(|view| view.observe_heartbeat(&heartbeat));
+                self.peers.send(to, heartbeat);
+            }
+            Action::Read(request) => self.lease.send(request, None),
+            Action::Swap(request, lease) => context.trace.span().in_scope(|| self.lease.send(request, Some(lease))),
+            Action::Note(entry) => context.trace.log_failover_event(&entry),
+            Action::Exit => self.done = true,
+        }
+        Ok(())
+    }
+}
+
+impl Coordinator for ReplicationCoordinator {
+    fn handle(&mut self, context: &mut AgentContext, event: AgentEvent) -> Result<()> {
+        match event {
+            AgentEvent::Failover(input) => {
+                // The operator sees another record than this agent: find a deleted Lease now, and not in an election.
+                if matches!(input, Input::Vacant { counter, .. } if self.machine.record().is_some_and(|it| it.counter != counter))
+                {
+                    let timeout = Duration::from_millis(context.settings().fence_ms);
+                    self.lease.send(Call { started: clock::now(), swap: false, timeout }, None);
+                }
+                self.step(context, input)?;
+            }
+            AgentEvent::Engine(_, EngineEvent::Sample(sample)) => self.step(context, Input::Sample(sample))?,
+            AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, Input::EngineBusy)?,
+            AgentEvent::PeerHeard(pod) => self.peers.heard_from(pod),
+            AgentEvent::Settings(update) => self.peers.set_operator_addresses(update.addresses.into_values().collect()),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn wake_at(&self, now: Time) -> Time {
+        self.machine.wake_at(now)
+    }
+
+    fn tick(&mut self, context: &mut AgentContext) -> Result<()> {
+        self.step(context, Input::Tick)
+    }
+
+    fn housekeeping(&mut self, context: &mut AgentContext) {
+        self.peers.refresh(context.settings(), &context.args.peers);
+        self.sentinel.send_if_modified(|view| view.set_peers(self.peers.present()));
+    }
+
+    fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
+        self.sentinel.send_modify(|view| view.configure(context.settings()));
+        self.step(context, Input::Options(Options::new(context.settings(), &context.args.revision)))
+    }
+
+    fn engine_exited(&mut self, context: &mut AgentContext) -> Result<()> {
+        self.step(context, Input::EngineExited)
+    }
+
+    fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {
+        context.trace.log_sigterm();
+        self.step(context, Input::Leave { by: clock::now() + context.args.handover_time() })
+    }
+
+    fn is_done(&self) -> bool {
+        self.done
+    }
+}
+
+impl Launcher for ReplicationCoordinator {
+    /// Every engine starts detached. Until it has synced or is promoted, it must not answer that a key does not exist.
+    fn topology_config(&self, _: &RedisArgs, _: &LiveConfig) -> Result<String> {
+        let (host, port) = (self.black_hole.ip().to_string(), self.black_hole.port().to_string());
+        Ok(startup_config::line(&["replicaof", &host, &port])
+            + &startup_config::line(&["replica-serve-stale-data", "no"]))
+    }
+
+    fn spawn_driver(&self, context: DriverContext) -> JoinHandle<()> {
+        tokio::spawn(ReplicationDriver::new(context, self.black_hole).run())
+    }
+}

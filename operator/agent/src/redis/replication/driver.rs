@@ -1,0 +1,247 @@
+//! Promotes, demotes, pauses and samples one engine process, over one connection.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use larder_protocol::{
+    demotion::{Disconnect, DisconnectSchedule},
+    failover::{Mode, Order, Sample},
+    launch::REDIS_TLS_PORT,
+};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+use tokio::time::{sleep, timeout};
+
+use super::disconnect;
+use crate::redis::{
+    clock,
+    engine::{
+        connection::connect_as_driver,
+        info::Info,
+        live_config::{ConfigApplier, LiveConfig},
+        supervisor::{DesiredState, DriverContext},
+        upstream::{self, Upstream},
+    },
+    event::EngineEvent,
+};
+
+/// When a pause expires, the paused writes run. So it is far longer than any write permit, and is ended by command.
+const PAUSE_MS: &str = "3600000";
+const RETRY: Duration = Duration::from_millis(20);
+
+pub struct ReplicationDriver {
+    context: DriverContext,
+    black_hole: SocketAddr,
+    /// The last mode that the engine has entered.
+    applied: Order,
+    /// The engine may be taking writes, or may have clients that think so.
+    was_primary: bool,
+    serves_stale: bool,
+    /// A full sync has replaced the data, and the append-only file has not been rewritten yet.
+    unsaved: bool,
+    last_sample: Option<Sample>,
+    disconnects: DisconnectSchedule,
+    applier: ConfigApplier,
+    config: Option<Arc<LiveConfig>>,
+    /// The last argument of `REPLICAOF`, other than an external source.
+    replica_of: Option<SocketAddr>,
+    /// Set while this pod holds the Lease, but takes no writes because the cluster follows an external source.
+    upstream: Option<Upstream>,
+}
+
+impl ReplicationDriver {
+    pub fn new(context: DriverContext, black_hole: SocketAddr) -> Self {
+        Self {
+            context,
+            black_hole,
+            applied: Order::default(),
+            was_primary: false,
+            serves_stale: false,
+            unsaved: false,
+            last_sample: None,
+            disconnects: DisconnectSchedule::new(clock::now()),
+            applier: ConfigApplier::default(),
+            config: None,
+            replica_of: None,
+            upstream: None,
+        }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            if let Err(error) = self.session().await {
+                tracing::debug!(%error, "no connection to the engine");
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn session(&mut self) -> RedisResult<()> {
+        let mut engine = connect_as_driver(&self.context.users.operator_password).await?;
+        loop {
+            let desired = self.context.desired.borrow_and_update().clone();
+            let converged = self.converge(&mut engine, &desired).await;
+            let sampled = self.sample(&mut engine).await;
+            match converged.and(sampled) {
+                Ok(()) if !self.was_primary && self.disconnects.polls_fast(clock::now()) => {
+                    drop(timeout(RETRY, self.context.desired.changed()).await)
+                }
+                Ok(()) => drop(self.context.desired.changed().await),
+                Err(error) if error.is_unrecoverable_error() || error.is_io_error() => return Err(error),
+                Err(error) => {
+                    match error.code() {
+                        Some("BUSY") => self.context.send(EngineEvent::Busy),
+                        Some("LOADING") => {}
+                        _ => {
+                            tracing::warn!(%error, "the engine refused a command");
+                            sleep(RETRY * 10).await;
+                        }
+                    }
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    async fn converge(&mut self, engine: &mut MultiplexedConnection, desired: &DesiredState) -> RedisResult<()> {
+        if !self.applier.ports.any_is_open() {
+            self.apply_config(engine, desired).await?;
+        }
+        // An engine whose ports could not be opened stays detached, since nobody could reach it as a primary.
+        if desired.mode_request != self.applied && self.applier.ports.any_is_open() {
+            match desired.mode_request.mode {
+                Mode::Detached => self.replicate_from(engine, self.black_hole).await?,
+                Mode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await?,
+                Mode::Paused { .. } if !self.was_primary => {}
+                Mode::Paused { .. } => cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?,
+                Mode::Primary { epoch } => {
+                    self.context.positions.flushed().await;
+                    // The request may have been withdrawn while the disk was busy.
+                    if self.context.desired.borrow().mode_request != desired.mode_request {
+                        return Ok(());
+                    }
+                    self.promote(engine, desired.upstream.in_epoch(epoch)).await?;
+                }
+            }
+            self.applied = desired.mode_request;
+        }
+        self.apply_config(engine, desired).await?;
+        match self.applied.mode {
+            // The primary's port has changed, because TLS was turned on or off.
+            Mode::Follow { address, .. } if self.replica_of != Some(self.engine_at(address)) => {
+                self.replicate_from(engine, self.engine_at(address)).await
+            }
+            Mode::Primary { epoch }
+                if self.upstream.as_ref().is_some_and(|it| *it != desired.upstream.in_epoch(epoch))
+                    && self.context.desired.borrow().mode_request == self.applied =>
+            {
+                self.promote(engine, desired.upstream.in_epoch(epoch)).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// An engine that has taken writes never goes back to an external source.
+    async fn promote(&mut self, engine: &mut MultiplexedConnection, upstream: Upstream) -> RedisResult<()> {
+        if upstream == Upstream::None || self.was_primary {
+            self.was_primary = true;
+            cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
+            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            return self.leave_source(engine).await;
+        }
+        self.upstream = Some(Upstream::Pending);
+        if let Upstream::Source { address, source, .. } = &upstream {
+            upstream::use_source_login(engine, source).await?;
+            cmd("REPLICAOF").arg(address.ip().to_string()).arg(address.port()).exec_async(engine).await?;
+        }
+        self.upstream = Some(upstream);
+        Ok(())
+    }
+
+    async fn leave_source(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        if self.upstream.is_some() {
+            let tls = self.applier.ports.replication_port() == REDIS_TLS_PORT;
+            upstream::use_cluster_login(engine, &self.context.users, tls).await?;
+            self.upstream = None;
+        }
+        Ok(())
+    }
+
+    fn engine_at(&self, address: IpAddr) -> SocketAddr {
+        (address, self.applier.ports.replication_port()).into()
+    }
+
+    async fn apply_config(&mut self, engine: &mut MultiplexedConnection, desired: &DesiredState) -> RedisResult<()> {
+        if desired.users != self.context.users {
+            desired.users.define(engine).await?;
+            if self.upstream.is_none() {
+                desired.users.use_replica_login(engine).await?;
+            }
+            self.context.users = desired.users.clone();
+        }
+        if self.config.as_ref() != Some(&desired.config) {
+            let applied = self.applier.apply(engine, &desired.config, true).await?;
+            if let Some(Upstream::Source { source, .. }) = &self.upstream {
+                upstream::use_source_login(engine, source).await?;
+            }
+            self.config = Some(desired.config.clone());
+            self.context.send(EngineEvent::ConfigApplied(applied));
+        }
+        Ok(())
+    }
+
+    async fn replicate_from(&mut self, engine: &mut MultiplexedConnection, primary: SocketAddr) -> RedisResult<()> {
+        cmd("REPLICAOF").arg(primary.ip().to_string()).arg(primary.port()).exec_async(engine).await?;
+        self.replica_of = Some(primary);
+        self.leave_source(engine).await?;
+        if self.was_primary {
+            // Disconnect clients before ending the pause, so that their paused writes never run.
+            self.disconnects.demoted(clock::now());
+            disconnect::all_of_type(engine, "normal").await?;
+            disconnect::all_of_type(engine, "pubsub").await?;
+            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            self.was_primary = false;
+        }
+        Ok(())
+    }
+
+    async fn sample(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        let sections = ["server", "replication", "persistence", "keyspace", "errorstats"];
+        let info = Info(cmd("INFO").arg(&sections).query_async(engine).await?);
+        let (id, loading) = (info.text("master_replid").unwrap_or_default(), info.is_loading());
+        // A partial sync keeps the old replication ID as the second one; a full sync does not.
+        let full_sync = self.last_sample.as_ref().is_some_and(|last| {
+            !self.was_primary && last.lineage != id && info.text("master_replid2") != Some(&last.lineage)
+        });
+        let rewriting = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
+        self.unsaved = loading || ((self.unsaved || full_sync) && rewriting);
+        let sample = Sample {
+            run: info.text("run_id").unwrap_or_default().into(),
+            version: info.version(),
+            order: self.applied,
+            loading: self.unsaved,
+            link_up: info.is_link_up(),
+            lineage: id.into(),
+            offset: info.number("master_repl_offset"),
+            has_keys: info.has_keys(),
+            stored: self.context.loaded_position,
+        };
+        let has_data = sample.link_up || self.was_primary;
+        self.last_sample = Some(sample.clone());
+        if has_data && !self.serves_stale {
+            cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", "yes"]).exec_async(engine).await?;
+            self.serves_stale = true;
+        }
+        self.context.send(EngineEvent::Sample(sample));
+        if self.was_primary || loading {
+            return Ok(());
+        }
+        match self.disconnects.step(clock::now(), info.refused_writes()) {
+            Some(Disconnect::AllClients) => disconnect::all_of_type(engine, "normal").await,
+            Some(Disconnect::Writers) => disconnect::writers(engine).await,
+            None => Ok(()),
+        }
+    }
+}

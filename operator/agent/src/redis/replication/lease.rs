@@ -1,0 +1,107 @@
+//! Reads and swaps of the cluster's Lease, the one object that a cache pod has a right to.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
+
+use k8s_openapi::api::coordination::v1::Lease as LeaseObject;
+use kube::{
+    Api, Client, Config, ResourceExt,
+    api::{Patch, PatchParams},
+    core::Request,
+};
+use larder_protocol::{
+    failover::{Answer, Call, Input, Lease},
+    record::{ANNOTATION, Record},
+};
+use larder_telemetry::{TRACEPARENT_ANNOTATION, class_of, event, milliseconds};
+use serde_json::json;
+use tracing::Instrument;
+
+use crate::redis::event::{AgentEvent, EventSender};
+
+#[derive(Clone)]
+pub struct LeaseClient {
+    api: Api<LeaseObject>,
+    name: String,
+    events: EventSender,
+    failing: Arc<AtomicBool>,
+}
+
+impl LeaseClient {
+    pub fn new(name: String, events: EventSender) -> anyhow::Result<Self> {
+        // The protocol decides when to try again.
+        let mut config = Config::incluster()?;
+        config.default_retry = false;
+        Ok(Self { api: Api::default_namespaced(Client::try_from(config)?), name, events, failing: Arc::default() })
+    }
+
+    /// Reads, or swaps in `replacement`. The answer comes as an event.
+    pub fn send(&self, call: Call, replacement: Option<Lease>) {
+        let this = self.clone();
+        let exchange = async move {
+            let answer = match tokio::time::timeout(call.timeout, this.get_or_patch(replacement)).await {
+                Ok(Ok(object)) => {
+                    if this.failing.swap(false, Ordering::Relaxed) {
+                        tracing::info!("the Lease can be read again");
+                    }
+                    Answer::Seen(Box::new(Lease {
+                        record: Record::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
+                        uid: object.uid().unwrap_or_default(),
+                        resource_version: object.resource_version().unwrap_or_default(),
+                    }))
+                }
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => Answer::Conflict,
+                Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403 | 404) => {
+                    this.fail(&status.message, Answer::Gone)
+                }
+                Ok(Err(error)) => this.fail(&error.to_string(), Answer::Failed),
+                Err(_) => this.fail("no answer in time", Answer::Failed),
+            };
+            this.events.send(AgentEvent::Failover(Input::Answer(call, answer)))
+        };
+        tokio::spawn(exchange.in_current_span());
+    }
+
+    async fn get_or_patch(&self, replacement: Option<Lease>) -> kube::Result<LeaseObject> {
+        let Some(Lease { uid, resource_version, record }) = replacement else {
+            return self.api.get(&self.name).await;
+        };
+        // A patch keeps the owner and labels, and cannot bring a deleted Lease back as an update could.
+        let mut patch = json!({
+            "metadata": {"uid": uid, "resourceVersion": resource_version, "annotations": {ANNOTATION: record.to_annotation()}},
+            "spec": {"holderIdentity": record.holder_pod(), "leaseTransitions": record.epoch.min(i32::MAX as u64)},
+        });
+        let params = PatchParams { field_manager: Some("larder-agent".into()), ..PatchParams::default() };
+        let context = larder_telemetry::current();
+        if record.takeover.is_some() {
+            patch["metadata"]["annotations"][TRACEPARENT_ANNOTATION] = json!(context.map(|it| it.to_string()));
+        }
+        let request = Request::new(self.api.resource_url()).patch(&self.name, &params, &Patch::Merge(patch));
+        let mut request = request.map_err(kube::Error::BuildRequest)?;
+        context.inspect(|context| context.add_to(request.headers_mut()));
+        let (started, name) = (Instant::now(), &self.name);
+        let result = self.api.clone().into_client().request(request).await;
+        if context.is_some() {
+            let class = result.as_ref().err().map(|error| match error {
+                kube::Error::Api(status) => class_of(status.code),
+                _ => "unavailable",
+            });
+            let why = format!("epoch {}, with {} eligible", record.epoch, record.eligible.len());
+            let (duration_ms, verb, kind) = (milliseconds(started.elapsed()), "patch", "Lease");
+            tracing::info!(event = event::WRITE, verb, kind, name, why, class, duration_ms, "{verb} {kind} {name}");
+        }
+        result
+    }
+
+    fn fail(&self, error: &str, answer: Answer) -> Answer {
+        if !self.failing.swap(true, Ordering::Relaxed) {
+            tracing::warn!(error, "cannot reach the Lease; no election is possible until that changes");
+        }
+        answer
+    }
+}

@@ -1,0 +1,10 @@
+//! Sentinel's discovery protocol, for applications that are configured to use Sentinel. It is read-only.
+
+mod resp;
+mod server;
+mod session;
+mod tls;
+mod view;
+
+pub use server::serve;
+pub use view::SentinelView;

@@ -1,0 +1,138 @@
+//! Listens on the Sentinel ports, and reads and writes each client's connection.
+
+use std::{io, sync::Arc, time::Duration};
+
+use larder_link::listen;
+use larder_protocol::launch::{SENTINEL_PORT, SENTINEL_TLS_PORT};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::TcpListener,
+    sync::{Semaphore, watch},
+    time::{Instant, sleep_until, timeout},
+};
+
+use super::{
+    resp::{self, Reply},
+    session::SentinelSession,
+    tls::AcceptorCache,
+    view::{Addressing, SentinelView},
+};
+
+/// Callers cost memory that belongs to the engine, so there is a limit.
+const MAX_CLIENTS: usize = 4096;
+const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
+/// A caller that does not read would hold its replies in the cache's memory.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Of commands before a login. A client may try a few ways.
+const MAX_REFUSALS: usize = 16;
+
+/// `domain` is that of the pods' names.
+pub fn serve(view: &watch::Sender<SentinelView>, domain: &str) -> anyhow::Result<()> {
+    for (port, addressing) in [(SENTINEL_PORT, Addressing::Plain), (SENTINEL_TLS_PORT, Addressing::Tls(domain.into()))]
+    {
+        tokio::spawn(accept_clients(listen::on_all_addresses(port)?, addressing, view.subscribe()));
+    }
+    Ok(())
+}
+
+async fn accept_clients(listener: TcpListener, addressing: Addressing, view: watch::Receiver<SentinelView>) {
+    let (permits, mut acceptors) = (Arc::new(Semaphore::new(MAX_CLIENTS)), AcceptorCache::default());
+    loop {
+        let socket = listen::next_caller(&listener).await;
+        let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
+        let acceptor = match addressing {
+            Addressing::Plain => None,
+            Addressing::Tls(_) => match view.borrow().tls.as_ref().and_then(|tls| acceptors.get(tls)) {
+                None => continue,
+                acceptor => acceptor,
+            },
+        };
+        let (addressing, view) = (addressing.clone(), view.clone());
+        tokio::spawn(async move {
+            let _permit = permit;
+            socket.set_nodelay(true)?;
+            let keepalive = socket2::TcpKeepalive::new().with_time(AUTH_TIMEOUT * 6);
+            socket2::SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
+            match acceptor {
+                None => serve_client(socket, addressing, view).await,
+                // Boxed, so that a caller without TLS does not pay for its buffers.
+                Some(acceptor) => {
+                    Box::pin(async {
+                        serve_client(timeout(AUTH_TIMEOUT, acceptor.accept(socket)).await??, addressing, view).await
+                    })
+                    .await
+                }
+            }
+        });
+    }
+}
+
+async fn serve_client(
+    mut socket: impl AsyncRead + AsyncWrite + Unpin,
+    addressing: Addressing,
+    mut view: watch::Receiver<SentinelView>,
+) -> io::Result<()> {
+    let is_plain = matches!(addressing, Addressing::Plain);
+    let is_allowed = |view: &SentinelView| !is_plain || view.tls.as_ref().is_none_or(|tls| tls.plaintext);
+    let mut session = SentinelSession::new(&view.borrow(), addressing);
+    let (mut unread, mut refusals, auth_deadline) = (Vec::new(), 0, Instant::now() + AUTH_TIMEOUT);
+    while !session.closed && is_allowed(&view.borrow()) {
+        let mut replies = Vec::new();
+        let authorized = session.is_authorized(&view.borrow());
+        tokio::select! {
+            read = socket.read_buf(&mut unread) => {
+                session.closed = read? == 0;
+                while !session.closed {
+                    match resp::take_command(&mut unread) {
+                        Ok(Some(command)) => {
+                            replies.extend(session.answer(&command, &view.borrow()));
+                            refusals += usize::from(!session.is_authorized(&view.borrow()));
+                            session.closed |= refusals > MAX_REFUSALS;
+                        }
+                        Ok(None) => break,
+                        Err(error) => {
+                            replies.push(Reply::Error(format!("ERR Protocol error: {error}")));
+                            session.closed = true;
+                        }
+                    }
+                }
+            }
+            Ok(()) = view.changed() => replies = session.announce(&view.borrow_and_update()),
+            () = sleep_until(auth_deadline), if !authorized => session.closed = true,
+        }
+        let mut bytes = Vec::new();
+        replies.into_iter().for_each(|reply| reply.encode(session.resp3, &mut bytes));
+        timeout(WRITE_TIMEOUT, async { socket.write_all(&bytes).await.and(socket.flush().await) }).await??;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn answer(commands: &str, replies: impl AsyncWrite + Unpin) -> io::Result<()> {
+        serve_client(
+            tokio::io::join(commands.as_bytes(), replies),
+            Addressing::Plain,
+            watch::channel(SentinelView::behind_password(b"a")).1,
+        )
+        .await
+    }
+
+    #[tokio::test]
+    async fn a_client_that_does_not_log_in_is_disconnected() {
+        for (start, expected) in [("AUTH a\n", 101), ("AUTH b\n", MAX_REFUSALS + 1)] {
+            let mut replies = Vec::new();
+            answer(&(start.to_owned() + &"PING\n".repeat(100)), &mut replies).await.unwrap();
+            assert_eq!(String::from_utf8(replies).unwrap().lines().count(), expected);
+        }
+    }
+
+    #[tokio::test]
+    #[ignore = "it waits out the time limit"]
+    async fn a_client_that_does_not_read_is_disconnected() {
+        let (narrow, _unread) = tokio::io::duplex(1);
+        assert_eq!(answer("AUTH a\n", narrow).await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    }
+}

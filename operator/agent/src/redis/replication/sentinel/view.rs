@@ -1,0 +1,164 @@
+//! The cluster as this agent sees it, in Sentinel's terms. Each setter says whether it changed anything.
+
+use std::net::IpAddr;
+
+use larder_protocol::{
+    failover::{Beacon, Stance, State, Status},
+    launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
+    record::{Member, Record},
+    wire::{PodRef, Sentinel, Settings, Tls},
+};
+
+use super::resp::{Reply, text};
+
+#[derive(Clone, Debug)]
+pub struct SentinelView {
+    pub sentinel: Option<Sentinel>,
+    /// Of every user: most clients give Sentinel no name.
+    pub password_hashes: Vec<String>,
+    /// The last primary that was heard serving.
+    pub primary: Option<KnownPrimary>,
+    pub tls: Option<Tls>,
+    me: PodRef,
+    peers: Vec<PodRef>,
+    eligible: Vec<Member>,
+    down: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KnownPrimary {
+    pub address: IpAddr,
+    pod: String,
+    epoch: u64,
+    run: String,
+}
+
+/// How a caller is told to reach a pod.
+#[derive(Clone, Debug, Default)]
+pub enum Addressing {
+    #[default]
+    Plain,
+    /// By a name in this domain, since no certificate has a pod's address.
+    Tls(String),
+}
+
+impl Addressing {
+    fn endpoint(&self, pod: &str, address: IpAddr, [plain, tls]: [u16; 2]) -> (String, u16) {
+        match self {
+            Self::Plain => (address.to_string(), plain),
+            Self::Tls(domain) => (format!("{pod}.{domain}"), tls),
+        }
+    }
+
+    pub fn primary_endpoint(&self, primary: &KnownPrimary) -> (String, u16) {
+        self.endpoint(&primary.pod, primary.address, ENGINE_PORTS)
+    }
+}
+
+const ENGINE_PORTS: [u16; 2] = [REDIS_PORT, REDIS_TLS_PORT];
+
+impl SentinelView {
+    pub fn new(me: PodRef, settings: &Settings) -> Self {
+        let (sentinel, password_hashes, primary, tls, peers, eligible) = Default::default();
+        let mut view = Self { sentinel, password_hashes, primary, tls, me, peers, eligible, down: true };
+        view.configure(settings);
+        view
+    }
+
+    pub fn configure(&mut self, settings: &Settings) {
+        (self.sentinel, self.tls) = (settings.sentinel.clone(), settings.tls.clone());
+        let of_users = settings.users.iter().flat_map(|user| &user.password_hashes);
+        self.password_hashes = settings.password_hashes.iter().chain(of_users).cloned().collect();
+    }
+
+    pub fn observe_heartbeat(&mut self, heartbeat: &Beacon) -> bool {
+        let epoch = heartbeat.view.as_ref().map_or(0, |view| view.record.epoch);
+        let is_new = matches!(heartbeat.stance, Stance::Serving { .. })
+            && self.primary.as_ref().is_none_or(|known| known.epoch < epoch);
+        if is_new {
+            let (pod, run) = (heartbeat.from.pod.clone(), heartbeat.from.run.clone());
+            self.primary = Some(KnownPrimary { address: heartbeat.address, pod, epoch, run });
+        }
+        is_new
+    }
+
+    pub fn set_peers<'a>(&mut self, peers: impl Iterator<Item = &'a PodRef>) -> bool {
+        std::mem::replace(&mut self.peers, peers.cloned().collect()) != self.peers
+    }
+
+    pub fn set_record(&mut self, record: Option<&Record>, status: &Status) -> bool {
+        let eligible = record.map_or(&[][..], |record| &record.eligible);
+        let down = matches!(status.state, State::Electing(_) | State::Fencing)
+            || self.primary.as_ref().is_none_or(|primary| primary.epoch != status.epoch);
+        let changed = down != self.down || eligible != self.eligible;
+        if changed {
+            (self.down, self.eligible) = (down, eligible.to_vec());
+        }
+        changed
+    }
+
+    pub fn describe_primary(&self, name: &str, addressing: &Addressing) -> Option<Reply> {
+        let primary = self.primary.as_ref()?;
+        let flags = if self.down { "master,s_down,o_down" } else { "master" };
+        let more = [
+            ("role-reported", text("master")),
+            ("config-epoch", text(primary.epoch)),
+            ("num-slaves", text(self.eligible.len())),
+            ("num-other-sentinels", text(self.peers.len())),
+            ("quorum", text(1)),
+        ];
+        Some(describe(name, addressing.primary_endpoint(primary), &primary.run, flags, more))
+    }
+
+    /// Only replicas that are in sync.
+    pub fn describe_replicas(&self, addressing: &Addressing) -> Vec<Reply> {
+        let describe_one = |member: &Member| {
+            let pod = self.peers.iter().chain([&self.me]).find(|pod| pod.uid == member.uid)?;
+            let (host, port) = addressing.primary_endpoint(self.primary.as_ref()?);
+            let more = [
+                ("role-reported", text("slave")),
+                ("master-link-status", text(if self.down { "err" } else { "ok" })),
+                ("master-host", text(host)),
+                ("master-port", text(port)),
+            ];
+            Some(describe(
+                &pod.name,
+                addressing.endpoint(&pod.name, pod.address, ENGINE_PORTS),
+                &member.run,
+                "slave",
+                more,
+            ))
+        };
+        self.eligible.iter().filter_map(describe_one).collect()
+    }
+
+    pub fn describe_sentinels(&self, addressing: &Addressing) -> Vec<Reply> {
+        let endpoint = |pod: &PodRef| addressing.endpoint(&pod.name, pod.address, [SENTINEL_PORT, SENTINEL_TLS_PORT]);
+        self.peers.iter().map(|pod| describe(&pod.name, endpoint(pod), &pod.uid, "sentinel", [])).collect()
+    }
+}
+
+fn describe<const N: usize>(
+    name: &str,
+    (host, port): (String, u16),
+    run: &str,
+    flags: &str,
+    more: [(&'static str, Reply); N],
+) -> Reply {
+    let common =
+        [("name", text(name)), ("ip", text(host)), ("port", text(port)), ("runid", text(run)), ("flags", text(flags))];
+    Reply::Map(common.into_iter().chain(more).collect())
+}
+
+#[cfg(test)]
+impl SentinelView {
+    pub fn behind_password(password: &[u8]) -> Self {
+        let sentinel = Some(Sentinel { master_name: "shop".into(), allow_anonymous: false });
+        let settings = Settings {
+            sentinel,
+            password_hashes: vec![crate::redis::engine::acl::sha256(password)],
+            ..Settings::default()
+        };
+        Self::new(PodRef { name: "a".into(), uid: "u".into(), address: [10, 0, 0, 1].into() }, &settings)
+    }
+}

@@ -1,0 +1,100 @@
+//! The agent's mutual-TLS port. Peers send heartbeats to it. The operator sends settings and commands, and receives
+//! reports and log lines. In a sharded cluster, other agents connect in the same way as the operator.
+
+use larder_link::{Error, Link, listen};
+use larder_protocol::{
+    bootstrap::source::SourceInput,
+    failover::Input,
+    launch::AGENT_PORT,
+    shards::agent::ShardInput,
+    tasks::TaskInput,
+    wire::{Command, Frame, Hello, PodRef, Report},
+};
+use tokio::sync::{broadcast, watch};
+
+use super::{
+    cluster::answer_migration_request,
+    context::AgentContext,
+    event::{AgentEvent, EventSender},
+};
+
+/// How many log lines may wait for the operator. Any more appear only in this pod's own log.
+const LOG_BACKLOG: usize = 32;
+
+pub fn start(context: &AgentContext) -> std::io::Result<()> {
+    let listener = listen::on_all_addresses(AGENT_PORT)?;
+    let (hello, credentials) = (context.hello.clone(), context.credentials.subscribe());
+    let (reports, events, lines) =
+        (context.report.clone(), context.events.clone(), broadcast::Sender::new(LOG_BACKLOG));
+    let copies = lines.clone();
+    larder_telemetry::copy_traced_lines(move |line| drop(copies.send(serde_json::json!(line).to_string())));
+    tokio::spawn(async move {
+        loop {
+            let socket = listen::next_caller(&listener).await;
+            let (hello, credentials) = (hello.clone(), credentials.borrow().clone());
+            let (reports, lines, events) = (reports.clone(), lines.clone(), events.clone());
+            tokio::spawn(async move {
+                let result = match Link::accept(socket, &credentials, &hello).await {
+                    Ok((link, Hello { pod: Some(peer), .. })) => serve_peer(link, peer, &events).await,
+                    Ok((link, _)) => serve_operator(link, reports.subscribe(), lines.subscribe(), &events).await,
+                    Err(error) => Err(error),
+                };
+                result.unwrap_or_else(|error| tracing::debug!(%error, "an incoming connection ended"));
+            });
+        }
+    });
+    Ok(())
+}
+
+async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Result<(), Error> {
+    loop {
+        if let Frame::Beacon(heartbeat) = link.receive().await? {
+            let _ = events.send(AgentEvent::PeerHeard(peer.clone()));
+            let _ = events.send(AgentEvent::Failover(Input::Beacon(heartbeat)));
+        }
+    }
+}
+
+async fn serve_operator(
+    mut link: Link,
+    mut reports: watch::Receiver<Report>,
+    mut lines: broadcast::Receiver<String>,
+    events: &EventSender,
+) -> Result<(), Error> {
+    reports.mark_changed();
+    loop {
+        let frame = tokio::select! {
+            frame = link.receive() => frame?,
+            line = lines.recv() => {
+                if let Ok(line) = line {
+                    link.send(&Frame::Log(line)).await?;
+                }
+                continue;
+            }
+            Ok(()) = reports.changed() => {
+                let report = reports.borrow_and_update().clone();
+                link.send(&Frame::Report(report.into())).await?;
+                continue;
+            }
+        };
+        let _ = events.send(match frame {
+            Frame::Briefing(update) => AgentEvent::Settings(update),
+            Frame::Change(trace) => AgentEvent::Trace(trace),
+            Frame::Task(task) => AgentEvent::Task(TaskInput::Requested(task)),
+            Frame::Follow { epoch, source } => AgentEvent::Source(SourceInput::Follow { epoch, source }),
+            Frame::Command(Command::Handover { epoch, to }) => AgentEvent::Failover(Input::Handover { epoch, to }),
+            Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {
+                AgentEvent::Failover(Input::Force { epoch })
+            }
+            Frame::Command(Command::Force { .. }) => continue,
+            Frame::Command(Command::Vacant { counter, pods }) => AgentEvent::Failover(Input::Vacant { counter, pods }),
+            Frame::Command(Command::Shard(command)) => AgentEvent::Shard(ShardInput::Command(command)),
+            Frame::Ask(request) => {
+                let ready = reports.borrow().status.ready;
+                link.send(&Frame::Answer(answer_migration_request(request, ready).await)).await?;
+                AgentEvent::Shard(ShardInput::CommandFinished)
+            }
+            Frame::Answer(_) | Frame::Hello(_) | Frame::Beacon(_) | Frame::Report(_) | Frame::Log(_) => continue,
+        });
+    }
+}

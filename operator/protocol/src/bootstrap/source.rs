@@ -1,0 +1,158 @@
+//! Replicating from an external server, the *source*, until the user cuts over.
+//!
+//! The Lease's holder replicates from the source and takes no writes. The other pods replicate from the holder as
+//! usual, and the failover protocol treats it like any primary. All pods share the source's replication ID and
+//! offsets, so after a failover the new holder continues with a partial sync.
+
+use std::time::Duration;
+
+use crate::{
+    failover::Time,
+    transfer::{Following, Source, SourceLink},
+};
+
+/// If the source answers but the engine has not begun to sync after this long, the link is reported as failed.
+const SYNC_START_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug)]
+pub enum SourceInput {
+    /// The settings or the Lease may have changed. `following` is from the settings, and `epoch` from the Lease.
+    Update {
+        following: bool,
+        epoch: Option<u64>,
+    },
+    /// The operator names the source to the primary of this epoch.
+    Follow {
+        epoch: u64,
+        source: Box<Source>,
+    },
+    /// The agent could not carry out [`SourceAction::Connect`].
+    ConnectFailed,
+    Status(Following),
+    /// The reply to [`SourceAction::CatchUp`].
+    CaughtUp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SourceAction {
+    Connect {
+        epoch: u64,
+        source: Box<Source>,
+    },
+    Disconnect,
+    /// Wait until the engine has all that the source has now, or can get no more.
+    CatchUp,
+    LogLink(SourceLink),
+    LogCutOver,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SourceMachine {
+    following: bool,
+    epoch: Option<u64>,
+    connection: Option<SourceConnection>,
+}
+
+#[derive(Clone, Debug)]
+struct SourceConnection {
+    epoch: u64,
+    source: Box<Source>,
+    status: Option<Following>,
+    catching_up: bool,
+}
+
+impl SourceMachine {
+    pub fn step(&mut self, input: SourceInput) -> Vec<SourceAction> {
+        let mut out = Vec::new();
+        match input {
+            SourceInput::Update { following, epoch } => {
+                (self.following, self.epoch) = (following, epoch);
+                out.extend(self.connection.take_if(|it| Some(it.epoch) != epoch).map(|_| SourceAction::Disconnect));
+                if let Some(connection) = self.connection.as_mut().filter(|it| !following && !it.catching_up) {
+                    connection.catching_up = true;
+                    out.push(SourceAction::CatchUp);
+                }
+            }
+            SourceInput::Follow { epoch, source } => {
+                let is_repeat = self.connection.as_ref().is_some_and(|it| (it.epoch, &it.source) == (epoch, &source));
+                if self.following && self.epoch == Some(epoch) && !is_repeat {
+                    let new = SourceConnection { epoch, source: source.clone(), status: None, catching_up: false };
+                    out.extend(self.connection.replace(new).map(|_| SourceAction::Disconnect));
+                    out.push(SourceAction::Connect { epoch, source });
+                }
+            }
+            SourceInput::ConnectFailed => self.connection = None,
+            SourceInput::Status(status) => {
+                let current = self.connection.as_mut().filter(|it| it.source.revision == status.revision);
+                if let Some(connection) = current.filter(|it| it.status.as_ref() != Some(&status)) {
+                    out.push(SourceAction::LogLink(status.link.clone()));
+                    connection.status = Some(status);
+                }
+            }
+            SourceInput::CaughtUp => {
+                out.push(SourceAction::LogCutOver);
+                out.extend(self.connection.take().map(|_| SourceAction::Disconnect));
+            }
+        }
+        out
+    }
+
+    /// Whether this pod may take writes when it is the primary.
+    pub fn allows_writes(&self) -> bool {
+        !self.following && self.connection.is_none()
+    }
+
+    pub fn status(&self) -> Option<&Following> {
+        self.connection.as_ref()?.status.as_ref()
+    }
+}
+
+/// The local engine's progress as a replica of the source.
+#[derive(Clone, Copy, Debug)]
+pub struct SyncProgress {
+    pub link_up: bool,
+    /// The engine is receiving or loading a full copy.
+    pub copying: bool,
+    pub offset: u64,
+}
+
+impl SyncProgress {
+    /// Whether the cut-over should still wait for the engine to reach this offset.
+    pub fn is_approaching(self, offset: u64) -> bool {
+        self.copying || (self.link_up && self.offset < offset)
+    }
+}
+
+/// Judges the link by comparing the engine with the source. The engine knows neither its lag nor why it cannot sync.
+#[derive(Clone, Debug)]
+pub struct LinkMonitor {
+    /// The last time at which the engine was syncing, or could not have been.
+    waiting_since: Time,
+}
+
+impl LinkMonitor {
+    pub fn new(now: Time) -> Self {
+        Self { waiting_since: now }
+    }
+
+    /// Returns the link's state and, while it is up, the lag in bytes. `engine` is `None` if it did not answer.
+    pub fn step(
+        &mut self,
+        now: Time,
+        source_offset: Result<u64, String>,
+        engine: Option<SyncProgress>,
+    ) -> (SourceLink, Option<u64>) {
+        if source_offset.is_err() || engine.is_some_and(|engine| engine.link_up || engine.copying) {
+            self.waiting_since = now;
+        }
+        match (source_offset, engine.filter(|engine| engine.link_up)) {
+            (Err(error), _) => (SourceLink::Failed(error), None),
+            (Ok(offset), Some(engine)) => (SourceLink::Up, Some(offset.saturating_sub(engine.offset))),
+            (Ok(_), None) if now < self.waiting_since + SYNC_START_TIMEOUT => (SourceLink::Copying, None),
+            (Ok(_), None) => {
+                let error = "it answers, but the engine cannot replicate from it; the pod's log says why";
+                (SourceLink::Failed(error.into()), None)
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Derives the node's report from the samples of one engine process.
+
+use std::time::Duration;
+
+use super::io::ShardSample;
+use crate::{
+    failover::{EngineVersion, LOADING_PATIENCE, State, Status, Time},
+    shards::{
+        node::{Data, Memory, Node},
+        order::Succession,
+        view::View,
+    },
+};
+
+/// A replica's data counts as fresh for this many node timeouts after its link went down.
+const FRESH_TIMEOUTS: u32 = 3;
+/// Memory use is reported again only once it has changed by 1/64 of the capacity, and by at least this many bytes.
+const MIN_MEMORY_CHANGE: u64 = 512 * 1024;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct NodeTracker {
+    sampled_at: Option<Time>,
+    /// When the engine last had all of its shard's data.
+    complete_at: Option<Time>,
+    /// When the engine was last a primary that could have been replaced without knowing it: cut off, or just unfrozen.
+    isolated_at: Option<Time>,
+    pub loading: bool,
+    /// When the engine last replied `BUSY`.
+    pub busy_at: Option<Time>,
+    /// When the agent itself last resumed after a freeze.
+    pub resumed_at: Option<Time>,
+    /// The last failover that this replica was told to start.
+    pub requested_failover: Option<Succession>,
+    version: EngineVersion,
+}
+
+impl NodeTracker {
+    /// Returns `None` if the sample is unusable, as while the engine is loading.
+    pub fn observe(&mut self, now: Time, sample: ShardSample, last: Option<&Node>, timeout: Duration) -> Option<Node> {
+        let was_silent = self.sampled_at.is_some_and(|at| now > at + timeout);
+        (self.sampled_at, self.version, self.loading) = (Some(now), sample.version, sample.loading);
+        if self.loading {
+            self.complete_at = None;
+            return None;
+        }
+        let view = sample.view?;
+        let is_replica = view.me.follows.is_some();
+        if is_replica == sample.is_primary {
+            // The role changed between CLUSTER NODES and INFO.
+            return None;
+        }
+        let linked = view.is_linked(sample.link_up);
+        if linked {
+            (self.complete_at, self.isolated_at) = (Some(now), None);
+        } else if sample.ports_open && !view.me.slots.is_empty() {
+            self.complete_at = Some(now);
+            if was_silent || !sample.cluster_ok {
+                self.isolated_at = Some(now);
+            }
+        }
+        let is_recent = |at: Time| now < at + timeout * FRESH_TIMEOUTS;
+        let was_replaced = is_replica && self.isolated_at.is_some_and(is_recent);
+        let data = match self.complete_at {
+            Some(at) if is_recent(at) && !was_replaced => Data::Fresh,
+            Some(_) => Data::Stale,
+            None if sample.has_keys => Data::Stale,
+            None => Data::None,
+        };
+        let promoted_by = last.filter(|_| !is_replica).and_then(|last| match last.is_primary() {
+            true => last.promoted_by,
+            false => Some(self.classify_promotion(last, &view)),
+        });
+        Some(Node {
+            promoted_by,
+            offset: if is_replica && !linked { sample.offset } else { 0 },
+            memory: if is_replica { Memory::default() } else { damp(sample.memory, last.map(|last| last.memory)) },
+            method: sample.method,
+            view,
+            serving: sample.ports_open,
+            up: sample.cluster_ok,
+            data,
+            linked,
+            ..Node::default()
+        })
+    }
+
+    /// A crash and an election can both happen between two samples. So a promotion counts as a lossless handover only
+    /// if one was requested and the old primary is still reachable.
+    fn classify_promotion(&mut self, last: &Node, view: &View) -> Succession {
+        let old_primary = last.view.me.follows.as_deref().and_then(|id| view.find(id));
+        let took_part = last.linked && old_primary.is_some_and(|it| it.answers);
+        self.requested_failover.take().filter(|_| took_part).unwrap_or(Succession::Takeover)
+    }
+
+    pub fn answered_within(&self, now: Time, limit: Duration) -> bool {
+        self.sampled_at.is_some_and(|at| now < at + limit)
+    }
+
+    /// A user can still end a script, so `BUSY` counts as a hang only if a replica has the data.
+    pub fn is_hung(&self, now: Time, timeout: Duration, node: Option<&Node>) -> bool {
+        let is_syncing = self.loading || node.is_some_and(|it| !it.is_primary() && !it.linked);
+        let has_replica = node.is_some_and(|it| it.view.my_replicas().any(|replica| replica.answers));
+        let alive_at = self.sampled_at.max(self.resumed_at).max(self.busy_at.filter(|_| !has_replica));
+        let timeout = timeout * if is_syncing { LOADING_PATIENCE } else { 1 };
+        self.sampled_at.and(alive_at).is_some_and(|at| now > at + timeout)
+    }
+
+    pub fn status(&self, node: Option<&Node>) -> Status {
+        let state = match node {
+            _ if self.loading => State::Loading,
+            Some(node) if node.serving && node.is_primary() => State::Primary,
+            Some(node) if node.serving && node.linked => State::Replica,
+            Some(node) if !node.is_primary() => State::Syncing,
+            _ => State::Starting,
+        };
+        Status { state, version: self.version, ..Status::default() }
+    }
+}
+
+/// Keeps the last figure through small changes, since each new report causes a reconcile.
+fn damp(current: Memory, last: Option<Memory>) -> Memory {
+    let threshold = (current.capacity.max(current.used) / 64).max(MIN_MEMORY_CHANGE);
+    last.filter(|last| last.capacity == current.capacity && last.used.abs_diff(current.used) < threshold)
+        .unwrap_or(current)
+}
