@@ -48,21 +48,23 @@ impl Link {
     /// Dials an agent, and gives its greeting.
     pub async fn connect(to: SocketAddr, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
         let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
-        tune(&socket)?;
+        set_socket_options(&socket)?;
         let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
         let handshake = TlsConnector::from(credentials.client.clone()).connect(name, socket);
         // Boxed, so that a task which holds a link for days does not keep room for the handshake.
-        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::greet(handshake.await?.into(), hello).await })).await?
+        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::exchange_hellos(handshake.await?.into(), hello).await }))
+            .await?
     }
 
     /// Answers a caller, and gives its greeting.
     pub async fn accept(socket: TcpStream, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
-        tune(&socket)?;
+        set_socket_options(&socket)?;
         let handshake = TlsAcceptor::from(credentials.server.clone()).accept(socket);
-        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::greet(handshake.await?.into(), hello).await })).await?
+        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::exchange_hellos(handshake.await?.into(), hello).await }))
+            .await?
     }
 
-    async fn greet(stream: TlsStream<TcpStream>, hello: &Hello) -> Result<(Self, Hello), Error> {
+    async fn exchange_hellos(stream: TlsStream<TcpStream>, hello: &Hello) -> Result<(Self, Hello), Error> {
         let mut link = Self { stream, unread: Vec::new() };
         link.send(&Frame::Hello(hello.clone())).await?;
         match link.receive().await? {
@@ -99,7 +101,7 @@ impl Link {
     }
 }
 
-fn tune(socket: &TcpStream) -> io::Result<()> {
+fn set_socket_options(socket: &TcpStream) -> io::Result<()> {
     let socket = SockRef::from(socket);
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(DEAD_AFTER).with_interval(Duration::from_secs(1)))?;

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    failover::{Beacon, Position, Status},
+    failover::{Heartbeat, Position, Status},
     launch::{REDIS_PORT, REDIS_TLS_PORT},
     shards::{Ask, Node, Order},
     transfer::{Following, Progress, Source, Task},
@@ -40,7 +40,8 @@ pub struct PodRef {
 pub enum Frame {
     Hello(Hello),
     /// From agent to agent.
-    Beacon(Box<Beacon>),
+    #[serde(rename = "beacon")]
+    Heartbeat(Box<Heartbeat>),
     /// From an agent to the operator: on connecting, and on every change.
     Report(Box<Report>),
     /// From the operator to an agent: on connecting, and on every change.

@@ -2,7 +2,7 @@
 
 use larder_protocol::{
     bootstrap::source::SourceInput,
-    failover::{Input, Sample},
+    failover::{EngineSample, FailoverInput},
     shards::agent::{ShardInput, ShardSample},
     tasks::TaskInput,
     wire::{Briefing, Change, PodRef, Taken},
@@ -18,12 +18,12 @@ pub enum AgentEvent {
     Engine(u64, EngineEvent),
     /// This peer has sent a heartbeat, which follows as the next event.
     PeerHeard(PodRef),
-    Failover(Input),
+    Failover(FailoverInput),
     Shard(ShardInput),
 }
 
 pub enum EngineEvent {
-    Sample(Sample),
+    Sample(EngineSample),
     ShardSample(Box<ShardSample>),
     /// The engine replied `BUSY`: a script is running.
     Busy,

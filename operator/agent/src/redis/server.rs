@@ -4,7 +4,7 @@
 use larder_link::{Error, Link, listen};
 use larder_protocol::{
     bootstrap::source::SourceInput,
-    failover::Input,
+    failover::FailoverInput,
     launch::AGENT_PORT,
     shards::agent::ShardInput,
     tasks::TaskInput,
@@ -48,9 +48,9 @@ pub fn start(context: &AgentContext) -> std::io::Result<()> {
 
 async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Result<(), Error> {
     loop {
-        if let Frame::Beacon(heartbeat) = link.receive().await? {
+        if let Frame::Heartbeat(heartbeat) = link.receive().await? {
             let _ = events.send(AgentEvent::PeerHeard(peer.clone()));
-            let _ = events.send(AgentEvent::Failover(Input::Beacon(heartbeat)));
+            let _ = events.send(AgentEvent::Failover(FailoverInput::Heartbeat(heartbeat)));
         }
     }
 }
@@ -82,19 +82,23 @@ async fn serve_operator(
             Frame::Change(trace) => AgentEvent::Trace(trace),
             Frame::Task(task) => AgentEvent::Task(TaskInput::Requested(task)),
             Frame::Follow { epoch, source } => AgentEvent::Source(SourceInput::Follow { epoch, source }),
-            Frame::Command(Command::Handover { epoch, to }) => AgentEvent::Failover(Input::Handover { epoch, to }),
+            Frame::Command(Command::Handover { epoch, to }) => {
+                AgentEvent::Failover(FailoverInput::Handover { epoch, to })
+            }
             Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {
-                AgentEvent::Failover(Input::Force { epoch })
+                AgentEvent::Failover(FailoverInput::Force { epoch })
             }
             Frame::Command(Command::Force { .. }) => continue,
-            Frame::Command(Command::Vacant { counter, pods }) => AgentEvent::Failover(Input::Vacant { counter, pods }),
+            Frame::Command(Command::Vacant { counter, pods }) => {
+                AgentEvent::Failover(FailoverInput::Vacant { counter, pods })
+            }
             Frame::Command(Command::Shard(command)) => AgentEvent::Shard(ShardInput::Command(command)),
             Frame::Ask(request) => {
                 let ready = reports.borrow().status.ready;
                 link.send(&Frame::Answer(answer_migration_request(request, ready).await)).await?;
                 AgentEvent::Shard(ShardInput::CommandFinished)
             }
-            Frame::Answer(_) | Frame::Hello(_) | Frame::Beacon(_) | Frame::Report(_) | Frame::Log(_) => continue,
+            Frame::Answer(_) | Frame::Hello(_) | Frame::Heartbeat(_) | Frame::Report(_) | Frame::Log(_) => continue,
         });
     }
 }

@@ -6,7 +6,7 @@
 use std::process::ExitStatus;
 
 use larder_protocol::{
-    failover::{Note, State, Status, StopCause},
+    failover::{FailoverEvent, State, Status, StopCause},
     record::Record,
     shards::{Peer, agent::ShardEvent},
     wire::{Change, Logs, PodRef, Taken},
@@ -137,32 +137,34 @@ impl TraceTracker {
         self.span().in_scope(|| info!("received SIGTERM"));
     }
 
-    pub fn log_failover_event(&mut self, entry: &Note) {
+    pub fn log_failover_event(&mut self, entry: &FailoverEvent) {
         let (event, target_epoch) = match entry {
-            Note::Electing { epoch, holder_stopped: false } if *epoch > 0 => (event::SILENCE, Some(epoch + 1)),
-            Note::Electing { epoch, .. } => (event::ELECTION, Some(epoch + 1)),
-            Note::Claiming { epoch, .. } => (event::ELECTION, Some(*epoch)),
-            Note::Promoted { epoch, .. } => {
+            FailoverEvent::Electing { epoch, holder_stopped: false } if *epoch > 0 => (event::SILENCE, Some(epoch + 1)),
+            FailoverEvent::Electing { epoch, .. } => (event::ELECTION, Some(epoch + 1)),
+            FailoverEvent::Claiming { epoch, .. } => (event::ELECTION, Some(*epoch)),
+            FailoverEvent::Promoted { epoch, .. } => {
                 self.last_served_epoch = *epoch;
                 (event::PROMOTION, Some(*epoch))
             }
-            Note::Stopping(StopCause::NotPromoted) => (event::ELECTION, None),
-            Note::HandingOver { .. } | Note::HandoverAbandoned { .. } | Note::Stopping(StopCause::Handover) => {
-                (event::HANDOVER, Some(self.last_served_epoch + 1))
+            FailoverEvent::Stopping(StopCause::NotPromoted) => (event::ELECTION, None),
+            FailoverEvent::HandingOver { .. }
+            | FailoverEvent::HandoverAbandoned { .. }
+            | FailoverEvent::Stopping(StopCause::Handover) => (event::HANDOVER, Some(self.last_served_epoch + 1)),
+            FailoverEvent::Stopping(_) | FailoverEvent::KilledToFence => {
+                (event::FENCE, Some(self.last_served_epoch + 1))
             }
-            Note::Stopping(_) | Note::KilledToFence => (event::FENCE, Some(self.last_served_epoch + 1)),
-            Note::KilledForHanging => {
+            FailoverEvent::KilledForHanging => {
                 self.begin_for_crash();
                 (event::CRASH, None)
             }
-            Note::Following { .. } | Note::Eligible(_) => (event::REPLICATION, None),
+            FailoverEvent::Following { .. } | FailoverEvent::Eligible(_) => (event::REPLICATION, None),
         };
         target_epoch.into_iter().for_each(|epoch| self.begin_for_epoch(epoch));
         self.span().in_scope(|| match entry {
-            Note::KilledToFence | Note::KilledForHanging => warn!(event, "{entry}"),
+            FailoverEvent::KilledToFence | FailoverEvent::KilledForHanging => warn!(event, "{entry}"),
             _ => info!(event, "{entry}"),
         });
-        if matches!(entry, Note::HandoverAbandoned { .. }) {
+        if matches!(entry, FailoverEvent::HandoverAbandoned { .. }) {
             self.end();
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Order, Sample, Time};
+use super::{EngineMode, EngineSample, ModeRequest, Time};
 
 /// How new some data is. The epoch comes first: after a divergence, the older epoch can have the higher offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -13,7 +13,7 @@ pub struct Position {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Data {
+pub enum Dataset {
     #[default]
     None,
     /// Not to be ranked until it is done.
@@ -24,7 +24,7 @@ pub enum Data {
     Live(Position),
 }
 
-impl Data {
+impl Dataset {
     pub fn position(self) -> Option<Position> {
         match self {
             Self::Stored(position) | Self::Live(position) => Some(position),
@@ -38,89 +38,93 @@ impl Data {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Engine {
-    pub sample: Sample,
+pub(super) struct EngineTracker {
+    pub sample: EngineSample,
     pub sampled_at: Time,
     /// The last answer of any kind.
     pub answered_at: Time,
-    pub order: Order,
+    pub request: ModeRequest,
     /// As of the last sample that was not loading.
-    held: Data,
-    before_load: Option<Sample>,
-    source: Option<Source>,
+    dataset: Dataset,
+    before_load: Option<EngineSample>,
+    followed: Option<FollowedPrimary>,
 }
 
 /// The primary that the engine last followed.
 #[derive(Clone, Debug)]
-struct Source {
+struct FollowedPrimary {
     epoch: u64,
-    base: u64,
-    lineage_before: String,
+    base_offset: u64,
+    previous_replication_id: String,
 }
 
-impl Engine {
-    pub fn new(now: Time, sample: Sample) -> Self {
+impl EngineTracker {
+    pub fn new(now: Time, sample: EngineSample) -> Self {
         let mut engine = Self {
             sample: sample.clone(),
             sampled_at: now,
             answered_at: now,
-            order: Order::default(),
-            held: sample.stored.map_or(Data::None, Data::Stored),
+            request: ModeRequest::default(),
+            dataset: sample.loaded_position.map_or(Dataset::None, Dataset::Stored),
             before_load: None,
-            source: None,
+            followed: None,
         };
         engine.observe(now, sample);
         engine
     }
 
-    pub fn data(&self) -> Data {
-        if self.sample.loading { Data::Loading } else { self.held }
+    pub fn data(&self) -> Dataset {
+        if self.sample.loading { Dataset::Loading } else { self.dataset }
     }
 
     /// The engine's mode, once it has carried out the last order.
-    pub fn mode(&self) -> Option<Mode> {
-        (self.sample.order == self.order).then_some(self.order.mode)
+    pub fn mode(&self) -> Option<EngineMode> {
+        (self.sample.request == self.request).then_some(self.request.mode)
     }
 
-    pub fn observe(&mut self, now: Time, sample: Sample) {
-        match sample.order.mode {
-            Mode::Follow { epoch, base, .. } if sample.order != self.sample.order => {
-                self.source = Some(Source { epoch, base, lineage_before: self.sample.lineage.clone() });
+    pub fn observe(&mut self, now: Time, sample: EngineSample) {
+        match sample.request.mode {
+            EngineMode::Follow { epoch, base_offset, .. } if sample.request != self.sample.request => {
+                self.followed = Some(FollowedPrimary {
+                    epoch,
+                    base_offset,
+                    previous_replication_id: self.sample.replication_id.clone(),
+                });
             }
-            Mode::Primary { .. } | Mode::Paused { .. } => self.source = None,
+            EngineMode::Primary { .. } | EngineMode::Paused { .. } => self.followed = None,
             _ => {}
         }
         if !sample.loading {
-            self.held = self.classify(&sample);
+            self.dataset = self.classify(&sample);
             self.before_load = Some(sample.clone());
         }
         (self.sample, self.sampled_at, self.answered_at) = (sample, now, now);
     }
 
-    fn classify(&self, sample: &Sample) -> Data {
-        let at = |epoch| Data::Live(Position { epoch, offset: sample.offset });
-        if let Mode::Primary { epoch } | Mode::Paused { epoch } = sample.order.mode {
+    fn classify(&self, sample: &EngineSample) -> Dataset {
+        let at = |epoch| Dataset::Live(Position { epoch, offset: sample.offset });
+        if let EngineMode::Primary { epoch } | EngineMode::Paused { epoch } = sample.request.mode {
             return at(epoch);
         }
         // A full sync that failed after its flush leaves the old offset on an empty engine.
         let flushed = self.before_load.as_ref().is_some_and(|before| {
-            let unmoved = before.offset == sample.offset && before.lineage == sample.lineage;
+            let unmoved = before.offset == sample.offset && before.replication_id == sample.replication_id;
             unmoved && before.has_keys && !sample.has_keys && !sample.link_up
         });
         if flushed {
-            return Data::None;
+            return Dataset::None;
         }
         // Below the base, a replica of the new primary still has only a part of the old epoch.
-        let joined = self.source.as_ref().filter(|source| {
-            let synced = sample.link_up || sample.lineage != source.lineage_before;
-            let emptied = self.held == Data::None && !sample.link_up && !sample.has_keys;
-            synced && !emptied && sample.offset >= source.base
+        let joined = self.followed.as_ref().filter(|followed| {
+            let synced = sample.link_up || sample.replication_id != followed.previous_replication_id;
+            let emptied = self.dataset == Dataset::None && !sample.link_up && !sample.has_keys;
+            synced && !emptied && sample.offset >= followed.base_offset
         });
-        match (joined, self.held) {
-            (Some(source), _) => at(source.epoch),
-            (None, Data::Live(position)) => at(position.epoch),
-            (None, Data::None) if sample.has_keys && self.source.is_none() => Data::Stored(Position::default()),
-            (None, held) => held,
+        match (joined, self.dataset) {
+            (Some(followed), _) => at(followed.epoch),
+            (None, Dataset::Live(position)) => at(position.epoch),
+            (None, Dataset::None) if sample.has_keys && self.followed.is_none() => Dataset::Stored(Position::default()),
+            (None, dataset) => dataset,
         }
     }
 }

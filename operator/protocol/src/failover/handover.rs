@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{Action, Beacon, Drain, Mode, Node, Note, Time, primary::Primary};
+use super::{
+    EngineMode, FailoverAction, FailoverEvent, FailoverMachine, HandoverTarget, Heartbeat, Time, primary::PrimaryRole,
+};
 use crate::record::{Member, pod_order};
 
 #[derive(Clone, Debug)]
@@ -14,79 +16,88 @@ pub(super) struct Handover {
 }
 
 impl Handover {
-    pub fn drain(&self) -> Option<Drain> {
-        self.offset.map(|offset| Drain { to: self.to.uid.clone(), offset })
+    pub fn target(&self) -> Option<HandoverTarget> {
+        self.offset.map(|offset| HandoverTarget { to: self.to.uid.clone(), offset })
     }
 }
 
 /// A wish to hand over, from the operator or from SIGTERM.
 #[derive(Clone, Debug)]
-pub(super) struct Wish {
+pub(super) struct HandoverRequest {
     pub epoch: u64,
     pub to: String,
     pub not_before: Time,
 }
 
-impl Node {
+impl FailoverMachine {
     /// Moves a handover on. Gives the successor's UID once that has every write.
-    pub(super) fn hand_over(&mut self, now: Time, primary: &mut Primary, out: &mut Vec<Action>) -> Option<String> {
+    pub(super) fn step_handover(
+        &mut self,
+        now: Time,
+        primary: &mut PrimaryRole,
+        out: &mut Vec<FailoverAction>,
+    ) -> Option<String> {
         let (timing, epoch) = (self.timing(), primary.record.epoch);
         let Some(handover) = &mut primary.handover else {
             self.start_handover(now, primary, out);
             return None;
         };
         let engine = self.engine.as_ref()?;
-        if engine.mode() == Some(Mode::Paused { epoch }) {
+        if engine.mode() == Some(EngineMode::Paused { epoch }) {
             handover.offset.get_or_insert(engine.sample.offset);
         }
-        let successor = self.peers.get(&handover.to.uid).filter(|peer| peer.from == handover.to && !peer.leaving);
+        let successor = self.peers.get(&handover.to.uid).filter(|peer| peer.from == handover.to && !peer.terminating);
         let reached = successor.and_then(|peer| peer.data.live()).filter(|position| position.epoch == epoch);
         if handover.offset.zip(reached).is_some_and(|(offset, position)| position.offset >= offset) {
             return Some(handover.to.uid.clone());
         }
-        if successor.is_none() || now >= handover.started + timing.silence() {
-            out.push(Action::Note(Note::HandoverAbandoned { to: handover.to.pod.clone() }));
+        if successor.is_none() || now >= handover.started + timing.replica_timeout() {
+            out.push(FailoverAction::Log(FailoverEvent::HandoverAbandoned { to: handover.to.pod.clone() }));
             primary.handover = None;
-            primary.rest_until = now + timing.fence;
-            self.steer(Mode::Primary { epoch }, out);
+            primary.no_handover_before = now + timing.fence;
+            self.set_mode(EngineMode::Primary { epoch }, out);
         }
         None
     }
 
-    fn start_handover(&mut self, now: Time, primary: &mut Primary, out: &mut Vec<Action>) {
+    fn start_handover(&mut self, now: Time, primary: &mut PrimaryRole, out: &mut Vec<FailoverAction>) {
         let (timing, epoch) = (self.timing(), primary.record.epoch);
         // The operator repeats a wish that still stands.
-        self.wish.take_if(|wish| wish.epoch != epoch || now > wish.not_before + timing.fence);
-        let asked = self.wish.as_ref().filter(|wish| now >= wish.not_before).map(|wish| wish.to.as_str());
-        let leaving = self.leaving.is_some_and(|leaving| now >= leaving.not_before);
-        let promoted = self.engine.as_ref().is_some_and(|engine| engine.mode() == Some(Mode::Primary { epoch }));
-        if (asked.is_none() && !leaving) || !promoted || now < primary.rest_until {
+        self.handover_request.take_if(|request| request.epoch != epoch || now > request.not_before + timing.fence);
+        let asked = self
+            .handover_request
+            .as_ref()
+            .filter(|request| now >= request.not_before)
+            .map(|request| request.to.as_str());
+        let terminating = self.termination.is_some_and(|terminating| now >= terminating.not_before);
+        let promoted = self.engine.as_ref().is_some_and(|engine| engine.mode() == Some(EngineMode::Primary { epoch }));
+        if (asked.is_none() && !terminating) || !promoted || now < primary.no_handover_before {
             return;
         }
-        let able = |peer: &&Beacon| {
+        let is_candidate = |peer: &&Heartbeat| {
             primary.record.eligible.contains(&peer.from)
-                && primary.permit.is_close(now, &peer.from, timing)
+                && primary.permit.is_caught_up(now, &peer.from, timing)
                 && peer.reaches_api
-                && !peer.leaving
-                && (leaving || asked == Some(&peer.from.pod))
+                && !peer.terminating
+                && (terminating || asked == Some(&peer.from.pod))
         };
         // The oldest engine, because every other pod can follow that one.
         let successor = self
             .peers
-            .heard(now, timing)
-            .filter(able)
+            .recent(now, timing)
+            .filter(is_candidate)
             .min_by_key(|peer| (Reverse(asked == Some(&peer.from.pod)), peer.version, pod_order(&peer.from.pod)));
         let Some(to) = successor.map(|peer| peer.from.clone()) else { return };
         // Once this node has stepped down, only the API server can make a new primary.
-        if !self.lease.reached_within(now, timing.beat()) {
-            return self.lease.read_every(now, timing.beat() / 2, timing.fence, out);
+        if !self.lease.reached_within(now, timing.heartbeat_interval()) {
+            return self.lease.read_every(now, timing.heartbeat_interval() / 2, timing.fence, out);
         }
-        if primary.permit.is_uncertain() || self.lease.is_lost() {
+        if primary.permit.has_pending_swap() || self.lease.is_lost() {
             return;
         }
-        out.push(Action::Note(Note::HandingOver { to: to.pod.clone() }));
-        self.wish = None;
-        self.steer(Mode::Paused { epoch }, out);
+        out.push(FailoverAction::Log(FailoverEvent::HandingOver { to: to.pod.clone() }));
+        self.handover_request = None;
+        self.set_mode(EngineMode::Paused { epoch }, out);
         primary.handover = Some(Handover { to, started: now, offset: None });
     }
 }

@@ -2,12 +2,12 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use super::{Beacon, EngineVersion, Note, Position, Time};
+use super::{EngineVersion, FailoverEvent, Heartbeat, Position, Time};
 use crate::{record::Record, wire::Settings};
 
 /// Who a node is. It does not change while the agent runs.
 #[derive(Clone, Debug)]
-pub struct Identity {
+pub struct AgentIdentity {
     pub pod: String,
     pub uid: String,
     pub address: IpAddr,
@@ -16,39 +16,39 @@ pub struct Identity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Options {
+pub struct FailoverConfig {
     /// The pods that the cluster should have, in order.
     pub pods: Vec<String>,
     pub fence: Duration,
     /// An engine that gives no answer for this long is killed.
-    pub hang: Duration,
+    pub hang_timeout: Duration,
     /// This pod runs the engine that the user wants, so it follows a newer primary too: a downgrade is under way.
     pub follow_newer: bool,
 }
 
-impl Options {
+impl FailoverConfig {
     pub fn new(settings: &Settings, pod_revision: &str) -> Self {
         Self {
             pods: settings.pods.clone(),
             fence: Duration::from_millis(settings.fence_ms),
-            hang: Duration::from_millis(settings.hang_ms),
+            hang_timeout: Duration::from_millis(settings.hang_ms),
             follow_newer: pod_revision == settings.revision,
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Input {
+pub enum FailoverInput {
     /// The time that [`Node::wake_at`](super::Node::wake_at) asked for has come.
     Tick,
-    Beacon(Box<Beacon>),
-    Sample(Sample),
+    Heartbeat(Box<Heartbeat>),
+    Sample(EngineSample),
     /// The engine answered that a script is running.
     EngineBusy,
     EngineExited,
-    /// A call ended. Every [`Action::Read`] and [`Action::Swap`] gets exactly one.
-    Answer(Call, Answer),
-    Options(Options),
+    /// A call ended. Every [`FailoverAction::Read`] and [`FailoverAction::Swap`] gets exactly one.
+    LeaseResponse(LeaseRequest, LeaseResponse),
+    Config(FailoverConfig),
     /// The operator asks the primary of this epoch to hand over.
     Handover {
         epoch: u64,
@@ -64,43 +64,43 @@ pub enum Input {
         pods: Vec<String>,
     },
     /// The pod is being stopped, and must be done by then.
-    Leave {
-        by: Time,
+    Terminate {
+        deadline: Time,
     },
 }
 
 /// To be carried out in order.
 #[derive(Clone, Debug)]
-pub enum Action {
+pub enum FailoverAction {
     /// Arm the kernel timer that kills agent and engine at this time, or disarm it.
-    Deadline(Option<Time>),
+    SetFenceTimer(Option<Time>),
     /// Bring the engine into this mode, then sample it. A later order replaces one that has not begun.
-    /// [`Mode::Primary`] waits until every earlier [`Action::Stamp`] is on disk.
-    Steer(Order),
+    /// [`EngineMode::Primary`] waits until every earlier [`FailoverAction::Stamp`] is on disk.
+    SetMode(ModeRequest),
     Sample,
     /// SIGKILL the engine, and start another. Orders that the old one had not begun are dropped.
     Kill,
     /// Store this position beside the data, if there is a volume.
-    Stamp(Position),
+    SavePosition(Position),
     /// Send to the peer at this address, or to all.
-    Send(Option<IpAddr>, Box<Beacon>),
+    Send(Option<IpAddr>, Box<Heartbeat>),
     /// A consistent read of the Lease.
-    Read(Call),
+    ReadLease(LeaseRequest),
     /// Replace the Lease's record, if its UID and resource version are still these.
-    Swap(Call, Lease),
-    Note(Note),
+    SwapLease(LeaseRequest, VersionedRecord),
+    Log(FailoverEvent),
     /// Write the last stamp, stop the engine cleanly, and exit.
     Exit,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Order {
+pub struct ModeRequest {
     pub serial: u64,
-    pub mode: Mode,
+    pub mode: EngineMode,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Mode {
+pub enum EngineMode {
     /// A replica of a dead address: it takes no writes and feeds no replica. Every engine starts so.
     #[default]
     Detached,
@@ -108,7 +108,7 @@ pub enum Mode {
     Follow {
         address: IpAddr,
         epoch: u64,
-        base: u64,
+        base_offset: u64,
     },
     Primary {
         epoch: u64,
@@ -121,41 +121,41 @@ pub enum Mode {
 
 /// What the engine said of itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sample {
-    pub run: String,
+pub struct EngineSample {
+    pub run_id: String,
     pub version: EngineVersion,
     /// The last order that it had carried out by then.
-    pub order: Order,
+    pub request: ModeRequest,
     /// It is loading, or its volume does not yet hold what a full sync brought.
     pub loading: bool,
     pub link_up: bool,
     /// The replication ID.
-    pub lineage: String,
+    pub replication_id: String,
     pub offset: u64,
     pub has_keys: bool,
     /// The stamp of the files that this run started from.
-    pub stored: Option<Position>,
+    pub loaded_position: Option<Position>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Call {
+pub struct LeaseRequest {
     pub started: Time,
-    pub swap: bool,
-    /// After this long, the shell answers [`Answer::Failed`].
+    pub is_swap: bool,
+    /// After this long, the shell answers [`LeaseResponse::Failed`].
     pub timeout: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Lease {
+pub struct VersionedRecord {
     pub uid: String,
     pub resource_version: String,
     pub record: Record,
 }
 
 #[derive(Clone, Debug)]
-pub enum Answer {
+pub enum LeaseResponse {
     /// The Lease as it was at some instant of the call.
-    Seen(Box<Lease>),
+    Found(Box<VersionedRecord>),
     Conflict,
     /// There is no Lease, or this pod has no right to it.
     Gone,

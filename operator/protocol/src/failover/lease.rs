@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use super::{Action, Answer, Call, Lease, Time, View};
+use super::{FailoverAction, LeaseRequest, LeaseResponse, LeaseView, Time, VersionedRecord};
 use crate::record::Record;
 
 /// The step of the counter over a lost Lease, which may have held records that nobody saw.
-const COUNTER_LEAP: u64 = 1000;
+const COUNTER_JUMP: u64 = 1000;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct LeaseClient {
-    pub view: Option<View>,
+pub(super) struct LeaseTracker {
+    pub view: Option<LeaseView>,
     /// When the view last changed. A call that started before then may have seen an older Lease.
     view_since: Time,
     /// When the current epoch was first seen.
@@ -20,14 +20,14 @@ pub(super) struct LeaseClient {
     /// The start of the last call that showed a Lease at all.
     pub reached: Option<Time>,
     /// Since when every call has been answered.
-    pub working_since: Option<Time>,
+    pub reachable_since: Option<Time>,
     pub gone_since: Option<Time>,
     pub swapping: bool,
     last_swap: Option<Time>,
     last_read: Option<Time>,
 }
 
-impl LeaseClient {
+impl LeaseTracker {
     pub fn record(&self) -> Option<&Record> {
         self.view.as_ref().map(|view| &view.record)
     }
@@ -37,47 +37,52 @@ impl LeaseClient {
     }
 
     /// Takes a peer's view, if it is newer.
-    pub fn hear(&mut self, now: Time, view: &View) {
+    pub fn merge_peer_view(&mut self, now: Time, view: &LeaseView) {
         if self.record().is_none_or(|known| view.record.counter > known.counter) {
-            self.adopt(now, view.clone());
+            self.set_view(now, view.clone());
         }
     }
 
-    pub fn answer(&mut self, now: Time, call: Call, answer: Answer) {
-        self.swapping &= !call.swap;
-        let is_latest = self.reached.is_none_or(|reached| call.started > reached);
-        match answer {
-            Answer::Seen(lease) => {
-                self.reached = self.reached.max(Some(call.started));
-                self.working_since.get_or_insert(now);
+    pub fn record_response(&mut self, now: Time, request: LeaseRequest, response: LeaseResponse) {
+        self.swapping &= !request.is_swap;
+        let is_latest = self.reached.is_none_or(|reached| request.started > reached);
+        match response {
+            LeaseResponse::Found(lease) => {
+                self.reached = self.reached.max(Some(request.started));
+                self.reachable_since.get_or_insert(now);
                 self.gone_since = None;
-                self.see(now, call.started, *lease);
+                self.merge_lease(now, request.started, *lease);
             }
-            Answer::Conflict => self.last_read = None,
-            Answer::Gone if is_latest => {
-                self.working_since = None;
+            LeaseResponse::Conflict => self.last_read = None,
+            LeaseResponse::Gone if is_latest => {
+                self.reachable_since = None;
                 self.gone_since.get_or_insert(now);
             }
-            Answer::Failed if is_latest => self.working_since = None,
-            Answer::Gone | Answer::Failed => {}
+            LeaseResponse::Failed if is_latest => self.reachable_since = None,
+            LeaseResponse::Gone | LeaseResponse::Failed => {}
         }
     }
 
-    fn see(&mut self, now: Time, started: Time, Lease { uid, resource_version, record }: Lease) {
+    fn merge_lease(
+        &mut self,
+        now: Time,
+        started: Time,
+        VersionedRecord { uid, resource_version, record }: VersionedRecord,
+    ) {
         let blank = record.holder.is_none() && !record.fresh;
         let epoch = (record.epoch, record.holder.clone());
-        let seen = View { record, uid, resource_version, lost: blank };
+        let seen = LeaseView { record, uid, resource_version, lost: blank };
         match &self.view {
-            None => self.adopt(now, seen),
-            Some(known) if seen.record.counter > known.record.counter => self.adopt(now, seen),
+            None => self.set_view(now, seen),
+            Some(known) if seen.record.counter > known.record.counter => self.set_view(now, seen),
             // Only a call that began after the view was taken can contradict it.
             Some(known) if started >= self.view_since && *known != seen => {
                 if seen.record.counter == known.record.counter {
-                    self.adopt(now, seen);
+                    self.set_view(now, seen);
                 } else {
-                    let view = View { record: known.record.clone(), lost: true, ..seen };
+                    let view = LeaseView { record: known.record.clone(), lost: true, ..seen };
                     if view != *known {
-                        self.adopt(now, view);
+                        self.set_view(now, view);
                     }
                 }
             }
@@ -88,7 +93,7 @@ impl LeaseClient {
         }
     }
 
-    fn adopt(&mut self, now: Time, view: View) {
+    fn set_view(&mut self, now: Time, view: LeaseView) {
         if self.record().is_none_or(|known| (known.epoch, &known.holder) != (view.record.epoch, &view.record.holder)) {
             self.epoch_since = now;
             self.confirmed = None;
@@ -98,14 +103,14 @@ impl LeaseClient {
     }
 
     pub fn reached_within(&self, now: Time, age: Duration) -> bool {
-        self.working_since.is_some() && self.reached.is_some_and(|reached| now <= reached + age)
+        self.reachable_since.is_some() && self.reached.is_some_and(|reached| now <= reached + age)
     }
 
     /// Reads, unless a read began within `interval`. Reads overlap, so that one hung connection costs nothing.
-    pub fn read_every(&mut self, now: Time, interval: Duration, timeout: Duration, out: &mut Vec<Action>) {
+    pub fn read_every(&mut self, now: Time, interval: Duration, timeout: Duration, out: &mut Vec<FailoverAction>) {
         if self.last_read.is_none_or(|last| now >= last + interval) {
             self.last_read = Some(now);
-            out.push(Action::Read(Call { started: now, swap: false, timeout }));
+            out.push(FailoverAction::ReadLease(LeaseRequest { started: now, is_swap: false, timeout }));
         }
     }
 
@@ -116,13 +121,13 @@ impl LeaseClient {
 
     /// The counter of the record that follows the known one.
     pub fn next_counter(&self) -> u64 {
-        self.record().map_or(0, |record| record.counter) + if self.is_lost() { COUNTER_LEAP } else { 1 }
+        self.record().map_or(0, |record| record.counter) + if self.is_lost() { COUNTER_JUMP } else { 1 }
     }
 
-    pub fn swap(&mut self, now: Time, record: Record, timeout: Duration, out: &mut Vec<Action>) {
+    pub fn swap(&mut self, now: Time, record: Record, timeout: Duration, out: &mut Vec<FailoverAction>) {
         let Some(view) = &self.view else { return };
-        let lease = Lease { uid: view.uid.clone(), resource_version: view.resource_version.clone(), record };
+        let lease = VersionedRecord { uid: view.uid.clone(), resource_version: view.resource_version.clone(), record };
         (self.swapping, self.last_swap) = (true, Some(now));
-        out.push(Action::Swap(Call { started: now, swap: true, timeout }, lease));
+        out.push(FailoverAction::SwapLease(LeaseRequest { started: now, is_swap: true, timeout }, lease));
     }
 }

@@ -1,6 +1,6 @@
 //! Fenced failover for one primary and its replicas, as a step function.
 //!
-//! Each agent runs one [`Node`]: it feeds it [`Input`]s, and carries out the [`Action`]s that come back. The simulator
+//! Each agent runs one [`FailoverMachine`]: it feeds it [`FailoverInput`]s, and carries out the [`FailoverAction`]s that come back. The simulator
 //! in this crate's tests runs the same code. docs/failover.md has the promises; the reasons are beside the code:
 //!
 //! - `permit`: until when a primary may take writes, and why nobody else can before then.
@@ -8,60 +8,63 @@
 //! - `replica`, `election`, `ballot`: following, voting, and whose data wins.
 //! - `engine`, `lease`, `peers`: what a node knows of each.
 
-mod ballot;
-mod beacon;
 mod broadcast;
+mod candidates;
 mod election;
 mod engine;
 mod handover;
+mod heartbeat;
 mod io;
 mod lease;
 mod peers;
-mod permit;
+mod periodic;
 mod primary;
 mod replica;
 mod status;
 mod timing;
-mod upkeep;
+mod write_permit;
 
-pub use beacon::{Ack, Beacon, Drain, Ending, EngineVersion, Stance, View};
-pub use engine::{Data, Position};
-pub use io::{Action, Answer, Call, Identity, Input, Lease, Mode, Options, Order, Sample};
-pub use status::{Note, State, Status, StopCause, Waiting};
+pub use engine::{Dataset, Position};
+pub use heartbeat::{Ack, AnnouncedRole, EngineVersion, HandoverTarget, Heartbeat, LeaseView, StopNotice};
+pub use io::{
+    AgentIdentity, EngineMode, EngineSample, FailoverAction, FailoverConfig, FailoverInput, LeaseRequest,
+    LeaseResponse, ModeRequest, VersionedRecord,
+};
+pub use periodic::LOADING_HANG_FACTOR;
+pub use status::{FailoverEvent, State, Status, StopCause, Waiting};
 pub use timing::{Time, Timing};
-pub use upkeep::LOADING_PATIENCE;
 
 use self::{
-    election::Election, engine::Engine, handover::Wish, lease::LeaseClient, peers::Peers, primary::Primary,
-    replica::Replica, timing::ROUTING_SETTLE,
+    election::Election, engine::EngineTracker, handover::HandoverRequest, lease::LeaseTracker, peers::PeerHeartbeats,
+    primary::PrimaryRole, replica::ReplicaRole, timing::KUBE_PROXY_DELAY,
 };
 use crate::record::{Member, Record};
 
 #[derive(Clone, Debug)]
-pub struct Node {
-    me: Identity,
-    options: Options,
+pub struct FailoverMachine {
+    me: AgentIdentity,
+    config: FailoverConfig,
     role: Role,
-    engine: Option<Engine>,
+    engine: Option<EngineTracker>,
     /// The last run that ended. A sample of it may still be on its way.
-    dead_run: String,
-    lease: LeaseClient,
-    peers: Peers,
-    replica: Replica,
+    dead_run_id: String,
+    lease: LeaseTracker,
+    peers: PeerHeartbeats,
+    replica: ReplicaRole,
     /// What the kernel timer is set to.
-    deadline: Option<Time>,
-    own_ending: Option<Ending>,
-    heard_ending: Option<Ending>,
-    wish: Option<Wish>,
-    forced: Option<u64>,
+    fence_deadline: Option<Time>,
+    own_stop_notice: Option<StopNotice>,
+    heard_stop_notice: Option<StopNotice>,
+    handover_request: Option<HandoverRequest>,
+    forced_epoch: Option<u64>,
     vacant: Option<(u64, Vec<String>)>,
-    leaving: Option<Leaving>,
-    stamped: Option<(Time, Position)>,
-    said: Option<Beacon>,
-    broadcast_at: Time,
-    next_beat: Time,
+    termination: Option<Termination>,
+    saved_position: Option<(Time, Position)>,
+    last_sent: Option<Heartbeat>,
+    last_broadcast: Time,
+    next_heartbeat: Time,
     stepped_at: Time,
-    awake_since: Time,
+    resumed_at: Time,
     exited: bool,
 }
 
@@ -70,74 +73,74 @@ enum Role {
     Replica,
     Electing(Election),
     Preparing,
-    Primary(Box<Primary>),
-    Fencing { record: Record, kill_at: Time, nominee: Option<String> },
+    Primary(Box<PrimaryRole>),
+    Fencing { record: Record, kill_at: Time, successor: Option<String> },
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Leaving {
+struct Termination {
     not_before: Time,
-    by: Time,
+    deadline: Time,
 }
 
-impl Node {
-    pub fn new(now: Time, me: Identity, options: Options) -> Self {
+impl FailoverMachine {
+    pub fn new(now: Time, me: AgentIdentity, config: FailoverConfig) -> Self {
         Self {
             me,
-            options,
+            config,
             role: Role::Replica,
             engine: None,
-            dead_run: String::new(),
-            lease: LeaseClient::default(),
-            peers: Peers::default(),
-            replica: Replica::default(),
-            deadline: None,
-            own_ending: None,
-            heard_ending: None,
-            wish: None,
-            forced: None,
+            dead_run_id: String::new(),
+            lease: LeaseTracker::default(),
+            peers: PeerHeartbeats::default(),
+            replica: ReplicaRole::default(),
+            fence_deadline: None,
+            own_stop_notice: None,
+            heard_stop_notice: None,
+            handover_request: None,
+            forced_epoch: None,
             vacant: None,
-            leaving: None,
-            stamped: None,
-            said: None,
-            broadcast_at: now,
-            next_beat: now,
+            termination: None,
+            saved_position: None,
+            last_sent: None,
+            last_broadcast: now,
+            next_heartbeat: now,
             stepped_at: now,
-            awake_since: now,
+            resumed_at: now,
             exited: false,
         }
     }
 
-    pub fn step(&mut self, now: Time, input: Input) -> Vec<Action> {
+    pub fn step(&mut self, now: Time, input: FailoverInput) -> Vec<FailoverAction> {
         let mut out = Vec::new();
         if self.exited {
             return out;
         }
-        if now > self.next_beat + self.timing().fence {
-            self.awake_since = now;
+        if now > self.next_heartbeat + self.timing().fence {
+            self.resumed_at = now;
         }
         self.stepped_at = now;
-        let is_tick = matches!(input, Input::Tick);
-        let ack_due = self.take_in(now, input);
-        self.replace_hung_engine(now, &mut out);
-        self.play_role(now, &mut out);
-        self.refresh_stamp(now, &mut out);
+        let is_tick = matches!(input, FailoverInput::Tick);
+        let ack_due = self.record_input(now, input);
+        self.kill_hung_engine(now, &mut out);
+        self.step_role(now, &mut out);
+        self.save_position_if_due(now, &mut out);
         self.read_lease(now, &mut out);
 
-        let on_beat = now >= self.next_beat;
-        if on_beat {
-            self.next_beat = now + self.timing().beat();
+        let heartbeat_due = now >= self.next_heartbeat;
+        if heartbeat_due {
+            self.next_heartbeat = now + self.timing().heartbeat_interval();
         }
         let offset = self.engine.as_ref().map(|engine| engine.sample.offset);
-        let draining = self.drain_target() > offset && matches!(self.role, Role::Replica);
-        if on_beat || draining || (is_tick && self.is_joining(now)) {
-            out.push(Action::Sample);
+        let catching_up = self.handover_offset() > offset && matches!(self.role, Role::Replica);
+        if heartbeat_due || catching_up || (is_tick && self.is_joining(now)) {
+            out.push(FailoverAction::Sample);
         }
-        self.broadcast(now, on_beat, ack_due, &mut out);
+        self.broadcast(now, heartbeat_due, ack_due, &mut out);
 
         if self.may_exit(now) {
             self.exited = true;
-            out.push(Action::Exit);
+            out.push(FailoverAction::Exit);
         }
         out
     }
@@ -148,60 +151,65 @@ impl Node {
     }
 
     /// Notes an input. Gives whether it was a heartbeat that is to be acknowledged.
-    fn take_in(&mut self, now: Time, input: Input) -> bool {
+    fn record_input(&mut self, now: Time, input: FailoverInput) -> bool {
         match input {
-            Input::Tick => {}
-            Input::Beacon(beacon) => return self.hear(now, &beacon),
-            Input::Sample(sample) => match &mut self.engine {
-                _ if sample.run == self.dead_run => {}
-                Some(engine) if engine.sample.run == sample.run => engine.observe(now, sample),
-                _ => self.engine = Some(Engine::new(now, sample)),
+            FailoverInput::Tick => {}
+            FailoverInput::Heartbeat(heartbeat) => return self.receive_heartbeat(now, &heartbeat),
+            FailoverInput::Sample(sample) => match &mut self.engine {
+                _ if sample.run_id == self.dead_run_id => {}
+                Some(engine) if engine.sample.run_id == sample.run_id => engine.observe(now, sample),
+                _ => self.engine = Some(EngineTracker::new(now, sample)),
             },
-            Input::EngineBusy => self.engine.iter_mut().for_each(|engine| engine.answered_at = now),
-            Input::EngineExited => self.forget_engine(),
-            Input::Answer(call, answer) => self.lease.answer(now, call, answer),
-            Input::Options(options) => self.options = options,
-            Input::Handover { epoch, to } => {
-                if self.wish.as_ref().is_none_or(|wish| (wish.epoch, &wish.to) != (epoch, &to)) {
-                    self.wish = Some(Wish { epoch, to, not_before: now + ROUTING_SETTLE });
+            FailoverInput::EngineBusy => self.engine.iter_mut().for_each(|engine| engine.answered_at = now),
+            FailoverInput::EngineExited => self.forget_engine(),
+            FailoverInput::LeaseResponse(request, response) => self.lease.record_response(now, request, response),
+            FailoverInput::Config(config) => self.config = config,
+            FailoverInput::Handover { epoch, to } => {
+                if self.handover_request.as_ref().is_none_or(|request| (request.epoch, &request.to) != (epoch, &to)) {
+                    self.handover_request = Some(HandoverRequest { epoch, to, not_before: now + KUBE_PROXY_DELAY });
                 }
             }
-            Input::Force { epoch } => self.forced = Some(epoch),
-            Input::Vacant { counter, pods } => self.vacant = Some((counter, pods)),
-            Input::Leave { by } => {
+            FailoverInput::Force { epoch } => self.forced_epoch = Some(epoch),
+            FailoverInput::Vacant { counter, pods } => self.vacant = Some((counter, pods)),
+            FailoverInput::Terminate { deadline } => {
                 // A stopping pod changes two Services, which takes kube-proxy two syncs.
-                let not_before = now + (ROUTING_SETTLE * 2).min(by.saturating_sub(now) / 2);
-                self.leaving = self.leaving.or(Some(Leaving { not_before, by }))
+                let not_before = now + (KUBE_PROXY_DELAY * 2).min(deadline.saturating_sub(now) / 2);
+                self.termination = self.termination.or(Some(Termination { not_before, deadline }))
             }
         }
         false
     }
 
-    fn hear(&mut self, now: Time, beacon: &Beacon) -> bool {
-        if beacon.from.uid == self.me.uid || !self.peers.insert(now, beacon, self.timing()) {
+    fn receive_heartbeat(&mut self, now: Time, heartbeat: &Heartbeat) -> bool {
+        if heartbeat.from.uid == self.me.uid || !self.peers.insert(now, heartbeat, self.timing()) {
             return false;
         }
-        if let Some(view) = &beacon.view {
-            self.lease.hear(now, view);
+        if let Some(view) = &heartbeat.lease {
+            self.lease.merge_peer_view(now, view);
         }
-        if beacon.ending.as_ref().zip(self.lease.record()).is_some_and(|(ending, record)| ending.ends(record)) {
-            self.heard_ending = beacon.ending.clone();
+        if heartbeat
+            .stop_notice
+            .as_ref()
+            .zip(self.lease.record())
+            .is_some_and(|(notice, record)| notice.applies_to(record))
+        {
+            self.heard_stop_notice = heartbeat.stop_notice.clone();
         }
         if let Role::Primary(primary) = &mut self.role {
-            primary.permit.acknowledge(now, beacon, &primary.record);
+            primary.permit.acknowledge(now, heartbeat, &primary.record);
             return false;
         }
-        self.hear_holder(now, beacon)
+        self.acknowledge_holder(now, heartbeat)
     }
 
-    fn play_role(&mut self, now: Time, out: &mut Vec<Action>) {
+    fn step_role(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
         let Some(record) = self.lease.record().cloned() else { return };
         match std::mem::replace(&mut self.role, Role::Replica) {
             Role::Primary(primary) if primary.record.holder == Some(self.member()) => {
-                self.serve(now, primary, &record, out)
+                self.step_primary(now, primary, &record, out)
             }
             Role::Primary(primary) => {
-                self.arm(None, out);
+                self.set_fence_timer(None, out);
                 self.end_epoch(&primary.record, None);
             }
             role => self.role = role,
@@ -210,52 +218,59 @@ impl Node {
         if matches!(self.role, Role::Primary(_) | Role::Fencing { .. }) {
             return;
         }
-        let stopped = self.ending(&record).is_some();
+        let stopped = self.stop_notice(&record).is_some();
         if record.holder == Some(self.member()) && !stopped {
             self.role = Role::Preparing;
-            self.prepare(now, &record, out);
-        } else if stopped || now >= self.patience_ends(&record) {
+            self.step_preparing(now, &record, out);
+        } else if stopped || now >= self.election_due(&record) {
             let election = match std::mem::replace(&mut self.role, Role::Replica) {
                 Role::Electing(election) if election.since >= self.lease.epoch_since => election,
                 _ => {
-                    out.push(Action::Note(Note::Electing { epoch: record.epoch, holder_stopped: stopped }));
+                    out.push(FailoverAction::Log(FailoverEvent::Electing {
+                        epoch: record.epoch,
+                        holder_stopped: stopped,
+                    }));
                     Election::new(now)
                 }
             };
-            self.elect(now, election, &record, out);
+            self.step_election(now, election, &record, out);
         } else {
-            (self.role, self.forced) = (Role::Replica, None);
-            self.follow(now, &record, out);
+            (self.role, self.forced_epoch) = (Role::Replica, None);
+            self.step_replica(now, &record, out);
         }
     }
 
     /// The proof, if there is one, that the record's holder has stopped for good.
-    fn ending(&self, record: &Record) -> Option<Ending> {
-        let said = self.own_ending.iter().chain(&self.heard_ending).find(|ending| ending.ends(record));
+    fn stop_notice(&self, record: &Record) -> Option<StopNotice> {
+        let sent = self.own_stop_notice.iter().chain(&self.heard_stop_notice).find(|notice| notice.applies_to(record));
         // A pod runs one engine at a time.
         let outlived = record.holder.as_ref().filter(|holder| holder.uid == self.me.uid && **holder != self.member());
-        said.cloned().or(outlived.map(|holder| Ending { epoch: record.epoch, run: holder.run.clone(), nominee: None }))
+        sent.cloned().or(outlived.map(|holder| StopNotice {
+            epoch: record.epoch,
+            run_id: holder.run.clone(),
+            successor: None,
+        }))
     }
 
     /// Whether the pod is leaving and has nothing more to wait for: no time, no other pod, or no cluster.
     fn must_exit(&self, now: Time) -> bool {
-        self.leaving.is_some_and(|leaving| {
-            let deleted = self.lease.gone_since.is_some_and(|since| now >= since + self.timing().silence());
+        self.termination.is_some_and(|termination| {
+            let deleted = self.lease.gone_since.is_some_and(|since| now >= since + self.timing().replica_timeout());
             // After a scale-down, a replica that is still a member would take over without the last writes.
             let mut members = self.lease.record().into_iter().flat_map(Record::members);
             let alone = self.is_only_pod() && members.all(|member| member.pod == self.me.pod);
-            now >= leaving.by || alone || deleted
+            now >= termination.deadline || alone || deleted
         })
     }
 
     /// A leaving member stays until the record no longer counts on it.
     fn may_exit(&self, now: Time) -> bool {
-        let released = !self.is_member() && self.leaving.is_some_and(|leaving| now >= leaving.not_before);
+        let released = !self.is_member() && self.termination.is_some_and(|termination| now >= termination.not_before);
         !matches!(self.role, Role::Primary(_) | Role::Fencing { .. }) && (released || self.must_exit(now))
     }
 
     fn member(&self) -> Member {
-        let run = self.engine.as_ref().map(|engine| engine.sample.run.clone()).unwrap_or_default();
+        let run = self.engine.as_ref().map(|engine| engine.sample.run_id.clone()).unwrap_or_default();
         Member { pod: self.me.pod.clone(), uid: self.me.uid.clone(), run }
     }
 
@@ -265,17 +280,17 @@ impl Node {
     }
 
     fn is_only_pod(&self) -> bool {
-        self.options.pods == [self.me.pod.as_str()]
+        self.config.pods == [self.me.pod.as_str()]
     }
 
     fn is_promoted(&self) -> bool {
-        let mode = self.engine.as_ref().map(|engine| engine.sample.order.mode);
-        matches!(mode, Some(Mode::Primary { .. } | Mode::Paused { .. }))
+        let mode = self.engine.as_ref().map(|engine| engine.sample.request.mode);
+        matches!(mode, Some(EngineMode::Primary { .. } | EngineMode::Paused { .. }))
     }
 
     /// The fence time that this node would write.
     fn fence_ms(&self) -> u64 {
-        self.options.fence.as_millis() as u64
+        self.config.fence.as_millis() as u64
     }
 
     /// All nodes go by the record's fence time, which changes only with a swap.

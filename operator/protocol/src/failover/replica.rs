@@ -1,45 +1,48 @@
 //! A replica's side: following the holder, and the promise that comes with each acknowledgement.
 
-use super::{Ack, Action, Beacon, Mode, Node, Note, Stance, Time, timing::Timing};
+use super::{
+    Ack, AnnouncedRole, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, Time, timing::Timing,
+};
 use crate::record::Record;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Replica {
+pub(super) struct ReplicaRole {
     pub ack: Option<Ack>,
     pub vote: Option<u64>,
     /// The holder's permit may rest on this node's silence until then.
     pub promised_until: Time,
     /// When the holder was last heard, serving or about to.
-    pub holder_heard: Option<Time>,
+    pub holder_heard_at: Option<Time>,
     pub following_since: Time,
 }
 
-impl Node {
+impl FailoverMachine {
     /// Answers a heartbeat. Gives whether an acknowledgement is now due.
-    pub(super) fn hear_holder(&mut self, now: Time, beacon: &Beacon) -> bool {
-        let (Some(record), Some(view)) = (self.lease.record(), &beacon.view) else { return false };
-        let is_holder = record.holder.as_ref() == Some(&beacon.from) && view.record.epoch == record.epoch;
-        if !is_holder || !matches!(beacon.stance, Stance::Serving { .. } | Stance::Preparing) {
+    pub(super) fn acknowledge_holder(&mut self, now: Time, heartbeat: &Heartbeat) -> bool {
+        let (Some(record), Some(view)) = (self.lease.record(), &heartbeat.lease) else { return false };
+        let is_holder = record.holder.as_ref() == Some(&heartbeat.from) && view.record.epoch == record.epoch;
+        if !is_holder || !matches!(heartbeat.role, AnnouncedRole::Serving { .. } | AnnouncedRole::Preparing) {
             return false;
         }
-        self.replica.holder_heard = Some(now);
+        self.replica.holder_heard_at = Some(now);
         // A claim that rests on this node's vote may land at any time, until the Lease has moved past it.
-        if beacon.stance == Stance::Preparing || self.replica.vote >= Some(view.record.counter) {
+        if heartbeat.role == AnnouncedRole::Preparing || self.replica.vote >= Some(view.record.counter) {
             return false;
         }
-        let promise = Timing::from_millis(view.record.fence_ms).promise();
+        let promise = Timing::from_millis(view.record.fence_ms).election_timeout();
         self.replica.promised_until = self.replica.promised_until.max(now + promise);
-        self.replica.ack = Some(Ack { epoch: record.epoch, round: beacon.serial });
+        self.replica.ack = Some(Ack { epoch: record.epoch, round: heartbeat.serial });
         true
     }
 
     /// When the holder's silence starts an election.
-    pub(super) fn patience_ends(&self, record: &Record) -> Time {
+    pub(super) fn election_due(&self, record: &Record) -> Time {
         if record.holder.is_none() {
             return Time::ZERO;
         }
         // Its wait does not count, or two nodes that cannot hear each other would depose each other for ever.
-        self.promotion_due(record).max(self.replica.holder_heard.unwrap_or_default()) + self.timing().promise()
+        self.promotion_due(record).max(self.replica.holder_heard_at.unwrap_or_default())
+            + self.timing().election_timeout()
     }
 
     /// When the record's holder has waited out the permit of the one before it.
@@ -47,48 +50,52 @@ impl Node {
         self.lease.epoch_since + Time::from_millis(record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms))
     }
 
-    pub(super) fn holder_beacon(&self, record: &Record) -> Option<&Beacon> {
+    pub(super) fn holder_heartbeat(&self, record: &Record) -> Option<&Heartbeat> {
         let holder = record.holder.as_ref()?;
-        let in_epoch = |peer: &Beacon| peer.view.as_ref().is_some_and(|view| view.record.epoch == record.epoch);
+        let in_epoch = |peer: &Heartbeat| peer.lease.as_ref().is_some_and(|view| view.record.epoch == record.epoch);
         self.peers.get(&holder.uid).filter(|peer| peer.from == *holder && in_epoch(peer))
     }
 
     /// Whether the holder's data is in a format that this engine may be too old to read.
-    pub(super) fn is_too_old_for(&self, holder: &Beacon) -> bool {
-        !self.options.follow_newer && self.engine.as_ref().is_some_and(|engine| engine.sample.version < holder.version)
+    pub(super) fn is_too_old_for(&self, holder: &Heartbeat) -> bool {
+        !self.config.follow_newer && self.engine.as_ref().is_some_and(|engine| engine.sample.version < holder.version)
     }
 
-    pub(super) fn follow(&mut self, now: Time, record: &Record, out: &mut Vec<Action>) {
+    pub(super) fn step_replica(&mut self, now: Time, record: &Record, out: &mut Vec<FailoverAction>) {
         let Some(engine) = &self.engine else { return };
         // Data from a later epoch means that the record is stale, unless the API server itself says otherwise.
         let own_epoch = engine.data().position().map_or(0, |position| position.epoch);
-        let believable = own_epoch <= record.epoch || self.lease.confirmed.is_some();
-        let holder = self.holder_beacon(record).filter(|holder| believable && !self.is_too_old_for(holder));
-        let wanted = match holder.map(|holder| (holder.address, &holder.stance)) {
-            Some((address, Stance::Serving { base, .. })) => Mode::Follow { address, epoch: record.epoch, base: *base },
+        let is_credible = own_epoch <= record.epoch || self.lease.confirmed.is_some();
+        let holder = self.holder_heartbeat(record).filter(|holder| is_credible && !self.is_too_old_for(holder));
+        let wanted = match holder.map(|holder| (holder.address, &holder.role)) {
+            Some((address, AnnouncedRole::Serving { base_offset, .. })) => {
+                EngineMode::Follow { address, epoch: record.epoch, base_offset: *base_offset }
+            }
             // What a holder sent before it stepped down is still worth having.
-            Some(_) if matches!(engine.order.mode, Mode::Follow { epoch, .. } if epoch == record.epoch) => return,
-            _ => Mode::Detached,
+            Some(_) if matches!(engine.request.mode, EngineMode::Follow { epoch, .. } if epoch == record.epoch) => {
+                return;
+            }
+            _ => EngineMode::Detached,
         };
-        if engine.order.mode == wanted {
+        if engine.request.mode == wanted {
             return;
         }
         // Going by way of Detached keeps what came from one primary from being credited to the next.
-        if engine.mode() != Some(Mode::Detached) {
-            return self.steer(Mode::Detached, out);
+        if engine.mode() != Some(EngineMode::Detached) {
+            return self.set_mode(EngineMode::Detached, out);
         }
         self.replica.following_since = now;
-        self.steer(wanted, out);
-        out.push(Action::Note(Note::Following {
+        self.set_mode(wanted, out);
+        out.push(FailoverAction::Log(FailoverEvent::Following {
             pod: record.holder_pod().unwrap_or_default().into(),
             epoch: record.epoch,
         }));
     }
 
     /// The offset that the paused holder waits for this node to reach.
-    pub(super) fn drain_target(&self) -> Option<u64> {
-        match &self.holder_beacon(self.lease.record()?)?.stance {
-            Stance::Serving { drain: Some(drain), .. } if drain.to == self.me.uid => Some(drain.offset),
+    pub(super) fn handover_offset(&self) -> Option<u64> {
+        match &self.holder_heartbeat(self.lease.record()?)?.role {
+            AnnouncedRole::Serving { handover: Some(target), .. } if target.to == self.me.uid => Some(target.offset),
             _ => None,
         }
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Data, EngineVersion, Mode, Node, Position, Role, Time};
+use super::{Dataset, EngineMode, EngineVersion, FailoverMachine, Position, Role, Time};
 use crate::record::Reason;
 
 /// Nothing in here changes while all is well, so it is sent only when it changes.
@@ -52,7 +52,7 @@ pub enum Waiting {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum FailoverEvent {
     Following { pod: String, epoch: u64 },
     Electing { epoch: u64, holder_stopped: bool },
     Claiming { epoch: u64, reason: Reason },
@@ -70,11 +70,11 @@ pub enum StopCause {
     Handover,
     PermitEnded,
     Replaced,
-    Leaving,
+    Terminating,
     NotPromoted,
 }
 
-impl fmt::Display for Note {
+impl fmt::Display for FailoverEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Following { pod, epoch } => write!(f, "following {pod}, the primary of epoch {epoch}"),
@@ -92,7 +92,7 @@ impl fmt::Display for Note {
                 write!(f, "fencing: neither replicas nor Lease renewed the permit")
             }
             Self::Stopping(StopCause::Replaced) => write!(f, "fencing: the Lease names another holder"),
-            Self::Stopping(StopCause::Leaving) => write!(f, "stepping down with no successor: the pod must stop"),
+            Self::Stopping(StopCause::Terminating) => write!(f, "stepping down with no successor: the pod must stop"),
             Self::Stopping(StopCause::NotPromoted) => write!(f, "giving up the Lease without having been promoted"),
             Self::KilledToFence => write!(f, "killed the engine: it did not confirm the fence in time"),
             Self::KilledForHanging => write!(f, "killed the engine: it hung"),
@@ -100,31 +100,31 @@ impl fmt::Display for Note {
     }
 }
 
-impl Node {
+impl FailoverMachine {
     pub fn status(&self, now: Time) -> Status {
         let record = self.lease.record();
         let mut status = Status {
             epoch: record.map_or(0, |record| record.epoch),
-            reaches_api: self.lease.working_since.is_some(),
+            reaches_api: self.lease.reachable_since.is_some(),
             ..Status::default()
         };
         let Some(engine) = &self.engine else { return status };
         // A member stays ready through an election: the disruption budget then guards the last copies.
-        let informed = self.replica.holder_heard.max(self.lease.confirmed).max(Some(self.lease.epoch_since));
+        let informed = self.replica.holder_heard_at.max(self.lease.confirmed).max(Some(self.lease.epoch_since));
         let in_sync = self.is_member()
             && engine.data().live().is_some()
             && informed.is_some_and(|at| now < at + self.timing().fence * 3);
         let too_old =
-            record.and_then(|record| self.holder_beacon(record)).is_some_and(|peer| self.is_too_old_for(peer));
-        status.state = match (&self.role, engine.order.mode) {
-            _ if engine.data() == Data::Loading => State::Loading,
+            record.and_then(|record| self.holder_heartbeat(record)).is_some_and(|peer| self.is_too_old_for(peer));
+        status.state = match (&self.role, engine.request.mode) {
+            _ if engine.data() == Dataset::Loading => State::Loading,
             (Role::Primary(_), _) if self.is_promoted() => State::Primary,
             (Role::Primary(_) | Role::Preparing, _) => State::Promoting,
             (Role::Fencing { .. }, _) => State::Fencing,
             (Role::Electing(election), _) => State::Electing(election.waiting.clone()),
             (Role::Replica, _) if too_old => State::AwaitingUpgrade,
             (Role::Replica, _) if in_sync => State::Replica,
-            (Role::Replica, Mode::Follow { .. }) => State::Syncing,
+            (Role::Replica, EngineMode::Follow { .. }) => State::Syncing,
             (Role::Replica, _) => State::Starting,
         };
         status.ready = status.state == State::Primary || in_sync;

@@ -22,20 +22,21 @@ fn quotas(owned: &BTreeMap<u32, Slots>, wanted: u32) -> BTreeMap<u32, usize> {
     shards.into_iter().enumerate().map(|(rank, shard)| (shard, even + usize::from(rank < odd))).collect()
 }
 
-fn lacks(owned: &BTreeMap<u32, Slots>, quotas: &BTreeMap<u32, usize>) -> Vec<(u32, usize)> {
-    let lack = |(shard, quota): (&u32, &usize)| (*shard, quota.saturating_sub(owned.get(shard).map_or(0, Slots::len)));
-    quotas.iter().map(lack).collect()
+fn deficits(owned: &BTreeMap<u32, Slots>, quotas: &BTreeMap<u32, usize>) -> Vec<(u32, usize)> {
+    let deficit =
+        |(shard, quota): (&u32, &usize)| (*shard, quota.saturating_sub(owned.get(shard).map_or(0, Slots::len)));
+    quotas.iter().map(deficit).collect()
 }
 
 /// The moves that make `wanted` even shards of these.
 pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
     let quotas = quotas(owned, wanted);
-    let (mut lacks, mut moves) = (lacks(owned, &quotas), Vec::new());
+    let (mut deficits, mut moves) = (deficits(owned, &quotas), Vec::new());
     for (from, slots) in owned {
         let mut surplus = slots.iter().skip(quotas.get(from).copied().unwrap_or(0));
-        for (to, lack) in &mut lacks {
-            let slots: Slots = surplus.by_ref().take(*lack).collect();
-            *lack -= slots.len();
+        for (to, deficit) in &mut deficits {
+            let slots: Slots = surplus.by_ref().take(*deficit).collect();
+            *deficit -= slots.len();
             moves.extend((!slots.is_empty()).then_some(Move { from: *from, to: *to, slots }));
         }
     }
@@ -44,8 +45,8 @@ pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
 
 /// Shares out slots that nobody has, first to the shards with none.
 pub fn assign(owned: &BTreeMap<u32, Slots>, unowned: &Slots, wanted: u32) -> BTreeMap<u32, Slots> {
-    let (mut lacks, mut left) = (lacks(owned, &quotas(owned, wanted)), unowned.iter());
-    lacks.sort_by_key(|(shard, _)| owned.get(shard).is_some_and(|slots| !slots.is_empty()));
-    let shares = lacks.into_iter().map(|(shard, lack)| (shard, left.by_ref().take(lack).collect::<Slots>()));
+    let (mut deficits, mut left) = (deficits(owned, &quotas(owned, wanted)), unowned.iter());
+    deficits.sort_by_key(|(shard, _)| owned.get(shard).is_some_and(|slots| !slots.is_empty()));
+    let shares = deficits.into_iter().map(|(shard, deficit)| (shard, left.by_ref().take(deficit).collect::<Slots>()));
     shares.filter(|(_, slots)| !slots.is_empty()).collect()
 }

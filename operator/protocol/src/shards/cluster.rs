@@ -128,7 +128,7 @@ impl<'a> Cluster<'a> {
         if let Some((member, heir)) = shard.heir_of(is_orphan) {
             let may_serve = shard.members.iter().any(|it| matches!(it.presence, Presence::Unreachable { .. }));
             let is_certain = if heir.data == Data::Fresh { !may_serve } else { all_known };
-            return if is_certain && !heir.linked && !self.knows_better_than(heir) {
+            return if is_certain && !heir.linked && !self.has_outdated_slots(heir) {
                 Standing::Inherited(member, heir)
             } else {
                 Standing::Waiting
@@ -152,7 +152,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Some slots of this replica's primary have moved on, and it has yet to hear. A takeover would take them back.
-    fn knows_better_than(&self, replica: &Node) -> bool {
+    fn has_outdated_slots(&self, replica: &Node) -> bool {
         replica.view.my_primary().is_some_and(|primary| {
             let mut later = self
                 .nodes()

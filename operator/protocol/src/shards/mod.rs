@@ -6,10 +6,10 @@
 pub mod agent;
 mod balance;
 mod cluster;
-mod healing;
 mod node;
 mod order;
 mod placement;
+mod repair;
 mod resharding;
 mod slots;
 mod view;

@@ -42,11 +42,11 @@ impl<'a> Cluster<'a> {
     /// node as much.
     pub fn relief(&self) -> Option<(&Shard<'a>, &Member<'a>)> {
         let (host, count) = self.crowded_host()?;
-        self.way_off(host, count, &mut vec![host])
+        self.first_handover_off(host, count, &mut vec![host])
     }
 
     /// The first of a chain of handovers that leaves one primary less on this node, and `limit` on no other.
-    fn way_off<'s>(
+    fn first_handover_off<'s>(
         &'s self,
         host: &str,
         limit: usize,
@@ -66,7 +66,7 @@ impl<'a> Cluster<'a> {
                 };
                 let next = self.successor(shard, is_one_too_full)?.host?;
                 tried.push(next);
-                self.way_off(next, limit, tried)
+                self.first_handover_off(next, limit, tried)
             })
         })
     }

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use super::{Cluster, Mark, Member, Method, Move, Node, Order, SLOTS, Slots, Transfer, moves};
 
 /// The most slots in one move, so that progress shows, a failure undoes little, and a new spec is soon followed.
-const BATCH: usize = 2048;
+const MAX_SLOTS_PER_MIGRATION: usize = 2048;
 
 /// A shard that the moves would fill beyond its capacity. The figures are bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,18 +20,18 @@ pub struct Overflow {
     pub total: u64,
 }
 
-type Leaders<'a> = BTreeMap<u32, (&'a Member<'a>, &'a Node)>;
+type ServingPrimaries<'a> = BTreeMap<u32, (&'a Member<'a>, &'a Node)>;
 
 impl Cluster<'_> {
     /// Those that serve, if they have all slots. A shard with no primary then owns none.
-    fn leaders(&self) -> Option<Leaders<'_>> {
-        let leaders = self
+    fn serving_primaries(&self) -> Option<ServingPrimaries<'_>> {
+        let primaries = self
             .shards
             .iter()
             .filter_map(|shard| Some((shard.index, self.leader(shard).filter(|(_, it)| it.serving)?)));
-        let leaders = Leaders::from_iter(leaders);
-        let claims = || leaders.values().map(|(_, node)| &node.view.me.slots);
-        (claims().map(Slots::len).sum::<usize>() == SLOTS && Slots::union(claims()).len() == SLOTS).then_some(leaders)
+        let primaries = ServingPrimaries::from_iter(primaries);
+        let claims = || primaries.values().map(|(_, node)| &node.view.me.slots);
+        (claims().map(Slots::len).sum::<usize>() == SLOTS && Slots::union(claims()).len() == SLOTS).then_some(primaries)
     }
 
     pub fn is_moving(&self) -> bool {
@@ -40,32 +40,33 @@ impl Cluster<'_> {
 
     /// Every slot has one primary that serves it, and all primaries know which.
     pub fn is_agreed(&self) -> bool {
-        let Some(leaders) = self.leaders() else { return false };
-        let claims = || leaders.values().map(|(_, node)| &node.view.me);
+        let Some(primaries) = self.serving_primaries() else { return false };
+        let claims = || primaries.values().map(|(_, node)| &node.view.me);
         let is_known = |node: &Node| {
             claims().all(|claim| {
                 let heard = node.view.find(&claim.id).filter(|it| it.answers && it.follows.is_none());
                 heard.is_some_and(|it| (&it.slots, it.epoch) == (&claim.slots, claim.epoch))
             })
         };
-        leaders.values().all(|(_, node)| node.up && is_known(node))
+        primaries.values().all(|(_, node)| node.up && is_known(node))
     }
 
     /// All that is left to do, if every slot has a primary.
     pub fn moves(&self) -> Option<Vec<Move>> {
-        let layout = self.leaders()?.into_iter().map(|(shard, (_, node))| (shard, node.view.me.slots.clone()));
+        let layout =
+            self.serving_primaries()?.into_iter().map(|(shard, (_, node))| (shard, node.view.me.slots.clone()));
         Some(moves(&layout.collect(), self.wanted))
     }
 
     /// It takes every slot of a shard to hold as much as any other.
     pub fn overflow(&self, moves: &[Move]) -> Option<Overflow> {
-        let leaders = self.leaders()?;
+        let primaries = self.serving_primaries()?;
         let bytes = |step: &Move| {
-            let (_, source) = leaders.get(&step.from)?;
+            let (_, source) = primaries.get(&step.from)?;
             Some(source.memory.used * step.slots.len() as u64 / source.view.me.slots.len().max(1) as u64)
         };
-        let total = leaders.values().map(|(_, node)| node.memory.used).sum();
-        leaders.iter().find_map(|(shard, (_, node))| {
+        let total = primaries.values().map(|(_, node)| node.memory.used).sum();
+        primaries.iter().find_map(|(shard, (_, node))| {
             let coming = moves.iter().filter(|step| step.to == *shard).filter_map(bytes).reduce(|a, b| a + b)?;
             let (needed, capacity) = (node.memory.used + coming, node.memory.capacity);
             (capacity > 0 && needed > capacity).then_some(Overflow { shard: *shard, needed, capacity, total })
@@ -76,23 +77,26 @@ impl Cluster<'_> {
     pub fn next_move(&self) -> Option<(String, Order)> {
         let moves =
             self.moves().filter(|moves| self.is_agreed() && !self.is_moving() && self.overflow(moves).is_none())?;
-        let (step, leaders) = (moves.first()?, self.leaders()?);
-        let (source, target) = (leaders.get(&step.from)?, leaders.get(&step.to)?);
+        let (step, primaries) = (moves.first()?, self.serving_primaries()?);
+        let (source, target) = (primaries.get(&step.from)?, primaries.get(&step.to)?);
         let method = if source.1.method == target.1.method { source.1.method } else { Method::KeyByKey };
         let driver = if method == Method::Import { target.0 } else { source.0 };
-        Some((driver.pod.clone(), self.transfer(step.slots.iter().take(BATCH).collect(), source.1, target.1, method)))
+        Some((
+            driver.pod.clone(),
+            self.migrate_command(step.slots.iter().take(MAX_SLOTS_PER_MIGRATION).collect(), source.1, target.1, method),
+        ))
     }
 
     /// The order that finishes slots which were left half moved, whatever the spec says now: their keys are at both ends.
     pub fn unfinished_move(&self) -> Option<(String, Order)> {
-        let leaders = self.leaders().filter(|_| !self.nodes().any(|(_, node)| node.moving))?;
-        let (member, node) = leaders.values().find(|(_, node)| !node.view.marks.is_empty())?;
+        let primaries = self.serving_primaries().filter(|_| !self.nodes().any(|(_, node)| node.moving))?;
+        let (member, node) = primaries.values().find(|(_, node)| !node.view.marks.is_empty())?;
         // A failover at one end may have lost that end's marks.
         let ends = |mark: &Mark| {
-            let owner = leaders.values().find(|(_, it)| it.view.me.slots.contains(mark.slot))?;
+            let owner = primaries.values().find(|(_, it)| it.view.me.slots.contains(mark.slot))?;
             match (mark.importing, owner.1.id() == node.id()) {
                 (true, false) => Some(Some((owner.0, owner.1, *node))),
-                (false, true) => Some(Some((owner.0, owner.1, leaders.get(&self.shard_of(&mark.peer)?.index)?.1))),
+                (false, true) => Some(Some((owner.0, owner.1, primaries.get(&self.shard_of(&mark.peer)?.index)?.1))),
                 _ => Some(None),
             }
         };
@@ -101,13 +105,13 @@ impl Cluster<'_> {
         let slots = node.view.marks.iter().filter(|mark| ids(mark) == ids(first)).map(|mark| mark.slot).collect();
         Some(match ends(first)? {
             Some((driver, source, target)) if source.id() != target.id() => {
-                (driver.pod.clone(), self.transfer(slots, source, target, Method::KeyByKey))
+                (driver.pod.clone(), self.migrate_command(slots, source, target, Method::KeyByKey))
             }
             _ => (member.pod.clone(), Order::Unmark(slots)),
         })
     }
 
-    fn transfer(&self, slots: Slots, source: &Node, target: &Node, method: Method) -> Order {
+    fn migrate_command(&self, slots: Slots, source: &Node, target: &Node, method: Method) -> Order {
         Order::Move(Transfer { slots, from: source.id().into(), to: target.id().into(), method, shards: self.wanted })
     }
 }

@@ -1,6 +1,6 @@
 //! The plans for a sharded cluster, as functions.
 
 mod balance;
-mod nodes;
+mod fixtures;
 mod placement;
-mod situations;
+mod repairs;

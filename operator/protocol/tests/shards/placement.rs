@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use larder_protocol::shards::*;
 
-use crate::nodes::healthy;
+use crate::fixtures::healthy;
 
 /// For each shard, the node of its primary and that of its replica.
 type Layout = [[&'static str; 2]; 3];
 
 /// The shard that is to hand over next, and whether a node is crowded.
-fn judge(layout: Layout) -> (Option<usize>, bool) {
+fn next_handover(layout: Layout) -> (Option<usize>, bool) {
     let peer = |pod: usize| Peer {
         id: pod.to_string(),
         follows: (pod % 2 == 1).then(|| (pod - 1).to_string()),
@@ -37,9 +37,9 @@ fn each_primary_gets_a_node_of_its_own_wherever_that_is_possible() {
     for start in (0..216).map(|number| [number % 6, number / 6 % 6, number / 36].map(|pair| PAIRS[pair])) {
         let mut layout = start;
         for _ in 0..3 {
-            judge(layout).0.into_iter().for_each(|shard| layout[shard].reverse());
+            next_handover(layout).0.into_iter().for_each(|shard| layout[shard].reverse());
         }
         let nodes = BTreeSet::from_iter(start.as_flattened());
-        assert_eq!(judge(layout), (None, nodes.len() < 3), "{start:?} became {layout:?}");
+        assert_eq!(next_handover(layout), (None, nodes.len() < 3), "{start:?} became {layout:?}");
     }
 }

@@ -4,55 +4,55 @@ use std::time::Duration;
 
 use crate::{
     engine::Stall,
-    faults::{Blow, Upset},
+    faults::{ClusterFault, PodFault},
     world::{MAX_PODS, World, ms},
 };
 
 /// One kind of fault, for this pod and this long.
-type Kind = fn(&mut World, usize, Duration);
+type FaultKind = fn(&mut World, usize, Duration);
 
-const DEATHS: &[Kind] = &[
-    |world, pod, _| world.strike(pod, Blow::CrashEngine),
-    |world, pod, _| world.strike(pod, Blow::CrashContainer),
-    |world, pod, span| world.strike(pod, Blow::PowerCut(span)),
-    |world, pod, span| world.strike(pod, Blow::Evict(span / 2)),
-    |world, pod, _| world.strike(pod, Blow::ForceDelete),
-    |world, pod, _| world.strike(pod, Blow::LoseVolume),
-    |world, pod, _| world.strike(pod, Blow::RollBackVolume),
+const CRASHES: &[FaultKind] = &[
+    |world, pod, _| world.inject(pod, PodFault::CrashEngine),
+    |world, pod, _| world.inject(pod, PodFault::CrashContainer),
+    |world, pod, span| world.inject(pod, PodFault::PowerCut(span)),
+    |world, pod, span| world.inject(pod, PodFault::Evict(span / 2)),
+    |world, pod, _| world.inject(pod, PodFault::ForceDelete),
+    |world, pod, _| world.inject(pod, PodFault::LoseVolume),
+    |world, pod, _| world.inject(pod, PodFault::RollBackVolume),
     |world, _, _| world.stop_all(),
 ];
 
-const STALLS: &[Kind] = &[
-    |world, pod, span| world.strike(pod, Blow::FreezeAgent(span)),
-    |world, pod, span| world.strike(pod, Blow::StallEngine(Stall::Script, span)),
-    |world, pod, span| world.strike(pod, Blow::StallEngine(Stall::Frozen, span)),
-    |world, pod, span| world.strike(pod, Blow::Lag(span, span * 2)),
+const STALLS: &[FaultKind] = &[
+    |world, pod, span| world.inject(pod, PodFault::FreezeAgent(span)),
+    |world, pod, span| world.inject(pod, PodFault::StallEngine(Stall::Script, span)),
+    |world, pod, span| world.inject(pod, PodFault::StallEngine(Stall::Frozen, span)),
+    |world, pod, span| world.inject(pod, PodFault::Lag(span, span * 2)),
     |world, _, span| world.lag_all(span, span * 2),
-    |world, pod, _| world.strike(pod, Blow::FullSync),
+    |world, pod, _| world.inject(pod, PodFault::FullSync),
 ];
 
-const PARTITIONS: &[Kind] = &[
-    |world, pod, span| world.strike(pod, Blow::Isolate(span)),
-    |world, pod, span| world.strike(pod, Blow::Deafen(span)),
-    |world, pod, span| world.strike(pod, Blow::Mute(span)),
-    |world, pod, span| world.cut_from_some(pod, |other| Blow::CutTo(other, span * 2)),
-    |world, pod, span| world.cut_from_some(pod, |other| Blow::CutBetween(other, span * 2)),
-    |world, _, span| world.upset(Upset::LossyNetwork(span * 2)),
+const PARTITIONS: &[FaultKind] = &[
+    |world, pod, span| world.inject(pod, PodFault::Isolate(span)),
+    |world, pod, span| world.inject(pod, PodFault::DropInbound(span)),
+    |world, pod, span| world.inject(pod, PodFault::DropOutbound(span)),
+    |world, pod, span| world.cut_from_some(pod, |other| PodFault::CutTo(other, span * 2)),
+    |world, pod, span| world.cut_from_some(pod, |other| PodFault::CutBetween(other, span * 2)),
+    |world, _, span| world.inject_cluster_fault(ClusterFault::LossyNetwork(span * 2)),
 ];
 
-const CONTROL_PLANE: &[Kind] = &[
-    |world, pod, span| world.strike(pod, Blow::CutFromApi(span)),
-    |world, _, span| world.upset(Upset::ApiAway(span)),
-    |world, _, span| world.upset(Upset::OperatorAway(span)),
-    |world, _, span| world.upset(Upset::LoseSwapReplies(span * 2)),
-    |world, _, span| world.upset(Upset::HoldSwaps(span)),
-    |world, _, _| world.upset(Upset::DeleteLease),
-    |world, _, _| world.upset(Upset::DamageLease),
+const CONTROL_PLANE: &[FaultKind] = &[
+    |world, pod, span| world.inject(pod, PodFault::CutFromApi(span)),
+    |world, _, span| world.inject_cluster_fault(ClusterFault::ApiOutage(span)),
+    |world, _, span| world.inject_cluster_fault(ClusterFault::OperatorOutage(span)),
+    |world, _, span| world.inject_cluster_fault(ClusterFault::LoseSwapReplies(span * 2)),
+    |world, _, span| world.inject_cluster_fault(ClusterFault::DelaySwaps(span)),
+    |world, _, _| world.inject_cluster_fault(ClusterFault::DeleteLease),
+    |world, _, _| world.inject_cluster_fault(ClusterFault::DamageLease),
 ];
 
-const USERS: &[Kind] = &[
-    |world, pod, _| world.strike(pod, Blow::Force),
-    |world, _, _| world.upset(Upset::SnapshotVolumes),
+const USER_ACTIONS: &[FaultKind] = &[
+    |world, pod, _| world.inject(pod, PodFault::Force),
+    |world, _, _| world.inject_cluster_fault(ClusterFault::SnapshotVolumes),
     |world, _, _| world.change_fence(),
     |world, _, _| world.change_spec(1),
     |world, _, _| world.change_spec(1),
@@ -60,16 +60,16 @@ const USERS: &[Kind] = &[
 
 #[derive(Default)]
 pub struct Chaos {
-    kinds: Vec<Kind>,
+    kinds: Vec<FaultKind>,
     /// The chance, in percent, that a fault strikes just as a node takes a step that matters.
-    ambush: u64,
-    ambushes_left: u32,
+    targeted_fault_chance: u64,
+    targeted_faults_left: u32,
 }
 
 impl World {
     /// Most runs get only a few kinds of fault, since a rare coincidence needs the same few to meet again and again.
     pub fn choose_chaos(&mut self) {
-        let groups = [DEATHS, STALLS, PARTITIONS, CONTROL_PLANE, USERS];
+        let groups = [CRASHES, STALLS, PARTITIONS, CONTROL_PLANE, USER_ACTIONS];
         let kinds = match self.rng.percent(20) {
             true => groups.concat(),
             false => {
@@ -82,21 +82,21 @@ impl World {
                 kinds
             }
         };
-        self.chaos = Chaos { kinds, ambush: self.rng.pick(&[0, 5, 15, 30]), ambushes_left: 15 };
+        self.chaos = Chaos { kinds, targeted_fault_chance: self.rng.pick(&[0, 5, 15, 30]), targeted_faults_left: 15 };
     }
 
-    pub fn strike_at_random(&mut self, pod: usize) {
+    pub fn inject_random_fault(&mut self, pod: usize) {
         if !self.chaos.kinds.is_empty() {
             let (kind, span) = (self.rng.pick(&self.chaos.kinds), self.some_time());
             kind(self, pod, span);
         }
     }
 
-    pub fn ambush(&mut self, pod: usize) {
-        if self.chaos.ambushes_left > 0 && self.rng.percent(self.chaos.ambush) {
-            self.chaos.ambushes_left -= 1;
+    pub fn inject_after_event(&mut self, pod: usize) {
+        if self.chaos.targeted_faults_left > 0 && self.rng.percent(self.chaos.targeted_fault_chance) {
+            self.chaos.targeted_faults_left -= 1;
             let delay = if self.rng.percent(70) { self.rng.micros(0, 15_000) } else { self.rng.millis(15, 400) };
-            self.after(delay, move |world| world.strike_at_random(pod));
+            self.after(delay, move |world| world.inject_random_fault(pod));
         }
     }
 
@@ -117,44 +117,44 @@ impl World {
     /// A change of spec, or a user's request.
     pub fn change_spec(&mut self, fewest_pods: usize) {
         let change = match self.rng.between(0, 9) {
-            0..=2 => Upset::Scale(self.rng.between(fewest_pods as u64, MAX_PODS as u64) as usize),
-            3..=5 => Upset::Switchover(self.rng.between(0, self.operator.wanted as u64 - 1) as usize),
-            6 => Upset::Restart,
-            7 => Upset::Upgrade,
-            8 => Upset::Downgrade,
+            0..=2 => ClusterFault::Scale(self.rng.between(fewest_pods as u64, MAX_PODS as u64) as usize),
+            3..=5 => ClusterFault::Switchover(self.rng.between(0, self.operator.wanted as u64 - 1) as usize),
+            6 => ClusterFault::Restart,
+            7 => ClusterFault::Upgrade,
+            8 => ClusterFault::Downgrade,
             _ => return self.change_fence(),
         };
-        self.upset(change);
+        self.inject_cluster_fault(change);
     }
 
     fn change_fence(&mut self) {
         let fence = ms(self.rng.pick(&[500, 1000, 2000, 5000]));
-        self.upset(Upset::SetFence(fence));
+        self.inject_cluster_fault(ClusterFault::SetFence(fence));
     }
 
     /// Each replica lags by its own amount, up to `most`.
     pub fn lag_all(&mut self, most: Duration, span: Duration) {
         for pod in self.running().collect::<Vec<_>>() {
             let lag = most / 100 * self.rng.pick(&[0, 10, 40, 100, 100]);
-            self.strike(pod, Blow::Lag(lag, span));
+            self.inject(pod, PodFault::Lag(lag, span));
         }
     }
 
-    fn cut_from_some(&mut self, pod: usize, cut: impl Fn(usize) -> Blow) {
+    fn cut_from_some(&mut self, pod: usize, cut: impl Fn(usize) -> PodFault) {
         for other in self.running().collect::<Vec<_>>() {
             if other != pod && self.rng.percent(70) {
-                self.strike(pod, cut(other));
+                self.inject(pod, cut(other));
             }
         }
     }
 
     /// Every pod stops at once, and they return in any order.
     fn stop_all(&mut self) {
-        self.tally.add("stops of all pods", 1);
+        self.counters.add("stops of all pods", 1);
         let graceful = self.rng.percent(30);
         for pod in self.running().collect::<Vec<_>>() {
             let span = self.some_time();
-            self.strike(pod, if graceful { Blow::Evict(span) } else { Blow::PowerCut(span) });
+            self.inject(pod, if graceful { PodFault::Evict(span) } else { PodFault::PowerCut(span) });
         }
     }
 }

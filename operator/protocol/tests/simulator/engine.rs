@@ -2,29 +2,29 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::{Mode, Order, Position, Sample};
+use larder_protocol::failover::{EngineMode, EngineSample, ModeRequest, Position};
 
 use crate::{
-    history::Keys,
-    replication::Link,
-    world::{Sabotage, World, ms, trace},
+    history::KeySet,
+    replication::ReplicationLink,
+    world::{DisabledSafeguard, World, ms, trace},
 };
 
 /// How often each client has a turn.
-pub const CLIENT_TURN: Duration = ms(40);
+pub const CLIENT_INTERVAL: Duration = ms(40);
 
 /// The shortest pause that the contract allows, in fence times.
 const PAUSE: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Volume {
-    pub keys: Keys,
+    pub keys: KeySet,
     /// What a power cut leaves, and when that was synced.
-    pub synced: (Keys, Duration),
-    pub stamp: Option<Position>,
+    pub synced: (KeySet, Duration),
+    pub position: Option<Position>,
     /// It was put back from a snapshot or taken from a running engine, and nothing has replaced its data since.
     pub is_old_copy: bool,
-    pub snapshot: (Keys, Option<Position>),
+    pub snapshot: (KeySet, Option<Position>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,18 +43,18 @@ pub struct Stream {
 }
 
 #[derive(Default)]
-pub struct Engine {
+pub struct SimEngine {
     pub run: u64,
-    pub order: Order,
+    pub request: ModeRequest,
     pub is_primary: bool,
     pub paused_until: Duration,
     /// The client waits for a pause or a stall to end.
     pub blocked_write: bool,
-    pub keys: Keys,
+    pub keys: KeySet,
     pub stream: Stream,
     /// Where it left the stream before, whose replicas may still continue from it.
     pub earlier_stream: Stream,
-    pub link: Link,
+    pub link: ReplicationLink,
     pub loading: bool,
     /// Its file does not yet hold what a full sync brought.
     pub unsaved: bool,
@@ -65,7 +65,7 @@ pub struct Engine {
     stored: Option<Position>,
 }
 
-impl Engine {
+impl SimEngine {
     pub fn run_id(&self) -> String {
         format!("r{}", self.run)
     }
@@ -80,7 +80,7 @@ impl Engine {
 }
 
 impl World {
-    pub fn engine(&mut self, pod: usize) -> &mut Engine {
+    pub fn engine(&mut self, pod: usize) -> &mut SimEngine {
         self.pods[pod].engine.as_mut().expect("only a running engine acts")
     }
 
@@ -102,14 +102,18 @@ impl World {
         let volume = self.volume(pod).map(|volume| *volume).unwrap_or_default();
         let (run, loading) = (self.new_id(), self.history.count(volume.keys) > 0);
         let stream = Stream { id: self.new_id(), offset: 0 };
-        let engine = Engine { run, keys: volume.keys, stream, loading, stored: volume.stamp, ..Engine::default() };
+        let engine =
+            SimEngine { run, keys: volume.keys, stream, loading, stored: volume.position, ..SimEngine::default() };
         self.pods[pod].engine = Some(engine);
-        trace!(self, "{}: engine r{run} starts with {:?}, stamp {:?}", self.pods[pod].uid, volume.keys, volume.stamp);
+        trace!(
+            self,
+            "{}: engine r{run} starts with {:?}, stamp {:?}", self.pods[pod].uid, volume.keys, volume.position
+        );
         let load = self.rng.millis(5, 1500);
         self.as_engine(load * u32::from(loading), pod, move |world| world.engine(pod).loading = false);
 
         let was_primary = self.api.last_written.holder.as_ref().is_some_and(|holder| holder.uid == self.pods[pod].uid);
-        if was_primary && self.setup.sabotage == Some(Sabotage::NoStartGuard) {
+        if was_primary && self.setup.disabled_safeguard == Some(DisabledSafeguard::NoStartGuard) {
             self.promote(pod);
         }
     }
@@ -120,40 +124,40 @@ impl World {
         }
     }
 
-    pub fn sample(&mut self, pod: usize) -> Sample {
+    pub fn sample(&mut self, pod: usize) -> EngineSample {
         let version = self.pods[pod].version;
         let keys = self.engine(pod).keys;
         let has_keys = self.history.count(keys) > 0;
         let engine = self.engine(pod);
         engine.was_sampled = true;
-        Sample {
-            run: engine.run_id(),
+        EngineSample {
+            run_id: engine.run_id(),
             version,
-            order: engine.order,
+            request: engine.request,
             loading: engine.loading || engine.unsaved,
             link_up: engine.link.is_up(),
-            lineage: engine.stream.id.to_string(),
+            replication_id: engine.stream.id.to_string(),
             offset: engine.stream.offset,
             has_keys: has_keys && !engine.loading,
-            stored: engine.stored,
+            loaded_position: engine.stored,
         }
     }
 
-    pub fn obey(&mut self, pod: usize, order: Order) {
+    pub fn apply_mode(&mut self, pod: usize, request: ModeRequest) {
         // What was queued while the engine stood still runs ahead of the order.
         self.run_blocked_write(pod);
         let (keys, offset) = (self.engine(pod).keys, self.engine(pod).stream.offset);
-        trace!(self, "{}: engine is {:?} at offset {offset}, with {keys:?}", self.pods[pod].uid, order.mode);
+        trace!(self, "{}: engine is {:?} at offset {offset}, with {keys:?}", self.pods[pod].uid, request.mode);
         let pause_end = self.now + ms(self.api.last_written.fence_ms) * PAUSE;
-        let unfenced = self.setup.sabotage == Some(Sabotage::NoFence);
+        let unfenced = self.setup.disabled_safeguard == Some(DisabledSafeguard::NoFence);
         let engine = self.engine(pod);
-        engine.order = order;
-        match order.mode {
-            Mode::Primary { .. } if engine.is_primary => engine.paused_until = Duration::ZERO,
-            Mode::Primary { .. } => self.promote(pod),
-            Mode::Paused { .. } => engine.paused_until = pause_end,
+        engine.request = request;
+        match request.mode {
+            EngineMode::Primary { .. } if engine.is_primary => engine.paused_until = Duration::ZERO,
+            EngineMode::Primary { .. } => self.promote(pod),
+            EngineMode::Paused { .. } => engine.paused_until = pause_end,
             _ if engine.is_primary && unfenced => {}
-            Mode::Detached | Mode::Follow { .. } => {
+            EngineMode::Detached | EngineMode::Follow { .. } => {
                 (engine.is_primary, engine.blocked_write, engine.paused_until) = (false, false, Duration::ZERO);
                 self.relink(pod);
             }
@@ -165,7 +169,7 @@ impl World {
         let keys = self.engine(pod).keys;
         let (keys, id) = (self.history.fork(keys), self.new_id());
         let engine = self.engine(pod);
-        (engine.is_primary, engine.keys, engine.link) = (true, keys, Link::default());
+        (engine.is_primary, engine.keys, engine.link) = (true, keys, ReplicationLink::default());
         (engine.earlier_stream, engine.stream.id) = (engine.stream, id);
         self.drop_replicas(pod);
         if let Some(volume) = self.volume(pod) {
@@ -195,11 +199,11 @@ impl World {
             if engine.takes_writes(now) {
                 let branch = engine.keys.branch;
                 let branch = &mut self.history.branches[branch];
-                (branch.served, branch.fence) = (branch.served + CLIENT_TURN, branch.fence.max(fence));
+                (branch.served, branch.fence) = (branch.served + CLIENT_INTERVAL, branch.fence.max(fence));
                 self.run_blocked_write(pod);
             }
         }
-        self.after(CLIENT_TURN, Self::run_clients);
+        self.after(CLIENT_INTERVAL, Self::run_clients);
     }
 
     fn run_blocked_write(&mut self, pod: usize) {

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::Input;
+use larder_protocol::failover::FailoverInput;
 
 use crate::{
     engine::{Stall, Volume},
-    network::{CONTROL_PLANE, Cut},
-    pod::Life,
+    network::{CONTROL_PLANE, Partition},
+    pod::PodPhase,
     world::{World, ms, trace},
 };
 
 /// What happens to one pod.
 #[derive(Clone, Copy, Debug)]
-pub enum Blow {
+pub enum PodFault {
     CrashEngine,
     CrashContainer,
     /// Its machine loses power, and the pod is replaced after this long.
@@ -29,8 +29,8 @@ pub enum Blow {
     /// Replication to it takes the first duration, for the second.
     Lag(Duration, Duration),
     Isolate(Duration),
-    Deafen(Duration),
-    Mute(Duration),
+    DropInbound(Duration),
+    DropOutbound(Duration),
     CutFromApi(Duration),
     /// Nothing that it sends reaches this other pod.
     CutTo(usize, Duration),
@@ -40,11 +40,11 @@ pub enum Blow {
 
 /// What happens to the cluster.
 #[derive(Clone, Copy, Debug)]
-pub enum Upset {
-    ApiAway(Duration),
-    OperatorAway(Duration),
+pub enum ClusterFault {
+    ApiOutage(Duration),
+    OperatorOutage(Duration),
     LoseSwapReplies(Duration),
-    HoldSwaps(Duration),
+    DelaySwaps(Duration),
     LossyNetwork(Duration),
     DeleteLease,
     DamageLease,
@@ -60,8 +60,8 @@ pub enum Upset {
 
 impl World {
     fn cut(&mut self, from: Option<u64>, to: Option<u64>, span: Duration) {
-        self.network.cuts.retain(|cut| self.now < cut.until);
-        self.network.cuts.push(Cut { from, to, until: self.now + span });
+        self.network.partitions.retain(|cut| self.now < cut.until);
+        self.network.partitions.push(Partition { from, to, until: self.now + span });
     }
 
     fn cut_both_ways(&mut self, one: Option<u64>, other: Option<u64>, span: Duration) {
@@ -69,16 +69,16 @@ impl World {
         self.cut(other, one, span);
     }
 
-    pub fn strike(&mut self, pod: usize, blow: Blow) {
-        if self.pods[pod].life == Life::Gone {
+    pub fn inject(&mut self, pod: usize, fault: PodFault) {
+        if self.pods[pod].phase == PodPhase::Gone {
             return;
         }
-        trace!(self, "* {}: {blow:?}", self.pods[pod].uid);
+        trace!(self, "* {}: {fault:?}", self.pods[pod].uid);
         let (now, machine, ordinal) = (self.now, Some(self.pods[pod].machine), self.pods[pod].ordinal);
-        match blow {
-            Blow::CrashEngine => self.crash_engine(pod),
-            Blow::CrashContainer => self.end_container(pod),
-            Blow::PowerCut(span) => {
+        match fault {
+            PodFault::CrashEngine => self.crash_engine(pod),
+            PodFault::CrashContainer => self.end_container(pod),
+            PodFault::PowerCut(span) => {
                 self.operator.pending_until[ordinal] = now + span;
                 self.replace_pod(pod, |volume| {
                     if now < volume.synced.1 + ms(1000) {
@@ -86,33 +86,33 @@ impl World {
                     }
                 });
             }
-            Blow::Evict(span) => {
+            PodFault::Evict(span) => {
                 self.operator.pending_until[ordinal] = now + span;
                 self.terminate(pod);
             }
-            Blow::ForceDelete => self.force_delete(pod),
-            Blow::FullSync => self.force_full_sync(pod),
-            Blow::LoseVolume => self.replace_pod(pod, |volume| *volume = Volume::default()),
-            Blow::RollBackVolume => self.replace_pod(pod, |volume| {
-                let (keys, stamp) = volume.snapshot;
-                *volume = Volume { keys, stamp, synced: (keys, now), is_old_copy: true, ..*volume };
+            PodFault::ForceDelete => self.force_delete(pod),
+            PodFault::FullSync => self.force_full_sync(pod),
+            PodFault::LoseVolume => self.replace_pod(pod, |volume| *volume = Volume::default()),
+            PodFault::RollBackVolume => self.replace_pod(pod, |volume| {
+                let (keys, position) = volume.snapshot;
+                *volume = Volume { keys, position, synced: (keys, now), is_old_copy: true, ..*volume };
             }),
-            Blow::FreezeAgent(span) => {
+            PodFault::FreezeAgent(span) => {
                 self.pods[pod].agent.iter_mut().for_each(|it| it.frozen_until = it.frozen_until.max(now + span))
             }
-            Blow::StallEngine(stall, span) => {
+            PodFault::StallEngine(stall, span) => {
                 self.pods[pod].engine.iter_mut().for_each(|it| it.stalled = Some((stall, now + span)));
             }
-            Blow::Lag(lag, span) => self.pods[pod].lag = (now + span, lag),
-            Blow::Isolate(span) => self.cut_both_ways(machine, None, span),
-            Blow::Deafen(span) => self.cut(None, machine, span),
-            Blow::Mute(span) => self.cut(machine, None, span),
-            Blow::CutFromApi(span) => self.cut_both_ways(machine, Some(CONTROL_PLANE), span),
-            Blow::CutTo(other, span) => self.cut(machine, Some(self.pods[other].machine), span),
-            Blow::CutBetween(other, span) => self.cut_both_ways(machine, Some(self.pods[other].machine), span),
-            Blow::Force => {
+            PodFault::Lag(lag, span) => self.pods[pod].lag = (now + span, lag),
+            PodFault::Isolate(span) => self.cut_both_ways(machine, None, span),
+            PodFault::DropInbound(span) => self.cut(None, machine, span),
+            PodFault::DropOutbound(span) => self.cut(machine, None, span),
+            PodFault::CutFromApi(span) => self.cut_both_ways(machine, Some(CONTROL_PLANE), span),
+            PodFault::CutTo(other, span) => self.cut(machine, Some(self.pods[other].machine), span),
+            PodFault::CutBetween(other, span) => self.cut_both_ways(machine, Some(self.pods[other].machine), span),
+            PodFault::Force => {
                 let epoch = self.status(pod).map_or(0, |status| status.epoch);
-                self.tell(pod, Input::Force { epoch });
+                self.tell(pod, FailoverInput::Force { epoch });
             }
         }
     }
@@ -122,27 +122,29 @@ impl World {
         self.end_pod(pod);
     }
 
-    pub fn upset(&mut self, upset: Upset) {
-        trace!(self, "* {upset:?}");
+    pub fn inject_cluster_fault(&mut self, fault: ClusterFault) {
+        trace!(self, "* {fault:?}");
         let (now, operator) = (self.now, &mut self.operator);
-        match upset {
-            Upset::ApiAway(span) => self.cut_both_ways(Some(CONTROL_PLANE), None, span),
-            Upset::OperatorAway(span) => operator.away_until = now + span,
-            Upset::LoseSwapReplies(span) => self.api.mute_until = now + span,
-            Upset::HoldSwaps(span) => self.api.late_until = now + span,
-            Upset::LossyNetwork(span) => self.network.lossy_until = now + span,
-            Upset::DeleteLease => self.api.lease = None,
-            Upset::DamageLease => self.damage_lease(),
-            Upset::SnapshotVolumes => self.volumes.iter_mut().for_each(|it| it.snapshot = (it.keys, it.stamp)),
-            Upset::Scale(pods) => operator.wanted = pods,
-            Upset::SetFence(fence) => operator.fence = fence,
-            Upset::Switchover(to) => operator.switchover = Some(to),
-            Upset::Restart => operator.revision += 1,
-            Upset::Upgrade => {
+        match fault {
+            ClusterFault::ApiOutage(span) => self.cut_both_ways(Some(CONTROL_PLANE), None, span),
+            ClusterFault::OperatorOutage(span) => operator.away_until = now + span,
+            ClusterFault::LoseSwapReplies(span) => self.api.replies_lost_until = now + span,
+            ClusterFault::DelaySwaps(span) => self.api.swaps_delayed_until = now + span,
+            ClusterFault::LossyNetwork(span) => self.network.lossy_until = now + span,
+            ClusterFault::DeleteLease => self.api.lease = None,
+            ClusterFault::DamageLease => self.damage_lease(),
+            ClusterFault::SnapshotVolumes => {
+                self.volumes.iter_mut().for_each(|it| it.snapshot = (it.keys, it.position))
+            }
+            ClusterFault::Scale(pods) => operator.wanted = pods,
+            ClusterFault::SetFence(fence) => operator.fence = fence,
+            ClusterFault::Switchover(to) => operator.switchover = Some(to),
+            ClusterFault::Restart => operator.revision += 1,
+            ClusterFault::Upgrade => {
                 (operator.version.major, operator.version.minor) = (operator.version.major + 1, 1);
                 operator.revision += 1;
             }
-            Upset::Downgrade => (operator.version.minor, operator.revision) = (0, operator.revision + 1),
+            ClusterFault::Downgrade => (operator.version.minor, operator.revision) = (0, operator.revision + 1),
         }
     }
 
@@ -150,13 +152,13 @@ impl World {
     pub fn heal(&mut self) {
         trace!(self, "* all faults end");
         (self.chaos, self.network) = Default::default();
-        (self.api.mute_until, self.api.late_until) = Default::default();
+        (self.api.replies_lost_until, self.api.swaps_delayed_until) = Default::default();
         (self.operator.away_until, self.operator.pending_until) = Default::default();
         for pod in 0..self.pods.len() {
             let it = &mut self.pods[pod];
             it.lag = Default::default();
             it.engine.iter_mut().for_each(|engine| engine.stalled = None);
-            if it.life == Life::ForceDeleted {
+            if it.phase == PodPhase::ForceDeleted {
                 self.end_pod(pod);
             }
         }

@@ -4,14 +4,14 @@ use std::{iter, ops::Range, time::Duration};
 
 /// A data set: the first `len` keys of a branch, and all that the branch started from. The default is empty.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Keys {
+pub struct KeySet {
     pub branch: usize,
     pub len: usize,
 }
 
 #[derive(Default)]
 pub struct Branch {
-    pub parent: Option<Keys>,
+    pub parent: Option<KeySet>,
     /// For how long its primary has taken writes. Time in which the engine stood still is left out.
     pub served: Duration,
     /// When each key was acknowledged, on the clock of `served`.
@@ -31,38 +31,38 @@ impl History {
         Self { branches: vec![Branch::default()] }
     }
 
-    pub fn fork(&mut self, from: Keys) -> Keys {
+    pub fn fork(&mut self, from: KeySet) -> KeySet {
         self.branches.push(Branch { parent: Some(from), ..Branch::default() });
         self.latest()
     }
 
-    pub fn write(&mut self, keys: &mut Keys) {
+    pub fn write(&mut self, keys: &mut KeySet) {
         let branch = &mut self.branches[keys.branch];
         branch.writes.push(branch.served);
         keys.len = branch.writes.len();
     }
 
     /// All that the newest primary has had.
-    pub fn latest(&self) -> Keys {
+    pub fn latest(&self) -> KeySet {
         let branch = self.branches.len() - 1;
-        Keys { branch, len: self.branches[branch].writes.len() }
+        KeySet { branch, len: self.branches[branch].writes.len() }
     }
 
-    fn ancestry(&self, keys: Keys) -> impl Iterator<Item = Keys> {
+    fn ancestry(&self, keys: KeySet) -> impl Iterator<Item = KeySet> {
         iter::successors(Some(keys), |keys| self.branches[keys.branch].parent)
     }
 
-    pub fn count(&self, keys: Keys) -> usize {
+    pub fn count(&self, keys: KeySet) -> usize {
         self.ancestry(keys).map(|part| part.len).sum()
     }
 
     /// How many keys of this branch are in the data set.
-    pub fn share(&self, keys: Keys, branch: usize) -> usize {
+    pub fn share(&self, keys: KeySet, branch: usize) -> usize {
         self.ancestry(keys).find(|part| part.branch == branch).map_or(0, |part| part.len)
     }
 
     /// The keys that are in `had` and not in `kept`, by branch.
-    pub fn missing(&self, had: Keys, kept: Keys) -> Vec<(usize, Range<usize>)> {
+    pub fn missing(&self, had: KeySet, kept: KeySet) -> Vec<(usize, Range<usize>)> {
         let gaps = self.ancestry(had).map(|part| (part.branch, self.share(kept, part.branch)..part.len));
         gaps.filter(|(_, gap)| !gap.is_empty()).collect()
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use larder_protocol::failover::{State, Waiting};
 
 use crate::{
-    engine::CLIENT_TURN,
-    faults::Blow,
-    history::Keys,
+    engine::CLIENT_INTERVAL,
+    faults::PodFault,
+    history::KeySet,
     pod::pod_name,
     world::{World, ms, secs, trace},
 };
@@ -17,7 +17,7 @@ const CONVERGENCE: Duration = secs(180);
 
 /// The most that the faults of a run allow it to promise. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Promise {
+pub enum Guarantee {
     /// Whatever happens: no write older than the bound is given up while some pod still has it.
     BoundedLoss,
     /// One pod or node is lost from a healthy shard: the bound holds, and writes confirmed by `WAIT 1` survive.
@@ -35,7 +35,7 @@ pub struct Violation {
 }
 
 #[derive(Default)]
-pub struct Judge {
+pub struct CheckResults {
     pub violation: Option<Violation>,
     /// The largest loss within the bound, as a percentage of the bound.
     pub worst_loss: u64,
@@ -43,9 +43,9 @@ pub struct Judge {
 
 impl World {
     pub fn violate(&mut self, invariant: u8, what: String) {
-        if self.judge.violation.is_none() {
+        if self.checks.violation.is_none() {
             trace!(self, "INVARIANT {invariant} IS VIOLATED: {what}");
-            self.judge.violation = Some(Violation { invariant, what });
+            self.checks.violation = Some(Violation { invariant, what });
         }
     }
 
@@ -62,7 +62,7 @@ impl World {
     }
 
     /// Invariant 2, at the flush of a full sync: what it destroys was given up at a promotion, or comes again.
-    pub fn check_overwrite(&mut self, pod: usize, incoming: Keys) {
+    pub fn check_overwrite(&mut self, pod: usize, incoming: KeySet) {
         let (held, latest) = (self.engine(pod).keys, self.history.latest());
         let destroyed = self.history.missing(held, incoming);
         let still_wanted = destroyed.iter().any(|(branch, gap)| self.history.share(latest, *branch) > gap.start);
@@ -75,12 +75,12 @@ impl World {
     /// For how much of its primary's last serving time a branch may lose its writes.
     fn loss_bound(&self, branch: usize) -> Duration {
         let unsynced = if self.setup.volumes { secs(1) } else { Duration::ZERO };
-        self.history.branches[branch].fence * 2 + unsynced + CLIENT_TURN
+        self.history.branches[branch].fence * 2 + unsynced + CLIENT_INTERVAL
     }
 
     /// A pod of the cluster that has this key, in its engine or on its volume.
-    fn keeper_of(&self, branch: usize, key: usize) -> Option<usize> {
-        let has = |keys: Keys| self.history.share(keys, branch) > key;
+    fn pod_with_key(&self, branch: usize, key: usize) -> Option<usize> {
+        let has = |keys: KeySet| self.history.share(keys, branch) > key;
         (0..self.operator.size).find(|ordinal| {
             let engine = self.pod_at(*ordinal).and_then(|pod| self.pods[pod].engine.as_ref());
             engine.map_or(has(self.volumes[*ordinal].keys), |engine| has(engine.keys))
@@ -89,28 +89,28 @@ impl World {
 
     /// Invariants 2, 3 and 4, at the instant that decides which writes are lost.
     pub fn check_promotion(&mut self, pod: usize) {
-        let (kept, promise, uid) = (self.engine(pod).keys, self.setup.promise, self.pods[pod].uid.clone());
+        let (kept, guarantee, uid) = (self.engine(pod).keys, self.setup.guarantee, self.pods[pod].uid.clone());
         if self.limits.unbounded.take().is_some_and(|member| member.pod == pod_name(self.pods[pod].ordinal)) {
-            self.tally.add("promotions that the loss bound does not cover", 1);
+            self.counters.add("promotions that the loss bound does not cover", 1);
             return;
         }
         for (index, gap) in self.history.missing(self.history.latest(), kept) {
-            self.tally.add("acknowledged writes lost", gap.len() as u64);
+            self.counters.add("acknowledged writes lost", gap.len() as u64);
             let (branch, bound) = (&self.history.branches[index], self.loss_bound(index));
             let age = branch.served - branch.writes[gap.start];
             let what = format!("{uid} is promoted without keys {gap:?} of branch {index}, the last {age:?} of it");
-            let keeper = self.keeper_of(index, gap.start);
-            if promise >= Promise::NoLoss {
+            let owner = self.pod_with_key(index, gap.start);
+            if guarantee >= Guarantee::NoLoss {
                 self.violate(3, what);
-            } else if promise >= Promise::ConfirmedSurvive && gap.start < branch.confirmed {
+            } else if guarantee >= Guarantee::ConfirmedSurvive && gap.start < branch.confirmed {
                 self.violate(4, format!("{what}; WAIT 1 confirmed {}", branch.confirmed));
             } else if age <= bound {
                 let share = age.as_millis() * 100 / bound.as_millis();
-                self.judge.worst_loss = self.judge.worst_loss.max(if keeper.is_some() { share as u64 } else { 0 });
-            } else if promise >= Promise::ConfirmedSurvive {
+                self.checks.worst_loss = self.checks.worst_loss.max(if owner.is_some() { share as u64 } else { 0 });
+            } else if guarantee >= Guarantee::ConfirmedSurvive {
                 self.violate(4, what);
-            } else if let Some(keeper) = keeper {
-                self.violate(2, format!("{what}, which {} has", pod_name(keeper)));
+            } else if let Some(owner) = owner {
+                self.violate(2, format!("{what}, which {} has", pod_name(owner)));
             }
         }
     }
@@ -118,7 +118,7 @@ impl World {
     /// Invariant 5, at each turn of the clients.
     pub fn check_service(&mut self) {
         let serves = |pod: usize| self.pods[pod].engine.as_ref().is_some_and(|engine| engine.takes_writes(self.now));
-        if self.setup.promise == Promise::NoFailedWrite && !self.writers().any(serves) {
+        if self.setup.guarantee == Guarantee::NoFailedWrite && !self.writers().any(serves) {
             self.violate(5, "a write fails".into());
         }
     }
@@ -128,8 +128,8 @@ impl World {
         let end = self.now + CONVERGENCE;
         let mut settled_since = None;
         // Messages, swaps and requests from before may still take effect, so the cluster must stay settled for a while.
-        let calm = if self.setup.promise == Promise::BoundedLoss { secs(6) } else { ms(1500) };
-        while self.judge.violation.is_none() {
+        let calm = if self.setup.guarantee == Guarantee::BoundedLoss { secs(6) } else { ms(1500) };
+        while self.checks.violation.is_none() {
             settled_since = self.is_settled().then(|| settled_since.unwrap_or(self.now));
             if settled_since.is_some_and(|since| self.now >= since + calm) {
                 return;
@@ -149,15 +149,15 @@ impl World {
             self.state(*pod) == Some(State::Electing(Waiting::Force { newest }))
         };
         let Some(pod) = self.running().find(asks) else { return };
-        if self.setup.promise > Promise::BoundedLoss {
+        if self.setup.guarantee > Guarantee::BoundedLoss {
             return self.violate(6, format!("{} waits for a forced promotion", self.pods[pod].uid));
         }
-        self.tally.add("waits for a forced promotion", 1);
-        self.strike(pod, Blow::Force);
+        self.counters.add("waits for a forced promotion", 1);
+        self.inject(pod, PodFault::Force);
     }
 
     /// The second half of invariant 6.
-    pub fn stay_quiet(&mut self, span: Duration) {
+    pub fn check_quiescence(&mut self, span: Duration) {
         let swaps = self.api.swaps_sent;
         if self.run_until(span, |world| world.api.swaps_sent > swaps) || !self.is_settled() {
             self.violate(6, "a settled cluster does not stay as it is".into());

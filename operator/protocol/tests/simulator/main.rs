@@ -11,13 +11,14 @@
 //! - What must hold: `invariants`, judged from the `history` of writes, within the stated `limits`.
 //! - The tests: `seeds` and `scenarios`.
 
-mod api;
+mod agent;
+mod api_server;
 mod chaos;
 mod engine;
 mod faults;
 mod history;
 mod invariants;
-mod limits;
+mod known_limits;
 mod network;
 mod operator;
 mod pod;
@@ -26,7 +27,6 @@ mod replication;
 mod rng;
 mod scenarios;
 mod seeds;
-mod shell;
 mod world;
 
 use std::{env, panic, process::ExitCode, time::Instant};
@@ -35,19 +35,19 @@ const DEFAULT_SEEDS: u64 = 3000;
 
 const USAGE: &str = "usage: simulator [--seed S | --seeds N [--from S] | FILTER... [--exact] [--skip FILTER] [--list]]";
 
-type Test = (&'static str, fn());
+type NamedTest = (&'static str, fn());
 
 /// Lists functions as tests. One that is left out is dead code, which the compiler reports.
 macro_rules! tests {
     ($($test:ident),* $(,)?) => {
-        pub const TESTS: &[crate::Test] = &[$((stringify!($test), $test)),*];
+        pub const TESTS: &[crate::NamedTest] = &[$((stringify!($test), $test)),*];
     };
 }
 pub(crate) use tests;
 
 /// The simulator's own flags, and those of libtest that `cargo test` hands to every test program.
 #[derive(Default)]
-struct Args {
+struct SimArgs {
     seed: Option<u64>,
     seeds: Option<u64>,
     from: Option<u64>,
@@ -58,7 +58,7 @@ struct Args {
     ignored: bool,
 }
 
-impl Args {
+impl SimArgs {
     fn parse(mut words: impl Iterator<Item = String>) -> Option<Self> {
         let mut args = Self::default();
         while let Some(word) = words.next() {
@@ -90,7 +90,7 @@ impl Args {
 }
 
 fn main() -> ExitCode {
-    let Some(args) = Args::parse(env::args().skip(1)) else {
+    let Some(args) = SimArgs::parse(env::args().skip(1)) else {
         eprintln!("{USAGE}");
         return ExitCode::from(2);
     };
@@ -105,10 +105,10 @@ fn main() -> ExitCode {
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run_tests(args: &Args) -> bool {
-    use scenarios::{cost, gaps, recovery, traps};
-    let all = [traps::TESTS, recovery::TESTS, gaps::TESTS, cost::TESTS, seeds::TESTS].concat();
-    let tests: Vec<&Test> = all.iter().filter(|(name, _)| args.selects(name)).collect();
+fn run_tests(args: &SimArgs) -> bool {
+    use scenarios::{downtime, fencing, overhead, recovery};
+    let all = [fencing::TESTS, recovery::TESTS, downtime::TESTS, overhead::TESTS, seeds::TESTS].concat();
+    let tests: Vec<&NamedTest> = all.iter().filter(|(name, _)| args.selects(name)).collect();
     if args.list {
         tests.iter().for_each(|(name, _)| println!("{name}: test"));
         return true;

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use larder_protocol::failover::{Beacon, Input};
+use larder_protocol::failover::{FailoverInput, Heartbeat};
 
 use crate::world::World;
 
@@ -11,7 +11,7 @@ pub const CONTROL_PLANE: u64 = u64::MAX;
 
 /// Nothing passes in this direction. `None` is every machine.
 #[derive(Clone, Copy)]
-pub struct Cut {
+pub struct Partition {
     pub from: Option<u64>,
     pub to: Option<u64>,
     pub until: Duration,
@@ -19,17 +19,17 @@ pub struct Cut {
 
 #[derive(Default)]
 pub struct Network {
-    pub cuts: Vec<Cut>,
+    pub partitions: Vec<Partition>,
     /// Until then, messages are dropped, delayed, reordered and repeated.
     pub lossy_until: Duration,
 }
 
 impl World {
     pub fn passes(&self, from: u64, to: u64) -> bool {
-        let blocks = |cut: &Cut| {
+        let blocks = |cut: &Partition| {
             self.now < cut.until && cut.from.is_none_or(|end| end == from) && cut.to.is_none_or(|end| end == to)
         };
-        !self.network.cuts.iter().any(blocks)
+        !self.network.partitions.iter().any(blocks)
     }
 
     pub fn connects(&self, one: u64, other: u64) -> bool {
@@ -52,7 +52,7 @@ impl World {
         self.running().find(|pod| self.pods[*pod].address == address)
     }
 
-    pub fn send(&mut self, from: usize, address: Option<IpAddr>, beacon: &Beacon) {
+    pub fn send(&mut self, from: usize, address: Option<IpAddr>, heartbeat: &Heartbeat) {
         for to in 0..self.pods.len() {
             let Some(boot) = self.pods[to].agent.as_ref().map(|agent| agent.boot) else { continue };
             let addressed = to != from && address.is_none_or(|address| address == self.pods[to].address);
@@ -60,12 +60,12 @@ impl World {
                 continue;
             }
             if self.api.last_written.holder.as_ref().is_some_and(|holder| holder.uid == self.pods[to].uid) {
-                self.tally.add("beacons to the holder", 1);
+                self.counters.add("beacons to the holder", 1);
             }
             let copies = if self.is_lossy() { self.rng.pick(&[0, 0, 1, 1, 1, 1, 1, 2]) } else { 1 };
             for _ in 0..copies {
                 let arrival = self.now + self.latency();
-                self.deliver(arrival, to, boot, Input::Beacon(Box::new(beacon.clone())));
+                self.deliver(arrival, to, boot, FailoverInput::Heartbeat(Box::new(heartbeat.clone())));
             }
         }
     }

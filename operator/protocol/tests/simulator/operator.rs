@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use larder_protocol::{
-    failover::{EngineVersion, Input, Options, State, Status},
+    failover::{EngineVersion, FailoverConfig, FailoverInput, State, Status},
     rollout::{self, Primary, Shard, Step},
 };
 
 use crate::{
     network::CONTROL_PLANE,
-    pod::{Life, pod_name},
+    pod::{PodPhase, pod_name},
     world::{MAX_PODS, Setup, World, ms, secs},
 };
 
@@ -45,9 +45,9 @@ impl Operator {
         }
     }
 
-    pub fn options(&self, version: EngineVersion) -> Options {
+    pub fn options(&self, version: EngineVersion) -> FailoverConfig {
         let pods = (0..self.size).map(pod_name).collect();
-        Options { pods, fence: self.fence, hang: HANG, follow_newer: version == self.version }
+        FailoverConfig { pods, fence: self.fence, hang_timeout: HANG, follow_newer: version == self.version }
     }
 }
 
@@ -99,7 +99,7 @@ impl World {
                 in_sync: self.report(pod).is_some_and(|status| status.ready)
                     && record.holder.iter().chain(&record.eligible).any(|member| member.uid == it.uid),
                 down: it.agent.is_none(),
-                terminating: it.life == Life::Terminating,
+                terminating: it.phase == PodPhase::Terminating,
                 ..rollout::Pod::default()
             }
         });
@@ -121,7 +121,7 @@ impl World {
                 self.pod_at(ordinal as usize).into_iter().for_each(|pod| self.terminate(pod))
             }
             (Some(Step::Handover { to }), Some(pod)) => {
-                self.tell(pod, Input::Handover { epoch: record.epoch, to: pod_name(to as usize) });
+                self.tell(pod, FailoverInput::Handover { epoch: record.epoch, to: pod_name(to as usize) });
             }
             _ => {}
         }
@@ -135,10 +135,10 @@ impl World {
             let options = self.operator.options(self.pods[pod].version);
             if self.pods[pod].options != options {
                 self.pods[pod].options = options.clone();
-                self.tell(pod, Input::Options(options));
+                self.tell(pod, FailoverInput::Config(options));
             }
             if primary.is_none() {
-                self.tell(pod, Input::Vacant { counter: record.counter, pods: vacant.clone() });
+                self.tell(pod, FailoverInput::Vacant { counter: record.counter, pods: vacant.clone() });
             }
         }
     }
@@ -162,7 +162,7 @@ impl World {
                     let eligible = record.eligible.iter().any(|member| it.runs(member));
                     (eligible && engine.link.is_up()).then_some(State::Replica)
                 };
-                (it.life, it.revision) == (Life::Running, operator.revision)
+                (it.phase, it.revision) == (PodPhase::Running, operator.revision)
                     && it.ordinal < operator.wanted
                     && self
                         .status(pod)

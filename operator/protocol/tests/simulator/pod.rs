@@ -6,20 +6,20 @@ use std::{
 };
 
 use larder_protocol::{
-    failover::{EngineVersion, Input, Options, Time},
+    failover::{EngineVersion, FailoverConfig, FailoverInput, Time},
     record::Member,
 };
 
 use crate::{
-    engine::Engine,
-    shell::Agent,
+    agent::SimAgent,
+    engine::SimEngine,
     world::{World, secs, trace},
 };
 
 const GRACE: Duration = secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum PodPhase {
     Running,
     Terminating,
     /// Kubernetes has forgotten it, and it still runs.
@@ -45,23 +45,23 @@ impl Clock {
     }
 }
 
-pub struct Pod {
+pub struct SimPod {
     pub ordinal: usize,
     pub uid: String,
     pub address: IpAddr,
     pub machine: u64,
     pub clock: Clock,
-    pub life: Life,
+    pub phase: PodPhase,
     pub was_force_deleted: bool,
     pub version: EngineVersion,
     pub revision: u64,
     pub has_volume: bool,
     /// The last that it was told.
-    pub options: Options,
+    pub options: FailoverConfig,
     /// What its mounted Secret said at its creation, and may still say when the container restarts.
-    mounted: Options,
-    pub agent: Option<Agent>,
-    pub engine: Option<Engine>,
+    mounted: FailoverConfig,
+    pub agent: Option<SimAgent>,
+    pub engine: Option<SimEngine>,
     /// Until then, what it replicates arrives this late.
     pub lag: (Duration, Duration),
 }
@@ -70,9 +70,9 @@ pub fn pod_name(ordinal: usize) -> String {
     format!("p{ordinal}")
 }
 
-impl Pod {
+impl SimPod {
     pub fn is_listed(&self) -> bool {
-        matches!(self.life, Life::Running | Life::Terminating)
+        matches!(self.phase, PodPhase::Running | PodPhase::Terminating)
     }
 
     pub fn runs(&self, member: &Member) -> bool {
@@ -91,13 +91,13 @@ impl World {
             origin: secs(self.rng.pick(&[0, 0, 100, 9000])),
             rate: 1000 - skew + self.rng.pick(&[0, skew, skew * 2]),
         };
-        self.pods.push(Pod {
+        self.pods.push(SimPod {
             ordinal,
             uid: format!("{}.{pod}", pod_name(ordinal)),
             address,
             machine: self.operator.machines[ordinal],
             clock,
-            life: Life::Running,
+            phase: PodPhase::Running,
             was_force_deleted: false,
             version: self.operator.version,
             revision: self.operator.revision,
@@ -115,7 +115,7 @@ impl World {
     fn start_container_soon(&mut self, pod: usize) {
         let delay = if self.rng.percent(80) { self.rng.millis(50, 1200) } else { self.rng.millis(1200, 6000) };
         self.after(delay, move |world| {
-            if world.pods[pod].life == Life::Running {
+            if world.pods[pod].phase == PodPhase::Running {
                 if world.rng.percent(50) {
                     world.pods[pod].options = world.pods[pod].mounted.clone();
                 }
@@ -130,32 +130,32 @@ impl World {
             return;
         }
         self.end_engine(pod);
-        match self.pods[pod].life {
-            Life::Running => self.start_container_soon(pod),
+        match self.pods[pod].phase {
+            PodPhase::Running => self.start_container_soon(pod),
             _ => self.end_pod(pod),
         }
     }
 
     pub fn end_pod(&mut self, pod: usize) {
-        if self.pods[pod].life != Life::Gone {
+        if self.pods[pod].phase != PodPhase::Gone {
             trace!(self, "{} is gone", self.pods[pod].uid);
             self.end_engine(pod);
-            (self.pods[pod].agent, self.pods[pod].life) = (None, Life::Gone);
+            (self.pods[pod].agent, self.pods[pod].phase) = (None, PodPhase::Gone);
         }
     }
 
     /// SIGTERM, and SIGKILL when the grace period ends.
     pub fn terminate(&mut self, pod: usize) {
-        if self.pods[pod].life != Life::Running {
+        if self.pods[pod].phase != PodPhase::Running {
             return;
         }
         trace!(self, "{} is told to stop", self.pods[pod].uid);
-        self.pods[pod].life = Life::Terminating;
+        self.pods[pod].phase = PodPhase::Terminating;
         if self.pods[pod].agent.is_none() {
             return self.end_pod(pod);
         }
-        let by = self.pods[pod].clock.read(self.now + GRACE - secs(5));
-        self.tell(pod, Input::Leave { by });
+        let deadline = self.pods[pod].clock.read(self.now + GRACE - secs(5));
+        self.tell(pod, FailoverInput::Terminate { deadline });
         self.after(GRACE, move |world| world.end_pod(pod));
     }
 
@@ -165,7 +165,7 @@ impl World {
             return;
         }
         self.volume(pod).into_iter().for_each(|volume| volume.is_old_copy = true);
-        (self.pods[pod].life, self.pods[pod].has_volume) = (Life::ForceDeleted, false);
+        (self.pods[pod].phase, self.pods[pod].has_volume) = (PodPhase::ForceDeleted, false);
         self.pods[pod].was_force_deleted = true;
         self.operator.machines[self.pods[pod].ordinal] = self.new_id() + 100;
     }

@@ -2,52 +2,52 @@
 
 use crate::{
     engine::Stall,
-    faults::{Blow, Upset},
-    invariants::Promise,
+    faults::{ClusterFault, PodFault},
+    invariants::Guarantee,
     operator::HANG,
     rng::Rng,
-    world::{Sabotage, Setup, World, ms, secs},
+    world::{DisabledSafeguard, Setup, World, ms, secs},
 };
 
-pub fn run(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> World {
+pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: bool) -> World {
     let mut rng = Rng::new(!seed);
-    let (promise, trouble): (_, fn(&mut World)) = match seed % 10 {
-        0 => (Promise::NoLoss, planned_changes),
-        1 | 2 => (Promise::ConfirmedSurvive, single_losses),
-        3 if seed % 30 == 3 => (Promise::NoFailedWrite, control_plane_outage),
-        _ => (Promise::BoundedLoss, everything),
+    let (guarantee, faults): (_, fn(&mut World)) = match seed % 10 {
+        0 => (Guarantee::NoLoss, planned_changes),
+        1 | 2 => (Guarantee::ConfirmedSurvive, single_losses),
+        3 if seed % 30 == 3 => (Guarantee::NoFailedWrite, control_plane_outage),
+        _ => (Guarantee::BoundedLoss, all_faults),
     };
     let volumes = rng.percent(50);
     let pods = rng.pick(&[1, 2, 2, 2, 3, 3, 3, 3, 4, 5]);
     let setup = Setup {
-        pods: if promise == Promise::ConfirmedSurvive { pods.max(2) } else { pods },
+        pods: if guarantee == Guarantee::ConfirmedSurvive { pods.max(2) } else { pods },
         volumes,
         fence: ms(rng.pick(&[1000, 2000, 2000, 2000, 3000])),
         skew: rng.pick(&[0, 10, 50]),
         traffic: rng.pick(&[0, 5, 50, 100, 100, 100]),
-        promise: promise.min(Promise::NoLoss).max(Promise::ConfirmedSurvive),
-        sabotage,
+        guarantee: guarantee.min(Guarantee::NoLoss).max(Guarantee::ConfirmedSurvive),
+        disabled_safeguard,
         traced,
     };
     let mut world = World::new(seed, setup);
     // Some clusters meet their trouble before they have ever had a primary.
-    if promise > Promise::BoundedLoss || rng.percent(85) {
+    if guarantee > Guarantee::BoundedLoss || rng.percent(85) {
         world.converge();
     }
-    world.setup.promise = promise;
-    trouble(&mut world);
+    world.setup.guarantee = guarantee;
+    faults(&mut world);
     world.heal();
     world.converge();
     // Now and then, long enough for every node's idle read of the Lease.
-    world.stay_quiet(if rng.percent(3) { secs(35) } else { world.operator.fence });
+    world.check_quiescence(if rng.percent(3) { secs(35) } else { world.operator.fence });
     world
 }
 
-fn everything(world: &mut World) {
+fn all_faults(world: &mut World) {
     world.choose_chaos();
-    world.upset(Upset::SnapshotVolumes);
+    world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
     for _ in 0..world.rng.between(4, 20) {
-        world.some_pod().into_iter().for_each(|pod| world.strike_at_random(pod));
+        world.some_pod().into_iter().for_each(|pod| world.inject_random_fault(pod));
         let pause = if world.rng.percent(30) { world.rng.millis(0, 30) } else { world.some_time() / 2 };
         world.run_for(pause);
     }
@@ -60,7 +60,7 @@ fn planned_changes(world: &mut World) {
     // The restart of a lone pod with no volume loses its data, as it must.
     let fewest_pods = if world.setup.volumes { 1 } else { 2 };
     if world.operator.wanted < fewest_pods {
-        world.upset(Upset::Scale(fewest_pods));
+        world.inject_cluster_fault(ClusterFault::Scale(fewest_pods));
         world.converge();
     }
     for _ in 0..world.rng.between(1, 4) {
@@ -68,7 +68,7 @@ fn planned_changes(world: &mut World) {
         world.lag_all(ms(100), secs(60));
         if world.rng.percent(35) {
             world.converge();
-            world.some_pod().into_iter().for_each(|pod| world.strike(pod, Blow::Evict(span)));
+            world.some_pod().into_iter().for_each(|pod| world.inject(pod, PodFault::Evict(span)));
         } else {
             world.change_spec(fewest_pods);
         }
@@ -83,17 +83,17 @@ fn single_losses(world: &mut World) {
         world.lag_all(world.operator.fence / 4, secs(60));
         let (before, span) = (world.rng.millis(300, 1500), world.some_time());
         world.run_for(before);
-        let blow = world.rng.pick(&[
-            Blow::CrashEngine,
-            Blow::CrashContainer,
-            Blow::PowerCut(span),
-            Blow::LoseVolume,
-            Blow::Isolate(span),
-            Blow::Isolate(span * 2),
-            Blow::FreezeAgent(span),
-            Blow::StallEngine(Stall::Frozen, span + HANG / 2),
+        let fault = world.rng.pick(&[
+            PodFault::CrashEngine,
+            PodFault::CrashContainer,
+            PodFault::PowerCut(span),
+            PodFault::LoseVolume,
+            PodFault::Isolate(span),
+            PodFault::Isolate(span * 2),
+            PodFault::FreezeAgent(span),
+            PodFault::StallEngine(Stall::Frozen, span + HANG / 2),
         ]);
-        world.some_pod().into_iter().for_each(|pod| world.strike(pod, blow));
+        world.some_pod().into_iter().for_each(|pod| world.inject(pod, fault));
         world.run_for(span + HANG / 2);
         world.heal();
         world.converge();
@@ -103,9 +103,9 @@ fn single_losses(world: &mut World) {
 fn control_plane_outage(world: &mut World) {
     let span = world.rng.millis(5_000, 65_000);
     match world.rng.between(0, 3) {
-        0 => world.upset(Upset::OperatorAway(span)),
-        1 => world.some_pod().into_iter().for_each(|pod| world.strike(pod, Blow::CutFromApi(span))),
-        _ => world.upset(Upset::ApiAway(span)),
+        0 => world.inject_cluster_fault(ClusterFault::OperatorOutage(span)),
+        1 => world.some_pod().into_iter().for_each(|pod| world.inject(pod, PodFault::CutFromApi(span))),
+        _ => world.inject_cluster_fault(ClusterFault::ApiOutage(span)),
     }
     world.run_for(span);
 }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::Mode;
+use larder_protocol::failover::EngineMode;
 
 use crate::{
-    engine::{Engine, Stream},
-    history::Keys,
+    engine::{SimEngine, Stream},
+    history::KeySet,
     world::{World, ms, trace},
 };
 
@@ -17,7 +17,7 @@ const RETRY: Duration = ms(1000);
 const RESEND: Duration = ms(100);
 
 #[derive(Clone, Copy, Default)]
-pub struct Link {
+pub struct ReplicationLink {
     /// Tells this connection from earlier ones, whose events are void.
     id: u64,
     source: Option<usize>,
@@ -26,7 +26,7 @@ pub struct Link {
     needs_full_sync: bool,
 }
 
-impl Link {
+impl ReplicationLink {
     pub fn is_up(self) -> bool {
         self.synced
     }
@@ -58,12 +58,12 @@ impl World {
 
     fn reconnect(&mut self, pod: usize, delay: Duration) {
         let needs_full_sync = self.engine(pod).link.needs_full_sync;
-        self.engine(pod).link = Link { id: self.new_id(), needs_full_sync, ..Link::default() };
+        self.engine(pod).link = ReplicationLink { id: self.new_id(), needs_full_sync, ..ReplicationLink::default() };
         self.on_link(delay, pod, move |world| world.connect(pod));
     }
 
     fn replicas_of(&self, source: usize) -> Vec<usize> {
-        let follows = |engine: &Engine| engine.link.source == Some(source);
+        let follows = |engine: &SimEngine| engine.link.source == Some(source);
         (0..self.pods.len()).filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(follows)).collect()
     }
 
@@ -82,7 +82,7 @@ impl World {
     }
 
     fn connect(&mut self, pod: usize) {
-        let Mode::Follow { address, .. } = self.engine(pod).order.mode else { return };
+        let EngineMode::Follow { address, .. } = self.engine(pod).request.mode else { return };
         // Whoever has the address now is asked. A replica feeds others too, but only while its own link is up.
         let source = self.pod_with_address(address).filter(|source| {
             let feeds = self.pods[*source].engine.as_ref().is_some_and(|it| it.is_primary || it.link.is_up());
@@ -92,10 +92,10 @@ impl World {
         self.engine(pod).link.source = Some(source);
 
         let (own, backlog) = (self.engine(pod).stream, self.rng.pick(&[20, 500, 500, 500]));
-        let &mut Engine { stream, earlier_stream, keys, .. } = self.engine(source);
+        let &mut SimEngine { stream, earlier_stream, keys, .. } = self.engine(source);
         let continues = [stream, earlier_stream].iter().any(|it| it.id == own.id && own.offset <= it.offset);
         if continues && !self.engine(pod).link.needs_full_sync && stream.offset - own.offset <= backlog {
-            self.tally.add("partial syncs", 1);
+            self.counters.add("partial syncs", 1);
             let engine = self.engine(pod);
             engine.link.synced = true;
             if own.id != stream.id {
@@ -113,18 +113,18 @@ impl World {
         if self.rng.percent(75) { self.rng.millis(5, 200) } else { self.rng.millis(200, 2000) }
     }
 
-    fn flush_and_load(&mut self, source: usize, pod: usize, keys: Keys, stream: Stream) {
+    fn flush_and_load(&mut self, source: usize, pod: usize, keys: KeySet, stream: Stream) {
         if !self.flows(source, pod) {
             return self.reconnect(pod, RETRY);
         }
         trace!(self, "{}: flushes, to load {keys:?} from {}", self.pods[pod].uid, self.pods[source].uid);
         self.check_overwrite(pod, keys);
-        self.tally.add("full syncs", 1);
+        self.counters.add("full syncs", 1);
         self.drop_replicas(pod);
         let readable = self.pods[source].version.major <= self.pods[pod].version.major;
         let (load, streamed) = (self.sync_step(), self.rng.percent(50));
         let engine = self.engine(pod);
-        (engine.keys, engine.loading, engine.loads) = (Keys::default(), true, engine.loads + 1);
+        (engine.keys, engine.loading, engine.loads) = (KeySet::default(), true, engine.loads + 1);
         let id = engine.link.id;
         self.as_engine(load, pod, move |world| {
             let linked = world.engine(pod).link.id == id;
@@ -132,7 +132,7 @@ impl World {
             // A load straight from the socket ends with the link, and leaves the old offset on an empty engine.
             if !readable || (streamed && !linked) {
                 trace!(world, "{}: the load fails", world.pods[pod].uid);
-                world.tally.add("full syncs that failed after the flush", 1);
+                world.counters.add("full syncs that failed after the flush", 1);
                 world.engine(pod).unsaved = false;
                 return world.reconnect(pod, RETRY);
             }
@@ -171,7 +171,7 @@ impl World {
     }
 
     fn feed(&mut self, source: usize, pod: usize) {
-        let &mut Engine { keys, stream, .. } = self.engine(source);
+        let &mut SimEngine { keys, stream, .. } = self.engine(source);
         let (until, lag) = self.pods[pod].lag;
         let delay = self.latency() + if self.now < until { lag } else { Duration::ZERO };
         let sent = self.flows(source, pod);
@@ -187,7 +187,7 @@ impl World {
         });
     }
 
-    fn apply(&mut self, source: usize, pod: usize, keys: Keys, offset: u64) {
+    fn apply(&mut self, source: usize, pod: usize, keys: KeySet, offset: u64) {
         let engine = self.engine(pod);
         if offset <= engine.stream.offset {
             return;

@@ -4,7 +4,7 @@ use std::{ops::Range, panic, time::Duration};
 
 use crate::{
     DEFAULT_SEEDS, profiles,
-    world::{Sabotage, Tally},
+    world::{Counters, DisabledSafeguard},
 };
 
 crate::tests![
@@ -18,7 +18,7 @@ crate::tests![
 const MUST_HAPPEN: &[&str] = &[
     "acknowledged writes lost",
     "fences: Handover",
-    "fences: Leaving",
+    "fences: Terminating",
     "fences: NotPromoted",
     "fences: PermitEnded",
     "fences: Replaced",
@@ -44,14 +44,14 @@ const MUST_HAPPEN: &[&str] = &[
 #[derive(Default)]
 pub struct Sweep {
     pub failed: Vec<u64>,
-    tally: Tally,
+    counters: Counters,
 }
 
 /// Runs one seed, and prints its trace. Gives whether it passed.
 pub fn replay(seed: u64) -> bool {
     let world = profiles::run(seed, None, true);
-    println!("seed {seed}\n{}", world.story());
-    world.judge.violation.is_none()
+    println!("seed {seed}\n{}", world.trace_text());
+    world.checks.violation.is_none()
 }
 
 /// Prints each failure, the trace of the first, and what happened how often.
@@ -63,9 +63,9 @@ pub fn sweep(seeds: Range<u64>) -> Sweep {
             sweep.failed.push(seed);
             continue;
         };
-        world.tally.0.iter().for_each(|(what, count)| sweep.tally.add(what, *count));
-        (simulated, worst_loss) = (simulated + world.now, worst_loss.max(world.judge.worst_loss));
-        if let Some(violation) = world.judge.violation {
+        world.counters.0.iter().for_each(|(what, count)| sweep.counters.add(what, *count));
+        (simulated, worst_loss) = (simulated + world.now, worst_loss.max(world.checks.worst_loss));
+        if let Some(violation) = world.checks.violation {
             if sweep.failed.is_empty() {
                 replay(seed);
             }
@@ -73,7 +73,7 @@ pub fn sweep(seeds: Range<u64>) -> Sweep {
             sweep.failed.push(seed);
         }
     }
-    sweep.tally.0.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
+    sweep.counters.0.iter().for_each(|(what, count)| println!("{count:>10}  {what}"));
     println!(
         "seeds {seeds:?}: {} failed, in {} simulated minutes; the worst loss was {worst_loss}% of its bound",
         sweep.failed.len(),
@@ -83,32 +83,32 @@ pub fn sweep(seeds: Range<u64>) -> Sweep {
 }
 
 fn the_invariants_hold_for_thousands_of_seeds() {
-    let Sweep { failed, tally } = sweep(0..DEFAULT_SEEDS);
+    let Sweep { failed, counters } = sweep(0..DEFAULT_SEEDS);
     assert!(failed.is_empty(), "seeds {failed:?} fail; run one with `--test simulator -- --seed S`");
     for what in MUST_HAPPEN {
-        assert!(tally.of(what) > 0, "no seed had {what}");
+        assert!(counters.of(what) > 0, "no seed had {what}");
     }
 }
 
 fn a_seed_always_gives_the_same_run() {
-    let story = |seed| profiles::run(seed, None, true).story();
+    let trace_text = |seed| profiles::run(seed, None, true).trace_text();
     for seed in 0..10 {
-        assert_eq!(story(seed), story(seed));
+        assert_eq!(trace_text(seed), trace_text(seed));
         assert_eq!(profiles::run(seed, None, false).now, profiles::run(seed, None, true).now, "tracing changes a run");
     }
-    assert_ne!(story(4), story(5));
+    assert_ne!(trace_text(4), trace_text(5));
 }
 
-fn is_found(sabotage: Sabotage, invariant: u8) -> bool {
+fn is_found(disabled_safeguard: DisabledSafeguard, invariant: u8) -> bool {
     (0..300)
-        .filter_map(|seed| profiles::run(seed, Some(sabotage), false).judge.violation)
+        .filter_map(|seed| profiles::run(seed, Some(disabled_safeguard), false).checks.violation)
         .any(|it| it.invariant == invariant)
 }
 
 fn without_the_fence_two_primaries_are_found() {
-    assert!(is_found(Sabotage::NoFence, 1));
+    assert!(is_found(DisabledSafeguard::NoFence, 1));
 }
 
 fn without_the_empty_start_guard_a_wiped_replica_is_found() {
-    assert!(is_found(Sabotage::NoStartGuard, 2));
+    assert!(is_found(DisabledSafeguard::NoStartGuard, 2));
 }

@@ -5,15 +5,15 @@ use std::{collections::BTreeMap, time::Duration};
 use larder_protocol::failover::{State, Status};
 
 use crate::{
-    api::Api,
+    api_server::ApiServer,
     chaos::Chaos,
     engine::Volume,
     history::History,
-    invariants::{Judge, Promise},
-    limits::Limits,
+    invariants::{CheckResults, Guarantee},
+    known_limits::KnownLimits,
     network::Network,
     operator::Operator,
-    pod::{Life, Pod},
+    pod::{PodPhase, SimPod},
     rng::Rng,
 };
 
@@ -40,7 +40,7 @@ pub(crate) use trace;
 
 /// A safeguard that the simulated shell leaves out, to show that the checks notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sabotage {
+pub enum DisabledSafeguard {
     /// No kernel timer, no kill, and a demotion is reported but not carried out.
     NoFence,
     /// An engine restarts in the role that it had.
@@ -56,16 +56,16 @@ pub struct Setup {
     pub skew: u64,
     /// The chance, in percent, that a client writes when it is its turn.
     pub traffic: u64,
-    pub promise: Promise,
-    pub sabotage: Option<Sabotage>,
+    pub guarantee: Guarantee,
+    pub disabled_safeguard: Option<DisabledSafeguard>,
     pub traced: bool,
 }
 
 /// How often each thing happened.
 #[derive(Default)]
-pub struct Tally(pub BTreeMap<String, u64>);
+pub struct Counters(pub BTreeMap<String, u64>);
 
-impl Tally {
+impl Counters {
     pub fn add(&mut self, what: &str, count: u64) {
         *self.0.entry(what.into()).or_default() += count;
     }
@@ -75,27 +75,27 @@ impl Tally {
     }
 }
 
-type Event = Box<dyn FnOnce(&mut World)>;
+type SimEvent = Box<dyn FnOnce(&mut World)>;
 
 pub struct World {
     pub setup: Setup,
     /// True time, which no node sees.
     pub now: Duration,
     pub rng: Rng,
-    events: BTreeMap<(Duration, u64), Event>,
+    events: BTreeMap<(Duration, u64), SimEvent>,
     last_id: u64,
     /// Every pod that there has been. A pod is known by its index here.
-    pub pods: Vec<Pod>,
+    pub pods: Vec<SimPod>,
     /// By ordinal.
     pub volumes: [Volume; MAX_PODS],
     pub network: Network,
-    pub api: Api,
+    pub api: ApiServer,
     pub operator: Operator,
     pub history: History,
-    pub judge: Judge,
-    pub limits: Limits,
+    pub checks: CheckResults,
+    pub limits: KnownLimits,
     pub chaos: Chaos,
-    pub tally: Tally,
+    pub counters: Counters,
     pub trace: Option<Vec<String>>,
 }
 
@@ -109,13 +109,13 @@ impl World {
             pods: Vec::new(),
             volumes: Default::default(),
             network: Network::default(),
-            api: Api::new(),
+            api: ApiServer::new(),
             operator: Operator::new(&setup),
             history: History::new(),
-            judge: Judge::default(),
-            limits: Limits::default(),
+            checks: CheckResults::default(),
+            limits: KnownLimits::default(),
             chaos: Chaos::default(),
-            tally: Tally::default(),
+            counters: Counters::default(),
             trace: setup.traced.then(|| vec![format!("{setup:?}")]),
             setup,
         };
@@ -142,7 +142,7 @@ impl World {
     /// Runs until `done`, a violation or the limit. Gives whether it was `done`.
     pub fn run_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) -> bool {
         let end = self.now + limit;
-        while self.judge.violation.is_none() {
+        while self.checks.violation.is_none() {
             if done(self) {
                 return true;
             }
@@ -162,13 +162,13 @@ impl World {
         self.run_until(span, |_| false);
     }
 
-    pub fn story(&self) -> String {
+    pub fn trace_text(&self) -> String {
         self.trace.as_deref().unwrap_or_default().join("\n")
     }
 
     /// The pods that have not ended, the force-deleted included.
     pub fn running(&self) -> impl Iterator<Item = usize> {
-        (0..self.pods.len()).filter(|pod| self.pods[*pod].life != Life::Gone)
+        (0..self.pods.len()).filter(|pod| self.pods[*pod].phase != PodPhase::Gone)
     }
 
     /// The pod that Kubernetes knows by this ordinal.
@@ -183,7 +183,7 @@ impl World {
 
     pub fn status(&self, pod: usize) -> Option<Status> {
         let pod = &self.pods[pod];
-        pod.agent.as_ref().map(|agent| agent.node.status(pod.clock.read(self.now)))
+        pod.agent.as_ref().map(|agent| agent.machine.status(pod.clock.read(self.now)))
     }
 
     pub fn state(&self, pod: usize) -> Option<State> {

@@ -8,7 +8,7 @@ use std::{path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use larder_protocol::{
-    failover::{Order, Position},
+    failover::{ModeRequest, Position},
     launch::DATA_DIR,
     restart::RestartPolicy,
 };
@@ -45,7 +45,7 @@ pub struct DesiredState {
     pub users: SystemUsers,
     pub config: Arc<LiveConfig>,
     /// Without shards only.
-    pub mode_request: Order,
+    pub mode_request: ModeRequest,
     /// Without shards only.
     pub upstream: Upstream,
     /// With shards only. Without, the ports open as soon as the config is applied.
@@ -93,7 +93,7 @@ impl Supervisor {
         let desired = watch::Sender::new(DesiredState {
             users,
             config: Arc::new(config),
-            mode_request: Order::default(),
+            mode_request: ModeRequest::default(),
             upstream: Upstream::Pending,
             ports_open: false,
         });
@@ -127,7 +127,8 @@ impl Supervisor {
         let data = Path::new(DATA_DIR);
         data_dir::remove_leftovers(data, self.args.persistent || from_download);
         self.started += 1;
-        self.desired.send_modify(|desired| (desired.mode_request, desired.ports_open) = (Order::default(), false));
+        self.desired
+            .send_modify(|desired| (desired.mode_request, desired.ports_open) = (ModeRequest::default(), false));
         let DesiredState { users, config, .. } = self.desired.borrow().clone();
         let modules = match self.args.engine {
             EngineKind::Redis => startup_config::modules_in(Path::new(startup_config::REDIS_MODULES)),
@@ -167,7 +168,7 @@ impl Supervisor {
         }
     }
 
-    pub fn set_mode(&self, mode: Order) {
+    pub fn set_mode(&self, mode: ModeRequest) {
         self.desired.send_modify(|desired| desired.mode_request = mode);
     }
 

@@ -6,7 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use larder_protocol::failover::{Action, Call, Identity, Input, Node, Options, Time};
+use larder_protocol::failover::{
+    AgentIdentity, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, LeaseRequest, Time,
+};
 use tokio::{sync::watch, task::JoinHandle};
 
 use super::{
@@ -30,7 +32,7 @@ use crate::redis::{
 };
 
 pub struct ReplicationCoordinator {
-    machine: Node,
+    machine: FailoverMachine,
     lease: LeaseClient,
     peers: PeerLinks,
     fence_timer: FenceTimer,
@@ -48,9 +50,9 @@ impl ReplicationCoordinator {
         sentinel::serve(&sentinel, &args.peers)?;
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let boot = now.as_nanos() as u64;
-        let me = Identity { pod: args.pod_name.clone(), uid: args.pod_uid.clone(), address: args.pod_ip, boot };
+        let me = AgentIdentity { pod: args.pod_name.clone(), uid: args.pod_uid.clone(), address: args.pod_ip, boot };
         Ok(Self {
-            machine: Node::new(now, me, Options::new(settings, &args.revision)),
+            machine: FailoverMachine::new(now, me, FailoverConfig::new(settings, &args.revision)),
             lease: LeaseClient::new(args.lease.clone(), context.events.clone())
                 .context("cannot create the Kubernetes client")?,
             peers: PeerLinks::new(args.pod(), context.credentials.subscribe()),
@@ -62,9 +64,9 @@ impl ReplicationCoordinator {
         })
     }
 
-    fn step(&mut self, context: &mut AgentContext, input: Input) -> Result<()> {
+    fn step(&mut self, context: &mut AgentContext, input: FailoverInput) -> Result<()> {
         let now = clock::now();
-        if let Input::Beacon(heartbeat) = &input {
+        if let FailoverInput::Heartbeat(heartbeat) = &input {
             self.sentinel.send_if_modified(|view| view.observe_heartbeat(heartbeat));
         }
         let actions = self.machine.step(now, input);
@@ -80,21 +82,23 @@ impl ReplicationCoordinator {
         Ok(())
     }
 
-    fn execute(&mut self, context: &mut AgentContext, action: Action) -> Result<()> {
+    fn execute(&mut self, context: &mut AgentContext, action: FailoverAction) -> Result<()> {
         match action {
-            Action::Deadline(at) => self.fence_timer.set(at).context("cannot set the fence timer")?,
-            Action::Steer(mode) => context.engine.set_mode(mode),
-            Action::Sample => context.engine.request_sample(),
-            Action::Kill => context.engine.kill(),
-            Action::Stamp(position) => context.engine.save_position(position),
-            Action::Send(to, heartbeat) => {
+            FailoverAction::SetFenceTimer(at) => self.fence_timer.set(at).context("cannot set the fence timer")?,
+            FailoverAction::SetMode(mode) => context.engine.set_mode(mode),
+            FailoverAction::Sample => context.engine.request_sample(),
+            FailoverAction::Kill => context.engine.kill(),
+            FailoverAction::SavePosition(position) => context.engine.save_position(position),
+            FailoverAction::Send(to, heartbeat) => {
                 self.sentinel.send_if_modified(|view| view.observe_heartbeat(&heartbeat));
                 self.peers.send(to, heartbeat);
             }
-            Action::Read(request) => self.lease.send(request, None),
-            Action::Swap(request, lease) => context.trace.span().in_scope(|| self.lease.send(request, Some(lease))),
-            Action::Note(entry) => context.trace.log_failover_event(&entry),
-            Action::Exit => self.done = true,
+            FailoverAction::ReadLease(request) => self.lease.send(request, None),
+            FailoverAction::SwapLease(request, lease) => {
+                context.trace.span().in_scope(|| self.lease.send(request, Some(lease)))
+            }
+            FailoverAction::Log(entry) => context.trace.log_failover_event(&entry),
+            FailoverAction::Exit => self.done = true,
         }
         Ok(())
     }
@@ -105,15 +109,15 @@ impl Coordinator for ReplicationCoordinator {
         match event {
             AgentEvent::Failover(input) => {
                 // The operator sees another record than this agent: find a deleted Lease now, and not in an election.
-                if matches!(input, Input::Vacant { counter, .. } if self.machine.record().is_some_and(|it| it.counter != counter))
+                if matches!(input, FailoverInput::Vacant { counter, .. } if self.machine.record().is_some_and(|it| it.counter != counter))
                 {
                     let timeout = Duration::from_millis(context.settings().fence_ms);
-                    self.lease.send(Call { started: clock::now(), swap: false, timeout }, None);
+                    self.lease.send(LeaseRequest { started: clock::now(), is_swap: false, timeout }, None);
                 }
                 self.step(context, input)?;
             }
-            AgentEvent::Engine(_, EngineEvent::Sample(sample)) => self.step(context, Input::Sample(sample))?,
-            AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, Input::EngineBusy)?,
+            AgentEvent::Engine(_, EngineEvent::Sample(sample)) => self.step(context, FailoverInput::Sample(sample))?,
+            AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, FailoverInput::EngineBusy)?,
             AgentEvent::PeerHeard(pod) => self.peers.heard_from(pod),
             AgentEvent::Settings(update) => self.peers.set_operator_addresses(update.addresses.into_values().collect()),
             _ => {}
@@ -126,7 +130,7 @@ impl Coordinator for ReplicationCoordinator {
     }
 
     fn tick(&mut self, context: &mut AgentContext) -> Result<()> {
-        self.step(context, Input::Tick)
+        self.step(context, FailoverInput::Tick)
     }
 
     fn housekeeping(&mut self, context: &mut AgentContext) {
@@ -136,16 +140,16 @@ impl Coordinator for ReplicationCoordinator {
 
     fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
         self.sentinel.send_modify(|view| view.configure(context.settings()));
-        self.step(context, Input::Options(Options::new(context.settings(), &context.args.revision)))
+        self.step(context, FailoverInput::Config(FailoverConfig::new(context.settings(), &context.args.revision)))
     }
 
     fn engine_exited(&mut self, context: &mut AgentContext) -> Result<()> {
-        self.step(context, Input::EngineExited)
+        self.step(context, FailoverInput::EngineExited)
     }
 
     fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {
         context.trace.log_sigterm();
-        self.step(context, Input::Leave { by: clock::now() + context.args.handover_time() })
+        self.step(context, FailoverInput::Terminate { deadline: clock::now() + context.args.handover_time() })
     }
 
     fn is_done(&self) -> bool {

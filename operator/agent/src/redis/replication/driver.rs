@@ -8,7 +8,7 @@ use std::{
 
 use larder_protocol::{
     demotion::{Disconnect, DisconnectSchedule},
-    failover::{Mode, Order, Sample},
+    failover::{EngineMode, EngineSample, ModeRequest},
     launch::REDIS_TLS_PORT,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
@@ -35,13 +35,13 @@ pub struct ReplicationDriver {
     context: DriverContext,
     black_hole: SocketAddr,
     /// The last mode that the engine has entered.
-    applied: Order,
+    applied: ModeRequest,
     /// The engine may be taking writes, or may have clients that think so.
     was_primary: bool,
     serves_stale: bool,
     /// A full sync has replaced the data, and the append-only file has not been rewritten yet.
     unsaved: bool,
-    last_sample: Option<Sample>,
+    last_sample: Option<EngineSample>,
     disconnects: DisconnectSchedule,
     applier: ConfigApplier,
     config: Option<Arc<LiveConfig>>,
@@ -56,7 +56,7 @@ impl ReplicationDriver {
         Self {
             context,
             black_hole,
-            applied: Order::default(),
+            applied: ModeRequest::default(),
             was_primary: false,
             serves_stale: false,
             unsaved: false,
@@ -112,11 +112,13 @@ impl ReplicationDriver {
         // An engine whose ports could not be opened stays detached, since nobody could reach it as a primary.
         if desired.mode_request != self.applied && self.applier.ports.any_is_open() {
             match desired.mode_request.mode {
-                Mode::Detached => self.replicate_from(engine, self.black_hole).await?,
-                Mode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await?,
-                Mode::Paused { .. } if !self.was_primary => {}
-                Mode::Paused { .. } => cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?,
-                Mode::Primary { epoch } => {
+                EngineMode::Detached => self.replicate_from(engine, self.black_hole).await?,
+                EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await?,
+                EngineMode::Paused { .. } if !self.was_primary => {}
+                EngineMode::Paused { .. } => {
+                    cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?
+                }
+                EngineMode::Primary { epoch } => {
                     self.context.positions.flushed().await;
                     // The request may have been withdrawn while the disk was busy.
                     if self.context.desired.borrow().mode_request != desired.mode_request {
@@ -130,10 +132,10 @@ impl ReplicationDriver {
         self.apply_config(engine, desired).await?;
         match self.applied.mode {
             // The primary's port has changed, because TLS was turned on or off.
-            Mode::Follow { address, .. } if self.replica_of != Some(self.engine_at(address)) => {
+            EngineMode::Follow { address, .. } if self.replica_of != Some(self.engine_at(address)) => {
                 self.replicate_from(engine, self.engine_at(address)).await
             }
-            Mode::Primary { epoch }
+            EngineMode::Primary { epoch }
                 if self.upstream.as_ref().is_some_and(|it| *it != desired.upstream.in_epoch(epoch))
                     && self.context.desired.borrow().mode_request == self.applied =>
             {
@@ -213,20 +215,20 @@ impl ReplicationDriver {
         let (id, loading) = (info.text("master_replid").unwrap_or_default(), info.is_loading());
         // A partial sync keeps the old replication ID as the second one; a full sync does not.
         let full_sync = self.last_sample.as_ref().is_some_and(|last| {
-            !self.was_primary && last.lineage != id && info.text("master_replid2") != Some(&last.lineage)
+            !self.was_primary && last.replication_id != id && info.text("master_replid2") != Some(&last.replication_id)
         });
         let rewriting = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
         self.unsaved = loading || ((self.unsaved || full_sync) && rewriting);
-        let sample = Sample {
-            run: info.text("run_id").unwrap_or_default().into(),
+        let sample = EngineSample {
+            run_id: info.text("run_id").unwrap_or_default().into(),
             version: info.version(),
-            order: self.applied,
+            request: self.applied,
             loading: self.unsaved,
             link_up: info.is_link_up(),
-            lineage: id.into(),
+            replication_id: id.into(),
             offset: info.number("master_repl_offset"),
             has_keys: info.has_keys(),
-            stored: self.context.loaded_position,
+            loaded_position: self.context.loaded_position,
         };
         let has_data = sample.link_up || self.was_primary;
         self.last_sample = Some(sample.clone());

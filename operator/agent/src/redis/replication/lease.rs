@@ -15,7 +15,7 @@ use kube::{
     core::Request,
 };
 use larder_protocol::{
-    failover::{Answer, Call, Input, Lease},
+    failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
     record::{ANNOTATION, Record},
 };
 use larder_telemetry::{TRACEPARENT_ANNOTATION, class_of, event, milliseconds};
@@ -41,34 +41,34 @@ impl LeaseClient {
     }
 
     /// Reads, or swaps in `replacement`. The answer comes as an event.
-    pub fn send(&self, call: Call, replacement: Option<Lease>) {
+    pub fn send(&self, request: LeaseRequest, replacement: Option<VersionedRecord>) {
         let this = self.clone();
         let exchange = async move {
-            let answer = match tokio::time::timeout(call.timeout, this.get_or_patch(replacement)).await {
+            let response = match tokio::time::timeout(request.timeout, this.get_or_patch(replacement)).await {
                 Ok(Ok(object)) => {
                     if this.failing.swap(false, Ordering::Relaxed) {
                         tracing::info!("the Lease can be read again");
                     }
-                    Answer::Seen(Box::new(Lease {
+                    LeaseResponse::Found(Box::new(VersionedRecord {
                         record: Record::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
                         uid: object.uid().unwrap_or_default(),
                         resource_version: object.resource_version().unwrap_or_default(),
                     }))
                 }
-                Ok(Err(kube::Error::Api(status))) if status.code == 409 => Answer::Conflict,
+                Ok(Err(kube::Error::Api(status))) if status.code == 409 => LeaseResponse::Conflict,
                 Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403 | 404) => {
-                    this.fail(&status.message, Answer::Gone)
+                    this.fail(&status.message, LeaseResponse::Gone)
                 }
-                Ok(Err(error)) => this.fail(&error.to_string(), Answer::Failed),
-                Err(_) => this.fail("no answer in time", Answer::Failed),
+                Ok(Err(error)) => this.fail(&error.to_string(), LeaseResponse::Failed),
+                Err(_) => this.fail("no answer in time", LeaseResponse::Failed),
             };
-            this.events.send(AgentEvent::Failover(Input::Answer(call, answer)))
+            this.events.send(AgentEvent::Failover(FailoverInput::LeaseResponse(request, response)))
         };
         tokio::spawn(exchange.in_current_span());
     }
 
-    async fn get_or_patch(&self, replacement: Option<Lease>) -> kube::Result<LeaseObject> {
-        let Some(Lease { uid, resource_version, record }) = replacement else {
+    async fn get_or_patch(&self, replacement: Option<VersionedRecord>) -> kube::Result<LeaseObject> {
+        let Some(VersionedRecord { uid, resource_version, record }) = replacement else {
             return self.api.get(&self.name).await;
         };
         // A patch keeps the owner and labels, and cannot bring a deleted Lease back as an update could.
@@ -98,10 +98,10 @@ impl LeaseClient {
         result
     }
 
-    fn fail(&self, error: &str, answer: Answer) -> Answer {
+    fn fail(&self, error: &str, response: LeaseResponse) -> LeaseResponse {
         if !self.failing.swap(true, Ordering::Relaxed) {
             tracing::warn!(error, "cannot reach the Lease; no election is possible until that changes");
         }
-        answer
+        response
     }
 }

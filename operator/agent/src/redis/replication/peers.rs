@@ -11,7 +11,7 @@ use std::{
 use larder_link::{Credentials, Link};
 use larder_protocol::{
     discovery::PeerDirectory,
-    failover::Beacon,
+    failover::Heartbeat,
     launch::AGENT_PORT,
     wire::{Frame, Hello, PodRef, Settings, VERSION},
 };
@@ -58,8 +58,8 @@ impl PeerLinks {
     }
 
     /// Sends to the peer at this address, or to all.
-    pub fn send(&mut self, to: Option<IpAddr>, heartbeat: Box<Beacon>) {
-        self.latest = Some(Arc::new(Frame::Beacon(heartbeat)));
+    pub fn send(&mut self, to: Option<IpAddr>, heartbeat: Box<Heartbeat>) {
+        self.latest = Some(Arc::new(Frame::Heartbeat(heartbeat)));
         for (_, link) in self.links.iter().filter(|(address, _)| to.is_none_or(|to| to == **address)) {
             link.next.send_replace(self.latest.clone());
         }

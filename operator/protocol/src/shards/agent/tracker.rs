@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::io::ShardSample;
 use crate::{
-    failover::{EngineVersion, LOADING_PATIENCE, State, Status, Time},
+    failover::{EngineVersion, LOADING_HANG_FACTOR, State, Status, Time},
     shards::{
         node::{Data, Memory, Node},
         order::Succession,
@@ -101,7 +101,7 @@ impl NodeTracker {
         let is_syncing = self.loading || node.is_some_and(|it| !it.is_primary() && !it.linked);
         let has_replica = node.is_some_and(|it| it.view.my_replicas().any(|replica| replica.answers));
         let alive_at = self.sampled_at.max(self.resumed_at).max(self.busy_at.filter(|_| !has_replica));
-        let timeout = timeout * if is_syncing { LOADING_PATIENCE } else { 1 };
+        let timeout = timeout * if is_syncing { LOADING_HANG_FACTOR } else { 1 };
         self.sampled_at.and(alive_at).is_some_and(|at| now > at + timeout)
     }
 

@@ -1,9 +1,9 @@
 //! Directed runs. Every invariant is checked in them too, so each asserts only what is its own.
 
-pub mod cost;
-pub mod gaps;
+pub mod downtime;
+pub mod fencing;
+pub mod overhead;
 pub mod recovery;
-pub mod traps;
 
 use std::{panic, time::Duration};
 
@@ -13,8 +13,8 @@ use larder_protocol::{
 };
 
 use crate::{
-    faults::Upset,
-    invariants::Promise,
+    faults::ClusterFault,
+    invariants::Guarantee,
     pod::pod_name,
     world::{Setup, World, ms, secs},
 };
@@ -22,22 +22,31 @@ use crate::{
 const FENCE: Duration = secs(2);
 
 /// Longer than any scenario.
-const FOR_GOOD: Duration = secs(600);
+const FOREVER: Duration = secs(600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Storage {
+enum StorageKind {
     Memory,
     Volumes,
 }
 
 /// A settled cluster with data. The first pods are indexed by their ordinals, and pod 0 is the primary.
-fn settled(seed: u64, pods: usize, storage: Storage) -> World {
-    let volumes = storage == Storage::Volumes;
-    let promise = Promise::BoundedLoss;
-    let setup = Setup { pods, volumes, fence: FENCE, skew: 10, traffic: 100, promise, sabotage: None, traced: true };
+fn settled(seed: u64, pods: usize, storage: StorageKind) -> World {
+    let volumes = storage == StorageKind::Volumes;
+    let guarantee = Guarantee::BoundedLoss;
+    let setup = Setup {
+        pods,
+        volumes,
+        fence: FENCE,
+        skew: 10,
+        traffic: 100,
+        guarantee,
+        disabled_safeguard: None,
+        traced: true,
+    };
     let mut world = World::new(seed, setup);
     world.converge();
-    world.upset(Upset::Switchover(0));
+    world.inject_cluster_fault(ClusterFault::Switchover(0));
     world.converge();
     let phase = world.rng.millis(0, 1000);
     world.run_for(phase);
@@ -45,7 +54,7 @@ fn settled(seed: u64, pods: usize, storage: Storage) -> World {
 }
 
 /// Plays a scenario with several seeds. Afterwards the faults end, and the cluster must converge.
-fn play(pods: usize, storage: Storage, scenario: impl Fn(&mut World)) {
+fn play(pods: usize, storage: StorageKind, scenario: impl Fn(&mut World)) {
     for seed in 0..12 {
         let mut world = settled(seed, pods, storage);
         let played = panic::catch_unwind(panic::AssertUnwindSafe(|| {
@@ -53,7 +62,7 @@ fn play(pods: usize, storage: Storage, scenario: impl Fn(&mut World)) {
             world.heal();
             world.converge();
         }));
-        assert!(played.is_ok() && world.judge.violation.is_none(), "seed {seed}\n{}", world.story());
+        assert!(played.is_ok() && world.checks.violation.is_none(), "seed {seed}\n{}", world.trace_text());
     }
 }
 
@@ -113,7 +122,7 @@ impl World {
     }
 
     fn writes_lost(&self) -> u64 {
-        self.tally.of("acknowledged writes lost")
+        self.counters.of("acknowledged writes lost")
     }
 
     /// Stops the clients, and lets the replicas catch up, so that a failover need lose nothing.

@@ -6,12 +6,12 @@ use larder_protocol::{
 };
 
 use super::{
-    FOR_GOOD,
-    Storage::{Memory, Volumes},
+    FOREVER,
+    StorageKind::{Memory, Volumes},
     play,
 };
 use crate::{
-    faults::{Blow, Upset},
+    faults::{ClusterFault, PodFault},
     pod::pod_name,
     world::{World, ms, secs},
 };
@@ -30,7 +30,7 @@ crate::tests![
     after_a_full_stop_the_pod_with_the_newest_files_is_waited_for,
     after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for,
     a_stale_list_of_pods_does_not_start_a_new_cluster,
-    a_stale_namesake_does_not_pass_for_a_force_deleted_primary,
+    a_stale_replacement_pod_is_not_taken_for_a_force_deleted_primary,
     stale_data_is_promoted_only_by_force,
     a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear,
     a_forced_promotion_lapses_when_the_engine_restarts,
@@ -42,7 +42,7 @@ fn waits_for(ordinals: &[usize]) -> Waiting {
 
 fn cut_power_to_all(world: &mut World) {
     for pod in world.running().collect::<Vec<_>>() {
-        world.strike(pod, Blow::PowerCut(FOR_GOOD));
+        world.inject(pod, PodFault::PowerCut(FOREVER));
     }
 }
 
@@ -51,10 +51,10 @@ fn bring_back(world: &mut World, ordinals: &[usize]) {
 }
 
 fn a_deleted_lease_is_restored_without_a_failed_write() {
-    for loss in [Upset::DeleteLease, Upset::DamageLease] {
+    for loss in [ClusterFault::DeleteLease, ClusterFault::DamageLease] {
         play(3, Memory, |world| {
             let before = world.record().clone();
-            world.upset(loss);
+            world.inject_cluster_fault(loss);
             world.expect_service_for(secs(35));
             let after = &world.api.lease.as_ref().expect("a Lease").record;
             assert_eq!((after.epoch, &after.holder, &after.eligible), (before.epoch, &before.holder, &before.eligible));
@@ -65,10 +65,10 @@ fn a_deleted_lease_is_restored_without_a_failed_write() {
 fn a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster() {
     play(3, Memory, |world| {
         world.drain();
-        world.upset(Upset::DeleteLease);
-        world.strike(0, Blow::CutBetween(1, FOR_GOOD));
-        world.strike(0, Blow::CutBetween(2, FOR_GOOD));
-        world.strike(0, Blow::CrashContainer);
+        world.inject_cluster_fault(ClusterFault::DeleteLease);
+        world.inject(0, PodFault::CutBetween(1, FOREVER));
+        world.inject(0, PodFault::CutBetween(2, FOREVER));
+        world.inject(0, PodFault::CrashContainer);
         world.expect_waiting(0, waits_for(&[1, 2]));
         world.expect_no_primary_for(secs(15));
         world.heal();
@@ -80,7 +80,7 @@ fn a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster() {
 fn a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time() {
     play(3, Volumes, |world| {
         let backup = world.api.lease.clone();
-        world.strike(0, Blow::PowerCut(FOR_GOOD));
+        world.inject(0, PodFault::PowerCut(FOREVER));
         world.expect_new_primary();
         world.run_for(secs(10));
         cut_power_to_all(world);
@@ -93,10 +93,10 @@ fn a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time() {
 }
 
 fn a_primary_that_restarts_empty_wipes_no_replica() {
-    for (pods, blow) in [(2, Blow::CrashEngine), (2, Blow::CrashContainer), (5, Blow::PowerCut(ms(0)))] {
+    for (pods, fault) in [(2, PodFault::CrashEngine), (2, PodFault::CrashContainer), (5, PodFault::PowerCut(ms(0)))] {
         play(pods, Memory, |world| {
             world.drain();
-            world.strike(0, blow);
+            world.inject(0, fault);
             world.expect_new_primary();
             assert_eq!(world.writes_lost(), 0);
         });
@@ -105,10 +105,10 @@ fn a_primary_that_restarts_empty_wipes_no_replica() {
 
 fn a_primary_that_restarts_from_an_old_file_yields_to_its_replica() {
     play(2, Volumes, |world| {
-        world.upset(Upset::SnapshotVolumes);
+        world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
         world.run_for(secs(8));
         world.drain();
-        world.strike(0, Blow::RollBackVolume);
+        world.inject(0, PodFault::RollBackVolume);
         world.expect_primary(1);
         assert_eq!(world.writes_lost(), 0);
     });
@@ -116,11 +116,11 @@ fn a_primary_that_restarts_from_an_old_file_yields_to_its_replica() {
 
 fn an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost() {
     play(2, Volumes, |world| {
-        world.upset(Upset::SnapshotVolumes);
+        world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
         world.run_for(secs(8));
         world.drain();
-        world.upset(Upset::DeleteLease);
-        world.strike(0, Blow::RollBackVolume);
+        world.inject_cluster_fault(ClusterFault::DeleteLease);
+        world.inject(0, PodFault::RollBackVolume);
         world.expect_primary(1);
         assert_eq!(world.writes_lost(), 0);
     });
@@ -130,9 +130,9 @@ fn a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing() {
     play(3, Memory, |world| {
         // Pod 1 keeps its run and its place in the Lease, and comes first among equals.
         world.drain();
-        world.strike(1, Blow::FullSync);
+        world.inject(1, PodFault::FullSync);
         world.expect("pod 1 has flushed", |world| world.pods[1].engine.as_ref().is_some_and(|engine| engine.loading));
-        world.strike(0, Blow::CrashEngine);
+        world.inject(0, PodFault::CrashEngine);
         world.expect_new_primary();
         assert_eq!(world.writes_lost(), 0);
     });
@@ -143,11 +143,11 @@ fn a_replica_whose_full_sync_failed_after_the_flush_is_not_promoted() {
         world.drain();
         // Pod 1 is left empty, with the offset that it had.
         world.pods[1].version.major -= 1;
-        world.strike(1, Blow::FreezeAgent(ms(900)));
-        world.strike(0, Blow::CutFromApi(FOR_GOOD));
-        world.strike(1, Blow::FullSync);
+        world.inject(1, PodFault::FreezeAgent(ms(900)));
+        world.inject(0, PodFault::CutFromApi(FOREVER));
+        world.inject(1, PodFault::FullSync);
         world.run_for(ms(950));
-        world.strike(0, Blow::CrashEngine);
+        world.inject(0, PodFault::CrashEngine);
         world.expect_new_primary();
         assert_eq!(world.writes_lost(), 0);
         world.pods[1].version.major += 1;
@@ -156,27 +156,27 @@ fn a_replica_whose_full_sync_failed_after_the_flush_is_not_promoted() {
 
 fn a_running_engine_of_an_old_epoch_loses_despite_its_higher_offset() {
     play(3, Memory, |world| {
-        world.strike(0, Blow::Isolate(FOR_GOOD));
+        world.inject(0, PodFault::Isolate(FOREVER));
         world.expect_primary(1);
         world.run_for(ms(300));
         world.drain();
         assert!(world.engine(0).stream.offset > world.engine(2).stream.offset);
-        world.strike(1, Blow::PowerCut(FOR_GOOD));
-        world.network.cuts.clear();
+        world.inject(1, PodFault::PowerCut(FOREVER));
+        world.network.partitions.clear();
         world.expect_primary(2);
     });
 }
 
 fn a_newer_epoch_beats_a_higher_offset() {
     play(2, Volumes, |world| {
-        world.strike(0, Blow::Isolate(FOR_GOOD));
+        world.inject(0, PodFault::Isolate(FOREVER));
         world.expect_primary(1);
         world.run_for(ms(300));
         world.drain();
-        let (old, new) = (world.volumes[0].stamp.expect("a stamp"), world.volumes[1].stamp.expect("a stamp"));
+        let (old, new) = (world.volumes[0].position.expect("a stamp"), world.volumes[1].position.expect("a stamp"));
         assert!(old.offset > new.offset && old.epoch < new.epoch, "{old:?} {new:?}");
         cut_power_to_all(world);
-        world.upset(Upset::DeleteLease);
+        world.inject_cluster_fault(ClusterFault::DeleteLease);
         world.heal();
         world.expect_primary(1);
     });
@@ -184,11 +184,11 @@ fn a_newer_epoch_beats_a_higher_offset() {
 
 fn after_a_full_stop_the_pod_with_the_newest_files_is_waited_for() {
     play(3, Volumes, |world| {
-        world.strike(1, Blow::PowerCut(FOR_GOOD));
-        world.strike(2, Blow::PowerCut(FOR_GOOD));
+        world.inject(1, PodFault::PowerCut(FOREVER));
+        world.inject(2, PodFault::PowerCut(FOREVER));
         world.run_for(secs(8));
         world.drain();
-        world.strike(0, Blow::PowerCut(FOR_GOOD));
+        world.inject(0, PodFault::PowerCut(FOREVER));
         bring_back(world, &[1, 2]);
         world.expect_waiting(1, waits_for(&[0]));
         world.expect_no_primary_for(secs(15));
@@ -209,26 +209,26 @@ fn after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for() {
 
 fn a_stale_list_of_pods_does_not_start_a_new_cluster() {
     play(1, Memory, |world| {
-        world.upset(Upset::Scale(2));
-        world.upset(Upset::Switchover(1));
+        world.inject_cluster_fault(ClusterFault::Scale(2));
+        world.inject_cluster_fault(ClusterFault::Switchover(1));
         world.converge();
-        world.upset(Upset::OperatorAway(FOR_GOOD));
-        world.strike(0, Blow::CutBetween(1, FOR_GOOD));
-        world.strike(0, Blow::CrashContainer);
+        world.inject_cluster_fault(ClusterFault::OperatorOutage(FOREVER));
+        world.inject(0, PodFault::CutBetween(1, FOREVER));
+        world.inject(0, PodFault::CrashContainer);
         world.run_for(secs(20));
         assert_eq!((world.serving(), world.writes_lost()), (Some(1), 0));
     });
 }
 
-fn a_stale_namesake_does_not_pass_for_a_force_deleted_primary() {
+fn a_stale_replacement_pod_is_not_taken_for_a_force_deleted_primary() {
     play(2, Memory, |world| {
-        world.strike(0, Blow::ForceDelete);
+        world.inject(0, PodFault::ForceDelete);
         world.expect_eligible(&[0, 1]);
-        world.strike(1, Blow::Lag(secs(30), FOR_GOOD));
-        world.strike(2, Blow::Lag(secs(30), FOR_GOOD));
+        world.inject(1, PodFault::Lag(secs(30), FOREVER));
+        world.inject(2, PodFault::Lag(secs(30), FOREVER));
         world.expect_eligible(&[]);
         world.run_for(secs(5));
-        world.strike(0, Blow::CrashContainer);
+        world.inject(0, PodFault::CrashContainer);
         world.expect("a user must decide", |world| {
             matches!(world.state(1), Some(State::Electing(Waiting::Force { .. })))
         });
@@ -238,9 +238,9 @@ fn a_stale_namesake_does_not_pass_for_a_force_deleted_primary() {
 
 fn a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear() {
     play(2, Memory, |world| {
-        world.strike(1, Blow::CutBetween(0, FOR_GOOD));
+        world.inject(1, PodFault::CutBetween(0, FOREVER));
         world.expect_waiting(1, waits_for(&[0]));
-        world.strike(1, Blow::Force);
+        world.inject(1, PodFault::Force);
         world.expect_primary(1);
         assert!(!world.run_until(secs(20), |world| world.serving() != Some(1)));
     });
@@ -248,24 +248,24 @@ fn a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear() {
 
 fn a_forced_promotion_lapses_when_the_engine_restarts() {
     play(2, Memory, |world| {
-        world.strike(1, Blow::CutBetween(0, FOR_GOOD));
+        world.inject(1, PodFault::CutBetween(0, FOREVER));
         world.expect_waiting(1, waits_for(&[0]));
-        world.strike(1, Blow::CutFromApi(secs(5)));
-        world.strike(1, Blow::Force);
+        world.inject(1, PodFault::CutFromApi(secs(5)));
+        world.inject(1, PodFault::Force);
         world.run_for(secs(1));
-        world.strike(1, Blow::CrashEngine);
+        world.inject(1, PodFault::CrashEngine);
         world.expect_service_for(secs(20));
     });
 }
 
 fn stale_data_is_promoted_only_by_force() {
     play(2, Memory, |world| {
-        world.strike(1, Blow::Isolate(secs(8)));
+        world.inject(1, PodFault::Isolate(secs(8)));
         world.run_for(secs(7));
-        world.strike(0, Blow::CrashEngine);
+        world.inject(0, PodFault::CrashEngine);
         world.expect_waiting(0, Waiting::Force { newest: pod_name(1) });
         world.expect_no_primary_for(secs(15));
-        world.strike(1, Blow::Force);
+        world.inject(1, PodFault::Force);
         world.expect_primary(1);
         assert_eq!(world.record().reason, Some(Reason::Forced));
     });

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use larder_protocol::{
-    failover::{Beacon, Stance, State, Status},
+    failover::{AnnouncedRole, Heartbeat, State, Status},
     launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
     record::{Member, Record},
     wire::{PodRef, Sentinel, Settings, Tls},
@@ -71,9 +71,9 @@ impl SentinelView {
         self.password_hashes = settings.password_hashes.iter().chain(of_users).cloned().collect();
     }
 
-    pub fn observe_heartbeat(&mut self, heartbeat: &Beacon) -> bool {
-        let epoch = heartbeat.view.as_ref().map_or(0, |view| view.record.epoch);
-        let is_new = matches!(heartbeat.stance, Stance::Serving { .. })
+    pub fn observe_heartbeat(&mut self, heartbeat: &Heartbeat) -> bool {
+        let epoch = heartbeat.lease.as_ref().map_or(0, |view| view.record.epoch);
+        let is_new = matches!(heartbeat.role, AnnouncedRole::Serving { .. })
             && self.primary.as_ref().is_none_or(|known| known.epoch < epoch);
         if is_new {
             let (pod, run) = (heartbeat.from.pod.clone(), heartbeat.from.run.clone());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use larder_protocol::{
-    failover::{Answer, Call, Input, Lease},
+    failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
     record::Record,
 };
 
@@ -12,25 +12,25 @@ use crate::{
     world::{World, trace},
 };
 
-pub struct Api {
-    pub lease: Option<Lease>,
+pub struct ApiServer {
+    pub lease: Option<VersionedRecord>,
     /// What agents last wrote. It outlives the Lease, so that the checks know the truth.
     pub last_written: Record,
     /// Until then, swaps land and their replies are lost.
-    pub mute_until: Duration,
+    pub replies_lost_until: Duration,
     /// Until then, swaps are held up on their way.
-    pub late_until: Duration,
+    pub swaps_delayed_until: Duration,
     pub swaps_sent: u64,
 }
 
-impl Api {
+impl ApiServer {
     pub fn new() -> Self {
         let record = Record { fresh: true, ..Record::default() };
         Self {
-            lease: Some(Lease { uid: "lease".into(), resource_version: "0".into(), record: record.clone() }),
+            lease: Some(VersionedRecord { uid: "lease".into(), resource_version: "0".into(), record: record.clone() }),
             last_written: record,
-            mute_until: Duration::ZERO,
-            late_until: Duration::ZERO,
+            replies_lost_until: Duration::ZERO,
+            swaps_delayed_until: Duration::ZERO,
             swaps_sent: 0,
         }
     }
@@ -42,18 +42,23 @@ impl World {
     }
 
     /// A read, or with `swap` a compare-and-swap. The caller gets exactly one answer.
-    pub fn call_api(&mut self, pod: usize, boot: u64, call: Call, swap: Option<Lease>) {
+    pub fn call_api(&mut self, pod: usize, boot: u64, call: LeaseRequest, swap: Option<VersionedRecord>) {
         let machine = self.pods[pod].machine;
         let timeout = self.pods[pod].clock.when(call.started + call.timeout);
-        let fail = move |world: &mut Self| world.deliver(timeout, pod, boot, Input::Answer(call, Answer::Failed));
-        self.api.swaps_sent += u64::from(call.swap);
+        let fail = move |world: &mut Self| {
+            world.deliver(timeout, pod, boot, FailoverInput::LeaseResponse(call, LeaseResponse::Failed))
+        };
+        self.api.swaps_sent += u64::from(call.is_swap);
         if !self.connects(machine, CONTROL_PLANE) {
             let refused = self.now + self.latency();
             let at = if self.rng.percent(30) { refused.min(timeout) } else { timeout };
-            return self.deliver(at, pod, boot, Input::Answer(call, Answer::Failed));
+            return self.deliver(at, pod, boot, FailoverInput::LeaseResponse(call, LeaseResponse::Failed));
         }
-        let held =
-            if call.swap && self.now < self.api.late_until { self.api.late_until - self.now } else { self.latency() };
+        let held = if call.is_swap && self.now < self.api.swaps_delayed_until {
+            self.api.swaps_delayed_until - self.now
+        } else {
+            self.latency()
+        };
         let arrival = self.now + held + self.rng.millis(1, 8);
         if arrival >= timeout {
             fail(self);
@@ -61,37 +66,40 @@ impl World {
         self.at(arrival, move |world| {
             let answer = match swap {
                 Some(lease) => world.swap(lease, arrival >= timeout),
-                None => world.api.lease.clone().map_or(Answer::Gone, |lease| Answer::Seen(Box::new(lease))),
+                None => {
+                    world.api.lease.clone().map_or(LeaseResponse::Gone, |lease| LeaseResponse::Found(Box::new(lease)))
+                }
             };
             if arrival >= timeout {
                 return;
             }
             let back = world.now + world.latency();
-            let muted = call.swap && world.now < world.api.mute_until;
+            let muted = call.is_swap && world.now < world.api.replies_lost_until;
             if muted || back >= timeout || !world.passes(CONTROL_PLANE, machine) {
-                world.tally.add("replies to swaps lost", u64::from(call.swap));
+                world.counters.add("replies to swaps lost", u64::from(call.is_swap));
                 return fail(world);
             }
-            world.deliver(back, pod, boot, Input::Answer(call, answer));
+            world.deliver(back, pod, boot, FailoverInput::LeaseResponse(call, answer));
         });
     }
 
-    fn swap(&mut self, wanted: Lease, late: bool) -> Answer {
-        let Some(lease) = self.api.lease.clone() else { return Answer::Gone };
+    fn swap(&mut self, wanted: VersionedRecord, late: bool) -> LeaseResponse {
+        let Some(lease) = self.api.lease.clone() else { return LeaseResponse::Gone };
         if (&lease.uid, &lease.resource_version) != (&wanted.uid, &wanted.resource_version) {
-            return Answer::Conflict;
+            return LeaseResponse::Conflict;
         }
         // As on the real server, an update that changes nothing keeps its resource version.
         if wanted.record == lease.record {
-            return Answer::Seen(Box::new(lease));
+            return LeaseResponse::Found(Box::new(lease));
         }
         trace!(self, "Lease: {}", describe(&wanted.record));
-        self.tally.add("swaps that landed late", u64::from(late));
-        self.note_limits(&wanted.record);
+        self.counters.add("swaps that landed late", u64::from(late));
+        self.record_known_limits(&wanted.record);
         let record = Record::parse(Some(&wanted.record.to_annotation()));
-        let lease = Lease { uid: lease.uid, resource_version: self.new_id().to_string(), record: record.clone() };
+        let lease =
+            VersionedRecord { uid: lease.uid, resource_version: self.new_id().to_string(), record: record.clone() };
         (self.api.lease, self.api.last_written) = (Some(lease.clone()), record);
-        Answer::Seen(Box::new(lease))
+        LeaseResponse::Found(Box::new(lease))
     }
 
     pub fn damage_lease(&mut self) {
@@ -104,7 +112,8 @@ impl World {
     pub fn recreate_lease(&mut self) {
         trace!(self, "the operator recreates the Lease");
         let id = self.new_id().to_string();
-        self.api.lease = Some(Lease { uid: format!("lease-{id}"), resource_version: id, record: Record::default() });
+        self.api.lease =
+            Some(VersionedRecord { uid: format!("lease-{id}"), resource_version: id, record: Record::default() });
     }
 }
 

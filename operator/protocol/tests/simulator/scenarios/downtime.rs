@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use super::{
-    FOR_GOOD,
-    Storage::{Memory, Volumes},
+    FOREVER,
+    StorageKind::{Memory, Volumes},
     play,
 };
 use crate::{
-    faults::{Blow, Upset},
+    faults::{ClusterFault, PodFault},
     world::{World, ms, secs},
 };
 
@@ -31,22 +31,22 @@ fn gap_is_under(limit: Duration, cause: impl Fn(&mut World)) {
 
 fn a_switchover_stops_writes_for_under_50_ms() {
     gap_is_under(ms(50), |world| {
-        world.upset(Upset::Switchover(1));
+        world.inject_cluster_fault(ClusterFault::Switchover(1));
         world.expect("writes stop", |world| world.serving().is_none());
     });
 }
 
 fn an_eviction_stops_writes_for_under_50_ms() {
     gap_is_under(ms(50), |world| {
-        world.strike(0, Blow::Evict(ms(0)));
+        world.inject(0, PodFault::Evict(ms(0)));
         world.expect("writes stop", |world| world.serving().is_none());
     });
 }
 
 fn an_engine_crash_stops_writes_for_under_300_ms() {
-    gap_is_under(ms(300), |world| world.strike(0, Blow::CrashEngine));
+    gap_is_under(ms(300), |world| world.inject(0, PodFault::CrashEngine));
 }
 
 fn a_primary_that_is_cut_off_is_replaced_in_under_3_s() {
-    gap_is_under(secs(3), |world| world.strike(0, Blow::Isolate(FOR_GOOD)));
+    gap_is_under(secs(3), |world| world.inject(0, PodFault::Isolate(FOREVER)));
 }

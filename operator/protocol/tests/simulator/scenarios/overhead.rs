@@ -1,14 +1,14 @@
 //! What a healthy cluster spends on the protocol.
 
-use super::{FENCE, Storage::Memory, play};
+use super::{FENCE, StorageKind::Memory, play};
 
 crate::tests![a_replica_sends_the_primary_little_but_acknowledgements];
 
 fn a_replica_sends_the_primary_little_but_acknowledgements() {
     play(3, Memory, |world| {
-        let before = world.tally.of("beacons to the holder");
+        let before = world.counters.of("beacons to the holder");
         world.run_for(FENCE * 25);
-        let (from_each, heartbeats) = ((world.tally.of("beacons to the holder") - before) / 2, 8 * 25);
+        let (from_each, heartbeats) = ((world.counters.of("beacons to the holder") - before) / 2, 8 * 25);
         // The clocks' rates differ, so a regular beacon sometimes falls due just before a heartbeat.
         assert!(from_each.abs_diff(heartbeats) <= heartbeats / 4, "{from_each} for {heartbeats} heartbeats");
     });

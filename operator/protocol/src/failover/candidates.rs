@@ -2,16 +2,16 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use super::{Beacon, Data, Ending, Stance, Waiting, timing::Timing};
+use super::{AnnouncedRole, Dataset, Heartbeat, StopNotice, Waiting, timing::Timing};
 use crate::record::{Member, Reason, Record, pod_order};
 
-pub(super) struct Ballot<'a> {
-    pub me: &'a Beacon,
+pub(super) struct Candidates<'a> {
+    pub me: &'a Heartbeat,
     /// Every node heard lately, this one included.
-    pub heard: Vec<&'a Beacon>,
+    pub all: Vec<&'a Heartbeat>,
     pub record: &'a Record,
-    pub lost: bool,
-    pub ending: Option<&'a Ending>,
+    pub lease_lost: bool,
+    pub stop_notice: Option<&'a StopNotice>,
     /// The pods that the cluster should have.
     pub pods: &'a [String],
     /// Those among them that are known to hold nothing.
@@ -20,7 +20,7 @@ pub(super) struct Ballot<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum ElectionDecision {
     /// Claim the Lease, once others have had this long to do so.
     Claim {
         reason: Reason,
@@ -29,18 +29,18 @@ pub(super) enum Verdict {
     Wait(Waiting),
 }
 
-impl<'a> Ballot<'a> {
-    pub fn verdict(&self) -> Verdict {
-        if self.record.fresh && !self.lost && !self.heard.iter().any(|node| node.has_keys) {
+impl<'a> Candidates<'a> {
+    pub fn decide(&self) -> ElectionDecision {
+        if self.record.fresh && !self.lease_lost && !self.all.iter().any(|node| node.has_keys) {
             let first = self.pods.first() == Some(&self.me.from.pod);
-            return Verdict::Claim {
+            return ElectionDecision::Claim {
                 reason: Reason::Start,
                 after: if first { Duration::ZERO } else { self.timing.fence },
             };
         }
         // Data from a later epoch shows that the Lease is an old copy, whose members say nothing.
-        let outdated = self.heard.iter().filter_map(|node| node.data.position()).any(|it| it.epoch > self.record.epoch);
-        if self.lost || outdated || self.record.holder.is_none() {
+        let outdated = self.all.iter().filter_map(|node| node.data.position()).any(|it| it.epoch > self.record.epoch);
+        if self.lease_lost || outdated || self.record.holder.is_none() {
             return self.among_all_pods(|_| true);
         }
         match self.voters().filter(|node| self.is_trusted(node)).filter_map(|node| node.data.position()).max() {
@@ -52,91 +52,97 @@ impl<'a> Ballot<'a> {
     /// Whether the holder's permit is known to be over, so that a successor need not wait.
     pub fn has_vote(&self) -> bool {
         let binds =
-            |node: &&Beacon| node.vote >= Some(self.record.counter) && self.record.eligible.contains(&node.from);
-        self.heard.iter().any(binds)
+            |node: &&Heartbeat| node.vote >= Some(self.record.counter) && self.record.eligible.contains(&node.from);
+        self.all.iter().any(binds)
     }
 
     /// The nodes that are in this very election, and whose data is at rest.
-    fn voters(&self) -> impl Iterator<Item = &'a Beacon> {
-        self.heard.iter().copied().filter(|node| self.is_voter(node))
+    fn voters(&self) -> impl Iterator<Item = &'a Heartbeat> {
+        self.all.iter().copied().filter(|node| self.is_voter(node))
     }
 
-    fn is_voter(&self, node: &Beacon) -> bool {
-        node.stance == Stance::Electing && node.counter() == Some(self.record.counter) && node.data != Data::Loading
+    fn is_voter(&self, node: &Heartbeat) -> bool {
+        node.role == AnnouncedRole::Electing
+            && node.counter() == Some(self.record.counter)
+            && node.data != Dataset::Loading
     }
 
     /// It has not restarted since it was known to be in sync.
-    fn is_trusted(&self, node: &Beacon) -> bool {
+    fn is_trusted(&self, node: &Heartbeat) -> bool {
         node.data.position().is_some() && self.record.members().any(|member| *member == node.from)
     }
 
-    fn is_holder_pod(&self, node: &Beacon) -> bool {
-        self.record.holder.as_ref().is_some_and(|holder| self.stands_for(node, holder))
+    fn is_holder_pod(&self, node: &Heartbeat) -> bool {
+        self.record.holder.as_ref().is_some_and(|holder| self.represents(node, holder))
     }
 
     /// It is the member's pod, or has replaced it and may have its files. A namesake that has replicated in this
     /// epoch has only what it was sent, and may have run beside a force-deleted member.
-    fn stands_for(&self, node: &Beacon, member: &Member) -> bool {
+    fn represents(&self, node: &Heartbeat, member: &Member) -> bool {
         let replicated = node.data.live().is_some_and(|position| position.epoch == self.record.epoch);
         node.from.pod == member.pod && (node.from.uid == member.uid || !replicated)
     }
 
     /// Some member still runs with its data: the newest data wins, also on a replica that is not eligible,
     /// since `WAIT` counts those too.
-    fn among_survivors(&self) -> Verdict {
-        let nominee = self.ending.and_then(|ending| ending.nominee.as_ref());
-        let rank = |node: &'a Beacon| {
-            let tie =
-                (!node.leaving, self.is_holder_pod(node), Reverse(node.version), Reverse(pod_order(&node.from.pod)));
-            (nominee == Some(&node.from.uid), node.data.position(), self.is_trusted(node), tie)
+    fn among_survivors(&self) -> ElectionDecision {
+        let successor = self.stop_notice.and_then(|notice| notice.successor.as_ref());
+        let rank = |node: &'a Heartbeat| {
+            let tie = (
+                !node.terminating,
+                self.is_holder_pod(node),
+                Reverse(node.version),
+                Reverse(pod_order(&node.from.pod)),
+            );
+            (successor == Some(&node.from.uid), node.data.position(), self.is_trusted(node), tie)
         };
-        let beats_members = |node: &Beacon| {
+        let is_ahead_of_members = |node: &Heartbeat| {
             let mut members = self.voters().filter(|member| self.is_trusted(member));
             members.all(|member| node.data.live() > member.data.position())
         };
-        let cleared = self.ending.is_some() || self.record.eligible.is_empty() || self.has_vote();
-        if !cleared || !(self.is_trusted(self.me) || beats_members(self.me)) {
-            return Verdict::Wait(Waiting::Election);
+        let cleared = self.stop_notice.is_some() || self.record.eligible.is_empty() || self.has_vote();
+        if !cleared || !(self.is_trusted(self.me) || is_ahead_of_members(self.me)) {
+            return ElectionDecision::Wait(Waiting::Election);
         }
-        if nominee == Some(&self.me.from.uid) {
-            return Verdict::Claim { reason: Reason::Handover, after: Duration::ZERO };
+        if successor == Some(&self.me.from.uid) {
+            return ElectionDecision::Claim { reason: Reason::Handover, after: Duration::ZERO };
         }
-        let rivals = self.heard.iter().filter(|node| self.is_trusted(node) || node.data.live().is_some());
-        let deference = rivals.filter(|node| node.from != self.me.from).map(|node| {
-            if nominee == Some(&node.from.uid) && self.is_holder_pod(self.me) {
-                self.timing.silence()
-            } else if nominee == Some(&node.from.uid) || node.data.position() > self.me.data.position() {
-                self.timing.deference()
+        let competitors = self.all.iter().filter(|node| self.is_trusted(node) || node.data.live().is_some());
+        let delay = competitors.filter(|node| node.from != self.me.from).map(|node| {
+            if successor == Some(&node.from.uid) && self.is_holder_pod(self.me) {
+                self.timing.replica_timeout()
+            } else if successor == Some(&node.from.uid) || node.data.position() > self.me.data.position() {
+                self.timing.yield_time()
             } else if !self.is_voter(node) {
                 // Its offset may yet turn out to be higher.
-                self.timing.silence()
+                self.timing.replica_timeout()
             } else if rank(node) > rank(self.me) && node.reaches_api {
-                self.timing.read()
+                self.timing.read_interval()
             } else {
                 Duration::ZERO
             }
         });
-        let reason = if self.ending.is_some() { Reason::Stopped } else { Reason::Silence };
-        Verdict::Claim { reason, after: deference.max().unwrap_or_default() }
+        let reason = if self.stop_notice.is_some() { Reason::Stopped } else { Reason::Silence };
+        ElectionDecision::Claim { reason, after: delay.max().unwrap_or_default() }
     }
 
     /// Every member that can be heard has restarted. One that cannot may still run, or have the newest files.
-    fn among_restarted(&self) -> Verdict {
+    fn among_restarted(&self) -> ElectionDecision {
         // Files from before the holder's promotion are an old copy, not what a member had.
-        let is_current = |node: &Beacon| {
+        let is_current = |node: &Heartbeat| {
             let recent =
                 |epoch| epoch == self.record.epoch || (epoch < self.record.epoch && self.record.takeover.is_some());
             node.data.position().is_some_and(|position| recent(position.epoch))
-                && self.record.members().any(|member| self.stands_for(node, member))
+                && self.record.members().any(|member| self.represents(node, member))
         };
         let missing =
             self.missing(self.record.members().map(|member| &member.pod).filter(|pod| self.pods.contains(pod)));
         if !missing.is_empty() {
             // The holder's files have all that its replicas' have, and it knows that it no longer runs.
-            if self.ending.is_some() && self.is_holder_pod(self.me) && is_current(self.me) {
-                return Verdict::Claim { reason: Reason::Recovery, after: self.timing.deference() };
+            if self.stop_notice.is_some() && self.is_holder_pod(self.me) && is_current(self.me) {
+                return ElectionDecision::Claim { reason: Reason::Recovery, after: self.timing.yield_time() };
             }
-            return Verdict::Wait(Waiting::Pods(missing));
+            return ElectionDecision::Wait(Waiting::Pods(missing));
         }
         if let Some(best) = self.newest(self.voters().filter(|node| is_current(node))) {
             return self.claim_if(best, Reason::Recovery);
@@ -145,18 +151,18 @@ impl<'a> Ballot<'a> {
     }
 
     /// Hears every pod. The newest data wins if all who have keys are `acceptable`; otherwise a user must decide.
-    fn among_all_pods(&self, acceptable: impl Fn(&Beacon) -> bool) -> Verdict {
+    fn among_all_pods(&self, acceptable: impl Fn(&Heartbeat) -> bool) -> ElectionDecision {
         let missing = self.missing(self.pods.iter());
         if !missing.is_empty() {
-            return Verdict::Wait(Waiting::Pods(missing));
+            return ElectionDecision::Wait(Waiting::Pods(missing));
         }
         let with_keys = || self.voters().filter(|node| node.has_keys);
         match self.newest(with_keys()) {
             Some(best) if with_keys().all(acceptable) => self.claim_if(best, Reason::Recovery),
-            Some(best) => Verdict::Wait(Waiting::Force { newest: best.from.pod.clone() }),
+            Some(best) => ElectionDecision::Wait(Waiting::Force { newest: best.from.pod.clone() }),
             None => match self.newest(self.voters()) {
                 Some(best) => self.claim_if(best, Reason::Start),
-                None => Verdict::Wait(Waiting::Election),
+                None => ElectionDecision::Wait(Waiting::Election),
             },
         }
     }
@@ -164,12 +170,12 @@ impl<'a> Ballot<'a> {
     /// Those of `pods` that may hold data and have not voted.
     fn missing(&self, pods: impl Iterator<Item = &'a String>) -> Vec<String> {
         // A scale-down keeps the holder that the Lease names, so a list of pods without it is out of date.
-        let holder = self.record.holder.iter().filter(|_| !self.lost).map(|holder| &holder.pod);
+        let holder = self.record.holder.iter().filter(|_| !self.lease_lost).map(|holder| &holder.pod);
         let is_missing = |pod: &&String| {
             // A force-deleted pod does not speak for its namesake.
-            let mut namesakes = self.heard.iter().filter(|node| node.from.pod == **pod).peekable();
-            if namesakes.peek().is_some() {
-                namesakes.any(|node| !self.is_voter(node))
+            let mut same_name = self.all.iter().filter(|node| node.from.pod == **pod).peekable();
+            if same_name.peek().is_some() {
+                same_name.any(|node| !self.is_voter(node))
             } else {
                 !self.vacant.contains(pod)
             }
@@ -182,14 +188,14 @@ impl<'a> Ballot<'a> {
 
     /// Stamps lag behind the data, so the files of an epoch's primary beat any other stamp of that epoch. They do not
     /// beat an engine that is seen to be further on, since they may be an old copy.
-    fn has_whole_epoch(&self, node: &Beacon) -> bool {
+    fn has_whole_epoch(&self, node: &Heartbeat) -> bool {
         let position = node.data.position();
         self.is_holder_pod(node)
             && position.is_some_and(|position| position.epoch == self.record.epoch)
             && self.voters().all(|other| other.data.live() <= position)
     }
 
-    fn newest(&self, nodes: impl Iterator<Item = &'a Beacon>) -> Option<&'a Beacon> {
+    fn newest(&self, nodes: impl Iterator<Item = &'a Heartbeat>) -> Option<&'a Heartbeat> {
         nodes.max_by_key(|node| {
             let position = node.data.position();
             let epoch = position.map(|position| position.epoch);
@@ -197,18 +203,18 @@ impl<'a> Ballot<'a> {
                 epoch,
                 self.has_whole_epoch(node),
                 position,
-                !node.leaving,
+                !node.terminating,
                 Reverse(pod_order(&node.from.pod)),
                 &node.from.uid,
             )
         })
     }
 
-    fn claim_if(&self, best: &Beacon, reason: Reason) -> Verdict {
+    fn claim_if(&self, best: &Heartbeat, reason: Reason) -> ElectionDecision {
         if best.from == self.me.from {
-            Verdict::Claim { reason, after: Duration::ZERO }
+            ElectionDecision::Claim { reason, after: Duration::ZERO }
         } else {
-            Verdict::Wait(Waiting::Election)
+            ElectionDecision::Wait(Waiting::Election)
         }
     }
 }

@@ -4,12 +4,12 @@ use std::{fmt, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::Data;
+use super::Dataset;
 use crate::record::{Member, Record};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Beacon {
+pub struct Heartbeat {
     /// `run` is empty while there is no engine.
     pub from: Member,
     pub address: IpAddr,
@@ -17,22 +17,26 @@ pub struct Beacon {
     /// Orders the beacons of one boot. A primary's serial is also the number of its round.
     pub serial: u64,
     pub version: EngineVersion,
-    pub view: Option<View>,
-    pub stance: Stance,
-    pub data: Data,
+    #[serde(rename = "view")]
+    pub lease: Option<LeaseView>,
+    #[serde(rename = "stance")]
+    pub role: AnnouncedRole,
+    pub data: Dataset,
     pub has_keys: bool,
-    pub leaving: bool,
+    #[serde(rename = "leaving")]
+    pub terminating: bool,
     pub reaches_api: bool,
     pub ack: Option<Ack>,
     /// The sender's promises have run out, and it will never acknowledge a record with this counter or a lower one.
     pub vote: Option<u64>,
-    pub ending: Option<Ending>,
+    #[serde(rename = "ending")]
+    pub stop_notice: Option<StopNotice>,
 }
 
 /// The newest record that a node knows, and where to swap it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct View {
+pub struct LeaseView {
     pub record: Record,
     pub uid: String,
     pub resource_version: String,
@@ -42,7 +46,7 @@ pub struct View {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Stance {
+pub enum AnnouncedRole {
     /// Following, or between two of the others.
     Idle,
     /// Without a primary, and detached, so that its data no longer moves.
@@ -50,12 +54,17 @@ pub enum Stance {
     /// The holder, not yet promoted.
     Preparing,
     /// The primary. This beacon is a heartbeat.
-    Serving { base: u64, drain: Option<Drain> },
+    Serving {
+        #[serde(rename = "base")]
+        base_offset: u64,
+        #[serde(rename = "drain")]
+        handover: Option<HandoverTarget>,
+    },
 }
 
 /// The primary has paused writes at `offset`, and waits for the pod with the UID `to` to get there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Drain {
+pub struct HandoverTarget {
     pub to: String,
     pub offset: u64,
 }
@@ -68,16 +77,18 @@ pub struct Ack {
 
 /// This run will never again take a write in this epoch. Once true it stays true, so anyone may pass it on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct StopNotice {
     pub epoch: u64,
-    pub run: String,
+    #[serde(rename = "run")]
+    pub run_id: String,
     /// The UID of the pod that was seen to have every write.
-    pub nominee: Option<String>,
+    #[serde(rename = "nominee")]
+    pub successor: Option<String>,
 }
 
-impl Ending {
-    pub fn ends(&self, record: &Record) -> bool {
-        self.epoch == record.epoch && record.holder.as_ref().is_some_and(|holder| holder.run == self.run)
+impl StopNotice {
+    pub fn applies_to(&self, record: &Record) -> bool {
+        self.epoch == record.epoch && record.holder.as_ref().is_some_and(|holder| holder.run == self.run_id)
     }
 }
 
@@ -103,23 +114,24 @@ impl fmt::Display for EngineVersion {
     }
 }
 
-impl Beacon {
+impl Heartbeat {
     pub(super) fn counter(&self) -> Option<u64> {
-        self.view.as_ref().map(|view| view.record.counter)
+        self.lease.as_ref().map(|view| view.record.counter)
     }
 
     /// Whether peers should hear of this now, and not with the next regular beacon.
-    pub(super) fn is_news_after(&self, earlier: &Self) -> bool {
+    pub(super) fn is_urgent_after(&self, earlier: &Self) -> bool {
         // An offset moves all the time, except in an election, where it decides.
         let data_changed = match (self.data, earlier.data) {
-            (Data::Live(new), Data::Live(old)) if self.stance != Stance::Electing => new.epoch != old.epoch,
+            (Dataset::Live(new), Dataset::Live(old)) if self.role != AnnouncedRole::Electing => new.epoch != old.epoch,
             (new, old) => new != old,
         };
         data_changed
             || self.from != earlier.from
             || self.counter() != earlier.counter()
-            || self.stance != earlier.stance
-            || (self.leaving, self.reaches_api, self.vote) != (earlier.leaving, earlier.reaches_api, earlier.vote)
-            || self.ending != earlier.ending
+            || self.role != earlier.role
+            || (self.terminating, self.reaches_api, self.vote)
+                != (earlier.terminating, earlier.reaches_api, earlier.vote)
+            || self.stop_notice != earlier.stop_notice
     }
 }

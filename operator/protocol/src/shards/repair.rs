@@ -5,15 +5,15 @@ use std::collections::BTreeSet;
 use super::{Cluster, Data, Member, Node, Order, Presence, Shard, Standing, Succession};
 
 /// Gossip does the rest.
-const MEETINGS: usize = 16;
+const MAX_MEET_ADDRESSES: usize = 16;
 
 impl Cluster<'_> {
     /// Each with its pod. Unless it is `formed`, no primary is told to serve.
     pub fn repairs(&self, formed: bool) -> Vec<(String, Order)> {
         let (dead, mut orders) = (self.dead_nodes(), Vec::new());
         for (member, node) in self.nodes() {
-            let strangers = self.strangers_to(node).filter_map(|(member, _)| member.address);
-            let addresses = Vec::from_iter(strangers.take(MEETINGS));
+            let strangers = self.unknown_to(node).filter_map(|(member, _)| member.address);
+            let addresses = Vec::from_iter(strangers.take(MAX_MEET_ADDRESSES));
             orders.extend((!addresses.is_empty()).then_some((member, Order::Meet(addresses))));
             let gone = node.view.peers.iter().filter(|peer| !peer.answers && dead.contains(&*peer.id));
             let ids = Vec::from_iter(gone.map(|peer| peer.id.clone()));
@@ -21,8 +21,10 @@ impl Cluster<'_> {
         }
         for shard in &self.shards {
             match self.standing(shard) {
-                Standing::Led(_, leader) if leader.serving => orders.extend(followers(shard, leader)),
-                Standing::Led(member, leader) => orders.extend(self.admit(shard, member, leader).filter(|_| formed)),
+                Standing::Led(_, leader) if leader.serving => orders.extend(attach_replicas(shard, leader)),
+                Standing::Led(member, leader) => {
+                    orders.extend(self.confirm_primary(shard, member, leader).filter(|_| formed))
+                }
                 Standing::Inherited(member, heir) => orders.extend(takeover(heir).map(|order| (member, order))),
                 Standing::Empty(member, node) => {
                     orders.extend(node.view.me.follows.clone().map(|primary| (member, Order::Abandon(primary))))
@@ -47,7 +49,7 @@ impl Cluster<'_> {
     }
 
     /// The nodes that this one does not know at their present address.
-    fn strangers_to(&self, node: &Node) -> impl Iterator<Item = (&Member<'_>, &Node)> {
+    fn unknown_to(&self, node: &Node) -> impl Iterator<Item = (&Member<'_>, &Node)> {
         self.nodes().filter(move |(member, other)| {
             other.id() != node.id() && node.view.find(other.id()).is_none_or(|peer| peer.address != member.address)
         })
@@ -67,7 +69,12 @@ impl Cluster<'_> {
     }
 
     /// A primary that has just started may have older data than a replica, or may have been replaced meanwhile.
-    fn admit<'s>(&self, shard: &'s Shard, member: &'s Member, leader: &Node) -> Option<(&'s Member<'s>, Order)> {
+    fn confirm_primary<'s>(
+        &self,
+        shard: &'s Shard,
+        member: &'s Member,
+        leader: &Node,
+    ) -> Option<(&'s Member<'s>, Order)> {
         let is_better = |node: &Node| node.data == Data::Fresh || node.data > leader.data;
         if let Some((member, heir)) = shard.heir_of(|node| node.follows(leader.id()) && is_better(node)) {
             return Some((member, takeover(heir)?));
@@ -79,7 +86,7 @@ impl Cluster<'_> {
             _ => !it.is_known() && !is_vouched_for,
         });
         let agrees = |node: &Node| node.view.find(leader.id()).is_some_and(|it| it.slots == leader.view.me.slots);
-        let is_known = self.strangers_to(leader).next().is_none() && self.nodes().all(|(_, node)| agrees(node));
+        let is_known = self.unknown_to(leader).next().is_none() && self.nodes().all(|(_, node)| agrees(node));
         (is_known && !may_be_newer).then(|| (member, Order::Serve(leader.id().into())))
     }
 }
@@ -88,7 +95,7 @@ fn takeover(heir: &Node) -> Option<Order> {
     Some(Order::Succeed { of: heir.view.me.follows.clone()?, how: Succession::Takeover })
 }
 
-fn followers<'s>(shard: &'s Shard, leader: &'s Node) -> impl Iterator<Item = (&'s Member<'s>, Order)> {
+fn attach_replicas<'s>(shard: &'s Shard, leader: &'s Node) -> impl Iterator<Item = (&'s Member<'s>, Order)> {
     // By the follower's own view too: the leader may have been replaced by a pod that is not heard from.
     let trusts = |node: &Node| {
         node.view

@@ -9,16 +9,16 @@ use std::{
     time::Duration,
 };
 
-use super::{Beacon, Time, timing::Timing};
+use super::{Heartbeat, Time, timing::Timing};
 use crate::record::{Member, Record};
 
 #[derive(Clone, Debug)]
-pub(super) struct Permit {
+pub(super) struct WritePermit {
     promoted_at: Time,
-    rounds: VecDeque<Round>,
+    rounds: VecDeque<HeartbeatRound>,
     /// The engine's recent offsets, and when each was sampled.
     offsets: VecDeque<(Time, u64)>,
-    acks: BTreeMap<Member, Acked>,
+    acks: BTreeMap<Member, LastAck>,
     /// What calls to the API server have earned.
     confirmed_until: Time,
     confirmed: Time,
@@ -27,20 +27,20 @@ pub(super) struct Permit {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Round {
+struct HeartbeatRound {
     serial: u64,
     started: Time,
     until: Time,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Acked {
-    round: Round,
+struct LastAck {
+    round: HeartbeatRound,
     /// It was within the lag that admits a replica.
-    close: bool,
+    caught_up: bool,
 }
 
-impl Permit {
+impl WritePermit {
     pub fn new(now: Time, confirmed: Time, record: &Record) -> Self {
         Self {
             promoted_at: now,
@@ -73,7 +73,7 @@ impl Permit {
         if record.solo {
             return None;
         }
-        let acked = |member| self.acks.get(member).map_or(Time::ZERO, |acked: &Acked| acked.round.until);
+        let acked = |member| self.acks.get(member).map_or(Time::ZERO, |acked: &LastAck| acked.round.until);
         let end = record.eligible.iter().map(acked).min().unwrap_or(self.confirmed_until.max(floor));
         // The heirs get none of these writes for certain, so there may be only T of them.
         let limit = self.promoted_at + Timing::from_millis(record.fence_ms).fence;
@@ -88,7 +88,7 @@ impl Permit {
         }
     }
 
-    pub fn is_uncertain(&self) -> bool {
+    pub fn has_pending_swap(&self) -> bool {
         !self.proposals.is_empty()
     }
 
@@ -114,11 +114,11 @@ impl Permit {
         while self.rounds.get(1).is_some_and(|second| second.started + fence < now) {
             self.rounds.pop_front();
         }
-        self.rounds.push_back(Round { serial, started: now, until: now + fence });
+        self.rounds.push_back(HeartbeatRound { serial, started: now, until: now + fence });
     }
 
-    pub fn note_offset(&mut self, sampled_at: Time, offset: u64, record: &Record) {
-        let lag = Timing::from_millis(record.fence_ms).lag();
+    pub fn record_offset(&mut self, sampled_at: Time, offset: u64, record: &Record) {
+        let lag = Timing::from_millis(record.fence_ms).max_lag();
         while self.offsets.front().is_some_and(|(oldest, _)| *oldest + lag < sampled_at) {
             self.offsets.pop_front();
         }
@@ -136,29 +136,32 @@ impl Permit {
     }
 
     /// Counts a replica's acknowledgement, if its data is recent enough to take over with.
-    pub fn acknowledge(&mut self, now: Time, beacon: &Beacon, record: &Record) {
-        let Some(ack) = beacon.ack.filter(|ack| ack.epoch == record.epoch) else { return };
-        let Some(position) = beacon.data.live().filter(|position| position.epoch == record.epoch) else { return };
+    pub fn acknowledge(&mut self, now: Time, heartbeat: &Heartbeat, record: &Record) {
+        let Some(ack) = heartbeat.ack.filter(|ack| ack.epoch == record.epoch) else { return };
+        let Some(position) = heartbeat.data.live().filter(|position| position.epoch == record.epoch) else { return };
         let Some(&round) = self.rounds.iter().find(|round| round.serial == ack.round) else { return };
         let timing = self.timing(record);
-        if self.covers(position.offset, timing.lag()) {
-            let acked = Acked { round, close: self.covers(position.offset, timing.lag_to_join()) };
+        if self.covers(position.offset, timing.max_lag()) {
+            let acked = LastAck { round, caught_up: self.covers(position.offset, timing.max_lag_to_join()) };
             self.acks.retain(|member, acked| acked.round.until > now || record.eligible.contains(member));
-            self.acks.insert(beacon.from.clone(), acked);
+            self.acks.insert(heartbeat.from.clone(), acked);
         }
     }
 
-    pub fn is_close(&self, now: Time, member: &Member, timing: Timing) -> bool {
-        self.acks.get(member).is_some_and(|acked| acked.close && now <= acked.round.started + timing.beat() * 2)
+    pub fn is_caught_up(&self, now: Time, member: &Member, timing: Timing) -> bool {
+        self.acks
+            .get(member)
+            .is_some_and(|acked| acked.caught_up && now <= acked.round.started + timing.heartbeat_interval() * 2)
     }
 
     /// The replicas that have earned a place in the eligible set, or kept it.
     pub fn in_sync(&self, now: Time, record: &Record) -> Vec<Member> {
         let timing = self.timing(record);
-        let stays =
-            |member, acked: &Acked| record.eligible.contains(member) && now < acked.round.started + timing.silence();
+        let stays = |member, acked: &LastAck| {
+            record.eligible.contains(member) && now < acked.round.started + timing.replica_timeout()
+        };
         let earned =
-            self.acks.iter().filter(|(member, acked)| stays(member, acked) || self.is_close(now, member, timing));
+            self.acks.iter().filter(|(member, acked)| stays(member, acked) || self.is_caught_up(now, member, timing));
         earned.map(|(member, _)| member.clone()).collect()
     }
 }

@@ -3,12 +3,12 @@
 use larder_protocol::record::{Member, Reason, Record};
 
 use crate::{
-    pod::{Life, pod_name},
+    pod::{PodPhase, pod_name},
     world::World,
 };
 
 #[derive(Default)]
-pub struct Limits {
+pub struct KnownLimits {
     /// Primaries that may go on taking writes beside their successors.
     pub unfenced: Vec<Member>,
     /// A claimant whose promotion may lose any number of writes.
@@ -17,19 +17,19 @@ pub struct Limits {
 
 impl World {
     /// Looks at a record that is about to land.
-    pub fn note_limits(&mut self, next: &Record) {
+    pub fn record_known_limits(&mut self, next: &Record) {
         let last = &self.api.last_written;
         let Some(claimant) = next.holder.as_ref().filter(|_| next.holder != last.holder) else { return };
         let forced = next.reason == Some(Reason::Forced);
         let by_restart = matches!(next.reason, Some(Reason::Recovery | Reason::Start));
-        let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.has_had_a_double(member));
+        let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.had_a_duplicate(member));
         let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
 
         let unfenced = last.holder.clone().filter(|holder| {
             let acknowledged = last.eligible.iter().all(|member| self.pod_running(member).is_some());
-            let all_doubled = last.eligible.iter().chain([holder]).all(|member| self.has_had_a_double(member));
+            let all_duplicated = last.eligible.iter().chain([holder]).all(|member| self.had_a_duplicate(member));
             let needs_no_lease = last.solo || (acknowledged && !last.eligible.is_empty());
-            needs_no_lease && (forced || (by_restart && all_doubled))
+            needs_no_lease && (forced || (by_restart && all_duplicated))
         });
         self.limits.unfenced.extend(unfenced);
         if forced || unexposed {
@@ -42,9 +42,9 @@ impl World {
     }
 
     /// Whether two pods of its name ran at once, so that one may be taken for the other.
-    fn has_had_a_double(&self, member: &Member) -> bool {
+    fn had_a_duplicate(&self, member: &Member) -> bool {
         let mut forgotten = self.pods.iter().filter(|pod| pod.was_force_deleted && pod_name(pod.ordinal) == member.pod);
-        forgotten.any(|pod| pod.uid == member.uid || pod.life != Life::Gone)
+        forgotten.any(|pod| pod.uid == member.uid || pod.phase != PodPhase::Gone)
     }
 
     fn has_old_copy(&self, member: &Member) -> bool {

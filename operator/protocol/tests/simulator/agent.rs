@@ -1,51 +1,54 @@
-//! The agent around a real [`Node`]: it carries out actions as `io.rs` describes them.
+//! The agent around a real [`FailoverMachine`]: it carries out actions as `io.rs` describes them.
 
 use std::time::Duration;
 
-use larder_protocol::failover::{Action, Identity, Input, Mode, Node, Note, Order, Position, Time};
+use larder_protocol::failover::{
+    AgentIdentity, EngineMode, FailoverAction, FailoverEvent, FailoverInput, FailoverMachine, ModeRequest, Position,
+    Time,
+};
 
 use crate::{
     engine::Stall,
     pod::pod_name,
-    world::{Sabotage, World, ms, trace},
+    world::{DisabledSafeguard, World, ms, trace},
 };
 
-pub struct Agent {
-    pub node: Node,
+pub struct SimAgent {
+    pub machine: FailoverMachine,
     pub boot: u64,
     pub frozen_until: Duration,
     deadline: Option<Time>,
     tick_at: Option<Duration>,
     /// The order that has not begun.
-    order: Option<Order>,
+    request: Option<ModeRequest>,
     /// A request to the engine is under way.
     asking: bool,
     /// The engine's answers come in order: none arrives before this.
     answered_at: Duration,
-    unwritten_stamps: Vec<Position>,
+    unsaved_positions: Vec<Position>,
 }
 
 impl World {
     pub fn start_agent(&mut self, pod: usize) {
         let boot = self.new_id();
         let it = &mut self.pods[pod];
-        let me = Identity { pod: pod_name(it.ordinal), uid: it.uid.clone(), address: it.address, boot };
-        it.agent = Some(Agent {
-            node: Node::new(it.clock.read(self.now), me, it.options.clone()),
+        let me = AgentIdentity { pod: pod_name(it.ordinal), uid: it.uid.clone(), address: it.address, boot };
+        it.agent = Some(SimAgent {
+            machine: FailoverMachine::new(it.clock.read(self.now), me, it.options.clone()),
             boot,
             frozen_until: Duration::ZERO,
             deadline: None,
             tick_at: None,
-            order: None,
+            request: None,
             asking: false,
             answered_at: Duration::ZERO,
-            unwritten_stamps: Vec::new(),
+            unsaved_positions: Vec::new(),
         });
         self.start_engine_soon(pod, boot);
-        self.step(pod, Input::Tick);
+        self.step(pod, FailoverInput::Tick);
     }
 
-    fn agent(&mut self, pod: usize) -> &mut Agent {
+    fn agent(&mut self, pod: usize) -> &mut SimAgent {
         self.pods[pod].agent.as_mut().expect("only a running agent acts")
     }
 
@@ -58,74 +61,77 @@ impl World {
         });
     }
 
-    pub fn deliver(&mut self, time: Duration, pod: usize, boot: u64, input: Input) {
+    pub fn deliver(&mut self, time: Duration, pod: usize, boot: u64, input: FailoverInput) {
         self.as_agent(time, pod, boot, move |world| world.step(pod, input));
     }
 
-    pub fn tell(&mut self, pod: usize, input: Input) {
+    pub fn tell(&mut self, pod: usize, input: FailoverInput) {
         if let Some(agent) = &self.pods[pod].agent {
             self.deliver(self.now, pod, agent.boot, input);
         }
     }
 
-    fn step(&mut self, pod: usize, input: Input) {
+    fn step(&mut self, pod: usize, input: FailoverInput) {
         let (clock, now) = (self.pods[pod].clock, self.now);
         let agent = self.agent(pod);
-        let (boot, actions) = (agent.boot, agent.node.step(clock.read(now), input));
-        let wake = clock.when(agent.node.wake_at(clock.read(now)));
+        let (boot, actions) = (agent.boot, agent.machine.step(clock.read(now), input));
+        let wake = clock.when(agent.machine.wake_at(clock.read(now)));
         if agent.tick_at != Some(wake) {
             agent.tick_at = Some(wake);
             self.as_agent(wake, pod, boot, move |world| {
                 if world.agent(pod).tick_at.take_if(|due| *due == wake).is_some() {
-                    world.step(pod, Input::Tick);
+                    world.step(pod, FailoverInput::Tick);
                 }
             });
         }
         for action in actions {
-            self.carry_out(pod, boot, action);
+            self.execute(pod, boot, action);
         }
     }
 
-    fn carry_out(&mut self, pod: usize, boot: u64, action: Action) {
+    fn execute(&mut self, pod: usize, boot: u64, action: FailoverAction) {
         match action {
-            Action::Deadline(_) | Action::Kill if self.setup.sabotage == Some(Sabotage::NoFence) => {}
-            Action::Deadline(deadline) => self.set_kernel_timer(pod, boot, deadline),
-            Action::Steer(order) => {
+            FailoverAction::SetFenceTimer(_) | FailoverAction::Kill
+                if self.setup.disabled_safeguard == Some(DisabledSafeguard::NoFence) => {}
+            FailoverAction::SetFenceTimer(deadline) => self.set_kernel_timer(pod, boot, deadline),
+            FailoverAction::SetMode(request) => {
                 // An order for an engine that has died does not pass to the next.
                 if self.pods[pod].engine.as_ref().is_some_and(|engine| engine.was_sampled) {
-                    self.agent(pod).order = Some(order);
+                    self.agent(pod).request = Some(request);
                 }
                 self.ask_engine(pod, boot);
             }
-            Action::Sample => self.ask_engine(pod, boot),
-            Action::Kill => self.crash_engine(pod),
-            Action::Stamp(position) => {
-                self.agent(pod).unwritten_stamps.push(position);
+            FailoverAction::Sample => self.ask_engine(pod, boot),
+            FailoverAction::Kill => self.crash_engine(pod),
+            FailoverAction::SavePosition(position) => {
+                self.agent(pod).unsaved_positions.push(position);
                 let written = self.now + self.rng.millis(1, 10);
-                self.as_agent(written, pod, boot, move |world| world.write_stamps(pod));
+                self.as_agent(written, pod, boot, move |world| world.save_positions(pod));
             }
-            Action::Send(address, beacon) => self.send(pod, address, &beacon),
-            Action::Read(call) => self.call_api(pod, boot, call, None),
-            Action::Swap(call, lease) => self.call_api(pod, boot, call, Some(lease)),
-            Action::Note(note) => self.log(pod, &note),
-            Action::Exit => {
-                self.write_stamps(pod);
+            FailoverAction::Send(address, heartbeat) => self.send(pod, address, &heartbeat),
+            FailoverAction::ReadLease(call) => self.call_api(pod, boot, call, None),
+            FailoverAction::SwapLease(call, lease) => self.call_api(pod, boot, call, Some(lease)),
+            FailoverAction::Log(event) => self.log(pod, &event),
+            FailoverAction::Exit => {
+                self.save_positions(pod);
                 self.end_pod(pod);
             }
         }
     }
 
-    fn log(&mut self, pod: usize, note: &Note) {
-        trace!(self, "{}: {note}", self.pods[pod].uid);
-        match note {
-            Note::Promoted { reason: Some(reason), .. } => self.tally.add(&format!("promotions: {reason:?}"), 1),
-            Note::Stopping(cause) => self.tally.add(&format!("fences: {cause:?}"), 1),
-            Note::HandoverAbandoned { .. } => self.tally.add("handovers abandoned", 1),
-            Note::KilledToFence => self.tally.add("kills: to fence", 1),
-            Note::KilledForHanging => self.tally.add("kills: for hanging", 1),
+    fn log(&mut self, pod: usize, event: &FailoverEvent) {
+        trace!(self, "{}: {event}", self.pods[pod].uid);
+        match event {
+            FailoverEvent::Promoted { reason: Some(reason), .. } => {
+                self.counters.add(&format!("promotions: {reason:?}"), 1)
+            }
+            FailoverEvent::Stopping(cause) => self.counters.add(&format!("fences: {cause:?}"), 1),
+            FailoverEvent::HandoverAbandoned { .. } => self.counters.add("handovers abandoned", 1),
+            FailoverEvent::KilledToFence => self.counters.add("kills: to fence", 1),
+            FailoverEvent::KilledForHanging => self.counters.add("kills: for hanging", 1),
             _ => {}
         }
-        self.ambush(pod);
+        self.inject_after_event(pod);
     }
 
     fn set_kernel_timer(&mut self, pod: usize, boot: u64, deadline: Option<Time>) {
@@ -134,16 +140,16 @@ impl World {
         self.at(self.pods[pod].clock.when(time), move |world| {
             if world.pods[pod].agent.as_ref().is_some_and(|agent| (agent.boot, agent.deadline) == (boot, deadline)) {
                 trace!(world, "{}: the kernel timer fires", world.pods[pod].uid);
-                world.tally.add("kills: by the kernel timer", 1);
+                world.counters.add("kills: by the kernel timer", 1);
                 world.end_container(pod);
             }
         });
     }
 
-    fn write_stamps(&mut self, pod: usize) {
-        let newest = self.agent(pod).unwritten_stamps.drain(..).next_back();
+    fn save_positions(&mut self, pod: usize) {
+        let newest = self.agent(pod).unsaved_positions.drain(..).next_back();
         if let Some(volume) = self.volume(pod) {
-            volume.stamp = newest.or(volume.stamp);
+            volume.position = newest.or(volume.position);
         }
     }
 
@@ -151,8 +157,8 @@ impl World {
         let (Some(agent), Some(_)) = (&self.pods[pod].agent, &self.pods[pod].engine) else { return };
         let boot = agent.boot;
         self.end_engine(pod);
-        self.agent(pod).order = None;
-        self.answer(pod, boot, Input::EngineExited);
+        self.agent(pod).request = None;
+        self.answer(pod, boot, FailoverInput::EngineExited);
         self.start_engine_soon(pod, boot);
     }
 
@@ -164,7 +170,7 @@ impl World {
         });
     }
 
-    fn answer(&mut self, pod: usize, boot: u64, input: Input) {
+    fn answer(&mut self, pod: usize, boot: u64, input: FailoverInput) {
         let arrival = self.now + self.rng.micros(50, 500);
         let agent = self.agent(pod);
         agent.answered_at = agent.answered_at.max(arrival);
@@ -179,29 +185,30 @@ impl World {
 
     fn ask_engine_after(&mut self, delay: Duration, pod: usize, boot: u64) {
         if !std::mem::replace(&mut self.agent(pod).asking, true) {
-            self.as_agent(self.now + delay, pod, boot, move |world| world.steer_and_sample(pod, boot));
+            self.as_agent(self.now + delay, pod, boot, move |world| world.apply_mode_and_sample(pod, boot));
         }
     }
 
-    fn steer_and_sample(&mut self, pod: usize, boot: u64) {
+    fn apply_mode_and_sample(&mut self, pod: usize, boot: u64) {
         self.agent(pod).asking = false;
         let Some(engine) = &self.pods[pod].engine else { return };
         let loading = engine.loading;
         if let Some(stall) = engine.stall(self.now) {
             if stall == Stall::Script {
-                self.answer(pod, boot, Input::EngineBusy);
+                self.answer(pod, boot, FailoverInput::EngineBusy);
             }
             return self.ask_engine_after(ms(50), pod, boot);
         }
         let agent = self.agent(pod);
-        let stamped = agent.unwritten_stamps.is_empty();
-        let can_begin = |order: &mut Order| !loading && (stamped || !matches!(order.mode, Mode::Primary { .. }));
-        if let Some(order) = agent.order.take_if(can_begin) {
-            self.obey(pod, order);
-        } else if agent.order.is_some() {
+        let saved = agent.unsaved_positions.is_empty();
+        let can_begin =
+            |request: &mut ModeRequest| !loading && (saved || !matches!(request.mode, EngineMode::Primary { .. }));
+        if let Some(request) = agent.request.take_if(can_begin) {
+            self.apply_mode(pod, request);
+        } else if agent.request.is_some() {
             self.ask_engine_after(if loading { ms(50) } else { ms(2) }, pod, boot);
         }
         let sample = self.sample(pod);
-        self.answer(pod, boot, Input::Sample(sample));
+        self.answer(pod, boot, FailoverInput::Sample(sample));
     }
 }
