@@ -1,4 +1,5 @@
-//! What an engine prints. A script can make it print anything, so each line is wrapped in one of the agent's.
+//! Relays the engine's output to the agent's log. A script can make the engine print anything, so each line is wrapped
+//! in a log line of the agent.
 
 use std::{
     collections::VecDeque,
@@ -14,25 +15,25 @@ use tokio::{
 
 /// A longer line is cut into several.
 const MAX_LINE: u64 = 4096;
-/// Enough for the engine's complaint about a setting, and little enough for a container's termination message.
+/// Enough for the engine's error about a setting, and short enough for a container's termination message.
 const LAST_LINES: usize = 4;
 const LAST_LINE_CHARACTERS: usize = 200;
 
 pub struct EngineLog {
     last: oneshot::Receiver<VecDeque<String>>,
-    /// A fork of the engine may keep the pipe open.
+    /// When to stop waiting for the end of the output, since a fork of the engine may keep the pipe open.
     give_up_at: Option<Instant>,
 }
 
 impl EngineLog {
-    /// Relays what is written into the pipe. On a thread, so that a talkative engine delays no heartbeat.
+    /// Logs what is written into the returned pipe. It uses a thread, so that heavy output delays no heartbeat.
     pub fn relay() -> io::Result<(Self, PipeWriter)> {
         let ((reader, writer), (ended, last)) = (io::pipe()?, oneshot::channel());
         std::thread::Builder::new().name("engine-output".into()).spawn(move || ended.send(log_all(reader)))?;
         Ok((Self { last, give_up_at: None }, writer))
     }
 
-    /// Waits until an engine that has ended is read to the end, and gives its last lines. Safe to cancel.
+    /// Waits for the end of an exited engine's output, and returns its last lines. Safe to cancel.
     pub async fn last_lines(&mut self) -> String {
         if self.last.is_terminated() {
             return String::new();

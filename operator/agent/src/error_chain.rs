@@ -1,6 +1,6 @@
-//! An error as one line.
+//! Formats an error and its causes as one line.
 
-/// Libraries' errors repeat some of their causes, and leave out others.
+/// Skips a cause whose text is already there, since some libraries include causes in their own message.
 pub fn one_line(error: &anyhow::Error) -> String {
     error.chain().map(ToString::to_string).fold(String::new(), |line, cause| match line {
         _ if line.is_empty() => cause,

@@ -1,10 +1,10 @@
-//! A tiny init above the agent. PID 1 is immune to its own kernel timer, so the agent must not be PID 1.
+//! A minimal init process. PID 1 ignores the SIGKILL of its own fence timer, so the agent must not be PID 1.
 
 use std::{io, mem::MaybeUninit, ptr};
 
-/// Returns in a process that is not PID 1. The parent passes on stop signals, reaps, and exits as its child does.
+/// Returns in a process that is not PID 1. The parent forwards stop signals, reaps orphans, and exits with its child.
 ///
-/// To be called before any thread is started.
+/// Call this before any thread is started.
 pub fn fork_below_pid_1() -> io::Result<()> {
     if std::process::id() != 1 {
         return Ok(());

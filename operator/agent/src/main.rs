@@ -1,4 +1,4 @@
-//! The command of each cache container. It is statically linked, so it runs in any engine's image.
+//! The entrypoint of each cache container. It is statically linked, so it runs in any engine's image.
 
 mod backup;
 mod engine_log;
@@ -28,25 +28,27 @@ struct AgentCli {
 
 #[derive(clap::Subcommand)]
 enum Subcommand {
-    /// Copy this program to a path, for a container with another image to run
+    /// Copy this program to PATH, so that a container with another image can run it
     Install { path: PathBuf },
     /// Run Valkey or Redis
     Redis(redis::RedisArgs),
     /// Run Memcached
     Memcached(memcached::MemcachedArgs),
-    /// Write a backup, download one, or remove one
+    /// Write a backup to an object store, download one, or remove one
     Store {
-        /// What to do and where, as JSON
+        /// The operation and the bucket's URL, as JSON
         #[arg(long, env = larder_protocol::launch::env::WORK, value_parser = |text: &str| serde_json::from_str::<Work>(text))]
         work: Work,
     },
-    /// Run the engine's own client as the system user, which may use every command
+    /// Run valkey-cli or redis-cli as the system user, which may use every command
     Cli {
+        /// The server whose client to run
         #[arg(long, env = larder_protocol::launch::env::ENGINE)]
         engine: redis::EngineKind,
-        /// Follow redirections, as in the shard with this number
+        /// The pod's shard number. If it is set, the client follows cluster redirections
         #[arg(long, env = larder_protocol::launch::env::SHARD)]
         shard: Option<u32>,
+        /// Passed on to the client
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
@@ -71,7 +73,7 @@ fn main() -> ExitCode {
 }
 
 fn install(path: &PathBuf) -> anyhow::Result<()> {
-    // A rename, because an init container can run again while the old copy is in use.
+    // Copy and then rename, because an init container can run again while the old copy is executing.
     let partial = path.with_extension("partial");
     std::fs::copy("/proc/self/exe", &partial)
         .and_then(|_| std::fs::rename(&partial, path))
@@ -84,7 +86,7 @@ fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> 
     // One thread: an engine's parent-death signal is tied to the thread that started it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(agent);
-    // A DNS lookup may still be waiting.
+    // Do not wait for a DNS lookup that may still be running.
     runtime.shutdown_background();
     result
 }

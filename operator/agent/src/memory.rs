@@ -1,8 +1,8 @@
-//! How a container's memory is shared out.
+//! How a container's memory limit is divided.
 
 pub const MIB: u64 = 1 << 20;
 
-/// For the agent, and for the engine before it holds anything.
+/// Reserved for the agent and for an empty engine.
 const BASELINE: u64 = 32 * MIB;
 
 #[derive(Debug, PartialEq, Eq)]

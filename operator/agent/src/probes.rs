@@ -24,19 +24,19 @@ pub struct ProbeState {
 /// An engine that takes longer is reported as down.
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Reads an engine's figures.
+/// Reads an engine's metrics.
 pub trait Scraper: Default + Send + 'static {
     /// The metric that says whether the engine answered.
     const UP: &str;
 
-    /// It keeps its connection, so that an engine at its limit of clients can still be watched.
+    /// Keeps its connection between calls, so that an engine at its client limit can still be scraped.
     fn read(&mut self) -> impl Future<Output = anyhow::Result<Snapshot>> + Send;
 }
 
 async fn scrape<M: Scraper>(scraper: &Mutex<M>) -> String {
     let read = async {
         let mut kept = scraper.lock().await;
-        // Taken out, so that a read which is cut short leaves no half-read connection behind.
+        // The scraper is taken out of the mutex, so that a read that times out drops its half-read connection.
         for mut scraper in [std::mem::take(&mut *kept), M::default()] {
             if let Ok(snapshot) = scraper.read().await {
                 *kept = scraper;
@@ -52,7 +52,7 @@ async fn scrape<M: Scraper>(scraper: &Mutex<M>) -> String {
     snapshot.encode(&Default::default())
 }
 
-/// Serves `/metrics`, and `/healthz` and `/readyz` from what is put into the returned channel.
+/// Serves `/metrics`, `/healthz` and `/readyz`. The two probes report what is sent into the returned channel.
 pub fn serve<M: Scraper>() -> anyhow::Result<watch::Sender<ProbeState>> {
     let scraper = Arc::new(Mutex::new(M::default()));
     let metrics = move || async move { ([(CONTENT_TYPE, series::CONTENT_TYPE)], scrape(&scraper).await) };

@@ -40,7 +40,7 @@ impl EngineProcess {
         Ok(Self { log, child, group })
     }
 
-    /// Kills the engine and its forks. It runs no further instruction once this returns.
+    /// Kills the engine and its forks. The engine executes nothing more once this returns.
     pub fn kill(&self) {
         self.signal(-self.group, libc::SIGKILL);
     }
@@ -48,7 +48,7 @@ impl EngineProcess {
     /// Safe to cancel.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         let status = self.child.wait().await;
-        // A fork that was saving would otherwise keep its memory, and write into the next run's files.
+        // A fork that was saving would otherwise keep its memory, and write into the next engine's files.
         self.kill();
         status
     }

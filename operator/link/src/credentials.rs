@@ -12,7 +12,7 @@ use crate::Error;
 /// The name in every cluster's certificate.
 pub const SERVER_NAME: &str = "larder-agent";
 
-/// One cluster's certificate and key, ready for both ends of a link.
+/// One cluster's certificate and key, for both the client and the server side of a link.
 #[derive(Clone)]
 pub struct Credentials {
     pub(crate) client: Arc<ClientConfig>,

@@ -1,7 +1,7 @@
 //! The connection to an agent: frames of the protocol inside mutual TLS.
 //!
-//! Each cluster has one self-signed certificate, which its agents and the operator both present and which is all
-//! that they trust. So nobody without the cluster's system Secret can steer an agent, or pose as one.
+//! Each cluster has one self-signed certificate. Its agents and the operator all present it, and trust no other. So
+//! nobody without the cluster's system Secret can command an agent, or pose as one.
 
 mod credentials;
 pub mod listen;
@@ -33,7 +33,7 @@ pub enum Error {
     Timeout(#[from] tokio::time::error::Elapsed),
     #[error("the other end closed the connection")]
     Closed,
-    #[error("the other end did not start with a greeting")]
+    #[error("the other end did not start with a Hello frame")]
     NoGreeting,
     #[error("a frame is longer than {MAX_FRAME} bytes")]
     TooLong,
@@ -45,18 +45,18 @@ pub struct Link {
 }
 
 impl Link {
-    /// Dials an agent, and gives its greeting.
+    /// Connects to an agent. Returns the link and the agent's `Hello`.
     pub async fn connect(to: SocketAddr, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
         let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
         set_socket_options(&socket)?;
         let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
         let handshake = TlsConnector::from(credentials.client.clone()).connect(name, socket);
-        // Boxed, so that a task which holds a link for days does not keep room for the handshake.
+        // Boxed, so that a task that holds a link for days does not keep the handshake's memory.
         timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::exchange_hellos(handshake.await?.into(), hello).await }))
             .await?
     }
 
-    /// Answers a caller, and gives its greeting.
+    /// Completes the handshake of an incoming connection. Returns the link and the client's `Hello`.
     pub async fn accept(socket: TcpStream, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
         set_socket_options(&socket)?;
         let handshake = TlsAcceptor::from(credentials.server.clone()).accept(socket);
@@ -80,7 +80,7 @@ impl Link {
         Ok(self.stream.flush().await?)
     }
 
-    /// The next frame that this release knows. Safe to cancel.
+    /// Returns the next frame, and skips any that this release does not know. Safe to cancel.
     pub async fn receive(&mut self) -> Result<Frame, Error> {
         loop {
             while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {

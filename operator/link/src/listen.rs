@@ -27,7 +27,7 @@ pub fn on_all_addresses(port: u16) -> io::Result<TcpListener> {
         .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on port {port}: {error}")))
 }
 
-/// The next caller. Running out of descriptors is waited out.
+/// Accepts the next connection. Errors, such as running out of file descriptors, are retried.
 pub async fn next_caller(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {

@@ -28,7 +28,7 @@ pub mod secret {
     /// [`Settings`](crate::wire::Settings) as JSON.
     pub const SETTINGS: &str = "settings.json";
 
-    /// With TLS: what clients are shown, its key, and the CAs. Only a Memcached's pods mount these.
+    /// With TLS: the certificate for clients, its key, and the CAs. Only Memcached pods mount these.
     pub const SERVER_CERTIFICATE: &str = "server.crt";
     pub const SERVER_KEY: &str = "server.key";
     pub const AUTHORITIES: &str = "ca.crt";

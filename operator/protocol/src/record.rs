@@ -1,15 +1,15 @@
-//! What a cluster's Lease says: who may take writes, and who may take over.
+//! The record in a cluster's Lease: which pod may take writes, and which may take over.
 
 use serde::{Deserialize, Serialize};
 
 /// The Lease annotation that holds the [`Record`], as JSON.
 pub const ANNOTATION: &str = "cache.larder.dev/record";
 
-/// One run of one engine. Roles belong to a run, so an engine that restarts has none.
+/// One engine process. Roles belong to a process, so an engine that restarts loses its role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Member {
     pub pod: String,
-    /// The pod's UID. A force-deleted pod may still run beside its namesake.
+    /// The pod's UID. A force-deleted pod may still run beside its replacement, which has the same name.
     pub uid: String,
     /// The engine's `run_id`.
     pub run: String,
@@ -18,11 +18,11 @@ pub struct Member {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Record {
-    /// Rises with every swap. It orders records, and keeps a swap from being a no-op to the API server.
+    /// Increases with every swap. It orders records, and keeps the API server from treating a swap as a no-op.
     pub counter: u64,
-    /// Rises with every new holder.
+    /// Increases with every new holder.
     pub epoch: u64,
-    /// No pod has ever run, so the first to ask may start.
+    /// No pod has ever run, so there is no data to wait for.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fresh: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,7 +45,7 @@ pub struct Record {
 pub struct Takeover {
     /// How long the new holder must wait for an earlier one's permit to end.
     pub wait_ms: u64,
-    /// The members of the epoch before. They take over if the new holder fails before it has replicas.
+    /// The members of the previous epoch. They take over if the new holder fails before it has replicas.
     pub heirs: Vec<Member>,
 }
 
@@ -54,22 +54,22 @@ pub struct Takeover {
 pub enum Reason {
     /// No pod had data.
     Start,
-    /// The primary before it chose it, and lost nothing.
+    /// The previous primary handed over, and no write was lost.
     Handover,
-    /// The primary before it crashed or fenced itself, and its agent said so.
+    /// The previous primary crashed or fenced itself, and its agent said so.
     Stopped,
-    /// The primary before it went silent.
+    /// The previous primary stopped sending heartbeats.
     Silence,
-    /// It had the newest data after a restart of all members, or after the loss of the Lease.
+    /// The holder had the newest data after all members restarted, or after the Lease was lost.
     Recovery,
-    /// A user asked for it.
+    /// A user forced the promotion.
     Forced,
     #[serde(other)]
     Unknown,
 }
 
 impl Record {
-    /// Reads the annotation. One that is missing or damaged says nothing, and never means a new cluster.
+    /// Parses the annotation. A missing or damaged one gives an empty record, which never counts as a new cluster.
     pub fn parse(annotation: Option<&str>) -> Self {
         annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
@@ -78,7 +78,7 @@ impl Record {
         serde_json::json!(self).to_string()
     }
 
-    /// The holder, the eligible replicas and the heirs: all whose data is good enough to take over with.
+    /// All that may take over: the holder, the eligible replicas, and the previous epoch's members.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         let heirs = self.takeover.iter().flat_map(|takeover| &takeover.heirs);
         self.holder.iter().chain(&self.eligible).chain(heirs)

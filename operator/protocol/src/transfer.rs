@@ -1,4 +1,4 @@
-//! What operator and agents say of data that enters or leaves a cluster, and what is in a bucket.
+//! Backups, restores and external sources: the messages about them, and the layout of a backup in its bucket.
 //!
 //! Credentials travel only in these messages. No pod stores them.
 
@@ -11,13 +11,13 @@ use crate::shards::Slots;
 /// The two files in a backup's folder. The manifest is written last, and removed first.
 pub const RDB_FILE: &str = "dump.rdb";
 pub const MANIFEST_FILE: &str = "manifest.json";
-/// With shards, there is an RDB file for each, whose name starts so.
+/// With shards, each shard has its own RDB file, whose name has this prefix.
 pub const SHARD_FILE_PREFIX: &str = "shard-";
 
-/// The entry of a store's Secret with further CAs to trust.
+/// The key in an object store's Secret that holds additional CAs to trust.
 pub const AUTHORITIES: &str = "ca.crt";
 
-/// Whether this entry of a store's Secret, or this variable of a pod, configures a store.
+/// Whether this key of a Secret, or this environment variable, configures an object store.
 pub fn is_store_variable(name: &str) -> bool {
     name == AUTHORITIES || ["AWS_", "AZURE_", "GOOGLE_"].iter().any(|prefix| name.starts_with(prefix))
 }
@@ -45,7 +45,7 @@ pub struct File {
     pub shard: Option<Share>,
 }
 
-/// The part of a sharded cluster's data that a file has.
+/// Which shard a file of a sharded backup is from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Share {
     pub index: u32,
@@ -54,13 +54,13 @@ pub struct Share {
     pub slots: Slots,
 }
 
-/// Work with a bucket. It may be asked for any number of times, and is done once.
+/// An operation on an object store. The operator may send it any number of times, and the agent does it once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Task {
     pub id: String,
     pub work: Work,
-    /// From the store's Secret.
+    /// Environment variables from the object store's Secret.
     pub variables: BTreeMap<String, String>,
     pub traceparent: Option<String>,
 }
@@ -104,15 +104,15 @@ pub enum Progress {
     Running,
     /// With the file that was written or read.
     Done(Option<File>),
-    /// It is tried again, after a pause, if it is asked for again.
+    /// The agent retries after a backoff, if the operator sends the task again.
     Failed(String),
 }
 
-/// The server that a cluster follows.
+/// The external server that a cluster replicates from during a migration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Source {
-    /// Changes with any other field.
+    /// Changes whenever any other field does.
     pub revision: String,
     pub host: String,
     pub port: u16,
@@ -121,7 +121,7 @@ pub struct Source {
     pub tls: Option<SourceTls>,
 }
 
-/// As PEM.
+/// All values are PEM.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct SourceTls {

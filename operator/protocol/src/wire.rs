@@ -14,7 +14,7 @@ use crate::{
     transfer::{Following, Progress, Source, Task},
 };
 
-/// Raised when an agent learns something that the operator must ask before relying on.
+/// Raised when agents gain a feature that the operator must check for before using it.
 pub const VERSION: u32 = 1;
 
 /// The longest frame, in bytes.
@@ -24,7 +24,7 @@ pub const MAX_FRAME: usize = 256 * 1024;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hello {
     pub version: u32,
-    /// Absent from the operator's.
+    /// `None` if the sender is the operator.
     pub pod: Option<PodRef>,
 }
 
@@ -52,27 +52,27 @@ pub enum Frame {
     Change(Change),
     /// From the operator to an agent.
     Task(Box<Task>),
-    /// From the operator to the primary of this epoch. No setting names the source: a pod with outdated settings
-    /// could then follow it after the cut-over, and lose all that was written since.
+    /// From the operator to the primary of this epoch. The source is not part of the settings: a pod with outdated
+    /// settings could follow it after the cut-over, and lose all that was written since.
     Follow {
         epoch: u64,
         source: Box<Source>,
     },
     /// From an agent to the operator: a line of its log that is in a trace.
     Log(String),
-    /// From agent to agent, in a move of slots.
+    /// From agent to agent, during a slot migration.
     Ask(Ask),
-    /// With the cause, if it was refused.
+    /// The reply to such a request, with the error if it failed.
     Answer(Option<String>),
 }
 
-/// The change that the operator is in the middle of, so that an agent can log its part in the same trace.
+/// The trace of the change that the operator is making, so that an agent can log its part in the same trace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Change {
-    /// Absent while the cluster is at rest.
+    /// `None` while no change is under way.
     pub traceparent: Option<String>,
-    /// The start of this epoch is part of the change too.
+    /// The failover that starts this epoch belongs to the same trace.
     pub epoch: Option<u64>,
 }
 
@@ -81,31 +81,31 @@ pub struct Change {
 pub struct Report {
     pub status: Status,
     pub taken: Taken,
-    /// By their IDs.
+    /// By task ID.
     pub tasks: BTreeMap<String, Progress>,
-    /// Its volume had data, so it was not restored.
+    /// The pod's volume had data, so the pod did not restore the backup.
     pub kept_volume: bool,
     pub following: Option<Following>,
     /// With shards, once the engine has loaded its data.
     pub node: Option<Node>,
-    /// Of a change that began among the agents, until this one is through it.
+    /// The trace of a failover or restart that the operator did not plan, until this agent's part in it is over.
     pub traceparent: Option<String>,
 }
 
-/// What the engine has made of its settings and users. Each refusal is in its own words, under the name concerned.
+/// The result of applying settings to the engine. Each map goes from a refused name to the engine's error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Taken {
-    /// The [`Settings::live_revision`] that this is about.
+    /// The [`Settings::live_revision`] that was applied.
     pub live_revision: String,
     pub refused_settings: BTreeMap<String, String>,
     pub refused_users: BTreeMap<String, String>,
     pub refused_tls: Option<String>,
-    /// Of the settings that the pod was made with. The engine runs without them.
+    /// Refused settings that the engine reads only at its start. It runs without them.
     pub refused_at_start: BTreeMap<String, String>,
 }
 
-/// What an agent can take without a restart. It is also in the pod's mounted Secret, for a start with no operator.
+/// What an agent can apply without a restart. The pod's mounted Secret has a copy, for a start with no operator.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
@@ -116,21 +116,21 @@ pub struct Settings {
     /// The SHA-256 of each password of the user `default`, in hex.
     pub password_hashes: Vec<String>,
     pub users: Vec<User>,
-    /// The engine's settings that it takes while it runs.
+    /// The engine settings that `CONFIG SET` can change.
     pub config: BTreeMap<String, String>,
     pub tls: Option<Tls>,
     /// Changes with the four fields above, and with `following` and `shards`.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
-    /// Absent: Sentinel clients are turned away.
+    /// If `None`, the Sentinel ports refuse every command.
     pub sentinel: Option<Sentinel>,
     pub logs: Logs,
-    /// Until the cluster has had a primary, an engine starts only from restored data, or from its volume's.
+    /// Until the cluster has had a primary, an engine starts only from a restored backup or from its volume's data.
     pub restoring: bool,
-    /// The primary takes no writes, and copies the source that the operator tells it of.
+    /// The primary takes no writes, and replicates from the external source that the operator sends it.
     pub following: bool,
-    /// How many there should be. No move of slots that was planned for another number is begun.
+    /// The number of shards in the spec. An agent starts no slot migration that was planned for another number.
     pub shards: Option<u32>,
 }
 
@@ -142,22 +142,22 @@ pub struct User {
     pub rules: String,
 }
 
-/// With this, the engine serves its TLS port. The texts are PEM.
+/// The settings for the engine's TLS port. Certificates and keys are PEM.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Tls {
     pub certificate: String,
     pub key: String,
-    /// The cluster's own certificate is among them: it is what a replica shows as a client.
+    /// The CAs to trust. They include the cluster's internal certificate, which replicas present as clients.
     pub authorities: String,
     pub require_client_certificate: bool,
-    /// The usual port is open too.
+    /// The plaintext port is open too.
     pub plaintext: bool,
-    /// Replicas dial the TLS port.
+    /// Replicas connect to the TLS port.
     pub replication: bool,
 }
 
-/// What an agent's log lines say of where they come from.
+/// The fields that identify an agent's log lines.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Logs {
@@ -169,18 +169,19 @@ pub struct Logs {
 }
 
 impl Settings {
-    /// The one that engines dial each other at.
+    /// The port on which engines connect to each other.
     pub fn engine_port(&self) -> u16 {
         if self.tls.as_ref().is_some_and(|tls| tls.replication) { REDIS_TLS_PORT } else { REDIS_PORT }
     }
 
-    /// After so long with no answer, the engines of a sharded cluster take a node to have failed. They cannot tell a
-    /// busy one from a dead one, so it is longer than the fence time.
+    /// The engines' `cluster-node-timeout`. They cannot tell a busy node from a dead one, so it is longer than the
+    /// fence time.
     pub fn node_timeout_ms(&self) -> u64 {
         self.fence_ms * 5 / 2
     }
 
-    /// Whether an agent may act on these. A Secret can be edited by hand, and a limit of zero would kill every engine.
+    /// Whether an agent may use these settings. A Secret can be edited by hand, and a timeout of zero would kill every
+    /// engine.
     pub fn is_sound(&self) -> bool {
         !self.pods.is_empty()
             && !self.password_hashes.is_empty()
@@ -200,13 +201,13 @@ pub struct Sentinel {
 #[serde(default, rename_all = "camelCase")]
 pub struct Briefing {
     pub settings: Settings,
-    /// Where the cluster's pods are. DNS says the same, but caches its answers.
+    /// The address of each pod. DNS has the same, but its answers may be outdated.
     pub addresses: BTreeMap<String, IpAddr>,
-    /// Of the reconcile that last changed the rest.
+    /// The trace of the reconcile that last changed the settings or addresses.
     pub traceparent: Option<String>,
 }
 
-/// Each names the epoch or counter that it is meant for, so that a late one does nothing.
+/// Each command names the epoch or counter that it is meant for, so that a late one does nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Command {
@@ -214,7 +215,7 @@ pub enum Command {
         epoch: u64,
         to: String,
     },
-    /// Only while the pod has the data that the user was told of.
+    /// Takes effect only while the pod's data is at the position that the user was shown.
     Force {
         epoch: u64,
         position: Option<Position>,

@@ -1,4 +1,4 @@
-//! What engines and other agents say, damaged at random.
+//! Fuzzes the parsers for what engines and other agents send.
 
 use larder_campaign::fuzz;
 use larder_protocol::{

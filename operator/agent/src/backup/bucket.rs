@@ -1,4 +1,4 @@
-//! A place in S3, Google Cloud Storage or Azure. Credentials come from this process's variables.
+//! A location in S3, Google Cloud Storage or Azure. Credentials come from this process's environment.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use object_store::{
     azure::MicrosoftAzureBuilder, gcp::GoogleCloudStorageBuilder, path::Path,
 };
 
-/// Less than the minute after which an engine drops a reader that has stalled.
+/// Shorter than the 60 s after which an engine disconnects a stalled reader of its snapshot.
 const RETRY_FOR: Duration = Duration::from_secs(40);
 const MAX_MANIFEST: u64 = 1 << 20;
 
@@ -18,14 +18,14 @@ pub struct Bucket {
     pub path: Path,
 }
 
-/// A Secret made from a file often has a final newline, which no key ends in.
+/// The object store's environment variables, trimmed: a Secret made from a file often ends in a newline.
 fn variables() -> impl Iterator<Item = (String, String)> {
     let texts =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
     texts.filter(|(name, _)| is_store_variable(name)).map(|(name, value)| (name, value.trim().to_owned()))
 }
 
-/// A server that refuses a signature may quote the request.
+/// Redacts credentials in an error, since a server that refuses a signature may quote the request.
 pub fn without_secrets(text: String) -> String {
     let is_secret =
         |name: &str| ["KEY", "TOKEN", "SECRET"].iter().any(|it| name.contains(it)) && !name.ends_with("FILE");
@@ -39,7 +39,7 @@ fn client_options(work: &Work) -> Result<ClientOptions> {
     let own = Certificate::from_pem_bundle(std::env::var(AUTHORITIES).unwrap_or_default().as_bytes());
     let roots = public.chain(own.with_context(|| format!("cannot read {AUTHORITIES} in the store's Secret"))?);
     let options = roots.fold(ClientOptions::new(), ClientOptions::with_root_certificate);
-    // A download is one request, however long it takes.
+    // A download is a single request, so it has no overall timeout.
     let options = options.with_timeout_disabled().with_read_timeout(Duration::from_secs(60));
     Ok(options.with_allow_http(work.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http:"))))
 }
@@ -64,7 +64,7 @@ impl Bucket {
             "s3" => build!(AmazonS3Builder, "AWS_", "endpoint", "bucket"),
             "gs" => build!(GoogleCloudStorageBuilder, "GOOGLE_", "base_url", "bucket"),
             "az" => build!(MicrosoftAzureBuilder, "AZURE_", "endpoint", "container_name"),
-            _ => bail!("{scheme} is none of s3, gs and az"),
+            _ => bail!("the URL's scheme is {scheme}, but must be s3, gs or az"),
         };
         Ok(Self { store, path: Path::parse(path)? })
     }

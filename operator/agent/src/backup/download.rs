@@ -1,4 +1,4 @@
-//! Finds the RDB file that a URL stands for, and downloads it. Whether its content is sound, the engine judges.
+//! Finds the RDB file for a URL, and downloads it. The engine validates the content when it loads the file.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::{bucket::Bucket, checksum::Checksum};
 use crate::redis::DOWNLOAD_PATH;
 
-/// Gives nothing for a shard that the backup does not have. The data of one without shards is all for the first.
+/// Returns `None` for a shard that the backup does not have. A backup without shards goes entirely to shard 0.
 pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File>> {
     let files = find(bucket).await?;
     ensure!(
@@ -40,19 +40,19 @@ pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File
     tokio::fs::File::open(DOWNLOAD_PATH).await?.take(6).read_to_end(&mut start).await?;
     let is_redis = std::env::var(env::ENGINE).is_ok_and(|engine| engine == "redis");
     ensure!(!(is_redis && start == b"VALKEY"), "{path} is from Valkey 9 or later, whose files Redis cannot read");
-    // On a volume, an engine would take anything else for a list of commands, and an empty file for no data.
+    // With a volume, the engine would run any other file as a list of commands, and take an empty one for no data.
     ensure!(start.starts_with(b"REDIS") || start == b"VALKEY", "{path} is no RDB file, or is compressed");
     Ok(Some(file))
 }
 
-/// The file of each shard, and what the manifest says of it.
+/// The path of each shard's file, and its entry in the manifest if there is one.
 async fn find(bucket: &Bucket) -> Result<Vec<(Path, Option<File>)>> {
     let is_file = !bucket.path.is_root()
         && match bucket.store.head(&bucket.path).await {
             // Some stores show a folder as an empty object.
             Ok(found) => found.size > 0,
             Err(Error::NotFound { .. }) => false,
-            // An answer to HEAD has no words for its cause.
+            // An error to HEAD has no body, so GET is used to learn the cause.
             Err(_) => bucket.store.get(&bucket.path).await?.meta.size > 0,
         };
     if is_file {
@@ -71,13 +71,13 @@ async fn find(bucket: &Bucket) -> Result<Vec<(Path, Option<File>)>> {
     Ok(manifest.files.into_iter().map(|file| (folder.clone().join(&*file.name), Some(file))).collect())
 }
 
-/// A backup's folder is named by its time.
+/// The newest complete backup. Folder names begin with a timestamp, so they sort by age.
 async fn newest(bucket: &Bucket) -> Result<Path> {
     let (mut objects, mut complete) = (bucket.store.list(Some(&bucket.path)), BTreeSet::new());
     while let Some(object) = objects.try_next().await? {
         complete.extend(object.location.parent().filter(|_| object.location.filename() == Some(MANIFEST_FILE)));
     }
     let clusters: BTreeSet<_> = complete.iter().filter_map(Path::parent).map(String::from).take(1000).collect();
-    ensure!(clusters.len() < 2, "backups of several clusters are there; name one of {:?}", Vec::from_iter(clusters));
-    complete.pop_last().context("there is no file, or an empty one, and no complete backup")
+    ensure!(clusters.len() < 2, "the URL has backups of several clusters; name one of {:?}", Vec::from_iter(clusters));
+    complete.pop_last().context("the URL has no complete backup, and is not a file with data")
 }

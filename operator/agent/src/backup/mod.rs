@@ -1,6 +1,7 @@
-//! `larder-agent store`: one piece of work with a bucket.
+//! `larder-agent store`: uploads, downloads or removes one backup.
 //!
-//! It is a process of its own, so that its buffers go back to the system, and no stall or crash of it can delay a fence.
+//! It runs as a separate process, so that its buffers are freed afterwards, and its stall or crash cannot delay a
+//! fence.
 
 mod bucket;
 mod checksum;

@@ -10,13 +10,14 @@ use crate::{
     redis::{RdbStream, engine_name_and_version},
 };
 
-/// One part is in memory at a time. S3 takes 10,000 of them, and some stores want all to be of one size.
+/// One part is in memory at a time. S3 allows 10,000 parts, and some stores require them to be of equal size.
 fn part_size(data: u64) -> usize {
     (data / 8000).clamp(8 * MIB, 24 * MIB) as usize
 }
 
 pub async fn write(bucket: &Bucket) -> Result<File> {
-    // The agent may have restarted before the operator heard of the end. With no right to read, it is made again.
+    // The backup may be complete already, if the agent restarted before it could report that. If we may not read the
+    // bucket, write the backup again.
     if let Some(file) = bucket.manifest_in(&bucket.path).await.or_else(unless_denied)?.and_then(|mut it| it.files.pop())
     {
         return Ok(file);
@@ -26,7 +27,7 @@ pub async fn write(bucket: &Bucket) -> Result<File> {
 }
 
 pub async fn write_file(bucket: &Bucket, name: &str) -> Result<File> {
-    // Before the engine forks, which is in vain if the bucket refuses.
+    // Start the upload first, so that the engine does not fork if the bucket refuses it.
     let mut upload = bucket.store.put_multipart(&bucket.path.clone().join(name)).await?;
     let streamed = stream(&mut *upload).await;
     if streamed.is_err() {
@@ -60,7 +61,7 @@ async fn stream(upload: &mut dyn MultipartUpload) -> Result<Checksum> {
 pub async fn remove(bucket: &Bucket, sharded: bool) -> Result<()> {
     let mut paths = Vec::from([MANIFEST_FILE, RDB_FILE].map(|name| bucket.path.clone().join(name)));
     if sharded {
-        // A pod that was replaced in mid-backup may have left a file that no manifest has.
+        // A pod that was replaced during a backup may have left a file that no manifest lists.
         let found =
             bucket.store.list_with_delimiter(Some(&bucket.path)).await?.objects.into_iter().map(|it| it.location);
         paths.extend(found.filter(|path| path.filename().is_some_and(|name| name.starts_with(SHARD_FILE_PREFIX))));

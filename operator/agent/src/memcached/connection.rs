@@ -15,7 +15,7 @@ pub async fn connect() -> io::Result<TcpStream> {
     TcpStream::connect(("127.0.0.1", *LOCAL_PORT.get().unwrap_or(&MEMCACHED_PORT))).await
 }
 
-/// Gives the first line of the answer.
+/// Returns the first line of the reply.
 pub async fn query(socket: &mut BufReader<TcpStream>, command: &str) -> io::Result<String> {
     let mut line = String::new();
     socket.write_all(format!("{command}\r\n").as_bytes()).await?;

@@ -1,4 +1,4 @@
-//! Memcached's figures, under the names that memcached_exporter gives them.
+//! Memcached's metrics, under the names that memcached_exporter gives them.
 
 use std::collections::BTreeMap;
 
@@ -12,16 +12,16 @@ use tokio::{
 use super::connection::connect;
 use crate::probes::Scraper;
 
-/// The field of `stats`, the metric, and its help.
+/// The field of `stats`, the metric's name, and its help text.
 const SIMPLE_METRICS: [(&str, &str, &str); 13] = [
     ("uptime", "memcached_uptime_seconds", "The time since the engine started"),
     ("bytes", "memcached_current_bytes", "Memory that holds items"),
     ("limit_maxbytes", "memcached_limit_bytes", "Memory that may hold items"),
-    ("curr_items", "memcached_current_items", "Items now"),
+    ("curr_items", "memcached_current_items", "Items currently stored"),
     ("total_items", "memcached_items_total", "Items ever stored"),
     ("evictions", "memcached_items_evicted_total", "Items dropped to make room"),
     ("reclaimed", "memcached_items_reclaimed_total", "Items stored in the place of expired ones"),
-    ("curr_connections", "memcached_current_connections", "Connections now"),
+    ("curr_connections", "memcached_current_connections", "Open connections"),
     ("max_connections", "memcached_max_connections", "The limit of connections"),
     ("total_connections", "memcached_connections_total", "Connections ever accepted"),
     ("rejected_connections", "memcached_connections_rejected_total", "Connections refused at the limit"),
@@ -43,12 +43,14 @@ impl Scraper for MemcachedScraper {
         socket.write_all(b"stats\r\n").await?;
         let (mut lines, mut stats) = (socket.lines(), BTreeMap::new());
         loop {
-            let line = lines.next_line().await?.context("the engine hung up")?;
+            let line = lines.next_line().await?.context("the engine closed the connection")?;
             if line == "END" {
                 return Ok(to_metrics(&stats));
             }
-            let (name, value) =
-                line.strip_prefix("STAT ").and_then(|it| it.split_once(' ')).context("it is no stat")?;
+            let (name, value) = line
+                .strip_prefix("STAT ")
+                .and_then(|it| it.split_once(' '))
+                .context("unexpected line in the reply to `stats`")?;
             stats.insert(name.to_owned(), value.to_owned());
         }
     }

@@ -1,4 +1,4 @@
-//! Runs Memcached. It has no state to protect, so the container ends when it does.
+//! Supervises Memcached. It has no state to protect, so the container exits when Memcached does.
 
 use std::time::Duration;
 
@@ -30,20 +30,25 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct MemcachedArgs {
-    /// The bytes that the container may use; 0 leaves Memcached's default
+    /// The container's memory limit in bytes; 0 keeps Memcached's default
     #[arg(long, env = env::MEMORY, default_value_t = 0)]
     memory: u64,
+    /// The number of worker threads
     #[arg(long, env = env::THREADS, default_value_t = 4)]
     threads: u32,
+    /// The most client connections at a time
     #[arg(long, env = env::MAX_CONNECTIONS, default_value_t = 1024)]
     max_connections: u64,
-    /// In bytes
+    /// The size of the largest item, in bytes
     #[arg(long, env = env::MAX_ITEM_SIZE, default_value_t = memory::MIB)]
     max_item_size: u64,
+    /// The pod's UID, for log lines
     #[arg(long, env = env::POD_UID, default_value = "")]
     pod_uid: String,
+    /// The `env` field of log lines
     #[arg(long, env = env::ENVIRONMENT, default_value = "")]
     environment: String,
+    /// The `cluster_id` field of log lines
     #[arg(long, env = env::CLUSTER_ID, default_value = "")]
     cluster_id: String,
     #[command(flatten)]
@@ -80,7 +85,7 @@ pub async fn run(args: MemcachedArgs) -> anyhow::Result<()> {
 
 async fn watch_health(health: watch::Sender<ProbeState>) {
     loop {
-        // One connection is kept, so that a server at its connection limit still counts as well.
+        // Keep one connection, so that a server at its connection limit still counts as healthy.
         if let Ok(socket) = connect().await {
             let mut socket = BufReader::new(socket);
             loop {

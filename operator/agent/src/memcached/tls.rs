@@ -8,7 +8,7 @@ use tokio::io::BufReader;
 
 use super::connection::{connect, query};
 
-/// On loopback, and without TLS, for the agent.
+/// The agent's own port: on loopback, and without TLS.
 pub const LOCAL_PORT: u16 = 11210;
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -18,8 +18,10 @@ pub struct TlsArgs {
     /// Serve TLS, with the files of the mounted Secret
     #[arg(long = "tls", env = env::TLS)]
     pub enabled: bool,
+    /// With --tls, keep port 11211 without TLS
     #[arg(long, env = env::ALLOW_PLAINTEXT)]
     allow_plaintext: bool,
+    /// With --tls, require a certificate from each client
     #[arg(long, env = env::REQUIRE_CLIENT_CERTIFICATE)]
     require_client_certificate: bool,
 }
@@ -44,7 +46,7 @@ fn mounted() -> [Option<Vec<u8>>; 2] {
     [secret::SERVER_CERTIFICATE, secret::AUTHORITIES].map(|name| std::fs::read(Path::new(SECRET_DIR).join(name)).ok())
 }
 
-/// To be called before the engine starts, so that no change is missed.
+/// Call this before the engine starts, so that no change is missed.
 pub fn reload_on_change() -> impl Future<Output = ()> {
     let (mut loaded, mut is_failing) = (mounted(), false);
     async move {

@@ -1,18 +1,24 @@
+//! The arguments of `larder-agent redis`.
+
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use larder_protocol::{launch::env, wire::PodRef};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RedisArgs {
+    /// The server to run
     #[arg(long, env = env::ENGINE)]
     pub engine: EngineKind,
+    /// The pod's name
     #[arg(long, env = env::POD_NAME)]
     pub pod_name: String,
+    /// The pod's UID
     #[arg(long, env = env::POD_UID)]
     pub pod_uid: String,
+    /// The pod's IP address
     #[arg(long, env = env::POD_IP)]
     pub pod_ip: IpAddr,
-    /// The cluster's Lease, in the pod's namespace
+    /// The name of the cluster's Lease, in the pod's namespace
     #[arg(long, env = env::LEASE)]
     pub lease: String,
     /// Run in cluster mode, as a pod of the shard with this number
@@ -21,18 +27,19 @@ pub struct RedisArgs {
     /// A DNS name for all of the cluster's pods
     #[arg(long, env = env::PEERS)]
     pub peers: String,
+    /// The revision of the template that the pod was created from
     #[arg(long, env = env::REVISION, default_value = "")]
     pub revision: String,
     /// The settings that the engine reads only at its start, as a JSON object of strings
     #[arg(long, env = env::CONFIG, default_value = "{}", value_parser = parse_config)]
     pub config: BTreeMap<String, String>,
-    /// Keep an append-only file
+    /// Persist the data in an append-only file
     #[arg(long, env = env::PERSISTENT)]
     pub persistent: bool,
-    /// The bytes that the container may use; 0 sets no maxmemory
+    /// The container's memory limit in bytes; 0 sets no maxmemory
     #[arg(long, env = env::MEMORY, default_value_t = 0)]
     pub memory: u64,
-    /// The time from SIGTERM to the kubelet's SIGKILL
+    /// The pod's terminationGracePeriodSeconds
     #[arg(long, env = env::GRACE_SECONDS, default_value_t = 30)]
     pub grace_seconds: u64,
 }

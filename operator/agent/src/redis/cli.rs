@@ -10,12 +10,12 @@ use super::{
     settings::{cache, secret::MountedSecret},
 };
 
-/// Becomes the engine's own client, connected as the system user.
+/// Replaces this process with valkey-cli or redis-cli, logged in as the system user.
 pub fn exec_client(kind: EngineKind, follow_redirections: bool, arguments: &[OsString]) -> anyhow::Result<()> {
     let (program, secret) = (kind.program("cli"), MountedSecret::read()?);
     let state = cache::load(Path::new(cache::PATH), &secret.settings);
     let (mut client, settings) = (Command::new(&program), state.active());
-    // It follows none from a socket in the file system.
+    // The client follows no redirections over a Unix socket, so it needs TCP.
     if follow_redirections {
         client.args(["-c", "-p", &settings.engine_port().to_string()]);
         if let Some(tls) = &settings.tls {

@@ -1,4 +1,4 @@
-//! What a node says to its peers, and when.
+//! The heartbeat that an agent sends to its peers, and when it sends it.
 
 use super::{AnnouncedRole, EngineMode, FailoverAction, FailoverMachine, Heartbeat, Role, Time};
 
@@ -10,7 +10,7 @@ impl FailoverMachine {
                 base_offset: primary.base_offset,
                 handover: primary.handover.as_ref().and_then(|it| it.target()),
             },
-            // A replica that came before the promotion would be refused, and wait a second to try again.
+            // A replica that connected before the promotion would be refused, and would retry only after a second.
             Role::Primary(_) | Role::Preparing => AnnouncedRole::Preparing,
             Role::Electing(_) if engine.is_some_and(|engine| engine.mode() == Some(EngineMode::Detached)) => {
                 AnnouncedRole::Electing
@@ -35,13 +35,14 @@ impl FailoverMachine {
         }
     }
 
-    /// Sends news to all at once, an acknowledgement to the holder at once, and the rest on the beat.
+    /// Sends an urgent change to all peers at once, an acknowledgement to the holder at once, and anything else with
+    /// the next regular heartbeat.
     pub(super) fn broadcast(&mut self, now: Time, heartbeat_due: bool, ack_due: bool, out: &mut Vec<FailoverAction>) {
         let heartbeat = self.heartbeat();
         let offset = |heartbeat: &Heartbeat| heartbeat.data.position().map_or(0, |position| position.offset);
         let due = self.last_broadcast + self.timing().read_interval();
         let regular = match self.role {
-            // One that is almost due goes with an acknowledgement, so that the holder is not woken for both.
+            // A heartbeat that is almost due is sent with the acknowledgement, so that the holder wakes only once.
             Role::Replica => {
                 (heartbeat_due && now >= due) || (ack_due && now + self.timing().heartbeat_interval() / 2 >= due)
             }

@@ -1,4 +1,4 @@
-//! Who should be the next primary, judged from the beacons of one election.
+//! Decides whether this node should become the primary, from the heartbeats of all nodes in the election.
 
 use std::{cmp::Reverse, time::Duration};
 
@@ -7,21 +7,21 @@ use crate::record::{Member, Reason, Record, pod_order};
 
 pub(super) struct Candidates<'a> {
     pub me: &'a Heartbeat,
-    /// Every node heard lately, this one included.
+    /// The latest heartbeat of every node that was heard recently, including this one.
     pub all: Vec<&'a Heartbeat>,
     pub record: &'a Record,
     pub lease_lost: bool,
     pub stop_notice: Option<&'a StopNotice>,
     /// The pods that the cluster should have.
     pub pods: &'a [String],
-    /// Those among them that are known to hold nothing.
+    /// The pods that are known to have no data.
     pub vacant: &'a [String],
     pub timing: Timing,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum ElectionDecision {
-    /// Claim the Lease, once others have had this long to do so.
+    /// Claim the Lease, but first give better candidates this long to do so.
     Claim {
         reason: Reason,
         after: Duration,
@@ -38,7 +38,7 @@ impl<'a> Candidates<'a> {
                 after: if first { Duration::ZERO } else { self.timing.fence },
             };
         }
-        // Data from a later epoch shows that the Lease is an old copy, whose members say nothing.
+        // Data from a later epoch shows that the Lease is an old copy, so its list of members cannot be trusted.
         let outdated = self.all.iter().filter_map(|node| node.data.position()).any(|it| it.epoch > self.record.epoch);
         if self.lease_lost || outdated || self.record.holder.is_none() {
             return self.among_all_pods(|_| true);
@@ -49,14 +49,14 @@ impl<'a> Candidates<'a> {
         }
     }
 
-    /// Whether the holder's permit is known to be over, so that a successor need not wait.
+    /// Whether an eligible replica has voted. The holder's permit has then ended, so a successor need not wait.
     pub fn has_vote(&self) -> bool {
-        let binds =
+        let is_vote =
             |node: &&Heartbeat| node.vote >= Some(self.record.counter) && self.record.eligible.contains(&node.from);
-        self.all.iter().any(binds)
+        self.all.iter().any(is_vote)
     }
 
-    /// The nodes that are in this very election, and whose data is at rest.
+    /// The nodes that are electing on this same record, and are not loading data.
     fn voters(&self) -> impl Iterator<Item = &'a Heartbeat> {
         self.all.iter().copied().filter(|node| self.is_voter(node))
     }
@@ -67,7 +67,7 @@ impl<'a> Candidates<'a> {
             && node.data != Dataset::Loading
     }
 
-    /// It has not restarted since it was known to be in sync.
+    /// Whether the node is a member of the record that still has its data: it has not restarted since it was in sync.
     fn is_trusted(&self, node: &Heartbeat) -> bool {
         node.data.position().is_some() && self.record.members().any(|member| *member == node.from)
     }
@@ -76,15 +76,16 @@ impl<'a> Candidates<'a> {
         self.record.holder.as_ref().is_some_and(|holder| self.represents(node, holder))
     }
 
-    /// It is the member's pod, or has replaced it and may have its files. A namesake that has replicated in this
-    /// epoch has only what it was sent, and may have run beside a force-deleted member.
+    /// Whether the node is the member's pod, or a replacement that may have the member's volume. A replacement that has
+    /// replicated in this epoch does not count: it may have run beside a force-deleted member, and has only what it was
+    /// sent.
     fn represents(&self, node: &Heartbeat, member: &Member) -> bool {
         let replicated = node.data.live().is_some_and(|position| position.epoch == self.record.epoch);
         node.from.pod == member.pod && (node.from.uid == member.uid || !replicated)
     }
 
-    /// Some member still runs with its data: the newest data wins, also on a replica that is not eligible,
-    /// since `WAIT` counts those too.
+    /// The case in which some member still runs with its data. The newest data wins, even on a replica that is not
+    /// eligible, since `WAIT` counts those too.
     fn among_survivors(&self) -> ElectionDecision {
         let successor = self.stop_notice.and_then(|notice| notice.successor.as_ref());
         let rank = |node: &'a Heartbeat| {
@@ -114,7 +115,7 @@ impl<'a> Candidates<'a> {
             } else if successor == Some(&node.from.uid) || node.data.position() > self.me.data.position() {
                 self.timing.yield_time()
             } else if !self.is_voter(node) {
-                // Its offset may yet turn out to be higher.
+                // That node is still replicating, so its offset may yet become higher than ours.
                 self.timing.replica_timeout()
             } else if rank(node) > rank(self.me) && node.reaches_api {
                 self.timing.read_interval()
@@ -126,9 +127,10 @@ impl<'a> Candidates<'a> {
         ElectionDecision::Claim { reason, after: delay.max().unwrap_or_default() }
     }
 
-    /// Every member that can be heard has restarted. One that cannot may still run, or have the newest files.
+    /// The case in which every reachable member has restarted. An unreachable one may still be running, or have the
+    /// newest files.
     fn among_restarted(&self) -> ElectionDecision {
-        // Files from before the holder's promotion are an old copy, not what a member had.
+        // Files from before the holder's promotion are an old copy, and not the data that the member had.
         let is_current = |node: &Heartbeat| {
             let recent =
                 |epoch| epoch == self.record.epoch || (epoch < self.record.epoch && self.record.takeover.is_some());
@@ -138,7 +140,7 @@ impl<'a> Candidates<'a> {
         let missing =
             self.missing(self.record.members().map(|member| &member.pod).filter(|pod| self.pods.contains(pod)));
         if !missing.is_empty() {
-            // The holder's files have all that its replicas' have, and it knows that it no longer runs.
+            // The holder's files contain all that its replicas have, and it knows that its old engine has stopped.
             if self.stop_notice.is_some() && self.is_holder_pod(self.me) && is_current(self.me) {
                 return ElectionDecision::Claim { reason: Reason::Recovery, after: self.timing.yield_time() };
             }
@@ -150,7 +152,7 @@ impl<'a> Candidates<'a> {
         self.among_all_pods(|node| self.is_holder_pod(node))
     }
 
-    /// Hears every pod. The newest data wins if all who have keys are `acceptable`; otherwise a user must decide.
+    /// Waits for every pod. The newest data wins if every pod with keys is `acceptable`; otherwise a user must decide.
     fn among_all_pods(&self, acceptable: impl Fn(&Heartbeat) -> bool) -> ElectionDecision {
         let missing = self.missing(self.pods.iter());
         if !missing.is_empty() {
@@ -167,12 +169,12 @@ impl<'a> Candidates<'a> {
         }
     }
 
-    /// Those of `pods` that may hold data and have not voted.
+    /// The pods among `pods` that may have data and have not joined the election.
     fn missing(&self, pods: impl Iterator<Item = &'a String>) -> Vec<String> {
-        // A scale-down keeps the holder that the Lease names, so a list of pods without it is out of date.
+        // A scale-down never removes the holder, so wait for it even if our list of pods lacks it.
         let holder = self.record.holder.iter().filter(|_| !self.lease_lost).map(|holder| &holder.pod);
         let is_missing = |pod: &&String| {
-            // A force-deleted pod does not speak for its namesake.
+            // A force-deleted pod may run beside its replacement. Both must be in the election.
             let mut same_name = self.all.iter().filter(|node| node.from.pod == **pod).peekable();
             if same_name.peek().is_some() {
                 same_name.any(|node| !self.is_voter(node))
@@ -186,8 +188,9 @@ impl<'a> Candidates<'a> {
         missing
     }
 
-    /// Stamps lag behind the data, so the files of an epoch's primary beat any other stamp of that epoch. They do not
-    /// beat an engine that is seen to be further on, since they may be an old copy.
+    /// Whether the node has the files of this epoch's primary. Saved positions lag behind the data, so those files beat
+    /// any other saved position of the epoch. They lose to a running engine that is further ahead, since they may be an
+    /// old copy.
     fn has_whole_epoch(&self, node: &Heartbeat) -> bool {
         let position = node.data.position();
         self.is_holder_pod(node)

@@ -1,4 +1,4 @@
-//! A node's part in an election: it votes, and swaps itself into the Lease when the ballot says so.
+//! A node's part in an election: it votes, and writes itself into the Lease if it is the best candidate.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::record::{Reason, Record, Takeover};
 #[derive(Clone, Debug)]
 pub(super) struct Election {
     pub since: Time,
-    /// Since when this node has had the right to claim.
+    /// Since when this node has been allowed to claim the Lease.
     may_claim_since: Option<Time>,
     pub waiting: Waiting,
 }
@@ -41,7 +41,7 @@ impl FailoverMachine {
         let (decision, claim) = self.decide_claim(now, record);
         let waiting = match decision {
             ElectionDecision::Claim { reason, after } => {
-                // Deference counts only while the API server answers: a better peer could not claim without it.
+                // Count the delay only while the API server is reachable, since a better peer needs it to claim.
                 let allowed = *election.may_claim_since.get_or_insert(now);
                 let due = self.lease.reachable_since.map(|working| working.max(allowed) + after);
                 let timing = self.timing();
@@ -63,7 +63,7 @@ impl FailoverMachine {
         self.role = Role::Electing(election);
     }
 
-    /// The verdict on this node, and the record that it would claim with.
+    /// Whether this node may claim the Lease, and the record that it would write.
     fn decide_claim(&self, now: Time, record: &Record) -> (ElectionDecision, Record) {
         let (me, timing, notice) = (self.heartbeat(), self.timing(), self.stop_notice(record));
         let vacant = self.vacant.as_ref().filter(|(counter, _)| *counter == record.counter);
@@ -85,7 +85,7 @@ impl FailoverMachine {
             candidates.decide()
         };
 
-        // A holder that was never promoted says nothing of the one before it, so its wait is passed on.
+        // If the holder was never promoted, the primary before it may still be running, so its wait applies to us too.
         let inherited = record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms);
         let stopped = !candidates.lease_lost && (record.fresh || notice.is_some() || candidates.has_vote());
         let longest = Timing::from_millis(record.fence_ms.max(self.fence_ms()));

@@ -1,10 +1,10 @@
-//! What a node knows of its engine: the orders that it gave, and whose data the engine holds.
+//! What a node knows about its engine: the mode that it requested, and which epoch the engine's data is from.
 
 use serde::{Deserialize, Serialize};
 
 use super::{EngineMode, EngineSample, ModeRequest, Time};
 
-/// How new some data is. The epoch comes first: after a divergence, the older epoch can have the higher offset.
+/// How new a dataset is. The epoch is compared first: after a split, the older epoch can have the higher offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     pub epoch: u64,
@@ -16,11 +16,11 @@ pub struct Position {
 pub enum Dataset {
     #[default]
     None,
-    /// Not to be ranked until it is done.
+    /// The engine cannot be compared with others until it has finished loading.
     Loading,
-    /// Loaded from a volume. The position is the stamp's, since the engine's own offset is then wrong.
+    /// Loaded from a volume. The position is the one that the agent saved, since the engine forgets its offset.
     Stored(Position),
-    /// Written or replicated in this run.
+    /// Written or replicated by this engine process.
     Live(Position),
 }
 
@@ -41,7 +41,7 @@ impl Dataset {
 pub(super) struct EngineTracker {
     pub sample: EngineSample,
     pub sampled_at: Time,
-    /// The last answer of any kind.
+    /// When the engine last replied at all, including with `BUSY`.
     pub answered_at: Time,
     pub request: ModeRequest,
     /// As of the last sample that was not loading.
@@ -77,7 +77,7 @@ impl EngineTracker {
         if self.sample.loading { Dataset::Loading } else { self.dataset }
     }
 
-    /// The engine's mode, once it has carried out the last order.
+    /// The engine's mode, or `None` until the last request has taken effect.
     pub fn mode(&self) -> Option<EngineMode> {
         (self.sample.request == self.request).then_some(self.request.mode)
     }
@@ -114,7 +114,7 @@ impl EngineTracker {
         if flushed {
             return Dataset::None;
         }
-        // Below the base, a replica of the new primary still has only a part of the old epoch.
+        // Below the base offset, a replica of the new primary still has only part of the old epoch's data.
         let joined = self.followed.as_ref().filter(|followed| {
             let synced = sample.link_up || sample.replication_id != followed.previous_replication_id;
             let emptied = self.dataset == Dataset::None && !sample.link_up && !sample.has_keys;

@@ -11,7 +11,7 @@ use crate::record::{Member, pod_order};
 pub(super) struct Handover {
     to: Member,
     started: Time,
-    /// Where the engine stood once it had paused.
+    /// The engine's offset once writes were paused.
     offset: Option<u64>,
 }
 
@@ -21,7 +21,7 @@ impl Handover {
     }
 }
 
-/// A wish to hand over, from the operator or from SIGTERM.
+/// The operator's request to hand over to the pod `to`.
 #[derive(Clone, Debug)]
 pub(super) struct HandoverRequest {
     pub epoch: u64,
@@ -30,7 +30,7 @@ pub(super) struct HandoverRequest {
 }
 
 impl FailoverMachine {
-    /// Moves a handover on. Gives the successor's UID once that has every write.
+    /// Advances a handover. Returns the successor's UID once the successor has every write.
     pub(super) fn step_handover(
         &mut self,
         now: Time,
@@ -62,7 +62,7 @@ impl FailoverMachine {
 
     fn start_handover(&mut self, now: Time, primary: &mut PrimaryRole, out: &mut Vec<FailoverAction>) {
         let (timing, epoch) = (self.timing(), primary.record.epoch);
-        // The operator repeats a wish that still stands.
+        // A request expires. The operator repeats it if it still wants the handover.
         self.handover_request.take_if(|request| request.epoch != epoch || now > request.not_before + timing.fence);
         let asked = self
             .handover_request
@@ -81,14 +81,14 @@ impl FailoverMachine {
                 && !peer.terminating
                 && (terminating || asked == Some(&peer.from.pod))
         };
-        // The oldest engine, because every other pod can follow that one.
+        // Prefer the oldest engine version, because every other pod can replicate from it.
         let successor = self
             .peers
             .recent(now, timing)
             .filter(is_candidate)
             .min_by_key(|peer| (Reverse(asked == Some(&peer.from.pod)), peer.version, pod_order(&peer.from.pod)));
         let Some(to) = successor.map(|peer| peer.from.clone()) else { return };
-        // Once this node has stepped down, only the API server can make a new primary.
+        // After this node steps down, a new primary needs the API server. So check first that it is reachable.
         if !self.lease.reached_within(now, timing.heartbeat_interval()) {
             return self.lease.read_every(now, timing.heartbeat_interval() / 2, timing.fence, out);
         }

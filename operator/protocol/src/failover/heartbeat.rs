@@ -1,4 +1,4 @@
-//! The one message between agents. It carries the sender's whole state, so any of them may be lost.
+//! The message that agents send each other. Each carries the sender's whole state, so losing one does no harm.
 
 use std::{fmt, net::IpAddr};
 
@@ -10,11 +10,11 @@ use crate::record::{Member, Record};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Heartbeat {
-    /// `run` is empty while there is no engine.
+    /// The run ID is empty while the sender has no engine.
     pub from: Member,
     pub address: IpAddr,
     pub boot: u64,
-    /// Orders the beacons of one boot. A primary's serial is also the number of its round.
+    /// Increases with each heartbeat of one `boot`. Replicas acknowledge a primary's heartbeat by this number.
     pub serial: u64,
     pub version: EngineVersion,
     #[serde(rename = "view")]
@@ -27,13 +27,14 @@ pub struct Heartbeat {
     pub terminating: bool,
     pub reaches_api: bool,
     pub ack: Option<Ack>,
-    /// The sender's promises have run out, and it will never acknowledge a record with this counter or a lower one.
+    /// The sender has timed out on the holder, and will never again acknowledge a record with this counter or a lower
+    /// one.
     pub vote: Option<u64>,
     #[serde(rename = "ending")]
     pub stop_notice: Option<StopNotice>,
 }
 
-/// The newest record that a node knows, and where to swap it.
+/// The newest record that a node knows, with the Lease's UID and resource version for a compare-and-swap.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LeaseView {
@@ -47,13 +48,13 @@ pub struct LeaseView {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AnnouncedRole {
-    /// Following, or between two of the others.
+    /// A replica, or a node that is changing its role.
     Idle,
-    /// Without a primary, and detached, so that its data no longer moves.
+    /// The node has no primary, and its engine is detached, so its offset no longer changes.
     Electing,
-    /// The holder, not yet promoted.
+    /// The node holds the Lease, but has not been promoted yet.
     Preparing,
-    /// The primary. This beacon is a heartbeat.
+    /// The node is the primary. Replicas acknowledge only these heartbeats.
     Serving {
         #[serde(rename = "base")]
         base_offset: u64,
@@ -62,7 +63,7 @@ pub enum AnnouncedRole {
     },
 }
 
-/// The primary has paused writes at `offset`, and waits for the pod with the UID `to` to get there.
+/// The primary has paused writes at `offset`, and waits for the pod with the UID `to` to reach it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HandoverTarget {
     pub to: String,
@@ -75,13 +76,14 @@ pub struct Ack {
     pub round: u64,
 }
 
-/// This run will never again take a write in this epoch. Once true it stays true, so anyone may pass it on.
+/// States that this engine process will never again take a write in this epoch. That stays true, so any node may relay
+/// it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StopNotice {
     pub epoch: u64,
     #[serde(rename = "run")]
     pub run_id: String,
-    /// The UID of the pod that was seen to have every write.
+    /// After a handover: the UID of the pod that has every write.
     #[serde(rename = "nominee")]
     pub successor: Option<String>,
 }
@@ -119,9 +121,9 @@ impl Heartbeat {
         self.lease.as_ref().map(|view| view.record.counter)
     }
 
-    /// Whether peers should hear of this now, and not with the next regular beacon.
+    /// Whether to send this heartbeat now, without waiting for the next regular one.
     pub(super) fn is_urgent_after(&self, earlier: &Self) -> bool {
-        // An offset moves all the time, except in an election, where it decides.
+        // The offset changes with every write, so it is urgent only in an election, where it decides the winner.
         let data_changed = match (self.data, earlier.data) {
             (Dataset::Live(new), Dataset::Live(old)) if self.role != AnnouncedRole::Electing => new.epoch != old.epoch,
             (new, old) => new != old,

@@ -1,17 +1,17 @@
-//! What goes into a [`Node`](super::Node), and what comes out.
+//! The inputs and actions of a [`FailoverMachine`](super::FailoverMachine).
 
 use std::{net::IpAddr, time::Duration};
 
 use super::{EngineVersion, FailoverEvent, Heartbeat, Position, Time};
 use crate::{record::Record, wire::Settings};
 
-/// Who a node is. It does not change while the agent runs.
+/// Identifies a node. It does not change while the agent runs.
 #[derive(Clone, Debug)]
 pub struct AgentIdentity {
     pub pod: String,
     pub uid: String,
     pub address: IpAddr,
-    /// Tells this run of the agent from earlier ones in the same pod.
+    /// Distinguishes this agent process from earlier ones in the same pod.
     pub boot: u64,
 }
 
@@ -22,7 +22,7 @@ pub struct FailoverConfig {
     pub fence: Duration,
     /// An engine that gives no answer for this long is killed.
     pub hang_timeout: Duration,
-    /// This pod runs the engine that the user wants, so it follows a newer primary too: a downgrade is under way.
+    /// Follow a primary with a newer engine too. Set if this pod matches the spec, so that a downgrade can proceed.
     pub follow_newer: bool,
 }
 
@@ -39,14 +39,14 @@ impl FailoverConfig {
 
 #[derive(Clone, Debug)]
 pub enum FailoverInput {
-    /// The time that [`Node::wake_at`](super::Node::wake_at) asked for has come.
+    /// The time given by [`wake_at`](super::FailoverMachine::wake_at) has come.
     Tick,
     Heartbeat(Box<Heartbeat>),
     Sample(EngineSample),
-    /// The engine answered that a script is running.
+    /// The engine replied `BUSY`: a script is running.
     EngineBusy,
     EngineExited,
-    /// A call ended. Every [`FailoverAction::Read`] and [`FailoverAction::Swap`] gets exactly one.
+    /// Every [`FailoverAction::ReadLease`] and [`FailoverAction::SwapLease`] gets exactly one of these.
     LeaseResponse(LeaseRequest, LeaseResponse),
     Config(FailoverConfig),
     /// The operator asks the primary of this epoch to hand over.
@@ -54,31 +54,31 @@ pub enum FailoverInput {
         epoch: u64,
         to: String,
     },
-    /// A user asks this pod to end this epoch, whatever is lost.
+    /// A user asks this pod to replace the primary of this epoch, even if that loses data.
     Force {
         epoch: u64,
     },
-    /// While the record has this counter, these pods neither run nor have a volume.
+    /// The operator says that these pods neither run nor have a volume. It holds while the record has this counter.
     Vacant {
         counter: u64,
         pods: Vec<String>,
     },
-    /// The pod is being stopped, and must be done by then.
+    /// The pod got SIGTERM, and must have stepped down by the deadline.
     Terminate {
         deadline: Time,
     },
 }
 
-/// To be carried out in order.
+/// The agent carries these out in order.
 #[derive(Clone, Debug)]
 pub enum FailoverAction {
-    /// Arm the kernel timer that kills agent and engine at this time, or disarm it.
+    /// Arm the kernel timer that kills the agent and the engine at this time, or disarm it.
     SetFenceTimer(Option<Time>),
-    /// Bring the engine into this mode, then sample it. A later order replaces one that has not begun.
-    /// [`EngineMode::Primary`] waits until every earlier [`FailoverAction::Stamp`] is on disk.
+    /// Put the engine into this mode, then sample it. A later request replaces one that has not begun.
+    /// [`EngineMode::Primary`] waits until every earlier [`FailoverAction::SavePosition`] is on disk.
     SetMode(ModeRequest),
     Sample,
-    /// SIGKILL the engine, and start another. Orders that the old one had not begun are dropped.
+    /// SIGKILL the engine, and start another. Mode requests that the old one had not begun are dropped.
     Kill,
     /// Store this position beside the data, if there is a volume.
     SavePosition(Position),
@@ -86,10 +86,10 @@ pub enum FailoverAction {
     Send(Option<IpAddr>, Box<Heartbeat>),
     /// A consistent read of the Lease.
     ReadLease(LeaseRequest),
-    /// Replace the Lease's record, if its UID and resource version are still these.
+    /// Compare-and-swap: replace the Lease's record if its UID and resource version are still these.
     SwapLease(LeaseRequest, VersionedRecord),
     Log(FailoverEvent),
-    /// Write the last stamp, stop the engine cleanly, and exit.
+    /// Stop the engine cleanly, finish saving its position, and exit.
     Exit,
 }
 
@@ -101,10 +101,10 @@ pub struct ModeRequest {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EngineMode {
-    /// A replica of a dead address: it takes no writes and feeds no replica. Every engine starts so.
+    /// A replica of an address that never answers. It takes no writes and has no replicas. Every engine starts so.
     #[default]
     Detached,
-    /// A replica of the primary of `epoch`, which was promoted at the offset `base`.
+    /// A replica of the primary of `epoch`, which was promoted at `base_offset`.
     Follow {
         address: IpAddr,
         epoch: u64,
@@ -113,27 +113,26 @@ pub enum EngineMode {
     Primary {
         epoch: u64,
     },
-    /// A primary whose writes wait. The pause must last at least twice the fence time, to outlast the fence.
+    /// A primary with writes paused. The pause must last at least twice the fence time, so that fencing comes first.
     Paused {
         epoch: u64,
     },
 }
 
-/// What the engine said of itself.
+/// The engine's state, from `INFO`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EngineSample {
     pub run_id: String,
     pub version: EngineVersion,
-    /// The last order that it had carried out by then.
+    /// The last mode request that had taken effect when the sample was taken.
     pub request: ModeRequest,
-    /// It is loading, or its volume does not yet hold what a full sync brought.
+    /// The engine is loading, or the data of a full sync is not on its volume yet.
     pub loading: bool,
     pub link_up: bool,
-    /// The replication ID.
     pub replication_id: String,
     pub offset: u64,
     pub has_keys: bool,
-    /// The stamp of the files that this run started from.
+    /// The saved position of the files that this process started from.
     pub loaded_position: Option<Position>,
 }
 
@@ -141,7 +140,7 @@ pub struct EngineSample {
 pub struct LeaseRequest {
     pub started: Time,
     pub is_swap: bool,
-    /// After this long, the shell answers [`LeaseResponse::Failed`].
+    /// After this long, the agent responds with [`LeaseResponse::Failed`].
     pub timeout: Duration,
 }
 
@@ -154,11 +153,11 @@ pub struct VersionedRecord {
 
 #[derive(Clone, Debug)]
 pub enum LeaseResponse {
-    /// The Lease as it was at some instant of the call.
+    /// The Lease as it was at some instant during the request.
     Found(Box<VersionedRecord>),
     Conflict,
-    /// There is no Lease, or this pod has no right to it.
+    /// There is no Lease, or this pod is not allowed to access it.
     Gone,
-    /// Nothing is known. A swap may have landed, or may land yet.
+    /// The outcome is unknown. A swap may have been applied, or may still be.
     Failed,
 }

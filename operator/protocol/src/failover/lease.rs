@@ -1,25 +1,25 @@
-//! What a node knows of the Lease, and of its own way to the API server.
+//! What a node knows about the Lease, and whether it can reach the API server.
 
 use std::time::Duration;
 
 use super::{FailoverAction, LeaseRequest, LeaseResponse, LeaseView, Time, VersionedRecord};
 use crate::record::Record;
 
-/// The step of the counter over a lost Lease, which may have held records that nobody saw.
+/// How far the counter jumps after a lost Lease, which may have held newer records that no node saw.
 const COUNTER_JUMP: u64 = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct LeaseTracker {
     pub view: Option<LeaseView>,
-    /// When the view last changed. A call that started before then may have seen an older Lease.
+    /// When the view last changed. A request that started before then may have seen an older Lease.
     view_since: Time,
     /// When the current epoch was first seen.
     pub epoch_since: Time,
-    /// The start of the last call that showed the current epoch in the Lease.
+    /// The start of the last request that found the current epoch in the Lease.
     pub confirmed: Option<Time>,
-    /// The start of the last call that showed a Lease at all.
+    /// The start of the last request that found a Lease at all.
     pub reached: Option<Time>,
-    /// Since when every call has been answered.
+    /// Since when every request has been answered.
     pub reachable_since: Option<Time>,
     pub gone_since: Option<Time>,
     pub swapping: bool,
@@ -75,7 +75,7 @@ impl LeaseTracker {
         match &self.view {
             None => self.set_view(now, seen),
             Some(known) if seen.record.counter > known.record.counter => self.set_view(now, seen),
-            // Only a call that began after the view was taken can contradict it.
+            // Only a request that started after the view last changed can contradict it.
             Some(known) if started >= self.view_since && *known != seen => {
                 if seen.record.counter == known.record.counter {
                     self.set_view(now, seen);
@@ -106,7 +106,7 @@ impl LeaseTracker {
         self.reachable_since.is_some() && self.reached.is_some_and(|reached| now <= reached + age)
     }
 
-    /// Reads, unless a read began within `interval`. Reads overlap, so that one hung connection costs nothing.
+    /// Reads the Lease, unless a read started within `interval`. Reads may overlap, so a hung one delays nothing.
     pub fn read_every(&mut self, now: Time, interval: Duration, timeout: Duration, out: &mut Vec<FailoverAction>) {
         if self.last_read.is_none_or(|last| now >= last + interval) {
             self.last_read = Some(now);
@@ -114,7 +114,7 @@ impl LeaseTracker {
         }
     }
 
-    /// One swap at a time, and a pause before another try at the same version.
+    /// Allows one swap at a time, and waits `pause` before retrying against the same version.
     pub fn may_swap(&self, now: Time, pause: Duration) -> bool {
         !self.swapping && self.last_swap.is_none_or(|last| last < self.view_since || now >= last + pause)
     }

@@ -1,12 +1,23 @@
 //! Fenced failover for one primary and its replicas, as a step function.
 //!
-//! Each agent runs one [`FailoverMachine`]: it feeds it [`FailoverInput`]s, and carries out the [`FailoverAction`]s that come back. The simulator
-//! in this crate's tests runs the same code. docs/failover.md has the promises; the reasons are beside the code:
+//! Each agent runs one [`FailoverMachine`]. It feeds it [`FailoverInput`]s, and carries out the [`FailoverAction`]s
+//! that come back. The simulator in this crate's tests runs the same code. docs/failover.md states the guarantees.
 //!
-//! - `permit`: until when a primary may take writes, and why nobody else can before then.
-//! - `primary`, `handover`: keeping the eligible set, the fence, and stepping down with nothing lost.
-//! - `replica`, `election`, `ballot`: following, voting, and whose data wins.
-//! - `engine`, `lease`, `peers`: what a node knows of each.
+//! Terms:
+//!
+//! - A *node* is an agent with its engine. The *holder* is the node that the Lease's record names as primary.
+//! - A *swap* is a compare-and-swap of that record. To *claim* the Lease is to swap oneself in as the holder.
+//! - An *eligible* replica is one that the record lists as in sync.
+//! - The *permit* is the time until which the primary may take writes. To *fence* is to stop it from taking any.
+//! - *T* is the fence time: the longest that a permit lasts without being renewed.
+//!
+//! Modules:
+//!
+//! - `write_permit`: when the permit ends, and why no other node can take writes before then.
+//! - `primary`, `handover`: updating the eligible replicas, fencing, and stepping down without losing a write.
+//! - `replica`, `election`, `candidates`: following the holder, voting, and whose data wins.
+//! - `engine`, `lease`, `peers`: what a node knows about each.
+//! - `heartbeat`, `broadcast`: the message between nodes, and when it is sent.
 
 mod broadcast;
 mod candidates;
@@ -46,7 +57,7 @@ pub struct FailoverMachine {
     config: FailoverConfig,
     role: Role,
     engine: Option<EngineTracker>,
-    /// The last run that ended. A sample of it may still be on its way.
+    /// The run ID of the last engine that exited. A sample of it may still arrive.
     dead_run_id: String,
     lease: LeaseTracker,
     peers: PeerHeartbeats,
@@ -150,7 +161,7 @@ impl FailoverMachine {
         self.lease.record()
     }
 
-    /// Notes an input. Gives whether it was a heartbeat that is to be acknowledged.
+    /// Stores an input. Returns whether it was a heartbeat that must be acknowledged.
     fn record_input(&mut self, now: Time, input: FailoverInput) -> bool {
         match input {
             FailoverInput::Tick => {}
@@ -172,7 +183,7 @@ impl FailoverMachine {
             FailoverInput::Force { epoch } => self.forced_epoch = Some(epoch),
             FailoverInput::Vacant { counter, pods } => self.vacant = Some((counter, pods)),
             FailoverInput::Terminate { deadline } => {
-                // A stopping pod changes two Services, which takes kube-proxy two syncs.
+                // A terminating pod changes two Services, which takes kube-proxy two syncs.
                 let not_before = now + (KUBE_PROXY_DELAY * 2).min(deadline.saturating_sub(now) / 2);
                 self.termination = self.termination.or(Some(Termination { not_before, deadline }))
             }
@@ -240,10 +251,10 @@ impl FailoverMachine {
         }
     }
 
-    /// The proof, if there is one, that the record's holder has stopped for good.
+    /// The proof, if there is one, that the record's holder has stopped taking writes for good.
     fn stop_notice(&self, record: &Record) -> Option<StopNotice> {
         let sent = self.own_stop_notice.iter().chain(&self.heard_stop_notice).find(|notice| notice.applies_to(record));
-        // A pod runs one engine at a time.
+        // A pod runs one engine at a time, so if the holder is an earlier engine of this pod, it has stopped.
         let outlived = record.holder.as_ref().filter(|holder| holder.uid == self.me.uid && **holder != self.member());
         sent.cloned().or(outlived.map(|holder| StopNotice {
             epoch: record.epoch,
@@ -252,7 +263,7 @@ impl FailoverMachine {
         }))
     }
 
-    /// Whether the pod is leaving and has nothing more to wait for: no time, no other pod, or no cluster.
+    /// Whether a terminating pod should stop waiting: its time is up, it is the only pod, or the Lease is deleted.
     fn must_exit(&self, now: Time) -> bool {
         self.termination.is_some_and(|termination| {
             let deleted = self.lease.gone_since.is_some_and(|since| now >= since + self.timing().replica_timeout());
@@ -263,7 +274,7 @@ impl FailoverMachine {
         })
     }
 
-    /// A leaving member stays until the record no longer counts on it.
+    /// A terminating member stays until the record no longer lists it.
     fn may_exit(&self, now: Time) -> bool {
         let released = !self.is_member() && self.termination.is_some_and(|termination| now >= termination.not_before);
         !matches!(self.role, Role::Primary(_) | Role::Fencing { .. }) && (released || self.must_exit(now))
@@ -288,12 +299,12 @@ impl FailoverMachine {
         matches!(mode, Some(EngineMode::Primary { .. } | EngineMode::Paused { .. }))
     }
 
-    /// The fence time that this node would write.
+    /// The fence time from this node's settings, which it writes into the record.
     fn fence_ms(&self) -> u64 {
         self.config.fence.as_millis() as u64
     }
 
-    /// All nodes go by the record's fence time, which changes only with a swap.
+    /// All nodes use the fence time in the record, so that they agree on it.
     fn timing(&self) -> Timing {
         let recorded = self.lease.record().map(|record| record.fence_ms).filter(|fence_ms| *fence_ms > 0);
         Timing::from_millis(recorded.unwrap_or(self.fence_ms()))

@@ -1,4 +1,4 @@
-//! The last word of each peer.
+//! The latest heartbeat of each peer.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ pub(super) struct PeerHeartbeats {
 }
 
 impl PeerHeartbeats {
-    /// Keeps a beacon, unless a later one overtook it.
+    /// Stores a heartbeat and returns true, unless a later one has already arrived.
     pub fn insert(&mut self, now: Time, heartbeat: &Heartbeat, timing: Timing) -> bool {
         if self
             .get(&heartbeat.from.uid)
@@ -27,7 +27,7 @@ impl PeerHeartbeats {
         self.by_uid.get(uid).map(|(_, heartbeat)| heartbeat)
     }
 
-    /// The peers that were heard lately.
+    /// The heartbeats that arrived within the fence time.
     pub fn recent(&self, now: Time, timing: Timing) -> impl Iterator<Item = &Heartbeat> {
         self.by_uid.values().filter(move |(heard, _)| now < *heard + timing.fence).map(|(_, heartbeat)| heartbeat)
     }

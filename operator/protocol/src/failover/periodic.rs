@@ -1,14 +1,14 @@
-//! What a node does in every role: sample the engine, stamp its data, replace it when it hangs, read the Lease.
+//! What a node does in every role: it saves the engine's position, kills a hung engine, and reads the Lease.
 
 use super::{
     EngineMode, FailoverAction, FailoverEvent, FailoverMachine, ModeRequest, Position, Role, Time,
     timing::{FAST_TICK, IDLE_READ_INTERVAL},
 };
 
-/// A stamp lags behind its data by at most this, which is also how often the engine syncs its file.
+/// The saved position lags behind the data by at most this. The engine syncs its append-only file just as often.
 const SAVE_POSITION_INTERVAL: Time = Time::from_secs(1);
 
-/// The flush before a load can block a large engine for long, so it gets this many times the hang limit.
+/// The hang timeout is multiplied by this while an engine loads, since flushing a large dataset first blocks it.
 pub const LOADING_HANG_FACTOR: u32 = 10;
 
 impl FailoverMachine {
@@ -27,7 +27,7 @@ impl FailoverMachine {
     pub(super) fn forget_engine(&mut self) {
         if let Some(engine) = self.engine.take() {
             self.dead_run_id = engine.sample.run_id;
-            // The user chose the data of that run.
+            // A forced promotion was meant for that engine's data.
             self.forced_epoch = None;
         }
         self.saved_position = None;
@@ -37,11 +37,11 @@ impl FailoverMachine {
         let Some(engine) = &self.engine else { return };
         let syncing = matches!(engine.request.mode, EngineMode::Follow { .. }) && !engine.sample.link_up;
         let limit = self.config.hang_timeout * if engine.sample.loading || syncing { LOADING_HANG_FACTOR } else { 1 };
-        // A script can still be ended by hand, so it costs the engine its life only where a replica has the data.
+        // A user can still end a script, so `BUSY` counts as a hang only if a replica has the data.
         let replaceable = matches!(&self.role, Role::Primary(primary) if !primary.record.eligible.is_empty());
-        let last_sign = if replaceable { engine.sampled_at } else { engine.answered_at };
-        // After a freeze of the agent, it is not the engine that was silent.
-        if now > last_sign.max(self.resumed_at) + limit {
+        let alive_at = if replaceable { engine.sampled_at } else { engine.answered_at };
+        // Time in which the agent itself was frozen does not count against the engine.
+        if now > alive_at.max(self.resumed_at) + limit {
             self.kill(FailoverEvent::KilledForHanging, out);
         }
     }
@@ -76,7 +76,8 @@ impl FailoverMachine {
         self.lease.read_every(now, interval, timing.fence, out);
     }
 
-    /// Whether this replica has just begun to follow, and should tell the primary the moment that it is in sync.
+    /// Whether this replica has just begun to follow. It then samples often, to tell the primary as soon as it is in
+    /// sync.
     pub(super) fn is_joining(&self, now: Time) -> bool {
         let Some(engine) = &self.engine else { return false };
         let joined = |epoch| engine.data().live().is_some_and(|position| position.epoch == epoch);
@@ -84,7 +85,7 @@ impl FailoverMachine {
             && now < self.replica.following_since + self.timing().fence
     }
 
-    /// When the next [`Input::Tick`](super::Input::Tick) is due.
+    /// When the next [`FailoverInput::Tick`](super::FailoverInput::Tick) is due.
     pub fn wake_at(&self, now: Time) -> Time {
         let timing = self.timing();
         let soon = self.stepped_at + FAST_TICK;
@@ -97,7 +98,7 @@ impl FailoverMachine {
             Role::Replica if self.is_joining(now) => Some(soon),
             Role::Replica => self.lease.record().map(|record| self.election_due(record)),
         };
-        // What fell due since the last step has not been seen to yet.
+        // A time that has passed since the last step still needs its tick. An earlier one has had it.
         due.filter(|due| *due > self.stepped_at)
             .map_or(self.next_heartbeat, |due| due.min(self.next_heartbeat))
             .max(now)

@@ -1,4 +1,4 @@
-//! The holder's side: waiting to be promoted, keeping the eligible set true, and the fence.
+//! The holder's side: waiting for promotion, keeping the list of eligible replicas current, and fencing.
 
 use super::{
     EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Position, Role, StopNotice, Time, engine::Dataset,
@@ -8,7 +8,7 @@ use crate::record::{Member, Record};
 
 #[derive(Clone, Debug)]
 pub(super) struct PrimaryRole {
-    /// The record as of the last step in which it named this node.
+    /// The last record that named this node as the holder.
     pub record: Record,
     pub base_offset: u64,
     pub permit: WritePermit,
@@ -60,7 +60,7 @@ impl FailoverMachine {
         primary.record = record.clone();
         primary.permit.observe(record, self.lease.confirmed);
         if let Some(engine) = &self.engine {
-            // An offset falls only where the cluster follows a source, and that has begun a new history.
+            // The offset falls only if the cluster follows an external source, and that source has begun a new history.
             primary.base_offset = primary.base_offset.min(engine.sample.offset);
             primary.permit.record_offset(engine.sampled_at, engine.sample.offset, record);
         }
@@ -97,18 +97,19 @@ impl FailoverMachine {
         if wanted == primary.record && !primary.permit.has_pending_swap() && !self.lease.is_lost() {
             return;
         }
-        // A swap with no answer narrows the permit until the API server is back, so none is tried while it is away.
+        // An unanswered swap limits the permit until the API server is back, so send none while it is unreachable.
         if !self.lease.reached_within(now, timing.replica_timeout()) {
             return self.lease.read_every(now, timing.heartbeat_interval(), timing.fence, out);
         }
-        // An heir keeps its place for as long as a silent replica would, unless another can stand in for it.
-        let is_coming = |heir: &Member| {
-            !wanted.eligible.contains(heir)
-                && self.peers.recent(now, timing).any(|peer| peer.from == *heir && !peer.terminating)
+        // The first swap drops the previous epoch's members from the record. Give them the replica timeout to catch up,
+        // unless they are not being heard and another replica is eligible.
+        let is_coming = |member: &Member| {
+            !wanted.eligible.contains(member)
+                && self.peers.recent(now, timing).any(|peer| peer.from == *member && !peer.terminating)
         };
         let mut heirs = primary.record.takeover.iter().flat_map(|takeover| &takeover.heirs);
         let awaits_previous_members = now < primary.permit.promoted_at() + timing.replica_timeout()
-            && heirs.any(|heir| wanted.eligible.is_empty() || is_coming(heir));
+            && heirs.any(|member| wanted.eligible.is_empty() || is_coming(member));
         if !awaits_previous_members && self.lease.may_swap(now, timing.heartbeat_interval()) {
             let wanted = Record { counter: self.lease.next_counter(), ..wanted };
             primary.permit.propose(now, &wanted);
@@ -126,7 +127,7 @@ impl FailoverMachine {
         out: &mut Vec<FailoverAction>,
     ) {
         let timing = self.timing();
-        // The kill comes just before the kernel timer, which would take the agent too.
+        // Kill the engine just before the kernel timer expires, since that would kill the agent too.
         let kill_at =
             self.fence_deadline.map_or(now + timing.fence, |end| end.saturating_sub(timing.heartbeat_interval() / 4));
         out.push(FailoverAction::Log(FailoverEvent::Stopping(cause)));

@@ -1,4 +1,5 @@
-//! A replica's side: following the holder, and the promise that comes with each acknowledgement.
+//! A replica's side: following the holder, and acknowledging its heartbeats. Each acknowledgement is a promise not to
+//! vote for the length of the election timeout.
 
 use super::{
     Ack, AnnouncedRole, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, Time, timing::Timing,
@@ -9,15 +10,15 @@ use crate::record::Record;
 pub(super) struct ReplicaRole {
     pub ack: Option<Ack>,
     pub vote: Option<u64>,
-    /// The holder's permit may rest on this node's silence until then.
+    /// This node must not vote before then, since the holder's permit may rely on that.
     pub promised_until: Time,
-    /// When the holder was last heard, serving or about to.
+    /// When the last heartbeat came from a holder that was serving or about to serve.
     pub holder_heard_at: Option<Time>,
     pub following_since: Time,
 }
 
 impl FailoverMachine {
-    /// Answers a heartbeat. Gives whether an acknowledgement is now due.
+    /// Returns whether the heartbeat is the holder's and must be acknowledged.
     pub(super) fn acknowledge_holder(&mut self, now: Time, heartbeat: &Heartbeat) -> bool {
         let (Some(record), Some(view)) = (self.lease.record(), &heartbeat.lease) else { return false };
         let is_holder = record.holder.as_ref() == Some(&heartbeat.from) && view.record.epoch == record.epoch;
@@ -25,7 +26,7 @@ impl FailoverMachine {
             return false;
         }
         self.replica.holder_heard_at = Some(now);
-        // A claim that rests on this node's vote may land at any time, until the Lease has moved past it.
+        // After a vote, a claim that relies on it may succeed at any time, until the Lease has a newer record.
         if heartbeat.role == AnnouncedRole::Preparing || self.replica.vote >= Some(view.record.counter) {
             return false;
         }
@@ -35,17 +36,18 @@ impl FailoverMachine {
         true
     }
 
-    /// When the holder's silence starts an election.
+    /// When an election starts if the holder stays silent.
     pub(super) fn election_due(&self, record: &Record) -> Time {
         if record.holder.is_none() {
             return Time::ZERO;
         }
-        // Its wait does not count, or two nodes that cannot hear each other would depose each other for ever.
+        // Count from the end of the holder's wait, or two nodes that cannot hear each other would take the Lease from
+        // each other for ever.
         self.promotion_due(record).max(self.replica.holder_heard_at.unwrap_or_default())
             + self.timing().election_timeout()
     }
 
-    /// When the record's holder has waited out the permit of the one before it.
+    /// When the previous primary's permit has certainly ended, so that the holder may be promoted.
     pub(super) fn promotion_due(&self, record: &Record) -> Time {
         self.lease.epoch_since + Time::from_millis(record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms))
     }
@@ -63,7 +65,7 @@ impl FailoverMachine {
 
     pub(super) fn step_replica(&mut self, now: Time, record: &Record, out: &mut Vec<FailoverAction>) {
         let Some(engine) = &self.engine else { return };
-        // Data from a later epoch means that the record is stale, unless the API server itself says otherwise.
+        // If our data is from a later epoch, the record is outdated, unless the API server has confirmed it.
         let own_epoch = engine.data().position().map_or(0, |position| position.epoch);
         let is_credible = own_epoch <= record.epoch || self.lease.confirmed.is_some();
         let holder = self.holder_heartbeat(record).filter(|holder| is_credible && !self.is_too_old_for(holder));
@@ -71,7 +73,7 @@ impl FailoverMachine {
             Some((address, AnnouncedRole::Serving { base_offset, .. })) => {
                 EngineMode::Follow { address, epoch: record.epoch, base_offset: *base_offset }
             }
-            // What a holder sent before it stepped down is still worth having.
+            // The holder has stepped down. Keep following it, to receive its last writes.
             Some(_) if matches!(engine.request.mode, EngineMode::Follow { epoch, .. } if epoch == record.epoch) => {
                 return;
             }
@@ -80,7 +82,7 @@ impl FailoverMachine {
         if engine.request.mode == wanted {
             return;
         }
-        // Going by way of Detached keeps what came from one primary from being credited to the next.
+        // Detach first, so that data from one primary is never attributed to the next.
         if engine.mode() != Some(EngineMode::Detached) {
             return self.set_mode(EngineMode::Detached, out);
         }

@@ -1,4 +1,4 @@
-//! What a node tells the outside: its state for the operator and the probes, and notes for the log.
+//! What a node reports: its status for the operator and the probes, and events for the log.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Dataset, EngineMode, EngineVersion, FailoverMachine, Position, Role, Time};
 use crate::record::Reason;
 
-/// Nothing in here changes while all is well, so it is sent only when it changes.
+/// No field changes in a healthy cluster, so the agent sends this only when it changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
@@ -17,7 +17,7 @@ pub struct Status {
     pub ready: bool,
     pub reaches_api: bool,
     pub version: EngineVersion,
-    /// Given in an election, when it stands still.
+    /// Set only during an election, when the position no longer changes.
     pub position: Option<Position>,
 }
 
@@ -45,7 +45,7 @@ pub enum Waiting {
     ApiServer,
     /// These pods may have newer data.
     Pods(Vec<String>),
-    /// Only stale data is left, the newest of it on this pod.
+    /// Only stale data is left, so a user must force a promotion. This pod has the newest.
     Force {
         newest: String,
     },
@@ -79,7 +79,7 @@ impl fmt::Display for FailoverEvent {
         match self {
             Self::Following { pod, epoch } => write!(f, "following {pod}, the primary of epoch {epoch}"),
             Self::Electing { epoch, holder_stopped: true } => write!(f, "the primary of epoch {epoch} has stopped"),
-            Self::Electing { epoch, .. } => write!(f, "no primary is heard in epoch {epoch}"),
+            Self::Electing { epoch, .. } => write!(f, "no heartbeat from a primary in epoch {epoch}"),
             Self::Claiming { epoch, reason } => write!(f, "claiming epoch {epoch} ({reason:?})"),
             Self::Promoted { epoch, reason } => {
                 write!(f, "promoted to primary of epoch {epoch} ({:?})", reason.unwrap_or(Reason::Unknown))
@@ -89,13 +89,13 @@ impl fmt::Display for FailoverEvent {
             Self::HandoverAbandoned { to } => write!(f, "resuming writes: {to} did not catch up"),
             Self::Stopping(StopCause::Handover) => write!(f, "stepping down: the successor has every write"),
             Self::Stopping(StopCause::PermitEnded) => {
-                write!(f, "fencing: neither replicas nor Lease renewed the permit")
+                write!(f, "fencing: cannot reach the replicas or the Lease, so writes must stop")
             }
             Self::Stopping(StopCause::Replaced) => write!(f, "fencing: the Lease names another holder"),
             Self::Stopping(StopCause::Terminating) => write!(f, "stepping down with no successor: the pod must stop"),
             Self::Stopping(StopCause::NotPromoted) => write!(f, "giving up the Lease without having been promoted"),
-            Self::KilledToFence => write!(f, "killed the engine: it did not confirm the fence in time"),
-            Self::KilledForHanging => write!(f, "killed the engine: it hung"),
+            Self::KilledToFence => write!(f, "killed the engine: it did not stop taking writes in time"),
+            Self::KilledForHanging => write!(f, "killed the engine: it did not answer within failover.hangSeconds"),
         }
     }
 }
@@ -109,7 +109,7 @@ impl FailoverMachine {
             ..Status::default()
         };
         let Some(engine) = &self.engine else { return status };
-        // A member stays ready through an election: the disruption budget then guards the last copies.
+        // A member stays ready during an election, so that the disruption budget protects the last copies.
         let informed = self.replica.holder_heard_at.max(self.lease.confirmed).max(Some(self.lease.epoch_since));
         let in_sync = self.is_member()
             && engine.data().live().is_some()

@@ -1,8 +1,9 @@
 //! Until when a primary may take writes.
 //!
-//! Whoever could replace it must first keep still for longer than T: an eligible replica after its last
-//! acknowledgement, anyone else after their swap. So the permit ends T after the start of the last round that every
-//! eligible replica acknowledged or, when there is none, of the last call that showed the primary in the Lease.
+//! Any node that could replace the primary must first wait for longer than T: an eligible replica after its last
+//! acknowledgement, and any other node after its swap. So the permit ends T after the primary sent the last heartbeat
+//! that every eligible replica acknowledged. With no eligible replica, it ends T after the start of the last request
+//! that found the primary in the Lease.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -19,10 +20,10 @@ pub(super) struct WritePermit {
     /// The engine's recent offsets, and when each was sampled.
     offsets: VecDeque<(Time, u64)>,
     acks: BTreeMap<Member, LastAck>,
-    /// What calls to the API server have earned.
+    /// The end of the permit according to reads of the Lease.
     confirmed_until: Time,
     confirmed: Time,
-    /// Swaps with no known end. Any of them may be in the Lease, until a later version is seen.
+    /// Swaps whose outcome is unknown, and when each was sent. Any may be in the Lease until a later record is seen.
     proposals: Vec<(Record, Time)>,
 }
 
@@ -36,7 +37,7 @@ struct HeartbeatRound {
 #[derive(Clone, Copy, Debug)]
 struct LastAck {
     round: HeartbeatRound,
-    /// It was within the lag that admits a replica.
+    /// The replica's lag was small enough to become eligible.
     caught_up: bool,
 }
 
@@ -62,9 +63,9 @@ impl WritePermit {
         Timing::from_millis(self.proposals.iter().map(|(maybe, _)| maybe.fence_ms).fold(record.fence_ms, u64::min))
     }
 
-    /// `None` is for ever.
+    /// When the permit ends. `None` means never.
     pub fn end(&self, record: &Record) -> Option<Time> {
-        // Nobody can swap against a proposal before it was sent.
+        // No node can claim against a proposed record before it was sent.
         let proposed = self.proposals.iter().map(|(maybe, sent)| (maybe, *sent + self.timing(record).fence));
         proposed.chain([(record, Time::ZERO)]).filter_map(|(record, floor)| self.end_under(record, floor)).min()
     }
@@ -75,7 +76,7 @@ impl WritePermit {
         }
         let acked = |member| self.acks.get(member).map_or(Time::ZERO, |acked: &LastAck| acked.round.until);
         let end = record.eligible.iter().map(acked).min().unwrap_or(self.confirmed_until.max(floor));
-        // The heirs get none of these writes for certain, so there may be only T of them.
+        // Until the first swap, the previous epoch's members may take over without these writes. Limit that loss to T.
         let limit = self.promoted_at + Timing::from_millis(record.fence_ms).fence;
         Some(if record.takeover.is_some() { end.min(limit) } else { end })
     }
@@ -92,7 +93,7 @@ impl WritePermit {
         !self.proposals.is_empty()
     }
 
-    /// Whether some record that may be in the Lease is renewed by reading it.
+    /// Whether any record that may be in the Lease has no eligible replica, so that only reads renew the permit.
     pub fn needs_reads(&self, record: &Record) -> bool {
         let mut possible = self.proposals.iter().map(|(maybe, _)| maybe).chain([record]);
         possible.any(|record| record.eligible.is_empty() && !record.solo)
@@ -127,8 +128,8 @@ impl WritePermit {
         }
     }
 
-    /// Whether `offset` covers all that the engine had `age` before its last answer. Lag stands still with the
-    /// engine: one that is busy or hung sends nothing, and its replicas must stay eligible to replace it.
+    /// Whether `offset` includes all that the engine had `age` before its latest sample. Lag is measured from that
+    /// sample and not from now: a busy or hung engine sends nothing, and its replicas must stay eligible to replace it.
     fn covers(&self, offset: u64, age: Duration) -> bool {
         let Some(&(latest, _)) = self.offsets.back() else { return false };
         let then = self.offsets.iter().find(|(sampled_at, _)| *sampled_at + age >= latest);
@@ -154,7 +155,7 @@ impl WritePermit {
             .is_some_and(|acked| acked.caught_up && now <= acked.round.started + timing.heartbeat_interval() * 2)
     }
 
-    /// The replicas that have earned a place in the eligible set, or kept it.
+    /// The replicas that should become eligible, or stay so.
     pub fn in_sync(&self, now: Time, record: &Record) -> Vec<Member> {
         let timing = self.timing(record);
         let stays = |member, acked: &LastAck| {

@@ -11,10 +11,10 @@ pub struct Move {
     pub slots: Slots,
 }
 
-/// How many slots each shard should have. Those from `wanted` on should have none.
+/// How many slots each of the first `wanted` shards should have. Later shards should have none.
 ///
-/// Where the slots do not divide evenly, the odd ones stay with shards that have them. The answer does not change
-/// while moves are carried out.
+/// If the slots do not divide evenly, the remainder stays with shards that already have more than their share. So the
+/// result does not change while slots are being moved.
 fn quotas(owned: &BTreeMap<u32, Slots>, wanted: u32) -> BTreeMap<u32, usize> {
     let (even, odd) = (SLOTS / wanted.max(1) as usize, SLOTS % wanted.max(1) as usize);
     let mut shards = Vec::from_iter(0..wanted);
@@ -28,7 +28,7 @@ fn deficits(owned: &BTreeMap<u32, Slots>, quotas: &BTreeMap<u32, usize>) -> Vec<
     quotas.iter().map(deficit).collect()
 }
 
-/// The moves that make `wanted` even shards of these.
+/// The moves that turn this layout into `wanted` even shards.
 pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
     let quotas = quotas(owned, wanted);
     let (mut deficits, mut moves) = (deficits(owned, &quotas), Vec::new());
@@ -43,7 +43,7 @@ pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
     moves
 }
 
-/// Shares out slots that nobody has, first to the shards with none.
+/// Distributes unowned slots, first to the shards that have none.
 pub fn assign(owned: &BTreeMap<u32, Slots>, unowned: &Slots, wanted: u32) -> BTreeMap<u32, Slots> {
     let (mut deficits, mut left) = (deficits(owned, &quotas(owned, wanted)), unowned.iter());
     deficits.sort_by_key(|(shard, _)| owned.get(shard).is_some_and(|slots| !slots.is_empty()));

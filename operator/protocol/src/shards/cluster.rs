@@ -1,18 +1,18 @@
-//! The pods of a cluster with what their agents report, and where that leaves each shard.
+//! The pods of a sharded cluster with their agents' reports, and which pod is each shard's primary.
 
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 
 use super::{Data, Node, Slots};
 
 pub struct Cluster<'a> {
-    /// In order. Those from `wanted` on are leaving.
+    /// In order. Those from index `wanted` on are being removed.
     pub shards: Vec<Shard<'a>>,
     pub wanted: u32,
 }
 
 pub struct Shard<'a> {
     pub index: u32,
-    /// Every pod that exists or should.
+    /// Every pod that exists or should exist.
     pub members: Vec<Member<'a>>,
 }
 
@@ -21,7 +21,7 @@ pub struct Member<'a> {
     pub address: Option<IpAddr>,
     /// The Kubernetes node.
     pub host: Option<&'a str>,
-    /// It is being deleted, or is beyond the wanted number of pods.
+    /// The pod is being deleted, or a scale-down will remove it.
     pub leaving: bool,
     pub presence: Presence<'a>,
 }
@@ -29,11 +29,11 @@ pub struct Member<'a> {
 #[derive(Clone, Copy)]
 pub enum Presence<'a> {
     Reporting(&'a Node),
-    /// It does not run, and can hold no data.
+    /// The pod is not running, and cannot have data.
     Vacant,
-    /// No engine serves there, and one may come back with data.
+    /// No engine is serving there, but one may come back with data.
     Stopped,
-    /// Its agent cannot be reached, and its engine may be serving.
+    /// The agent cannot be reached, and the engine may be serving.
     Unreachable {
         ready: bool,
     },
@@ -42,11 +42,11 @@ pub enum Presence<'a> {
 /// Who a shard's primary is, or should be.
 #[derive(Clone, Copy)]
 pub enum Standing<'a> {
-    /// It may own no slot, and may have yet to serve.
+    /// This pod is the primary. It may have no slots, and its ports may still be closed.
     Led(&'a Member<'a>, &'a Node),
     /// The primary has stopped, and this replica has the newest data.
     Inherited(&'a Member<'a>, &'a Node),
-    /// A pod that says nothing may be the primary, or have newer data.
+    /// A pod that does not report may be the primary, or have newer data.
     Waiting,
     /// There are only replicas with no data.
     Empty(&'a Member<'a>, &'a Node),
@@ -57,7 +57,7 @@ impl<'a> Member<'a> {
         if let Presence::Reporting(node) = self.presence { Some(node) } else { None }
     }
 
-    /// What it holds is known.
+    /// Whether it is known what data the pod has.
     pub fn is_known(&self) -> bool {
         matches!(self.presence, Presence::Reporting(_) | Presence::Vacant)
     }
@@ -72,15 +72,15 @@ impl<'a> Shard<'a> {
         self.nodes().any(|(_, node)| node.id() == id)
     }
 
-    /// The replica of this primary with the newest data.
+    /// The replica with the newest data, among those that pass the test.
     pub fn heir_of(&self, is_primary: impl Fn(&Node) -> bool) -> Option<(&Member<'a>, &'a Node)> {
-        let heirs = self.nodes().filter(|(_, node)| node.data != Data::None && is_primary(node));
-        heirs.min_by_key(|(_, node)| Reverse(node.rank()))
+        let replicas = self.nodes().filter(|(_, node)| node.data != Data::None && is_primary(node));
+        replicas.min_by_key(|(_, node)| Reverse(node.rank()))
     }
 }
 
 impl<'a> Cluster<'a> {
-    /// An agent that has frozen leaves its last report standing, so one that no other engine hears does not count.
+    /// A frozen agent's last report stays in place. So a node that no other engine can reach counts as unreachable.
     pub fn new(shards: Vec<Shard<'a>>, wanted: u32) -> Self {
         let mut cluster = Self { shards, wanted };
         let is_silent = |member: &Member, node: &Node| {
@@ -120,21 +120,21 @@ impl<'a> Cluster<'a> {
             return Standing::Led(member, node);
         }
         let all_known = shard.members.iter().all(Member::is_known);
-        // A primary with no slot may have been receiving its first.
+        // A primary with no slots still counts, since it may have been importing its first.
         let is_orphan = |node: &Node| {
             let primary = node.view.my_primary().filter(|primary| self.shard_of(&primary.id).is_none());
             primary.is_some_and(|primary| !primary.slots.is_empty() || node.data == Data::Fresh)
         };
-        if let Some((member, heir)) = shard.heir_of(is_orphan) {
+        if let Some((member, replica)) = shard.heir_of(is_orphan) {
             let may_serve = shard.members.iter().any(|it| matches!(it.presence, Presence::Unreachable { .. }));
-            let is_certain = if heir.data == Data::Fresh { !may_serve } else { all_known };
-            return if is_certain && !heir.linked && !self.has_outdated_slots(heir) {
-                Standing::Inherited(member, heir)
+            let is_certain = if replica.data == Data::Fresh { !may_serve } else { all_known };
+            return if is_certain && !replica.linked && !self.has_outdated_slots(replica) {
+                Standing::Inherited(member, replica)
             } else {
                 Standing::Waiting
             };
         }
-        // In a handover, the reports of its two ends can both be a replica's.
+        // During a handover, both nodes may briefly report that they are replicas.
         let is_midway =
             |node: &Node| node.view.my_primary().is_some_and(|it| !it.slots.is_empty() && shard.has(&it.id));
         if shard.nodes().any(|(_, node)| is_midway(node) && node.data != Data::None) {
@@ -151,7 +151,8 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    /// Some slots of this replica's primary have moved on, and it has yet to hear. A takeover would take them back.
+    /// Whether some slots of the replica's primary have moved without the replica knowing. A takeover would claim them
+    /// back.
     fn has_outdated_slots(&self, replica: &Node) -> bool {
         replica.view.my_primary().is_some_and(|primary| {
             let mut later = self
@@ -166,12 +167,12 @@ impl<'a> Cluster<'a> {
         if let Standing::Led(member, node) = self.standing(shard) { Some((member, node)) } else { None }
     }
 
-    /// The slots of each shard, by its primary's own word, if every shard has one.
+    /// The slots of each shard as its primary reports them, or `None` if a shard has no primary.
     pub fn layout(&self) -> Option<BTreeMap<u32, Slots>> {
         self.shards.iter().map(|shard| Some((shard.index, self.leader(shard)?.1.view.me.slots.clone()))).collect()
     }
 
-    /// The slots that no node knows an owner of, once it is certain that no pod holds them.
+    /// The slots that have no owner in any node's view, once it is certain that no pod has their data.
     pub fn unowned(&self) -> Option<Slots> {
         let is_certain = self.members().all(Member::is_known) && self.layout().is_some();
         let known = || self.nodes().flat_map(|(_, node)| node.view.everyone()).map(|peer| &peer.slots);

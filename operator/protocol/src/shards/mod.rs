@@ -1,7 +1,8 @@
 //! A cluster in the engine's own cluster mode. The engines gossip and elect; these functions decide the rest.
 //!
-//! Each agent reports its [`Node`]. From all of them, [`Cluster::repairs`] and [`Cluster::next_move`] give the
-//! [`Order`]s that lead towards the spec. Nothing is remembered between two calls, so any crash is resumed from.
+//! Each agent reports a [`Node`]. From all reports, the operator gets its next [`Order`]s from [`Cluster::repairs`] and
+//! [`Cluster::next_move`]. These keep no state between calls, so the operator can resume after any crash. The agent's
+//! own decisions are in [`agent`].
 
 pub mod agent;
 mod balance;

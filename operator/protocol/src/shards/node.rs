@@ -1,4 +1,4 @@
-//! What an agent reports of its engine. While all is well, none of it changes.
+//! What an agent reports about its engine in cluster mode. In a healthy cluster, none of it changes.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,22 +9,22 @@ use crate::failover::EngineVersion;
 #[serde(default, rename_all = "camelCase")]
 pub struct Node {
     pub view: View,
-    /// Its ports are open. Every run starts with them closed, so that no replica copies it before its role is certain.
+    /// The ports are open. An engine starts with them closed, so that no replica copies it before its role is certain.
     pub serving: bool,
-    /// It takes commands for keys. A primary does not while it misses most others, nor for some seconds after.
+    /// `cluster_state` is `ok`. It is not while a primary cannot reach most others, nor for some seconds after.
     pub up: bool,
     pub data: Data,
-    /// A replica is in sync with a primary that answers.
+    /// The node is a replica, and is in sync with a reachable primary.
     pub linked: bool,
-    /// Of a replica that is not linked, and so stands still.
+    /// A replica's replication offset while its link is down, and otherwise 0.
     pub offset: u64,
-    /// How a primary came to be one, if it was a replica before.
+    /// How a primary was promoted, if it was a replica before.
     pub promoted_by: Option<Succession>,
     pub memory: Memory,
     pub method: Method,
-    /// It is carrying out a move.
+    /// The agent is running a slot migration.
     pub moving: bool,
-    /// Why its last move failed.
+    /// The error of its last migration.
     pub move_failure: Option<String>,
 }
 
@@ -33,7 +33,7 @@ pub struct Node {
 pub enum Data {
     #[default]
     None,
-    /// From its volume, or from a link that has been down for long.
+    /// The data is from the volume, or the link has been down for three node timeouts.
     Stale,
     Fresh,
 }
@@ -42,19 +42,19 @@ pub enum Data {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {
-    /// By its data. The figure is renewed only after a change that matters.
+    /// The memory that keys and values use. Small changes are not reported.
     pub used: u64,
-    /// What its data may use; 0 if there is no limit.
+    /// The memory that they may use; 0 if there is no limit.
     pub capacity: u64,
 }
 
-/// How an engine can move slots.
+/// How an engine migrates slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Method {
-    /// Atomically, on a command to the source.
+    /// Atomically, started by a command to the source.
     Export,
-    /// Atomically, on a command to the target.
+    /// Atomically, started by a command to the target.
     Import,
     #[default]
     #[serde(other)]
@@ -88,7 +88,7 @@ impl Node {
         !self.view.me.slots.is_empty()
     }
 
-    /// The greater one has the newer data.
+    /// The node with the greater rank has the newer data.
     pub fn rank(&self) -> (Data, u64) {
         (self.data, self.offset)
     }

@@ -1,4 +1,4 @@
-//! What an agent can be told to do with its engine. Each order says what it relies on, so that a late one does nothing.
+//! Commands to the agent of a sharded cluster. Each names what it relies on, so that a late one does nothing.
 
 use std::{fmt, net::IpAddr};
 
@@ -11,30 +11,30 @@ use super::{Method, Slots};
 pub enum Order {
     Meet(Vec<IpAddr>),
     Forget(Vec<String>),
-    /// Take these slots, which nobody has.
+    /// Take these slots, if they have no owner.
     Claim(Slots),
-    /// Open the ports, as the primary with this ID.
+    /// Open the ports, if this node is a primary with this ID.
     Serve(String),
-    /// Become a replica of this node. Only one that owns no slot obeys.
+    /// Become a replica of the node with this ID, unless this node owns slots.
     Follow(String),
-    /// Start anew as an empty primary, if it still is a replica of this node.
+    /// Reset to an empty primary, if this node is still a replica of the node with this ID.
     Abandon(String),
-    /// Take the place of the primary with this ID.
+    /// Replace the primary with this ID.
     Succeed {
         of: String,
         how: Succession,
     },
     Move(Transfer),
-    /// Drop the marks that a finished move has left on these slots.
+    /// Clear the migrating or importing state that a finished migration has left on these slots.
     Unmark(Slots),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Succession {
-    /// The primary pauses until the replica has every write.
+    /// `CLUSTER FAILOVER`: the primary pauses until the replica has every write.
     Handover,
-    /// With no vote, since the primary is known to have stopped.
+    /// `CLUSTER FAILOVER TAKEOVER`: there is no vote, since the primary is known to have stopped.
     Takeover,
 }
 
@@ -46,15 +46,15 @@ pub struct Transfer {
     pub from: String,
     pub to: String,
     pub method: Method,
-    /// The number of shards that it was planned for.
+    /// The number of shards that the migration was planned for.
     pub shards: u32,
 }
 
-/// From the source of a move to the agent of its target.
+/// What the source of a slot migration asks of the target's agent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Ask {
-    /// Add this library of functions, unless there is one of its name.
+    /// Load this function library, unless one with its name exists.
     Library(String),
     Import {
         slots: Slots,
@@ -66,19 +66,19 @@ pub enum Ask {
 impl fmt::Display for Order {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Meet(addresses) => write!(f, "meeting the nodes at {addresses:?}"),
+            Self::Meet(addresses) => write!(f, "introducing this node to those at {addresses:?}"),
             Self::Forget(ids) => write!(f, "forgetting the dead nodes {ids:.8?}"),
-            Self::Claim(slots) => write!(f, "taking the slots {slots}, which nobody has"),
-            Self::Serve(id) => write!(f, "serving as the primary {id:.8}"),
+            Self::Claim(slots) => write!(f, "taking the unowned slots {slots}"),
+            Self::Serve(id) => write!(f, "opening the ports as the primary {id:.8}"),
             Self::Follow(id) => write!(f, "following the primary {id:.8}"),
-            Self::Abandon(id) => write!(f, "starting empty, having no data of {id:.8}"),
+            Self::Abandon(id) => write!(f, "resetting to an empty primary: this replica has no data from {id:.8}"),
             Self::Succeed { of, how: Succession::Handover } => write!(f, "asking {of:.8} to hand over"),
             Self::Succeed { of, how: Succession::Takeover } => write!(f, "taking over from {of:.8}, which has stopped"),
             Self::Move(Transfer { slots, from, to, method, .. }) => {
                 let how = if *method == Method::KeyByKey { "key by key" } else { "atomically" };
                 write!(f, "moving {} slots from {from:.8} to {to:.8}, {how}", slots.len())
             }
-            Self::Unmark(slots) => write!(f, "ending the move of the slots {slots}"),
+            Self::Unmark(slots) => write!(f, "clearing the migration state of the slots {slots}"),
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::{Cluster, Member, Node, Shard};
 
 impl<'a> Cluster<'a> {
-    /// Those of the other shards, with the slotless ones that are about to get some.
+    /// How many other shards have their primary on this host, counting serving primaries that have no slots yet.
     pub fn primaries_on(&self, host: Option<&str>, except: &Shard) -> usize {
         let others = self.shards.iter().filter(|shard| shard.index != except.index).flat_map(Shard::nodes);
         others
@@ -17,17 +17,17 @@ impl<'a> Cluster<'a> {
         leaders.filter(|(_, _, node)| node.owns_slots())
     }
 
-    /// A node whose loss would leave too few primaries to elect new ones, with how many it has.
+    /// A host whose loss would leave too few primaries to elect new ones, and how many primaries it has.
     pub fn crowded_host(&self) -> Option<(&str, usize)> {
         let hosts = Vec::from_iter(self.voters().filter_map(|(_, member, _)| member.host));
         let counts = hosts.iter().map(|host| (*host, hosts.iter().filter(|other| *other == host).count()));
         counts.max_by_key(|(_, count)| *count).filter(|(_, count)| count * 2 >= hosts.len())
     }
 
-    /// Of the replicas that are in sync and pass the test, the one on the node with the fewest primaries.
+    /// Among the replicas that are in sync and pass the test, the one on the host with the fewest primaries.
     pub fn successor<'s>(&self, shard: &'s Shard<'a>, test: impl Fn(&Member) -> bool) -> Option<&'s Member<'a>> {
         let (_, leader) = self.leader(shard)?;
-        // A primary votes only for what it knows to be a replica.
+        // A primary votes only for a node that it knows to be a replica.
         let is_known = |node: &Node| {
             self.voters()
                 .all(|(_, _, voter)| voter.view.find(node.id()).is_some_and(|it| it.follows == node.view.me.follows))
@@ -38,14 +38,14 @@ impl<'a> Cluster<'a> {
         able.map(|(member, _)| member).filter(|member| test(member)).min_by_key(|it| self.primaries_on(it.host, shard))
     }
 
-    /// A replica whose promotion would take a primary off a crowded node, or make room for one, and crowd no other
-    /// node as much.
+    /// A replica to promote in order to spread the primaries. That takes a primary off the crowded host, or makes room
+    /// elsewhere for one, and leaves no other host as crowded.
     pub fn relief(&self) -> Option<(&Shard<'a>, &Member<'a>)> {
         let (host, count) = self.crowded_host()?;
         self.first_handover_off(host, count, &mut vec![host])
     }
 
-    /// The first of a chain of handovers that leaves one primary less on this node, and `limit` on no other.
+    /// The first in a chain of handovers that takes one primary off this host, and leaves no other host with `limit`.
     fn first_handover_off<'s>(
         &'s self,
         host: &str,
@@ -53,7 +53,7 @@ impl<'a> Cluster<'a> {
         tried: &mut Vec<&'s str>,
     ) -> Option<(&'s Shard<'a>, &'s Member<'a>)> {
         let mut crowd = Vec::from_iter(self.voters().filter(|(_, member, _)| member.host == Some(host)));
-        // The newest may have been a user's choice.
+        // Move the most recently promoted primary last, since a user may have chosen it.
         crowd.sort_by_key(|(_, _, node)| node.view.me.epoch);
         let direct = crowd.iter().find_map(|(shard, _, _)| {
             Some((*shard, self.successor(shard, |member| self.primaries_on(member.host, shard) + 1 < limit)?))

@@ -1,13 +1,14 @@
-//! The next move of slots.
+//! Plans the next slot migration.
 //!
-//! One runs at a time, and only once the primaries agree on the last. A target raises its epoch with no vote, and a
-//! source that did so too before it had heard of its loss would get the slots back without their keys.
+//! One runs at a time, and only once all primaries agree on the result of the last. A target raises its config epoch
+//! without a vote. If the source did the same before it learnt of the migration, it would get the slots back without
+//! their keys.
 
 use std::collections::BTreeMap;
 
 use super::{Cluster, Mark, Member, Method, Move, Node, Order, SLOTS, Slots, Transfer, moves};
 
-/// The most slots in one move, so that progress shows, a failure undoes little, and a new spec is soon followed.
+/// Migrations are kept small, so that progress is visible, a failure undoes little, and a new spec takes effect soon.
 const MAX_SLOTS_PER_MIGRATION: usize = 2048;
 
 /// A shard that the moves would fill beyond its capacity. The figures are bytes.
@@ -16,14 +17,14 @@ pub struct Overflow {
     pub shard: u32,
     pub needed: u64,
     pub capacity: u64,
-    /// In all shards.
+    /// The memory that all shards use together.
     pub total: u64,
 }
 
 type ServingPrimaries<'a> = BTreeMap<u32, (&'a Member<'a>, &'a Node)>;
 
 impl Cluster<'_> {
-    /// Those that serve, if they have all slots. A shard with no primary then owns none.
+    /// The primaries that serve, or `None` unless they own every slot exactly once.
     fn serving_primaries(&self) -> Option<ServingPrimaries<'_>> {
         let primaries = self
             .shards
@@ -38,7 +39,7 @@ impl Cluster<'_> {
         self.nodes().any(|(_, node)| node.moving || (node.is_primary() && !node.view.marks.is_empty()))
     }
 
-    /// Every slot has one primary that serves it, and all primaries know which.
+    /// Whether every slot has one primary that serves it, and all primaries agree on which.
     pub fn is_agreed(&self) -> bool {
         let Some(primaries) = self.serving_primaries() else { return false };
         let claims = || primaries.values().map(|(_, node)| &node.view.me);
@@ -51,14 +52,14 @@ impl Cluster<'_> {
         primaries.values().all(|(_, node)| node.up && is_known(node))
     }
 
-    /// All that is left to do, if every slot has a primary.
+    /// The moves that are still needed, or `None` unless every slot has a primary.
     pub fn moves(&self) -> Option<Vec<Move>> {
         let layout =
             self.serving_primaries()?.into_iter().map(|(shard, (_, node))| (shard, node.view.me.slots.clone()));
         Some(moves(&layout.collect(), self.wanted))
     }
 
-    /// It takes every slot of a shard to hold as much as any other.
+    /// The first shard that the moves would overfill. It assumes that a shard's slots are equally full.
     pub fn overflow(&self, moves: &[Move]) -> Option<Overflow> {
         let primaries = self.serving_primaries()?;
         let bytes = |step: &Move| {
@@ -73,7 +74,7 @@ impl Cluster<'_> {
         })
     }
 
-    /// The order that begins a move, and its pod.
+    /// The command that starts the next migration, and the pod to send it to.
     pub fn next_move(&self) -> Option<(String, Order)> {
         let moves =
             self.moves().filter(|moves| self.is_agreed() && !self.is_moving() && self.overflow(moves).is_none())?;
@@ -87,11 +88,11 @@ impl Cluster<'_> {
         ))
     }
 
-    /// The order that finishes slots which were left half moved, whatever the spec says now: their keys are at both ends.
+    /// The command that finishes half-moved slots. That comes before any spec, since their keys are on two nodes.
     pub fn unfinished_move(&self) -> Option<(String, Order)> {
         let primaries = self.serving_primaries().filter(|_| !self.nodes().any(|(_, node)| node.moving))?;
         let (member, node) = primaries.values().find(|(_, node)| !node.view.marks.is_empty())?;
-        // A failover at one end may have lost that end's marks.
+        // A failover of the source or the target may have lost that side's open slots.
         let ends = |mark: &Mark| {
             let owner = primaries.values().find(|(_, it)| it.view.me.slots.contains(mark.slot))?;
             match (mark.importing, owner.1.id() == node.id()) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub const SLOTS: usize = 16384;
 
-/// Written as `0-99,200`. The ranges are in order, and none touches the next.
+/// Written as `0-99,200`. The ranges are sorted, and no two are adjacent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Slots(Vec<(u16, u16)>);
@@ -30,7 +30,7 @@ impl Slots {
         Self(ranges)
     }
 
-    /// The first and the last slot of each.
+    /// The first and the last slot of each range.
     pub fn ranges(&self) -> &[(u16, u16)] {
         &self.0
     }
@@ -95,7 +95,7 @@ impl FromStr for Slots {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             let range = first.parse::<u16>().ok().zip(last.parse::<u16>().ok());
             let range = range.filter(|(first, last)| first <= last && usize::from(*last) < SLOTS);
-            range.ok_or_else(|| format!("{part:?} is no range of slots"))
+            range.ok_or_else(|| format!("{part:?} is not a range of slots"))
         };
         text.split_terminator(',').map(range).collect::<Result<_, _>>().map(Self::from_ranges)
     }

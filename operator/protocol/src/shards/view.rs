@@ -1,4 +1,4 @@
-//! What one engine knows of the cluster: its answer to `CLUSTER NODES`, which is also the format of its `nodes.conf`.
+//! What one engine knows about the cluster: its reply to `CLUSTER NODES`, which is also the format of `nodes.conf`.
 
 use std::net::IpAddr;
 
@@ -10,9 +10,9 @@ use super::{SLOTS, Slots};
 #[serde(default, rename_all = "camelCase")]
 pub struct View {
     pub me: Peer,
-    /// In the order of their IDs.
+    /// Sorted by ID.
     pub peers: Vec<Peer>,
-    /// The slots that are half moved, key by key.
+    /// The slots that are migrating or importing in a key-by-key migration.
     pub marks: Vec<Mark>,
 }
 
@@ -21,19 +21,19 @@ pub struct View {
 pub struct Peer {
     pub id: String,
     pub address: Option<IpAddr>,
-    /// A replica's primary.
+    /// For a replica, the ID of its primary.
     pub follows: Option<String>,
-    /// Of two claims to a slot, the one with the higher epoch wins.
+    /// The config epoch. Of two claims to a slot, the one with the higher epoch wins.
     pub epoch: u64,
     pub slots: Slots,
-    /// It is connected, and not suspected of having failed.
+    /// The node is connected, and is not suspected of having failed.
     pub answers: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
     pub slot: u16,
-    /// The other end of the move.
+    /// The ID of the other node in the migration.
     pub peer: String,
     pub importing: bool,
 }
@@ -50,7 +50,7 @@ impl View {
                 id: id.into(),
                 address: address.split('@').next()?.rsplit_once(':')?.0.parse().ok(),
                 follows: has("slave").then(|| primary.into()),
-                // A replica's is its primary's, as far as it has heard.
+                // A replica's line only repeats its primary's epoch.
                 epoch: if has("slave") { 0 } else { epoch.parse().ok()? },
                 slots: owned.join(",").parse().ok()?,
                 answers: link == "connected" && !["fail", "fail?", "noaddr"].into_iter().any(has),
@@ -65,7 +65,7 @@ impl View {
         Some(Self { me: me?, ..view })
     }
 
-    /// Itself too.
+    /// Finds any node, including this one.
     pub fn find(&self, id: &str) -> Option<&Peer> {
         let index = self.peers.binary_search_by(|peer| peer.id.as_str().cmp(id));
         index.ok().map(|index| &self.peers[index]).or((self.me.id == id).then_some(&self.me))

@@ -5,7 +5,7 @@ use proptest::{collection::vec, prelude::*};
 
 type Layout = BTreeMap<u32, Slots>;
 
-/// Runs of slots, each with any of these shards.
+/// Random ranges of slots, each assigned to a random shard.
 fn layouts() -> impl Strategy<Value = Layout> {
     (1..12u32).prop_flat_map(|shards| (Just(shards), vec((0..SLOTS as u16, 0..shards), 0..20))).prop_map(
         |(shards, mut runs)| {
@@ -32,7 +32,7 @@ fn assert_even(layout: &Layout, wanted: u32) {
     assert_eq!((Slots::union(layout.values()), layout.values().map(Slots::len).sum()), (Slots::all(), SLOTS));
 }
 
-/// Each shard keeps its even share at best, and as many as there are odd slots keep one more.
+/// The fewest slots that must move. At best each shard keeps its even share, and the remainder stays where it is.
 fn fewest(layout: &Layout, wanted: u32) -> usize {
     let (even, odd) = (SLOTS / wanted as usize, SLOTS % wanted as usize);
     let staying = || layout.range(..wanted).map(|(_, slots)| slots.len());

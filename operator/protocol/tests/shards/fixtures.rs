@@ -1,8 +1,8 @@
-//! What the engines of a sound cluster report.
+//! The reports of a healthy cluster.
 
 use larder_protocol::shards::{Data, Node, Peer, View};
 
-/// Each knows all the others, and each replica has its link.
+/// Each node knows all the others, and each replica is in sync.
 pub fn healthy(peers: &[Peer]) -> Vec<Node> {
     let node = |me: &Peer| Node {
         view: View {

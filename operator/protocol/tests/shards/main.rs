@@ -1,4 +1,4 @@
-//! The plans for a sharded cluster, as functions.
+//! Tests of the operator's plans for a sharded cluster.
 
 mod balance;
 mod fixtures;

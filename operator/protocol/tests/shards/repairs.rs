@@ -1,4 +1,4 @@
-//! Two shards of two pods, `a` `b` and `c` `d`, and what is ordered when something is amiss.
+//! The commands that repair a cluster of two shards, with the pods `a` and `b`, and `c` and `d`.
 
 use std::net::IpAddr;
 
@@ -10,7 +10,7 @@ const NAMES: [&str; 4] = ["a", "b", "c", "d"];
 
 struct TestCluster {
     nodes: Vec<Node>,
-    /// For the pods that do not report.
+    /// The state of each pod that does not report.
     away: [Option<Presence<'static>>; 4],
     wanted: u32,
 }
@@ -32,7 +32,7 @@ impl TestCluster {
         Self { nodes: healthy(&Vec::from_iter((0..4).map(peer))), away: [None; 4], wanted: 2 }
     }
 
-    /// Its engine stops, and the others notice.
+    /// Stops the pod's engine, and lets the others notice.
     fn stop(&mut self, pod: usize, presence: Presence<'static>) {
         self.away[pod] = Some(presence);
         for node in &mut self.nodes {
@@ -41,7 +41,7 @@ impl TestCluster {
         }
     }
 
-    /// It returns with no data and a new ID.
+    /// Restarts the pod with no data and a new ID.
     fn wipe(&mut self, pod: usize) {
         self.stop(pod, Presence::Vacant);
         let me = Peer { id: format!("new-{pod}"), address: address(pod), answers: true, ..Peer::default() };
@@ -61,7 +61,7 @@ impl TestCluster {
         Cluster::new(vec![shard(0), shard(1)], self.wanted)
     }
 
-    /// But for the meetings.
+    /// All commands but `Meet`.
     fn orders(&self) -> Vec<(String, Order)> {
         self.cluster().repairs(true).into_iter().filter(|(_, order)| !matches!(order, Order::Meet(_))).collect()
     }

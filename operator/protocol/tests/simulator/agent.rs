@@ -19,11 +19,11 @@ pub struct SimAgent {
     pub frozen_until: Duration,
     deadline: Option<Time>,
     tick_at: Option<Duration>,
-    /// The order that has not begun.
+    /// The mode request that has not begun yet.
     request: Option<ModeRequest>,
     /// A request to the engine is under way.
     asking: bool,
-    /// The engine's answers come in order: none arrives before this.
+    /// The engine's replies arrive in order, so the next one does not arrive before this.
     answered_at: Duration,
     unsaved_positions: Vec<Position>,
 }
@@ -52,7 +52,7 @@ impl World {
         self.pods[pod].agent.as_mut().expect("only a running agent acts")
     }
 
-    /// Does something as this run of the agent: never if it has died, and later if it is frozen.
+    /// Runs `work` in this agent process: never if the process has died, and later if it is frozen.
     fn as_agent(&mut self, time: Duration, pod: usize, boot: u64, work: impl FnOnce(&mut Self) + 'static) {
         self.at(time, move |world| match world.pods[pod].agent.as_ref().filter(|agent| agent.boot == boot) {
             Some(agent) if world.now < agent.frozen_until => world.as_agent(agent.frozen_until, pod, boot, work),
@@ -95,7 +95,7 @@ impl World {
                 if self.setup.disabled_safeguard == Some(DisabledSafeguard::NoFence) => {}
             FailoverAction::SetFenceTimer(deadline) => self.set_kernel_timer(pod, boot, deadline),
             FailoverAction::SetMode(request) => {
-                // An order for an engine that has died does not pass to the next.
+                // A request for an engine that has died is not passed to the next one.
                 if self.pods[pod].engine.as_ref().is_some_and(|engine| engine.was_sampled) {
                     self.agent(pod).request = Some(request);
                 }

@@ -1,4 +1,4 @@
-//! The API server, as far as one Lease goes.
+//! A model of the API server with one Lease.
 
 use std::time::Duration;
 
@@ -14,11 +14,11 @@ use crate::{
 
 pub struct ApiServer {
     pub lease: Option<VersionedRecord>,
-    /// What agents last wrote. It outlives the Lease, so that the checks know the truth.
+    /// The last record that an agent wrote. It outlives the Lease, so that the checks can use it.
     pub last_written: Record,
-    /// Until then, swaps land and their replies are lost.
+    /// Until then, swaps are applied but their replies are lost.
     pub replies_lost_until: Duration,
-    /// Until then, swaps are held up on their way.
+    /// Until then, swaps are delayed on their way to the server.
     pub swaps_delayed_until: Duration,
     pub swaps_sent: u64,
 }

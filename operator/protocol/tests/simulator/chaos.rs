@@ -61,13 +61,13 @@ const USER_ACTIONS: &[FaultKind] = &[
 #[derive(Default)]
 pub struct Chaos {
     kinds: Vec<FaultKind>,
-    /// The chance, in percent, that a fault strikes just as a node takes a step that matters.
+    /// The chance, in percent, that a fault follows right after a node logs an event.
     targeted_fault_chance: u64,
     targeted_faults_left: u32,
 }
 
 impl World {
-    /// Most runs get only a few kinds of fault, since a rare coincidence needs the same few to meet again and again.
+    /// Most runs get only a few kinds of fault, since a rare interaction needs the same few to coincide many times.
     pub fn choose_chaos(&mut self) {
         let groups = [CRASHES, STALLS, PARTITIONS, CONTROL_PLANE, USER_ACTIONS];
         let kinds = match self.rng.percent(20) {
@@ -100,7 +100,7 @@ impl World {
         }
     }
 
-    /// From a blink to many fence times, and often close to one.
+    /// A duration from 1 ms to 7 fence times, and often close to one fence time.
     pub fn some_time(&mut self) -> Duration {
         let fence = self.operator.fence.as_millis() as u64;
         let spans = [(1, fence / 2), (fence / 2, fence * 3 / 2), (fence, fence * 3), (fence, fence * 7)];

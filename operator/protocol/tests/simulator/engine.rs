@@ -1,4 +1,4 @@
-//! Valkey or Redis, as far as failover can tell: its modes, its file, and the clients that write to it.
+//! A model of Valkey or Redis: its modes, its append-only file, and the clients that write to it.
 
 use std::time::Duration;
 
@@ -10,19 +10,20 @@ use crate::{
     world::{DisabledSafeguard, World, ms, trace},
 };
 
-/// How often each client has a turn.
+/// How often each client may write.
 pub const CLIENT_INTERVAL: Duration = ms(40);
 
-/// The shortest pause that the contract allows, in fence times.
+/// The shortest pause that `EngineMode::Paused` allows, in fence times.
 const PAUSE: u32 = 2;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Volume {
     pub keys: KeySet,
-    /// What a power cut leaves, and when that was synced.
+    /// The data that survives a power cut, and when it was synced.
     pub synced: (KeySet, Duration),
     pub position: Option<Position>,
-    /// It was put back from a snapshot or taken from a running engine, and nothing has replaced its data since.
+    /// The volume was restored from a snapshot or taken from a running engine, and its data has not been replaced
+    /// since.
     pub is_old_copy: bool,
     pub snapshot: (KeySet, Option<Position>),
 }
@@ -35,7 +36,7 @@ pub enum Stall {
     Frozen,
 }
 
-/// A place in a replication stream.
+/// A replication ID and offset.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Stream {
     pub id: u64,
@@ -48,15 +49,15 @@ pub struct SimEngine {
     pub request: ModeRequest,
     pub is_primary: bool,
     pub paused_until: Duration,
-    /// The client waits for a pause or a stall to end.
+    /// A client's write is waiting for a pause or a stall to end.
     pub blocked_write: bool,
     pub keys: KeySet,
     pub stream: Stream,
-    /// Where it left the stream before, whose replicas may still continue from it.
+    /// The previous replication ID and its last offset. Replicas that have it can still do a partial sync.
     pub earlier_stream: Stream,
     pub link: ReplicationLink,
     pub loading: bool,
-    /// Its file does not yet hold what a full sync brought.
+    /// The data of a full sync is not in the append-only file yet.
     pub unsaved: bool,
     /// How many full syncs it has begun to load.
     pub loads: u32,
@@ -88,7 +89,7 @@ impl World {
         self.pods[pod].has_volume.then(|| &mut self.volumes[self.pods[pod].ordinal])
     }
 
-    /// Does something as this run of the engine, if it still runs.
+    /// Runs `work` after the delay, if this engine process is still running.
     pub fn as_engine(&mut self, delay: Duration, pod: usize, work: impl FnOnce(&mut Self) + 'static) {
         let run = self.engine(pod).run;
         self.after(delay, move |world| {
@@ -144,7 +145,7 @@ impl World {
     }
 
     pub fn apply_mode(&mut self, pod: usize, request: ModeRequest) {
-        // What was queued while the engine stood still runs ahead of the order.
+        // A write that was queued while the engine was stalled runs before the mode changes.
         self.run_blocked_write(pod);
         let (keys, offset) = (self.engine(pod).keys, self.engine(pod).stream.offset);
         trace!(self, "{}: engine is {:?} at offset {offset}, with {keys:?}", self.pods[pod].uid, request.mode);

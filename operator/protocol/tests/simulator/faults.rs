@@ -1,4 +1,4 @@
-//! All that can happen to a cluster, planned or not.
+//! Everything that can happen to a cluster, planned or not.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ pub enum PodFault {
     RollBackVolume,
     FreezeAgent(Duration),
     StallEngine(Stall, Duration),
-    /// Replication to it takes the first duration, for the second.
+    /// Replication to the pod lags by the first duration, and that lasts for the second.
     Lag(Duration, Duration),
     Isolate(Duration),
     DropInbound(Duration),

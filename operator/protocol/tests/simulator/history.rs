@@ -12,11 +12,11 @@ pub struct KeySet {
 #[derive(Default)]
 pub struct Branch {
     pub parent: Option<KeySet>,
-    /// For how long its primary has taken writes. Time in which the engine stood still is left out.
+    /// How long the branch's primary has taken writes, not counting pauses and stalls.
     pub served: Duration,
     /// When each key was acknowledged, on the clock of `served`.
     pub writes: Vec<Duration>,
-    /// So many of them were confirmed by `WAIT 1`.
+    /// How many of the writes were confirmed by `WAIT 1`.
     pub confirmed: usize,
     /// The longest fence time that was in force.
     pub fence: Duration,

@@ -1,4 +1,4 @@
-//! The six invariants, judged from what engines and volumes really hold. No node's belief is asked.
+//! Checks the six invariants against what engines and volumes really hold, and not what nodes believe.
 
 use std::time::Duration;
 
@@ -15,10 +15,10 @@ use crate::{
 /// How long a cluster may take to converge. A rolling restart of five pods fits in it.
 const CONVERGENCE: Duration = secs(180);
 
-/// The most that the faults of a run allow it to promise. Each includes those before it.
+/// The strongest guarantee that a run's faults allow. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guarantee {
-    /// Whatever happens: no write older than the bound is given up while some pod still has it.
+    /// With any faults: no write older than the loss bound is lost while some pod still has it.
     BoundedLoss,
     /// One pod or node is lost from a healthy shard: the bound holds, and writes confirmed by `WAIT 1` survive.
     ConfirmedSurvive,
@@ -61,7 +61,8 @@ impl World {
         }
     }
 
-    /// Invariant 2, at the flush of a full sync: what it destroys was given up at a promotion, or comes again.
+    /// Invariant 2, at the flush of a full sync: the flushed keys were already lost in a promotion, or the sync brings
+    /// them back.
     pub fn check_overwrite(&mut self, pod: usize, incoming: KeySet) {
         let (held, latest) = (self.engine(pod).keys, self.history.latest());
         let destroyed = self.history.missing(held, incoming);
@@ -72,7 +73,7 @@ impl World {
         }
     }
 
-    /// For how much of its primary's last serving time a branch may lose its writes.
+    /// How much of its primary's last serving time a branch may lose.
     fn loss_bound(&self, branch: usize) -> Duration {
         let unsynced = if self.setup.volumes { secs(1) } else { Duration::ZERO };
         self.history.branches[branch].fence * 2 + unsynced + CLIENT_INTERVAL
@@ -115,7 +116,7 @@ impl World {
         }
     }
 
-    /// Invariant 5, at each turn of the clients.
+    /// Invariant 5, checked whenever the clients write.
     pub fn check_service(&mut self) {
         let serves = |pod: usize| self.pods[pod].engine.as_ref().is_some_and(|engine| engine.takes_writes(self.now));
         if self.setup.guarantee == Guarantee::NoFailedWrite && !self.writers().any(serves) {

@@ -1,4 +1,4 @@
-//! The cases that the invariants do not cover. Nothing else is excused, and docs/failover.md states each.
+//! The cases that the invariants do not cover. docs/failover.md lists each, and there are no other exceptions.
 
 use larder_protocol::record::{Member, Reason, Record};
 
@@ -16,7 +16,7 @@ pub struct KnownLimits {
 }
 
 impl World {
-    /// Looks at a record that is about to land.
+    /// Checks whether the record that is about to be written starts one of these cases.
     pub fn record_known_limits(&mut self, next: &Record) {
         let last = &self.api.last_written;
         let Some(claimant) = next.holder.as_ref().filter(|_| next.holder != last.holder) else { return };
@@ -41,7 +41,7 @@ impl World {
         self.running().find(|pod| self.pods[*pod].runs(member))
     }
 
-    /// Whether two pods of its name ran at once, so that one may be taken for the other.
+    /// Whether two pods with the member's name ran at once, so that one may be taken for the other.
     fn had_a_duplicate(&self, member: &Member) -> bool {
         let mut forgotten = self.pods.iter().filter(|pod| pod.was_force_deleted && pod_name(pod.ordinal) == member.pod);
         forgotten.any(|pod| pod.uid == member.uid || pod.phase != PodPhase::Gone)

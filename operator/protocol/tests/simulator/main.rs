@@ -1,4 +1,4 @@
-//! A seeded simulator for the failover protocol. It runs the real `Node` against models of everything around it.
+//! A seeded simulator for the failover protocol. It runs the real `FailoverMachine` against models of the rest.
 //!
 //! ```text
 //! cargo test -p larder-protocol                                         # 3,000 seeds, and every scenario
@@ -6,9 +6,9 @@
 //! cargo test -p larder-protocol --test simulator -- --seed 181          # one run, with its trace
 //! ```
 //!
-//! - The models: `engine`, `replication`, `shell`, `pod`, `network`, `api`, `operator`, all in one `world`.
+//! - The models: `engine`, `replication`, `agent`, `pod`, `network`, `api_server`, `operator`, all in one `world`.
 //! - What goes wrong: `faults`, drawn at random by `chaos` as the seed's entry in `profiles` allows.
-//! - What must hold: `invariants`, judged from the `history` of writes, within the stated `limits`.
+//! - What must hold: `invariants`, judged from the `history` of writes, within the `known_limits`.
 //! - The tests: `seeds` and `scenarios`.
 
 mod agent;

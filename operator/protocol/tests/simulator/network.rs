@@ -1,4 +1,4 @@
-//! What gets from one machine to another, and how late.
+//! A model of the network: which messages arrive, and how late.
 
 use std::{net::IpAddr, time::Duration};
 

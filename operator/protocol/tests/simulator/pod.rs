@@ -1,4 +1,4 @@
-//! A pod's life, as the kubelet runs it.
+//! A pod's lifecycle, as the kubelet runs it.
 
 use std::{
     net::{IpAddr, Ipv4Addr},
@@ -22,7 +22,7 @@ const GRACE: Duration = secs(30);
 pub enum PodPhase {
     Running,
     Terminating,
-    /// Kubernetes has forgotten it, and it still runs.
+    /// The pod object is deleted, but its container still runs.
     ForceDeleted,
     Gone,
 }
@@ -30,7 +30,7 @@ pub enum PodPhase {
 #[derive(Clone, Copy)]
 pub struct Clock {
     origin: Duration,
-    /// In thousandths of true time.
+    /// The clock's speed, in thousandths of true time.
     rate: u64,
 }
 
@@ -56,13 +56,13 @@ pub struct SimPod {
     pub version: EngineVersion,
     pub revision: u64,
     pub has_volume: bool,
-    /// The last that it was told.
+    /// The last config that the operator sent.
     pub options: FailoverConfig,
-    /// What its mounted Secret said at its creation, and may still say when the container restarts.
+    /// The config in its Secret when the pod was created. A restarted container may still read that.
     mounted: FailoverConfig,
     pub agent: Option<SimAgent>,
     pub engine: Option<SimEngine>,
-    /// Until then, what it replicates arrives this late.
+    /// Until the first value, replication to this pod lags by the second.
     pub lag: (Duration, Duration),
 }
 
@@ -159,7 +159,7 @@ impl World {
         self.after(GRACE, move |world| world.end_pod(pod));
     }
 
-    /// Its namesake starts on another machine, and takes the volume.
+    /// Force-deletes a pod. Its replacement starts on another machine, and takes the volume.
     pub fn force_delete(&mut self, pod: usize) {
         if self.pods[pod].agent.is_none() || !self.pods[pod].is_listed() {
             return;

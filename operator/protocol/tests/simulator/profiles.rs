@@ -1,4 +1,4 @@
-//! What a seed means: a cluster, and the kind of trouble that it meets.
+//! Turns a seed into a cluster and a kind of fault.
 
 use crate::{
     engine::Stall,
@@ -30,7 +30,7 @@ pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: boo
         traced,
     };
     let mut world = World::new(seed, setup);
-    // Some clusters meet their trouble before they have ever had a primary.
+    // Some clusters get their faults before they have ever had a primary.
     if guarantee > Guarantee::BoundedLoss || rng.percent(85) {
         world.converge();
     }

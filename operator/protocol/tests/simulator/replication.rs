@@ -13,12 +13,12 @@ use crate::{
 /// How often a replica tries to connect.
 const RETRY: Duration = ms(1000);
 
-/// How soon a stream that stands still is looked at again.
+/// How soon a stalled replication stream is retried.
 const RESEND: Duration = ms(100);
 
 #[derive(Clone, Copy, Default)]
 pub struct ReplicationLink {
-    /// Tells this connection from earlier ones, whose events are void.
+    /// Distinguishes this connection from earlier ones, whose pending events are dropped.
     id: u64,
     source: Option<usize>,
     synced: bool,
@@ -83,7 +83,7 @@ impl World {
 
     fn connect(&mut self, pod: usize) {
         let EngineMode::Follow { address, .. } = self.engine(pod).request.mode else { return };
-        // Whoever has the address now is asked. A replica feeds others too, but only while its own link is up.
+        // The replica connects to whichever pod has the address now. That may be a replica whose own link is up.
         let source = self.pod_with_address(address).filter(|source| {
             let feeds = self.pods[*source].engine.as_ref().is_some_and(|it| it.is_primary || it.link.is_up());
             feeds && *source != pod && self.flows(*source, pod)
@@ -129,7 +129,7 @@ impl World {
         self.as_engine(load, pod, move |world| {
             let linked = world.engine(pod).link.id == id;
             world.engine(pod).loading = false;
-            // A load straight from the socket ends with the link, and leaves the old offset on an empty engine.
+            // A diskless load fails if the link breaks, and leaves the old offset on an empty engine.
             if !readable || (streamed && !linked) {
                 trace!(world, "{}: the load fails", world.pods[pod].uid);
                 world.counters.add("full syncs that failed after the flush", 1);

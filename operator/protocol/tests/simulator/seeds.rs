@@ -1,4 +1,4 @@
-//! Many random runs, and the proof that they can fail.
+//! Many random runs, and tests that the invariants can fail.
 
 use std::{ops::Range, panic, time::Duration};
 
@@ -14,7 +14,7 @@ crate::tests![
     the_invariants_hold_for_thousands_of_seeds,
 ];
 
-/// A sweep in which one of these never happens proves too little.
+/// A sweep must cover each of these events, or it proves too little.
 const MUST_HAPPEN: &[&str] = &[
     "acknowledged writes lost",
     "fences: Handover",
@@ -47,7 +47,7 @@ pub struct Sweep {
     counters: Counters,
 }
 
-/// Runs one seed, and prints its trace. Gives whether it passed.
+/// Runs one seed, and prints its trace. Returns whether it passed.
 pub fn replay(seed: u64) -> bool {
     let world = profiles::run(seed, None, true);
     println!("seed {seed}\n{}", world.trace_text());

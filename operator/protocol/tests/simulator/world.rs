@@ -38,7 +38,7 @@ macro_rules! trace {
 }
 pub(crate) use trace;
 
-/// A safeguard that the simulated shell leaves out, to show that the checks notice.
+/// A safeguard that the simulated agent leaves out, to show that the checks notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DisabledSafeguard {
     /// No kernel timer, no kill, and a demotion is reported but not carried out.
@@ -61,7 +61,7 @@ pub struct Setup {
     pub traced: bool,
 }
 
-/// How often each thing happened.
+/// How often each kind of event happened.
 #[derive(Default)]
 pub struct Counters(pub BTreeMap<String, u64>);
 
@@ -84,7 +84,7 @@ pub struct World {
     pub rng: Rng,
     events: BTreeMap<(Duration, u64), SimEvent>,
     last_id: u64,
-    /// Every pod that there has been. A pod is known by its index here.
+    /// Every pod that has ever existed. A pod is identified by its index here.
     pub pods: Vec<SimPod>,
     /// By ordinal.
     pub volumes: [Volume; MAX_PODS],
@@ -139,7 +139,7 @@ impl World {
         self.at(self.now + delay, event);
     }
 
-    /// Runs until `done`, a violation or the limit. Gives whether it was `done`.
+    /// Runs until `done` holds, an invariant is violated or the limit is reached. Returns whether `done` held.
     pub fn run_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) -> bool {
         let end = self.now + limit;
         while self.checks.violation.is_none() {
@@ -166,7 +166,7 @@ impl World {
         self.trace.as_deref().unwrap_or_default().join("\n")
     }
 
-    /// The pods that have not ended, the force-deleted included.
+    /// The pods that still run, including force-deleted ones.
     pub fn running(&self) -> impl Iterator<Item = usize> {
         (0..self.pods.len()).filter(|pod| self.pods[*pod].phase != PodPhase::Gone)
     }

@@ -16,7 +16,7 @@ pub fn render(args: &RedisArgs, tls: Option<&Tls>) -> std::io::Result<String> {
         ("cluster-config-file", NODES_FILE.into()),
         ("cluster-port", BUS_PORT.to_string()),
         ("cluster-announce-ip", args.pod_ip.to_string()),
-        // Its ports open later.
+        // The engine starts with port 0, so the real port must be announced explicitly.
         ("cluster-announce-port", REDIS_PORT.to_string()),
         ("replica-announce-port", if tls.is_some() { REDIS_TLS_PORT } else { REDIS_PORT }.to_string()),
         // The loss of one shard must not stop the others.

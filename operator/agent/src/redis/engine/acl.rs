@@ -1,4 +1,4 @@
-//! The engine's users. Their passwords are defined as hashes, so any bytes will do.
+//! The engine's ACL users. Passwords are set as hashes, so they may contain any bytes.
 
 use larder_protocol::wire::{Settings, User};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
@@ -9,12 +9,12 @@ use crate::redis::settings::secret::MountedSecret;
 pub const OPERATOR_USER: &str = "larder-operator";
 pub const REPLICATION_USER: &str = "larder-replication";
 
-/// `@admin` has all that steers replication, pausing, config and ACLs, and CONFIG GET, which would show the
-/// replication password. What only looks is given back.
+/// `@admin` covers replication, pausing, config and ACLs. That includes `CONFIG GET`, which would show the replication
+/// password. Its harmless diagnostic commands are allowed again.
 const APPLICATION_RULES: &str =
     "~* &* +@all -@admin +role +lastsave +slowlog +latency +monitor +client|list +client|unblock +module|list";
 
-/// After the rules of a user of the spec, so that it wins. Clients of Sentinel check a node with ROLE.
+/// Appended to the rules of each user in the spec, so that they take precedence. Sentinel clients need `ROLE`.
 const FORCED_RULES: [&str; 2] = ["-@admin", "+role"];
 
 /// The users that every cluster has.
@@ -26,7 +26,8 @@ pub struct SystemUsers {
 }
 
 impl SystemUsers {
-    /// Each shard has its own password for replicas: one that dials a reused address must not get another's data.
+    /// Each shard has its own replication password, so that a replica that connects to a reused address cannot get
+    /// another shard's data.
     pub fn new(secret: &MountedSecret, settings: &Settings, shard: Option<u32>) -> Self {
         let password = &secret.replication_password;
         Self {
@@ -43,7 +44,7 @@ impl SystemUsers {
         Ok(())
     }
 
-    /// Sets what the engine logs in with at another.
+    /// Sets the credentials with which the engine logs in to other engines.
     pub async fn use_replica_login(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
         set_login(engine, REPLICATION_USER, &self.replication_password).await
     }
@@ -52,7 +53,7 @@ impl SystemUsers {
         set_login(engine, OPERATOR_USER, &self.operator_password).await
     }
 
-    /// Each user's name and rules, as `user` and `ACL SETUSER` take them.
+    /// Each user's name and rules, as the arguments of a `user` config line or of `ACL SETUSER`.
     pub fn definitions(&self) -> [Vec<String>; 3] {
         let user = |name, hashes: &[String], rules: &str| definition(name, hashes, rules.split(' '));
         [
@@ -76,7 +77,7 @@ pub fn definition_of(user: &User) -> Vec<String> {
     definition(&user.name, &user.password_hashes, user.rules.split_ascii_whitespace().chain(FORCED_RULES))
 }
 
-/// The users that applications log in as, `default` too.
+/// The users that applications log in as, including `default`.
 pub async fn application_users(engine: &mut MultiplexedConnection) -> RedisResult<Vec<String>> {
     let mut users: Vec<String> = cmd("ACL").arg("USERS").query_async(engine).await?;
     users.retain(|name| ![OPERATOR_USER, REPLICATION_USER].contains(&name.as_str()));

@@ -1,4 +1,4 @@
-//! Tries the settings that the engine reads only at its start, so that it can start without a bad one.
+//! Validates the settings that the engine reads only at its start, so that it can start without the invalid ones.
 
 use std::{collections::BTreeMap, process::Stdio, time::Duration};
 
@@ -7,16 +7,16 @@ use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 use super::{refusal::truncate, startup_config};
 use crate::redis::args::RedisArgs;
 
-/// The engine stops at the first bad line. With this as the last, it only parses, and takes no memory or file.
+/// The engine exits at the first bad line. With this as the last line, it parses the config and does nothing else.
 const BAD_LINE: &str = "port -1";
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Removes the settings that the engine cannot parse, and gives its words for each.
+/// Removes the settings that the engine cannot parse, and returns the engine's error for each.
 pub async fn remove_invalid(args: &mut RedisArgs) -> BTreeMap<String, String> {
     let mut refused = BTreeMap::new();
     for (name, value) in &args.config {
         let text = startup_config::line(&[name, value]) + BAD_LINE;
-        // Whatever else keeps it from running, the real start will tell.
+        // Other failures are ignored here, since the real start reports them.
         if let Ok(Ok(printed)) = timeout(TIMEOUT, parse(&args.engine.program("server"), text)).await {
             refused.extend(parse_error(&printed).map(|error| (name.clone(), error)));
         }

@@ -1,4 +1,4 @@
-//! The engine's answer to INFO.
+//! Parses the engine's replies to `INFO` and similar commands.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,5 @@
-//! Gives a running engine its users and settings, and then its ports. In its config, a bad one would end it.
+//! Applies users and settings to a running engine, and then opens its ports. In the config file, one invalid value
+//! would keep the engine from starting.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +12,7 @@ use super::{
     refusal::refusal,
 };
 
-/// Each of its values changes only the classes that it names.
+/// A value of this setting changes only the client classes that it names, so it is appended to the default.
 const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
 
 #[derive(Clone, PartialEq, Eq)]
@@ -32,10 +33,10 @@ impl LiveConfig {
     }
 }
 
-/// What one run of the engine has been given, and what it takes to undo that.
+/// Remembers what one engine process was given, so that a removed setting can return to its default.
 #[derive(Default)]
 pub struct ConfigApplier {
-    /// Read before anything was set.
+    /// The values from before any setting was changed.
     defaults: BTreeMap<String, String>,
     changed: BTreeSet<String>,
     pub ports: Ports,
@@ -67,7 +68,8 @@ impl ConfigApplier {
         config: &BTreeMap<String, String>,
     ) -> RedisResult<BTreeMap<String, String>> {
         if config.keys().any(|name| !self.defaults.contains_key(name)) {
-            // All, since another name may later stand for one of these. `*` leaves out the hidden ones.
+            // Read all defaults, since a later setting may be an alias of one that we change now. `*` omits hidden
+            // settings.
             let names: Vec<_> = config.keys().collect();
             let mut now: BTreeMap<_, _> = cmd("CONFIG").arg(&["GET", "*"]).arg(names).query_async(engine).await?;
             now.append(&mut self.defaults);
@@ -93,7 +95,7 @@ impl ConfigApplier {
             _ => (name.clone(), value.clone()),
         });
         let mut changes: Vec<_> = restored.chain(wanted).collect();
-        // Set one by one, a lower limit must not evict by the policy that is on its way out.
+        // Set `maxmemory` last, so that a lower limit does not evict keys under the old policy.
         changes.sort_by_key(|(name, _)| name == "maxmemory");
         changes
     }
@@ -103,7 +105,7 @@ async fn set_users(engine: &mut MultiplexedConnection, users: &[User]) -> RedisR
     let mut removed = acl::application_users(engine).await?;
     removed.retain(|name| name != "default" && users.iter().all(|user| user.name != *name));
     if !removed.is_empty() {
-        // That also closes their connections.
+        // This also closes those users' connections.
         cmd("ACL").arg("DELUSER").arg(removed).exec_async(engine).await?;
     }
     let mut refused = BTreeMap::new();

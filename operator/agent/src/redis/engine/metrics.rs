@@ -1,4 +1,4 @@
-//! The engine's figures, under the names that redis_exporter gives them.
+//! The engine's metrics, under the names that redis_exporter gives them.
 
 use std::sync::{Mutex, PoisonError};
 
@@ -9,10 +9,10 @@ use redis::{aio::MultiplexedConnection, cmd};
 use super::{connection::connect_with_mounted_password, info::Info};
 use crate::probes::Scraper;
 
-/// The field of INFO, the metric, and its help.
+/// The field of INFO, the metric's name, and its help text.
 const SIMPLE_METRICS: [(&str, &str, &str); 29] = [
     ("uptime_in_seconds", "redis_uptime_in_seconds", "The time since the engine started"),
-    ("connected_clients", "redis_connected_clients", "Clients now"),
+    ("connected_clients", "redis_connected_clients", "Connected clients"),
     ("blocked_clients", "redis_blocked_clients", "Clients in a blocking command"),
     ("maxclients", "redis_max_clients", "The limit of clients"),
     ("used_memory", "redis_memory_used_bytes", "Memory allocated"),
@@ -22,13 +22,13 @@ const SIMPLE_METRICS: [(&str, &str, &str); 29] = [
     ("mem_fragmentation_ratio", "redis_mem_fragmentation_ratio", "Resident over allocated memory"),
     ("loading", "redis_loading_dump_file", "1 while data is loaded"),
     ("aof_enabled", "redis_aof_enabled", "1 with an append-only file"),
-    ("aof_rewrite_in_progress", "redis_aof_rewrite_in_progress", "1 while that file is rewritten"),
-    ("aof_current_size", "redis_aof_current_size_bytes", "Its size"),
+    ("aof_rewrite_in_progress", "redis_aof_rewrite_in_progress", "1 while the append-only file is rewritten"),
+    ("aof_current_size", "redis_aof_current_size_bytes", "The size of the append-only file"),
     ("pubsub_channels", "redis_pubsub_channels", "Channels with subscribers"),
     ("connected_slaves", "redis_connected_slaves", "Replicas that are attached"),
     ("master_repl_offset", "redis_master_repl_offset", "The position in the replication stream"),
     ("sync_full", "redis_replica_resyncs_full", "Full copies sent to replicas"),
-    ("sync_partial_ok", "redis_replica_partial_resync_accepted", "Replicas that went on from their position"),
+    ("sync_partial_ok", "redis_replica_partial_resync_accepted", "Partial syncs accepted"),
     ("total_connections_received", "redis_connections_received_total", "Connections accepted"),
     ("rejected_connections", "redis_rejected_connections_total", "Connections refused at the limit"),
     ("total_commands_processed", "redis_commands_processed_total", "Commands run"),
@@ -37,16 +37,16 @@ const SIMPLE_METRICS: [(&str, &str, &str); 29] = [
     ("expired_keys", "redis_expired_keys_total", "Keys that expired"),
     ("evicted_keys", "redis_evicted_keys_total", "Keys dropped to make room"),
     ("keyspace_hits", "redis_keyspace_hits_total", "Lookups that found their key"),
-    ("keyspace_misses", "redis_keyspace_misses_total", "Lookups that did not"),
+    ("keyspace_misses", "redis_keyspace_misses_total", "Lookups that did not find their key"),
     ("used_cpu_sys", "redis_cpu_sys_seconds_total", "Processor time in the kernel"),
-    ("used_cpu_user", "redis_cpu_user_seconds_total", "Processor time outside it"),
+    ("used_cpu_user", "redis_cpu_user_seconds_total", "Processor time in user space"),
 ];
 
-/// A script can make up further codes without end.
+/// Only these are exported, since a script can invent any number of error codes.
 const KNOWN_ERRORS: [&str; 10] =
     ["BUSY", "ERR", "LOADING", "MISCONF", "NOAUTH", "NOPERM", "OOM", "READONLY", "WRONGPASS", "WRONGTYPE"];
 
-/// It has a connection of its own, so that no scrape waits in front of a fence.
+/// It has its own connection, so that a slow scrape cannot delay a fence.
 #[derive(Default)]
 pub struct RedisScraper(Option<MultiplexedConnection>);
 
@@ -68,7 +68,7 @@ impl Scraper for RedisScraper {
     }
 }
 
-/// Absent while no source is followed; within that, while the lag is not known.
+/// `None` while no external source is followed, and `Some(None)` while the lag is unknown.
 static SOURCE_LAG: Mutex<Option<Option<u64>>> = Mutex::new(None);
 
 pub fn set_source_lag(lag: Option<Option<u64>>) {
@@ -77,8 +77,16 @@ pub fn set_source_lag(lag: Option<Option<u64>>) {
 
 fn add_source(snapshot: &mut Snapshot) {
     let lag = *SOURCE_LAG.lock().unwrap_or_else(PoisonError::into_inner);
-    snapshot.add_one("larder_source_up", "1 while the source is followed", lag.map(|lag| f64::from(lag.is_some())));
-    snapshot.add_one("larder_source_lag_bytes", "How far behind the source", lag.flatten().map(|lag| lag as f64));
+    snapshot.add_one(
+        "larder_source_up",
+        "1 while the link to the external source is up",
+        lag.map(|lag| f64::from(lag.is_some())),
+    );
+    snapshot.add_one(
+        "larder_source_lag_bytes",
+        "How far the primary lags behind the external source",
+        lag.flatten().map(|lag| lag as f64),
+    );
 }
 
 fn add_cluster(snapshot: &mut Snapshot, info: &Info) {
@@ -105,7 +113,7 @@ fn to_metrics(info: &Info) -> Snapshot {
     let is = |field, good| info.text(field).map(|text| f64::from(text == good));
     snapshot.add_one(
         "redis_aof_last_write_status",
-        "1 if the last write of the file worked",
+        "1 if the last write to the append-only file succeeded",
         is("aof_last_write_status", "ok"),
     );
     let labels = |fields: &[&'static str]| -> Labels {
@@ -117,7 +125,7 @@ fn to_metrics(info: &Info) -> Snapshot {
     snapshot.add("redis_master_link_up", "1 while a replica is attached", of_link(is("master_link_status", "up")));
     snapshot.add(
         "redis_master_last_io_seconds_ago",
-        "Since its primary's last word",
+        "The time since a replica last heard from its primary",
         of_link(number("master_last_io_seconds_ago")),
     );
     snapshot.add("redis_slave_repl_offset", "A replica's position", of_link(number("slave_repl_offset")));
@@ -141,8 +149,8 @@ fn to_metrics(info: &Info) -> Snapshot {
         (command, "calls", 1.0, "redis_commands_total", "Calls of each command"),
         (command, "usec", 1e-6, "redis_commands_duration_seconds_total", "The time in each command"),
         (error, "count", 1.0, "redis_errors_total", "Error replies"),
-        (replica, "lag", 1.0, "redis_connected_slave_lag_seconds", "Since a replica's last acknowledgement"),
-        (replica, "offset", 1.0, "redis_connected_slave_offset_bytes", "The position that it acknowledged"),
+        (replica, "lag", 1.0, "redis_connected_slave_lag_seconds", "The time since a replica's last acknowledgement"),
+        (replica, "offset", 1.0, "redis_connected_slave_offset_bytes", "The offset that a replica acknowledged"),
     ] {
         let series = info.0.lines().filter_map(|line| {
             let (key, value) = line.split_once(':')?;

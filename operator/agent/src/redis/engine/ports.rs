@@ -1,4 +1,4 @@
-//! The engine's two ports, and its certificate.
+//! Opens and closes the engine's plaintext and TLS ports, and gives it its certificate.
 
 use std::{
     collections::BTreeSet,
@@ -15,10 +15,10 @@ use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{acl::sha256, refusal::refusal};
 
-/// In memory. Each certificate has a folder in it, since an engine that refuses one reads the last again.
+/// In memory. Each certificate gets its own folder, since an engine that refuses a new one rereads the old files.
 const TLS_FOLDER: &str = "/dev/shm/larder-tls";
 
-/// As they are in one run of the engine.
+/// The ports that one engine process has open.
 #[derive(Default)]
 pub struct Ports {
     plain: bool,
@@ -30,12 +30,13 @@ impl Ports {
         self.plain || self.tls.is_some()
     }
 
-    /// The one that a primary is dialled at.
+    /// The port on which a replica connects to its primary.
     pub fn replication_port(&self) -> u16 {
         if self.tls.as_ref().is_some_and(|tls| tls.replication) { REDIS_TLS_PORT } else { REDIS_PORT }
     }
 
-    /// Gives the cause if the engine cannot have this TLS. Nothing is closed then, and no plaintext takes its place.
+    /// Returns the error if the engine refuses these TLS settings. No port is closed then, and plaintext is not opened
+    /// as a fallback.
     pub async fn set(&mut self, engine: &mut MultiplexedConnection, tls: Option<&Tls>) -> RedisResult<Option<String>> {
         let plain = tls.is_none_or(|tls| tls.plaintext);
         if plain {
@@ -60,14 +61,14 @@ impl Ports {
     }
 }
 
-/// Writes the files, and gives their folder with the settings that name them.
+/// Writes the certificate files. Returns their folder, and the engine settings that refer to them.
 pub fn tls_settings(tls: &Tls) -> io::Result<(PathBuf, Vec<(&'static str, String)>)> {
     let folder = write_files(tls)?;
     let files = [
         ("tls-cert-file", folder.join(secret::SERVER_CERTIFICATE)),
         ("tls-key-file", folder.join(secret::SERVER_KEY)),
         ("tls-ca-cert-file", folder.join(secret::AUTHORITIES)),
-        // A user's certificate may be for servers only.
+        // As a client, the engine uses the internal certificate, since a user's may be valid only for servers.
         ("tls-client-cert-file", Path::new(SECRET_DIR).join(secret::CERTIFICATE)),
         ("tls-client-key-file", Path::new(SECRET_DIR).join(secret::KEY)),
     ];
@@ -76,7 +77,7 @@ pub fn tls_settings(tls: &Tls) -> io::Result<(PathBuf, Vec<(&'static str, String
     Ok((folder, files.map(|(name, path)| (name, path.to_string_lossy().into())).into_iter().chain(switches).collect()))
 }
 
-/// With the port 0, it is only for the engine's own calls and its gossip.
+/// With port 0, the engine uses TLS only for its outgoing connections and the cluster bus.
 pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &Tls, port: u16) -> RedisResult<Option<String>> {
     let (folder, settings) = match tls_settings(tls) {
         Ok(written) => written,
@@ -93,14 +94,14 @@ fn write_files(Tls { certificate, key, authorities, .. }: &Tls) -> io::Result<Pa
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let files =
         [(secret::SERVER_CERTIFICATE, certificate), (secret::SERVER_KEY, key), (secret::AUTHORITIES, authorities)];
-    // An engine may be reading them.
+    // Do not rewrite unchanged files, since an engine may be reading them.
     let mut new =
         files.into_iter().filter(|(name, text)| !fs::read(folder.join(name)).is_ok_and(|it| it == text.as_bytes()));
     new.try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
     Ok(folder)
 }
 
-/// The engine itself would keep the connections that came by it.
+/// Also closes the port's existing connections, which the engine would keep.
 async fn close_plain(engine: &mut MultiplexedConnection) -> RedisResult<()> {
     cmd("CONFIG").arg(&["SET", "port", "0"]).exec_async(engine).await?;
     let (clients, port): (String, _) = (cmd("CLIENT").arg("LIST").query_async(engine).await?, format!(":{REDIS_PORT}"));

@@ -1,4 +1,4 @@
-//! The file that says which epoch a volume's data is from. The engine's own offset is lost at a restart.
+//! Saves the epoch and offset of a volume's data in a file, since the engine forgets its offset at a restart.
 
 use std::{
     fs::{self, File},
@@ -39,7 +39,8 @@ impl PositionStore {
                     }
                     failing = !matches!(result, Ok(Ok(())));
                 }
-                // A failure holds up no promotion, which would leave no primary at all. The volume then ranks too low.
+                // A failed write does not block a promotion, or there would be no primary. The volume just ranks too
+                // low.
                 if done.send(position).is_err() {
                     return;
                 }
@@ -70,7 +71,7 @@ fn write(directory: &Path, position: Position) -> io::Result<()> {
 pub fn read(directory: &Path) -> Option<Position> {
     let path = directory.join(FILE);
     if !directory.join(AOF_MANIFEST).exists() {
-        // The engine is about to make empty files, which the stamp must not vouch for.
+        // The engine is about to create empty files, and the old position must not apply to them.
         let _ = fs::remove_file(&path);
     }
     serde_json::from_slice(&fs::read(path).ok()?).ok()

@@ -1,4 +1,4 @@
-//! Reads an RDB file out of the running engine, as a replica would. It needs no room on a disk.
+//! Streams an RDB file from the running engine, as a replica would. It needs no disk space.
 
 use anyhow::{Context, Result, bail, ensure};
 use redis::cmd;
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::redis::settings::secret::MountedSecret;
 
-/// The length of the random text that ends a file whose size was not known beforehand.
+/// The length of the random marker that ends a file whose size was not known in advance.
 const EOF_MARK_LENGTH: usize = 40;
 
 pub struct RdbStream {
@@ -30,7 +30,7 @@ impl RdbStream {
         let valkey = info.text("valkey_version");
         let mut requests =
             vec![vec!["AUTH", OPERATOR_USER, &password], vec!["REPLCONF", "capa", "eof", "rdb-only", "1"]];
-        // For a reader of no known version, Valkey may write an old format, which cannot hold all data.
+        // Unless told our version, Valkey may write an old RDB format, which cannot hold all data.
         requests.extend(valkey.map(|version| vec!["REPLCONF", "version", version]));
 
         let mut socket = BufReader::new(UnixStream::connect(socket_path()).await?);
@@ -42,7 +42,7 @@ impl RdbStream {
         Ok(Self { used_memory: info.number("used_memory"), body: RdbBody::open(socket).await? })
     }
 
-    /// Each has `size` bytes but the last.
+    /// Every part but the last has `size` bytes.
     pub async fn next_part(&mut self, size: usize) -> Result<Option<Vec<u8>>> {
         self.body.next_part(size).await
     }
@@ -59,7 +59,10 @@ pub async fn engine_name_and_version() -> Result<(String, String)> {
 async fn read_reply(source: &mut (impl AsyncBufRead + Unpin)) -> Result<String> {
     loop {
         let mut line = String::new();
-        ensure!(source.read_line(&mut line).await? > 0, "the engine hung up before its snapshot; its log says why");
+        ensure!(
+            source.read_line(&mut line).await? > 0,
+            "the engine closed the connection before sending a snapshot; its log says why"
+        );
         match line.trim_end() {
             "" => {}
             refusal if refusal.starts_with('-') => bail!("the engine refuses a snapshot: {}", &refusal[1..]),
@@ -71,7 +74,7 @@ async fn read_reply(source: &mut (impl AsyncBufRead + Unpin)) -> Result<String> 
 struct RdbBody<R> {
     source: R,
     end: RdbEnd,
-    /// Read ahead, since it may be the mark.
+    /// The last bytes read, held back because they may be the start of the end marker.
     read_ahead: Vec<u8>,
 }
 
@@ -105,7 +108,7 @@ impl<R: AsyncBufRead + Unpin> RdbBody<R> {
                 return Ok(Some(part).filter(|part| !part.is_empty()));
             }
             let read = (&mut self.source).take(wanted).read_buf(&mut part).await?;
-            ensure!(read > 0, "the engine broke off its snapshot; its log says why");
+            ensure!(read > 0, "the engine closed the connection during the snapshot; its log says why");
             if let RdbEnd::After(left) = &mut self.end {
                 *left -= read as u64;
             }

@@ -1,10 +1,10 @@
-//! What the engine says when it refuses, cut to fit a status.
+//! The engine's error messages, truncated to fit into a status.
 
 use redis::{Cmd, RedisResult, aio::MultiplexedConnection};
 
 const MAX_CHARACTERS: usize = 300;
 
-/// The engine's words, if it refuses the command itself. That it is busy or loading is an error, and passes.
+/// Runs a command, and returns the engine's message if it is invalid. `BUSY` and `LOADING` are returned as errors.
 pub async fn refusal(command: &Cmd, engine: &mut MultiplexedConnection) -> RedisResult<Option<String>> {
     match command.exec_async(engine).await {
         Err(error) if error.code() == Some("ERR") => Ok(Some(truncate(error.detail().unwrap_or_default()))),

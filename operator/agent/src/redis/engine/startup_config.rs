@@ -1,4 +1,4 @@
-//! The engine's config. It goes in by standard input, so the replication password is in no file or argument.
+//! The engine's config file. It is passed on standard input, so the replication password is in no file or argument.
 
 use std::{fmt::Write, path::Path};
 
@@ -65,7 +65,7 @@ pub fn line(words: &[&str]) -> String {
     words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ") + "\n"
 }
 
-/// One word for the engine's parser, whatever the text.
+/// Quotes any text as one argument for the engine's config parser.
 fn quote(word: &str) -> String {
     if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:".contains(&byte)) {
         return word.to_owned();

@@ -1,4 +1,4 @@
-//! Whom the engine of the Lease's holder obeys.
+//! The external server, if any, that the primary replicates from during a migration.
 
 use std::{net::SocketAddr, sync::Arc};
 
@@ -9,9 +9,9 @@ use super::{acl::SystemUsers, refusal::refusal};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Upstream {
-    /// It takes writes.
+    /// The primary takes writes.
     None,
-    /// It takes none, and waits to be told of its source.
+    /// The primary takes no writes, and waits for the operator to name the source.
     Pending,
     Source {
         epoch: u64,
@@ -29,16 +29,16 @@ impl Upstream {
     }
 }
 
-/// How the engine logs in to the source, by way of the tunnel.
+/// Sets the credentials for replicating from the source. The tunnel does the TLS.
 pub async fn use_source_login(engine: &mut MultiplexedConnection, source: &Source) -> RedisResult<()> {
     let mut set = cmd("CONFIG");
     set.arg(&["SET", "masteruser", source.username.as_deref().unwrap_or_default(), "masterauth"]).arg(&source.password);
-    // The source's Sentinels will find this replica, and must never choose it.
+    // The source's Sentinels will discover this replica, and must never promote it.
     set.arg(&["replica-priority", "0"]).exec_async(engine).await?;
     set_tls(engine, false).await
 }
 
-/// How it logs in to another pod.
+/// Sets the credentials for replicating from another pod.
 pub async fn use_cluster_login(engine: &mut MultiplexedConnection, users: &SystemUsers, tls: bool) -> RedisResult<()> {
     users.use_replica_login(engine).await?;
     set_tls(engine, tls).await

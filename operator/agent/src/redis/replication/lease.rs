@@ -1,4 +1,4 @@
-//! Reads and swaps of the cluster's Lease, the one object that a cache pod has a right to.
+//! Reads and updates the cluster's Lease, the only Kubernetes object that a cache pod may access.
 
 use std::{
     sync::{
@@ -40,7 +40,7 @@ impl LeaseClient {
         Ok(Self { api: Api::default_namespaced(Client::try_from(config)?), name, events, failing: Arc::default() })
     }
 
-    /// Reads, or swaps in `replacement`. The answer comes as an event.
+    /// Reads the Lease, or with a `replacement` does a compare-and-swap. The response arrives as an event.
     pub fn send(&self, request: LeaseRequest, replacement: Option<VersionedRecord>) {
         let this = self.clone();
         let exchange = async move {
@@ -60,7 +60,7 @@ impl LeaseClient {
                     this.fail(&status.message, LeaseResponse::Gone)
                 }
                 Ok(Err(error)) => this.fail(&error.to_string(), LeaseResponse::Failed),
-                Err(_) => this.fail("no answer in time", LeaseResponse::Failed),
+                Err(_) => this.fail("the request timed out", LeaseResponse::Failed),
             };
             this.events.send(AgentEvent::Failover(FailoverInput::LeaseResponse(request, response)))
         };
@@ -71,7 +71,7 @@ impl LeaseClient {
         let Some(VersionedRecord { uid, resource_version, record }) = replacement else {
             return self.api.get(&self.name).await;
         };
-        // A patch keeps the owner and labels, and cannot bring a deleted Lease back as an update could.
+        // A patch keeps the owner and labels. Unlike an update, it cannot recreate a deleted Lease.
         let mut patch = json!({
             "metadata": {"uid": uid, "resourceVersion": resource_version, "annotations": {ANNOTATION: record.to_annotation()}},
             "spec": {"holderIdentity": record.holder_pod(), "leaseTransitions": record.epoch.min(i32::MAX as u64)},

@@ -19,14 +19,14 @@ pub struct MountedSecret {
     pub settings: Settings,
 }
 
-/// The kubelet writes each version into a new folder, and then turns this link to it.
+/// The kubelet writes each version into a new folder, and then points this symlink at it.
 fn current_folder() -> Option<PathBuf> {
     Path::new(SECRET_DIR).join("..data").read_link().ok()
 }
 
 impl MountedSecret {
     pub fn read() -> anyhow::Result<Self> {
-        // First, so that files which are replaced meanwhile are read again.
+        // Read the symlink first, so that files which change during this call are read again later.
         let folder = current_folder();
         let file = |name| {
             let path = Path::new(SECRET_DIR).join(name);
@@ -44,7 +44,7 @@ impl MountedSecret {
         })
     }
 
-    /// What is mounted now, if that differs and can be read.
+    /// The mounted Secret, if it has changed and can be read.
     pub fn read_if_changed(&self) -> Option<Self> {
         if self.folder.is_some() && self.folder == current_folder() {
             return None;

@@ -1,4 +1,4 @@
-//! For how long nobody takes writes, with a fence time of 2 s and a good network. Routing is not counted.
+//! How long no pod takes writes, with a fence time of 2 s and a good network. Routing is not counted.
 
 use std::time::Duration;
 

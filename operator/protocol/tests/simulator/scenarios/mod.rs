@@ -1,4 +1,4 @@
-//! Directed runs. Every invariant is checked in them too, so each asserts only what is its own.
+//! Scripted scenarios. Every invariant is checked in them too, so each asserts only what is specific to it.
 
 pub mod downtime;
 pub mod fencing;
@@ -67,7 +67,7 @@ fn play(pods: usize, storage: StorageKind, scenario: impl Fn(&mut World)) {
 }
 
 impl World {
-    /// Runs until `what` is so, and gives how long that took.
+    /// Runs until `done` holds, and returns how long that took.
     #[track_caller]
     fn expect(&mut self, what: &str, done: impl Fn(&Self) -> bool) -> Duration {
         let start = self.now;

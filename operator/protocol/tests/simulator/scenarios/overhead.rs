@@ -1,4 +1,4 @@
-//! What a healthy cluster spends on the protocol.
+//! How many messages a healthy cluster sends.
 
 use super::{FENCE, StorageKind::Memory, play};
 
@@ -9,7 +9,7 @@ fn a_replica_sends_the_primary_little_but_acknowledgements() {
         let before = world.counters.of("beacons to the holder");
         world.run_for(FENCE * 25);
         let (from_each, heartbeats) = ((world.counters.of("beacons to the holder") - before) / 2, 8 * 25);
-        // The clocks' rates differ, so a regular beacon sometimes falls due just before a heartbeat.
+        // The clocks' rates differ, so a replica's own heartbeat is sometimes due just before an acknowledgement.
         assert!(from_each.abs_diff(heartbeats) <= heartbeats / 4, "{from_each} for {heartbeats} heartbeats");
     });
 }

@@ -128,7 +128,7 @@ fn an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost() {
 
 fn a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing() {
     play(3, Memory, |world| {
-        // Pod 1 keeps its run and its place in the Lease, and comes first among equals.
+        // Pod 1 keeps its run ID and stays eligible, and would win a tie.
         world.drain();
         world.inject(1, PodFault::FullSync);
         world.expect("pod 1 has flushed", |world| world.pods[1].engine.as_ref().is_some_and(|engine| engine.loading));

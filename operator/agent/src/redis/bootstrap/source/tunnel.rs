@@ -1,5 +1,5 @@
-//! A port on loopback that leads to the source. The engine's own TLS would check no name, and would trust the
-//! source's CA for the cluster's clients too.
+//! A loopback port that forwards to the source. The engine's own TLS would not verify the host name, and would trust
+//! the source's CA for this cluster's clients too.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-/// `fault` has why the last connection failed. Dropping this closes them all.
+/// Sends the error of the last failed connection to `last_error`. Dropping the future closes all connections.
 pub async fn serve(
     listener: TcpListener,
     source: Arc<Source>,
@@ -36,7 +36,8 @@ pub async fn serve(
         while connections.try_join_next().is_some() {}
         connections.spawn(async move {
             let relayed = async {
-                let mut remote = timeout(CONNECT_TIMEOUT, connect(&source)).await.context("it does not answer")??;
+                let mut remote =
+                    timeout(CONNECT_TIMEOUT, connect(&source)).await.context("the connection timed out")??;
                 last_error.send_replace(None);
                 local.set_nodelay(true)?;
                 anyhow::Ok(copy_bidirectional(&mut local, &mut remote).await?)

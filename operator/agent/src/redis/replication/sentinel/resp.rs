@@ -55,7 +55,7 @@ impl Reply {
     }
 }
 
-/// Takes the first command out of `unread`, if all of it has come.
+/// Removes the first command from `unread`, if all of it has arrived.
 pub fn take_command(unread: &mut Vec<u8>) -> Result<Option<RespCommand>, &'static str> {
     let mut rest = unread.as_slice();
     let Some(command) = parse(&mut rest)? else {

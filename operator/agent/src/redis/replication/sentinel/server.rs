@@ -18,15 +18,15 @@ use super::{
     view::{Addressing, SentinelView},
 };
 
-/// Callers cost memory that belongs to the engine, so there is a limit.
+/// Each client uses memory from the container's limit, which the engine needs.
 const MAX_CLIENTS: usize = 4096;
 const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
-/// A caller that does not read would hold its replies in the cache's memory.
+/// A client that does not read its replies is disconnected after this long, to free their memory.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Of commands before a login. A client may try a few ways.
+/// How many commands a client may send before it has logged in. Some libraries try several ways.
 const MAX_REFUSALS: usize = 16;
 
-/// `domain` is that of the pods' names.
+/// `domain` is the DNS suffix of the pods' host names.
 pub fn serve(view: &watch::Sender<SentinelView>, domain: &str) -> anyhow::Result<()> {
     for (port, addressing) in [(SENTINEL_PORT, Addressing::Plain), (SENTINEL_TLS_PORT, Addressing::Tls(domain.into()))]
     {
@@ -55,7 +55,7 @@ async fn accept_clients(listener: TcpListener, addressing: Addressing, view: wat
             socket2::SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
             match acceptor {
                 None => serve_client(socket, addressing, view).await,
-                // Boxed, so that a caller without TLS does not pay for its buffers.
+                // Boxed, so that a plaintext connection does not reserve memory for TLS buffers.
                 Some(acceptor) => {
                     Box::pin(async {
                         serve_client(timeout(AUTH_TIMEOUT, acceptor.accept(socket)).await??, addressing, view).await

@@ -1,4 +1,4 @@
-//! One caller's commands and subscriptions.
+//! One Sentinel client's commands and subscriptions.
 
 use std::collections::BTreeSet;
 
@@ -58,7 +58,7 @@ impl SentinelSession {
             }
             (b"ping", []) => Reply::Status("PONG"),
             (b"ping", [message]) => Reply::Text(message.clone()),
-            // Libraries name their connections, and stop if they cannot.
+            // Libraries name their connections, and some fail if that is refused.
             (b"client", [action, ..]) if action.to_ascii_lowercase().starts_with(b"set") => OK,
             (b"role", []) => Reply::List(vec![text("sentinel"), Reply::List(vec![text(&sentinel.master_name)])]),
             (b"info", _) => {
@@ -134,7 +134,7 @@ impl SentinelSession {
         names.into_iter().map(confirm).collect()
     }
 
-    /// The messages for a change of primary, if there was one.
+    /// The `+switch-master` messages for this client, if the primary has changed.
     pub fn announce(&mut self, view: &SentinelView) -> Vec<Reply> {
         let (Some(sentinel), Some(primary)) = (&view.sentinel, &view.primary) else { return Vec::new() };
         let (new, port) = self.addressing.primary_endpoint(primary);
@@ -177,7 +177,7 @@ fn discover(
     }
 }
 
-/// Patterns with one `*` at most, which is all that clients use for Sentinel's channels.
+/// Supports at most one `*`, which is all that clients use for Sentinel's channels.
 fn matches(pattern: &[u8], channel: &[u8]) -> bool {
     match pattern.iter().position(|byte| *byte == b'*') {
         Some(star) => channel.strip_prefix(&pattern[..star]).is_some_and(|rest| rest.ends_with(&pattern[star + 1..])),
@@ -195,14 +195,14 @@ mod tests {
         let asking = "ROLE\nSENTINEL replicas shop\nPSUBSCRIBE +* a\nPING\nUNSUBSCRIBE\nSENTINEL masters\n";
         let samples = ["AUTH secret", "HELLO 3 AUTH a secret", "HELLO 2"].map(|start| format!("{start}\n{asking}"));
         larder_campaign::fuzz::bytes(&samples, |bytes| {
-            let (mut session, mut unread, mut said) =
+            let (mut session, mut unread, mut replies) =
                 (SentinelSession::new(&view, Addressing::Plain), bytes.to_vec(), Vec::new());
             while let Ok(Some(command)) = take_command(&mut unread) {
-                said.extend(session.answer(&command, &view));
+                replies.extend(session.answer(&command, &view));
             }
-            let has_told = said.iter().any(|reply| !matches!(reply, Reply::Error(_)) && *reply != OK);
-            assert!(!has_told || bytes.windows(6).any(|word| word == b"secret"), "{said:?}");
-            has_told
+            let has_answered = replies.iter().any(|reply| !matches!(reply, Reply::Error(_)) && *reply != OK);
+            assert!(!has_answered || bytes.windows(6).any(|word| word == b"secret"), "{replies:?}");
+            has_answered
         });
     }
 }

@@ -10,7 +10,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-/// Keeps the acceptor for the last settings.
+/// Caches the TLS acceptor until the settings change.
 #[derive(Default)]
 pub struct AcceptorCache(Option<(Tls, Option<TlsAcceptor>)>);
 

@@ -1,4 +1,4 @@
-//! The cluster as this agent sees it, in Sentinel's terms. Each setter says whether it changed anything.
+//! The cluster as this agent sees it, in Sentinel's terms. Each setter returns whether it changed anything.
 
 use std::net::IpAddr;
 
@@ -14,9 +14,9 @@ use super::resp::{Reply, text};
 #[derive(Clone, Debug)]
 pub struct SentinelView {
     pub sentinel: Option<Sentinel>,
-    /// Of every user: most clients give Sentinel no name.
+    /// The hashes of all users' passwords, since most clients send Sentinel no user name.
     pub password_hashes: Vec<String>,
-    /// The last primary that was heard serving.
+    /// The last primary whose heartbeat said that it was serving.
     pub primary: Option<KnownPrimary>,
     pub tls: Option<Tls>,
     me: PodRef,
@@ -33,12 +33,12 @@ pub struct KnownPrimary {
     run: String,
 }
 
-/// How a caller is told to reach a pod.
+/// The form of the pod addresses that a client is given.
 #[derive(Clone, Debug, Default)]
 pub enum Addressing {
     #[default]
     Plain,
-    /// By a name in this domain, since no certificate has a pod's address.
+    /// Host names in this domain, since no certificate contains a pod's IP address.
     Tls(String),
 }
 
