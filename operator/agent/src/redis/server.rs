@@ -85,10 +85,9 @@ async fn serve_operator(
             Frame::Command(Command::Handover { epoch, to }) => {
                 AgentEvent::Failover(FailoverInput::Handover { epoch, to })
             }
-            Frame::Command(Command::Force { epoch, position }) if position == reports.borrow().status.position => {
-                AgentEvent::Failover(FailoverInput::Force { epoch })
+            Frame::Command(Command::Force { epoch, position }) => {
+                AgentEvent::Failover(FailoverInput::Force { epoch, position })
             }
-            Frame::Command(Command::Force { .. }) => continue,
             Frame::Command(Command::Vacant { counter, pods }) => {
                 AgentEvent::Failover(FailoverInput::Vacant { counter, pods })
             }

@@ -54,9 +54,11 @@ pub enum FailoverInput {
         epoch: u64,
         to: String,
     },
-    /// A user asks this pod to replace the primary of this epoch, even if that loses data.
+    /// A user asks this pod to replace the primary of this epoch, even if that loses data. It takes effect only
+    /// while the pod's data is at the position that the user was shown.
     Force {
         epoch: u64,
+        position: Option<Position>,
     },
     /// The operator says that these pods neither run nor have a volume. It holds while the record has this counter.
     Vacant {

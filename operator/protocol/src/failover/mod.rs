@@ -132,7 +132,7 @@ impl FailoverMachine {
         }
         self.stepped_at = now;
         let is_tick = matches!(input, FailoverInput::Tick);
-        let ack_due = self.record_input(now, input);
+        let ack_due = self.record_input(now, input, &mut out);
         self.kill_hung_engine(now, &mut out);
         self.step_role(now, &mut out);
         self.save_position_if_due(now, &mut out);
@@ -162,7 +162,7 @@ impl FailoverMachine {
     }
 
     /// Stores an input. Returns whether it was a heartbeat that must be acknowledged.
-    fn record_input(&mut self, now: Time, input: FailoverInput) -> bool {
+    fn record_input(&mut self, now: Time, input: FailoverInput, out: &mut Vec<FailoverAction>) -> bool {
         match input {
             FailoverInput::Tick => {}
             FailoverInput::Heartbeat(heartbeat) => return self.receive_heartbeat(now, &heartbeat),
@@ -180,8 +180,22 @@ impl FailoverMachine {
                     self.handover_request = Some(HandoverRequest { epoch, to, not_before: now + KUBE_PROXY_DELAY });
                 }
             }
-            FailoverInput::Force { epoch } => self.forced_epoch = Some(epoch),
-            FailoverInput::Vacant { counter, pods } => self.vacant = Some((counter, pods)),
+            FailoverInput::Force { epoch, position } => {
+                if position == self.status(now).position {
+                    self.forced_epoch = Some(epoch);
+                }
+            }
+            FailoverInput::Vacant { counter, pods } => {
+                // The operator sees another record, perhaps of a recreated Lease. Find that out before an election.
+                if self.record().is_some_and(|record| record.counter != counter) {
+                    out.push(FailoverAction::ReadLease(LeaseRequest {
+                        started: now,
+                        is_swap: false,
+                        timeout: self.config.fence,
+                    }));
+                }
+                self.vacant = Some((counter, pods));
+            }
             FailoverInput::Terminate { deadline } => {
                 // A terminating pod changes two Services, which takes kube-proxy two syncs.
                 let not_before = now + (KUBE_PROXY_DELAY * 2).min(deadline.saturating_sub(now) / 2);

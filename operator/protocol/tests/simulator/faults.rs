@@ -111,8 +111,8 @@ impl World {
             PodFault::CutTo(other, span) => self.cut(machine, Some(self.pods[other].machine), span),
             PodFault::CutBetween(other, span) => self.cut_both_ways(machine, Some(self.pods[other].machine), span),
             PodFault::Force => {
-                let epoch = self.status(pod).map_or(0, |status| status.epoch);
-                self.tell(pod, FailoverInput::Force { epoch });
+                let status = self.status(pod).unwrap_or_default();
+                self.tell(pod, FailoverInput::Force { epoch: status.epoch, position: status.position });
             }
         }
     }

@@ -1,14 +1,9 @@
 //! Feeds the failover state machine, and carries out its actions.
 
-use std::{
-    net::{SocketAddr, TcpListener},
-    time::Duration,
-};
+use std::net::{SocketAddr, TcpListener};
 
 use anyhow::{Context, Result};
-use larder_protocol::failover::{
-    AgentIdentity, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, LeaseRequest, Time,
-};
+use larder_protocol::failover::{AgentIdentity, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, Time};
 use tokio::{sync::watch, task::JoinHandle};
 
 use super::{
@@ -107,15 +102,7 @@ impl ReplicationCoordinator {
 impl Coordinator for ReplicationCoordinator {
     fn handle(&mut self, context: &mut AgentContext, event: AgentEvent) -> Result<()> {
         match event {
-            AgentEvent::Failover(input) => {
-                // The operator sees another record than this agent: find a deleted Lease now, and not in an election.
-                if matches!(input, FailoverInput::Vacant { counter, .. } if self.machine.record().is_some_and(|it| it.counter != counter))
-                {
-                    let timeout = Duration::from_millis(context.settings().fence_ms);
-                    self.lease.send(LeaseRequest { started: clock::now(), is_swap: false, timeout }, None);
-                }
-                self.step(context, input)?;
-            }
+            AgentEvent::Failover(input) => self.step(context, input)?,
             AgentEvent::Engine(_, EngineEvent::Sample(sample)) => self.step(context, FailoverInput::Sample(sample))?,
             AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, FailoverInput::EngineBusy)?,
             AgentEvent::PeerHeard(pod) => self.peers.heard_from(pod),

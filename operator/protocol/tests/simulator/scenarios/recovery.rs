@@ -1,7 +1,7 @@
 //! Whose data wins after restarts, and after the loss of the Lease.
 
 use larder_protocol::{
-    failover::{State, Waiting},
+    failover::{FailoverInput, Position, State, Waiting},
     record::Reason,
 };
 
@@ -34,6 +34,8 @@ crate::tests![
     stale_data_is_promoted_only_by_force,
     a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear,
     a_forced_promotion_lapses_when_the_engine_restarts,
+    a_forced_promotion_is_ignored_if_the_data_is_not_what_the_user_saw,
+    a_recreated_lease_is_noticed_as_soon_as_the_operator_names_another_counter,
 ];
 
 fn waits_for(ordinals: &[usize]) -> Waiting {
@@ -268,5 +270,26 @@ fn stale_data_is_promoted_only_by_force() {
         world.inject(1, PodFault::Force);
         world.expect_primary(1);
         assert_eq!(world.record().reason, Some(Reason::Forced));
+    });
+}
+
+fn a_forced_promotion_is_ignored_if_the_data_is_not_what_the_user_saw() {
+    play(2, Memory, |world| {
+        world.inject(1, PodFault::CutBetween(0, FOREVER));
+        world.expect_waiting(1, waits_for(&[0]));
+        let status = world.status(1).expect("a running agent");
+        let position = status.position.map(|position| Position { offset: position.offset + 1, ..position });
+        world.tell(1, FailoverInput::Force { epoch: status.epoch, position });
+        world.expect_service_for(secs(20));
+    });
+}
+
+fn a_recreated_lease_is_noticed_as_soon_as_the_operator_names_another_counter() {
+    play(2, Memory, |world| {
+        world.recreate_lease();
+        world.tell(0, FailoverInput::Vacant { counter: 0, pods: Vec::new() });
+        let took =
+            world.expect("the record is back", |world| world.api.lease.iter().any(|it| it.record.holder.is_some()));
+        assert!(took < secs(1), "{took:?}");
     });
 }
