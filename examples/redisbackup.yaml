@@ -1,4 +1,4 @@
-# One backup, now, of a RedisCluster that has `spec.backup`.
+# Takes one backup now. The RedisCluster must have `spec.backup`.
 apiVersion: cache.larder.dev/v1
 kind: RedisBackup
 metadata:

@@ -1,4 +1,4 @@
-# Three shards, each a primary and a replica. Clients must know cluster mode.
+# Three shards, each with a primary and a replica. Clients must support cluster mode.
 apiVersion: cache.larder.dev/v1
 kind: RedisCluster
 metadata:

@@ -1,4 +1,4 @@
-# Three Valkey pods with automatic failover. The Secret shop-redis says how to connect.
+# Three Valkey pods with automatic failover. The Secret shop-redis has the address and password.
 apiVersion: cache.larder.dev/v1
 kind: RedisCluster
 metadata:
