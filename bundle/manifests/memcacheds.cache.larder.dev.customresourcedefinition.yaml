@@ -40,18 +40,18 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: Memcached servers with stable addresses, for clients to hash their keys over.
+        description: Independent Memcached servers with stable addresses. Clients spread their keys over them.
         properties:
           spec:
             default: {}
-            description: What the cache should be. Every field is optional.
+            description: The desired state. Every field is optional.
             properties:
               config:
-                description: Settings of the server. A change restarts the pods, one at a time.
+                description: Memcached's settings. Changing them restarts the pods one at a time.
                 nullable: true
                 properties:
                   maxConnections:
-                    description: The most connections to one pod. If absent, 1024.
+                    description: The maximum number of connections to each pod. The default is 1024.
                     format: int32
                     maximum: 1000000.0
                     minimum: 64.0
@@ -59,15 +59,15 @@ spec:
                     type: integer
                   maxItemSize:
                     description: |-
-                      The largest item, up to 1Gi and to half of the memory for items. It is rounded up to a multiple of 512Ki.
-                      If absent, 1Mi.
+                      The maximum size of an item, which is rounded up to a multiple of 512Ki. It can be up to 1Gi, and up to half of
+                      the memory for items. The default is 1Mi.
                     maxLength: 32
                     minimum: 0.0
                     nullable: true
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   threads:
-                    description: Worker threads. If absent, 4.
+                    description: The number of worker threads. The default is 4.
                     format: int32
                     maximum: 256.0
                     minimum: 1.0
@@ -76,33 +76,33 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .maxItemSize
-                  message: must be between 1Ki and 1Gi; use a unit such as Mi, since m is a thousandth of a byte
+                  message: must be between 1Ki and 1Gi; use a unit such as Mi, because m means a thousandth of a byte
                   rule: '!has(self.maxItemSize) || (quantity(string(self.maxItemSize)).compareTo(quantity(''1Ki'')) >= 0 && quantity(string(self.maxItemSize)).compareTo(quantity(''1Gi'')) <= 0)'
               image:
-                description: An image to use instead of the stock one. It wins over `version`, and needs `memcached` on its PATH.
+                description: An image to run instead of the official one. It overrides `version`, and must have `memcached` on its PATH.
                 maxLength: 1024
                 nullable: true
                 pattern: ^[!-~]+$
                 type: string
               networkPolicy:
-                description: If present, a NetworkPolicy admits only these clients.
+                description: If set, Larder creates a NetworkPolicy that admits only these clients.
                 nullable: true
                 properties:
                   clients:
-                    description: Who is admitted, as in the `from` of a NetworkPolicy. If absent or empty, no client is.
+                    description: The clients that may connect, written like `from` in a NetworkPolicy. If absent or empty, no client may connect.
                     items:
                       properties:
                         ipBlock:
-                          description: Addresses outside the cluster.
+                          description: A range of IP addresses outside the Kubernetes cluster.
                           nullable: true
                           properties:
                             cidr:
-                              description: As in `192.0.2.0/24`.
+                              description: The range in CIDR notation, such as `192.0.2.0/24`.
                               maxLength: 43
                               pattern: ^[.:a-fA-F0-9]+/[0-9]+$
                               type: string
                             except:
-                              description: Parts of it that are not admitted.
+                              description: Ranges within `cidr` that may not connect.
                               items:
                                 type: string
                               type: array
@@ -110,18 +110,18 @@ spec:
                           - cidr
                           type: object
                         namespaceSelector:
-                          description: Namespaces. Without `podSelector`, all their pods.
+                          description: Selects the namespaces of clients. Without `podSelector`, all pods in them may connect.
                           nullable: true
                           properties:
                             matchExpressions:
-                              description: Conditions on labels that must all hold.
+                              description: Requirements on labels that must all be met.
                               items:
                                 properties:
                                   key:
-                                    description: The label's key.
+                                    description: The key of the label.
                                     type: string
                                   operator:
-                                    description: What must hold of it.
+                                    description: How the label is compared with `values`.
                                     enum:
                                     - In
                                     - NotIn
@@ -129,7 +129,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For `In` and `NotIn`.
+                                    description: The values to compare with. Required for `In` and `NotIn`, and not allowed otherwise.
                                     items:
                                       type: string
                                     type: array
@@ -141,22 +141,22 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
-                              description: The labels that must all be there. With none, everything matches.
+                              description: Labels that must all match. An empty selector matches everything.
                               type: object
                           type: object
                         podSelector:
-                          description: Pods of this namespace or, with `namespaceSelector`, of those.
+                          description: Selects client pods in the cache's namespace, or in the namespaces that `namespaceSelector` selects.
                           nullable: true
                           properties:
                             matchExpressions:
-                              description: Conditions on labels that must all hold.
+                              description: Requirements on labels that must all be met.
                               items:
                                 properties:
                                   key:
-                                    description: The label's key.
+                                    description: The key of the label.
                                     type: string
                                   operator:
-                                    description: What must hold of it.
+                                    description: How the label is compared with `values`.
                                     enum:
                                     - In
                                     - NotIn
@@ -164,7 +164,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For `In` and `NotIn`.
+                                    description: The values to compare with. Required for `In` and `NotIn`, and not allowed otherwise.
                                     items:
                                       type: string
                                     type: array
@@ -176,20 +176,20 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
-                              description: The labels that must all be there. With none, everything matches.
+                              description: Labels that must all match. An empty selector matches everything.
                               type: object
                           type: object
                       type: object
                       x-kubernetes-validations:
-                      - message: must have either selectors or an ipBlock
+                      - message: must have either selectors or an ipBlock; set exactly one of the two
                         rule: has(self.ipBlock) != (has(self.podSelector) || has(self.namespaceSelector))
                     maxItems: 64
                     type: array
                 type: object
               podTemplate:
                 description: |-
-                  Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
-                  `null` removes a field. The server's container is `cache`.
+                  A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
+                  merge by name, and `null` removes a field. Memcached's container is named `cache`.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -202,8 +202,8 @@ spec:
                 type: integer
               resources:
                 description: |-
-                  The resources of the `cache` container. The memory for items follows its memory limit or, without one, its
-                  request. If absent, 512Mi of memory is both requested and the limit.
+                  The resources of the `cache` container. Larder derives the memory for items from the memory limit, or from the
+                  request if there is no limit. If absent, the memory request and limit are both 512Mi.
                 nullable: true
                 properties:
                   limits:
@@ -212,7 +212,7 @@ spec:
                       minimum: 0.0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
-                    description: 'The most that the container may use, such as `memory: 1Gi`.'
+                    description: 'The container''s resource limits, such as `memory: 1Gi`.'
                     maxProperties: 32
                     type: object
                   requests:
@@ -221,24 +221,26 @@ spec:
                       minimum: 0.0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
-                    description: What is set aside for the container. A resource that has only a limit requests that limit.
+                    description: The container's resource requests. If a resource has only a limit, its request equals that limit.
                     maxProperties: 32
                     type: object
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .limits.memory
-                  message: must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte
+                  message: must be at least 16Mi; use a unit such as Mi, because m means a thousandth of a byte
                   rule: '!has(self.limits) || !(''memory'' in self.limits) || quantity(string(self.limits[''memory''])).compareTo(quantity(''16Mi'')) >= 0'
               tls:
-                description: If present, clients use TLS, on port 11212. Adding it, or changing one of its switches, restarts the pods.
+                description: |-
+                  If set, clients use TLS on port 11212. Adding or removing it, or changing `allowPlaintext` or
+                  `requireClientCertificate`, restarts the pods.
                 nullable: true
                 properties:
                   allowPlaintext:
                     default: false
-                    description: Go on serving the usual port without TLS, while the clients move.
+                    description: If true, the usual port stays open without TLS. Use it while you move clients to the TLS port.
                     type: boolean
                   dnsNames:
-                    description: Further host names or addresses for a certificate from Larder's CA, such as a load balancer's.
+                    description: Additional host names or IP addresses for the certificate that Larder issues, such as those of a load balancer.
                     items:
                       maxLength: 253
                       pattern: ^(\*\.)?[-.:a-zA-Z0-9]+$
@@ -247,12 +249,12 @@ spec:
                     type: array
                   requireClientCertificate:
                     default: false
-                    description: Admit only clients with a certificate from a CA in `ca.crt`.
+                    description: If true, clients must present a certificate from a CA in `ca.crt`.
                     type: boolean
                   secretName:
                     description: |-
-                      A Secret in the same namespace with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. If absent,
-                      Larder keeps a CA for this cache. A new certificate restarts nothing.
+                      The Secret, in the same namespace, that holds your certificate in `tls.crt`, `tls.key` and `ca.crt`, as
+                      cert-manager writes it. Renewing the certificate restarts no pod. If absent, Larder creates a CA for this cache.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -260,61 +262,61 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .dnsNames
-                  message: is only for Larder's own CA; put the names into the certificate in secretName
+                  message: cannot be combined with secretName; add the names to your own certificate instead
                   rule: '!has(self.secretName) || !has(self.dnsNames) || size(self.dnsNames) == 0'
               updatePolicy:
                 default: WithNextRestart
                 description: |-
-                  When pods take a newer operator's agent and engine image: with the next change that restarts them anyway, or
-                  at once.
+                  When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next
+                  rollout. Automatic starts a rollout at once.
                 enum:
                 - WithNextRestart
                 - Automatic
                 type: string
               version:
                 description: |-
-                  Memcached's version, which is the tag of its stock image. Quote it in YAML. If absent, the operator chooses
-                  one, once.
+                  Memcached's version, which is the tag of its official image. Put it in quotes in YAML. If absent, the cache gets
+                  the operator's default version when it is created, and keeps it.
                 maxLength: 64
                 nullable: true
                 pattern: ^[0-9]+(\.[0-9]+){0,2}(-[A-Za-z0-9._-]+)?$
                 type: string
             type: object
           status:
-            description: What the cache is now.
+            description: The observed state.
             nullable: true
             properties:
               appliedSpec:
-                description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+                description: The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
                 nullable: true
                 type: string
               binding:
-                description: The Secret that applications connect with, as the Service Binding convention has it.
+                description: The Secret that tells applications how to connect, following the Service Binding convention.
                 nullable: true
                 properties:
                   name:
-                    description: The Secret's name.
+                    description: The name of the Secret.
                     type: string
                 required:
                 - name
                 type: object
               certificate:
-                description: The certificate that the pods have been given for TLS.
+                description: The TLS certificate that the pods serve.
                 nullable: true
                 properties:
                   notAfter:
-                    description: When it expires.
+                    description: When the certificate expires.
                     format: date-time
                     type: string
                   sha256:
-                    description: Its fingerprint, in hex.
+                    description: The SHA-256 fingerprint of the certificate, in hex.
                     type: string
                 required:
                 - notAfter
                 - sha256
                 type: object
               conditions:
-                description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
                 items:
                   properties:
                     lastTransitionTime:
@@ -322,21 +324,21 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that was judged.
+                      description: The generation of the spec that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, as one word for programs.
+                      description: Why the condition has this status, as one word for programs to match.
                       type: string
                     status:
                       description: True or False.
                       type: string
                     type:
-                      description: The condition's name.
+                      description: The name of the condition.
                       type: string
                   required:
                   - lastTransitionTime
@@ -355,12 +357,13 @@ spec:
                 nullable: true
                 type: integer
               outdated:
-                description: True if a restart would give the pods another agent, or another build of their engine's version.
+                description: True if a restart would give the pods a different agent image, or a different image of the same engine version.
                 type: boolean
               phase:
                 description: |-
-                  A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.
-                  Synchronizing: a pod is loading or copying data. Failed: something needs a user's attention, and is retried.
+                  A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the
+                  spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something
+                  needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.
                 enum:
                 - Pending
                 - Running
@@ -378,37 +381,41 @@ spec:
                 type: array
               readyReplicas:
                 default: 0
-                description: The pods that are loaded and in sync.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
                 format: int32
                 type: integer
               replicas:
                 default: 0
-                description: The pods that exist.
+                description: The number of pods that exist. With shards, the highest number in any shard.
                 format: int32
                 type: integer
               runtime:
-                description: What the pods run. A new operator changes none of it.
+                description: |-
+                  The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is
+                  Automatic.
                 nullable: true
                 properties:
                   agentImage:
-                    description: The image that the agent is copied from.
+                    description: The image that the pods copy Larder's agent from.
                     type: string
                   engineImage:
                     description: The image of the `cache` container.
                     type: string
                   restart:
-                    description: The value of the restart annotation that was last served.
+                    description: The value of the restart annotation that most recently started a rollout.
                     nullable: true
                     type: string
                   revision:
-                    description: A hash of the images and of the fields whose change restarts pods. Up-to-date pods have it in an annotation.
+                    description: |-
+                      A hash of the images and of all fields that restart the pods when they change. A pod is up to date if its
+                      annotation `cache.larder.dev/revision` has this value.
                     type: string
                   version:
-                    description: The engine's version. Absent when the spec names an image.
+                    description: The engine's version. Absent if the spec sets `image`.
                     nullable: true
                     type: string
                   versionChosen:
-                    description: True if the operator chose the version, because the spec has none.
+                    description: True if the operator chose the version, because the spec sets none.
                     type: boolean
                 required:
                 - agentImage
@@ -449,66 +456,68 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Memcached servers, in the shape of the Operator SDK's sample. `v1` has more fields.
+        description: Memcached servers, with the fields of the Operator SDK's sample. `v1` has more fields.
         properties:
           spec:
             default: {}
-            description: What the cache should be. The fields that only `v1` has are in the annotation `cache.larder.dev/v1-fields`.
+            description: The desired state. Fields that exist only in `v1` are kept in the annotation `cache.larder.dev/v1-fields`.
             properties:
               containerPort:
                 default: 11211
-                description: Memcached's port, which some editions of the sample name. It can only be 11211.
+                description: Memcached's port. It must be 11211, and exists because some versions of the sample set it.
                 enum:
                 - 11211
                 format: int32
                 type: integer
               size:
                 default: 3
-                description: 'The number of pods: `replicas` in `v1`.'
+                description: The number of pods. In `v1`, this is `replicas`.
                 format: int32
                 maximum: 256.0
                 minimum: 0.0
                 type: integer
               v1Fields:
-                description: Set by Larder in place of the annotation, when that would not fit beside the others.
+                description: |-
+                  The fields that exist only in `v1`. Larder sets this instead of the annotation if the annotations would be too
+                  large.
                 nullable: true
                 type: string
             type: object
           status:
-            description: What the cache is now.
+            description: The observed state.
             nullable: true
             properties:
               appliedSpec:
-                description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+                description: The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
                 nullable: true
                 type: string
               binding:
-                description: The Secret that applications connect with, as the Service Binding convention has it.
+                description: The Secret that tells applications how to connect, following the Service Binding convention.
                 nullable: true
                 properties:
                   name:
-                    description: The Secret's name.
+                    description: The name of the Secret.
                     type: string
                 required:
                 - name
                 type: object
               certificate:
-                description: The certificate that the pods have been given for TLS.
+                description: The TLS certificate that the pods serve.
                 nullable: true
                 properties:
                   notAfter:
-                    description: When it expires.
+                    description: When the certificate expires.
                     format: date-time
                     type: string
                   sha256:
-                    description: Its fingerprint, in hex.
+                    description: The SHA-256 fingerprint of the certificate, in hex.
                     type: string
                 required:
                 - notAfter
                 - sha256
                 type: object
               conditions:
-                description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
                 items:
                   properties:
                     lastTransitionTime:
@@ -516,21 +525,21 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that was judged.
+                      description: The generation of the spec that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, as one word for programs.
+                      description: Why the condition has this status, as one word for programs to match.
                       type: string
                     status:
                       description: True or False.
                       type: string
                     type:
-                      description: The condition's name.
+                      description: The name of the condition.
                       type: string
                   required:
                   - lastTransitionTime
@@ -544,7 +553,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               nodes:
-                description: 'The names of the pods: `pods` in `v1`.'
+                description: The names of the pods. In `v1`, this is `pods`.
                 items:
                   type: string
                 type: array
@@ -554,12 +563,13 @@ spec:
                 nullable: true
                 type: integer
               outdated:
-                description: True if a restart would give the pods another agent, or another build of their engine's version.
+                description: True if a restart would give the pods a different agent image, or a different image of the same engine version.
                 type: boolean
               phase:
                 description: |-
-                  A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.
-                  Synchronizing: a pod is loading or copying data. Failed: something needs a user's attention, and is retried.
+                  A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the
+                  spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something
+                  needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.
                 enum:
                 - Pending
                 - Running
@@ -572,37 +582,41 @@ spec:
                 type: string
               readyReplicas:
                 default: 0
-                description: The pods that are loaded and in sync.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
                 format: int32
                 type: integer
               replicas:
                 default: 0
-                description: The pods that exist.
+                description: The number of pods that exist. With shards, the highest number in any shard.
                 format: int32
                 type: integer
               runtime:
-                description: What the pods run. A new operator changes none of it.
+                description: |-
+                  The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is
+                  Automatic.
                 nullable: true
                 properties:
                   agentImage:
-                    description: The image that the agent is copied from.
+                    description: The image that the pods copy Larder's agent from.
                     type: string
                   engineImage:
                     description: The image of the `cache` container.
                     type: string
                   restart:
-                    description: The value of the restart annotation that was last served.
+                    description: The value of the restart annotation that most recently started a rollout.
                     nullable: true
                     type: string
                   revision:
-                    description: A hash of the images and of the fields whose change restarts pods. Up-to-date pods have it in an annotation.
+                    description: |-
+                      A hash of the images and of all fields that restart the pods when they change. A pod is up to date if its
+                      annotation `cache.larder.dev/revision` has this value.
                     type: string
                   version:
-                    description: The engine's version. Absent when the spec names an image.
+                    description: The engine's version. Absent if the spec sets `image`.
                     nullable: true
                     type: string
                   versionChosen:
-                    description: True if the operator chose the version, because the spec has none.
+                    description: True if the operator chose the version, because the spec sets none.
                     type: boolean
                 required:
                 - agentImage

@@ -50,39 +50,39 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A Valkey or Redis primary with its replicas, or several as shards.
+        description: 'A Valkey or Redis cache: one primary with replicas, or several shards in cluster mode.'
         properties:
           spec:
             default: {}
-            description: 'What the cache should be. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.'
+            description: 'The desired state. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.'
             properties:
               auth:
-                description: Where the application's password comes from. Authentication is always on.
+                description: The password of the `default` user, and how long old passwords keep working. Clients always need a password.
                 nullable: true
                 properties:
                   overlapSeconds:
                     default: 600
                     description: |-
-                      How long any user's old password still works after it has changed. Lowering it also cuts short an overlap that
-                      has begun.
+                      How long an old password keeps working after it is changed, for all users. Lowering it also applies to passwords
+                      that have already been changed.
                     format: int32
                     maximum: 2592000.0
                     minimum: 0.0
                     type: integer
                   passwordSecretRef:
                     description: |-
-                      A Secret in the same namespace. Its bytes are the password, a final newline too. A change restarts nothing.
-                      If absent, a password is generated once.
+                      The Secret, in the same namespace, that holds the password of the `default` user. A trailing newline counts as
+                      part of the password. Changing it restarts no pod. If absent, Larder generates a password.
                     nullable: true
                     properties:
                       key:
                         default: password
-                        description: The key in the Secret.
+                        description: The key in the Secret that holds the password.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
-                        description: The Secret's name.
+                        description: The name of the Secret.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
@@ -91,48 +91,54 @@ spec:
                     type: object
                 type: object
               backup:
-                description: Where backups go, and when they are made. A change restarts nothing.
+                description: Where backups are stored, and when they are taken. Changing it restarts no pod.
                 nullable: true
                 properties:
                   beforeDeletion:
                     default: false
-                    description: Hold up the deletion of this resource until a last backup is complete.
+                    description: If true, deleting the RedisCluster takes a final backup, and waits until it is complete.
                     type: boolean
                   keep:
                     default: 7
-                    description: How many of the schedule's complete backups to keep. Older ones are removed, with their files.
+                    description: How many complete scheduled backups to keep. Older ones are deleted together with their files.
                     format: int32
                     maximum: 1000.0
                     minimum: 1.0
                     type: integer
                   schedule:
-                    description: A cron expression, in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are made only on demand.
+                    description: |-
+                      When to take backups, as a cron expression in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are
+                      taken only on demand.
                     maxLength: 256
                     nullable: true
                     type: string
                   store:
-                    description: Where backups go. Each gets a folder under `NAMESPACE/NAME/` there.
+                    description: The bucket and path for backups. Each backup gets a folder under `NAMESPACE/NAME/` there.
                     properties:
                       endpoint:
-                        description: The address of a server other than the cloud's own, such as an S3-compatible one.
+                        description: The URL of a compatible server, such as your own S3 server. If absent, the cloud provider's endpoint is used.
                         maxLength: 1024
                         nullable: true
                         pattern: ^https?://[^@?# ]+$
                         type: string
                       region:
-                        description: An S3 bucket's region. If absent, the pod's `AWS_REGION`, or us-east-1.
+                        description: The region of an S3 bucket. If absent, the pod's `AWS_REGION` is used, or else us-east-1.
                         maxLength: 64
                         nullable: true
                         pattern: ^[-a-zA-Z0-9]+$
                         type: string
                       secretName:
-                        description: A Secret in the same namespace, with keys such as `AWS_ACCESS_KEY_ID`. If absent, the pod's cloud identity.
+                        description: |-
+                          The Secret, in the same namespace, that holds the credentials under keys such as `AWS_ACCESS_KEY_ID`. If absent,
+                          the pod's cloud identity is used.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       url:
-                        description: '`s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is taken literally, with no escapes.'
+                        description: |-
+                          `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is used as written, without
+                          percent-decoding.
                         maxLength: 1024
                         pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$
                         type: string
@@ -146,13 +152,13 @@ spec:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
-                  Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts
-                  the pods, one at a time. The others restart nothing.
+                  Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes
+                  apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
                 maxProperties: 256
                 type: object
               engine:
                 default: valkey
-                description: The server to run. It cannot be changed.
+                description: The server to run. It cannot be changed later.
                 enum:
                 - valkey
                 - redis
@@ -161,47 +167,52 @@ spec:
                 - message: engine cannot be changed; create another RedisCluster
                   rule: self == oldSelf
               failover:
-                description: The time limits of failover. A change restarts nothing.
+                description: The timeouts that trigger a failover. Changing them restarts no pod.
                 nullable: true
                 properties:
                   fenceSeconds:
                     default: 2
                     description: |-
-                      A primary that can reach neither its replicas nor the API server stops taking writes within this time. Its
-                      successor starts after a quarter more. With shards there is no fence, and the node timeout is 2.5 times this.
+                      A primary that can reach neither its replicas nor the API server stops accepting writes within this time. A
+                      replica takes over after 1.25 times this time. With shards, it only sets the engine's node timeout, to 2.5 times
+                      this time.
                     format: int32
                     maximum: 60.0
                     minimum: 1.0
                     type: integer
                   hangSeconds:
                     default: 60
-                    description: An engine that answers nothing for this long is killed and replaced. Set it above your slowest command.
+                    description: |-
+                      An engine that does not answer for this long is killed and restarted. Set it above the time of your slowest
+                      command.
                     format: int32
                     maximum: 86400.0
                     minimum: 5.0
                     type: integer
                 type: object
               follow:
-                description: Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+                description: |-
+                  Makes a new cache a read-only replica of an external server, the source, in order to migrate from it. Removing
+                  this field makes the cache writable, and cannot be undone.
                 nullable: true
                 properties:
                   host:
-                    description: The source's name or address. It may be a primary or one of its replicas.
+                    description: The host name or IP address of the source. It can be a primary or a replica.
                     maxLength: 253
                     pattern: ^[-._:a-zA-Z0-9]+$
                     type: string
                   passwordSecretRef:
-                    description: A Secret in the same namespace, whose bytes are that user's password. If absent, none is sent.
+                    description: The Secret, in the same namespace, that holds the password for the source. If absent, no password is sent.
                     nullable: true
                     properties:
                       key:
                         default: password
-                        description: The key in the Secret.
+                        description: The key in the Secret that holds the password.
                         maxLength: 253
                         pattern: ^[-._a-zA-Z0-9]+$
                         type: string
                       name:
-                        description: The Secret's name.
+                        description: The name of the Secret.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
@@ -210,26 +221,28 @@ spec:
                     type: object
                   port:
                     default: 6379
-                    description: Its port.
+                    description: The port of the source.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
                   tls:
-                    description: If present, the source is dialled with TLS, and its certificate must be for `host`.
+                    description: If set, Larder connects to the source with TLS. The source's certificate must be valid for `host`.
                     nullable: true
                     properties:
                       secretName:
                         description: |-
-                          A Secret in the same namespace with `ca.crt` and, if the source asks for a client's certificate, `tls.crt` and
-                          `tls.key`. With no `ca.crt`, the public CAs are trusted.
+                          The Secret, in the same namespace, that holds the source's CA in `ca.crt`. Without `ca.crt`, the public CAs are
+                          trusted. If the source requires a client certificate, add `tls.crt` and `tls.key`.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                     type: object
                   username:
-                    description: A user of the source that may run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If absent, `default`.
+                    description: |-
+                      The user to log in to the source as. It must be allowed to run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If
+                      absent, `default` is used.
                     maxLength: 256
                     nullable: true
                     pattern: ^[!-~]+$
@@ -238,30 +251,32 @@ spec:
                 - host
                 type: object
               image:
-                description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
+                description: |-
+                  An image to run instead of the official one. It overrides `version`, and must have the engine's server on its
+                  PATH.
                 maxLength: 1024
                 nullable: true
                 pattern: ^[!-~]+$
                 type: string
               networkPolicy:
-                description: If present, a NetworkPolicy admits only these clients.
+                description: If set, Larder creates a NetworkPolicy that admits only these clients.
                 nullable: true
                 properties:
                   clients:
-                    description: Who is admitted, as in the `from` of a NetworkPolicy. If absent or empty, no client is.
+                    description: The clients that may connect, written like `from` in a NetworkPolicy. If absent or empty, no client may connect.
                     items:
                       properties:
                         ipBlock:
-                          description: Addresses outside the cluster.
+                          description: A range of IP addresses outside the Kubernetes cluster.
                           nullable: true
                           properties:
                             cidr:
-                              description: As in `192.0.2.0/24`.
+                              description: The range in CIDR notation, such as `192.0.2.0/24`.
                               maxLength: 43
                               pattern: ^[.:a-fA-F0-9]+/[0-9]+$
                               type: string
                             except:
-                              description: Parts of it that are not admitted.
+                              description: Ranges within `cidr` that may not connect.
                               items:
                                 type: string
                               type: array
@@ -269,18 +284,18 @@ spec:
                           - cidr
                           type: object
                         namespaceSelector:
-                          description: Namespaces. Without `podSelector`, all their pods.
+                          description: Selects the namespaces of clients. Without `podSelector`, all pods in them may connect.
                           nullable: true
                           properties:
                             matchExpressions:
-                              description: Conditions on labels that must all hold.
+                              description: Requirements on labels that must all be met.
                               items:
                                 properties:
                                   key:
-                                    description: The label's key.
+                                    description: The key of the label.
                                     type: string
                                   operator:
-                                    description: What must hold of it.
+                                    description: How the label is compared with `values`.
                                     enum:
                                     - In
                                     - NotIn
@@ -288,7 +303,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For `In` and `NotIn`.
+                                    description: The values to compare with. Required for `In` and `NotIn`, and not allowed otherwise.
                                     items:
                                       type: string
                                     type: array
@@ -300,22 +315,22 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
-                              description: The labels that must all be there. With none, everything matches.
+                              description: Labels that must all match. An empty selector matches everything.
                               type: object
                           type: object
                         podSelector:
-                          description: Pods of this namespace or, with `namespaceSelector`, of those.
+                          description: Selects client pods in the cache's namespace, or in the namespaces that `namespaceSelector` selects.
                           nullable: true
                           properties:
                             matchExpressions:
-                              description: Conditions on labels that must all hold.
+                              description: Requirements on labels that must all be met.
                               items:
                                 properties:
                                   key:
-                                    description: The label's key.
+                                    description: The key of the label.
                                     type: string
                                   operator:
-                                    description: What must hold of it.
+                                    description: How the label is compared with `values`.
                                     enum:
                                     - In
                                     - NotIn
@@ -323,7 +338,7 @@ spec:
                                     - DoesNotExist
                                     type: string
                                   values:
-                                    description: For `In` and `NotIn`.
+                                    description: The values to compare with. Required for `In` and `NotIn`, and not allowed otherwise.
                                     items:
                                       type: string
                                     type: array
@@ -335,34 +350,34 @@ spec:
                             matchLabels:
                               additionalProperties:
                                 type: string
-                              description: The labels that must all be there. With none, everything matches.
+                              description: Labels that must all match. An empty selector matches everything.
                               type: object
                           type: object
                       type: object
                       x-kubernetes-validations:
-                      - message: must have either selectors or an ipBlock
+                      - message: must have either selectors or an ipBlock; set exactly one of the two
                         rule: has(self.ipBlock) != (has(self.podSelector) || has(self.namespaceSelector))
                     maxItems: 64
                     type: array
                 type: object
               podTemplate:
                 description: |-
-                  Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
-                  `null` removes a field. The engine's container is `cache`.
+                  A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
+                  merge by name, and `null` removes a field. The engine's container is named `cache`.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               replicas:
                 default: 3
-                description: The number of pods, the primary included. With shards, the number in each.
+                description: The number of pods, including the primary. With shards, the number of pods in each shard.
                 format: int32
                 maximum: 32.0
                 minimum: 1.0
                 type: integer
               resources:
                 description: |-
-                  The resources of the `cache` container. `maxmemory` follows its memory limit. If absent, 512Mi of memory is
-                  both requested and the limit.
+                  The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory
+                  request and limit are both 512Mi.
                 nullable: true
                 properties:
                   limits:
@@ -371,7 +386,7 @@ spec:
                       minimum: 0.0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
-                    description: 'The most that the container may use, such as `memory: 1Gi`.'
+                    description: 'The container''s resource limits, such as `memory: 1Gi`.'
                     maxProperties: 32
                     type: object
                   requests:
@@ -380,48 +395,54 @@ spec:
                       minimum: 0.0
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                       x-kubernetes-int-or-string: true
-                    description: What is set aside for the container. A resource that has only a limit requests that limit.
+                    description: The container's resource requests. If a resource has only a limit, its request equals that limit.
                     maxProperties: 32
                     type: object
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .limits.memory
-                  message: must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte
+                  message: must be at least 16Mi; use a unit such as Mi, because m means a thousandth of a byte
                   rule: '!has(self.limits) || !(''memory'' in self.limits) || quantity(string(self.limits[''memory''])).compareTo(quantity(''16Mi'')) >= 0'
               restore:
-                description: The data that a new cluster starts with. It is read once, and cannot be added later.
+                description: A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
                 nullable: true
                 properties:
                   backupName:
-                    description: A RedisBackup in the same namespace.
+                    description: The name of the RedisBackup to restore, in the same namespace.
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   store:
-                    description: Any RDB file, a backup's folder, or the folder above it, which stands for the newest complete backup there.
+                    description: |-
+                      Where to restore from, instead of `backupName`. The URL can name an RDB file, the folder of one backup, or the
+                      parent folder of several. In the last case, the newest complete backup is restored.
                     nullable: true
                     properties:
                       endpoint:
-                        description: The address of a server other than the cloud's own, such as an S3-compatible one.
+                        description: The URL of a compatible server, such as your own S3 server. If absent, the cloud provider's endpoint is used.
                         maxLength: 1024
                         nullable: true
                         pattern: ^https?://[^@?# ]+$
                         type: string
                       region:
-                        description: An S3 bucket's region. If absent, the pod's `AWS_REGION`, or us-east-1.
+                        description: The region of an S3 bucket. If absent, the pod's `AWS_REGION` is used, or else us-east-1.
                         maxLength: 64
                         nullable: true
                         pattern: ^[-a-zA-Z0-9]+$
                         type: string
                       secretName:
-                        description: A Secret in the same namespace, with keys such as `AWS_ACCESS_KEY_ID`. If absent, the pod's cloud identity.
+                        description: |-
+                          The Secret, in the same namespace, that holds the credentials under keys such as `AWS_ACCESS_KEY_ID`. If absent,
+                          the pod's cloud identity is used.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       url:
-                        description: '`s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is taken literally, with no escapes.'
+                        description: |-
+                          `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is used as written, without
+                          percent-decoding.
                         maxLength: 1024
                         pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$
                         type: string
@@ -430,25 +451,27 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: give either backupName or store
+                - message: must have either backupName or store; set exactly one of the two
                   rule: has(self.backupName) != has(self.store)
               sentinel:
-                description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
+                description: If set, clients can find the primary with the Sentinel protocol, through the Service `NAME-redis-sentinel`.
                 nullable: true
                 properties:
                   allowAnonymous:
                     default: false
-                    description: Answer clients that give no password. Otherwise they must give that of any user. The data always needs one.
+                    description: |-
+                      If true, Sentinel queries need no password. Otherwise they need the password of any user. Access to the data
+                      always needs a password.
                     type: boolean
                   masterName:
                     default: mymaster
-                    description: The name that clients ask for.
+                    description: The master name that clients ask Sentinel for.
                     maxLength: 128
                     pattern: ^[!-~]+$
                     type: string
                 type: object
               service:
-                description: Settings of the Services for writes and for reads.
+                description: Settings of the write Service `NAME-redis` and the read Service `NAME-redis-ro`.
                 nullable: true
                 properties:
                   annotations:
@@ -459,11 +482,11 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: Further labels for the Services.
+                    description: Additional labels for the Services.
                     type: object
                   type:
                     default: ClusterIP
-                    description: How the Services are exposed.
+                    description: The type of the Services.
                     enum:
                     - ClusterIP
                     - NodePort
@@ -472,31 +495,33 @@ spec:
                 type: object
               shards:
                 description: |-
-                  Spreads the keys over so many primaries, in the engine's cluster mode. A change moves slots while the cluster
-                  serves. If absent, there is one primary. It cannot be added or removed.
+                  The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots
+                  while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
                 format: int32
                 maximum: 100.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               storage:
-                description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
+                description: |-
+                  Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in
+                  memory.
                 nullable: true
                 properties:
                   size:
-                    description: The size of each volume. It can grow where the storage class allows, and cannot shrink.
+                    description: The size of each volume. You can raise it if the storage class allows expansion, but you cannot lower it.
                     maxLength: 32
                     minimum: 0.0
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
                   storageClassName:
-                    description: The volumes' class. If absent, the cluster's default. It cannot be changed.
+                    description: The storage class of the volumes. If absent, the default class is used. It cannot be changed later.
                     maxLength: 253
                     nullable: true
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: What happens to the volumes when this resource is deleted.
+                    description: Whether the volumes are kept or deleted when this resource is deleted.
                     enum:
                     - Retain
                     - Delete
@@ -512,20 +537,20 @@ spec:
                   message: must be at least 1Mi; give a unit, as in 5Gi
                   rule: quantity(string(self.size)).compareTo(quantity('1Mi')) >= 0
                 - fieldPath: .storageClassName
-                  message: a volume cannot change its class; keep it as it was
+                  message: a volume cannot change its class; restore the previous value
                   rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               tls:
                 description: |-
-                  If present, clients and replicas use TLS, on port 6380. A change restarts nothing. With shards, it cannot be
-                  added or removed.
+                  If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added
+                  or removed later.
                 nullable: true
                 properties:
                   allowPlaintext:
                     default: false
-                    description: Go on serving the usual port without TLS, while the clients move.
+                    description: If true, the usual port stays open without TLS. Use it while you move clients to the TLS port.
                     type: boolean
                   dnsNames:
-                    description: Further host names or addresses for a certificate from Larder's CA, such as a load balancer's.
+                    description: Additional host names or IP addresses for the certificate that Larder issues, such as those of a load balancer.
                     items:
                       maxLength: 253
                       pattern: ^(\*\.)?[-.:a-zA-Z0-9]+$
@@ -534,12 +559,12 @@ spec:
                     type: array
                   requireClientCertificate:
                     default: false
-                    description: Admit only clients with a certificate from a CA in `ca.crt`.
+                    description: If true, clients must present a certificate from a CA in `ca.crt`.
                     type: boolean
                   secretName:
                     description: |-
-                      A Secret in the same namespace with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. If absent,
-                      Larder keeps a CA for this cache. A new certificate restarts nothing.
+                      The Secret, in the same namespace, that holds your certificate in `tls.crt`, `tls.key` and `ca.crt`, as
+                      cert-manager writes it. Renewing the certificate restarts no pod. If absent, Larder creates a CA for this cache.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -547,40 +572,40 @@ spec:
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .dnsNames
-                  message: is only for Larder's own CA; put the names into the certificate in secretName
+                  message: cannot be combined with secretName; add the names to your own certificate instead
                   rule: '!has(self.secretName) || !has(self.dnsNames) || size(self.dnsNames) == 0'
               updatePolicy:
                 default: WithNextRestart
                 description: |-
-                  When pods take a newer operator's agent and engine image: with the next change that restarts them anyway, or
-                  at once.
+                  When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next
+                  rollout. Automatic starts a rollout at once.
                 enum:
                 - WithNextRestart
                 - Automatic
                 type: string
               users:
-                description: Users beside `default`, each with its own password and rights. A change restarts nothing.
+                description: ACL users in addition to `default`, each with its own password and rules. Changing them restarts no pod.
                 items:
                   properties:
                     name:
-                      description: The name that the user logs in with. It is not `default`, and does not start with `larder-`.
+                      description: The name that the user logs in with. It must not be `default` or start with `larder-`.
                       maxLength: 64
                       pattern: ^[a-zA-Z0-9][-._@a-zA-Z0-9]*$
                       type: string
                       x-kubernetes-validations:
-                      - message: default, and names that start with larder-, are Larder's; choose another
+                      - message: the name default and names that start with larder- are reserved; choose another name
                         rule: self != 'default' && !self.startsWith('larder-')
                     passwordSecretRef:
-                      description: A Secret in the same namespace, whose bytes are the password.
+                      description: The Secret, in the same namespace, that holds this user's password.
                       properties:
                         key:
                           default: password
-                          description: The key in the Secret.
+                          description: The key in the Secret that holds the password.
                           maxLength: 253
                           pattern: ^[-._a-zA-Z0-9]+$
                           type: string
                         name:
-                          description: The Secret's name.
+                          description: The name of the Secret.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
@@ -589,8 +614,8 @@ spec:
                       type: object
                     rules:
                       description: |-
-                        The engine's ACL rules for keys, channels and commands, as in `~reports:* +@read +@connection`. They never give
-                        a command of the `@admin` category.
+                        ACL rules for keys, channels and commands, such as `~reports:* +@read +@connection`. Commands in the `@admin`
+                        category are always denied.
                       maxLength: 4096
                       minLength: 1
                       type: string
@@ -606,8 +631,8 @@ spec:
                 x-kubernetes-list-type: map
               version:
                 description: |-
-                  The engine's version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML.
-                  If absent, the operator chooses one, once.
+                  The engine's version, which is the tag of its official image. Valkey 9, Redis 7 and Redis 8 are supported. Put
+                  it in quotes in YAML. If absent, the cache gets the operator's default version when it is created, and keeps it.
                 maxLength: 64
                 nullable: true
                 pattern: ^[0-9]+(\.[0-9]+){0,2}(-[A-Za-z0-9._-]+)?$
@@ -618,47 +643,47 @@ spec:
               message: 'is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis'
               rule: 'has(self.image) || !has(self.version) || !self.version.matches(self.engine == ''valkey'' ? ''^0*[0-8]([.-]|$)'' : ''^0*[0-6]([.-]|$)'')'
             - fieldPath: .restore
-              message: would replace this cluster's data; restore into a new RedisCluster
+              message: cannot be added, because it would replace the data; restore into a new RedisCluster
               rule: '!has(self.restore) || has(oldSelf.restore)'
             - fieldPath: .follow
-              message: would replace this cluster's data; follow with a new RedisCluster
+              message: cannot be added, because it would replace the data; follow with a new RedisCluster
               rule: '!has(self.follow) || has(oldSelf.follow)'
             - fieldPath: .follow
-              message: would replace what is restored; remove one of the two
+              message: cannot be combined with restore; remove one of the two
               rule: '!has(self.follow) || !has(self.restore)'
             - fieldPath: .shards
               message: cannot be added or removed; restore a backup into a new RedisCluster
               rule: has(self.shards) == has(oldSelf.shards)
             - fieldPath: .shards
-              message: times replicas may be 500 pods at most
+              message: shards times replicas must be at most 500 pods; lower one of them
               rule: '!has(self.shards) || self.shards * self.replicas <= 500'
             - fieldPath: .follow
-              message: is not possible with shards; restore an RDB file of the source
+              message: is not possible with shards; restore an RDB file of the source instead
               rule: '!has(self.shards) || !has(self.follow)'
             - fieldPath: .sentinel
-              message: is not possible with shards; use a client that knows cluster mode
+              message: is not possible with shards; use a client that supports cluster mode
               rule: '!has(self.shards) || !has(self.sentinel)'
             - fieldPath: .tls
               message: cannot be added or removed with shards; restore a backup into a new RedisCluster
               rule: '!has(self.shards) || has(self.tls) == has(oldSelf.tls)'
           status:
-            description: What the cache is now.
+            description: The observed state.
             nullable: true
             properties:
               appliedSpec:
-                description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+                description: The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
                 nullable: true
                 type: string
               backup:
-                description: Where the schedule of backups stands.
+                description: The state of the backup schedule.
                 nullable: true
                 properties:
                   due:
-                    description: The first time on the schedule since the newest complete backup. While it lies in the past, a backup is owed.
+                    description: The first scheduled time after the newest complete backup. If it is in the past, a backup is overdue.
                     format: date-time
                     type: string
                   newest:
-                    description: The schedule's newest complete RedisBackup.
+                    description: The name of the newest complete scheduled RedisBackup.
                     nullable: true
                     type: string
                   next:
@@ -666,7 +691,7 @@ spec:
                     format: date-time
                     type: string
                   schedule:
-                    description: The expression that these times follow from.
+                    description: The cron expression that `next` and `due` were computed from.
                     type: string
                 required:
                 - due
@@ -674,32 +699,32 @@ spec:
                 - schedule
                 type: object
               binding:
-                description: The Secret that applications connect with, as the Service Binding convention has it.
+                description: The Secret that tells applications how to connect, following the Service Binding convention.
                 nullable: true
                 properties:
                   name:
-                    description: The Secret's name.
+                    description: The name of the Secret.
                     type: string
                 required:
                 - name
                 type: object
               certificate:
-                description: The certificate that the pods have been given for TLS.
+                description: The TLS certificate that the pods serve.
                 nullable: true
                 properties:
                   notAfter:
-                    description: When it expires.
+                    description: When the certificate expires.
                     format: date-time
                     type: string
                   sha256:
-                    description: Its fingerprint, in hex.
+                    description: The SHA-256 fingerprint of the certificate, in hex.
                     type: string
                 required:
                 - notAfter
                 - sha256
                 type: object
               conditions:
-                description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
                 items:
                   properties:
                     lastTransitionTime:
@@ -707,21 +732,21 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that was judged.
+                      description: The generation of the spec that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, as one word for programs.
+                      description: Why the condition has this status, as one word for programs to match.
                       type: string
                     status:
                       description: True or False.
                       type: string
                     type:
-                      description: The condition's name.
+                      description: The name of the condition.
                       type: string
                   required:
                   - lastTransitionTime
@@ -735,11 +760,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               engineVersion:
-                description: The version of the engine on the last primary. A downgrade must be able to read its data.
+                description: The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
                 nullable: true
                 type: string
               epoch:
-                description: Rises with every change of primary, and with every move of slots.
+                description: A counter that rises with each change of primary and each move of slots.
                 format: int64
                 nullable: true
                 type: integer
@@ -749,7 +774,7 @@ spec:
                 nullable: true
                 type: integer
               origin:
-                description: What came of `restore` or `follow`. Absent until the data is in.
+                description: The result of `restore` or `follow`. Absent until the data has been loaded.
                 enum:
                 - Restored
                 - RestoreSkipped
@@ -759,12 +784,13 @@ spec:
                 nullable: true
                 type: string
               outdated:
-                description: True if a restart would give the pods another agent, or another build of their engine's version.
+                description: True if a restart would give the pods a different agent image, or a different image of the same engine version.
                 type: boolean
               phase:
                 description: |-
-                  A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.
-                  Synchronizing: a pod is loading or copying data. Failed: something needs a user's attention, and is retried.
+                  A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the
+                  spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something
+                  needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.
                 enum:
                 - Pending
                 - Running
@@ -776,42 +802,42 @@ spec:
                 nullable: true
                 type: string
               primary:
-                description: The pod that takes writes. Absent while there is none, and with shards.
+                description: The pod that accepts writes. Absent if there is no primary, or if the cache has shards.
                 nullable: true
                 type: string
               readyReplicas:
                 default: 0
-                description: The pods that are loaded and in sync.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
                 format: int32
                 type: integer
               replicas:
                 default: 0
-                description: The pods that exist.
+                description: The number of pods that exist. With shards, the highest number in any shard.
                 format: int32
                 type: integer
               requests:
-                description: The last one-off requests, which are made by annotation.
+                description: The results of the most recent requests, which you make with annotations.
                 properties:
                   promote:
                     description: The last request for a forced promotion.
                     nullable: true
                     properties:
                       epoch:
-                        description: The epoch that it was accepted in. It is never carried out in a later one.
+                        description: The epoch in which the request was accepted. If the primary changes first, the request is not carried out.
                         format: int64
                         type: integer
                       message:
-                        description: What was done, what may have been lost, or why it was refused.
+                        description: What was done and what may have been lost, or why the request was refused.
                         type: string
                       outcome:
-                        description: How it ended, if it has.
+                        description: Accepted while the request is in progress, and then Done or Refused.
                         enum:
                         - Accepted
                         - Done
                         - Refused
                         type: string
                       token:
-                        description: The annotation's value.
+                        description: The value of the annotation that made the request.
                         type: string
                     required:
                     - epoch
@@ -824,21 +850,21 @@ spec:
                     nullable: true
                     properties:
                       epoch:
-                        description: The epoch that it was accepted in. It is never carried out in a later one.
+                        description: The epoch in which the request was accepted. If the primary changes first, the request is not carried out.
                         format: int64
                         type: integer
                       message:
-                        description: What was done, what may have been lost, or why it was refused.
+                        description: What was done and what may have been lost, or why the request was refused.
                         type: string
                       outcome:
-                        description: How it ended, if it has.
+                        description: Accepted while the request is in progress, and then Done or Refused.
                         enum:
                         - Accepted
                         - Done
                         - Refused
                         type: string
                       token:
-                        description: The annotation's value.
+                        description: The value of the annotation that made the request.
                         type: string
                     required:
                     - epoch
@@ -848,19 +874,19 @@ spec:
                     type: object
                 type: object
               resharding:
-                description: Present while slots have yet to move.
+                description: The progress of resharding. Absent if no slots need to move.
                 nullable: true
                 properties:
                   moved:
-                    description: How many of them have moved.
+                    description: The number of slots that have moved so far.
                     format: int32
                     type: integer
                   shards:
-                    description: The number of shards that it leads to.
+                    description: The target number of shards.
                     format: int32
                     type: integer
                   slots:
-                    description: How many slots have to move in all.
+                    description: The total number of slots to move.
                     format: int32
                     type: integer
                 required:
@@ -869,28 +895,32 @@ spec:
                 - slots
                 type: object
               runtime:
-                description: What the pods run. A new operator changes none of it.
+                description: |-
+                  The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is
+                  Automatic.
                 nullable: true
                 properties:
                   agentImage:
-                    description: The image that the agent is copied from.
+                    description: The image that the pods copy Larder's agent from.
                     type: string
                   engineImage:
                     description: The image of the `cache` container.
                     type: string
                   restart:
-                    description: The value of the restart annotation that was last served.
+                    description: The value of the restart annotation that most recently started a rollout.
                     nullable: true
                     type: string
                   revision:
-                    description: A hash of the images and of the fields whose change restarts pods. Up-to-date pods have it in an annotation.
+                    description: |-
+                      A hash of the images and of all fields that restart the pods when they change. A pod is up to date if its
+                      annotation `cache.larder.dev/revision` has this value.
                     type: string
                   version:
-                    description: The engine's version. Absent when the spec names an image.
+                    description: The engine's version. Absent if the spec sets `image`.
                     nullable: true
                     type: string
                   versionChosen:
-                    description: True if the operator chose the version, because the spec has none.
+                    description: True if the operator chose the version, because the spec sets none.
                     type: boolean
                 required:
                 - agentImage
@@ -902,24 +932,24 @@ spec:
                 nullable: true
                 type: string
               shards:
-                description: Each shard, if there are shards.
+                description: The primary and slots of each shard.
                 items:
                   properties:
                     dataLostAt:
-                      description: When it was last found that no pod had the data of its slots.
+                      description: When this shard last lost all its data, because no pod had a copy.
                       format: date-time
                       nullable: true
                       type: string
                     index:
-                      description: The shard's number, which is in the names of its pods.
+                      description: The number of the shard, which also appears in the names of its pods.
                       format: int32
                       type: integer
                     primary:
-                      description: The pod that takes its writes. Absent while there is none.
+                      description: The pod that accepts this shard's writes. Absent if there is no primary.
                       nullable: true
                       type: string
                     slots:
-                      description: The hash slots that it owns or, with no primary, last owned. For example `0-99,200`.
+                      description: The hash slots that the shard owns, such as `0-99,200`. If it has no primary, the slots that it last owned.
                       type: string
                   required:
                   - index
@@ -930,14 +960,14 @@ spec:
                 - index
                 x-kubernetes-list-type: map
               users:
-                description: The applications' users that have a password.
+                description: The application users that have a password.
                 items:
                   properties:
                     name:
-                      description: The user's name.
+                      description: The name of the user.
                       type: string
                     oldPasswordUntil:
-                      description: When the last of its old passwords stops working. Absent if only the current one works.
+                      description: When the user's last old password expires. Absent if only the current password works.
                       format: date-time
                       nullable: true
                       type: string

@@ -109,7 +109,7 @@ properties:
       operatorframework.io/suggested-namespace: larder-system
     crdDescriptions:
       owned:
-      - description: Memcached servers with stable addresses, for clients to hash their keys over.
+      - description: Independent Memcached servers with stable addresses. Clients spread their keys over them.
         displayName: Memcached
         kind: Memcached
         name: memcacheds.cache.larder.dev
@@ -127,16 +127,16 @@ properties:
           name: ''
           version: v1
         specDescriptors:
-        - description: Settings of the server. A change restarts the pods, one at a time.
+        - description: Memcached's settings. Changing them restarts the pods one at a time.
           displayName: Config
           path: config
-        - description: An image to use instead of the stock one. It wins over `version`, and needs `memcached` on its PATH.
+        - description: An image to run instead of the official one. It overrides `version`, and must have `memcached` on its PATH.
           displayName: Image
           path: image
-        - description: If present, a NetworkPolicy admits only these clients.
+        - description: If set, Larder creates a NetworkPolicy that admits only these clients.
           displayName: Network policy
           path: networkPolicy
-        - description: 'Laid over the pods'' template as `kubectl patch` would: containers, volumes and variables merge by name, and `null` removes a field. The server''s container is `cache`.'
+        - description: 'A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables merge by name, and `null` removes a field. Memcached''s container is named `cache`.'
           displayName: Pod template
           path: podTemplate
           x-descriptors:
@@ -146,31 +146,31 @@ properties:
           path: replicas
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:podCount
-        - description: The resources of the `cache` container. The memory for items follows its memory limit or, without one, its request. If absent, 512Mi of memory is both requested and the limit.
+        - description: The resources of the `cache` container. Larder derives the memory for items from the memory limit, or from the request if there is no limit. If absent, the memory request and limit are both 512Mi.
           displayName: Resources
           path: resources
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
-        - description: If present, clients use TLS, on port 11212. Adding it, or changing one of its switches, restarts the pods.
+        - description: If set, clients use TLS on port 11212. Adding or removing it, or changing `allowPlaintext` or `requireClientCertificate`, restarts the pods.
           displayName: Tls
           path: tls
-        - description: 'When pods take a newer operator''s agent and engine image: with the next change that restarts them anyway, or at once.'
+        - description: When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next rollout. Automatic starts a rollout at once.
           displayName: Update policy
           path: updatePolicy
-        - description: Memcached's version, which is the tag of its stock image. Quote it in YAML. If absent, the operator chooses one, once.
+        - description: Memcached's version, which is the tag of its official image. Put it in quotes in YAML. If absent, the cache gets the operator's default version when it is created, and keeps it.
           displayName: Version
           path: version
         statusDescriptors:
-        - description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+        - description: The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
           displayName: Applied spec
           path: appliedSpec
-        - description: The Secret that applications connect with, as the Service Binding convention has it.
+        - description: The Secret that tells applications how to connect, following the Service Binding convention.
           displayName: Binding
           path: binding
-        - description: The certificate that the pods have been given for TLS.
+        - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -178,10 +178,10 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
-        - description: True if a restart would give the pods another agent, or another build of their engine's version.
+        - description: True if a restart would give the pods a different agent image, or a different image of the same engine version.
           displayName: Outdated
           path: outdated
-        - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
+        - description: 'A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.'
           displayName: Phase
           path: phase
           x-descriptors:
@@ -189,20 +189,20 @@ properties:
         - description: The names of the pods.
           displayName: Pods
           path: pods
-        - description: The pods that are loaded and in sync.
+        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
           displayName: Ready replicas
           path: readyReplicas
-        - description: The pods that exist.
+        - description: The number of pods that exist. With shards, the highest number in any shard.
           displayName: Replicas
           path: replicas
-        - description: What the pods run. A new operator changes none of it.
+        - description: The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is Automatic.
           displayName: Runtime
           path: runtime
         - description: The label selector of the pods, for the scale subresource.
           displayName: Selector
           path: selector
         version: v1
-      - description: Memcached servers, in the shape of the Operator SDK's sample. `v1` has more fields.
+      - description: Memcached servers, with the fields of the Operator SDK's sample. `v1` has more fields.
         displayName: Memcached
         kind: Memcached
         name: memcacheds.cache.larder.dev
@@ -220,62 +220,62 @@ properties:
           name: ''
           version: v1
         specDescriptors:
-        - description: Memcached's port, which some editions of the sample name. It can only be 11211.
+        - description: Memcached's port. It must be 11211, and exists because some versions of the sample set it.
           displayName: Container port
           path: containerPort
-        - description: 'The number of pods: `replicas` in `v1`.'
+        - description: The number of pods. In `v1`, this is `replicas`.
           displayName: Size
           path: size
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:podCount
-        - description: Set by Larder in place of the annotation, when that would not fit beside the others.
+        - description: The fields that exist only in `v1`. Larder sets this instead of the annotation if the annotations would be too large.
           displayName: V1 fields
           path: v1Fields
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:hidden
         statusDescriptors:
-        - description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+        - description: The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
           displayName: Applied spec
           path: appliedSpec
-        - description: The Secret that applications connect with, as the Service Binding convention has it.
+        - description: The Secret that tells applications how to connect, following the Service Binding convention.
           displayName: Binding
           path: binding
-        - description: The certificate that the pods have been given for TLS.
+        - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
           displayName: Conditions
           path: conditions
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.conditions
-        - description: 'The names of the pods: `pods` in `v1`.'
+        - description: The names of the pods. In `v1`, this is `pods`.
           displayName: Nodes
           path: nodes
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
-        - description: True if a restart would give the pods another agent, or another build of their engine's version.
+        - description: True if a restart would give the pods a different agent image, or a different image of the same engine version.
           displayName: Outdated
           path: outdated
-        - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
+        - description: 'A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.'
           displayName: Phase
           path: phase
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.phase
-        - description: The pods that are loaded and in sync.
+        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
           displayName: Ready replicas
           path: readyReplicas
-        - description: The pods that exist.
+        - description: The number of pods that exist. With shards, the highest number in any shard.
           displayName: Replicas
           path: replicas
-        - description: What the pods run. A new operator changes none of it.
+        - description: The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is Automatic.
           displayName: Runtime
           path: runtime
         - description: The label selector of the pods, for the scale subresource.
           displayName: Selector
           path: selector
         version: v1alpha1
-      - description: One backup of a RedisCluster, in the store that the cluster names.
+      - description: One backup of a RedisCluster, written to the store in that RedisCluster's `spec.backup`.
         displayName: RedisBackup
         kind: RedisBackup
         name: redisbackups.cache.larder.dev
@@ -284,17 +284,17 @@ properties:
           name: ''
           version: v1
         specDescriptors:
-        - description: A RedisCluster in the same namespace, which has `spec.backup`. It cannot be changed.
+        - description: The name of a RedisCluster in the same namespace. It must have `spec.backup`. This field cannot be changed.
           displayName: Cluster name
           path: clusterName
-        - description: What happens to the files in the bucket when this resource is deleted.
+        - description: Whether the backup's files are kept or deleted when this resource is deleted.
           displayName: When deleted
           path: whenDeleted
         statusDescriptors:
-        - description: The size of the RDB file or files, once the backup is complete.
+        - description: The total size of the RDB files. It is set when the backup is complete.
           displayName: Bytes
           path: bytes
-        - description: Ready and Degraded.
+        - description: The conditions Ready and Degraded.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -302,28 +302,28 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
-        - description: Pending, Running, and then Ready or Failed for good. Terminating while its files are removed.
+        - description: Pending, then Running, and finally Ready or Failed. A failed backup is not retried. The phase is Terminating while the files are being deleted.
           displayName: Phase
           path: phase
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.phase
-        - description: The pod that it is taken from.
+        - description: The pod that the backup is taken from.
           displayName: Pod
           path: pod
-        - description: That pod's UID.
+        - description: The UID of that pod.
           displayName: Pod uid
           path: podUid
-        - description: The file's checksum, in hex. With shards, the manifest has one for each.
+        - description: The SHA-256 of the RDB file, in hex. With shards, the checksums are in the backup's manifest instead.
           displayName: Sha256
           path: sha256
-        - description: 'With shards: where each one is taken from, in place of `pod`.'
+        - description: With shards, the pod that each shard's file is taken from. It replaces `pod`.
           displayName: Shards
           path: shards
-        - description: The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
+        - description: The folder that holds this backup. To restore it, you can copy this into `restore.store` of a new RedisCluster.
           displayName: Store
           path: store
         version: v1
-      - description: A Valkey or Redis primary with its replicas, or several as shards.
+      - description: 'A Valkey or Redis cache: one primary with replicas, or several shards in cluster mode.'
         displayName: RedisCluster
         kind: RedisCluster
         name: redisclusters.cache.larder.dev
@@ -341,135 +341,135 @@ properties:
           name: ''
           version: v1
         specDescriptors:
-        - description: Where the application's password comes from. Authentication is always on.
+        - description: The password of the `default` user, and how long old passwords keep working. Clients always need a password.
           displayName: Auth
           path: auth
-        - description: Where backups go, and when they are made. A change restarts nothing.
+        - description: Where backups are stored, and when they are taken. Changing it restarts no pod.
           displayName: Backup
           path: backup
-        - description: Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts the pods, one at a time. The others restart nothing.
+        - description: Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
           displayName: Config
           path: config
-        - description: The server to run. It cannot be changed.
+        - description: The server to run. It cannot be changed later.
           displayName: Engine
           path: engine
-        - description: The time limits of failover. A change restarts nothing.
+        - description: The timeouts that trigger a failover. Changing them restarts no pod.
           displayName: Failover
           path: failover
-        - description: Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+        - description: Makes a new cache a read-only replica of an external server, the source, in order to migrate from it. Removing this field makes the cache writable, and cannot be undone.
           displayName: Follow
           path: follow
-        - description: An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
+        - description: An image to run instead of the official one. It overrides `version`, and must have the engine's server on its PATH.
           displayName: Image
           path: image
-        - description: If present, a NetworkPolicy admits only these clients.
+        - description: If set, Larder creates a NetworkPolicy that admits only these clients.
           displayName: Network policy
           path: networkPolicy
-        - description: 'Laid over the pods'' template as `kubectl patch` would: containers, volumes and variables merge by name, and `null` removes a field. The engine''s container is `cache`.'
+        - description: 'A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables merge by name, and `null` removes a field. The engine''s container is named `cache`.'
           displayName: Pod template
           path: podTemplate
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:advanced
-        - description: The number of pods, the primary included. With shards, the number in each.
+        - description: The number of pods, including the primary. With shards, the number of pods in each shard.
           displayName: Replicas
           path: replicas
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:podCount
-        - description: The resources of the `cache` container. `maxmemory` follows its memory limit. If absent, 512Mi of memory is both requested and the limit.
+        - description: The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory request and limit are both 512Mi.
           displayName: Resources
           path: resources
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
-        - description: The data that a new cluster starts with. It is read once, and cannot be added later.
+        - description: A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
           displayName: Restore
           path: restore
-        - description: If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
+        - description: If set, clients can find the primary with the Sentinel protocol, through the Service `NAME-redis-sentinel`.
           displayName: Sentinel
           path: sentinel
-        - description: Settings of the Services for writes and for reads.
+        - description: Settings of the write Service `NAME-redis` and the read Service `NAME-redis-ro`.
           displayName: Service
           path: service
-        - description: Spreads the keys over so many primaries, in the engine's cluster mode. A change moves slots while the cluster serves. If absent, there is one primary. It cannot be added or removed.
+        - description: The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
           displayName: Shards
           path: shards
-        - description: Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
+        - description: Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in memory.
           displayName: Storage
           path: storage
-        - description: If present, clients and replicas use TLS, on port 6380. A change restarts nothing. With shards, it cannot be added or removed.
+        - description: If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added or removed later.
           displayName: Tls
           path: tls
-        - description: 'When pods take a newer operator''s agent and engine image: with the next change that restarts them anyway, or at once.'
+        - description: When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next rollout. Automatic starts a rollout at once.
           displayName: Update policy
           path: updatePolicy
-        - description: Users beside `default`, each with its own password and rights. A change restarts nothing.
+        - description: ACL users in addition to `default`, each with its own password and rules. Changing them restarts no pod.
           displayName: Users
           path: users
-        - description: 'The engine''s version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML. If absent, the operator chooses one, once.'
+        - description: The engine's version, which is the tag of its official image. Valkey 9, Redis 7 and Redis 8 are supported. Put it in quotes in YAML. If absent, the cache gets the operator's default version when it is created, and keeps it.
           displayName: Version
           path: version
         statusDescriptors:
-        - description: The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+        - description: The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
           displayName: Applied spec
           path: appliedSpec
-        - description: Where the schedule of backups stands.
+        - description: The state of the backup schedule.
           displayName: Backup
           path: backup
-        - description: The Secret that applications connect with, as the Service Binding convention has it.
+        - description: The Secret that tells applications how to connect, following the Service Binding convention.
           displayName: Binding
           path: binding
-        - description: The certificate that the pods have been given for TLS.
+        - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
           displayName: Conditions
           path: conditions
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.conditions
-        - description: The version of the engine on the last primary. A downgrade must be able to read its data.
+        - description: The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
           displayName: Engine version
           path: engineVersion
-        - description: Rises with every change of primary, and with every move of slots.
+        - description: A counter that rises with each change of primary and each move of slots.
           displayName: Epoch
           path: epoch
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
-        - description: What came of `restore` or `follow`. Absent until the data is in.
+        - description: The result of `restore` or `follow`. Absent until the data has been loaded.
           displayName: Origin
           path: origin
-        - description: True if a restart would give the pods another agent, or another build of their engine's version.
+        - description: True if a restart would give the pods a different agent image, or a different image of the same engine version.
           displayName: Outdated
           path: outdated
-        - description: 'A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks. Synchronizing: a pod is loading or copying data. Failed: something needs a user''s attention, and is retried.'
+        - description: 'A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.'
           displayName: Phase
           path: phase
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.phase
-        - description: The pod that takes writes. Absent while there is none, and with shards.
+        - description: The pod that accepts writes. Absent if there is no primary, or if the cache has shards.
           displayName: Primary
           path: primary
-        - description: The pods that are loaded and in sync.
+        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
           displayName: Ready replicas
           path: readyReplicas
-        - description: The pods that exist.
+        - description: The number of pods that exist. With shards, the highest number in any shard.
           displayName: Replicas
           path: replicas
-        - description: The last one-off requests, which are made by annotation.
+        - description: The results of the most recent requests, which you make with annotations.
           displayName: Requests
           path: requests
-        - description: Present while slots have yet to move.
+        - description: The progress of resharding. Absent if no slots need to move.
           displayName: Resharding
           path: resharding
-        - description: What the pods run. A new operator changes none of it.
+        - description: The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is Automatic.
           displayName: Runtime
           path: runtime
         - description: The label selector of the pods, for the scale subresource.
           displayName: Selector
           path: selector
-        - description: Each shard, if there are shards.
+        - description: The primary and slots of each shard.
           displayName: Shards
           path: shards
-        - description: The applications' users that have a password.
+        - description: The application users that have a password.
           displayName: Users
           path: users
         version: v1

@@ -1,63 +1,63 @@
 {{/* Written by `cargo xtask generate`. Change the Rust source instead. */}}
 
 {{- define "larder.rules.caches" -}}
-# The resources that it serves.
+# Watch the caches.
 - apiGroups: ["cache.larder.dev"]
   resources: [redisclusters, memcacheds]
   verbs: [get, list, watch]
-# A last backup's finalizer; and a Memcached written as v1alpha1 is restated in v1. No spec is changed.
+# Set the final backup's finalizer, and rewrite a v1alpha1 Memcached as v1. No spec is changed.
 - apiGroups: ["cache.larder.dev"]
   resources: [redisclusters, memcacheds]
   verbs: [patch]
-# Backups, which a schedule makes and its retention removes.
+# Create scheduled backups, and delete old ones.
 - apiGroups: ["cache.larder.dev"]
   resources: [redisbackups]
   verbs: [get, list, watch, create, patch, delete]
-# Their status, and owner references that hold up their deletion in the foreground.
+# Write the status, and set blockOwnerDeletion on children.
 - apiGroups: ["cache.larder.dev"]
   resources: [redisclusters/status, memcacheds/status, redisbackups/status, redisclusters/finalizers, memcacheds/finalizers, redisbackups/finalizers]
   verbs: [update]
-# The pods' StatefulSet, which is replaced under its pods when the volume changes.
+# Manage StatefulSets. One is deleted and recreated, keeping its pods, when its storage changes.
 - apiGroups: ["apps"]
   resources: [statefulsets]
   verbs: [get, list, watch, create, patch, update, delete]
-# The Services; the one for Sentinel can be turned off.
+# Manage Services, and delete the Sentinel Service when it is turned off.
 - apiGroups: [""]
   resources: [services]
   verbs: [get, list, watch, create, patch, update, delete]
-# Credentials, users' passwords and certificates, and the pods' identity.
+# Manage each cache's Secrets and ServiceAccount, and read users' passwords and certificates.
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
   verbs: [get, list, watch, create, patch, update]
-# Rollouts restart pods in a safe order, and a StatefulSet that replaces a deleted one is given its pods.
+# Restart pods in a safe order, and attach them to a recreated StatefulSet.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, patch, delete]
-# The files of a backup whose cluster is gone are removed by a pod of its own.
+# Run a pod that deletes a backup's files when its RedisCluster no longer exists.
 - apiGroups: [""]
   resources: [pods]
   verbs: [create]
-# Volumes grow, and can be given an owner, for which the API server asks for the right to delete.
+# Expand volumes, and set their owner. The API server requires delete in order to set an owner.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, patch, delete]
-# Its own Events, and those that say why a pod cannot start.
+# Record Events, and read those that say why a pod cannot start.
 - apiGroups: [""]
   resources: [events]
   verbs: [list, create]
-# Each cluster's record of its primary.
+# Manage the Lease that records each RedisCluster's primary.
 - apiGroups: ["coordination.k8s.io"]
   resources: [leases]
   verbs: [get, list, watch, create, patch, update]
-# The pods' right to that Lease.
+# Give a RedisCluster's pods access to that Lease.
 - apiGroups: ["rbac.authorization.k8s.io"]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, patch, update]
-# A cache's NetworkPolicy, which can be turned off.
+# Manage NetworkPolicies, and delete one when it is turned off.
 - apiGroups: ["networking.k8s.io"]
   resources: [networkpolicies]
   verbs: [get, list, watch, create, patch, update, delete]
-# Disruption budgets. A shard's goes with it.
+# Manage disruption budgets, and delete that of a removed shard.
 - apiGroups: ["policy"]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, update, delete]
@@ -71,11 +71,11 @@
 {{- end }}
 
 {{- define "larder.rules.certificate" -}}
-# A create cannot be limited to a name.
+# Create the Secret for the webhooks' certificate. RBAC cannot limit create to one name.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create]
-# The webhooks' certificate.
+# Read and renew the webhooks' certificate.
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [larder-webhook-ca]
@@ -83,12 +83,12 @@
 {{- end }}
 
 {{- define "larder.rules.trust" -}}
-# The CAs that the API server trusts for validation.
+# Give the API server the CA of the validating webhook.
 - apiGroups: ["admissionregistration.k8s.io"]
   resources: [validatingwebhookconfigurations]
   resourceNames: [larder]
   verbs: [get, list, watch, patch]
-# And those for conversion.
+# Give the API server the CA of the conversion webhook.
 - apiGroups: ["apiextensions.k8s.io"]
   resources: [customresourcedefinitions]
   resourceNames: [memcacheds.cache.larder.dev]
@@ -96,12 +96,12 @@
 {{- end }}
 
 {{- define "larder.rules.migration" -}}
-# Whether Memcacheds may be stored in an older version.
+# Find out whether Memcacheds may be stored in an older API version.
 - apiGroups: ["apiextensions.k8s.io"]
   resources: [customresourcedefinitions]
   resourceNames: [memcacheds.cache.larder.dev]
   verbs: [get, list, watch]
-# The record that none is any more.
+# Record that all Memcacheds are stored in the current API version.
 - apiGroups: ["apiextensions.k8s.io"]
   resources: [customresourcedefinitions/status]
   resourceNames: [memcacheds.cache.larder.dev]

@@ -37,13 +37,13 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: One backup of a RedisCluster, in the store that the cluster names.
+        description: One backup of a RedisCluster, written to the store in that RedisCluster's `spec.backup`.
         properties:
           spec:
-            description: Which cluster to back up.
+            description: The RedisCluster to back up.
             properties:
               clusterName:
-                description: A RedisCluster in the same namespace, which has `spec.backup`. It cannot be changed.
+                description: The name of a RedisCluster in the same namespace. It must have `spec.backup`. This field cannot be changed.
                 maxLength: 42
                 pattern: ^[a-z][a-z0-9-]*$
                 type: string
@@ -52,7 +52,7 @@ spec:
                   rule: self == oldSelf
               whenDeleted:
                 default: Retain
-                description: What happens to the files in the bucket when this resource is deleted.
+                description: Whether the backup's files are kept or deleted when this resource is deleted.
                 enum:
                 - Retain
                 - Delete
@@ -61,16 +61,16 @@ spec:
             - clusterName
             type: object
           status:
-            description: How far the backup is, and where.
+            description: The progress and location of the backup.
             nullable: true
             properties:
               bytes:
-                description: The size of the RDB file or files, once the backup is complete.
+                description: The total size of the RDB files. It is set when the backup is complete.
                 format: int64
                 nullable: true
                 type: integer
               conditions:
-                description: Ready and Degraded.
+                description: The conditions Ready and Degraded.
                 items:
                   properties:
                     lastTransitionTime:
@@ -78,21 +78,21 @@ spec:
                       format: date-time
                       type: string
                     message:
-                      description: The cause, for people.
+                      description: Why the condition has this status, in words.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that was judged.
+                      description: The generation of the spec that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: The cause, as one word for programs.
+                      description: Why the condition has this status, as one word for programs to match.
                       type: string
                     status:
                       description: True or False.
                       type: string
                     type:
-                      description: The condition's name.
+                      description: The name of the condition.
                       type: string
                   required:
                   - lastTransitionTime
@@ -111,7 +111,9 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                description: Pending, Running, and then Ready or Failed for good. Terminating while its files are removed.
+                description: |-
+                  Pending, then Running, and finally Ready or Failed. A failed backup is not retried. The phase is Terminating
+                  while the files are being deleted.
                 enum:
                 - Pending
                 - Running
@@ -123,33 +125,33 @@ spec:
                 nullable: true
                 type: string
               pod:
-                description: The pod that it is taken from.
+                description: The pod that the backup is taken from.
                 nullable: true
                 type: string
               podUid:
-                description: That pod's UID.
+                description: The UID of that pod.
                 nullable: true
                 type: string
               sha256:
-                description: The file's checksum, in hex. With shards, the manifest has one for each.
+                description: The SHA-256 of the RDB file, in hex. With shards, the checksums are in the backup's manifest instead.
                 nullable: true
                 type: string
               shards:
-                description: 'With shards: where each one is taken from, in place of `pod`.'
+                description: With shards, the pod that each shard's file is taken from. It replaces `pod`.
                 items:
                   properties:
                     index:
-                      description: The shard's number.
+                      description: The number of the shard.
                       format: int32
                       type: integer
                     pod:
-                      description: The pod that it is taken from.
+                      description: The pod that this shard's file is taken from.
                       type: string
                     podUid:
-                      description: That pod's UID.
+                      description: The UID of that pod.
                       type: string
                     slots:
-                      description: The hash slots in its file.
+                      description: The hash slots in this shard's file.
                       type: string
                   required:
                   - index
@@ -159,29 +161,33 @@ spec:
                   type: object
                 type: array
               store:
-                description: The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
+                description: The folder that holds this backup. To restore it, you can copy this into `restore.store` of a new RedisCluster.
                 nullable: true
                 properties:
                   endpoint:
-                    description: The address of a server other than the cloud's own, such as an S3-compatible one.
+                    description: The URL of a compatible server, such as your own S3 server. If absent, the cloud provider's endpoint is used.
                     maxLength: 1024
                     nullable: true
                     pattern: ^https?://[^@?# ]+$
                     type: string
                   region:
-                    description: An S3 bucket's region. If absent, the pod's `AWS_REGION`, or us-east-1.
+                    description: The region of an S3 bucket. If absent, the pod's `AWS_REGION` is used, or else us-east-1.
                     maxLength: 64
                     nullable: true
                     pattern: ^[-a-zA-Z0-9]+$
                     type: string
                   secretName:
-                    description: A Secret in the same namespace, with keys such as `AWS_ACCESS_KEY_ID`. If absent, the pod's cloud identity.
+                    description: |-
+                      The Secret, in the same namespace, that holds the credentials under keys such as `AWS_ACCESS_KEY_ID`. If absent,
+                      the pod's cloud identity is used.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   url:
-                    description: '`s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is taken literally, with no escapes.'
+                    description: |-
+                      `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is used as written, without
+                      percent-decoding.
                     maxLength: 1024
                     pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$
                     type: string
@@ -194,7 +200,7 @@ spec:
         title: RedisBackup
         type: object
         x-kubernetes-validations:
-        - message: metadata.name may have 63 characters
+        - message: metadata.name must have at most 63 characters
           rule: self.metadata.name.size() <= 63
     served: true
     storage: true

@@ -6,18 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::names::OBJECT_NAME_PATTERN;
 
-/// The user that every cluster has, and that the connection Secret names.
+/// The user that every RedisCluster has, and that the connection Secret names.
 pub const DEFAULT_USER: &str = "default";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Auth {
-    /// A Secret in the same namespace. Its bytes are the password, a final newline too. A change restarts nothing.
-    /// If absent, a password is generated once.
+    /// The Secret, in the same namespace, that holds the password of the `default` user. A trailing newline counts as
+    /// part of the password. Changing it restarts no pod. If absent, Larder generates a password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub password_secret_ref: Option<SecretKey>,
-    /// How long any user's old password still works after it has changed. Lowering it also cuts short an overlap that
-    /// has begun.
+    /// How long an old password keeps working after it is changed, for all users. Lowering it also applies to passwords
+    /// that have already been changed.
     #[schemars(range(min = 0, max = 2_592_000))]
     pub overlap_seconds: i32,
 }
@@ -30,31 +30,31 @@ impl Default for Auth {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
-    /// The Secret's name.
+    /// The name of the Secret.
     #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub name: String,
-    /// The key in the Secret.
-    #[serde(default = "password")]
+    /// The key in the Secret that holds the password.
+    #[serde(default = "default_key")]
     #[schemars(length(max = 253), pattern(r"^[-._a-zA-Z0-9]+$"))]
     pub key: String,
 }
 
-fn password() -> String {
+fn default_key() -> String {
     "password".into()
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct User {
-    /// The name that the user logs in with. It is not `default`, and does not start with `larder-`.
+    /// The name that the user logs in with. It must not be `default` or start with `larder-`.
     #[schemars(length(max = 64), pattern(r"^[a-zA-Z0-9][-._@a-zA-Z0-9]*$"))]
     #[x_kube(validation = Rule::new("self != 'default' && !self.startsWith('larder-')")
-        .message("default, and names that start with larder-, are Larder's; choose another"))]
+        .message("the name default and names that start with larder- are reserved; choose another name"))]
     pub name: String,
-    /// A Secret in the same namespace, whose bytes are the password.
+    /// The Secret, in the same namespace, that holds this user's password.
     pub password_secret_ref: SecretKey,
-    /// The engine's ACL rules for keys, channels and commands, as in `~reports:* +@read +@connection`. They never give
-    /// a command of the `@admin` category.
+    /// ACL rules for keys, channels and commands, such as `~reports:* +@read +@connection`. Commands in the `@admin`
+    /// category are always denied.
     #[schemars(length(min = 1, max = 4096))]
     pub rules: String,
 }
@@ -62,9 +62,9 @@ pub struct User {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserStatus {
-    /// The user's name.
+    /// The name of the user.
     pub name: String,
-    /// When the last of its old passwords stops working. Absent if only the current one works.
+    /// When the user's last old password expires. Absent if only the current password works.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub old_password_until: Option<String>,

@@ -9,23 +9,23 @@ use crate::{
     status::{Condition, Phase},
 };
 
-/// On a RedisCluster with `backup.beforeDeletion`.
+/// Delays the deletion of a RedisCluster with `backup.beforeDeletion` until its final backup is complete.
 pub const LAST_BACKUP_FINALIZER: &str = "cache.larder.dev/last-backup";
-/// On a RedisBackup with `whenDeleted: Delete`.
+/// Delays the deletion of a RedisBackup with `whenDeleted: Delete` until its files are deleted.
 pub const FILES_FINALIZER: &str = "cache.larder.dev/backup-files";
-/// On a RedisBackup that a schedule made, with its cluster's UID. Retention counts no other.
+/// Marks a scheduled RedisBackup with the UID of its RedisCluster. Retention deletes only backups with this label.
 pub const SCHEDULED_LABEL: &str = "cache.larder.dev/scheduled-by";
 
-/// Which cluster to back up.
+/// The RedisCluster to back up.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, CustomResource, KubeSchema)]
 #[kube(
     group = "cache.larder.dev",
     version = "v1",
     kind = "RedisBackup",
     namespaced,
-    doc = "One backup of a RedisCluster, in the store that the cluster names.",
+    doc = "One backup of a RedisCluster, written to the store in that RedisCluster's `spec.backup`.",
     status = "RedisBackupStatus",
-    validation = Rule::new("self.metadata.name.size() <= 63").message("metadata.name may have 63 characters"),
+    validation = Rule::new("self.metadata.name.size() <= 63").message("metadata.name must have at most 63 characters"),
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.clusterName"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.bytes"),
@@ -39,44 +39,45 @@ pub const SCHEDULED_LABEL: &str = "cache.larder.dev/scheduled-by";
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RedisBackupSpec {
-    /// A RedisCluster in the same namespace, which has `spec.backup`. It cannot be changed.
+    /// The name of a RedisCluster in the same namespace. It must have `spec.backup`. This field cannot be changed.
     #[schemars(length(max = 42), pattern(r"^[a-z][a-z0-9-]*$"))]
     #[x_kube(validation = Rule::new("self == oldSelf").message("cannot be changed; create another RedisBackup"))]
     pub cluster_name: String,
-    /// What happens to the files in the bucket when this resource is deleted.
+    /// Whether the backup's files are kept or deleted when this resource is deleted.
     #[serde(default)]
     pub when_deleted: Retention,
 }
 
-/// How far the backup is, and where.
+/// The progress and location of the backup.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RedisBackupStatus {
-    /// Pending, Running, and then Ready or Failed for good. Terminating while its files are removed.
+    /// Pending, then Running, and finally Ready or Failed. A failed backup is not retried. The phase is Terminating
+    /// while the files are being deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The backup's own folder. A RedisCluster's `restore.store` takes it as it is.
+    /// The folder that holds this backup. To restore it, you can copy this into `restore.store` of a new RedisCluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<Store>,
-    /// The pod that it is taken from.
+    /// The pod that the backup is taken from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
-    /// That pod's UID.
+    /// The UID of that pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_uid: Option<String>,
-    /// With shards: where each one is taken from, in place of `pod`.
+    /// With shards, the pod that each shard's file is taken from. It replaces `pod`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shards: Vec<BackupShard>,
-    /// The size of the RDB file or files, once the backup is complete.
+    /// The total size of the RDB files. It is set when the backup is complete.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bytes: Option<i64>,
-    /// The file's checksum, in hex. With shards, the manifest has one for each.
+    /// The SHA-256 of the RDB file, in hex. With shards, the checksums are in the backup's manifest instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
-    /// Ready and Degraded.
+    /// The conditions Ready and Degraded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -85,31 +86,33 @@ pub struct RedisBackupStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BackupShard {
-    /// The shard's number.
+    /// The number of the shard.
     pub index: i32,
-    /// The hash slots in its file.
+    /// The hash slots in this shard's file.
     pub slots: String,
-    /// The pod that it is taken from.
+    /// The pod that this shard's file is taken from.
     pub pod: String,
-    /// That pod's UID.
+    /// The UID of that pod.
     pub pod_uid: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Store {
-    /// `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is taken literally, with no escapes.
+    /// `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is used as written, without
+    /// percent-decoding.
     #[schemars(length(max = 1024), pattern(r"^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$"))]
     pub url: String,
-    /// The address of a server other than the cloud's own, such as an S3-compatible one.
+    /// The URL of a compatible server, such as your own S3 server. If absent, the cloud provider's endpoint is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), pattern(r"^https?://[^@?# ]+$"))]
     pub endpoint: Option<String>,
-    /// An S3 bucket's region. If absent, the pod's `AWS_REGION`, or us-east-1.
+    /// The region of an S3 bucket. If absent, the pod's `AWS_REGION` is used, or else us-east-1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), pattern(r"^[-a-zA-Z0-9]+$"))]
     pub region: Option<String>,
-    /// A Secret in the same namespace, with keys such as `AWS_ACCESS_KEY_ID`. If absent, the pod's cloud identity.
+    /// The Secret, in the same namespace, that holds the credentials under keys such as `AWS_ACCESS_KEY_ID`. If absent,
+    /// the pod's cloud identity is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub secret_name: Option<String>,
@@ -118,50 +121,53 @@ pub struct Store {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Backup {
-    /// Where backups go. Each gets a folder under `NAMESPACE/NAME/` there.
+    /// The bucket and path for backups. Each backup gets a folder under `NAMESPACE/NAME/` there.
     pub store: Store,
-    /// A cron expression, in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are made only on demand.
+    /// When to take backups, as a cron expression in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are
+    /// taken only on demand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub schedule: Option<String>,
-    /// How many of the schedule's complete backups to keep. Older ones are removed, with their files.
-    #[serde(default = "seven")]
+    /// How many complete scheduled backups to keep. Older ones are deleted together with their files.
+    #[serde(default = "default_keep")]
     #[schemars(range(min = 1, max = 1000))]
     pub keep: i32,
-    /// Hold up the deletion of this resource until a last backup is complete.
+    /// If true, deleting the RedisCluster takes a final backup, and waits until it is complete.
     #[serde(default)]
     pub before_deletion: bool,
 }
 
-fn seven() -> i32 {
+fn default_keep() -> i32 {
     7
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScheduleStatus {
-    /// The expression that these times follow from.
+    /// The cron expression that `next` and `due` were computed from.
     pub schedule: String,
     /// When the next backup starts.
     #[schemars(extend("format" = "date-time"))]
     pub next: String,
-    /// The first time on the schedule since the newest complete backup. While it lies in the past, a backup is owed.
+    /// The first scheduled time after the newest complete backup. If it is in the past, a backup is overdue.
     #[schemars(extend("format" = "date-time"))]
     pub due: String,
-    /// The schedule's newest complete RedisBackup.
+    /// The name of the newest complete scheduled RedisBackup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub newest: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
-#[x_kube(validation = Rule::new("has(self.backupName) != has(self.store)").message("give either backupName or store"))]
+#[x_kube(validation = Rule::new("has(self.backupName) != has(self.store)")
+    .message("must have either backupName or store; set exactly one of the two"))]
 pub struct Restore {
-    /// A RedisBackup in the same namespace.
+    /// The name of the RedisBackup to restore, in the same namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(OBJECT_NAME_PATTERN))]
     pub backup_name: Option<String>,
-    /// Any RDB file, a backup's folder, or the folder above it, which stands for the newest complete backup there.
+    /// Where to restore from, instead of `backupName`. The URL can name an RDB file, the folder of one backup, or the
+    /// parent folder of several. In the last case, the newest complete backup is restored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<Store>,
 }

@@ -1,11 +1,11 @@
-//! How a release is named and signed, for those who sign one and those who check it.
+//! The names and signature types of a release. The release pipeline signs with them, and the plugin verifies them.
 
-/// The type that cosign 3 gives a plain signature, to tell it from attestations.
+/// The type that cosign 3 gives to a plain signature, as opposed to an attestation.
 pub const SIGNATURE: &str = "https://sigstore.dev/cosign/sign/v1";
-/// The type of a catalog's attestation that gives the head of each channel, as `{"heads": {CHANNEL: VERSION}}`.
+/// The type of the attestation that lists the newest version of each channel, as `{"heads": {CHANNEL: VERSION}}`.
 pub const CHANNELS_ATTESTATION: &str = "https://cache.larder.dev/channels/v1";
 
-/// cosign's flags to accept only the release workflow of the GitHub repository at this address.
+/// The cosign flags that accept only signatures from the release workflow of this GitHub repository URL.
 pub fn keyless_flags(repository: &str) -> [String; 2] {
     let workflow = format!("{}/.github/workflows/release.yaml@", repository.trim_end_matches('/'));
     [
@@ -14,7 +14,7 @@ pub fn keyless_flags(repository: &str) -> [String; 2] {
     ]
 }
 
-/// `REPOSITORY:TAG@DIGEST`, where either of the last two may be missing.
+/// An image reference, `REPOSITORY:TAG@DIGEST`. A missing tag or digest is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Parts<'a> {
     pub repository: &'a str,

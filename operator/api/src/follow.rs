@@ -1,4 +1,4 @@
-//! Moving in: a new RedisCluster as the replica of a server elsewhere.
+//! `spec.follow`: a new RedisCluster replicates from an external server, the source, during a migration.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,40 +8,41 @@ use crate::{auth::SecretKey, names::OBJECT_NAME_PATTERN};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Follow {
-    /// The source's name or address. It may be a primary or one of its replicas.
+    /// The host name or IP address of the source. It can be a primary or a replica.
     #[schemars(length(max = 253), pattern(r"^[-._:a-zA-Z0-9]+$"))]
     pub host: String,
-    /// Its port.
-    #[serde(default = "usual_port")]
+    /// The port of the source.
+    #[serde(default = "default_port")]
     #[schemars(range(min = 1, max = 65535))]
     pub port: i32,
-    /// A user of the source that may run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If absent, `default`.
+    /// The user to log in to the source as. It must be allowed to run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If
+    /// absent, `default` is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), pattern(r"^[!-~]+$"))]
     pub username: Option<String>,
-    /// A Secret in the same namespace, whose bytes are that user's password. If absent, none is sent.
+    /// The Secret, in the same namespace, that holds the password for the source. If absent, no password is sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub password_secret_ref: Option<SecretKey>,
-    /// If present, the source is dialled with TLS, and its certificate must be for `host`.
+    /// If set, Larder connects to the source with TLS. The source's certificate must be valid for `host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<SourceTls>,
 }
 
-fn usual_port() -> i32 {
+fn default_port() -> i32 {
     6379
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceTls {
-    /// A Secret in the same namespace with `ca.crt` and, if the source asks for a client's certificate, `tls.crt` and
-    /// `tls.key`. With no `ca.crt`, the public CAs are trusted.
+    /// The Secret, in the same namespace, that holds the source's CA in `ca.crt`. Without `ca.crt`, the public CAs are
+    /// trusted. If the source requires a client certificate, add `tls.crt` and `tls.key`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub secret_name: Option<String>,
 }
 
-/// Where a cluster's first data came from.
+/// Where a RedisCluster's initial data came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Origin {
     Restored,

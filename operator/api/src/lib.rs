@@ -1,6 +1,6 @@
-//! Larder's resources: their types, schemas, rules and the names of their children. No I/O.
+//! Larder's custom resources: their types, schemas and validation rules, and the names of their children. No I/O.
 //!
-//! The doc comments on fields are the text of `kubectl explain` and of docs/api.md.
+//! Users read the doc comments on fields: they become the text of `kubectl explain` and of docs/api.md.
 
 pub mod auth;
 pub mod backup;
@@ -32,7 +32,8 @@ pub const GROUP: &str = "cache.larder.dev";
 
 pub const STORAGE_VERSION: &str = "v1";
 
-/// The storage version comes first in each. How versions are converted is up to the way of installing.
+/// The CRDs, each with its storage version first. They name no conversion webhook, because Helm and OLM configure that
+/// differently.
 pub fn crds() -> [CustomResourceDefinition; 3] {
     let mut memcached = Memcached::crd();
     memcached.spec.versions.extend(memcached::v1alpha1::Memcached::crd().spec.versions);

@@ -4,19 +4,19 @@ use kube::core::Rule;
 
 pub const NAME_LABEL: &str = "cache.larder.dev/name";
 pub const KIND_LABEL: &str = "cache.larder.dev/kind";
-/// On the pods and volumes of a shard, with its number.
+/// The label with the shard's number, on its pods and volumes.
 pub const SHARD_LABEL: &str = "cache.larder.dev/shard";
-/// On a pod: which template it was made from.
+/// The annotation with the revision of the template that a pod was created from.
 pub const REVISION_ANNOTATION: &str = "cache.larder.dev/revision";
 pub const CONTAINER: &str = "cache";
 pub const DATA_VOLUME: &str = "data";
 
 pub(crate) const OBJECT_NAME_PATTERN: &str = r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 
-/// A StatefulSet's name may have 52 characters, and both `-memcached` and a shard's `-redis-999` take 10.
+/// A StatefulSet's name can have 52 characters, and the longest suffixes, `-memcached` and `-redis-999`, take 10.
 pub const MAX_NAME: usize = 42;
 
-/// Children include Services, whose names are DNS labels that start with a letter.
+/// Services are named after the resource, so its name must be a DNS label that starts with a letter.
 pub(crate) fn name_rule() -> Rule {
     let rule = format!("self.metadata.name.size() <= {MAX_NAME} && self.metadata.name.matches('^[a-z][a-z0-9-]*$')");
     Rule::new(rule).message(
@@ -28,7 +28,8 @@ pub(crate) fn name_rule() -> Rule {
     )
 }
 
-/// The name of the StatefulSet and of the Secret for applications. Other children add a suffix.
+/// The names of a cache's children. The StatefulSet and the connection Secret have the base name, and most others add a
+/// suffix to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Names(String, Option<u32>);
 
@@ -41,7 +42,7 @@ impl Names {
         Self(format!("{name}-memcached"), None)
     }
 
-    /// Those of a shard's StatefulSet, pods and volumes.
+    /// The names of one shard's StatefulSet, pods and volumes.
     pub fn of_shard(&self, index: u32) -> Self {
         Self(format!("{}-{index}", self.0), Some(index))
     }
@@ -50,7 +51,7 @@ impl Names {
         self.1
     }
 
-    /// The shard that this pod is of.
+    /// The number of the shard that this pod belongs to.
     pub fn shard_of(&self, pod: &str) -> Option<u32> {
         self.ordinal(pod.rsplit_once('-')?.0)
     }

@@ -1,4 +1,4 @@
-//! Who may connect, for both kinds.
+//! `spec.networkPolicy`, which both RedisCluster and Memcached have.
 
 use std::collections::BTreeMap;
 
@@ -8,52 +8,52 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NetworkPolicy {
-    /// Who is admitted, as in the `from` of a NetworkPolicy. If absent or empty, no client is.
+    /// The clients that may connect, written like `from` in a NetworkPolicy. If absent or empty, no client may connect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
-    pub clients: Vec<Client>,
+    pub clients: Vec<NetworkPeer>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.ipBlock) != (has(self.podSelector) || has(self.namespaceSelector))")
-    .message("must have either selectors or an ipBlock"))]
-pub struct Client {
-    /// Pods of this namespace or, with `namespaceSelector`, of those.
+    .message("must have either selectors or an ipBlock; set exactly one of the two"))]
+pub struct NetworkPeer {
+    /// Selects client pods in the cache's namespace, or in the namespaces that `namespaceSelector` selects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pod_selector: Option<Selector>,
-    /// Namespaces. Without `podSelector`, all their pods.
+    pub pod_selector: Option<LabelSelector>,
+    /// Selects the namespaces of clients. Without `podSelector`, all pods in them may connect.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub namespace_selector: Option<Selector>,
-    /// Addresses outside the cluster.
+    pub namespace_selector: Option<LabelSelector>,
+    /// A range of IP addresses outside the Kubernetes cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ip_block: Option<IpBlock>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Selector {
-    /// The labels that must all be there. With none, everything matches.
+pub struct LabelSelector {
+    /// Labels that must all match. An empty selector matches everything.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub match_labels: BTreeMap<String, String>,
-    /// Conditions on labels that must all hold.
+    /// Requirements on labels that must all be met.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub match_expressions: Vec<Expression>,
+    pub match_expressions: Vec<LabelRequirement>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Expression {
-    /// The label's key.
+pub struct LabelRequirement {
+    /// The key of the label.
     pub key: String,
-    /// What must hold of it.
-    pub operator: Operator,
-    /// For `In` and `NotIn`.
+    /// How the label is compared with `values`.
+    pub operator: SelectorOperator,
+    /// The values to compare with. Required for `In` and `NotIn`, and not allowed otherwise.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Operator {
+pub enum SelectorOperator {
     In,
     NotIn,
     Exists,
@@ -62,10 +62,10 @@ pub enum Operator {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct IpBlock {
-    /// As in `192.0.2.0/24`.
+    /// The range in CIDR notation, such as `192.0.2.0/24`.
     #[schemars(length(max = 43), pattern(r"^[.:a-fA-F0-9]+/[0-9]+$"))]
     pub cidr: String,
-    /// Parts of it that are not admitted.
+    /// Ranges within `cidr` that may not connect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub except: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! The parts of a spec that both kinds have.
+//! The pod settings that both RedisCluster and Memcached have.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -15,14 +15,14 @@ pub(crate) const IMAGE_PATTERN: &str = r"^[!-~]+$";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[x_kube(validation = Rule::new("!has(self.limits) || !('memory' in self.limits) \
     || quantity(string(self.limits['memory'])).compareTo(quantity('16Mi')) >= 0")
-    .message("must be at least 16Mi; use a unit such as Mi, since m is a thousandth of a byte")
+    .message("must be at least 16Mi; use a unit such as Mi, because m means a thousandth of a byte")
     .field_path(".limits.memory"))]
 pub struct Resources {
-    /// The most that the container may use, such as `memory: 1Gi`.
+    /// The container's resource limits, such as `memory: 1Gi`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
     pub limits: BTreeMap<String, Quantity>,
-    /// What is set aside for the container. A resource that has only a limit requests that limit.
+    /// The container's resource requests. If a resource has only a limit, its request equals that limit.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
     pub requests: BTreeMap<String, Quantity>,
@@ -35,7 +35,7 @@ impl Default for Resources {
     }
 }
 
-/// A part of a pod template. It has no schema, which would add 300 KB to each CRD.
+/// A patch for the pod template. It is untyped, because the full schema would add 300 KB to each CRD.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PodTemplate(pub Map<String, Value>);
 

@@ -15,7 +15,7 @@ pub enum Quantity {
 }
 
 impl Quantity {
-    /// The value in whole units, rounded up. `None` if it is negative, absurdly large or no quantity.
+    /// The value in whole units, rounded up. `None` if it is negative, overflows, or is not a quantity.
     pub fn units(&self) -> Option<u64> {
         nanos(&self.to_string())?.div_ceil(NANO).try_into().ok()
     }

@@ -1,4 +1,4 @@
-//! The operator's rights, each with the reason for it. The chart's roles are generated from these.
+//! The operator's permissions, each with its reason. The chart's roles are generated from these.
 
 use crate::webhook;
 
@@ -6,40 +6,40 @@ pub struct Rule {
     pub why: &'static str,
     pub group: &'static str,
     pub resources: &'static [&'static str],
-    /// If empty, objects of any name.
+    /// The `resourceNames`. If empty, the rule applies to all names.
     pub names: &'static [&'static str],
     pub verbs: &'static [&'static str],
 }
 
-/// `update` is for a child that a hand edit has left in a state that no apply can mend.
-const KEEP: &[&str] = &["get", "list", "watch", "create", "patch", "update"];
-const KEEP_AND_DELETE: &[&str] = &["get", "list", "watch", "create", "patch", "update", "delete"];
+/// `update` is needed when a manual edit has left a child in a state that server-side apply cannot repair.
+const MANAGE: &[&str] = &["get", "list", "watch", "create", "patch", "update"];
+const MANAGE_AND_DELETE: &[&str] = &["get", "list", "watch", "create", "patch", "update", "delete"];
 
-/// In each namespace that has caches.
+/// Needed in each namespace that has caches.
 pub const CACHES: &[Rule] = &[
     Rule {
-        why: "The resources that it serves.",
+        why: "Watch the caches.",
         group: crate::GROUP,
         resources: &["redisclusters", "memcacheds"],
         names: &[],
         verbs: &["get", "list", "watch"],
     },
     Rule {
-        why: "A last backup's finalizer; and a Memcached written as v1alpha1 is restated in v1. No spec is changed.",
+        why: "Set the final backup's finalizer, and rewrite a v1alpha1 Memcached as v1. No spec is changed.",
         group: crate::GROUP,
         resources: &["redisclusters", "memcacheds"],
         names: &[],
         verbs: &["patch"],
     },
     Rule {
-        why: "Backups, which a schedule makes and its retention removes.",
+        why: "Create scheduled backups, and delete old ones.",
         group: crate::GROUP,
         resources: &["redisbackups"],
         names: &[],
         verbs: &["get", "list", "watch", "create", "patch", "delete"],
     },
     Rule {
-        why: "Their status, and owner references that hold up their deletion in the foreground.",
+        why: "Write the status, and set blockOwnerDeletion on children.",
         group: crate::GROUP,
         resources: &[
             "redisclusters/status",
@@ -53,85 +53,85 @@ pub const CACHES: &[Rule] = &[
         verbs: &["update"],
     },
     Rule {
-        why: "The pods' StatefulSet, which is replaced under its pods when the volume changes.",
+        why: "Manage StatefulSets. One is deleted and recreated, keeping its pods, when its storage changes.",
         group: "apps",
         resources: &["statefulsets"],
         names: &[],
-        verbs: KEEP_AND_DELETE,
+        verbs: MANAGE_AND_DELETE,
     },
     Rule {
-        why: "The Services; the one for Sentinel can be turned off.",
+        why: "Manage Services, and delete the Sentinel Service when it is turned off.",
         group: "",
         resources: &["services"],
         names: &[],
-        verbs: KEEP_AND_DELETE,
+        verbs: MANAGE_AND_DELETE,
     },
     Rule {
-        why: "Credentials, users' passwords and certificates, and the pods' identity.",
+        why: "Manage each cache's Secrets and ServiceAccount, and read users' passwords and certificates.",
         group: "",
         resources: &["secrets", "serviceaccounts"],
         names: &[],
-        verbs: KEEP,
+        verbs: MANAGE,
     },
     Rule {
-        why: "Rollouts restart pods in a safe order, and a StatefulSet that replaces a deleted one is given its pods.",
+        why: "Restart pods in a safe order, and attach them to a recreated StatefulSet.",
         group: "",
         resources: &["pods"],
         names: &[],
         verbs: &["list", "watch", "patch", "delete"],
     },
     Rule {
-        why: "The files of a backup whose cluster is gone are removed by a pod of its own.",
+        why: "Run a pod that deletes a backup's files when its RedisCluster no longer exists.",
         group: "",
         resources: &["pods"],
         names: &[],
         verbs: &["create"],
     },
     Rule {
-        why: "Volumes grow, and can be given an owner, for which the API server asks for the right to delete.",
+        why: "Expand volumes, and set their owner. The API server requires delete in order to set an owner.",
         group: "",
         resources: &["persistentvolumeclaims"],
         names: &[],
         verbs: &["get", "list", "watch", "patch", "delete"],
     },
     Rule {
-        why: "Its own Events, and those that say why a pod cannot start.",
+        why: "Record Events, and read those that say why a pod cannot start.",
         group: "",
         resources: &["events"],
         names: &[],
         verbs: &["list", "create"],
     },
     Rule {
-        why: "Each cluster's record of its primary.",
+        why: "Manage the Lease that records each RedisCluster's primary.",
         group: "coordination.k8s.io",
         resources: &["leases"],
         names: &[],
-        verbs: KEEP,
+        verbs: MANAGE,
     },
     Rule {
-        why: "The pods' right to that Lease.",
+        why: "Give a RedisCluster's pods access to that Lease.",
         group: "rbac.authorization.k8s.io",
         resources: &["roles", "rolebindings"],
         names: &[],
-        verbs: KEEP,
+        verbs: MANAGE,
     },
     Rule {
-        why: "A cache's NetworkPolicy, which can be turned off.",
+        why: "Manage NetworkPolicies, and delete one when it is turned off.",
         group: "networking.k8s.io",
         resources: &["networkpolicies"],
         names: &[],
-        verbs: KEEP_AND_DELETE,
+        verbs: MANAGE_AND_DELETE,
     },
     Rule {
-        why: "Disruption budgets. A shard's goes with it.",
+        why: "Manage disruption budgets, and delete that of a removed shard.",
         group: "policy",
         resources: &["poddisruptionbudgets"],
         names: &[],
-        verbs: KEEP_AND_DELETE,
+        verbs: MANAGE_AND_DELETE,
     },
 ];
 
-/// In the operator's own namespace.
+/// Needed in the operator's own namespace.
 pub const OWN_NAMESPACE: &[Rule] = &[Rule {
     why: "Leader election.",
     group: "coordination.k8s.io",
@@ -140,17 +140,17 @@ pub const OWN_NAMESPACE: &[Rule] = &[Rule {
     verbs: &["get", "create", "update"],
 }];
 
-/// In the operator's own namespace, if it keeps the webhooks' certificate.
+/// Needed in the operator's own namespace, if it issues the webhooks' certificate itself.
 pub const OWN_CERTIFICATE: &[Rule] = &[
     Rule {
-        why: "A create cannot be limited to a name.",
+        why: "Create the Secret for the webhooks' certificate. RBAC cannot limit create to one name.",
         group: "",
         resources: &["secrets"],
         names: &[],
         verbs: &["create"],
     },
     Rule {
-        why: "The webhooks' certificate.",
+        why: "Read and renew the webhooks' certificate.",
         group: "",
         resources: &["secrets"],
         names: &[webhook::OWN_SECRET],
@@ -158,17 +158,17 @@ pub const OWN_CERTIFICATE: &[Rule] = &[
     },
 ];
 
-/// In the whole cluster, if it keeps the webhooks' certificate.
+/// Needed cluster-wide, if the operator issues the webhooks' certificate itself.
 pub const TRUST: &[Rule] = &[
     Rule {
-        why: "The CAs that the API server trusts for validation.",
+        why: "Give the API server the CA of the validating webhook.",
         group: "admissionregistration.k8s.io",
         resources: &["validatingwebhookconfigurations"],
         names: &[webhook::CONFIGURATION],
         verbs: &["get", "list", "watch", "patch"],
     },
     Rule {
-        why: "And those for conversion.",
+        why: "Give the API server the CA of the conversion webhook.",
         group: "apiextensions.k8s.io",
         resources: &["customresourcedefinitions"],
         names: &[webhook::CONVERTED_CRD],
@@ -176,17 +176,17 @@ pub const TRUST: &[Rule] = &[
     },
 ];
 
-/// In the whole cluster, if it serves all namespaces and has webhooks.
+/// Needed cluster-wide for the storage migration, if the operator serves all namespaces and has webhooks.
 pub const MIGRATION: &[Rule] = &[
     Rule {
-        why: "Whether Memcacheds may be stored in an older version.",
+        why: "Find out whether Memcacheds may be stored in an older API version.",
         group: "apiextensions.k8s.io",
         resources: &["customresourcedefinitions"],
         names: &[webhook::CONVERTED_CRD],
         verbs: &["get", "list", "watch"],
     },
     Rule {
-        why: "The record that none is any more.",
+        why: "Record that all Memcacheds are stored in the current API version.",
         group: "apiextensions.k8s.io",
         resources: &["customresourcedefinitions/status"],
         names: &[webhook::CONVERTED_CRD],

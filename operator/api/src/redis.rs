@@ -22,7 +22,7 @@ use crate::{
     tls::Tls,
 };
 
-/// What the cache should be. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.
+/// The desired state. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
 #[kube(
     group = "cache.larder.dev",
@@ -30,7 +30,7 @@ use crate::{
     kind = "RedisCluster",
     namespaced,
     category = "larder",
-    doc = "A Valkey or Redis primary with its replicas, or several as shards.",
+    doc = "A Valkey or Redis cache: one primary with replicas, or several shards in cluster mode.",
     status = "RedisClusterStatus",
     validation = name_rule(),
     scale(
@@ -60,102 +60,107 @@ use crate::{
     .field_path(".version"))]
 #[x_kube(
     validation = Rule::new("!has(self.restore) || has(oldSelf.restore)")
-        .message("would replace this cluster's data; restore into a new RedisCluster").field_path(".restore"),
+        .message("cannot be added, because it would replace the data; restore into a new RedisCluster")
+        .field_path(".restore"),
     validation = Rule::new("!has(self.follow) || has(oldSelf.follow)")
-        .message("would replace this cluster's data; follow with a new RedisCluster").field_path(".follow"),
+        .message("cannot be added, because it would replace the data; follow with a new RedisCluster")
+        .field_path(".follow"),
     validation = Rule::new("!has(self.follow) || !has(self.restore)")
-        .message("would replace what is restored; remove one of the two").field_path(".follow")
+        .message("cannot be combined with restore; remove one of the two").field_path(".follow")
 )]
 #[x_kube(
     validation = Rule::new("has(self.shards) == has(oldSelf.shards)")
         .message("cannot be added or removed; restore a backup into a new RedisCluster").field_path(".shards"),
     validation = Rule::new("!has(self.shards) || self.shards * self.replicas <= 500")
-        .message("times replicas may be 500 pods at most").field_path(".shards"),
+        .message("shards times replicas must be at most 500 pods; lower one of them").field_path(".shards"),
     validation = Rule::new("!has(self.shards) || !has(self.follow)")
-        .message("is not possible with shards; restore an RDB file of the source").field_path(".follow"),
+        .message("is not possible with shards; restore an RDB file of the source instead").field_path(".follow"),
     validation = Rule::new("!has(self.shards) || !has(self.sentinel)")
-        .message("is not possible with shards; use a client that knows cluster mode").field_path(".sentinel"),
+        .message("is not possible with shards; use a client that supports cluster mode").field_path(".sentinel"),
     validation = Rule::new("!has(self.shards) || has(self.tls) == has(oldSelf.tls)")
         .message("cannot be added or removed with shards; restore a backup into a new RedisCluster").field_path(".tls")
 )]
 pub struct RedisClusterSpec {
-    /// The server to run. It cannot be changed.
+    /// The server to run. It cannot be changed later.
     #[serde(default)]
     #[x_kube(validation = Rule::new("self == oldSelf").message("engine cannot be changed; create another RedisCluster"))]
     pub engine: Engine,
-    /// The engine's version, which is the tag of its stock image: Valkey 9, or Redis 7 or 8. Quote it in YAML.
-    /// If absent, the operator chooses one, once.
+    /// The engine's version, which is the tag of its official image. Valkey 9, Redis 7 and Redis 8 are supported. Put
+    /// it in quotes in YAML. If absent, the cache gets the operator's default version when it is created, and keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), pattern(VERSION_PATTERN))]
     pub version: Option<String>,
-    /// An image to use instead of the stock one. It wins over `version`, and needs the engine's server on its PATH.
+    /// An image to run instead of the official one. It overrides `version`, and must have the engine's server on its
+    /// PATH.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), pattern(IMAGE_PATTERN))]
     pub image: Option<String>,
-    /// The number of pods, the primary included. With shards, the number in each.
-    #[serde(default = "three")]
+    /// The number of pods, including the primary. With shards, the number of pods in each shard.
+    #[serde(default = "default_replicas")]
     #[schemars(range(min = 1, max = 32))]
     pub replicas: i32,
-    /// Spreads the keys over so many primaries, in the engine's cluster mode. A change moves slots while the cluster
-    /// serves. If absent, there is one primary. It cannot be added or removed.
+    /// The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots
+    /// while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = crate::shards::MAX))]
     pub shards: Option<i32>,
-    /// The resources of the `cache` container. `maxmemory` follows its memory limit. If absent, 512Mi of memory is
-    /// both requested and the limit.
+    /// The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory
+    /// request and limit are both 512Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
-    /// Gives each pod a volume with an append-only file, synced each second. If absent, data is in memory only.
+    /// Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in
+    /// memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
-    /// Settings of the engine, as strings, integers or booleans. One that the engine reads only at its start restarts
-    /// the pods, one at a time. The others restart nothing.
+    /// Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes
+    /// apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub config: BTreeMap<String, Setting>,
-    /// Where the application's password comes from. Authentication is always on.
+    /// The password of the `default` user, and how long old passwords keep working. Clients always need a password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
-    /// Users beside `default`, each with its own password and rights. A change restarts nothing.
+    /// ACL users in addition to `default`, each with its own password and rules. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub users: Vec<User>,
-    /// If present, clients and replicas use TLS, on port 6380. A change restarts nothing. With shards, it cannot be
-    /// added or removed.
+    /// If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added
+    /// or removed later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
-    /// If present, a NetworkPolicy admits only these clients.
+    /// If set, Larder creates a NetworkPolicy that admits only these clients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
-    /// Where backups go, and when they are made. A change restarts nothing.
+    /// Where backups are stored, and when they are taken. Changing it restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<Backup>,
-    /// The data that a new cluster starts with. It is read once, and cannot be added later.
+    /// A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<Restore>,
-    /// Makes a new cluster a read-only copy of a server elsewhere. Removing it is the cut-over, which is final.
+    /// Makes a new cache a read-only replica of an external server, the source, in order to migrate from it. Removing
+    /// this field makes the cache writable, and cannot be undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow: Option<Follow>,
-    /// Settings of the Services for writes and for reads.
+    /// Settings of the write Service `NAME-redis` and the read Service `NAME-redis-ro`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<Service>,
-    /// The time limits of failover. A change restarts nothing.
+    /// The timeouts that trigger a failover. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
-    /// If present, the pods answer Sentinel's discovery protocol, behind the Service `NAME-redis-sentinel`.
+    /// If set, clients can find the primary with the Sentinel protocol, through the Service `NAME-redis-sentinel`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<Sentinel>,
-    /// Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
-    /// `null` removes a field. The engine's container is `cache`.
+    /// A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
+    /// merge by name, and `null` removes a field. The engine's container is named `cache`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
-    /// When pods take a newer operator's agent and engine image: with the next change that restarts them anyway, or
-    /// at once.
+    /// When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next
+    /// rollout. Automatic starts a rollout at once.
     #[serde(default)]
     pub update_policy: UpdatePolicy,
 }
 
-pub(crate) fn three() -> i32 {
+pub(crate) fn default_replicas() -> i32 {
     3
 }
 
@@ -191,26 +196,27 @@ impl Engine {
         .message("must be at least 1Mi; give a unit, as in 5Gi").field_path(".size"),
     validation = Rule::new("has(self.storageClassName) == has(oldSelf.storageClassName) \
         && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)")
-        .message("a volume cannot change its class; keep it as it was").field_path(".storageClassName")
+        .message("a volume cannot change its class; restore the previous value").field_path(".storageClassName")
 )]
 pub struct Storage {
-    /// The size of each volume. It can grow where the storage class allows, and cannot shrink.
+    /// The size of each volume. You can raise it if the storage class allows expansion, but you cannot lower it.
     pub size: Quantity,
-    /// The volumes' class. If absent, the cluster's default. It cannot be changed.
+    /// The storage class of the volumes. If absent, the default class is used. It cannot be changed later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253))]
     pub storage_class_name: Option<String>,
-    /// What happens to the volumes when this resource is deleted.
+    /// Whether the volumes are kept or deleted when this resource is deleted.
     #[serde(default)]
     pub when_deleted: Retention,
 }
 
-/// A schema cannot say "string, integer or boolean", so [`validate`](crate::validate) does.
+/// A value in `spec.config`. A CRD schema cannot express "string, integer or boolean", so [`validate`](crate::validate)
+/// checks the type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setting(pub Value);
 
 impl Setting {
-    /// The value as the engine spells it.
+    /// The value as it is written in the engine's config, or `None` if it has an unsupported type.
     pub fn text(&self) -> Option<String> {
         match &self.0 {
             Value::String(text) => Some(text.clone()),
@@ -233,13 +239,13 @@ impl JsonSchema for Setting {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Service {
-    /// How the Services are exposed.
+    /// The type of the Services.
     #[serde(default, rename = "type")]
     pub exposure: Exposure,
     /// Annotations for the Services, such as those that configure a load balancer.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
-    /// Further labels for the Services.
+    /// Additional labels for the Services.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
 }
@@ -255,11 +261,13 @@ pub enum Exposure {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Failover {
-    /// A primary that can reach neither its replicas nor the API server stops taking writes within this time. Its
-    /// successor starts after a quarter more. With shards there is no fence, and the node timeout is 2.5 times this.
+    /// A primary that can reach neither its replicas nor the API server stops accepting writes within this time. A
+    /// replica takes over after 1.25 times this time. With shards, it only sets the engine's node timeout, to 2.5 times
+    /// this time.
     #[schemars(range(min = 1, max = 60))]
     pub fence_seconds: i32,
-    /// An engine that answers nothing for this long is killed and replaced. Set it above your slowest command.
+    /// An engine that does not answer for this long is killed and restarted. Set it above the time of your slowest
+    /// command.
     #[schemars(range(min = 5, max = 86400))]
     pub hang_seconds: i32,
 }
@@ -273,10 +281,11 @@ impl Default for Failover {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Sentinel {
-    /// The name that clients ask for.
+    /// The master name that clients ask Sentinel for.
     #[schemars(length(max = 128), pattern(r"^[!-~]+$"))]
     pub master_name: String,
-    /// Answer clients that give no password. Otherwise they must give that of any user. The data always needs one.
+    /// If true, Sentinel queries need no password. Otherwise they need the password of any user. Access to the data
+    /// always needs a password.
     pub allow_anonymous: bool,
 }
 
@@ -286,39 +295,39 @@ impl Default for Sentinel {
     }
 }
 
-/// What the cache is now.
+/// The observed state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RedisClusterStatus {
     #[serde(flatten)]
     pub common: Status,
-    /// The pod that takes writes. Absent while there is none, and with shards.
+    /// The pod that accepts writes. Absent if there is no primary, or if the cache has shards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
-    /// Each shard, if there are shards.
+    /// The primary and slots of each shard.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["index"]))]
     pub shards: Vec<ShardStatus>,
-    /// Present while slots have yet to move.
+    /// The progress of resharding. Absent if no slots need to move.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resharding: Option<Resharding>,
-    /// Rises with every change of primary, and with every move of slots.
+    /// A counter that rises with each change of primary and each move of slots.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
-    /// The version of the engine on the last primary. A downgrade must be able to read its data.
+    /// The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine_version: Option<String>,
-    /// The applications' users that have a password.
+    /// The application users that have a password.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub users: Vec<UserStatus>,
-    /// Where the schedule of backups stands.
+    /// The state of the backup schedule.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<ScheduleStatus>,
-    /// What came of `restore` or `follow`. Absent until the data is in.
+    /// The result of `restore` or `follow`. Absent until the data has been loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<Origin>,
-    /// The last one-off requests, which are made by annotation.
+    /// The results of the most recent requests, which you make with annotations.
     #[serde(default, skip_serializing_if = "Requests::is_empty")]
     pub requests: Requests,
 }

@@ -1,17 +1,17 @@
-//! One-off requests and the pause. They are annotations, so that GitOps neither reverts nor replays them.
+//! One-off requests, and pausing. They are annotations, so that GitOps tools neither revert nor repeat them.
 //!
-//! A request is served once for each value of its annotation, and status records the last value served.
+//! The operator carries out a request once for each value of its annotation, and records that value in the status.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// `POD@TOKEN`: make this pod the primary, with nothing lost.
+/// `POD@TOKEN`: make this pod the primary, without losing a write.
 pub const SWITCHOVER: &str = "cache.larder.dev/switchover";
-/// `POD@TOKEN`: make this pod the primary of a cluster that has none, whatever is lost.
+/// `POD@TOKEN`: make this pod the primary of a RedisCluster that has none, even if data is lost.
 pub const PROMOTE: &str = "cache.larder.dev/promote";
 /// `TOKEN`: restart every pod, one at a time.
 pub const RESTART: &str = "cache.larder.dev/restart";
-/// `true`: the operator changes no child. Failover and routing go on.
+/// `true`: the operator changes no child. Failover and the routing of writes still work.
 pub const PAUSED: &str = "cache.larder.dev/paused";
 
 /// The pod that a request names.
@@ -31,13 +31,13 @@ pub struct Requests {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Served {
-    /// The annotation's value.
+    /// The value of the annotation that made the request.
     pub token: String,
-    /// How it ended, if it has.
+    /// Accepted while the request is in progress, and then Done or Refused.
     pub outcome: Outcome,
-    /// What was done, what may have been lost, or why it was refused.
+    /// What was done and what may have been lost, or why the request was refused.
     pub message: String,
-    /// The epoch that it was accepted in. It is never carried out in a later one.
+    /// The epoch in which the request was accepted. If the primary changes first, the request is not carried out.
     pub epoch: i64,
 }
 

@@ -3,20 +3,20 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Each agent reports on every node, so what the operator holds grows with the square.
+/// Each agent reports on every node, so the operator's memory grows with the square of the number of shards.
 pub const MAX: u32 = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ShardStatus {
-    /// The shard's number, which is in the names of its pods.
+    /// The number of the shard, which also appears in the names of its pods.
     pub index: i32,
-    /// The pod that takes its writes. Absent while there is none.
+    /// The pod that accepts this shard's writes. Absent if there is no primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
-    /// The hash slots that it owns or, with no primary, last owned. For example `0-99,200`.
+    /// The hash slots that the shard owns, such as `0-99,200`. If it has no primary, the slots that it last owned.
     pub slots: String,
-    /// When it was last found that no pod had the data of its slots.
+    /// When this shard last lost all its data, because no pod had a copy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub data_lost_at: Option<String>,
@@ -25,10 +25,10 @@ pub struct ShardStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Resharding {
-    /// The number of shards that it leads to.
+    /// The target number of shards.
     pub shards: i32,
-    /// How many slots have to move in all.
+    /// The total number of slots to move.
     pub slots: i32,
-    /// How many of them have moved.
+    /// The number of slots that have moved so far.
     pub moved: i32,
 }

@@ -1,4 +1,5 @@
-//! The status that both kinds of cache have. Nothing in it changes while a cache is at rest.
+//! The status fields that RedisCluster and Memcached share. None of them changes while a cache is idle, because each
+//! status write triggers another reconcile.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,38 +9,40 @@ use crate::tls::CertificateStatus;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
-    /// A summary of the conditions. Pending: no pod runs yet. Running: pods run, but not as the spec asks.
-    /// Synchronizing: a pod is loading or copying data. Failed: something needs a user's attention, and is retried.
+    /// A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the
+    /// spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something
+    /// needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// The pods that exist.
+    /// The number of pods that exist. With shards, the highest number in any shard.
     #[serde(default)]
     pub replicas: i32,
-    /// The pods that are loaded and in sync.
+    /// The number of pods that are ready and in sync. With shards, the lowest number in any shard.
     #[serde(default)]
     pub ready_replicas: i32,
     /// The label selector of the pods, for the scale subresource.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<String>,
-    /// The Secret that applications connect with, as the Service Binding convention has it.
+    /// The Secret that tells applications how to connect, following the Service Binding convention.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub binding: Option<Binding>,
-    /// What the pods run. A new operator changes none of it.
+    /// The version and images that the pods run. An operator upgrade does not change them, unless `updatePolicy` is
+    /// Automatic.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime: Option<Runtime>,
-    /// True if a restart would give the pods another agent, or another build of their engine's version.
+    /// True if a restart would give the pods a different agent image, or a different image of the same engine version.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub outdated: bool,
-    /// The certificate that the pods have been given for TLS.
+    /// The TLS certificate that the pods serve.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub certificate: Option<CertificateStatus>,
-    /// The last valid spec, as JSON. While the spec is invalid, the cache is kept as this one says.
+    /// The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_spec: Option<String>,
-    /// Ready, Progressing, Degraded and, for a RedisCluster, FailoverReady.
+    /// The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -63,46 +66,47 @@ impl Phase {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Binding {
-    /// The Secret's name.
+    /// The name of the Secret.
     pub name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Runtime {
-    /// The engine's version. Absent when the spec names an image.
+    /// The engine's version. Absent if the spec sets `image`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// True if the operator chose the version, because the spec has none.
+    /// True if the operator chose the version, because the spec sets none.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub version_chosen: bool,
     /// The image of the `cache` container.
     pub engine_image: String,
-    /// The image that the agent is copied from.
+    /// The image that the pods copy Larder's agent from.
     pub agent_image: String,
-    /// The value of the restart annotation that was last served.
+    /// The value of the restart annotation that most recently started a rollout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restart: Option<String>,
-    /// A hash of the images and of the fields whose change restarts pods. Up-to-date pods have it in an annotation.
+    /// A hash of the images and of all fields that restart the pods when they change. A pod is up to date if its
+    /// annotation `cache.larder.dev/revision` has this value.
     pub revision: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// The condition's name.
+    /// The name of the condition.
     #[serde(rename = "type")]
     pub name: String,
     /// True or False.
     pub status: String,
-    /// The cause, as one word for programs.
+    /// Why the condition has this status, as one word for programs to match.
     pub reason: String,
-    /// The cause, for people.
+    /// Why the condition has this status, in words.
     pub message: String,
     /// When `status` last changed.
     #[schemars(extend("format" = "date-time"))]
     pub last_transition_time: String,
-    /// The generation of the spec that was judged.
+    /// The generation of the spec that this condition describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }

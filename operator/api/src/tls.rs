@@ -1,4 +1,4 @@
-//! TLS, for both kinds.
+//! `spec.tls`, which both RedisCluster and Memcached have.
 
 use kube::KubeSchema;
 use schemars::JsonSchema;
@@ -9,21 +9,22 @@ use crate::names::OBJECT_NAME_PATTERN;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!has(self.secretName) || !has(self.dnsNames) || size(self.dnsNames) == 0")
-    .message("is only for Larder's own CA; put the names into the certificate in secretName").field_path(".dnsNames"))]
+    .message("cannot be combined with secretName; add the names to your own certificate instead")
+    .field_path(".dnsNames"))]
 pub struct Tls {
-    /// A Secret in the same namespace with `tls.crt`, `tls.key` and `ca.crt`, as cert-manager writes it. If absent,
-    /// Larder keeps a CA for this cache. A new certificate restarts nothing.
+    /// The Secret, in the same namespace, that holds your certificate in `tls.crt`, `tls.key` and `ca.crt`, as
+    /// cert-manager writes it. Renewing the certificate restarts no pod. If absent, Larder creates a CA for this cache.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub secret_name: Option<String>,
-    /// Further host names or addresses for a certificate from Larder's CA, such as a load balancer's.
+    /// Additional host names or IP addresses for the certificate that Larder issues, such as those of a load balancer.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), inner(length(max = 253), pattern(r"^(\*\.)?[-.:a-zA-Z0-9]+$")))]
     pub dns_names: Vec<String>,
-    /// Admit only clients with a certificate from a CA in `ca.crt`.
+    /// If true, clients must present a certificate from a CA in `ca.crt`.
     #[serde(default)]
     pub require_client_certificate: bool,
-    /// Go on serving the usual port without TLS, while the clients move.
+    /// If true, the usual port stays open without TLS. Use it while you move clients to the TLS port.
     #[serde(default)]
     pub allow_plaintext: bool,
 }
@@ -31,9 +32,9 @@ pub struct Tls {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CertificateStatus {
-    /// Its fingerprint, in hex.
+    /// The SHA-256 fingerprint of the certificate, in hex.
     pub sha256: String,
-    /// When it expires.
+    /// When the certificate expires.
     #[schemars(extend("format" = "date-time"))]
     pub not_after: String,
 }

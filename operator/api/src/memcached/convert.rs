@@ -1,4 +1,4 @@
-//! Between Memcached's two versions, with no loss either way.
+//! Lossless conversion between Memcached's `v1` and `v1alpha1`.
 
 use std::sync::LazyLock;
 
@@ -12,10 +12,11 @@ use crate::schema;
 pub const V1: &str = "cache.larder.dev/v1";
 pub const V1ALPHA1: &str = "cache.larder.dev/v1alpha1";
 
-/// On a `v1alpha1` object: what it has no field for. Clients that know only the sample's fields keep annotations.
+/// The annotation that holds the `v1` fields that `v1alpha1` lacks. A client that knows only the sample's fields would
+/// drop an unknown field, but keeps annotations.
 pub const V1_FIELDS: &str = "cache.larder.dev/v1-fields";
 const V1_FIELDS_OVERFLOW: &str = "v1Fields";
-/// The API server refuses a conversion whose result has more bytes of annotations, and the whole list with it.
+/// If a converted object has more bytes of annotations than this, the API server fails the whole list request.
 const MAX_ANNOTATIONS: usize = 256 * 1024;
 
 static V1_SPEC: LazyLock<Value> = LazyLock::new(|| {
@@ -24,9 +25,9 @@ static V1_SPEC: LazyLock<Value> = LazyLock::new(|| {
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Carried {
+struct PreservedFields {
     spec: Map<String, Value>,
-    /// The value that the annotation had on the `v1` object, where a copied manifest may have put it.
+    /// The annotation's own value on the `v1` object. It has one if someone copied it from a `v1alpha1` manifest.
     #[serde(skip_serializing_if = "Option::is_none")]
     annotation: Option<Value>,
 }
@@ -42,30 +43,30 @@ pub fn convert(mut object: Value, to: &str) -> Result<Value, String> {
     Ok(object)
 }
 
-/// A finding's path as a `v1alpha1` manifest has it.
+/// Translates the path of a `v1` field to its path in `v1alpha1`.
 pub fn path_in_v1alpha1(path: &str) -> &str {
     if path == "spec.replicas" { "spec.size" } else { path }
 }
 
 fn to_v1alpha1(object: &mut Value) -> Result<(), String> {
     rename(object.get_mut("status"), "pods", "nodes");
-    let mut carried = Carried { annotation: take_annotation(object)?, spec: take_spec(object)? };
+    let mut preserved = PreservedFields { annotation: take_annotation(object)?, spec: take_spec(object)? };
     object["spec"] = json!({"containerPort": PORT});
-    if let Some(replicas) = carried.spec.remove("replicas") {
+    if let Some(replicas) = preserved.spec.remove("replicas") {
         object["spec"]["size"] = replicas;
     }
-    if carried == Carried::default() {
+    if preserved == PreservedFields::default() {
         return Ok(());
     }
-    let mut carried = json!(carried);
-    carried.sort_all_objects();
-    let carried = carried.to_string();
+    let mut preserved = json!(preserved);
+    preserved.sort_all_objects();
+    let preserved = preserved.to_string();
     let others = object["metadata"]["annotations"].as_object().into_iter().flatten();
     let used: usize = others.map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
-    if used + V1_FIELDS.len() + carried.len() <= MAX_ANNOTATIONS {
-        object["metadata"]["annotations"][V1_FIELDS] = json!(carried);
+    if used + V1_FIELDS.len() + preserved.len() <= MAX_ANNOTATIONS {
+        object["metadata"]["annotations"][V1_FIELDS] = json!(preserved);
     } else {
-        object["spec"][V1_FIELDS_OVERFLOW] = json!(carried);
+        object["spec"][V1_FIELDS_OVERFLOW] = json!(preserved);
     }
     Ok(())
 }
@@ -77,19 +78,19 @@ fn to_v1(object: &mut Value) -> Result<(), String> {
         Some(text) => (format!("spec.{V1_FIELDS_OVERFLOW}"), Some(text)),
         None => (format!("metadata.annotations[{V1_FIELDS}]"), annotation),
     };
-    let damaged = |cause: &dyn std::fmt::Display| format!("{place}: {cause}; restore it, or make the change in v1");
-    let is_carrying = text.is_some();
-    let mut carried: Carried = match text {
-        Some(text) => serde_json::from_str(text.as_str().unwrap_or_default()).map_err(|error| damaged(&error))?,
-        None => Carried::default(),
+    let corrupt = |cause: &dyn std::fmt::Display| format!("{place}: {cause}; restore it, or make the change in v1");
+    let has_preserved = text.is_some();
+    let mut preserved: PreservedFields = match text {
+        Some(text) => serde_json::from_str(text.as_str().unwrap_or_default()).map_err(|error| corrupt(&error))?,
+        None => PreservedFields::default(),
     };
-    carried.spec.extend(spec.remove("size").map(|size| ("replicas".to_owned(), size)));
-    object["spec"] = carried.spec.into();
-    // The API server checks only the version that it was sent.
-    if let Some(finding) = schema::check(&V1_SPEC, &object["spec"], "spec").first().filter(|_| is_carrying) {
-        return Err(damaged(&format!("{} {}", finding.path, finding.cause)));
+    preserved.spec.extend(spec.remove("size").map(|size| ("replicas".to_owned(), size)));
+    object["spec"] = preserved.spec.into();
+    // The API server validates only the version that the client sent, so nothing else checks the preserved fields.
+    if let Some(finding) = schema::check(&V1_SPEC, &object["spec"], "spec").first().filter(|_| has_preserved) {
+        return Err(corrupt(&format!("{} {}", finding.path, finding.cause)));
     }
-    if let Some(annotation) = carried.annotation {
+    if let Some(annotation) = preserved.annotation {
         object["metadata"]["annotations"][V1_FIELDS] = annotation;
     }
     Ok(())

@@ -13,12 +13,12 @@ use crate::{
     network::NetworkPolicy,
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
-    redis::three,
+    redis::default_replicas,
     status::Status,
     tls::Tls,
 };
 
-/// What the cache should be. Every field is optional.
+/// The desired state. Every field is optional.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
 #[kube(
     group = "cache.larder.dev",
@@ -27,7 +27,7 @@ use crate::{
     plural = "memcacheds",
     namespaced,
     category = "larder",
-    doc = "Memcached servers with stable addresses, for clients to hash their keys over.",
+    doc = "Independent Memcached servers with stable addresses. Clients spread their keys over them.",
     status = "MemcachedStatus",
     validation = name_rule(),
     scale(
@@ -50,37 +50,38 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct MemcachedSpec {
     /// The number of pods.
-    #[serde(default = "three")]
+    #[serde(default = "default_replicas")]
     #[schemars(range(min = 0, max = 256))]
     pub replicas: i32,
-    /// Memcached's version, which is the tag of its stock image. Quote it in YAML. If absent, the operator chooses
-    /// one, once.
+    /// Memcached's version, which is the tag of its official image. Put it in quotes in YAML. If absent, the cache gets
+    /// the operator's default version when it is created, and keeps it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64), pattern(VERSION_PATTERN))]
     pub version: Option<String>,
-    /// An image to use instead of the stock one. It wins over `version`, and needs `memcached` on its PATH.
+    /// An image to run instead of the official one. It overrides `version`, and must have `memcached` on its PATH.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 1024), pattern(IMAGE_PATTERN))]
     pub image: Option<String>,
-    /// The resources of the `cache` container. The memory for items follows its memory limit or, without one, its
-    /// request. If absent, 512Mi of memory is both requested and the limit.
+    /// The resources of the `cache` container. Larder derives the memory for items from the memory limit, or from the
+    /// request if there is no limit. If absent, the memory request and limit are both 512Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
-    /// Settings of the server. A change restarts the pods, one at a time.
+    /// Memcached's settings. Changing them restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Config>,
-    /// If present, clients use TLS, on port 11212. Adding it, or changing one of its switches, restarts the pods.
+    /// If set, clients use TLS on port 11212. Adding or removing it, or changing `allowPlaintext` or
+    /// `requireClientCertificate`, restarts the pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<Tls>,
-    /// If present, a NetworkPolicy admits only these clients.
+    /// If set, Larder creates a NetworkPolicy that admits only these clients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
-    /// Laid over the pods' template as `kubectl patch` would: containers, volumes and variables merge by name, and
-    /// `null` removes a field. The server's container is `cache`.
+    /// A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
+    /// merge by name, and `null` removes a field. Memcached's container is named `cache`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_template: Option<PodTemplate>,
-    /// When pods take a newer operator's agent and engine image: with the next change that restarts them anyway, or
-    /// at once.
+    /// When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next
+    /// rollout. Automatic starts a rollout at once.
     #[serde(default)]
     pub update_policy: UpdatePolicy,
 }
@@ -89,24 +90,24 @@ pub struct MemcachedSpec {
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("!has(self.maxItemSize) || (quantity(string(self.maxItemSize)).compareTo(quantity('1Ki')) >= 0 \
     && quantity(string(self.maxItemSize)).compareTo(quantity('1Gi')) <= 0)")
-    .message("must be between 1Ki and 1Gi; use a unit such as Mi, since m is a thousandth of a byte")
+    .message("must be between 1Ki and 1Gi; use a unit such as Mi, because m means a thousandth of a byte")
     .field_path(".maxItemSize"))]
 pub struct Config {
-    /// Worker threads. If absent, 4.
+    /// The number of worker threads. The default is 4.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 256))]
     pub threads: Option<i32>,
-    /// The most connections to one pod. If absent, 1024.
+    /// The maximum number of connections to each pod. The default is 1024.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 64, max = 1000000))]
     pub max_connections: Option<i32>,
-    /// The largest item, up to 1Gi and to half of the memory for items. It is rounded up to a multiple of 512Ki.
-    /// If absent, 1Mi.
+    /// The maximum size of an item, which is rounded up to a multiple of 512Ki. It can be up to 1Gi, and up to half of
+    /// the memory for items. The default is 1Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_item_size: Option<Quantity>,
 }
 
-/// What the cache is now.
+/// The observed state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MemcachedStatus {
     #[serde(flatten)]

@@ -1,15 +1,15 @@
-//! Memcached in the shape of the Operator SDK's sample. Only the schema is needed: [`convert`](super::convert) works
-//! on JSON, so that it also carries what a later release has added.
+//! Memcached with the fields of the Operator SDK's sample. These types only provide the schema.
+//! [`convert`](super::convert) works on JSON instead, so that it preserves fields that a later release adds.
 
 use kube::{CustomResource, KubeSchema, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{names::name_rule, redis::three, status::Status};
+use crate::{names::name_rule, redis::default_replicas, status::Status};
 
 pub(super) const PORT: i32 = 11211;
 
-/// What the cache should be. The fields that only `v1` has are in the annotation `cache.larder.dev/v1-fields`.
+/// The desired state. Fields that exist only in `v1` are kept in the annotation `cache.larder.dev/v1-fields`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, CustomResource, KubeSchema)]
 #[kube(
     group = "cache.larder.dev",
@@ -18,7 +18,7 @@ pub(super) const PORT: i32 = 11211;
     plural = "memcacheds",
     namespaced,
     category = "larder",
-    doc = "Memcached servers, in the shape of the Operator SDK's sample. `v1` has more fields.",
+    doc = "Memcached servers, with the fields of the Operator SDK's sample. `v1` has more fields.",
     status = "MemcachedStatus",
     validation = name_rule(),
     validation = converted_rule(),
@@ -34,36 +34,37 @@ pub(super) const PORT: i32 = 11211;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct MemcachedSpec {
-    /// The number of pods: `replicas` in `v1`.
-    #[serde(default = "three")]
+    /// The number of pods. In `v1`, this is `replicas`.
+    #[serde(default = "default_replicas")]
     #[schemars(range(min = 0, max = 256))]
     pub size: i32,
-    /// Memcached's port, which some editions of the sample name. It can only be 11211.
-    #[serde(default = "port")]
+    /// Memcached's port. It must be 11211, and exists because some versions of the sample set it.
+    #[serde(default = "default_port")]
     #[schemars(extend("enum" = [PORT]))]
     pub container_port: i32,
-    /// Set by Larder in place of the annotation, when that would not fit beside the others.
+    /// The fields that exist only in `v1`. Larder sets this instead of the annotation if the annotations would be too
+    /// large.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub v1_fields: Option<String>,
 }
 
-/// OLM turns conversion off in an upgrade and after an uninstall. The stored object then shows without the port that
-/// conversion adds, and a write would replace its whole spec with the defaults.
+/// Rejects writes while conversion is off, as it is during an OLM upgrade and after an uninstall. Such a write would
+/// replace the whole spec with defaults. Only conversion adds `containerPort`, so its absence shows that it is off.
 fn converted_rule() -> Rule {
     Rule::new("has(oldSelf.spec) && has(oldSelf.spec.containerPort)")
         .message("v1alpha1 cannot be written while conversion is off; try again, or use v1")
 }
 
-fn port() -> i32 {
+fn default_port() -> i32 {
     PORT
 }
 
-/// What the cache is now.
+/// The observed state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MemcachedStatus {
     #[serde(flatten)]
     pub common: Status,
-    /// The names of the pods: `pods` in `v1`.
+    /// The names of the pods. In `v1`, this is `pods`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,
 }

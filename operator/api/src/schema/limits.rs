@@ -1,4 +1,4 @@
-//! Enums, bounds, lengths, patterns and the keys of lists, for a value of the right type.
+//! Checks the enum, bounds, length, pattern and list keys of a value whose type is correct.
 
 use std::collections::BTreeSet;
 
@@ -9,23 +9,22 @@ use serde_json::Value;
 use super::types::is_int_or_string;
 use crate::{spelling::nearest, validate::Finding};
 
-/// A cause and its fix.
-type Fault = (String, String);
+type CauseAndFix = (String, String);
 
 pub(super) fn check(schema: &Value, value: &Value, path: &str) -> Option<Finding> {
-    let (cause, fix) = choice(schema, value).or_else(|| match value {
+    let (cause, fix) = enum_value(schema, value).or_else(|| match value {
         Value::Number(number) => bounds(schema, number.as_f64()?),
         Value::String(text) => {
-            size(schema, "Length", text.chars().count(), "characters").or_else(|| form(schema, text))
+            size(schema, "Length", text.chars().count(), "characters").or_else(|| format_and_pattern(schema, text))
         }
-        Value::Array(items) => size(schema, "Items", items.len(), "items").or_else(|| repetition(schema, items)),
+        Value::Array(items) => size(schema, "Items", items.len(), "items").or_else(|| duplicate_items(schema, items)),
         Value::Object(fields) => size(schema, "Properties", fields.len(), "entries"),
         _ => None,
     })?;
     Some(Finding::error(path, cause, fix))
 }
 
-fn choice(schema: &Value, value: &Value) -> Option<Fault> {
+fn enum_value(schema: &Value, value: &Value) -> Option<CauseAndFix> {
     let choices = schema["enum"].as_array().filter(|choices| !choices.contains(value))?;
     let spell = |choice: &Value| choice.as_str().map_or_else(|| choice.to_string(), str::to_owned);
     let names: Vec<_> = choices.iter().filter(|choice| !choice.is_null()).map(spell).collect();
@@ -36,7 +35,7 @@ fn choice(schema: &Value, value: &Value) -> Option<Fault> {
     })
 }
 
-fn bounds(schema: &Value, number: f64) -> Option<Fault> {
+fn bounds(schema: &Value, number: f64) -> Option<CauseAndFix> {
     let int32 = |limit: i32| (schema["format"] == "int32").then_some(f64::from(limit));
     let (minimum, maximum) =
         (schema["minimum"].as_f64().or(int32(i32::MIN)), schema["maximum"].as_f64().or(int32(i32::MAX)));
@@ -51,20 +50,20 @@ fn bounds(schema: &Value, number: f64) -> Option<Fault> {
     Some((format!("{number} {how} {limit}"), format!("{way} it")))
 }
 
-fn size(schema: &Value, keyword: &str, count: usize, unit: &str) -> Option<Fault> {
+fn size(schema: &Value, keyword: &str, count: usize, unit: &str) -> Option<CauseAndFix> {
     let limit = |side: &str| usize::try_from(schema[format!("{side}{keyword}")].as_u64()?).ok();
     match (limit("min"), limit("max")) {
         (Some(least), _) if count < least => {
-            Some((format!("has {count} {unit}, and needs {least}"), "add more".into()))
+            Some((format!("has {count} {unit}, but needs at least {least}"), "add more".into()))
         }
         (_, Some(most)) if count > most => {
-            Some((format!("has {count} {unit}, and may have {most}"), "shorten it".into()))
+            Some((format!("has {count} {unit}, but the maximum is {most}"), "shorten it".into()))
         }
         _ => None,
     }
 }
 
-fn repetition(schema: &Value, items: &[Value]) -> Option<Fault> {
+fn duplicate_items(schema: &Value, items: &[Value]) -> Option<CauseAndFix> {
     let keys: Vec<_> = schema["x-kubernetes-list-map-keys"].as_array()?.iter().filter_map(Value::as_str).collect();
     let mut seen = BTreeSet::new();
     let identity = |item: &Value| keys.iter().map(|key| format!("{key} {}", item[key])).collect::<Vec<_>>().join(", ");
@@ -72,7 +71,7 @@ fn repetition(schema: &Value, items: &[Value]) -> Option<Fault> {
     Some((format!("has two entries with the {repeated}"), "remove or rename one".into()))
 }
 
-fn form(schema: &Value, text: &str) -> Option<Fault> {
+fn format_and_pattern(schema: &Value, text: &str) -> Option<CauseAndFix> {
     if schema["format"] == "date-time" && text.parse::<Timestamp>().is_err() {
         return Some((format!("{text:?} is not a time"), "write it as in 2026-01-31T12:00:00Z".into()));
     }
@@ -83,6 +82,6 @@ fn form(schema: &Value, text: &str) -> Option<Fault> {
             "give a number and a unit with no space, as in 512Mi, 2Gi or 250m".into(),
         )
     } else {
-        (format!("{text:?} does not have the right form"), format!("make it match {pattern}"))
+        (format!("{text:?} has an invalid format"), format!("make it match {pattern}"))
     })
 }

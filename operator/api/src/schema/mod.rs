@@ -1,6 +1,7 @@
-//! What the API server does with a CRD's schema, short of its CEL rules: defaults, types, bounds and unknown fields.
+//! Checks a value against a CRD's schema as the API server does: defaults, types, bounds and unknown fields. CEL rules
+//! are not run here.
 //!
-//! A schema is the JSON of `openAPIV3Schema`, or a part of it, so a new field needs no change here.
+//! A schema is the JSON of `openAPIV3Schema`, or a part of it, so a new field needs no change in this module.
 
 mod defaults;
 mod limits;
@@ -13,25 +14,26 @@ pub use unknown::UNKNOWN_FIELD;
 
 use crate::validate::Finding;
 
-/// Bounds the work on a value that is nothing but mistakes.
+/// Limits the work spent on a value with very many errors.
 const MAX_FINDINGS: usize = 100;
 
-/// The errors in `value`, which lies at `path`. It need not have its defaults yet.
+/// Returns the errors in `value`, whose own path is `path`. Defaults do not have to be applied first.
 ///
-/// A CRD's schema leaves out `apiVersion`, `kind` and `metadata`, so pass the spec and its schema, or add them.
+/// A CRD's schema omits `apiVersion`, `kind` and `metadata`. So either pass only the spec with its schema, or add those
+/// three to the schema.
 pub fn check(schema: &Value, value: &Value, path: &str) -> Vec<Finding> {
-    let mut walk = Walk { root: schema, root_path: path, findings: Vec::new() };
-    walk.value(schema, value, path);
-    walk.findings
+    let mut validator = Validator { root: schema, root_path: path, findings: Vec::new() };
+    validator.value(schema, value, path);
+    validator.findings
 }
 
-struct Walk<'a> {
+struct Validator<'a> {
     root: &'a Value,
     root_path: &'a str,
     findings: Vec<Finding>,
 }
 
-impl Walk<'_> {
+impl Validator<'_> {
     fn value(&mut self, schema: &Value, value: &Value, path: &str) {
         if self.findings.len() >= MAX_FINDINGS || (value.is_null() && schema["nullable"] == true) {
             return;
@@ -62,7 +64,7 @@ impl Walk<'_> {
         let is_open = schema["x-kubernetes-preserve-unknown-fields"] == true;
         for (name, value) in fields {
             match (schema["properties"].get(name), schema.get("additionalProperties")) {
-                // The API server keeps a null, drops it, or puts the default in its place.
+                // A null is never an error: the API server keeps it, drops it, or replaces it with the default.
                 (Some(_), _) | (_, Some(_)) if value.is_null() => {}
                 (Some(field), _) => self.value(field, value, &join(path, name)),
                 (None, Some(entry)) => self.value(entry, value, &format!("{path}[{name}]")),

@@ -36,9 +36,9 @@ fn each_fault_has_its_path_cause_and_fix() {
             json!({"resources": {"limits": {"memory": "1gb"}}}),
             "spec.resources.limits[memory]: \"1gb\" is not a quantity",
         ),
-        (json!({"version": "v9"}), "spec.version: \"v9\" does not have the right form"),
-        (json!({"image": "é".repeat(1025)}), "spec.image: has 1025 characters, and may have 1024"),
-        (json!({"config": many}), "spec.config: has 257 entries, and may have 256"),
+        (json!({"version": "v9"}), "spec.version: \"v9\" has an invalid format"),
+        (json!({"image": "é".repeat(1025)}), "spec.image: has 1025 characters, but the maximum is 1024"),
+        (json!({"config": many}), "spec.config: has 257 entries, but the maximum is 256"),
         (json!({"replica": 3}), "spec.replica: is not a known field; did you mean replicas?"),
         (json!({"limits": {}}), "spec.limits: is not a known field; move it to spec.resources.limits"),
         (json!({"auth": {"replicas": 3}}), "spec.auth.replicas: is not a known field; move it to spec.replicas"),
@@ -58,7 +58,7 @@ fn defaults_fill_gaps_and_replace_nulls_but_leave_free_form_values_alone() {
     assert_eq!(spec.get("storage"), None);
 }
 
-/// A keyword or a pattern that is not understood would be skipped in silence.
+/// The checker would silently skip a keyword or a pattern that it does not understand.
 #[test]
 fn the_crds_use_only_what_is_understood_here() {
     const UNDERSTOOD: &str = "additionalProperties default description enum exclusiveMaximum exclusiveMinimum format \

@@ -1,4 +1,4 @@
-//! A value of the wrong type, which in YAML is most often a matter of quotes.
+//! Checks a value's type. In YAML, a wrong type is usually caused by missing or extra quotes.
 
 use serde_json::Value;
 
@@ -22,7 +22,7 @@ pub(super) fn is_int_or_string(schema: &Value) -> bool {
     schema["x-kubernetes-int-or-string"] == true
 }
 
-/// A string is not repeated, since one in the wrong place may be a password.
+/// Never quotes a string, because a misplaced string may be a password.
 fn describe(value: &Value) -> String {
     match value {
         Value::Null => "empty".into(),

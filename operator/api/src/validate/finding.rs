@@ -6,15 +6,15 @@ use serde::Serialize;
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
-    /// Risky, but legal.
+    /// The manifest is accepted, but is risky.
     Warning,
 }
 
-/// One thing that is wrong with a manifest. Its texts are single lines with no control characters.
+/// One error or warning about a manifest. Each text is a single line without control characters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Finding {
     pub severity: Severity,
-    /// As in `spec.storage.size`. A key of a map is in brackets: `spec.config[hz]`.
+    /// The field, such as `spec.storage.size`. A map key is in brackets: `spec.config[hz]`.
     pub path: String,
     pub cause: String,
     pub fix: String,
@@ -22,7 +22,7 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(severity: Severity, path: impl AsRef<str>, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
-        Self { severity, path: tame(path.as_ref()), cause: tame(cause.as_ref()), fix: tame(fix.as_ref()) }
+        Self { severity, path: sanitize(path.as_ref()), cause: sanitize(cause.as_ref()), fix: sanitize(fix.as_ref()) }
     }
 
     pub fn error(path: impl AsRef<str>, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
@@ -40,18 +40,18 @@ impl fmt::Display for Finding {
     }
 }
 
-/// Users' text is quoted in findings, which end up in terminals, HTTP headers and Events.
-fn tame(text: &str) -> String {
+/// Escapes and truncates a text. Findings quote user input, and end up in terminals, HTTP headers and Events.
+fn sanitize(text: &str) -> String {
     const MAX_CHARACTERS: usize = 400;
-    let mut tamed = String::new();
+    let mut sanitized = String::new();
     for (index, character) in text.chars().enumerate() {
         match character {
-            _ if index == MAX_CHARACTERS => return tamed + "…",
-            '"' | '\'' | '\\' => tamed.push(character),
-            _ => tamed.extend(character.escape_debug()),
+            _ if index == MAX_CHARACTERS => return sanitized + "…",
+            '"' | '\'' | '\\' => sanitized.push(character),
+            _ => sanitized.extend(character.escape_debug()),
         }
     }
-    tamed
+    sanitized
 }
 
 #[derive(Default)]

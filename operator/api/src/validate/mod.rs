@@ -1,13 +1,13 @@
-//! The rules that a schema cannot express. The webhook, the controller and the lint all ask here.
+//! The validation rules that a CRD's schema cannot express. The webhook, the controller and the lint all use them.
 
-mod access;
+mod backup;
 mod finding;
 mod memcached;
+mod network;
 mod pod;
 mod redis;
 pub mod series;
 pub mod settings;
-mod transfer;
 mod users;
 
 pub use finding::{Finding, Severity};
@@ -19,15 +19,15 @@ use serde_json::{Value, json};
 use self::finding::Findings;
 use crate::{memcached::MemcachedSpec, redis::RedisClusterSpec};
 
-/// A copy of the spec is kept in an annotation, and an object's annotations may have 256 KiB.
+/// The operator keeps a copy of the spec in an annotation, and all annotations of an object must fit in 256 KiB.
 pub const MAX_SPEC_BYTES: usize = 128 * 1024;
 
-/// Well below the 128 levels at which parsers give up on a whole list of resources.
+/// Well below 128 levels, at which the JSON parser would reject a whole list of resources.
 pub const MAX_SPEC_DEPTH: usize = 32;
-/// Stands in for a spec that is nested too deeply to be parsed at all.
+/// The placeholder for a spec that is nested too deeply to be parsed.
 pub const TOO_DEEP: &str = "nested too deeply";
 
-/// What a change is judged against.
+/// The engine versions that are needed to tell whether an update is a downgrade.
 #[derive(Clone, Copy, Default)]
 pub struct History<'a> {
     /// The version of the engine that holds the data.
@@ -37,7 +37,7 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    /// From the status of the resource as it is before the change.
+    /// Reads the versions from the resource as it was before the update.
     pub fn of(resource: &'a Value, default_version: Option<&'a str>) -> Self {
         let status = &resource["status"];
         Self {
@@ -48,16 +48,17 @@ impl<'a> History<'a> {
 }
 
 pub trait Spec: Serialize + DeserializeOwned {
-    /// What is wrong with this spec by itself.
+    /// The errors and warnings for this spec on its own.
     fn findings(&self) -> Vec<Finding>;
 
-    /// What is wrong with going from `old` to this spec.
+    /// The errors and warnings for the update from `old` to this spec.
     fn findings_after(&self, _old: &Self, _history: History) -> Vec<Finding> {
         Vec::new()
     }
 }
 
-/// Errors first. An error that `old` has too is only a warning, so that a stricter release never freezes a resource.
+/// Returns errors first. An error that `old` also has becomes a warning, so that a release with stricter rules never
+/// blocks updates to an existing resource.
 pub fn check<S: Spec>(spec: &S, old: Option<&S>, history: History) -> Vec<Finding> {
     let mut findings = own_findings(spec);
     if let Some(old) = old {
@@ -76,7 +77,7 @@ fn own_findings(spec: &impl Spec) -> Vec<Finding> {
     findings.0.extend((depth(&spec) > MAX_SPEC_DEPTH).then(too_deep));
     let bytes = spec.to_string().len();
     if bytes > MAX_SPEC_BYTES {
-        let cause = format!("has {bytes} bytes, and may have {MAX_SPEC_BYTES}");
+        let cause = format!("has {bytes} bytes, but the maximum is {MAX_SPEC_BYTES}");
         findings.error("spec", cause, "move large values into a ConfigMap or a Secret");
     }
     findings.0

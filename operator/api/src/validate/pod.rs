@@ -1,4 +1,4 @@
-//! Rules for the fields that both kinds have.
+//! Rules for `resources`, `podTemplate` and labels, which both RedisCluster and Memcached have.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::{
     quantity::{Quantity, nanos},
 };
 
-/// The bytes that the cache container may use. The pod template has the last word.
+/// The memory limit of the cache container, in bytes. A limit in the pod template overrides the one in `resources`.
 pub(super) fn memory_limit(resources: Option<&Resources>, template: Option<&PodTemplate>) -> Option<u64> {
     let containers = template.and_then(|template| template.0.get("spec")?["containers"].as_array());
     let cache = containers.into_iter().flatten().find(|container| container["name"] == CONTAINER);
@@ -22,7 +22,7 @@ pub(super) fn memory_limit(resources: Option<&Resources>, template: Option<&PodT
 }
 
 impl Findings {
-    /// `unlimited` says what follows from having no memory limit.
+    /// `unlimited` describes the consequence of having no memory limit, for the warning.
     pub(super) fn pod(&mut self, resources: Option<&Resources>, template: Option<&PodTemplate>, unlimited: &str) {
         if memory_limit(resources, template).is_none() {
             self.warning("spec.resources.limits.memory", format!("is not set, so {unlimited}"), "set a limit");
@@ -56,7 +56,7 @@ impl Findings {
 
     pub(super) fn amount(&mut self, path: &str, amount: &Quantity) {
         if amount.units().is_none() {
-            self.error(path, format!("{amount} is too large"), "use a real amount, as in 5Gi");
+            self.error(path, format!("{amount} is too large"), "use a realistic amount, such as 5Gi");
         }
     }
 
@@ -80,7 +80,7 @@ pub fn is_label_value(text: &str) -> bool {
     text.is_empty() || (text.len() <= 63 && is_word(text, "-_."))
 }
 
-/// The key of a label, or that of an annotation in lower case.
+/// Whether this is a valid label key. For an annotation key, convert it to lower case first.
 pub fn is_qualified_name(key: &str) -> bool {
     let (domain, name) = key.split_once('/').map_or((None, key), |(domain, name)| (Some(domain), name));
     let is_domain = |domain: &str| {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::redis::{Exposure, RedisClusterSpec};
 
-/// Some settings travel in a pod's environment, where one variable may have 128 KiB.
+/// Some settings reach the pod in one environment variable, which Linux limits to 128 KiB.
 pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
 
 impl Spec for RedisClusterSpec {
@@ -19,33 +19,37 @@ impl Spec for RedisClusterSpec {
             findings.warning("spec.replicas", format!("with one pod there is no failover{loss}"), "use 2 or more");
         }
         if self.shards.is_some_and(|shards| shards < 3) {
-            let cause =
-                "is too few for an election, so a primary that is cut off is replaced only once its pod is gone";
+            let cause = "is too few for an election, so an unreachable primary is replaced only when its pod is gone";
             findings.warning("spec.shards", cause, "use 3 or more");
         }
         if let Some(service) = &self.service {
             if self.shards.is_some() && service.exposure != Exposure::ClusterIP {
-                let cause = "is of use only to clients that also reach the pods, to which shards redirect them";
-                findings.warning("spec.service.type", cause, "remove it, unless they do");
+                let cause = "is not enough for outside clients, because shards redirect them to pod addresses";
+                findings.warning("spec.service.type", cause, "remove it, unless your clients can reach the pods");
             }
             findings.labels("spec.service.labels", &service.labels);
             findings.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
         }
         self.storage.iter().for_each(|storage| findings.amount("spec.storage.size", &storage.size));
         findings.users(&self.users);
-        findings.transfers(self);
-        findings.access(self.tls.as_ref(), self.network_policy.as_ref());
+        findings.backup_and_restore(self);
+        findings.follow(self);
+        findings.network(self.tls.as_ref(), self.network_policy.as_ref());
 
         let is_newer = self.version.as_deref().and_then(Series::parse) > Some(series::newest(self.engine));
-        let context = settings::Context {
+        let validator = settings::ConfigValidator {
             engine: self.engine,
-            is_familiar: self.image.is_none() && !is_newer,
+            is_known_image: self.image.is_none() && !is_newer,
             memory_limit: memory_limit(resources, template),
         };
-        findings.0.extend(self.config.iter().filter_map(|(name, value)| context.check(name, value)));
+        findings.0.extend(self.config.iter().filter_map(|(name, value)| validator.check(name, value)));
         let bytes: usize = self.config.iter().map(|(name, it)| name.len() + it.text().map_or(0, |it| it.len())).sum();
         if bytes > MAX_CONFIG_BYTES {
-            findings.error("spec.config", format!("has {bytes} bytes, and may have {MAX_CONFIG_BYTES}"), "shorten it");
+            findings.error(
+                "spec.config",
+                format!("has {bytes} bytes, but the maximum is {MAX_CONFIG_BYTES}"),
+                "shorten it",
+            );
         }
         findings.0
     }
@@ -53,9 +57,13 @@ impl Spec for RedisClusterSpec {
     fn findings_after(&self, old: &Self, history: History) -> Vec<Finding> {
         let mut findings = Findings::default();
         if old.storage.is_some() && self.storage.is_none() {
-            findings.warning("spec.storage", "is removed, so data will be in memory only", "put it back to keep files");
+            findings.warning(
+                "spec.storage",
+                "is removed, so data will be in memory only",
+                "add it again to keep the data on volumes",
+            );
         }
-        // An image's tag says nothing certain. A pod that cannot read the data then stops the rollout.
+        // The version of a custom image is unknown. If it cannot read the data, the rollout stops at the first pod.
         if self.image.is_none() && (&self.version, &self.image) != (&old.version, &old.image) {
             let from = history.data_version.or(old.version.as_deref().filter(|_| old.image.is_none()));
             if let Some((from, to)) = from.zip(self.version.as_deref().or(history.default_version)) {

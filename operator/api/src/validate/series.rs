@@ -1,4 +1,4 @@
-//! The engines' release series, and which of them can read whose data.
+//! The engines' release series, such as 7.4, and which downgrades between them can still read the data.
 
 use super::{Finding, Severity};
 use crate::redis::Engine;
@@ -7,7 +7,7 @@ use crate::redis::Engine;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Series(u32, Option<u32>);
 
-/// The RDB format that each series writes. An engine reads no format above its own.
+/// The major version, minor version and RDB format of each series. An engine cannot read a format above its own.
 fn formats(engine: Engine) -> &'static [(u32, u32, u32)] {
     match engine {
         Engine::Valkey => &[(9, 0, 80), (9, 1, 80)],
@@ -28,7 +28,7 @@ impl Series {
         Some(Self(numbers.next()?.ok()?, numbers.next().transpose().ok()?))
     }
 
-    /// A tag with no minor version stands for the newest of its major.
+    /// The RDB format of this series. A tag without a minor version means the newest series of that major version.
     pub fn format(self, engine: Engine) -> Option<u32> {
         let is_it = |(major, minor, _): &&(u32, u32, u32)| *major == self.0 && self.1.is_none_or(|it| it == *minor);
         formats(engine).iter().rfind(is_it).map(|(_, _, format)| *format)

@@ -1,8 +1,8 @@
-//! The entries of a RedisCluster's `config`.
+//! Rules for a RedisCluster's `config`.
 //!
-//! The files in names/ hold the settings of every series that [`series`](super::series) lists: what `CONFIG GET`
-//! answers to, and the retired names that a config file may still have. at-start.txt has those of them that
-//! `CONFIG SET` refuses in some series, and those that must be in force while the data is loaded.
+//! The files in names/ list the settings of every version in [`series`](super::series): those that `CONFIG GET` knows,
+//! and obsolete names that a config file still accepts. at-start.txt lists the ones that need a restart, because
+//! `CONFIG SET` rejects them in some version, or because they must apply while the data is loaded.
 
 use super::{Finding, Severity};
 use crate::{
@@ -14,8 +14,7 @@ const AUTH: &str = "use spec.auth";
 const STORAGE: &str = "use spec.storage";
 const REMOVE: &str = "remove it";
 
-/// Settings that would take the engine out of the agent's hands, and what to do instead. A final `-` stands for all
-/// that start so.
+/// The settings that the agent must control, each group with the fix to suggest. A name that ends in `-` is a prefix.
 const MANAGED: &[(&str, &[&str])] = &[
     (AUTH, &["aclfile", "requirepass", "user"]),
     (STORAGE, &["appenddirname", "appendfilename", "appendonly", "dbfilename", "dir"]),
@@ -31,7 +30,7 @@ const MANAGED: &[(&str, &[&str])] = &[
     ),
 ];
 
-/// The settings of the modules in Redis 8's image start so. Those of other modules have a dot.
+/// The prefixes of the settings of the modules in Redis 8's image. Settings of other modules contain a dot.
 const REDIS_MODULES: [&str; 4] = ["bf-", "cf-", "search-", "ts-"];
 
 fn names(engine: Engine) -> impl Iterator<Item = &'static str> {
@@ -42,47 +41,48 @@ fn names(engine: Engine) -> impl Iterator<Item = &'static str> {
     include_str!("names/both.txt").split_whitespace().chain(own.split_whitespace())
 }
 
-fn instead_of(name: &str) -> Option<&'static str> {
+fn fix_for_managed(name: &str) -> Option<&'static str> {
     let is_it = |managed: &&str| name == *managed || (managed.ends_with('-') && name.starts_with(managed));
-    MANAGED.iter().find(|(_, managed)| managed.iter().any(is_it)).map(|(instead, _)| *instead)
+    MANAGED.iter().find(|(_, managed)| managed.iter().any(is_it)).map(|(fix, _)| *fix)
 }
 
-/// Whether the engine has a setting of this name, in lower case.
+/// Whether the engine has this setting. `name` must be in lower case.
 pub fn is_known(engine: Engine, name: &str) -> bool {
     names(engine).any(|known| known == name)
-        || instead_of(name).is_some()
+        || fix_for_managed(name).is_some()
         || (engine == Engine::Redis && REDIS_MODULES.iter().any(|prefix| name.starts_with(prefix)))
 }
 
-/// Whether a running engine takes this setting, in lower case. Of a name that is not listed, that cannot be known.
+/// Whether this setting can be changed without a restart. `name` must be in lower case. Unknown settings are assumed to
+/// need a restart.
 pub fn is_live(engine: Engine, name: &str) -> bool {
     let of_engine = (engine == Engine::Redis).then_some("io-threads");
     let mut at_start = include_str!("names/at-start.txt").split_whitespace().chain(of_engine);
-    names(engine).any(|known| known == name) && instead_of(name).is_none() && !at_start.any(|fixed| fixed == name)
+    names(engine).any(|known| known == name) && fix_for_managed(name).is_none() && !at_start.any(|fixed| fixed == name)
 }
 
-pub(super) struct Context {
+pub(super) struct ConfigValidator {
     pub engine: Engine,
-    /// The image is a stock one, of a series whose settings are known.
-    pub is_familiar: bool,
+    /// The cache runs an official image of a version whose settings Larder knows.
+    pub is_known_image: bool,
     pub memory_limit: Option<u64>,
 }
 
-impl Context {
+impl ConfigValidator {
     pub fn check(&self, name: &str, value: &Setting) -> Option<Finding> {
         let (path, name) = (format!("spec.config[{name}]"), name.to_ascii_lowercase());
         let error = |cause: &str, fix: &str| Some(Finding::error(&path, cause, fix));
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
             return error("is not the name of a setting", "use only letters, digits, `-`, `_` and `.`");
         }
-        if let Some(instead) = instead_of(&name) {
-            return error("Larder manages this setting", instead);
+        if let Some(fix) = fix_for_managed(&name) {
+            return error("Larder manages this setting", fix);
         }
         let Some(value) = value.text() else {
             return error("must be a string, an integer or a boolean", "put a fraction or several words in quotes");
         };
         if value.contains(char::is_control) {
-            return error("has a line break or a control character, which would add to the config", "make it one line");
+            return error("has a line break or a control character", "make it one line");
         }
         if !is_known(self.engine, &name) {
             return Some(self.unknown(&path, &name));
@@ -92,9 +92,9 @@ impl Context {
 
     fn unknown(&self, path: &str, name: &str) -> Finding {
         let engine = self.engine.name();
-        let nearest = nearest(name, names(self.engine).filter(|known| instead_of(known).is_none()));
+        let nearest = nearest(name, names(self.engine).filter(|known| fix_for_managed(known).is_none()));
         let fix = nearest.map_or(REMOVE.into(), |nearest| format!("did you mean {nearest}?"));
-        if self.is_familiar && !name.contains('.') {
+        if self.is_known_image && !name.contains('.') {
             Finding::error(path, format!("{engine} has no such setting"), fix)
         } else {
             let cause = format!("is not a known setting of {engine}, but this image may have it");
@@ -105,7 +105,7 @@ impl Context {
     fn check_maxmemory(&self, path: &str, value: &str) -> Option<Finding> {
         const FIX: &str = "lower it, raise spec.resources.limits.memory, or remove it so that it follows the limit";
         let Some(bytes) = engine_bytes(value) else {
-            let cause = format!("{value:?} is not an amount that the engine reads");
+            let cause = format!("{value:?} is not a size that the engine understands");
             return Some(Finding::error(path, cause, "give bytes, or a whole number with kb, mb or gb, as in 512mb"));
         };
         let limit = self.memory_limit?;

@@ -1,15 +1,15 @@
-//! The entries of a RedisCluster's `users`.
+//! Rules for a RedisCluster's `users`.
 
 use super::Findings;
 use crate::auth::User;
 
-/// Rules that are whole words. The others start with one of [`SIGNS`].
-const WORDS: [&str; 8] =
+/// The allowed rules that are a fixed word. All other allowed rules start with one of [`PREFIXES`].
+const KEYWORDS: [&str; 8] =
     ["allkeys", "resetkeys", "allchannels", "resetchannels", "allcommands", "nocommands", "alldbs", "resetdbs"];
-const SIGNS: [&str; 6] = ["~", "%", "&", "+", "-", "db="];
+const PREFIXES: [&str; 6] = ["~", "%", "&", "+", "-", "db="];
 
-/// What users may expect to work, and is in the `@admin` category.
-const WITHHELD: [&str; 17] = [
+/// Commands in the `@admin` category that users are likely to try to allow.
+const ADMIN_COMMANDS: [&str; 17] = [
     "@admin",
     "bgrewriteaof",
     "bgsave",
@@ -36,20 +36,32 @@ impl Findings {
         }
     }
 
-    /// A rule that is refused is not quoted, since it may be a password.
+    /// Errors give a rule's position instead of quoting it, because the rule may contain a password.
     fn rules(&mut self, path: &str, rules: &str) {
-        for (place, rule) in (1..).zip(rules.to_ascii_lowercase().split_ascii_whitespace()) {
+        for (position, rule) in (1..).zip(rules.to_ascii_lowercase().split_ascii_whitespace()) {
             if rule.starts_with(['>', '<', '#', '!']) || ["nopass", "resetpass"].contains(&rule) {
-                return self.error(path, format!("word {place} is about passwords"), "use passwordSecretRef");
+                return self.error(
+                    path,
+                    format!("word {position} sets or removes a password"),
+                    "use passwordSecretRef",
+                );
             } else if rule.starts_with('(') {
-                return self.error(path, format!("word {place} begins a selector"), "use a second user instead");
+                return self.error(
+                    path,
+                    format!("word {position} starts a selector, which is not supported"),
+                    "use a second user instead",
+                );
             } else if rule.contains(char::is_control)
-                || !(WORDS.contains(&rule) || SIGNS.iter().any(|sign| rule.starts_with(sign)))
+                || !(KEYWORDS.contains(&rule) || PREFIXES.iter().any(|sign| rule.starts_with(sign)))
             {
-                let cause = format!("word {place} is no rule for keys, channels or commands");
+                let cause = format!("word {position} is not a rule for keys, channels or commands");
                 return self.error(path, cause, "give only rules such as ~key:*, &channel:*, +@read or -keys");
-            } else if rule.strip_prefix('+').is_some_and(|command| WITHHELD.contains(&command)) {
-                self.warning(path, format!("{rule} has no effect, as no user gets commands of @admin"), "remove it");
+            } else if rule.strip_prefix('+').is_some_and(|command| ADMIN_COMMANDS.contains(&command)) {
+                self.warning(
+                    path,
+                    format!("{rule} has no effect, because @admin commands are always denied"),
+                    "remove it",
+                );
             }
         }
     }

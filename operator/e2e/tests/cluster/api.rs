@@ -35,7 +35,7 @@ fn the_longest_name_and_awkward_metadata_work() {
         "{table}"
     );
     assert!(words.iter().any(|row| row.get(1..5) == Some(&["1.6", "Ready", "1", "1"])), "{table}");
-    assert!(env.kubectl(&["explain", "rediscluster.spec.storage.whenDeleted"]).contains("What happens to the volumes"));
+    assert!(env.kubectl(&["explain", "rediscluster.spec.storage.whenDeleted"]).contains("Whether the volumes are"));
     assert!(env.kubectl(&["get", &pages.id(), "--subresource=scale", "--output=yaml"]).contains(&pages.selector()));
 }
 

@@ -1,20 +1,23 @@
-//! `backup`, `restore` and `follow`.
+//! Rules for `backup`, `restore` and `follow`.
 
 use super::Findings;
 use crate::{backup::Store, redis::RedisClusterSpec, schedule::Schedule};
 
 impl Findings {
-    pub(super) fn transfers(&mut self, spec: &RedisClusterSpec) {
+    pub(super) fn backup_and_restore(&mut self, spec: &RedisClusterSpec) {
         if let Some(backup) = &spec.backup {
             self.store("spec.backup.store", &backup.store);
             if let Some(Err(cause)) = backup.schedule.as_deref().map(str::parse::<Schedule>) {
                 let fix = "give minute, hour, day, month and weekday, as in 0 3 * * *";
-                self.error("spec.backup.schedule", format!("is no cron expression ({cause})"), fix);
+                self.error("spec.backup.schedule", format!("is not a cron expression ({cause})"), fix);
             }
         }
         spec.restore.iter().flat_map(|it| &it.store).for_each(|store| self.store("spec.restore.store", store));
+    }
+
+    pub(super) fn follow(&mut self, spec: &RedisClusterSpec) {
         if spec.follow.as_ref().is_some_and(|it| it.username.is_some() && it.password_secret_ref.is_none()) {
-            self.error("spec.follow.username", "comes with no password", "add passwordSecretRef");
+            self.error("spec.follow.username", "is set without a password", "add passwordSecretRef");
         }
     }
 
@@ -22,7 +25,7 @@ impl Findings {
         let place = store.url.split_once("://").map_or("", |(_, place)| place);
         let mut parts = place.strip_suffix('/').unwrap_or(place).split('/');
         if parts.any(|part| matches!(part, "" | "." | "..") || part.contains(char::is_control)) {
-            let cause = "has an empty part, a part of only dots, or a control character";
+            let cause = "has an empty path segment, a segment `.` or `..`, or a control character";
             self.error(format!("{path}.url"), cause, "write it as in s3://bucket/folder");
         }
         if store.region.is_some() && !store.url.starts_with("s3:") {

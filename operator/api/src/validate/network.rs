@@ -1,22 +1,22 @@
-//! `tls` and `networkPolicy`, which both kinds have.
+//! Rules for `tls` and `networkPolicy`, which both RedisCluster and Memcached have.
 
 use std::net::IpAddr;
 
 use super::Findings;
 use crate::{
-    network::{NetworkPolicy, Operator, Selector},
+    network::{LabelSelector, NetworkPolicy, SelectorOperator},
     tls::Tls,
 };
 
 impl Findings {
-    pub(super) fn access(&mut self, tls: Option<&Tls>, policy: Option<&NetworkPolicy>) {
+    pub(super) fn network(&mut self, tls: Option<&Tls>, policy: Option<&NetworkPolicy>) {
         if tls.is_some_and(|tls| tls.allow_plaintext && tls.require_client_certificate) {
-            let cause = "lets clients in that have no certificate";
-            self.warning("spec.tls.allowPlaintext", cause, "remove it once they have moved");
+            let cause = "lets clients with no certificate connect, despite requireClientCertificate";
+            self.warning("spec.tls.allowPlaintext", cause, "remove it when all clients use TLS");
         }
         let Some(policy) = policy else { return };
         if policy.clients.is_empty() {
-            self.warning("spec.networkPolicy.clients", "is empty, so this policy admits no client", "add some");
+            self.warning("spec.networkPolicy.clients", "is empty, so this policy admits no client", "add a client");
         }
         for (index, client) in policy.clients.iter().enumerate() {
             let path = format!("spec.networkPolicy.clients[{index}]");
@@ -24,17 +24,21 @@ impl Findings {
             client.namespace_selector.iter().for_each(|it| self.selector(&format!("{path}.namespaceSelector"), it));
             let ranges = client.ip_block.iter().flat_map(|block| [&block.cidr].into_iter().chain(&block.except));
             for range in ranges.filter(|range| !is_cidr(range)) {
-                self.error(format!("{path}.ipBlock"), format!("{range:?} is no range"), "write it as in 192.0.2.0/24");
+                self.error(
+                    format!("{path}.ipBlock"),
+                    format!("{range:?} is not a CIDR range"),
+                    "write it as in 192.0.2.0/24",
+                );
             }
         }
     }
 
-    fn selector(&mut self, path: &str, selector: &Selector) {
+    fn selector(&mut self, path: &str, selector: &LabelSelector) {
         self.labels(&format!("{path}.matchLabels"), &selector.match_labels);
         for (index, it) in selector.match_expressions.iter().enumerate() {
-            if matches!(it.operator, Operator::In | Operator::NotIn) == it.values.is_empty() {
-                let fix = "give some for In and NotIn, and none otherwise";
-                self.error(format!("{path}.matchExpressions[{index}].values"), "does not suit the operator", fix);
+            if matches!(it.operator, SelectorOperator::In | SelectorOperator::NotIn) == it.values.is_empty() {
+                let fix = "give values for In and NotIn, and none for Exists and DoesNotExist";
+                self.error(format!("{path}.matchExpressions[{index}].values"), "does not match the operator", fix);
             }
         }
     }
