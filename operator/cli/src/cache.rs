@@ -1,9 +1,9 @@
-//! A resource of either kind, as users name it.
+//! Finds a RedisCluster or Memcached by the name that the user gave, and reads it.
 
 use std::{fmt, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::api::ListParams;
+use kube::api::{ListParams, Patch, PatchParams};
 use larder_api::{
     names::{KIND_LABEL, NAME_LABEL, SHARD_LABEL},
     redis::RedisClusterStatus,
@@ -11,54 +11,60 @@ use larder_api::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::target::{Connection, Refusal, collection, items, name_of};
+use crate::{
+    connection::{Connection, collection, is_not_found},
+    json::{name_of, true_condition},
+};
 
 pub const REDIS: &str = "RedisCluster";
 pub const MEMCACHED: &str = "Memcached";
 
 /// `NAME` or `KIND/NAME`.
 #[derive(Clone, Debug)]
-pub struct Name {
+pub struct CacheName {
     pub kind: Option<&'static str>,
     pub name: String,
 }
 
-impl FromStr for Name {
+impl FromStr for CacheName {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let (kind, name) = text.split_once('/').map_or((None, text), |(kind, name)| (Some(kind.to_lowercase()), name));
-        // As `kubectl get -o name` prints it, too.
+        // Also accept the form that `kubectl get -o name` prints.
         let kind = match kind.as_deref().map(|kind| kind.trim_end_matches(".cache.larder.dev")) {
             None => None,
             Some("rediscluster" | "redisclusters") => Some(REDIS),
             Some("memcached" | "memcacheds") => Some(MEMCACHED),
-            Some(_) => bail!("the kind is rediscluster or memcached"),
+            Some(_) => bail!("the kind must be rediscluster or memcached"),
         };
         let is_name = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-        ensure!(!name.is_empty() && name.chars().all(is_name), "a name has lower-case letters, digits and dashes");
+        ensure!(
+            !name.is_empty() && name.chars().all(is_name),
+            "a name must consist of lower-case letters, digits and dashes"
+        );
         Ok(Self { kind, name: name.into() })
     }
 }
 
-pub fn resources(kind: &str, namespace: Option<&str>) -> String {
+pub fn resource_path(kind: &str, namespace: Option<&str>) -> String {
     collection(&format!("{}/v1", larder_api::GROUP), namespace, &format!("{}s", kind.to_lowercase()))
 }
 
 pub struct Cache<'a> {
     pub connection: &'a Connection,
     pub kind: &'static str,
-    /// As it was when it was found.
+    /// The resource as it was last read.
     pub object: Value,
 }
 
 impl<'a> Cache<'a> {
-    /// A bare name is a RedisCluster's, if there is one.
-    pub async fn find(connection: &'a Connection, Name { kind, name }: &Name) -> Result<Self> {
+    /// A name without a kind means the RedisCluster if there is one, and otherwise the Memcached.
+    pub async fn find(connection: &'a Connection, CacheName { kind, name }: &CacheName) -> Result<Self> {
         let namespace = &connection.namespace;
         for kind in [REDIS, MEMCACHED].into_iter().filter(|it| kind.is_none_or(|kind| kind == *it)) {
-            match connection.get(&resources(kind, Some(namespace)), name).await {
-                Err(error) if error.downcast_ref::<Refusal>().is_some_and(|it| it.code == 404) => {}
+            match connection.get(&resource_path(kind, Some(namespace)), name).await {
+                Err(error) if is_not_found(&error) => {}
                 found => return Ok(Self { connection, kind, object: found? }),
             }
         }
@@ -68,7 +74,7 @@ impl<'a> Cache<'a> {
     pub async fn all(connection: &'a Connection, namespace: Option<&str>) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for kind in [REDIS, MEMCACHED] {
-            let objects = connection.list(&resources(kind, namespace), &ListParams::default()).await?;
+            let objects = connection.list(&resource_path(kind, namespace), &ListParams::default()).await?;
             all.extend(objects.into_iter().map(|object| Self { connection, kind, object }));
         }
         Ok(all)
@@ -86,19 +92,19 @@ impl<'a> Cache<'a> {
         ListParams::default().labels(&format!("{KIND_LABEL}={},{NAME_LABEL}={}", self.kind, self.name()))
     }
 
-    /// With shards, the first one's.
+    /// The name of the primary's pod. With shards, that of the first shard that has a primary.
     pub fn require_primary(&self) -> Result<String> {
-        ensure!(self.kind == REDIS, "{self} has no primary: its pods are all alike");
+        ensure!(self.kind == REDIS, "{self} has no primary, because Memcached does not replicate");
         let status = self.status();
         let primary = status.primary.or(status.shards.into_iter().find_map(|shard| shard.primary));
-        primary.with_context(|| format!("{self} has no primary; `kubectl larder status` says why"))
+        primary.with_context(|| format!("{self} has no primary; run `kubectl larder status` to see why"))
     }
 
     pub fn is_sharded(&self) -> bool {
         self.object["spec"]["shards"].is_number()
     }
 
-    /// A Memcached's has the shared part alone.
+    /// For a Memcached, only the fields in `common` are set.
     pub fn status(&self) -> RedisClusterStatus {
         RedisClusterStatus::deserialize(&self.object["status"]).unwrap_or_default()
     }
@@ -109,16 +115,17 @@ impl<'a> Cache<'a> {
     }
 
     pub async fn reread(&self) -> Result<Self> {
-        let object = self.connection.get(&resources(self.kind, Some(self.namespace())), self.name()).await?;
+        let object = self.connection.get(&resource_path(self.kind, Some(self.namespace())), self.name()).await?;
         Ok(Self { object, ..*self })
     }
 
     pub async fn annotate(&self, name: &str, value: Option<&str>) -> Result<()> {
         let patch = json!({"metadata": {"annotations": {name: value}}});
-        self.connection.merge(&resources(self.kind, Some(self.namespace())), self.name(), patch).await.map(drop)
+        let path = resource_path(self.kind, Some(self.namespace()));
+        self.connection.patch(&path, self.name(), &PatchParams::default(), Patch::Merge(&patch)).await
     }
 
-    /// In the order of their numbers.
+    /// The cache's pods, sorted by shard and ordinal.
     pub async fn pods(&self) -> Result<Vec<Value>> {
         let mut pods =
             self.connection.list(&collection("v1", Some(self.namespace()), "pods"), &self.selector()).await?;
@@ -138,6 +145,5 @@ pub fn shard_of(pod: &Value) -> Option<i32> {
 }
 
 pub fn is_ready(pod: &Value) -> bool {
-    pod["metadata"]["deletionTimestamp"].is_null()
-        && items(&pod["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+    pod["metadata"]["deletionTimestamp"].is_null() && true_condition(pod, "Ready").is_some()
 }

@@ -1,15 +1,17 @@
-//! `kubectl larder`. It has no rights but the user's own.
+//! `kubectl larder`, the kubectl plugin. It acts with the user's own permissions.
 
 mod cache;
-mod client;
 mod completion;
+mod connection;
+mod engine_cli;
 mod fleet;
+mod json;
+mod kube_flags;
 mod lint;
 mod output;
 mod report;
 mod requests;
 mod status;
-mod target;
 mod trace;
 
 use std::process::ExitCode;
@@ -18,56 +20,68 @@ use anyhow::{Result, anyhow};
 use clap::{CommandFactory, Parser};
 use larder_telemetry::printable;
 
-use self::target::Target;
+use self::kube_flags::KubeFlags;
+
+const ABOUT: &str = "Inspect and operate the Valkey, Redis and Memcached caches that Larder manages";
+const EXAMPLES: &str = "\
+Examples:
+  kubectl larder status shop        # is the cache `shop` healthy?
+  kubectl larder trace shop         # why did it change?
+  kubectl larder cli shop -- INFO   # run a command on its primary
+  kubectl larder lint deploy/       # check manifests before you apply them";
 
 #[derive(Parser)]
-#[command(version, about, bin_name = "kubectl larder")]
-struct Cli {
+#[command(version, about = ABOUT, after_help = EXAMPLES, bin_name = "kubectl larder")]
+struct PluginArgs {
     #[command(subcommand)]
-    command: Command,
+    command: PluginCommand,
     #[command(flatten)]
-    target: Target,
+    flags: KubeFlags,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum PluginCommand {
     #[command(flatten)]
-    OnCluster(OnCluster),
-    /// Check manifests as the API server would, with no cluster
-    Lint(lint::Args),
-    /// Roll a release out over many clusters
-    Fleet(fleet::Args),
-    /// Print a shell's completions for kubectl-larder
-    Completion { shell: clap_complete::Shell },
+    OnCluster(ClusterCommand),
+    /// Check manifests for errors, without a Kubernetes cluster
+    Lint(lint::LintArgs),
+    /// Upgrade Larder in many Kubernetes clusters, one group at a time
+    Fleet(fleet::FleetArgs),
+    /// Print a shell completion script for kubectl-larder
+    Completion {
+        /// The shell to print the script for
+        shell: clap_complete::Shell,
+    },
 }
 
+// The commands that work on one Kubernetes cluster. clap would show a doc comment here as help.
 #[derive(clap::Subcommand)]
-enum OnCluster {
-    /// Show a cache's pods and conditions, and what it is waiting for
-    Status(status::Args),
-    /// Show each change of a cache, from its cause to the status that it left
-    Trace(trace::Args),
+enum ClusterCommand {
+    /// Show a cache's problems, pods and conditions
+    Status(status::StatusArgs),
+    /// Show each change to a cache, with its cause and the steps that followed
+    Trace(trace::TraceArgs),
     #[command(flatten)]
-    Request(requests::Request),
-    /// Open the engine's own client on the primary
-    Cli(client::Args),
-    /// Write an archive for whoever helps you, with no secret in it
-    Report(report::Args),
+    Request(requests::RequestCommand),
+    /// Run valkey-cli or redis-cli in the primary's pod
+    Cli(engine_cli::EngineCliArgs),
+    /// Write a support archive with resources, logs and metrics, but no Secrets
+    Report(report::ReportArgs),
 }
 
 fn main() -> ExitCode {
-    if completion::answer_kubectl(Cli::command()) {
+    if completion::answer_kubectl(PluginArgs::command()) {
         return ExitCode::SUCCESS;
     }
-    let Cli { command, target } = Cli::parse();
+    let PluginArgs { command, flags } = PluginArgs::parse();
     let outcome = match command {
-        Command::Lint(args) => return lint::run(&args, target.namespace.as_deref()),
-        Command::Fleet(_) if target.is_narrowed() => {
-            Err(anyhow!("a fleet's contexts and namespace are in its file, and no flag but --kubeconfig changes them"))
-        }
-        Command::Fleet(args) => fleet::run(args, target.kubeconfig.as_deref()),
-        Command::Completion { shell } => completion::print(shell, Cli::command()),
-        Command::OnCluster(command) => run(command, &target),
+        PluginCommand::Lint(args) => return lint::run(&args, flags.namespace.as_deref()),
+        PluginCommand::Fleet(_) if flags.overrides_context() => Err(anyhow!(
+            "fleet takes its contexts and namespace from its file; remove all kubectl flags except --kubeconfig"
+        )),
+        PluginCommand::Fleet(args) => fleet::run(args, flags.kubeconfig.as_deref()),
+        PluginCommand::Completion { shell } => completion::print(shell, PluginArgs::command()),
+        PluginCommand::OnCluster(command) => run(command, &flags),
     };
     if let Err(error) = &outcome {
         eprintln!("error: {}", printable(&format!("{error:#}")));
@@ -76,13 +90,13 @@ fn main() -> ExitCode {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn run(command: OnCluster, target: &Target) -> Result<()> {
+async fn run(command: ClusterCommand, flags: &KubeFlags) -> Result<()> {
     match command {
-        OnCluster::Status(args) => status::run(args, &target.connect().await?).await,
-        OnCluster::Trace(args) => trace::run(args, target).await,
-        OnCluster::Request(request) => requests::run(request, &target.connect().await?).await,
-        OnCluster::Cli(args) => client::run(args, target).await,
-        OnCluster::Report(args) => report::run(args, &target.connect().await?).await,
+        ClusterCommand::Status(args) => status::run(args, &flags.connect().await?).await,
+        ClusterCommand::Trace(args) => trace::run(args, flags).await,
+        ClusterCommand::Request(request) => requests::run(request, &flags.connect().await?).await,
+        ClusterCommand::Cli(args) => engine_cli::run(args, flags).await,
+        ClusterCommand::Report(args) => report::run(args, &flags.connect().await?).await,
     }
 }
 
@@ -90,6 +104,6 @@ async fn run(command: OnCluster, target: &Target) -> Result<()> {
 mod tests {
     #[test]
     fn no_two_flags_clash() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
+        <super::PluginArgs as clap::CommandFactory>::command().debug_assert();
     }
 }

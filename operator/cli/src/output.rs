@@ -1,4 +1,4 @@
-//! What the commands print.
+//! The `--output` flag, and printing that is safe for a terminal.
 
 use std::io::Write;
 
@@ -6,35 +6,35 @@ use larder_telemetry::{printable, terminal_safe_json};
 use serde::Serialize;
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Output {
-    /// The form of the output
+pub struct OutputArgs {
+    /// The output format
     #[arg(short, long, value_enum, default_value = "text")]
-    output: Format,
+    output: OutputFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum OutputFormat {
     Text,
     Json,
 }
 
-impl Output {
+impl OutputArgs {
     pub fn is_json(self) -> bool {
-        self.output == Format::Json
+        self.output == OutputFormat::Json
     }
 }
 
-/// For text that is printable already, and may be coloured. Gives whether anyone still reads.
+/// Prints text that is already safe for a terminal, and may be coloured. Returns false if standard output is closed.
 pub fn print(text: &str) -> bool {
     writeln!(std::io::stdout(), "{text}").is_ok()
 }
 
-/// A rollout goes on when nobody reads its output any more.
-pub fn say(line: impl AsRef<str>) {
+/// Prints untrusted text. A closed standard output is ignored, so that it cannot interrupt a rollout.
+pub fn print_line(line: impl AsRef<str>) {
     print(&printable(line.as_ref()));
 }
 
-/// On one line.
+/// Prints the value on one line. Returns false if standard output is closed.
 pub fn print_json(value: &impl Serialize) -> bool {
     print(&terminal_safe_json(value))
 }

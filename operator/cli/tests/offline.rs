@@ -1,4 +1,4 @@
-//! The commands that need no cluster, but for lint.
+//! The commands that work without a Kubernetes cluster. `lint` has its own tests.
 
 use std::{
     io::Write,
@@ -45,10 +45,10 @@ fn saved_logs_are_put_in_order_and_what_is_not_ours_is_skipped() {
     let failed: Value = serde_json::from_str(&trace(&["--errors", "-o", "json"], &input).1).unwrap();
     assert_eq!((&failed["trace_id"], &failed["title"]), (&json!("aa"), &json!("failover")));
     for narrower in [["pages"], ["--namespace=b"], ["--since=1h"], ["--id=c"]] {
-        assert!(trace(&narrower, &input).1.starts_with("warning: the logs have nothing"), "{narrower:?}");
+        assert!(trace(&narrower, &input).1.starts_with("warning: no matching changes"), "{narrower:?}");
     }
     let (succeeded, complaint) = trace(&[], b"plain\n");
-    assert!(!succeeded && complaint.contains("no JSON line of Larder's"), "{complaint}");
+    assert!(!succeeded && complaint.contains("no Larder log lines"), "{complaint}");
 }
 
 #[test]

@@ -1,21 +1,22 @@
-//! Where two versions of an object differ.
+//! Finds the fields that differ between two versions of a JSON object.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-/// The entries of a list are matched by the first of these that tells them all apart, or else by their place.
+/// List entries are matched by the first of these keys that is unique in both lists. Otherwise they are matched by
+/// index.
 const LIST_KEYS: [&str; 2] = ["type", "name"];
 
 #[derive(Debug, PartialEq)]
 pub struct Difference<'a> {
-    /// Such as `.status.conditions[Ready].reason`. It names no value but a list's key.
+    /// Such as `.status.conditions[Ready].reason`. It contains no values except list keys, so it is safe to log.
     pub path: String,
     pub old: &'a Value,
     pub new: &'a Value,
 }
 
-/// What is absent is null.
+/// A missing field is treated as null.
 pub fn differences<'a>(old: &'a Value, new: &'a Value) -> Vec<Difference<'a>> {
     let mut found = Vec::new();
     compare(String::new(), old, new, &mut found);
@@ -43,7 +44,7 @@ fn compare<'a>(path: String, old: &'a Value, new: &'a Value, found: &mut Vec<Dif
             places.for_each(|place| compare(format!("{path}[{place}]"), &old[place], &new[place], found));
         }
     }
-    // Also where only the order has changed, or something empty has come or gone.
+    // Nothing below differs, so only the order has changed, or an empty value was added or removed.
     if found.len() == before {
         found.push(Difference { path, old, new });
     }

@@ -10,7 +10,7 @@ pub struct TraceId(pub u128);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SpanId(pub u64);
 
-/// A place in a trace. As text, it is a `traceparent`.
+/// Identifies a span within a trace. Its text form is a `traceparent` header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Context {
     pub trace: TraceId,
@@ -23,13 +23,13 @@ impl TraceId {
         Self(fastrand::u128(1..))
     }
 
-    /// The trace of the change that begins an epoch which nobody planned. Pods that cannot reach each other must
-    /// agree on it, so it is computed. Every release must compute the same.
+    /// The trace ID of the failover that begins this epoch. It is computed, so that pods agree on it even when they
+    /// cannot reach each other. Pods of different releases run together, so the formula must never change.
     pub fn of_epoch(cluster_uid: &str, epoch: u64) -> Self {
         Self::hash(&format!("{cluster_uid}/{epoch}"))
     }
 
-    /// The trace that a change of an object begins, in every replica that sees it.
+    /// The trace ID for a change to an object. It is computed, so that all operator pods agree on it.
     pub fn of_version(uid: &str, resource_version: &str) -> Self {
         Self::hash(&format!("{uid}@{resource_version}"))
     }
@@ -51,7 +51,8 @@ impl Context {
         Self { trace, span: SpanId::random(), sampled: false }
     }
 
-    /// For a call to the API server, whose audit log keeps the `Audit-ID` and not the `traceparent`.
+    /// Adds the trace headers to a request to the API server. `Audit-ID` is needed because the audit log omits
+    /// `traceparent`.
     pub fn add_to(&self, headers: &mut http::HeaderMap) {
         for (name, text) in [("traceparent", self.to_string()), ("audit-id", format!("{}-{}", self.trace, self.span))] {
             headers.extend(text.parse().ok().map(|value| (http::HeaderName::from_static(name), value)));
@@ -107,7 +108,7 @@ impl FromStr for Context {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let ["00", trace, span, flags] = text.split('-').collect::<Vec<_>>()[..] else {
-            return Err("it is no traceparent of version 00");
+            return Err("it is not a traceparent of version 00");
         };
         Ok(Self { trace: trace.parse()?, span: span.parse()?, sampled: hex(flags, 2)? & 1 == 1 })
     }

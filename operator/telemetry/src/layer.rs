@@ -1,4 +1,4 @@
-//! Turns `tracing`'s spans and events into lines.
+//! The `tracing` layer that turns spans and events into log lines.
 
 use std::{
     fmt,
@@ -22,7 +22,7 @@ use tracing_subscriber::{Layer, Registry, layer};
 
 use crate::{
     Context, Line, Origin, Program, Span, TraceId,
-    spans::{self, EXPORTER, Open, Root},
+    spans::{self, EXPORTER, OpenSpan, RootSpan},
 };
 
 static UNTRACED: AtomicU64 = AtomicU64::new(0);
@@ -31,26 +31,26 @@ type Listener = Box<dyn Fn(&Line) + Send + Sync>;
 
 static LISTENER: OnceLock<Listener> = OnceLock::new();
 
-/// Also gives each line that is in a trace to the listener, which must not wait. Only the first call counts.
+/// Passes a copy of each traced line to `listener`, which must not block. Only the first call has an effect.
 pub fn copy_traced_lines(listener: impl Fn(&Line) + Send + Sync + 'static) {
     let _ = LISTENER.set(Box::new(listener));
 }
 
-/// How many lines should have been in a trace, and were in none.
+/// The number of lines that should have had a trace ID, but had none.
 pub fn untraced_lines() -> u64 {
     UNTRACED.load(Ordering::Relaxed)
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Style {
+pub(crate) enum LineFormat {
     Json,
     Text { colour: bool },
 }
 
-pub(crate) struct Lines {
+pub(crate) struct LogLayer {
     pub writer: NonBlocking,
     pub level: Level,
-    pub style: Style,
+    pub style: LineFormat,
     pub program: Program,
 }
 
@@ -58,8 +58,9 @@ fn is_exported(metadata: &Metadata) -> bool {
     *metadata.level() <= Level::INFO && EXPORTER.get().is_some()
 }
 
-impl Layer<Registry> for Lines {
-    /// Libraries stay silent: they log whole response bodies, Secrets included, and their errors reach us anyway.
+impl Layer<Registry> for LogLayer {
+    /// Ignores libraries' events, because they log whole response bodies, including Secrets. Their errors are returned
+    /// to our code anyway.
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
         if metadata.target().starts_with("larder") { Interest::sometimes() } else { Interest::never() }
     }
@@ -70,11 +71,11 @@ impl Layer<Registry> for Lines {
     }
 
     fn on_new_span(&self, attributes: &Attributes, id: &Id, registry: layer::Context<Registry>) {
-        let (Some(new), mut fields) = (registry.span(id), Fields::default()) else { return };
+        let (Some(new), mut fields) = (registry.span(id), FieldVisitor::default()) else { return };
         attributes.record(&mut fields);
-        let above = || new.parent()?.extensions().get::<Open>().map(|open| open.span.context);
+        let above = || new.parent()?.extensions().get::<OpenSpan>().map(|open| open.span.context);
         let (trace, parent, root) = match (fields.take("trace_id").parse::<TraceId>(), above()) {
-            (Ok(trace), _) => (trace, fields.take("parent_span_id").parse().ok(), Some(Root::default())),
+            (Ok(trace), _) => (trace, fields.take("parent_span_id").parse().ok(), Some(RootSpan::default())),
             (Err(_), Some(above)) => (above.trace, Some(above.span), None),
             (Err(_), None) => return,
         };
@@ -84,15 +85,15 @@ impl Layer<Registry> for Lines {
         }
         let (name, start, duration) = (new.name(), SystemTime::now(), Duration::ZERO);
         let span = Span { name, context, parent, fields: fields.0, start, duration, lines: Vec::new() };
-        new.extensions_mut().insert(Open { span, started: Instant::now(), in_steps: Duration::ZERO, root });
+        new.extensions_mut().insert(OpenSpan { span, started: Instant::now(), in_steps: Duration::ZERO, root });
     }
 
     fn on_event(&self, event: &Event, registry: layer::Context<Registry>) {
-        let (metadata, mut fields, mut context) = (event.metadata(), Fields::default(), None);
+        let (metadata, mut fields, mut context) = (event.metadata(), FieldVisitor::default(), None);
         event.record(&mut fields);
         for span in registry.event_scope(event).into_iter().flatten() {
             let extensions = span.extensions();
-            let Some(open) = extensions.get::<Open>() else { continue };
+            let Some(open) = extensions.get::<OpenSpan>() else { continue };
             context.get_or_insert(open.span.context);
             for (name, value) in &open.span.fields {
                 fields.0.entry(name).or_insert_with(|| value.clone());
@@ -120,14 +121,14 @@ impl Layer<Registry> for Lines {
         };
         if *metadata.level() <= self.level {
             let text = match self.style {
-                Style::Json => crate::terminal_safe_json(&line),
-                Style::Text { colour } => line.to_text(colour),
+                LineFormat::Json => crate::terminal_safe_json(&line),
+                LineFormat::Text { colour } => line.to_text(colour),
             };
             let _ = self.writer.clone().write_all((text + "\n").as_bytes());
             LISTENER.get().filter(|_| context.is_some()).inspect(|listener| listener(&line));
         }
         if let Some(span) = registry.event_span(event).filter(|_| is_exported(metadata))
-            && let Some(open) = span.extensions_mut().get_mut::<Open>()
+            && let Some(open) = span.extensions_mut().get_mut::<OpenSpan>()
         {
             open.span.lines.push(line);
         }
@@ -139,9 +140,9 @@ impl Layer<Registry> for Lines {
 }
 
 #[derive(Default)]
-struct Fields(Map<String, Value>);
+struct FieldVisitor(Map<String, Value>);
 
-impl Fields {
+impl FieldVisitor {
     fn put(&mut self, field: &Field, value: impl Into<Value>) {
         let value = value.into();
         match field.name().strip_prefix("json.").zip(value.as_str()) {
@@ -155,7 +156,7 @@ impl Fields {
     }
 }
 
-impl Visit for Fields {
+impl Visit for FieldVisitor {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.put(field, format!("{value:?}"));
     }

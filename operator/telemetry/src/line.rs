@@ -1,4 +1,4 @@
-//! One line of a log.
+//! One log line, and the values of its fields.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use serde_json::{Map, Value};
 
 use crate::{AGENT, OPERATOR};
 
-/// The values of the `event` field. docs/trace.md lists the fields of each.
+/// The values of the `event` field. docs/logs.md lists the other fields of each.
 pub mod event {
     pub const WATCH: &str = "watch";
     pub const FILTERED: &str = "filtered";
-    /// Anything else that asks for a reconcile.
+    /// Any trigger of a reconcile other than a watch event.
     pub const WAKE: &str = "wake";
     pub const WRITE: &str = "write";
     pub const DRIFT: &str = "drift";
@@ -32,19 +32,19 @@ pub mod event {
     pub const PROMOTION: &str = "promotion";
     pub const ROUTING: &str = "routing";
     pub const REPLICATION: &str = "replication";
-    /// With shards: nodes meet, are forgotten, or get a role.
+    /// With shards: a node is added, removed or given a role.
     pub const TOPOLOGY: &str = "topology";
     pub const RESHARDING: &str = "resharding";
     pub const SETTINGS: &str = "settings";
-    /// A backup, a restore, or the following of a source.
+    /// A backup, a restore, or replication from a migration source.
     pub const TRANSFER: &str = "transfer";
-    /// The operator's copy of an agent's line, which outlasts the agent's pod.
+    /// The operator's copy of an agent's line, which survives the agent's pod.
     pub const RELAYED: &str = "relayed";
     /// What the engine itself printed.
     pub const ENGINE: &str = "engine";
 }
 
-/// For the fields that end in `_ms`.
+/// The value for a field whose name ends in `_ms`.
 pub fn milliseconds(time: Duration) -> f64 {
     time.as_micros() as f64 / 1000.0
 }
@@ -83,7 +83,7 @@ pub struct Line {
 }
 
 impl Line {
-    /// `None` if the text has no line of Larder's. What comes before it, such as kubectl's prefix, is skipped.
+    /// `None` if the text is not a Larder log line. Anything before the JSON, such as kubectl's prefix, is skipped.
     pub fn parse(text: &str) -> Option<Self> {
         let line: Self = serde_json::from_str(&text[text.find('{')?..]).ok()?;
         [OPERATOR, AGENT].contains(&&*line.service_name).then_some(line)

@@ -1,4 +1,4 @@
-//! Metrics that are worked out at each scrape, so that none outlives what it describes.
+//! Metrics that are computed at each scrape, so that a series disappears together with the thing that it describes.
 
 use std::fmt;
 
@@ -24,7 +24,7 @@ struct Metric {
 }
 
 impl Snapshot {
-    /// A name that ends in `_total` is a counter's. A metric with no series is left out.
+    /// A name that ends in `_total` makes a counter, and any other a gauge. A metric with no series is omitted.
     pub fn add(&mut self, name: &'static str, help: &'static str, series: impl IntoIterator<Item = (Labels, f64)>) {
         self.0.push(Metric { name, help, series: series.into_iter().collect() });
     }
@@ -33,7 +33,7 @@ impl Snapshot {
         self.add(name, help, value.map(|value| (Vec::new(), value)));
     }
 
-    /// The whole answer to a scrape, with the metrics of `others`.
+    /// The body of the response to a scrape, including the metrics in `others`.
     pub fn encode(self, others: &Registry) -> String {
         let (mut answer, mut own) = (String::new(), Registry::default());
         own.register_collector(Box::new(self));
@@ -52,7 +52,7 @@ impl Collector for Snapshot {
                 Some(_) => ConstCounter::new(value).encode(encoder),
                 None => ConstGauge::new(value).encode(encoder),
             };
-            // As a member of a family, it would get a pair of empty braces.
+            // Encode an unlabelled series directly, or it would get a pair of empty braces.
             if let [(labels, value)] = series.as_slice()
                 && labels.is_empty()
             {
@@ -60,7 +60,7 @@ impl Collector for Snapshot {
                 continue;
             }
             for (labels, value) in series {
-                // The encoder escapes nothing, and an engine's module may name its commands as it likes.
+                // The encoder escapes nothing, and a label can hold any text, such as the name of a module's command.
                 let plain = |text: &str| text.replace(|it: char| matches!(it, '"' | '\\') || it.is_control(), "_");
                 let labels: Labels = labels.iter().map(|(name, text)| (*name, plain(text))).collect();
                 encode(*value, metric.encode_family(&labels)?)?;
@@ -70,7 +70,7 @@ impl Collector for Snapshot {
     }
 }
 
-/// The series of one metric in the answer to a scrape: the text between the braces, and the value.
+/// Parses the series of one metric from a scrape. Each is the text between the braces, and the value.
 pub fn read<'a>(answer: &'a str, name: &'a str) -> impl Iterator<Item = (&'a str, f64)> {
     answer.lines().filter_map(move |line| {
         let (labels, value) = line.strip_prefix(name)?.rsplit_once(' ')?;

@@ -1,4 +1,4 @@
-//! What is kept about a span, and what becomes of it when it ends.
+//! The data kept for each open span, and the timing and export of spans when they close.
 
 use std::{
     sync::OnceLock,
@@ -13,7 +13,7 @@ use tracing_subscriber::{
 
 use crate::{Context, Line, SpanId, TraceId};
 
-/// The field that makes a span a step, whose time [`steps`] gives.
+/// A span with this field is a step, and [`steps`] reports its duration.
 pub(crate) const STEP: &str = "step";
 
 #[derive(Clone, Debug)]
@@ -24,20 +24,20 @@ pub struct Span {
     pub fields: Map<String, Value>,
     pub start: SystemTime,
     pub duration: Duration,
-    /// What was logged in it at `info` or above. Kept only for an exporter.
+    /// The lines logged in this span at `info` or above. They are kept only if there is an exporter.
     pub lines: Vec<Line>,
 }
 
-pub(crate) struct Open {
+pub(crate) struct OpenSpan {
     pub span: Span,
     pub started: Instant,
-    /// Its time less this is its own.
+    /// The time spent in nested steps, which is subtracted from this span's own time.
     pub in_steps: Duration,
-    pub root: Option<Root>,
+    pub root: Option<RootSpan>,
 }
 
 #[derive(Default)]
-pub(crate) struct Root {
+pub(crate) struct RootSpan {
     steps: Vec<(String, Duration)>,
     ended: Vec<Span>,
 }
@@ -45,13 +45,13 @@ pub(crate) struct Root {
 pub trait Exporter: Send + Sync {
     fn samples(&self, trace: TraceId) -> bool;
 
-    /// Takes a root and the spans below it. It must not wait.
+    /// Receives a root span with all its descendants. It must not block.
     fn export(&self, spans: Vec<Span>);
 }
 
 pub(crate) static EXPORTER: OnceLock<Box<dyn Exporter>> = OnceLock::new();
 
-/// Only the first call counts.
+/// Sets the exporter. Only the first call has an effect.
 pub fn export_to(exporter: impl Exporter + 'static) {
     let _ = EXPORTER.set(Box::new(exporter));
 }
@@ -60,27 +60,27 @@ fn in_current<T>(read: impl FnOnce(SpanRef<Registry>) -> Option<T>) -> Option<T>
     tracing::Span::current().with_subscriber(|(id, dispatch)| read(dispatch.downcast_ref::<Registry>()?.span(id)?))?
 }
 
-/// The caller's place in a trace, if it is in one.
+/// The context of the current span, if it is in a trace.
 pub fn current() -> Option<Context> {
-    in_current(|span| span.extensions().get::<Open>().map(|open| open.span.context))
+    in_current(|span| span.extensions().get::<OpenSpan>().map(|open| open.span.context))
 }
 
-/// The milliseconds of the steps that have ended below the caller's root, in the order of their first end.
+/// The duration of each finished step under the current root span, in the order in which the steps first finished.
 pub fn steps() -> Value {
     let of_root = |span: SpanRef<Registry>| {
         let entry = |(step, took): &(String, Duration)| json!({"step": step, "ms": crate::milliseconds(*took)});
-        Some(span.extensions().get::<Open>()?.root.as_ref()?.steps.iter().map(entry).collect())
+        Some(span.extensions().get::<OpenSpan>()?.root.as_ref()?.steps.iter().map(entry).collect())
     };
     in_current(|span| span.scope().find_map(of_root)).unwrap_or(json!([]))
 }
 
 pub(crate) fn close(closing: &SpanRef<Registry>) {
-    let Some(Open { mut span, started, in_steps, root }) = closing.extensions_mut().remove() else { return };
+    let Some(OpenSpan { mut span, started, in_steps, root }) = closing.extensions_mut().remove() else { return };
     span.duration = started.elapsed();
-    if let Some(Root { ended: mut spans, .. }) = root {
+    if let Some(RootSpan { ended: mut spans, .. }) = root {
         let is_wanted = span.context.sampled || span.lines.iter().any(Line::is_failure);
         spans.push(span);
-        // Work that had nothing to say is not worth a span.
+        // Do not export work that logged nothing.
         if let Some(exporter) = EXPORTER.get().filter(|_| is_wanted && spans.iter().any(|it| !it.lines.is_empty())) {
             exporter.export(spans);
         }
@@ -90,7 +90,7 @@ pub(crate) fn close(closing: &SpanRef<Registry>) {
     let own = span.duration.saturating_sub(in_steps);
     for above in closing.scope().skip(1) {
         let mut extensions = above.extensions_mut();
-        let Some(above) = extensions.get_mut::<Open>() else { continue };
+        let Some(above) = extensions.get_mut::<OpenSpan>() else { continue };
         if step.is_some() {
             above.in_steps += own;
         }

@@ -10,14 +10,18 @@ use super::*;
 
 const FORGERY: &str = "a\n{\"level\":\"ERROR\"}\r\x1b[2J\u{9b}31m\u{202e}\u{7f}";
 
-fn logging_to(output: impl Write + Send + 'static, style: Style, work: impl FnOnce()) -> (ErrorCounter, WorkerGuard) {
-    let (lines, flush) = lines_to(output, Level::INFO, style, Program { service_name: OPERATOR, is_traced: |_| true });
+fn logging_to(
+    output: impl Write + Send + 'static,
+    style: LineFormat,
+    work: impl FnOnce(),
+) -> (ErrorCounter, WorkerGuard) {
+    let (lines, flush) = log_layer(output, Level::INFO, style, Program { service_name: OPERATOR, is_traced: |_| true });
     let dropped = lines.writer.error_counter();
     tracing::subscriber::with_default(tracing_subscriber::registry().with(lines), work);
     (dropped, flush)
 }
 
-fn logged(style: Style, work: impl FnOnce()) -> String {
+fn logged(style: LineFormat, work: impl FnOnce()) -> String {
     let ((mut reader, writer), mut text) = (std::io::pipe().unwrap(), String::new());
     drop(logging_to(writer, style, work));
     reader.read_to_string(&mut text).unwrap();
@@ -27,7 +31,7 @@ fn logged(style: Style, work: impl FnOnce()) -> String {
 #[test]
 fn a_line_has_its_spans_ids_and_fields_and_one_outside_is_counted() {
     let (trace, before) = (TraceId::random(), untraced_lines());
-    let text = logged(Style::Json, || {
+    let text = logged(LineFormat::Json, || {
         let root = info_span!("reconcile", trace_id = %trace, resource = "shop").entered();
         info_span!("apply", step = "apply").in_scope(|| info!(json.paths = %json!([".a"]), "inside"));
         info!(json.steps = %steps(), "done");
@@ -55,16 +59,16 @@ fn a_line_has_its_spans_ids_and_fields_and_one_outside_is_counted() {
 #[test]
 fn users_text_forges_no_line_and_no_escape_sequence() {
     let forge = || info!(name = FORGERY, json.paths = %json!({FORGERY: FORGERY}), "{FORGERY}");
-    for style in [Style::Json, Style::Text { colour: false }] {
+    for style in [LineFormat::Json, LineFormat::Text { colour: false }] {
         let text = logged(style, forge);
         assert!(!text.strip_suffix('\n').unwrap().contains(text::is_unprintable), "{text:?}");
     }
-    assert_eq!(Line::parse(&logged(Style::Json, forge)).unwrap().message, FORGERY);
+    assert_eq!(Line::parse(&logged(LineFormat::Json, forge)).unwrap().message, FORGERY);
 }
 
 #[test]
 fn text_is_coloured_by_meaning() {
-    let text = logged(Style::Text { colour: true }, || {
+    let text = logged(LineFormat::Text { colour: true }, || {
         ["added", "modified", "deleted"].into_iter().for_each(|action| info!(event = event::WATCH, action, "{action}"));
         info!(event = event::FAILED, "failed");
         info!(event = event::TRANSITION, subject = "Degraded", to = "True", "worse");
@@ -78,8 +82,9 @@ fn text_is_coloured_by_meaning() {
 #[test]
 fn a_reader_that_has_stopped_costs_lines_and_stalls_nothing() {
     let (unread, writer) = std::io::pipe().unwrap();
-    let (dropped, _flush) =
-        logging_to(writer, Style::Json, || (0..BACKLOG * 3).for_each(|number| info!(number, "one of many")));
+    let (dropped, _flush) = logging_to(writer, LineFormat::Json, || {
+        (0..MAX_BUFFERED_LINES * 3).for_each(|number| info!(number, "one of many"))
+    });
     assert!(dropped.dropped_lines() > 0);
     drop(unread);
 }
@@ -99,7 +104,7 @@ fn a_failure_is_exported_whatever_the_sampler_says() {
     }
     let (sender, exported) = mpsc::channel();
     export_to(Collect(sender.into()));
-    logged(Style::Json, || {
+    logged(LineFormat::Json, || {
         for (trace, end) in [(SAMPLED, event::RECONCILED), (TraceId(2), event::RECONCILED), (TraceId(3), event::FAILED)]
         {
             let _root = info_span!("reconcile", trace_id = %trace).entered();

@@ -1,4 +1,4 @@
-//! Lines for people.
+//! Text output for terminals: colours, and the removal of control characters.
 
 use std::{fmt::Write, io::IsTerminal};
 
@@ -9,12 +9,13 @@ pub(crate) fn is_unprintable(character: char) -> bool {
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Users' text must not steer the terminal, add a line or reorder one.
+/// Replaces control and bidirectional characters, so that untrusted text cannot control the terminal, or add or reorder
+/// lines.
 pub fn printable(text: &str) -> String {
     text.replace(is_unprintable, " ")
 }
 
-/// JSON itself escapes only some of the characters that steer a terminal.
+/// JSON that also escapes the terminal control characters which plain JSON leaves as they are.
 pub fn terminal_safe_json(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default().chars().fold(String::new(), |mut json, character| {
         if is_unprintable(character) {
@@ -31,7 +32,7 @@ pub fn wants_colour() -> bool {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tone {
+pub enum TextStyle {
     Good,
     Changing,
     Bad,
@@ -40,8 +41,8 @@ pub enum Tone {
     Strong,
 }
 
-impl Tone {
-    /// The text is made printable too.
+impl TextStyle {
+    /// Makes the text [`printable`], and colours it if `colour` is true.
     pub fn paint(self, text: &str, colour: bool) -> String {
         let code = match self {
             Self::Good => 32,
@@ -54,7 +55,7 @@ impl Tone {
         if colour && code != 0 { format!("\x1b[{code}m{}\x1b[0m", printable(text)) } else { printable(text) }
     }
 
-    /// Of `phase` or a condition, when it has this value.
+    /// The style for this value of `phase` or of a condition.
     pub fn of_state(subject: &str, value: &str) -> Self {
         match (subject, value) {
             ("phase", "Failed") | ("Degraded", "True") | ("FailoverReady", "False") => Self::Bad,
@@ -67,14 +68,14 @@ impl Tone {
 }
 
 impl Line {
-    pub fn tone(&self) -> Tone {
+    pub fn style(&self) -> TextStyle {
         match (self.event(), self.text("action")) {
-            _ if self.is_failure() => Tone::Bad,
-            (event::WATCH, "deleted") | (event::SILENCE | event::FENCE, _) => Tone::Bad,
-            (event::WATCH, "added") | (event::PROMOTION | event::ROUTING, _) => Tone::Good,
-            (event::WATCH | event::ELECTION | event::HANDOVER, _) => Tone::Changing,
-            (event::TRANSITION, _) => Tone::of_state(self.text("subject"), self.text("to")),
-            _ => Tone::Plain,
+            _ if self.is_failure() => TextStyle::Bad,
+            (event::WATCH, "deleted") | (event::SILENCE | event::FENCE, _) => TextStyle::Bad,
+            (event::WATCH, "added") | (event::PROMOTION | event::ROUTING, _) => TextStyle::Good,
+            (event::WATCH | event::ELECTION | event::HANDOVER, _) => TextStyle::Changing,
+            (event::TRANSITION, _) => TextStyle::of_state(self.text("subject"), self.text("to")),
+            _ => TextStyle::Plain,
         }
     }
 
@@ -86,7 +87,7 @@ impl Line {
         if !self.trace_id.is_empty() {
             let _ = write!(details, " trace_id={} span_id={}", self.trace_id, self.span_id);
         }
-        let message = self.tone().paint(&self.message, colour);
-        format!("{:.3} {:5} {message}{}", self.timestamp, self.level, Tone::Faint.paint(&details, colour))
+        let message = self.style().paint(&self.message, colour);
+        format!("{:.3} {:5} {message}{}", self.timestamp, self.level, TextStyle::Faint.paint(&details, colour))
     }
 }

@@ -1,19 +1,19 @@
-//! What a cluster with OLM is given. `rollout` applies these and `render` writes them. No I/O.
+//! The objects that install Larder through OLM. `fleet rollout` applies them, and `fleet render` writes them. No I/O.
 
 use serde_json::{Value, json};
 
-use super::file::Ring;
+use super::config::Ring;
 
 pub const NAME: &str = "larder";
 
-pub struct Manifests {
+pub struct OlmManifests {
     pub namespace: Value,
     pub group: Value,
     pub source: Value,
     pub subscription: Value,
 }
 
-impl Manifests {
+impl OlmManifests {
     pub fn new(namespace: &str, ring: &Ring, catalog: &str) -> Self {
         let object = |version: &str, kind: &str, spec: Value| {
             let metadata = json!({"name": NAME, "namespace": namespace});
@@ -23,7 +23,7 @@ impl Manifests {
         let subscription = json!({"name": NAME, "channel": ring.channel, "source": NAME, "sourceNamespace": namespace});
         Self {
             namespace: json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
-            // With no target namespace, it stands for all.
+            // An OperatorGroup without target namespaces selects all namespaces.
             group: object("v1", "OperatorGroup", json!({})),
             source: object("v1alpha1", "CatalogSource", source),
             subscription: object("v1alpha1", "Subscription", subscription),

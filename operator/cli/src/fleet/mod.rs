@@ -1,10 +1,11 @@
-//! `kubectl larder fleet`: one release over many clusters, ring by ring. All progress is kept in the clusters.
+//! `kubectl larder fleet`: upgrades Larder in many Kubernetes clusters, one ring at a time. The progress is stored in
+//! the clusters, so any machine can resume a rollout.
 
 mod catalog;
-mod file;
-mod judge;
+mod cluster;
+mod config;
+mod health;
 mod manifests;
-mod member;
 mod render;
 mod rollout;
 mod snapshot;
@@ -14,48 +15,48 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use self::file::Fleet;
-use crate::output::say;
+use self::config::FleetConfig;
+use crate::output::{OutputArgs, print_line};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct FleetArgs {
     #[command(subcommand)]
-    action: Action,
-    /// The file of clusters and rings
+    action: FleetCommand,
+    /// The file that lists the clusters, and groups them into rings
     #[arg(short, long, global = true, default_value = "fleet.yaml")]
     file: PathBuf,
 }
 
 #[derive(clap::Subcommand)]
-enum Action {
-    /// Show what each cluster runs, and how its caches are
+enum FleetCommand {
+    /// Show each cluster's Larder version, ready caches and upgrade state
     Status {
-        #[arg(short, long, value_parser = ["text", "json"], default_value = "text")]
-        output: String,
+        #[command(flatten)]
+        output: OutputArgs,
     },
-    /// Pin each ring to the catalog, and go on to the next when it has upgraded and soaked
+    /// Upgrade the rings in order. Each must stay healthy for its soak time before the next one starts
     Rollout {
-        /// Say what would be done, and have each API server check it, but change nothing
+        /// Show what would be done, and validate it with each API server, but change nothing
         #[arg(long)]
         dry_run: bool,
     },
-    /// Write each cluster's manifests, or its Helm version and values, for GitOps or a hub
+    /// Write each cluster's OLM manifests or Helm values to files, for GitOps
     Render {
-        /// It gets a folder for each cluster
+        /// The directory to write to. Each cluster gets a subdirectory
         #[arg(long, value_name = "DIR")]
         into: PathBuf,
-        /// Only this ring's clusters
+        /// Write only the clusters of this ring
         #[arg(long)]
         ring: Option<String>,
     },
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(args: Args, kubeconfig: Option<&Path>) -> Result<()> {
-    let fleet = Fleet::read(&args.file)?;
+pub async fn run(args: FleetArgs, kubeconfig: Option<&Path>) -> Result<()> {
+    let fleet = FleetConfig::read(&args.file)?;
     match args.action {
-        Action::Status { output } => status::show(&fleet, kubeconfig, output == "json").await,
-        Action::Rollout { dry_run } => rollout::run(&fleet, kubeconfig, dry_run).await,
-        Action::Render { into, ring } => render::write(&fleet, &into, ring.as_deref()),
+        FleetCommand::Status { output } => status::show(&fleet, kubeconfig, output.is_json()).await,
+        FleetCommand::Rollout { dry_run } => rollout::run(&fleet, kubeconfig, dry_run).await,
+        FleetCommand::Render { into, ring } => render::write(&fleet, &into, ring.as_deref()),
     }
 }

@@ -1,4 +1,4 @@
-//! `fleet render`: a folder for each cluster. It reaches no cluster.
+//! `fleet render`: writes a directory of manifests for each cluster, without contacting any.
 
 use std::{collections::BTreeMap, fs, path::Path};
 
@@ -6,13 +6,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    catalog::Verified,
-    file::Fleet,
-    manifests::{Manifests, NAME},
-    say,
+    catalog::VerifiedCatalog,
+    config::FleetConfig,
+    manifests::{NAME, OlmManifests},
+    print_line,
 };
 
-pub fn write(fleet: &Fleet, into: &Path, only: Option<&str>) -> Result<()> {
+pub fn write(fleet: &FleetConfig, into: &Path, only: Option<&str>) -> Result<()> {
     let rings: Vec<_> = fleet.rings.iter().filter(|ring| only.is_none_or(|only| only == ring.name)).collect();
     ensure!(!rings.is_empty(), "there is no ring {}", only.unwrap_or_default());
     let mut folders = BTreeMap::new();
@@ -21,10 +21,10 @@ pub fn write(fleet: &Fleet, into: &Path, only: Option<&str>) -> Result<()> {
             bail!("the contexts {other} and {} would share a folder: rename one", cluster.context);
         }
     }
-    let (catalog, mut files) = (Verified::check(&fleet.catalog)?, Vec::new());
+    let (catalog, mut files) = (VerifiedCatalog::check(&fleet.catalog)?, Vec::new());
     for ring in rings {
         let version = catalog.version_for(ring)?;
-        for cluster in fleet.members(ring) {
+        for cluster in fleet.clusters_in(ring) {
             let mut add = |name, text: String| files.push((folder_name(&cluster.context), name, text));
             if let Some((helm, repository)) = cluster.helm.as_ref().zip(fleet.chart_repository.as_ref()) {
                 let repository = format!("{}/{}", repository.trim_end_matches('/'), ring.channel);
@@ -34,11 +34,12 @@ pub fn write(fleet: &Fleet, into: &Path, only: Option<&str>) -> Result<()> {
                         json!({"repository": repository, "chart": NAME, "version": version, "namespace": fleet.namespace}),
                     ])?,
                 );
-                // As JSON, since serde_yaml would write the string "no" so that Helm reads a boolean.
+                // Written as JSON, because serde_yaml leaves the string "no" unquoted, and Helm would read it as a
+                // boolean.
                 add("values.yaml", format!("{:#}\n", json!(helm.values)));
             } else {
-                let Manifests { namespace, group, source, subscription } =
-                    Manifests::new(&fleet.namespace, ring, &catalog.image);
+                let OlmManifests { namespace, group, source, subscription } =
+                    OlmManifests::new(&fleet.namespace, ring, &catalog.image);
                 add("larder.yaml", yaml(&[namespace, group, source, subscription])?);
             }
         }
@@ -47,7 +48,7 @@ pub fn write(fleet: &Fleet, into: &Path, only: Option<&str>) -> Result<()> {
         let path = into.join(&folder).join(name);
         let written = fs::create_dir_all(into.join(folder)).and_then(|()| fs::write(&path, text));
         written.with_context(|| format!("cannot write {}", path.display()))?;
-        say(format!("wrote {}", path.display()));
+        print_line(format!("wrote {}", path.display()));
     }
     Ok(())
 }
@@ -56,7 +57,7 @@ fn yaml(documents: &[Value]) -> Result<String> {
     Ok(documents.iter().map(serde_yaml::to_string).collect::<Result<Vec<_>, _>>()?.join("---\n"))
 }
 
-/// A context's name may be any text, and is often an ARN or a URL.
+/// A safe directory name for a context, whose name can be any text, and is often an ARN or a URL.
 fn folder_name(context: &str) -> String {
     let name = context.replace(|it: char| !it.is_ascii_alphanumeric() && !"-_.".contains(it), "_");
     if name.starts_with(|it: char| it.is_ascii_alphanumeric()) { name } else { format!("_{name}") }

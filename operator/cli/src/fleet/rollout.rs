@@ -1,4 +1,4 @@
-//! `fleet rollout`: the clusters of a ring together, and the rings one after another.
+//! `fleet rollout`: upgrades the rings one after another, and the clusters of a ring concurrently.
 
 use std::{path::Path, time::Duration};
 
@@ -8,190 +8,205 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    catalog::Verified,
-    file::{Fleet, Ring},
-    judge::{self, Errors, Verdict},
-    manifests::Manifests,
-    member::{Member, text},
-    say,
-    snapshot::{RECORD, Record, Snapshot},
+    catalog::VerifiedCatalog,
+    cluster::FleetCluster,
+    config::{FleetConfig, Ring},
+    health::{self, ErrorCounts, UpgradeState},
+    manifests::OlmManifests,
+    print_line,
+    snapshot::{ClusterSnapshot, RECORD_ANNOTATION, RolloutRecord},
 };
+use crate::json::name_of;
 
 const POLL: Duration = Duration::from_secs(3);
-/// A cluster that fails to answer so many times in a row is unreachable.
+/// A cluster counts as unreachable after this many failed requests in a row.
 const TRIES: u32 = 3;
 
-pub async fn run(fleet: &Fleet, kubeconfig: Option<&Path>, dry_run: bool) -> Result<()> {
-    let catalog = Verified::check(&fleet.catalog)?;
-    say(format!("verified {}", catalog.image));
+pub async fn run(fleet: &FleetConfig, kubeconfig: Option<&Path>, dry_run: bool) -> Result<()> {
+    let catalog = VerifiedCatalog::check(&fleet.catalog)?;
+    print_line(format!("verified {}", catalog.image));
     for ring in &fleet.rings {
         catalog.version_for(ring)?;
     }
     for cluster in fleet.clusters.iter().filter(|cluster| fleet.ring_of(cluster).is_none()) {
-        say(format!("{}: is in no ring, and is left as it is", cluster.context));
+        print_line(format!("{}: skipped, because no ring selects it", cluster.context));
     }
     for ring in &fleet.rings {
-        let rolled = roll(fleet, ring, &catalog, kubeconfig, dry_run).await;
-        rolled.with_context(|| format!("stopped in ring {}, before any later one", ring.name))?;
+        let rolled = upgrade_ring(fleet, ring, &catalog, kubeconfig, dry_run).await;
+        rolled.with_context(|| format!("stopped in ring {}; later rings were not changed", ring.name))?;
     }
-    say(if dry_run { "nothing was changed" } else { "every ring is done" });
+    print_line(if dry_run { "nothing was changed" } else { "every ring is done" });
     Ok(())
 }
 
-async fn roll(fleet: &Fleet, ring: &Ring, catalog: &Verified, kubeconfig: Option<&Path>, dry_run: bool) -> Result<()> {
+async fn upgrade_ring(
+    fleet: &FleetConfig,
+    ring: &Ring,
+    catalog: &VerifiedCatalog,
+    kubeconfig: Option<&Path>,
+    dry_run: bool,
+) -> Result<()> {
     let version = catalog.version_for(ring)?;
-    say(format!("ring {}: {version} from {}", ring.name, ring.channel));
-    let (by_olm, by_helm): (Vec<_>, Vec<_>) = fleet.members(ring).into_iter().partition(|it| it.helm.is_none());
-    by_helm.iter().for_each(|it| say(format!("{}: is left to Helm; see `fleet render`", it.context)));
-    // None is changed unless all of the ring answer.
+    print_line(format!("ring {}: {version} from {}", ring.name, ring.channel));
+    let (by_olm, by_helm): (Vec<_>, Vec<_>) = fleet.clusters_in(ring).into_iter().partition(|it| it.helm.is_none());
+    by_helm
+        .iter()
+        .for_each(|it| print_line(format!("{}: skipped, because it uses Helm; see `fleet render`", it.context)));
+    // Read every cluster of the ring first, so that none is changed unless all are reachable.
     let look = async |context: &String| {
         let begin = async {
-            let member = Member::connect(kubeconfig, context, &fleet.namespace).await?;
-            let seen = Snapshot::take(&member).await?;
-            ensure!(seen.has_olm, "it has no OLM; if Helm installs Larder there, give the cluster `helm: {{}}`");
-            let record = seen.record_for(&catalog.image, version);
-            anyhow::Ok(Upgrade { member, ring, record, seen, said: String::new() })
+            let cluster = FleetCluster::connect(kubeconfig, context, &fleet.namespace).await?;
+            let snapshot = ClusterSnapshot::take(&cluster).await?;
+            ensure!(
+                snapshot.has_olm,
+                "OLM is not installed; if this cluster uses Helm, add `helm: {{}}` to its entry in the file"
+            );
+            let record = snapshot.record_for(&catalog.image, version);
+            anyhow::Ok(ClusterUpgrade { cluster, ring, record, snapshot, last_line: String::new() })
         };
         begin.await.context(context.clone())
     };
     let upgrades = try_join_all(by_olm.iter().map(|cluster| look(&cluster.context))).await?;
-    let finish = async |upgrade: Upgrade| {
-        let context = upgrade.member.context.clone();
+    let finish = async |upgrade: ClusterUpgrade| {
+        let context = upgrade.cluster.context.clone();
         upgrade.run(dry_run).await.context(context)
     };
     try_join_all(upgrades.into_iter().map(finish)).await.map(drop)
 }
 
-struct Upgrade<'a> {
-    member: Member,
+struct ClusterUpgrade<'a> {
+    cluster: FleetCluster,
     ring: &'a Ring,
-    record: Record,
-    seen: Snapshot,
-    said: String,
+    record: RolloutRecord,
+    snapshot: ClusterSnapshot,
+    last_line: String,
 }
 
-impl Upgrade<'_> {
+impl ClusterUpgrade<'_> {
     async fn run(mut self, dry_run: bool) -> Result<()> {
-        if self.record.soaked && judge::upgrade(&self.seen, &self.record) == Verdict::Good {
-            self.tell(format!("has soaked {} already", self.record.version));
+        if self.record.soaked && health::upgrade(&self.snapshot, &self.record) == UpgradeState::Done {
+            self.report(format!("has soaked {} already", self.record.version));
             return self.pin(dry_run).await;
         }
         self.record.soaked = false;
         self.pin(dry_run).await?;
-        let from = self.seen.subscription["status"]["installedCSV"].as_str().unwrap_or("nothing");
+        let from = self.snapshot.subscription["status"]["installedCSV"].as_str().unwrap_or("nothing");
         let verb = if dry_run { "would pin" } else { "pinned" };
-        self.tell(format!("{verb} the catalog, to go from {from} to larder.v{}", self.record.version));
+        self.report(format!("{verb} the catalog, to go from {from} to larder.v{}", self.record.version));
         if dry_run {
             return self.subscribe(dry_run).await;
         }
-        // A Subscription that came first would install what the old catalog offers, which may be what is being left.
-        self.wait_for(judge::catalog).await?;
+        // Wait for the new catalog first, or the Subscription could install the bad version that the old catalog
+        // offers.
+        self.wait_for(health::catalog).await?;
         self.subscribe(false).await?;
-        self.wait_for(judge::health).await?;
+        self.wait_for(health::upgrade_and_caches).await?;
         self.soak().await?;
-        self.wait_for(judge::health).await?;
+        self.wait_for(health::upgrade_and_caches).await?;
         self.record.soaked = true;
         self.pin(false).await?;
-        self.tell("is done".into());
+        self.report("is done".into());
         Ok(())
     }
 
-    fn tell(&mut self, line: String) {
-        if line != self.said {
-            say(format!("{}: {line}", self.member.context));
-            self.said = line;
+    fn report(&mut self, line: String) {
+        if line != self.last_line {
+            print_line(format!("{}: {line}", self.cluster.context));
+            self.last_line = line;
         }
     }
 
-    fn manifests(&self) -> Manifests {
-        Manifests::new(&self.member.namespace, self.ring, &self.record.catalog)
+    fn manifests(&self) -> OlmManifests {
+        OlmManifests::new(&self.cluster.connection.namespace, self.ring, &self.record.catalog)
     }
 
     async fn pin(&self, dry_run: bool) -> Result<()> {
-        let Manifests { namespace, group, mut source, .. } = self.manifests();
-        source["metadata"]["annotations"] = json!({RECORD: json!(self.record).to_string()});
-        // OLM stops at a second group in a namespace.
-        let missing = [namespace, group].into_iter().filter(|_| !self.seen.has_group);
+        let OlmManifests { namespace, group, mut source, .. } = self.manifests();
+        source["metadata"]["annotations"] = json!({RECORD_ANNOTATION: json!(self.record).to_string()});
+        // OLM fails if a namespace has two OperatorGroups.
+        let missing = [namespace, group].into_iter().filter(|_| !self.snapshot.has_group);
         for object in missing.chain([source]) {
-            self.member.apply(&object, dry_run).await?;
+            self.cluster.apply(&object, dry_run).await?;
         }
         Ok(())
     }
 
     async fn subscribe(&self, dry_run: bool) -> Result<()> {
         let mut subscription = self.manifests().subscription;
-        // OLM stops at a second Subscription to a package.
-        if let Some(name) = self.seen.subscription["metadata"].get("name") {
+        // OLM fails if a package has two Subscriptions, so reuse the existing name.
+        if let Some(name) = self.snapshot.subscription["metadata"].get("name") {
             subscription["metadata"]["name"] = name.clone();
         }
-        self.member.apply(&subscription, dry_run).await
+        self.cluster.apply(&subscription, dry_run).await
     }
 
-    async fn look_again(&mut self) -> Result<()> {
-        self.seen = patiently(async || Snapshot::take(&self.member).await).await?;
+    async fn refresh(&mut self) -> Result<()> {
+        self.snapshot = with_retries(async || ClusterSnapshot::take(&self.cluster).await).await?;
         Ok(())
     }
 
-    async fn wait_for(&mut self, judge: fn(&Snapshot, &Record) -> Verdict) -> Result<()> {
+    async fn wait_for(&mut self, check: fn(&ClusterSnapshot, &RolloutRecord) -> UpgradeState) -> Result<()> {
         let deadline = Instant::now() + self.ring.timeout;
         loop {
-            self.look_again().await?;
-            let cause = match judge(&self.seen, &self.record) {
-                Verdict::Failed(why) => bail!("{why}"),
-                Verdict::Waiting(why) => why,
-                Verdict::Good => return Ok(()),
+            self.refresh().await?;
+            let cause = match check(&self.snapshot, &self.record) {
+                UpgradeState::Failed(why) => bail!("{why}"),
+                UpgradeState::Waiting(why) => why,
+                UpgradeState::Done => return Ok(()),
             };
             ensure!(Instant::now() < deadline, "not done after {:?}: {cause}", self.ring.timeout);
-            self.tell(format!("waiting: {cause}"));
+            self.report(format!("waiting: {cause}"));
             sleep(POLL).await;
         }
     }
 
     async fn soak(&mut self) -> Result<()> {
-        let allowed = judge::expected_errors(&self.record, self.ring.soak).saturating_add(self.ring.tolerated_errors);
-        let mut errors = Errors::default();
+        let allowed = health::expected_errors(&self.record, self.ring.soak).saturating_add(self.ring.tolerated_errors);
+        let mut errors = ErrorCounts::default();
         self.count(&mut errors).await?;
         let (start, end) = (errors.clone(), Instant::now() + self.ring.soak);
         while let Some(left) = end.checked_duration_since(Instant::now()) {
-            self.tell(format!("soaking, {} min left", left.as_secs().div_ceil(60)));
+            self.report(format!("soaking, {} min left", left.as_secs().div_ceil(60)));
             sleep(left.min(POLL)).await;
-            self.look_again().await?;
-            if let Verdict::Failed(why) = judge::upgrade(&self.seen, &self.record) {
+            self.refresh().await?;
+            if let UpgradeState::Failed(why) = health::upgrade(&self.snapshot, &self.record) {
                 bail!("{why}");
             }
-            if let Some(cache) = judge::setback(&self.seen, &self.record, true) {
+            if let Some(cache) = health::regressed_cache(&self.snapshot, &self.record, true) {
                 bail!("{} is no longer Ready: {}", cache.id, cache.message);
             }
             self.count(&mut errors).await?;
             let rise = errors.rise_since(&start);
-            ensure!(rise <= allowed, "reconcile errors rose by {rise} in the soak; the operator's log has them");
+            ensure!(rise <= allowed, "reconcile errors rose by {rise} during the soak; see the operator's log");
         }
         Ok(())
     }
 
-    async fn count(&mut self, errors: &mut Errors) -> Result<()> {
+    async fn count(&mut self, errors: &mut ErrorCounts) -> Result<()> {
         for tries_left in (0..TRIES).rev() {
             match self.try_count(errors).await {
                 Err(_) if tries_left > 0 => sleep(POLL).await,
                 outcome => return outcome,
             }
-            // A pod may have been moved.
-            self.look_again().await?;
+            // The pod may have been replaced since the last snapshot.
+            self.refresh().await?;
         }
         Ok(())
     }
 
-    async fn try_count(&self, errors: &mut Errors) -> Result<()> {
-        let ready: Vec<_> = self.seen.pods.iter().filter_map(|pod| Some((pod, judge::metrics_port(pod)?))).collect();
+    async fn try_count(&self, errors: &mut ErrorCounts) -> Result<()> {
+        let ready: Vec<_> =
+            self.snapshot.pods.iter().filter_map(|pod| Some((pod, health::metrics_port(pod)?))).collect();
         ensure!(!ready.is_empty(), "no operator pod is ready");
         for (pod, port) in ready {
-            errors.add(pod, &self.member.metrics(text(&pod["metadata"]["name"]), port).await?);
+            let metrics = self.cluster.connection.metrics(pod, port).await;
+            errors.add(pod, &metrics.with_context(|| format!("cannot read the metrics of {}", name_of(pod)))?);
         }
         Ok(())
     }
 }
 
-async fn patiently<T>(call: impl AsyncFn() -> Result<T>) -> Result<T> {
+async fn with_retries<T>(call: impl AsyncFn() -> Result<T>) -> Result<T> {
     for _ in 1..TRIES {
         if let Ok(value) = call().await {
             return Ok(value);

@@ -1,33 +1,34 @@
-//! What one cluster looks like now.
+//! The state of one cluster: its OLM objects, operator pods and caches.
 
 use anyhow::Result;
 use larder_api::{GROUP, status::Condition};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    manifests::NAME,
-    member::{Member, text},
+use super::{cluster::FleetCluster, manifests::NAME};
+use crate::{
+    connection::OPERATOR_SELECTOR,
+    json::{items, text, true_condition},
 };
-use crate::target::{OPERATOR, items};
 
-/// On the CatalogSource: the [`Record`] of the rollout that pinned it.
-pub const RECORD: &str = "cache.larder.dev/rollout";
+/// The annotation on the CatalogSource that holds the [`RolloutRecord`].
+pub const RECORD_ANNOTATION: &str = "cache.larder.dev/rollout";
 
-/// What a second run goes on from. It must judge by how the cluster was before the first.
+/// The progress of a rollout, and the caches' health before it began. A resumed rollout compares against this baseline,
+/// not against the current state.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Record {
+pub struct RolloutRecord {
     pub catalog: String,
     pub version: String,
-    /// The creation time of the newest cache. Later ones were not there to be Ready.
+    /// The creation time of the newest cache. Caches created later are not part of the baseline.
     pub newest_cache: String,
     pub not_ready: Vec<String>,
     pub soaked: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct ClusterSnapshot {
     pub has_olm: bool,
     pub has_group: bool,
     /// `null` if there is none.
@@ -35,13 +36,13 @@ pub struct Snapshot {
     pub source: Value,
     pub catalog_pods: Vec<Value>,
     pub csvs: Vec<Value>,
-    /// The operator's, less those that are stopping.
+    /// The operator's pods, except those that are terminating.
     pub pods: Vec<Value>,
-    pub caches: Vec<Cache>,
+    pub caches: Vec<CacheHealth>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Cache {
+pub struct CacheHealth {
     /// `KIND NAMESPACE/NAME`.
     pub id: String,
     pub created: String,
@@ -51,19 +52,16 @@ pub struct Cache {
     pub message: String,
 }
 
-pub fn true_condition<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
-    items(&object["status"]["conditions"]).iter().find(|it| it["type"] == name && it["status"] == "True")
-}
-
-impl Snapshot {
-    pub async fn take(member: &Member) -> Result<Self> {
-        let list = async |version: &str, plural, labels| member.list(&member.collection(version, plural), labels).await;
-        let mut pods = list("v1", "pods", OPERATOR).await?.unwrap_or_default();
+impl ClusterSnapshot {
+    pub async fn take(cluster: &FleetCluster) -> Result<Self> {
+        let list =
+            async |version: &str, plural, labels| cluster.list(&cluster.collection(version, plural), labels).await;
+        let mut pods = list("v1", "pods", OPERATOR_SELECTOR).await?.unwrap_or_default();
         pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
         let mut snapshot = Self { pods, ..Self::default() };
         for (kind, plural) in [("RedisCluster", "redisclusters"), ("Memcached", "memcacheds")] {
-            let caches = member.list(&format!("/apis/{GROUP}/v1/{plural}"), "").await?;
-            snapshot.caches.extend(caches.iter().flatten().map(|cache| Cache::new(kind, cache)));
+            let caches = cluster.list(&format!("/apis/{GROUP}/v1/{plural}"), "").await?;
+            snapshot.caches.extend(caches.iter().flatten().map(|cache| CacheHealth::new(kind, cache)));
         }
         let olm = async |plural| list("operators.coreos.com/v1alpha1", plural, "").await;
         let Some(subscriptions) = olm("subscriptions").await? else { return Ok(snapshot) };
@@ -79,19 +77,20 @@ impl Snapshot {
         Ok(snapshot)
     }
 
-    /// Unless the catalog has been changed by hand since.
-    pub fn record(&self) -> Option<Record> {
-        let record: Record = serde_json::from_str(text(&self.source["metadata"]["annotations"][RECORD])).ok()?;
+    /// The stored record. `None` if someone has changed the catalog's image since it was written.
+    pub fn record(&self) -> Option<RolloutRecord> {
+        let record: RolloutRecord =
+            serde_json::from_str(text(&self.source["metadata"]["annotations"][RECORD_ANNOTATION])).ok()?;
         (self.source["spec"]["image"] == record.catalog).then_some(record)
     }
 
-    /// The record of a rollout to this catalog. One that has not passed keeps its baseline whatever the catalog, or
-    /// the caches that it broke would count as broken before.
-    pub fn record_for(&self, catalog: &str, version: &str) -> Record {
+    /// The record for a rollout to this catalog. A rollout that has not passed keeps its baseline even if the catalog
+    /// changes. Otherwise the caches that it broke would count as already broken.
+    pub fn record_for(&self, catalog: &str, version: &str) -> RolloutRecord {
         let (catalog, version) = (catalog.to_owned(), version.to_owned());
         match self.record() {
-            Some(old) if !old.soaked || old.version == version => Record { catalog, version, ..old },
-            _ => Record {
+            Some(old) if !old.soaked || old.version == version => RolloutRecord { catalog, version, ..old },
+            _ => RolloutRecord {
                 catalog,
                 version,
                 newest_cache: self.caches.iter().map(|cache| cache.created.clone()).max().unwrap_or_default(),
@@ -102,7 +101,7 @@ impl Snapshot {
     }
 }
 
-impl Cache {
+impl CacheHealth {
     fn new(kind: &str, cache: &Value) -> Self {
         let (meta, holds) = (&cache["metadata"], |name| true_condition(cache, name).is_some());
         let ready = items(&cache["status"]["conditions"]).iter().find(|it| it["type"] == Condition::READY);

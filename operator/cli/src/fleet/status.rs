@@ -7,12 +7,13 @@ use futures::future::join_all;
 use serde::Serialize;
 
 use super::{
-    file::{Cluster, Fleet},
-    judge::{self, Verdict},
-    member::{Member, text},
-    say,
-    snapshot::{Snapshot, true_condition},
+    cluster::FleetCluster,
+    config::{ClusterConfig, FleetConfig},
+    health::{self, UpgradeState},
+    print_line,
+    snapshot::ClusterSnapshot,
 };
+use crate::json::{text, true_condition};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -20,7 +21,7 @@ struct Row {
     ring: Option<String>,
     context: String,
     reachable: bool,
-    /// Those of the operator's ready pods.
+    /// The versions of the operator's ready pods.
     versions: BTreeSet<String>,
     catalog: Option<String>,
     caches: usize,
@@ -28,43 +29,45 @@ struct Row {
     state: String,
 }
 
-pub async fn show(fleet: &Fleet, kubeconfig: Option<&Path>, as_json: bool) -> Result<()> {
+pub async fn show(fleet: &FleetConfig, kubeconfig: Option<&Path>, as_json: bool) -> Result<()> {
     let rows = join_all(fleet.clusters.iter().map(|cluster| row(fleet, cluster, kubeconfig))).await;
     if as_json {
-        serde_json::to_string_pretty(&rows)?.lines().for_each(say);
+        serde_json::to_string_pretty(&rows)?.lines().for_each(print_line);
     } else {
-        table(&rows).into_iter().for_each(say);
+        table(&rows).into_iter().for_each(print_line);
     }
-    let silent: Vec<_> = rows.iter().filter(|row| !row.reachable).map(|row| &*row.context).collect();
-    ensure!(silent.is_empty(), "could not read {}", silent.join(", "));
+    let unreachable: Vec<_> = rows.iter().filter(|row| !row.reachable).map(|row| &*row.context).collect();
+    ensure!(unreachable.is_empty(), "could not read {}", unreachable.join(", "));
     Ok(())
 }
 
-async fn row(fleet: &Fleet, cluster: &Cluster, kubeconfig: Option<&Path>) -> Row {
+async fn row(fleet: &FleetConfig, cluster: &ClusterConfig, kubeconfig: Option<&Path>) -> Row {
     let row = Row {
         ring: fleet.ring_of(cluster).map(|it| it.name.clone()),
         context: cluster.context.clone(),
         ..Row::default()
     };
-    let seen = async { Snapshot::take(&Member::connect(kubeconfig, &cluster.context, &fleet.namespace).await?).await };
-    let seen = match seen.await {
-        Ok(seen) => seen,
+    let snapshot = async {
+        ClusterSnapshot::take(&FleetCluster::connect(kubeconfig, &cluster.context, &fleet.namespace).await?).await
+    };
+    let snapshot = match snapshot.await {
+        Ok(snapshot) => snapshot,
         Err(error) => return Row { state: format!("{error:#}"), ..row },
     };
-    let state = match seen.record().map(|record| (judge::upgrade(&seen, &record), record)) {
-        Some((Verdict::Good, record)) => if record.soaked { "done" } else { "upgraded, but not soaked" }.into(),
-        Some((Verdict::Waiting(why), _)) => format!("waiting: {why}"),
-        Some((Verdict::Failed(why), _)) => format!("failed: {why}"),
-        None if seen.pods.is_empty() => "not installed".into(),
+    let state = match snapshot.record().map(|record| (health::upgrade(&snapshot, &record), record)) {
+        Some((UpgradeState::Done, record)) => if record.soaked { "done" } else { "upgraded, but not soaked" }.into(),
+        Some((UpgradeState::Waiting(why), _)) => format!("waiting: {why}"),
+        Some((UpgradeState::Failed(why), _)) => format!("failed: {why}"),
+        None if snapshot.pods.is_empty() => "not installed".into(),
         None => "not from a rollout".into(),
     };
-    let ready = seen.pods.iter().filter(|pod| true_condition(pod, "Ready").is_some());
+    let ready = snapshot.pods.iter().filter(|pod| true_condition(pod, "Ready").is_some());
     Row {
         reachable: true,
         versions: ready.map(|pod| text(&pod["metadata"]["labels"]["app.kubernetes.io/version"]).into()).collect(),
-        catalog: seen.source["spec"]["image"].as_str().map(String::from),
-        caches: seen.caches.len(),
-        ready_caches: seen.caches.iter().filter(|cache| cache.ready).count(),
+        catalog: snapshot.source["spec"]["image"].as_str().map(String::from),
+        caches: snapshot.caches.len(),
+        ready_caches: snapshot.caches.iter().filter(|cache| cache.ready).count(),
         state,
         ..row
     }

@@ -1,4 +1,4 @@
-//! The resources as they are before an update.
+//! `--against`: the existing resources, which manifests are checked as updates of.
 
 use std::{collections::HashMap, path::Path};
 
@@ -11,39 +11,39 @@ use larder_api::{
 use serde_json::Value;
 
 use super::{
-    catalog::{Catalog, Served},
+    crds::{CrdVersion, Crds},
     files,
-    resources::{self, Resource},
+    resources::{self, ParsedResource},
     yaml,
 };
 
-pub struct Existing {
-    by_kind_and_name: HashMap<String, Vec<Old>>,
+pub struct ExistingResources {
+    by_kind_and_name: HashMap<String, Vec<OldResource>>,
     default_namespace: Option<String>,
 }
 
-struct Old {
+struct OldResource {
     namespace: Option<String>,
-    /// File and line.
+    /// The file and line where it was found.
     place: String,
-    /// Or why no API server can be holding it.
+    /// The object, or the schema error that shows that no API server could have stored it.
     object: Result<Value, Finding>,
 }
 
-impl Existing {
-    pub fn read(path: &Path, catalog: &Catalog, default_namespace: Option<&str>) -> Result<Self> {
+impl ExistingResources {
+    pub fn read(path: &Path, crds: &Crds, default_namespace: Option<&str>) -> Result<Self> {
         let mut by_kind_and_name = HashMap::<_, Vec<_>>::new();
         let refusal = |place: &str, finding: Finding| anyhow!("--against {place}: {}; {}", finding.cause, finding.fix);
         for (name, file) in files::read_all(&[path.into()]) {
             let file = file.map_err(|finding| refusal(&name, finding))?;
-            if file.is_from_directory && !catalog.is_mentioned_in(&file.text) {
+            if file.is_from_directory && !crds.is_mentioned_in(&file.text) {
                 continue;
             }
             for document in yaml::documents(&file.text) {
-                let document = document.map_err(|fault| refusal(&format!("{name}:{}", fault.line), fault.finding))?;
-                for resource in resources::find(&document, catalog) {
+                let document = document.map_err(|error| refusal(&format!("{name}:{}", error.line), error.finding))?;
+                for resource in resources::find(&document, crds) {
                     let Ok(served) = resource.served else { continue };
-                    by_kind_and_name.entry(resource.id()).or_default().push(Old {
+                    by_kind_and_name.entry(resource.id()).or_default().push(OldResource {
                         namespace: resource.metadata("namespace").or(default_namespace).map(Into::into),
                         place: format!("{name}:{}", resource.node.line),
                         object: stored(&resource, served),
@@ -54,13 +54,14 @@ impl Existing {
         Ok(Self { by_kind_and_name, default_namespace: default_namespace.map(Into::into) })
     }
 
-    /// The predecessor of a resource, in the same version. Where either names no namespace, any will do.
-    pub fn find(&self, resource: &Resource, served: &Served) -> Result<Option<Value>, Finding> {
+    /// The existing resource that this one updates, converted to the same API version. A missing namespace on either
+    /// side matches any namespace.
+    pub fn find(&self, resource: &ParsedResource, served: &CrdVersion) -> Result<Option<Value>, Finding> {
         let namespace = resource.metadata("namespace").or(self.default_namespace.as_deref());
-        let namesakes = || self.by_kind_and_name.get(&resource.id()).into_iter().flatten();
-        let mut fitting: Vec<_> = namesakes().filter(|old| old.namespace.as_deref() == namespace).collect();
+        let same_name = || self.by_kind_and_name.get(&resource.id()).into_iter().flatten();
+        let mut fitting: Vec<_> = same_name().filter(|old| old.namespace.as_deref() == namespace).collect();
         if fitting.is_empty() {
-            fitting.extend(namesakes().filter(|old| old.namespace.is_none() || namespace.is_none()));
+            fitting.extend(same_name().filter(|old| old.namespace.is_none() || namespace.is_none()));
         }
         let old = match fitting[..] {
             [] => return Ok(None),
@@ -72,15 +73,16 @@ impl Existing {
         };
         let object = old.object.clone().map_err(|finding| format!("{}: {}", finding.path, finding.cause));
         object.and_then(|object| convert(object, &served.api_version)).map(Some).map_err(|why| {
-            // Not an error, or the change that repairs a broken manifest could never pass.
-            let cause = format!("is checked as new, since its old form at {} is invalid ({why})", old.place);
-            Finding::new(Severity::Warning, "", cause, "compare with what the cluster holds")
+            // Only a warning, or a change that repairs a broken manifest could never pass.
+            let cause = format!("is checked as new, because the existing resource at {} is invalid ({why})", old.place);
+            Finding::new(Severity::Warning, "", cause, "pass the output of `kubectl get` to --against")
         })
     }
 }
 
-/// Unknown fields do no harm, and a newer operator may have written them.
-fn stored(resource: &Resource, served: &Served) -> Result<Value, Finding> {
+/// The resource as the API server would store it. Unknown fields are allowed, because a newer release may have added
+/// them.
+fn stored(resource: &ParsedResource, served: &CrdVersion) -> Result<Value, Finding> {
     let object = resource.defaulted(served);
     let findings = schema::check(&served.schema["properties"]["spec"], &object["spec"], "spec");
     findings.into_iter().find(|finding| finding.cause != UNKNOWN_FIELD).map_or(Ok(object), Err)

@@ -1,6 +1,7 @@
-//! Judges one resource in the API server's order: defaults, schema, metadata, rules, conversion, webhook.
+//! Validates one resource in the API server's order: defaults, schema, metadata, CEL rules, conversion, webhook.
 //!
-//! The API server stops at the first stage that fails. This goes on where it can, so that one run shows all.
+//! The API server stops at the first stage that fails. The lint continues where it can, so that one run shows every
+//! error.
 
 use larder_api::{
     memcached::convert::{self, V1, V1ALPHA1},
@@ -10,30 +11,30 @@ use larder_api::{
 use serde_json::Value;
 
 use super::{
-    against::Existing,
-    catalog::{Catalog, Served},
+    against::ExistingResources,
+    cel,
+    crds::{CrdVersion, Crds},
     metadata, nulls,
-    resources::Resource,
-    rules,
-    yaml::Node,
+    resources::ParsedResource,
+    yaml::YamlNode,
 };
 
-/// More would only bury the first, and each costs a search for its line.
+/// More findings would hide the first ones, and each costs a search for its line.
 const MAX_FINDINGS: usize = 100;
 
-pub struct Verdict {
-    /// Each with its line.
+pub struct CheckResult {
+    /// Each finding with its line number.
     pub findings: Vec<(usize, Finding)>,
     pub is_checked: bool,
     pub is_update: bool,
 }
 
-pub fn resource(resource: &Resource, catalog: &Catalog, existing: Option<&Existing>) -> Verdict {
+pub fn resource(resource: &ParsedResource, crds: &Crds, existing: Option<&ExistingResources>) -> CheckResult {
     let locate = |finding: Finding| (resource.node.line_of(&finding.path), finding);
     let served = match &resource.served {
         Ok(served) => served,
         Err(finding) => {
-            return Verdict { findings: vec![locate(finding.clone())], is_checked: false, is_update: false };
+            return CheckResult { findings: vec![locate(finding.clone())], is_checked: false, is_update: false };
         }
     };
     let (old, mut findings) = match existing.map_or(Ok(None), |existing| existing.find(resource, served)) {
@@ -41,10 +42,10 @@ pub fn resource(resource: &Resource, catalog: &Catalog, existing: Option<&Existi
         Err(finding) => (None, vec![finding]),
     };
     findings.extend(object(&resource.defaulted(served), old.as_ref(), served));
-    let spec = resource.node.get("spec").map(Node::to_json).unwrap_or_default();
+    let spec = resource.node.get("spec").map(YamlNode::to_json).unwrap_or_default();
     add_unless_explained(&mut findings, nulls::check(&served.schema["properties"]["spec"], &spec, "spec"));
     findings.truncate(MAX_FINDINGS);
-    findings.iter_mut().for_each(|finding| point_to_other_version(finding, served, catalog));
+    findings.iter_mut().for_each(|finding| point_to_other_version(finding, served, crds));
 
     let mut located = Vec::new();
     resource.node.repeated_keys("", &mut located);
@@ -52,34 +53,34 @@ pub fn resource(resource: &Resource, catalog: &Catalog, existing: Option<&Existi
     located.truncate(MAX_FINDINGS);
     located.extend(findings.into_iter().map(locate));
     located.sort_by_key(|(line, _)| *line);
-    Verdict { findings: located, is_checked: true, is_update: old.is_some() }
+    CheckResult { findings: located, is_checked: true, is_update: old.is_some() }
 }
 
 /// `old` is in the same version as `object`.
-fn object(object: &Value, old: Option<&Value>, served: &Served) -> Vec<Finding> {
+fn object(object: &Value, old: Option<&Value>, served: &CrdVersion) -> Vec<Finding> {
     let mut findings = schema::check(&served.schema, object, "");
     // The API server drops a manifest's status once it has looked for unknown fields.
     findings.retain(|finding| !is_within(&finding.path, "status") || finding.cause == UNKNOWN_FIELD);
     add_unless_explained(&mut findings, metadata::check(&object["metadata"]));
 
-    let is_sound = !findings.iter().any(|finding| finding.is_error() && finding.cause != UNKNOWN_FIELD);
-    let mut broken_rules = rules::check(served, object, old);
-    broken_rules.retain(|finding| is_sound || finding.is_error());
+    let is_valid = !findings.iter().any(|finding| finding.is_error() && finding.cause != UNKNOWN_FIELD);
+    let mut broken_rules = cel::check(served, object, old);
+    broken_rules.retain(|finding| is_valid || finding.is_error());
     add_unless_explained(&mut findings, broken_rules);
 
-    // The API server would not have come this far, and looking up thousands of unknown settings takes long.
-    if !is_sound && object["spec"].to_string().len() > validate::MAX_SPEC_BYTES {
+    // The API server would already have rejected this spec, and checking thousands of unknown settings is slow.
+    if !is_valid && object["spec"].to_string().len() > validate::MAX_SPEC_BYTES {
         return findings;
     }
     match review(object, old, served) {
         Ok(reviewed) => add_unless_explained(&mut findings, reviewed),
-        Err(finding) => findings.extend(is_sound.then_some(finding)),
+        Err(finding) => findings.extend(is_valid.then_some(finding)),
     }
     findings
 }
 
-/// What the webhooks would say. An error is a failed conversion.
-fn review(object: &Value, old: Option<&Value>, served: &Served) -> Result<Vec<Finding>, Finding> {
+/// The findings of the validating webhook, or the error of the conversion webhook.
+fn review(object: &Value, old: Option<&Value>, served: &CrdVersion) -> Result<Vec<Finding>, Finding> {
     let stored = |object: &Value| convert::convert(object.clone(), V1).map_err(|error| failed_conversion(&error));
     let (object, old) = (stored(object)?, old.map(stored).transpose()?);
     if old.as_ref().is_some_and(|old| old["spec"] == object["spec"] || old["metadata"]["deletionTimestamp"].is_string())
@@ -99,7 +100,7 @@ fn failed_conversion(error: &str) -> Finding {
     Finding::error(path, cause, fix)
 }
 
-/// Leaves out what only follows from an earlier error in the same field, or in one above or below it.
+/// Adds the later findings, except those that only follow from an earlier error in the same field, a parent or a child.
 fn add_unless_explained(findings: &mut Vec<Finding>, later: Vec<Finding>) {
     let dotted = |finding: &Finding| finding.path.replace('[', ".").replace(']', "");
     let faulty: Vec<_> = findings.iter().filter(|it| it.is_error() && it.cause != UNKNOWN_FIELD).map(dotted).collect();
@@ -112,12 +113,12 @@ fn is_within(path: &str, parent: &str) -> bool {
     path.strip_prefix(parent).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
-fn point_to_other_version(finding: &mut Finding, served: &Served, catalog: &Catalog) {
-    let has_it = |other: &&Served| {
+fn point_to_other_version(finding: &mut Finding, served: &CrdVersion, crds: &Crds) {
+    let has_it = |other: &&CrdVersion| {
         finding.path.split('.').try_fold(&other.schema, |schema, name| schema["properties"].get(name)).is_some()
     };
     if finding.cause == UNKNOWN_FIELD
-        && let Some(other) = catalog.versions_of(&served.kind).find(has_it)
+        && let Some(other) = crds.versions_of(&served.kind).find(has_it)
     {
         finding.fix = format!("use {}, which has it; otherwise {}", other.api_version, finding.fix);
     }

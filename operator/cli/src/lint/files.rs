@@ -1,4 +1,4 @@
-//! From the paths on the command line to text.
+//! Reads the files, directories and standard input that the command line names.
 
 use std::{
     collections::HashSet,
@@ -15,15 +15,15 @@ use super::yaml::MAX_MIB;
 pub const STDIN: &str = "-";
 const MAX_BYTES: usize = MAX_MIB << 20;
 
-pub struct File {
+pub struct InputFile {
     pub text: String,
     pub first_undecodable_line: Option<usize>,
-    /// It was found in a directory, and not named.
+    /// The file was found by searching a directory, and was not named on the command line.
     pub is_from_directory: bool,
 }
 
 /// Each file's name and content, read one at a time.
-pub fn read_all(paths: &[PathBuf]) -> impl Iterator<Item = (String, Result<File, Finding>)> {
+pub fn read_all(paths: &[PathBuf]) -> impl Iterator<Item = (String, Result<InputFile, Finding>)> {
     paths.iter().flat_map(|path| -> Box<dyn Iterator<Item = _>> {
         if path.as_os_str() == STDIN {
             Box::new([("<stdin>".into(), read(io::stdin(), false))].into_iter())
@@ -35,8 +35,8 @@ pub fn read_all(paths: &[PathBuf]) -> impl Iterator<Item = (String, Result<File,
     })
 }
 
-fn walk(directory: &Path) -> impl Iterator<Item = (String, Result<File, Finding>)> {
-    // Links can lead to one place by many ways.
+fn walk(directory: &Path) -> impl Iterator<Item = (String, Result<InputFile, Finding>)> {
+    // Symbolic links can reach the same file by several paths.
     let mut seen = HashSet::new();
     let is_new = move |entry: &DirEntry| {
         let is_wanted = entry.depth() == 0 || is_manifest(entry.path()) || entry.file_type().is_dir();
@@ -47,7 +47,7 @@ fn walk(directory: &Path) -> impl Iterator<Item = (String, Result<File, Finding>
     entries.filter_map(move |entry| match entry {
         Ok(entry) => entry.file_type().is_file().then(|| open(entry.path(), true)),
         Err(error) => {
-            // A loop has no I/O error, and a broken link matters only in place of a manifest.
+            // Ignore a loop of links, which has no I/O error, and a broken link whose name is not a manifest's.
             let (cause, path) = (error.io_error()?, error.path().unwrap_or(directory));
             let matters = !is_hidden(path) && (is_manifest(path) || path.is_dir());
             matters.then(|| (path.display().to_string(), Err(unreadable(cause))))
@@ -63,7 +63,7 @@ fn is_manifest(path: &Path) -> bool {
     path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end.eq_ignore_ascii_case(known)))
 }
 
-fn open(path: &Path, is_from_directory: bool) -> (String, Result<File, Finding>) {
+fn open(path: &Path, is_from_directory: bool) -> (String, Result<InputFile, Finding>) {
     let file = fs::File::open(path).map_err(|error| unreadable(&error));
     (path.display().to_string(), file.and_then(|file| read(file, is_from_directory)))
 }
@@ -72,7 +72,7 @@ fn unreadable(error: &io::Error) -> Finding {
     Finding::error("", format!("cannot be read: {error}"), "check the path and its permissions")
 }
 
-fn read(source: impl Read, is_from_directory: bool) -> Result<File, Finding> {
+fn read(source: impl Read, is_from_directory: bool) -> Result<InputFile, Finding> {
     let mut bytes = Vec::new();
     source.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| unreadable(&error))?;
     if bytes.len() > MAX_BYTES {
@@ -89,5 +89,5 @@ fn read(source: impl Read, is_from_directory: bool) -> Result<File, Finding> {
         }
     };
     let first_undecodable_line = valid_bytes.map(|end| 1 + text[..end].matches('\n').count());
-    Ok(File { text, first_undecodable_line, is_from_directory })
+    Ok(InputFile { text, first_undecodable_line, is_from_directory })
 }

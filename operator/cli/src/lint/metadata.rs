@@ -39,7 +39,7 @@ pub fn check(metadata: &Value) -> Vec<Finding> {
     }
     let bytes: usize = entries("annotations").map(|(key, value)| key.len() + value.as_str().map_or(0, str::len)).sum();
     if bytes > MAX_ANNOTATION_BYTES {
-        let cause = format!("have {bytes} bytes, and may have {MAX_ANNOTATION_BYTES}");
+        let cause = format!("have {bytes} bytes, but the maximum is {MAX_ANNOTATION_BYTES}");
         error("annotations".into(), &cause, "move large values into a ConfigMap");
     }
     for (index, finalizer) in metadata["finalizers"].as_array().into_iter().flatten().enumerate() {
@@ -56,9 +56,12 @@ fn name(metadata: &Value) -> Option<Finding> {
         (_, Some(name)) if !name.split('.').all(is_dns_label) => {
             Some(Finding::error("metadata.generateName", "does not give a valid name", NAME_FIX))
         }
-        (_, Some(_)) => {
-            Some(Finding::new(Severity::Warning, PATH, "is not set, so only `kubectl create` takes this", "add it"))
-        }
+        (_, Some(_)) => Some(Finding::new(
+            Severity::Warning,
+            PATH,
+            "is not set, so only `kubectl create` accepts this manifest",
+            "add it",
+        )),
         (name, _) if name.is_null() || name == "" => Some(Finding::error(PATH, "is required", "add it")),
         (Value::String(name), _) if !name.split('.').all(is_dns_label) => {
             Some(Finding::error(PATH, format!("{name:?} is not a valid name"), NAME_FIX))
@@ -67,7 +70,7 @@ fn name(metadata: &Value) -> Option<Finding> {
     }
 }
 
-/// A name such as the API server would make up, if it has to.
+/// An example of the name that the API server would generate from `generateName`, if `name` is not set.
 pub fn generated_name(metadata: &Value) -> Option<String> {
     let is_nameless = metadata["name"].is_null() || metadata["name"] == "";
     metadata["generateName"]

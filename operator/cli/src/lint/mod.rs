@@ -1,16 +1,17 @@
-//! `kubectl larder lint`: what kubectl, the API server and the webhook would say about a manifest, with no cluster.
+//! `kubectl larder lint`: reports offline what kubectl, the API server and the webhook would report for a manifest.
 //!
-//! [`files`] gives texts, [`yaml`] makes documents of them, [`resources`] picks out Larder's, and [`check`] judges each.
+//! [`files`] reads the input, [`yaml`] parses it into documents, [`resources`] finds Larder's resources in those, and
+//! [`check`] validates each one.
 
 mod against;
-mod catalog;
+mod cel;
 mod check;
+mod crds;
 mod files;
 mod metadata;
 mod nulls;
 mod report;
 mod resources;
-mod rules;
 mod yaml;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -19,45 +20,45 @@ use anyhow::{Result, ensure};
 use larder_api::validate::{Finding, Severity};
 
 use self::{
-    against::Existing,
-    catalog::Catalog,
-    files::{File, STDIN},
-    report::{Format, Report},
+    against::ExistingResources,
+    crds::Crds,
+    files::{InputFile, STDIN},
+    report::LintReport,
 };
+use crate::output::OutputArgs;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LintArgs {
     /// Files, directories to search for .yaml, .yml and .json, or - for standard input
     #[arg(required = true, value_name = "FILE|DIR|-")]
     paths: Vec<PathBuf>,
-    /// The resources as they are now. One with the same kind, namespace and name is checked as an update
+    /// A file, directory or - with the current resources. A manifest that matches one of them is checked as an update
     #[arg(long, value_name = "OLD")]
     against: Option<PathBuf>,
-    /// The form of the report
-    #[arg(short, long, value_enum, default_value = "text")]
-    output: Format,
+    #[command(flatten)]
+    output: OutputArgs,
     /// Succeed even if the input has no Larder resource
     #[arg(long)]
     allow_none: bool,
 }
 
-/// `namespace` is for the resources that name none.
-pub fn run(args: &Args, namespace: Option<&str>) -> ExitCode {
+/// `namespace` is the default for resources that do not name one.
+pub fn run(args: &LintArgs, namespace: Option<&str>) -> ExitCode {
     match lint(args, namespace).and_then(|report| report.print(args.output).map(|()| report.exit_code())) {
         Ok(code) => code,
         Err(error) => report::abort(&error),
     }
 }
 
-fn lint(args: &Args, namespace: Option<&str>) -> Result<Report> {
+fn lint(args: &LintArgs, namespace: Option<&str>) -> Result<LintReport> {
     let from_stdin = args.paths.iter().chain(&args.against).filter(|path| path.as_os_str() == STDIN);
     ensure!(from_stdin.count() <= 1, "standard input can be read only once; put one of the inputs in a file");
-    let catalog = Catalog::new();
-    let existing = args.against.as_deref().map(|old| Existing::read(old, &catalog, namespace)).transpose()?;
-    let mut report = Report::default();
+    let crds = Crds::new();
+    let existing = args.against.as_deref().map(|old| ExistingResources::read(old, &crds, namespace)).transpose()?;
+    let mut report = LintReport::default();
     for (name, file) in files::read_all(&args.paths) {
         match file {
-            Ok(file) => lint_file(&name, &file, &catalog, existing.as_ref(), &mut report),
+            Ok(file) => lint_file(&name, &file, &crds, existing.as_ref(), &mut report),
             Err(finding) => report.add_unreadable(&name, None, finding),
         }
     }
@@ -69,25 +70,25 @@ fn lint(args: &Args, namespace: Option<&str>) -> Result<Report> {
     Ok(report)
 }
 
-fn lint_file(name: &str, file: &File, catalog: &Catalog, existing: Option<&Existing>, report: &mut Report) {
-    // A directory may hold templates and other programs' settings, which need not be valid YAML.
-    let is_bystander = file.is_from_directory && !catalog.is_mentioned_in(&file.text);
-    if let Some(line) = file.first_undecodable_line.filter(|_| !is_bystander) {
+fn lint_file(name: &str, file: &InputFile, crds: &Crds, existing: Option<&ExistingResources>, report: &mut LintReport) {
+    // A directory may also contain templates and unrelated files, which need not be valid YAML.
+    let is_unrelated = file.is_from_directory && !crds.is_mentioned_in(&file.text);
+    if let Some(line) = file.first_undecodable_line.filter(|_| !is_unrelated) {
         let cause = "has bytes that are not UTF-8, which kubectl turns into \u{fffd}";
         report.add(name, Some(line), None, Finding::new(Severity::Warning, "", cause, "save the file as UTF-8"));
     }
     for document in yaml::documents(&file.text) {
         match document {
-            Err(fault) if is_bystander => {
-                let finding = Finding { severity: Severity::Warning, ..fault.finding };
-                return report.add(name, Some(fault.line), None, finding);
+            Err(error) if is_unrelated => {
+                let finding = Finding { severity: Severity::Warning, ..error.finding };
+                return report.add(name, Some(error.line), None, finding);
             }
-            Err(fault) if fault.is_over_limit => report.add_unreadable(name, Some(fault.line), fault.finding),
-            Err(fault) => report.add(name, Some(fault.line), None, fault.finding),
+            Err(error) if error.is_over_limit => report.add_unreadable(name, Some(error.line), error.finding),
+            Err(error) => report.add(name, Some(error.line), None, error.finding),
             Ok(document) => {
-                for resource in resources::find(&document, catalog) {
-                    let verdict = check::resource(&resource, catalog, existing);
-                    report.add_resource(name, &resource.id(), verdict);
+                for resource in resources::find(&document, crds) {
+                    let result = check::resource(&resource, crds, existing);
+                    report.add_resource(name, &resource.id(), result);
                 }
             }
         }
@@ -102,13 +103,13 @@ mod tests {
     fn fuzz_manifests() {
         let corpus = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus")).sort_by_file_name();
         let samples = corpus.into_iter().filter_map(|entry| std::fs::read_to_string(entry.ok()?.path()).ok());
-        let catalog = Catalog::new();
+        let crds = Crds::new();
         larder_campaign::fuzz::text(&Vec::from_iter(samples), |text| {
-            let file = File { text: text.into(), first_undecodable_line: None, is_from_directory: false };
-            let mut report = Report::default();
-            lint_file("file", &file, &catalog, None, &mut report);
+            let file = InputFile { text: text.into(), first_undecodable_line: None, is_from_directory: false };
+            let mut report = LintReport::default();
+            lint_file("file", &file, &crds, None, &mut report);
             let report = serde_json::json!(report);
-            for finding in crate::target::items(&report["findings"]) {
+            for finding in crate::json::items(&report["findings"]) {
                 let lines = 1..=text.split(['\n', '\r']).count() as u64;
                 assert!(finding["line"].as_u64().is_some_and(|line| lines.contains(&line)), "{finding}");
                 for said in ["resource", "path", "cause", "fix"].iter().filter_map(|field| finding[field].as_str()) {

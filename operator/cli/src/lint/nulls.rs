@@ -3,7 +3,7 @@
 use larder_api::validate::{Finding, Severity};
 use serde_json::Value;
 
-/// A warning for each null that would then be refused.
+/// Warns about each null that server-side apply would reject.
 pub fn check(schema: &Value, value: &Value, path: &str) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (name, value) in value.as_object().into_iter().flatten() {

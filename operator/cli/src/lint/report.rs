@@ -8,38 +8,33 @@ use std::{
 
 use anyhow::{Context, Result};
 use larder_api::validate::Finding;
+use larder_telemetry::printable;
 use serde::Serialize;
 
-use super::check::Verdict;
-use larder_telemetry::printable;
+use super::check::CheckResult;
+use crate::output::OutputArgs;
 
 const EXIT_INVALID: u8 = 1;
-/// The same as for a mistake in the arguments.
+/// clap uses the same exit code for wrong arguments.
 const EXIT_UNREADABLE: u8 = 2;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Format {
-    Text,
-    Json,
-}
 
 /// Its fields are those of the JSON output, which scripts rely on.
 #[derive(Default, Serialize)]
-pub struct Report {
+pub struct LintReport {
     resources: usize,
     updates: usize,
     errors: usize,
     warnings: usize,
-    findings: Vec<Entry>,
+    findings: Vec<ReportEntry>,
     #[serde(skip)]
     has_unreadable: bool,
-    /// Warnings about files that are not manifests do not count as having found something.
+    /// Whether any finding is an error or concerns a resource. Warnings about unrelated files do not count.
     #[serde(skip)]
     is_relevant: bool,
 }
 
 #[derive(Serialize)]
-struct Entry {
+struct ReportEntry {
     file: String,
     line: Option<usize>,
     resource: Option<String>,
@@ -47,14 +42,14 @@ struct Entry {
     finding: Finding,
 }
 
-impl Report {
+impl LintReport {
     pub fn add(&mut self, file: &str, line: Option<usize>, resource: Option<&str>, finding: Finding) {
         const MAX_RESOURCE_CHARACTERS: usize = 300;
         *if finding.is_error() { &mut self.errors } else { &mut self.warnings } += 1;
         self.is_relevant |= finding.is_error() || resource.is_some();
         let resource = resource.filter(|id| !id.is_empty());
         let resource = resource.map(|id| printable(&id.chars().take(MAX_RESOURCE_CHARACTERS).collect::<String>()));
-        self.findings.push(Entry { file: printable(file), line, resource, finding });
+        self.findings.push(ReportEntry { file: printable(file), line, resource, finding });
     }
 
     pub fn add_unreadable(&mut self, file: &str, line: Option<usize>, finding: Finding) {
@@ -62,10 +57,10 @@ impl Report {
         self.add(file, line, None, finding);
     }
 
-    pub fn add_resource(&mut self, file: &str, id: &str, verdict: Verdict) {
-        self.resources += usize::from(verdict.is_checked);
-        self.updates += usize::from(verdict.is_update);
-        verdict.findings.into_iter().for_each(|(line, finding)| self.add(file, Some(line), Some(id), finding));
+    pub fn add_resource(&mut self, file: &str, id: &str, result: CheckResult) {
+        self.resources += usize::from(result.is_checked);
+        self.updates += usize::from(result.is_update);
+        result.findings.into_iter().for_each(|(line, finding)| self.add(file, Some(line), Some(id), finding));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,31 +75,30 @@ impl Report {
         }
     }
 
-    /// A reader that has had enough, such as `head`, changes nothing about the verdict.
-    pub fn print(&self, format: Format) -> Result<()> {
-        match self.write(BufWriter::new(io::stdout().lock()), format) {
+    /// A closed pipe, as from `head`, does not change the exit code.
+    pub fn print(&self, output: OutputArgs) -> Result<()> {
+        match self.write(BufWriter::new(io::stdout().lock()), output) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             written => written.context("cannot write the report"),
         }
     }
 
-    fn write(&self, mut out: impl Write, format: Format) -> io::Result<()> {
-        match format {
-            Format::Json => serde_json::to_writer_pretty(&mut out, self)?,
-            Format::Text => {
-                self.findings.iter().try_for_each(|entry| writeln!(out, "{entry}"))?;
-                write!(out, "{} checked", counted(self.resources, "resource"))?;
-                if self.updates > 0 {
-                    write!(out, " ({})", counted(self.updates, "update"))?;
-                }
-                write!(out, ": {}, {}", counted(self.errors, "error"), counted(self.warnings, "warning"))?;
+    fn write(&self, mut out: impl Write, output: OutputArgs) -> io::Result<()> {
+        if output.is_json() {
+            serde_json::to_writer_pretty(&mut out, self)?;
+        } else {
+            self.findings.iter().try_for_each(|entry| writeln!(out, "{entry}"))?;
+            write!(out, "{} checked", counted(self.resources, "resource"))?;
+            if self.updates > 0 {
+                write!(out, " ({})", counted(self.updates, "update"))?;
             }
+            write!(out, ": {}, {}", counted(self.errors, "error"), counted(self.warnings, "warning"))?;
         }
         writeln!(out).and(out.flush())
     }
 }
 
-impl fmt::Display for Entry {
+impl fmt::Display for ReportEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Finding { path, cause, fix, .. } = &self.finding;
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();

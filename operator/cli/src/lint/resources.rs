@@ -1,4 +1,4 @@
-//! Picks out of a document what is Larder's, or was meant to be.
+//! Finds Larder's resources in a document, including those with a misspelt group or kind.
 
 use larder_api::{
     GROUP, schema,
@@ -8,22 +8,22 @@ use larder_api::{
 use serde_json::Value;
 
 use super::{
-    catalog::{Catalog, Served},
-    yaml::Node,
+    crds::{CrdVersion, Crds},
+    yaml::YamlNode,
 };
 
-pub struct Resource<'a> {
-    pub node: &'a Node,
-    /// Or why no API server would take it as Larder's.
-    pub served: Result<&'a Served, Finding>,
+pub struct ParsedResource<'a> {
+    pub node: &'a YamlNode,
+    /// The CRD version that the resource belongs to, or the reason why it belongs to none.
+    pub served: Result<&'a CrdVersion, Finding>,
 }
 
-impl Resource<'_> {
+impl ParsedResource<'_> {
     pub fn metadata(&self, field: &str) -> Option<&str> {
         self.node.get("metadata")?.text(field)
     }
 
-    pub fn defaulted(&self, served: &Served) -> Value {
+    pub fn defaulted(&self, served: &CrdVersion) -> Value {
         let mut object = self.node.to_json();
         object["apiVersion"] = served.api_version.as_str().into();
         object["kind"] = served.kind.as_str().into();
@@ -31,26 +31,27 @@ impl Resource<'_> {
         object
     }
 
-    /// As in `RedisCluster/shop`.
+    /// The kind and name, such as `RedisCluster/shop`.
     pub fn id(&self) -> String {
         let kind = self.served.as_ref().map(|served| served.kind.as_str()).ok().or(self.node.text("kind"));
         kind.into_iter().chain(self.metadata("name")).collect::<Vec<_>>().join("/")
     }
 }
 
-pub fn find<'a>(document: &'a Node, catalog: &'a Catalog) -> Vec<Resource<'a>> {
+pub fn find<'a>(document: &'a YamlNode, crds: &'a Crds) -> Vec<ParsedResource<'a>> {
     if document.is_object() {
-        return within(document, None, catalog);
+        return within(document, None, crds);
     }
     if document.as_str().is_some_and(|text| text.contains(GROUP)) {
-        let finding = Finding::error("", "is one text, and has no fields", "put a plain space after each key's colon");
-        return vec![Resource { node: document, served: Err(finding) }];
+        let finding =
+            Finding::error("", "is a single string instead of an object", "put a plain space after each key's colon");
+        return vec![ParsedResource { node: document, served: Err(finding) }];
     }
     let fix = "separate the resources with `---`, or make them the items of a List";
-    refuse(objects(document).flat_map(|item| within(item, None, catalog)), Finding::error("", "is in a bare list", fix))
+    refuse(objects(document).flat_map(|item| within(item, None, crds)), Finding::error("", "is in a bare list", fix))
 }
 
-fn within<'a>(node: &'a Node, list: Option<&'a Node>, catalog: &'a Catalog) -> Vec<Resource<'a>> {
+fn within<'a>(node: &'a YamlNode, list: Option<&'a YamlNode>, crds: &'a Crds) -> Vec<ParsedResource<'a>> {
     let (api_version, kind) = match (node.text("apiVersion"), node.text("kind"), list) {
         // The items of a typed list need not repeat its type.
         (None, None, Some(list)) => (list.text("apiVersion"), list.text("kind").and_then(|it| it.strip_suffix("List"))),
@@ -58,9 +59,9 @@ fn within<'a>(node: &'a Node, list: Option<&'a Node>, catalog: &'a Catalog) -> V
     };
     let is_list = kind.is_none_or(|kind| kind.ends_with("List"));
     let Some(items) = node.get("items").filter(|_| is_list) else {
-        return identify(api_version, kind, catalog).map(|served| Resource { node, served }).into_iter().collect();
+        return identify(api_version, kind, crds).map(|served| ParsedResource { node, served }).into_iter().collect();
     };
-    let found = objects(items).flat_map(|item| within(item, Some(node), catalog));
+    let found = objects(items).flat_map(|item| within(item, Some(node), crds));
     if list.is_some() {
         refuse(found, Finding::error("", "is in a list within a list", "move it to the outer one"))
     } else if kind.is_none() || api_version.is_none() {
@@ -70,23 +71,25 @@ fn within<'a>(node: &'a Node, list: Option<&'a Node>, catalog: &'a Catalog) -> V
     }
 }
 
-fn objects(list: &Node) -> impl Iterator<Item = &Node> {
+fn objects(list: &YamlNode) -> impl Iterator<Item = &YamlNode> {
     list.items().into_iter().flatten().map(|item| &**item).filter(|item| item.is_object())
 }
 
-fn refuse<'a>(found: impl Iterator<Item = Resource<'a>>, finding: Finding) -> Vec<Resource<'a>> {
-    found.map(|Resource { node, served }| Resource { node, served: served.and(Err(finding.clone())) }).collect()
+fn refuse<'a>(found: impl Iterator<Item = ParsedResource<'a>>, finding: Finding) -> Vec<ParsedResource<'a>> {
+    found
+        .map(|ParsedResource { node, served }| ParsedResource { node, served: served.and(Err(finding.clone())) })
+        .collect()
 }
 
-/// Nothing for a resource that has nothing to do with Larder.
+/// `None` for a resource that is unrelated to Larder.
 fn identify<'a>(
     api_version: Option<&str>,
     kind: Option<&str>,
-    catalog: &'a Catalog,
-) -> Option<Result<&'a Served, Finding>> {
-    let kinds = catalog.kinds();
+    crds: &'a Crds,
+) -> Option<Result<&'a CrdVersion, Finding>> {
+    let kinds = crds.kinds();
     let group = api_version.map_or("", |it| it.split('/').next().unwrap_or(it));
-    let is_meant = group.to_ascii_lowercase().split('.').any(|part| part == "larder") || is_slip(group, GROUP);
+    let is_meant = group.to_ascii_lowercase().split('.').any(|part| part == "larder") || is_typo(group, GROUP);
     let known = kind.and_then(|kind| kinds.iter().find(|known| known.eq_ignore_ascii_case(kind)));
     if !is_meant && known.is_none() {
         return None;
@@ -99,9 +102,9 @@ fn identify<'a>(
         };
         return Some(Err(Finding::error("kind", cause, fix)));
     };
-    let versions: Vec<_> = catalog.versions_of(kind).map(|served| served.api_version.as_str()).collect();
+    let versions: Vec<_> = crds.versions_of(kind).map(|served| served.api_version.as_str()).collect();
     let fix = format!("use {}", versions.join(" or "));
-    let served = catalog.versions_of(kind).find(|served| Some(served.api_version.as_str()) == api_version);
+    let served = crds.versions_of(kind).find(|served| Some(served.api_version.as_str()) == api_version);
     Some(served.ok_or_else(|| match api_version {
         None => Finding::error("apiVersion", "is required", fix),
         // Other operators have kinds of these names too.
@@ -113,7 +116,7 @@ fn identify<'a>(
     }))
 }
 
-fn is_slip(text: &str, meant: &str) -> bool {
+fn is_typo(text: &str, meant: &str) -> bool {
     const MAX_EDITS: usize = 2;
     text.len() <= meant.len() + MAX_EDITS && strsim::osa_distance(text, meant) <= MAX_EDITS
 }

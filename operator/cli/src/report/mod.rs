@@ -1,4 +1,5 @@
-//! `kubectl larder report`: one archive with what it takes to understand a fault from afar.
+//! `kubectl larder report`: writes a support archive, so that someone without access to the cluster can diagnose a
+//! problem.
 
 mod redact;
 
@@ -12,17 +13,19 @@ use larder_telemetry::{Line, event};
 use serde_json::{Value, json};
 
 use crate::{
-    cache::{Cache, Name},
-    output::{Output, print_json, say, warn},
+    cache::{Cache, CacheName},
+    connection::{Connection, collection},
+    json::name_of,
+    kube_flags::parse_duration,
+    output::{OutputArgs, print_json, print_line, warn},
     status,
-    target::{Connection, collection, duration, name_of},
     trace::{
-        Painter, Sorter,
-        logs::{Log, OperatorNamespace},
+        TraceCollector, TreeRenderer,
+        logs::{ContainerLog, OperatorNamespace},
     },
 };
 
-/// Secrets are never read.
+/// The children to include. Secrets are deliberately absent.
 const CHILDREN: [(&str, &str); 7] = [
     ("apps/v1", "statefulsets"),
     ("v1", "pods"),
@@ -35,37 +38,36 @@ const CHILDREN: [(&str, &str); 7] = [
 const OPERATOR_PORT: u16 = 8080;
 
 #[derive(clap::Args)]
-#[group(id = "report")]
-pub struct Args {
-    /// NAME or KIND/NAME; by default, every cache of the namespace
-    name: Option<Name>,
-    /// In every namespace
+pub struct ReportArgs {
+    /// The cache, as NAME or KIND/NAME [default: all caches in the namespace]
+    name: Option<CacheName>,
+    /// Include the caches of all namespaces
     #[arg(short = 'A', long, conflicts_with = "name")]
     all_namespaces: bool,
-    /// The archive, which must not exist; by default, larder-report-TIME.tar.gz
+    /// The file to write, which must not exist yet [default: larder-report-TIME.tar.gz]
     #[arg(long)]
     file: Option<PathBuf>,
-    /// How far back the logs go
-    #[arg(long, value_parser = duration, default_value = "24h", value_name = "DURATION")]
+    /// Include logs that are newer than this
+    #[arg(long, value_parser = parse_duration, default_value = "24h", value_name = "DURATION")]
     since: Duration,
-    /// Add what the engines printed. After a crash, that can quote clients' commands and data
+    /// Include the engines' own log lines. After a crash, these can contain client commands and data
     #[arg(long)]
     engine_logs: bool,
     #[command(flatten)]
     operator: OperatorNamespace,
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 struct Archive<'a> {
     tar: tar::Builder<GzEncoder<File>>,
     connection: &'a Connection,
-    args: &'a Args,
-    sorter: Sorter,
+    args: &'a ReportArgs,
+    collector: TraceCollector,
     missing: Vec<String>,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<()> {
+pub async fn run(args: ReportArgs, connection: &Connection) -> Result<()> {
     let caches = match &args.name {
         Some(name) => vec![Cache::find(connection, name).await?],
         None => Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?,
@@ -74,40 +76,40 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     let path = args.file.clone().unwrap_or_else(named);
     let file = File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))?;
     let tar = tar::Builder::new(GzEncoder::new(file, Compression::default()));
-    let archive = Archive { tar, connection, args: &args, sorter: Sorter::default(), missing: Vec::new() };
+    let archive = Archive { tar, connection, args: &args, collector: TraceCollector::default(), missing: Vec::new() };
     let missing = archive.fill(&caches).await.inspect_err(|_| drop(std::fs::remove_file(&path)));
     let missing = missing.with_context(|| format!("cannot write {}", path.display()))?;
     if args.output.is_json() {
         print_json(&json!({"file": path.to_string_lossy(), "caches": caches.len(), "missing": missing}));
     } else {
         missing.iter().for_each(|what| warn(format!("left out {what}")));
-        say(format!("wrote {}; caches in it: {}", path.display(), caches.len()));
+        print_line(format!("wrote {}; caches in it: {}", path.display(), caches.len()));
     }
     Ok(())
 }
 
 impl Archive<'_> {
-    /// Gives what could not be read.
+    /// Writes the archive, and returns what could not be read.
     async fn fill(mut self, caches: &[Cache<'_>]) -> Result<Vec<String>> {
         for cache in caches {
             self.add_cache(cache).await?;
         }
-        // Other teams' caches are in the operator's log too.
-        let is_asked = |line: &Line| {
+        // The operator's log also has lines about other teams' caches, which must stay out.
+        let is_wanted = |line: &Line| {
             let about = ["resource_kind", "namespace", "resource"].map(|field| line.text(field));
             about[1].is_empty() || caches.iter().any(|cache| about == [cache.kind, cache.namespace(), cache.name()])
         };
         let pods = self.args.operator.pods(self.connection).await;
-        for pod in self.got("operator", pods).unwrap_or_default() {
+        for pod in self.or_note_missing("operator", pods).unwrap_or_default() {
             self.add_object(&format!("operator/{}.json", name_of(&pod)), pod.clone())?;
             let metrics = self.connection.metrics(&pod, OPERATOR_PORT).await;
             let shared =
                 |text: String| text.lines().filter(|it| !it.contains("namespace=")).collect::<Vec<_>>().join("\n");
-            self.add_pod("operator", &pod, metrics.map(shared), &is_asked).await?;
+            self.add_pod("operator", &pod, metrics.map(shared), &is_wanted).await?;
         }
-        let (mut painter, changes) = (Painter::new(false, false), self.sorter.take(false));
+        let (mut renderer, changes) = (TreeRenderer::new(false, false), self.collector.take(false));
         let trees: Vec<_> =
-            changes.iter().filter(|it| it.is_news()).map(|change| painter.draw(change) + "\n").collect();
+            changes.iter().filter(|it| it.is_notable()).map(|trace| renderer.draw(trace) + "\n").collect();
         self.add("trace.txt", &trees.concat())?;
         let about =
             json!({"plugin": env!("CARGO_PKG_VERSION"), "time": Timestamp::now().to_string(), "missing": self.missing});
@@ -124,7 +126,7 @@ impl Archive<'_> {
         let mut uids = vec![cache.object["metadata"]["uid"].clone()];
         for (version, plural) in CHILDREN {
             let children = self.connection.list(&collection(version, namespace, plural), &cache.selector()).await;
-            let Some(children) = self.got(&format!("{folder}/{plural}"), children) else { continue };
+            let Some(children) = self.or_note_missing(&format!("{folder}/{plural}"), children) else { continue };
             for pod in children.iter().filter(|_| plural == "pods") {
                 let metrics = self.connection.metrics(pod, larder_protocol::launch::PROBE_PORT).await;
                 self.add_pod(&folder, pod, metrics, &|_| true).await?;
@@ -133,7 +135,7 @@ impl Archive<'_> {
             self.add_object(&format!("{folder}/{plural}.json"), json!(children))?;
         }
         let events = self.connection.list(&collection("v1", namespace, "events"), &ListParams::default()).await;
-        let mut events = self.got(&format!("{folder}/events"), events).unwrap_or_default();
+        let mut events = self.or_note_missing(&format!("{folder}/events"), events).unwrap_or_default();
         events.retain(|event| uids.contains(&event["involvedObject"]["uid"]));
         self.add_object(&format!("{folder}/events.json"), json!(events))
     }
@@ -143,30 +145,30 @@ impl Archive<'_> {
         folder: &str,
         pod: &Value,
         metrics: Result<String>,
-        is_asked: &dyn Fn(&Line) -> bool,
+        is_wanted: &dyn Fn(&Line) -> bool,
     ) -> Result<()> {
         let path = format!("{folder}/{}.metrics", name_of(pod));
-        self.got(&path, metrics).map_or(Ok(()), |metrics| self.add(&path, &metrics))?;
-        for log in Log::all_of(pod) {
+        self.or_note_missing(&path, metrics).map_or(Ok(()), |metrics| self.add(&path, &metrics))?;
+        for log in ContainerLog::all_of(pod) {
             let path = format!("{folder}/{}{}.log", log.pod, if log.previous { ".previous" } else { "" });
             let (mut text, since) = (String::new(), Timestamp::now().checked_sub(self.args.since).ok());
             let take = async |raw: &str| match Line::parse(raw) {
-                Some(line) if line.event() != event::ENGINE && is_asked(&line) => {
+                Some(line) if line.event() != event::ENGINE && is_wanted(&line) => {
                     text.push_str(raw);
-                    self.sorter.add(line);
+                    self.collector.add(line);
                 }
                 Some(line) if line.event() != event::ENGINE => {}
                 _ if self.args.engine_logs => text.push_str(raw),
                 _ => {}
             };
             let read = log.read(self.connection, since, false, take).await;
-            self.got(&path, read);
+            self.or_note_missing(&path, read);
             self.add(&path, &text)?;
         }
         Ok(())
     }
 
-    fn got<T>(&mut self, what: &str, result: Result<T>) -> Option<T> {
+    fn or_note_missing<T>(&mut self, what: &str, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.missing.push(format!("{what}: {error:#}"))).ok()
     }
 

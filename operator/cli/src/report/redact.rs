@@ -1,11 +1,11 @@
-//! Removes the places of an object where users put secrets.
+//! Redacts the fields of an object in which users may have put secrets.
 
 use serde_json::{Value, json};
 
 const REDACTED: &str = "(redacted)";
-/// Free text, or a copy of the spec.
+/// Fields that hold arbitrary text or a copy of the spec.
 const FREE_TEXT: [&str; 5] = ["appliedSpec", "args", "command", "httpHeaders", "managedFields"];
-/// Words in the name of an engine setting.
+/// An engine setting is redacted if its name contains one of these.
 const SECRET_WORDS: [&str; 5] = ["pass", "auth", "secret", "token", "user"];
 
 pub fn redact(value: &mut Value) {

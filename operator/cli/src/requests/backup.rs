@@ -1,4 +1,4 @@
-//! `kubectl larder backup`: creates a RedisBackup, and follows it.
+//! `kubectl larder backup`: creates a RedisBackup, and waits until it is complete.
 
 use std::time::Instant;
 
@@ -10,18 +10,21 @@ use larder_api::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::one::{Errand, POLL, WAITING};
+use super::runner::{POLL, RequestRunner, WAITING};
 use crate::{
-    cache::{REDIS, resources},
-    target::name_of,
+    cache::{REDIS, resource_path},
+    json::name_of,
 };
 
-impl Errand<'_> {
+impl RequestRunner<'_> {
     pub async fn back_up(&self, name: Option<String>) -> Result<()> {
         let (cache, started) = (self.cache, Instant::now());
         ensure!(cache.kind == REDIS, "{cache} cannot be backed up; only a RedisCluster can");
-        ensure!(cache.object["spec"]["backup"].is_object(), "{cache} has no spec.backup, which says where backups go");
-        let backups = resources("RedisBackup", Some(cache.namespace()));
+        ensure!(
+            cache.object["spec"]["backup"].is_object(),
+            "{cache} has no spec.backup; add it to say where backups are stored"
+        );
+        let backups = resource_path("RedisBackup", Some(cache.namespace()));
         let backup = json!({
             "apiVersion": format!("{}/v1", larder_api::GROUP),
             "kind": "RedisBackup",
@@ -37,13 +40,17 @@ impl Errand<'_> {
             let line = format!("RedisBackup {name}: {}", ready.map_or(WAITING, |ready| &ready.message));
             match phase {
                 Some(Phase::Failed) => bail!(line),
-                _ if line != last => self.tell(&line, phase == Some(Phase::Ready)),
+                _ if line != last => self.report(&line, phase == Some(Phase::Ready)),
                 _ => {}
             }
             if phase == Some(Phase::Ready) {
                 return Ok(());
             }
-            ensure!(started.elapsed() < self.limit, "not done after {:?}; RedisBackup {name} goes on", self.limit);
+            ensure!(
+                started.elapsed() < self.timeout,
+                "timed out after {:?}; RedisBackup {name} was not cancelled",
+                self.timeout
+            );
             last = line;
             tokio::time::sleep(POLL).await;
         }

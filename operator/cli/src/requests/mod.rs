@@ -1,115 +1,132 @@
-//! The commands that ask the operator for something, and wait until it is done.
+//! The commands that send a request to the operator, and wait for the result.
 
 mod backup;
-mod one;
 mod outdated;
+mod runner;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use larder_api::requests;
 
-use self::one::Errand;
+use self::runner::RequestRunner;
 use crate::{
-    cache::{Cache, Name, is_ready},
-    output::Output,
-    target::{Connection, name_of},
+    cache::{Cache, CacheName, is_ready},
+    connection::Connection,
+    json::name_of,
+    output::OutputArgs,
 };
 
 #[derive(clap::Subcommand)]
-pub enum Request {
-    /// Make another pod the primary, with no write lost
+pub enum RequestCommand {
+    /// Make another pod the primary, without losing a write
     Switchover {
-        name: Name,
-        /// The pod, which must be in sync; by default, one on another node
+        /// The name of the RedisCluster
+        name: CacheName,
+        /// The new primary, which must be in sync. Required with shards [default: a replica, preferably on another
+        /// node]
         #[arg(long, value_name = "POD")]
         to: Option<String>,
         #[command(flatten)]
-        wait: Wait,
+        wait: WaitArgs,
     },
-    /// Make a pod the primary of a cluster that has none. Data that it does not have is lost
+    /// Force a pod to become the primary of a cache that has none. This can lose data
     Promote {
-        name: Name,
+        /// The name of the RedisCluster
+        name: CacheName,
+        /// The pod to promote
         #[arg(long, value_name = "POD")]
         to: String,
-        /// Accept the loss
+        /// Confirm that any data which this pod does not have will be lost
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        wait: Wait,
+        wait: WaitArgs,
     },
-    /// Restart every pod, one at a time, the primary last
+    /// Restart a cache's pods one at a time, with the primary last
     Restart {
+        /// The cache, as NAME or KIND/NAME
         #[arg(required_unless_present = "outdated", conflicts_with_all = outdated::FLAGS)]
-        name: Option<Name>,
+        name: Option<CacheName>,
         #[command(flatten)]
-        many: outdated::Args,
+        many: outdated::OutdatedArgs,
         #[command(flatten)]
-        wait: Wait,
+        wait: WaitArgs,
     },
-    /// Back a cluster up now, to the store in its spec
+    /// Take a backup now, and write it to the store in spec.backup
     Backup {
-        name: Name,
-        /// The name of the new RedisBackup; by default, the cluster's with a suffix
+        /// The name of the RedisCluster
+        name: CacheName,
+        /// The name of the new RedisBackup [default: the cache's name with a random suffix]
         #[arg(long, value_name = "NAME")]
         backup_name: Option<String>,
         #[command(flatten)]
-        wait: Wait,
+        wait: WaitArgs,
     },
-    /// Stop the operator from changing this cache's children. Failover goes on
+    /// Stop the operator from changing a cache. Failover still works
     Pause {
-        name: Name,
+        /// The cache, as NAME or KIND/NAME
+        name: CacheName,
         #[command(flatten)]
-        wait: Wait,
+        wait: WaitArgs,
     },
-    /// End a pause
+    /// Let the operator change a paused cache again
     Resume {
-        name: Name,
+        /// The cache, as NAME or KIND/NAME
+        name: CacheName,
         #[command(flatten)]
-        wait: Wait,
+        wait: WaitArgs,
     },
 }
 
 #[derive(Clone, Copy, clap::Args)]
-pub struct Wait {
-    /// How many seconds to wait for each cache
-    #[arg(long, default_value_t = 600)]
+pub struct WaitArgs {
+    /// How long to wait for each cache. A timeout does not cancel the request
+    #[arg(long, default_value_t = 600, value_name = "SECONDS")]
     timeout_seconds: u64,
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
-impl Wait {
-    fn on<'a>(self, cache: &'a Cache<'a>) -> Errand<'a> {
-        Errand { cache, limit: Duration::from_secs(self.timeout_seconds), output: self.output, is_named: false }
+impl WaitArgs {
+    fn on<'a>(self, cache: &'a Cache<'a>) -> RequestRunner<'a> {
+        RequestRunner {
+            cache,
+            timeout: Duration::from_secs(self.timeout_seconds),
+            output: self.output,
+            is_named: false,
+        }
     }
 }
 
-pub async fn run(request: Request, connection: &Connection) -> Result<()> {
+pub async fn run(request: RequestCommand, connection: &Connection) -> Result<()> {
     let find = async |name| Cache::find(connection, &name).await;
     match request {
-        Request::Switchover { name, to, wait } => {
+        RequestCommand::Switchover { name, to, wait } => {
             let cache = find(name).await?;
             let primary = cache.require_primary()?;
-            ensure!(to.is_some() || !cache.is_sharded(), "{cache} has shards; name the new primary of one with --to");
+            ensure!(
+                to.is_some() || !cache.is_sharded(),
+                "{cache} has shards; use --to to name the pod that should become its shard's primary"
+            );
             let to = if let Some(to) = to { to } else { successor(&cache, &primary).await? };
             wait.on(&cache).change_primary(requests::SWITCHOVER, &to).await
         }
-        Request::Promote { name, to, force, wait } => {
-            ensure!(force, "a promotion loses whatever {to} does not have; add --force to accept that");
-            let cache = find(Name { kind: name.kind.or(Some(crate::cache::REDIS)), ..name }).await?;
-            ensure!(cache.kind == crate::cache::REDIS, "{cache} has no primary: its pods are all alike");
+        RequestCommand::Promote { name, to, force, wait } => {
+            ensure!(force, "a promotion loses any data that {to} does not have; add --force to confirm");
+            let cache = find(CacheName { kind: name.kind.or(Some(crate::cache::REDIS)), ..name }).await?;
+            ensure!(cache.kind == crate::cache::REDIS, "{cache} has no primary, because Memcached does not replicate");
             wait.on(&cache).change_primary(requests::PROMOTE, &to).await
         }
-        Request::Restart { name: Some(name), wait, .. } => wait.on(&find(name).await?).restart().await,
-        Request::Restart { name: None, many, wait } => outdated::restart(&many, wait, connection).await,
-        Request::Backup { name, backup_name, wait } => wait.on(&find(name).await?).back_up(backup_name).await,
-        Request::Pause { name, wait } => wait.on(&find(name).await?).set_paused(true).await,
-        Request::Resume { name, wait } => wait.on(&find(name).await?).set_paused(false).await,
+        RequestCommand::Restart { name: Some(name), wait, .. } => wait.on(&find(name).await?).restart().await,
+        RequestCommand::Restart { name: None, many, wait } => outdated::restart(&many, wait, connection).await,
+        RequestCommand::Backup { name, backup_name, wait } => wait.on(&find(name).await?).back_up(backup_name).await,
+        RequestCommand::Pause { name, wait } => wait.on(&find(name).await?).set_paused(true).await,
+        RequestCommand::Resume { name, wait } => wait.on(&find(name).await?).set_paused(false).await,
     }
 }
 
-/// A pod is ready only while it is in sync. The operator checks again.
+/// Picks a ready replica, preferably on another node. Ready implies in sync, and the operator checks that again.
 async fn successor(cache: &Cache<'_>, primary: &str) -> Result<String> {
     let pods = cache.pods().await?;
     let node = pods.iter().find(|pod| name_of(pod) == primary).map(|pod| &pod["spec"]["nodeName"]);

@@ -1,4 +1,4 @@
-//! `restart --outdated`: brings caches onto the operator's images, a few at a time.
+//! `restart --outdated`: restarts the caches that still use older images, a few at a time.
 
 use std::{cell::RefCell, num::NonZeroUsize};
 
@@ -6,30 +6,30 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, stream};
 use larder_api::status::Phase;
 
-use super::{Errand, Wait};
+use super::{RequestRunner, WaitArgs};
 use crate::{
     cache::{Cache, MEMCACHED},
-    output::say,
-    target::Connection,
+    connection::Connection,
+    output::print_line,
 };
 
 pub const FLAGS: [&str; 5] = ["outdated", "all_namespaces", "at_once", "allow_data_loss", "dry_run"];
 
 #[derive(clap::Args)]
-pub struct Args {
-    /// Each cache whose agent or engine image is not the operator's
+pub struct OutdatedArgs {
+    /// Restart every cache that still uses the agent or engine image from before an operator upgrade
     #[arg(long)]
     outdated: bool,
-    /// With --outdated: in every namespace
+    /// With --outdated: look in all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// With --outdated: how many caches restart at a time
+    /// With --outdated: how many caches to restart at a time
     #[arg(long, default_value = "3", value_name = "NUMBER")]
     at_once: NonZeroUsize,
-    /// With --outdated: also Memcached, and a lone pod with no volume, which come back empty
+    /// With --outdated: also restart caches that come back empty (Memcached, or a single pod with no volume)
     #[arg(long)]
     allow_data_loss: bool,
-    /// With --outdated: only say which would restart
+    /// With --outdated: only list the caches that would be restarted
     #[arg(long)]
     dry_run: bool,
 }
@@ -47,23 +47,23 @@ fn reason_to_skip(cache: &Cache, allow_data_loss: bool) -> Option<&'static str> 
     }
 }
 
-/// After a failure, those under way are waited for, and no other is begun.
-pub async fn restart(args: &Args, wait: Wait, connection: &Connection) -> Result<()> {
+/// After a failure, waits for the restarts in progress, and starts no new one.
+pub async fn restart(args: &OutdatedArgs, wait: WaitArgs, connection: &Connection) -> Result<()> {
     let mut caches = Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?;
     caches.retain(|cache| cache.status().common.outdated);
     if caches.is_empty() && !wait.output.is_json() {
-        say("no cache is outdated");
+        print_line("no cache is outdated");
     }
     let failures = RefCell::new(Vec::new());
     let restart = async |listed: &Cache| {
-        // Its turn may come long after the list.
+        // Read it again, because the list may be minutes old by now.
         let cache = listed.reread().await?;
-        let errand = Errand { is_named: true, ..wait.on(&cache) };
+        let runner = RequestRunner { is_named: true, ..wait.on(&cache) };
         let skipped = (!failures.borrow().is_empty()).then_some("another restart has failed");
         match skipped.or(reason_to_skip(&cache, args.allow_data_loss)) {
-            Some(why) => errand.tell(&format!("skipped: {why}"), false),
-            None if args.dry_run => errand.tell("would restart", false),
-            None => errand.restart().await?,
+            Some(why) => runner.report(&format!("skipped: {why}"), false),
+            None if args.dry_run => runner.report("would restart", false),
+            None => runner.restart().await?,
         }
         anyhow::Ok(())
     };

@@ -1,4 +1,4 @@
-//! `kubectl larder status`: the first questions of an incident.
+//! `kubectl larder status`: a cache's problems, pods and conditions.
 
 mod view;
 
@@ -19,18 +19,18 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    cache::{Cache, Name, REDIS, is_ready, shard_of},
-    output::{Output, print, print_json},
-    target::{Connection, items, name_of},
+    cache::{Cache, CacheName, REDIS, is_ready, shard_of},
+    connection::Connection,
+    json::{items, name_of},
+    output::{OutputArgs, print, print_json},
 };
 
 #[derive(clap::Args)]
-#[group(id = "status")]
-pub struct Args {
-    /// NAME, or KIND/NAME
-    name: Name,
+pub struct StatusArgs {
+    /// The cache, as NAME or KIND/NAME
+    name: CacheName,
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Serialize)]
@@ -45,21 +45,21 @@ pub struct Overview {
     epoch: Option<i64>,
     shards: Vec<ShardStatus>,
     resharding: Option<Resharding>,
-    /// Of all shards.
+    /// The total over all shards.
     wanted_pods: i64,
     ready_pods: i32,
     backup: Option<ScheduleStatus>,
-    /// In plain words; empty if all is well.
+    /// One sentence for each problem. Empty if the cache is healthy.
     problems: Vec<String>,
-    /// What could not be looked at, and why.
+    /// What could not be read, and why.
     unknown: BTreeSet<String>,
-    pods: Vec<Pod>,
+    pods: Vec<PodOverview>,
     conditions: Vec<Condition>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Pod {
+struct PodOverview {
     name: String,
     role: &'static str,
     state: String,
@@ -74,7 +74,7 @@ struct Pod {
     clients: Option<u64>,
 }
 
-pub async fn run(Args { name, output }: Args, connection: &Connection) -> Result<()> {
+pub async fn run(StatusArgs { name, output }: StatusArgs, connection: &Connection) -> Result<()> {
     let overview = overview(&Cache::find(connection, &name).await?).await;
     if output.is_json() {
         print_json(&overview);
@@ -84,7 +84,7 @@ pub async fn run(Args { name, output }: Args, connection: &Connection) -> Result
     Ok(())
 }
 
-/// With fewer rights, it says less.
+/// Never fails: whatever cannot be read, for example for lack of a permission, is listed in `unknown`.
 pub async fn overview(cache: &Cache<'_>) -> Overview {
     let (status, mut unknown) = (cache.status(), BTreeSet::new());
     let pods = cache.pods().await.map_err(|error| unknown.insert(format!("the pods: {error:#}"))).unwrap_or_default();
@@ -94,7 +94,7 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
     });
     let mut metrics = Vec::new();
     for (pod, scrape) in pods.iter().zip(join_all(scrapes).await) {
-        let missing = |error| unknown.insert(format!("the figures of {}: {error:#}", name_of(pod)));
+        let missing = |error| unknown.insert(format!("the metrics of {}: {error:#}", name_of(pod)));
         metrics.push(scrape.map_err(missing).unwrap_or_default());
     }
     let of_primary = |own: &Value| {
@@ -129,7 +129,7 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
     }
 }
 
-fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &str, of_primary: &str) -> Pod {
+fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &str, of_primary: &str) -> PodOverview {
     let sum = |names: [&str; 2]| {
         names.iter().flat_map(|name| series::read(metrics, name)).map(|(_, value)| value as u64).reduce(|a, b| a + b)
     };
@@ -156,7 +156,7 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &s
         series::read(of_primary, "redis_connected_slave_offset_bytes").find(|it| it.0.contains(&address));
     let written = series::read(of_primary, "redis_master_repl_offset").next();
     let behind_source = series::read(metrics, "larder_source_lag_bytes").next().map(|(_, lag)| lag);
-    Pod {
+    PodOverview {
         name: name_of(pod).into(),
         role,
         state: state.into(),
@@ -181,8 +181,7 @@ fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
     let (common, mut found) = (&status.common, Vec::new());
     if common.observed_generation != cache.object["metadata"]["generation"].as_i64() {
         found.push(
-            "The operator has not yet acted on this spec. If that lasts, check that it runs and serves this namespace"
-                .into(),
+            "The operator has not yet acted on this spec. Check that it is running and serves this namespace".into(),
         );
     }
     for condition in &common.conditions {
@@ -198,7 +197,7 @@ fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
         }
     }
     if common.outdated {
-        found.push("Outdated: a restart would bring the operator's current images".into());
+        found.push("Outdated: the pods use older images than the operator's; restart the cache to update them".into());
     }
     found
 }

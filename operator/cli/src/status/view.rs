@@ -1,12 +1,12 @@
-//! An overview as text.
+//! Formats an [`Overview`] for the terminal.
 
 use larder_api::shards::Resharding;
 use larder_protocol::shards::Slots;
-use larder_telemetry::Tone;
+use larder_telemetry::TextStyle;
 
-use super::{Overview, Pod};
+use super::{Overview, PodOverview};
 
-type Cell = (String, Tone);
+type Cell = (String, TextStyle);
 
 pub fn draw(overview: &Overview, colour: bool) -> String {
     let Overview { kind, namespace, name, engine, wanted_pods, ready_pods, .. } = overview;
@@ -14,41 +14,45 @@ pub fn draw(overview: &Overview, colour: bool) -> String {
     let epoch = overview.epoch.map(|epoch| format!(", epoch {epoch}")).unwrap_or_default();
     let mut lines = vec![format!(
         "{}  {}  {}",
-        Tone::Strong.paint(&format!("{kind} {namespace}/{name}"), colour),
-        Tone::of_state("phase", &phase).paint(&phase, colour),
-        Tone::Plain.paint(&format!("{engine}, {ready_pods} of {wanted_pods} pods ready{epoch}"), colour),
+        TextStyle::Strong.paint(&format!("{kind} {namespace}/{name}"), colour),
+        TextStyle::of_state("phase", &phase).paint(&phase, colour),
+        TextStyle::Plain.paint(&format!("{engine}, {ready_pods} of {wanted_pods} pods ready{epoch}"), colour),
     )];
-    lines.extend(overview.problems.iter().map(|problem| Tone::Changing.paint(problem, colour)));
+    lines.extend(overview.problems.iter().map(|problem| TextStyle::Changing.paint(problem, colour)));
     if overview.problems.is_empty() {
-        lines.push(Tone::Good.paint("Nothing is wrong, and nothing is waited for", colour));
+        lines.push(TextStyle::Good.paint("No problems found", colour));
     }
     lines.extend(overview.backup.iter().map(|backup| {
         let newest = backup.newest.as_deref().unwrap_or("none");
-        Tone::Plain.paint(&format!("Scheduled backups: the newest is {newest}, the next at {}", backup.next), colour)
+        TextStyle::Plain.paint(
+            &format!("Scheduled backups: the newest is {newest}, and the next starts at {}", backup.next),
+            colour,
+        )
     }));
     lines.extend(overview.resharding.iter().map(|Resharding { shards, slots, moved }| {
-        Tone::Changing.paint(&format!("Resharding to {shards} shards: {moved} of {slots} slots have moved"), colour)
+        TextStyle::Changing
+            .paint(&format!("Resharding to {shards} shards: {moved} of {slots} slots have moved"), colour)
     }));
     let shards = overview.shards.iter().map(|shard| {
         let count = shard.slots.parse::<Slots>().unwrap_or_default().len().to_string();
         let [primary, lost] = [&shard.primary, &shard.data_lost_at].map(|text| text.clone().unwrap_or("-".into()));
-        [shard.index.to_string(), primary, count, lost, shard.slots.clone()].map(|text| (text, Tone::Plain))
+        [shard.index.to_string(), primary, count, lost, shard.slots.clone()].map(|text| (text, TextStyle::Plain))
     });
     lines.extend(table(["SHARD", "PRIMARY", "SLOTS", "DATA LOST", "RANGES"], shards, colour));
     let titles = ["POD", "ROLE", "STATE", "NODE", "RESTARTS", "LAG", "MEMORY", "KEYS", "CLIENTS"];
     lines.extend(table(titles, overview.pods.iter().map(row), colour));
     let conditions = overview.conditions.iter().map(|it| {
         let mut row = [&it.name, &it.status, &it.reason, &it.last_transition_time, &it.message]
-            .map(|text| (text.clone(), Tone::Plain));
-        row[1].1 = Tone::of_state(&it.name, &it.status);
+            .map(|text| (text.clone(), TextStyle::Plain));
+        row[1].1 = TextStyle::of_state(&it.name, &it.status);
         row
     });
     lines.extend(table(["CONDITION", "STATUS", "REASON", "SINCE", "MESSAGE"], conditions, colour));
-    lines.extend(overview.unknown.iter().map(|what| Tone::Faint.paint(&format!("Cannot read {what}"), colour)));
+    lines.extend(overview.unknown.iter().map(|what| TextStyle::Faint.paint(&format!("Cannot read {what}"), colour)));
     lines.join("\n")
 }
 
-fn row(pod: &Pod) -> [Cell; 9] {
+fn row(pod: &PodOverview) -> [Cell; 9] {
     let known = |text: Option<String>| text.unwrap_or("-".into());
     let limit = pod.memory_limit_bytes.map(|limit| format!(" of {}", bytes(limit))).unwrap_or_default();
     let mut row = [
@@ -62,8 +66,8 @@ fn row(pod: &Pod) -> [Cell; 9] {
         known(pod.keys.map(|keys| keys.to_string())),
         known(pod.clients.map(|clients| clients.to_string())),
     ]
-    .map(|text| (text, Tone::Plain));
-    row[2].1 = if matches!(&*pod.state, "ready" | "in sync") { Tone::Good } else { Tone::Bad };
+    .map(|text| (text, TextStyle::Plain));
+    row[2].1 = if matches!(&*pod.state, "ready" | "in sync") { TextStyle::Good } else { TextStyle::Bad };
     row
 }
 
@@ -72,13 +76,13 @@ fn bytes(count: u64) -> String {
     unit.map_or(format!("{count} B"), |(bits, name)| format!("{:.1} {name}", count as f64 / (1u64 << bits) as f64))
 }
 
-/// With an empty line before it, or nothing if it has no row.
+/// The lines of a table, after one blank line. A table without rows gives no lines.
 fn table<const N: usize>(titles: [&str; N], rows: impl Iterator<Item = [Cell; N]>, colour: bool) -> Vec<String> {
-    let rows: Vec<_> = [titles.map(|title| (title.to_owned(), Tone::Faint))].into_iter().chain(rows).collect();
+    let rows: Vec<_> = [titles.map(|title| (title.to_owned(), TextStyle::Faint))].into_iter().chain(rows).collect();
     let width = |column: usize| rows.iter().map(|row| row[column].0.chars().count()).max().filter(|_| column + 1 < N);
     let line = |row: &[Cell; N]| {
-        let cell = |(column, (text, tone)): (usize, &Cell)| {
-            tone.paint(&format!("{text:0$}", width(column).unwrap_or(0)), colour)
+        let cell = |(column, (text, style)): (usize, &Cell)| {
+            style.paint(&format!("{text:0$}", width(column).unwrap_or(0)), colour)
         };
         row.iter().enumerate().map(cell).collect::<Vec<_>>().join("  ")
     };

@@ -11,45 +11,46 @@ use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
 
 use crate::{
+    connection::{Connection, OPERATOR_SELECTOR, collection, with_timeout},
+    json::{items, name_of},
     output::warn,
-    target::{Connection, OPERATOR, collection, items, name_of},
 };
 
-const AT_ONCE: usize = 8;
-const LOOK_FOR_PODS: Duration = Duration::from_secs(2);
+const CONCURRENT_READS: usize = 8;
+const POD_POLL_INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Clone, clap::Args)]
 pub struct OperatorNamespace {
-    /// Where the operator runs; by default it is looked for, or taken to be in larder-system
+    /// The operator's namespace [default: search all namespaces, or larder-system if that is not allowed]
     #[arg(long, env = "LARDER_OPERATOR_NAMESPACE", value_name = "NAMESPACE")]
     operator_namespace: Option<String>,
 }
 
 impl OperatorNamespace {
     pub async fn pods(&self, connection: &Connection) -> Result<Vec<Value>> {
-        let selector = ListParams::default().labels(OPERATOR);
+        let selector = ListParams::default().labels(OPERATOR_SELECTOR);
         let list = async |namespace| connection.list(&collection("v1", namespace, "pods"), &selector).await;
         let pods = match list(self.operator_namespace.as_deref()).await {
             Err(_) if self.operator_namespace.is_none() => list(Some("larder-system")).await?,
             pods => pods?,
         };
-        ensure!(!pods.is_empty(), "it has no pod; --operator-namespace says where it runs");
+        ensure!(!pods.is_empty(), "no operator pod found; give its namespace with --operator-namespace");
         Ok(pods)
     }
 }
 
-/// One run of the container that is Larder's in a pod.
+/// The log of one run of the operator's container, or of a cache container.
 #[derive(Clone)]
-pub struct Log {
+pub struct ContainerLog {
     pub namespace: String,
     pub pod: String,
-    /// The run before the container's last restart.
+    /// This is the run before the container's last restart.
     pub previous: bool,
     container: String,
     id: String,
 }
 
-impl Log {
+impl ContainerLog {
     pub fn all_of(pod: &Value) -> Vec<Self> {
         let is_ours = |it: &&Value| it["name"] == larder_api::names::CONTAINER || it["name"] == "operator";
         let Some(container) = items(&pod["status"]["containerStatuses"]).iter().find(is_ours) else {
@@ -73,45 +74,46 @@ impl Log {
         mut take: impl AsyncFnMut(&str),
     ) -> Result<()> {
         let (container, previous) = (Some(self.container.clone()), self.previous);
-        // The client rounds to the nearest second.
+        // Round down, because the client would round to the nearest second and could skip lines.
         let since_time = since.and_then(|since| Timestamp::from_second(since.as_second()).ok());
         let params = LogParams { container, previous, since_time, follow, ..LogParams::default() };
         let pods: Api<Pod> = Api::namespaced(connection.client.clone(), &self.namespace);
-        let mut log = std::pin::pin!(connection.answer(pods.log_stream(&self.pod, &params)).await?);
-        let (patience, mut bytes) = (if follow { Duration::MAX } else { connection.patience }, Vec::new());
-        while timeout(patience, log.read_until(b'\n', &mut bytes)).await.context("it stopped midway")?? > 0 {
+        let mut log = std::pin::pin!(with_timeout(connection.timeout, pods.log_stream(&self.pod, &params)).await?);
+        let (read_timeout, mut bytes) = (if follow { Duration::MAX } else { connection.timeout }, Vec::new());
+        while timeout(read_timeout, log.read_until(b'\n', &mut bytes)).await.context("the log stream timed out")?? > 0 {
             take(&String::from_utf8_lossy(&std::mem::take(&mut bytes))).await;
         }
         Ok(())
     }
 }
 
-pub struct Sources {
+pub struct LogSources {
     pub connection: Connection,
     pub operator: OperatorNamespace,
-    /// Of the cache pods, as is the selector.
+    /// The namespace of the cache pods, which `selector` selects.
     pub namespace: Option<String>,
     pub selector: String,
     pub since: Option<Timestamp>,
 }
 
-impl Sources {
-    /// One of the two is worth showing, so what cannot be listed comes beside what can.
-    async fn logs(&self) -> (Vec<Log>, Vec<String>) {
+impl LogSources {
+    /// Returns the logs that were found, and an error for each group of pods that could not be listed. Either the
+    /// operator's logs or the agents' are useful on their own.
+    async fn logs(&self) -> (Vec<ContainerLog>, Vec<String>) {
         let caches = collection("v1", self.namespace.as_deref(), "pods");
-        let operator = self.operator.pods(&self.connection).await.context("the operator's part is missing");
+        let operator = self.operator.pods(&self.connection).await.context("cannot find the operator's logs");
         let agents = self.connection.list(&caches, &ListParams::default().labels(&self.selector)).await;
         let (mut logs, mut missing) = (Vec::new(), Vec::new());
-        for pods in [operator, agents.context("the agents' part is missing")] {
+        for pods in [operator, agents.context("cannot find the agents' logs")] {
             match pods {
-                Ok(pods) => logs.extend(pods.iter().flat_map(Log::all_of)),
+                Ok(pods) => logs.extend(pods.iter().flat_map(ContainerLog::all_of)),
                 Err(error) => missing.push(format!("{error:#}")),
             }
         }
         (logs, missing)
     }
 
-    async fn first_logs(&self) -> Result<Vec<Log>> {
+    async fn first_logs(&self) -> Result<Vec<ContainerLog>> {
         let (logs, missing) = self.logs().await;
         ensure!(!logs.is_empty() || missing.is_empty(), "{}", missing.join("; "));
         missing.iter().for_each(warn);
@@ -119,16 +121,17 @@ impl Sources {
     }
 
     pub async fn read(&self, lines: mpsc::Sender<Line>) -> Result<()> {
-        let read = async |log: Log| {
+        let read = async |log: ContainerLog| {
             let result =
-                log.read(&self.connection, self.since, false, async |text| pass_on(Line::parse(text), &lines).await);
+                log.read(&self.connection, self.since, false, async |text| forward(Line::parse(text), &lines).await);
             result.await.inspect_err(|error| warn(format!("cannot read the log of {}: {error:#}", log.pod))).is_ok()
         };
-        let read: Vec<_> = stream::iter(self.first_logs().await?).map(read).buffer_unordered(AT_ONCE).collect().await;
-        (read.is_empty() || read.contains(&true)).then_some(()).ok_or(anyhow!("no log can be read"))
+        let read: Vec<_> =
+            stream::iter(self.first_logs().await?).map(read).buffer_unordered(CONCURRENT_READS).collect().await;
+        (read.is_empty() || read.contains(&true)).then_some(()).ok_or(anyhow!("none of the logs could be read"))
     }
 
-    /// Also pods that come later. A stream that breaks goes on where it was.
+    /// Follows all logs, including those of pods that start later. A broken stream resumes after its last line.
     pub async fn follow(&self, lines: mpsc::Sender<Line>) -> Result<()> {
         let work = async {
             let (mut logs, mut readers) = (self.first_logs().await?, BTreeMap::<String, JoinHandle<_>>::new());
@@ -142,7 +145,7 @@ impl Sources {
                     let reader = follow_one(log.clone(), self.connection.clone(), seen, has_failed, lines.clone());
                     readers.insert(log.id, tokio::task::spawn_local(reader));
                 }
-                tokio::time::sleep(LOOK_FOR_PODS).await;
+                tokio::time::sleep(POD_POLL_INTERVAL).await;
                 logs = self.logs().await.0;
             }
         };
@@ -150,15 +153,15 @@ impl Sources {
     }
 }
 
-async fn pass_on(line: Option<Line>, lines: &mpsc::Sender<Line>) {
+async fn forward(line: Option<Line>, lines: &mpsc::Sender<Line>) {
     if let Some(line) = line {
         let _ = lines.send(line).await;
     }
 }
 
-/// Gives the time of the last line, and whether it ended in an error.
+/// Returns the time of the last line read, and whether the stream ended with an error.
 async fn follow_one(
-    log: Log,
+    log: ContainerLog,
     connection: Connection,
     seen: Option<Timestamp>,
     has_failed: bool,
@@ -168,7 +171,7 @@ async fn follow_one(
     let take = async |text: &str| {
         let line = Line::parse(text).filter(|line| Some(line.timestamp) > seen);
         last = last.max(line.as_ref().map(|line| line.timestamp));
-        pass_on(line, &lines).await;
+        forward(line, &lines).await;
     };
     let result = log.read(&connection, seen, !log.previous, take).await;
     if let Some(error) = result.as_ref().err().filter(|_| !has_failed) {

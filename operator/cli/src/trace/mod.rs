@@ -1,9 +1,9 @@
-//! `kubectl larder trace`: the logs of the operator and the agents, as one tree for each change.
+//! `kubectl larder trace`: reads the logs of the operator and the agents, and draws one tree for each trace.
 
-mod changes;
+mod collector;
+mod format;
 pub mod logs;
 mod tree;
-mod words;
 
 use std::{io::BufRead, time::Duration};
 
@@ -16,62 +16,62 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use self::logs::{OperatorNamespace, Sources};
-pub use self::{changes::Sorter, tree::Painter};
+use self::logs::{LogSources, OperatorNamespace};
+pub use self::{collector::TraceCollector, tree::TreeRenderer};
 use crate::{
-    cache::Name,
-    output::{Output, print, print_json, warn},
-    target::{Target, duration},
+    cache::CacheName,
+    kube_flags::{KubeFlags, parse_duration},
+    output::{OutputArgs, print, print_json, warn},
 };
 
-/// Lines from several pods are collected for this long, so that they can be put in order.
-const GATHER: Duration = Duration::from_millis(700);
+/// With `--follow`, lines are buffered for this long, so that those from different pods can be sorted.
+const BATCH_WINDOW: Duration = Duration::from_millis(700);
 const FAILED_STATUSES: usize = 5;
 
 #[derive(clap::Args)]
-#[group(id = "trace")]
-pub struct Args {
-    /// NAME or KIND/NAME; by default, every cache of the namespace. With -, saved logs are read from standard input
+pub struct TraceArgs {
+    /// The cache, as NAME or KIND/NAME [default: all caches in the namespace]. Add - to read saved logs from standard
+    /// input
     #[arg(num_args = 0..=2, value_name = "NAME|-")]
-    words: Vec<String>,
+    names_and_dash: Vec<String>,
     /// Keep showing changes as they happen
     #[arg(short, long)]
     follow: bool,
-    /// Only what is newer than this, such as 10m; by default 1h, and all of saved logs
-    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    /// Show only changes newer than this, such as 10m [default: 1h, or no limit for saved logs]
+    #[arg(long, value_parser = parse_duration, value_name = "DURATION")]
     since: Option<Duration>,
-    /// Only the changes in which something failed
+    /// Show only changes with a failure or a warning
     #[arg(long)]
     errors: bool,
-    /// Only the change with this trace ID, or the start of one
+    /// Show only the change whose trace ID starts with this
     #[arg(long, value_name = "TRACE")]
     id: Option<String>,
-    /// Instead, the last five statuses of each cache that could not be written
+    /// Show the last five statuses of each cache that the operator could not write, instead of changes
     #[arg(long, conflicts_with = "follow")]
     failed_status: bool,
-    /// Also reconciles that changed nothing, every field, and the engines' own lines
+    /// Also show reconciles that changed nothing, all changed fields, and the engines' own log lines
     #[arg(short, long)]
     verbose: bool,
-    /// In every namespace
+    /// Show the caches of all namespaces
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     #[command(flatten)]
     operator: OperatorNamespace,
     #[command(flatten)]
-    output: Output,
+    output: OutputArgs,
 }
 
 #[derive(Clone)]
 struct Filter {
     namespace: Option<String>,
-    name: Option<Name>,
+    name: Option<CacheName>,
     id: String,
     since: Option<Timestamp>,
 }
 
 impl Filter {
-    fn admits(&self, line: &Line) -> bool {
-        let is_it = |Name { kind, name }: &Name| {
+    fn matches(&self, line: &Line) -> bool {
+        let is_it = |CacheName { kind, name }: &CacheName| {
             line.text("resource") == name && kind.is_none_or(|kind| line.text("resource_kind") == kind)
         };
         self.namespace.as_ref().is_none_or(|namespace| line.text("namespace") == namespace)
@@ -81,12 +81,12 @@ impl Filter {
     }
 }
 
-pub async fn run(args: Args, target: &Target) -> Result<()> {
-    let (dashes, names): (Vec<_>, Vec<_>) = args.words.iter().partition(|word| *word == "-");
-    ensure!(names.len() <= 1, "name one cache, or none for all");
+pub async fn run(args: TraceArgs, flags: &KubeFlags) -> Result<()> {
+    let (dashes, names): (Vec<_>, Vec<_>) = args.names_and_dash.iter().partition(|word| *word == "-");
+    ensure!(names.len() <= 1, "give at most one cache name");
     let since = args.since.or(dashes.is_empty().then_some(Duration::from_secs(3600)));
     let mut filter = Filter {
-        namespace: target.namespace.clone().filter(|_| !args.all_namespaces),
+        namespace: flags.namespace.clone().filter(|_| !args.all_namespaces),
         name: names.first().map(|name| name.parse()).transpose()?,
         id: args.id.clone().unwrap_or_default(),
         since: since.and_then(|since| Timestamp::now().checked_sub(since).ok()),
@@ -97,10 +97,10 @@ pub async fn run(args: Args, target: &Target) -> Result<()> {
         let is_whole = show(&args, &filter, lines).await;
         return if is_whole { reader.join().unwrap_or(Ok(())) } else { Ok(()) };
     }
-    let connection = target.connect().await?;
+    let connection = flags.connect().await?;
     filter.namespace = (!args.all_namespaces).then(|| connection.namespace.clone());
     let of_name = filter.name.as_ref().map(|it| format!(",{NAME_LABEL}={}", it.name)).unwrap_or_default();
-    let sources = Sources {
+    let sources = LogSources {
         selector: format!("{KIND_LABEL}={}{of_name}", crate::cache::REDIS),
         namespace: filter.namespace.clone(),
         since: filter.since,
@@ -127,49 +127,50 @@ fn read_saved(input: impl BufRead, lines: &mpsc::Sender<Line>) -> Result<()> {
         }
     }
     if !is_ours {
-        bail!("the input has no JSON line of Larder's; save some with `kubectl logs`, or `kubectl larder report`");
+        bail!("the input contains no Larder log lines; save some with `kubectl logs` or `kubectl larder report`");
     }
     Ok(())
 }
 
-/// Gives false if it ended because nobody reads any more.
-async fn show(args: &Args, filter: &Filter, mut lines: mpsc::Receiver<Line>) -> bool {
-    let (mut sorter, mut painter) = (Sorter::default(), Painter::new(larder_telemetry::wants_colour(), args.verbose));
+/// Returns false if it stopped early because standard output was closed.
+async fn show(args: &TraceArgs, filter: &Filter, mut lines: mpsc::Receiver<Line>) -> bool {
+    let (mut collector, mut renderer) =
+        (TraceCollector::default(), TreeRenderer::new(larder_telemetry::wants_colour(), args.verbose));
     let (mut shown, mut is_open) = (0, true);
     while is_open {
-        let end = Instant::now() + GATHER;
+        let end = Instant::now() + BATCH_WINDOW;
         loop {
             match if args.follow { timeout_at(end, lines.recv()).await } else { Ok(lines.recv().await) } {
-                Ok(Some(line)) if filter.admits(&line) => sorter.add(line),
+                Ok(Some(line)) if filter.matches(&line) => collector.add(line),
                 Ok(Some(_)) => {}
                 Ok(None) => break is_open = false,
                 Err(_) => break,
             }
         }
         if args.failed_status {
-            let failed = sorter.last_of_each(event::STATUS_FAILED, FAILED_STATUSES);
+            let failed = collector.last_of_each(event::STATUS_FAILED, FAILED_STATUSES);
             shown += failed.len();
             for line in failed {
                 if args.output.is_json() {
                     print_json(&line)
                 } else {
-                    print(&painter.attempt(&line))
+                    print(&renderer.failed_status(&line))
                 };
             }
             continue;
         }
-        for change in sorter.take(is_open) {
-            if (args.errors && !change.failed) || !(args.verbose || change.is_news()) {
+        for trace in collector.take(is_open) {
+            if (args.errors && !trace.failed) || !(args.verbose || trace.is_notable()) {
                 continue;
             }
             shown += 1;
-            if !if args.output.is_json() { print_json(&change) } else { print(&painter.draw(&change)) } {
+            if !if args.output.is_json() { print_json(&trace) } else { print(&renderer.draw(&trace)) } {
                 return false;
             }
         }
     }
     if shown == 0 {
-        warn("the logs have nothing of the kind; --since looks further back");
+        warn("no matching changes in the logs; use --since to look further back");
     }
     true
 }

@@ -1,21 +1,21 @@
-//! Draws a change as a tree.
+//! Draws a trace as a tree.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
-use larder_telemetry::{Line, Tone, event};
+use larder_telemetry::{Line, TextStyle, event};
 use serde_json::Value;
 
 use super::{
-    changes::{Change, Entry},
-    words::{STAGES, paths, plain},
+    collector::{Trace, TraceEntry},
+    format::{STAGES, paths, plain},
 };
-use crate::target::items;
+use crate::json::items;
 
-pub struct Painter {
+pub struct TreeRenderer {
     colour: bool,
     verbose: bool,
-    /// When each trace that has been drawn began. A followed one comes in parts.
+    /// The start time of each trace drawn so far. With `--follow`, a trace is drawn in several parts.
     starts: BTreeMap<String, Timestamp>,
     last: String,
 }
@@ -37,89 +37,90 @@ fn after(start: Timestamp, line: &Line) -> String {
     format!("+{}", time(larder_telemetry::milliseconds(passed)))
 }
 
-impl Painter {
+impl TreeRenderer {
     pub fn new(colour: bool, verbose: bool) -> Self {
         Self { colour, verbose, starts: BTreeMap::new(), last: String::new() }
     }
 
-    fn paint(&self, tone: Tone, text: &str) -> String {
-        tone.paint(text, self.colour)
+    fn paint(&self, style: TextStyle, text: &str) -> String {
+        style.paint(text, self.colour)
     }
 
     fn subject(&self, line: &Line) -> String {
         let [kind, namespace, name] = ["resource_kind", "namespace", "resource"].map(|field| line.text(field));
         let subject = if name.is_empty() { line.service_name.clone() } else { format!("{kind} {namespace}/{name}") };
-        format!("{:.3}  {}", line.timestamp, self.paint(Tone::Strong, &subject))
+        format!("{:.3}  {}", line.timestamp, self.paint(TextStyle::Strong, &subject))
     }
 
-    pub fn attempt(&self, line: &Line) -> String {
+    pub fn failed_status(&self, line: &Line) -> String {
         let status = format!("{:#}", line.field("attempted"));
-        let status: Vec<_> = status.lines().map(|row| self.paint(Tone::Plain, row)).collect();
-        let trace = self.paint(Tone::Faint, &format!("trace {}", line.trace_id));
+        let status: Vec<_> = status.lines().map(|row| self.paint(TextStyle::Plain, row)).collect();
+        let trace = self.paint(TextStyle::Faint, &format!("trace {}", line.trace_id));
         format!(
             "{}  {trace}\n{}\n{}\n",
             self.subject(line),
-            self.paint(Tone::Bad, line.text("error")),
+            self.paint(TextStyle::Bad, line.text("error")),
             status.join("\n")
         )
     }
 
-    pub fn draw(&mut self, change: &Change) -> String {
-        let (first, mut rows) = (&change.lines[0], Vec::new());
+    pub fn draw(&mut self, trace: &Trace) -> String {
+        let (first, mut rows) = (&trace.lines[0], Vec::new());
         let gap = if self.last.is_empty() { "" } else { "\n" };
-        if change.trace_id.is_empty() {
+        if trace.trace_id.is_empty() {
             let row =
                 format!("{gap}{}  {}  {}", self.subject(first), self.author(first), self.describe(first).join(" "));
             self.last.clear();
             return row;
         }
-        let title = if self.starts.contains_key(&change.trace_id) { "(continued)" } else { &change.title };
-        let start = *self.starts.entry(change.trace_id.clone()).or_insert(change.start);
-        if std::mem::replace(&mut self.last, change.trace_id.clone()) != change.trace_id {
-            rows.push(format!("{gap}{}  {}", self.subject(first), self.paint(Tone::Strong, title)));
-            rows.push(self.paint(Tone::Faint, &format!("│  trace {}", change.trace_id)));
+        let title = if self.starts.contains_key(&trace.trace_id) { "(continued)" } else { &trace.title };
+        let start = *self.starts.entry(trace.trace_id.clone()).or_insert(trace.start);
+        if std::mem::replace(&mut self.last, trace.trace_id.clone()) != trace.trace_id {
+            rows.push(format!("{gap}{}  {}", self.subject(first), self.paint(TextStyle::Strong, title)));
+            rows.push(self.paint(TextStyle::Faint, &format!("│  trace {}", trace.trace_id)));
         }
-        let all = change.entries();
+        let all = trace.entries();
         let shown = all.iter().enumerate().filter(|(place, entry)| self.verbose || *place == 0 || !entry.is_idle());
         let mut branches: Vec<_> = shown.filter_map(|(_, entry)| self.branch(entry, start)).collect();
         let idle = all.iter().skip(1).filter(|entry| entry.is_idle() && !self.verbose).count();
         if idle > 0 {
-            branches.push((self.paint(Tone::Faint, &format!("reconciles that changed nothing: {idle}")), Vec::new()));
+            branches
+                .push((self.paint(TextStyle::Faint, &format!("reconciles that changed nothing: {idle}")), Vec::new()));
         }
-        branches.extend(self.stages(change, start).map(|summary| (summary, Vec::new())));
+        branches.extend(self.stages(trace, start).map(|summary| (summary, Vec::new())));
         for (place, (head, leaves)) in branches.iter().enumerate() {
             let (fork, trunk) = if place + 1 == branches.len() { ("└─", "  ") } else { ("├─", "│ ") };
-            rows.push(format!("{} {head}", self.paint(Tone::Faint, fork)));
+            rows.push(format!("{} {head}", self.paint(TextStyle::Faint, fork)));
             for (place, leaf) in leaves.iter().enumerate() {
                 let twig = format!("{trunk} {:9}  {}", "", if place + 1 == leaves.len() { "└─" } else { "├─" });
-                rows.push(format!("{} {leaf}", self.paint(Tone::Faint, &twig)));
+                rows.push(format!("{} {leaf}", self.paint(TextStyle::Faint, &twig)));
             }
         }
         rows.join("\n")
     }
 
-    /// A change of primary in one line: when each stage was first reached.
-    fn stages(&self, change: &Change, start: Timestamp) -> Option<String> {
-        let winner = change.lines.iter().find(|line| line.event() == event::PROMOTION).map(|line| line.text("pod"));
-        // A primary that is cut off stands for election too, in vain.
+    /// Summarises a change of primary in one line, with the time at which each stage was first reached.
+    fn stages(&self, trace: &Trace, start: Timestamp) -> Option<String> {
+        let winner = trace.lines.iter().find(|line| line.event() == event::PROMOTION).map(|line| line.text("pod"));
+        // A primary that is cut off also starts an election. Count only the winner's.
         let counts = |line: &&Line| line.event() != event::ELECTION || winner.is_none_or(|pod| line.text("pod") == pod);
-        let first_of = |stage: &str| change.lines.iter().filter(counts).find(|line| line.event() == stage);
+        let first_of = |stage: &str| trace.lines.iter().filter(counts).find(|line| line.event() == stage);
         let mut reached: Vec<_> = STAGES.into_iter().filter_map(first_of).collect();
         reached.sort_by_key(|line| line.timestamp);
-        let stage = |line: &&Line| format!("{} {}", self.paint(line.tone(), line.event()), after(start, line));
+        let stage = |line: &&Line| format!("{} {}", self.paint(line.style(), line.event()), after(start, line));
         (reached.len() > 1).then(|| reached.iter().map(stage).collect::<Vec<_>>().join(" → "))
     }
 
     fn author(&self, line: &Line) -> String {
         self.paint(
-            Tone::Strong,
+            TextStyle::Strong,
             if line.service_name == larder_telemetry::AGENT { line.text("pod") } else { "operator" },
         )
     }
 
-    fn branch(&self, entry: &Entry, start: Timestamp) -> Option<(String, Vec<String>)> {
+    fn branch(&self, entry: &TraceEntry, start: Timestamp) -> Option<(String, Vec<String>)> {
         let first = entry.first()?;
-        let when = self.paint(Tone::Faint, &format!("{:>9}", after(start, first)));
+        let when = self.paint(TextStyle::Faint, &format!("{:>9}", after(start, first)));
         let leaves: Vec<_> = entry.lines.iter().chain(&entry.end).flat_map(|line| self.describe(line)).collect();
         if !entry.is_reconcile() {
             return Some((format!("{when}  {}  {}", self.author(first), leaves.first()?), Vec::new()));
@@ -131,19 +132,19 @@ impl Painter {
             let steps = if steps.is_empty() { String::new() } else { format!(": {}", steps.join(", ")) };
             format!("queued {}, took {}{steps}", time_in(end, "queued_ms"), time_in(end, "duration_ms"))
         });
-        let tone = if entry.end.is_some_and(Line::is_failure) { Tone::Bad } else { Tone::Strong };
-        Some((format!("{when}  {}  {}", self.paint(tone, "reconcile"), self.paint(Tone::Faint, &times)), leaves))
+        let style = if entry.end.is_some_and(Line::is_failure) { TextStyle::Bad } else { TextStyle::Strong };
+        Some((format!("{when}  {}  {}", self.paint(style, "reconcile"), self.paint(TextStyle::Faint, &times)), leaves))
     }
 
-    /// No row for what another line says already.
+    /// The rows for one log line. There are none if another line already gives the same information.
     fn describe(&self, line: &Line) -> Vec<String> {
-        let row = |tone, text: &str, detail: &str| {
-            format!("{}  {}", self.paint(tone, text), self.paint(Tone::Faint, detail)).trim_end().to_owned()
+        let row = |style, text: &str, detail: &str| {
+            format!("{}  {}", self.paint(style, text), self.paint(TextStyle::Faint, detail)).trim_end().to_owned()
         };
         let (class, most) = (line.text("class"), if self.verbose { usize::MAX } else { 3 });
         let detail = match line.event() {
             event::RECONCILED => return Vec::new(),
-            // Both of the operator's pods route, and one comes second.
+            // Both operator pods update the write Service, so a conflict for one of them is normal.
             event::WRITE
                 if !self.verbose
                     && class == "conflict"
@@ -153,7 +154,7 @@ impl Painter {
                 return Vec::new();
             }
             event::WRITE if !class.is_empty() => {
-                return vec![row(Tone::Bad, &format!("{}: {class}", line.message), line.text("why"))];
+                return vec![row(TextStyle::Bad, &format!("{}: {class}", line.message), line.text("why"))];
             }
             event::WRITE if !self.verbose && (line.text("kind") == "Event" || line.text("why").is_empty()) => {
                 return Vec::new();
@@ -166,7 +167,9 @@ impl Painter {
             }
             event::WATCH | event::SETTINGS | event::TRANSFER => paths(line, most) + line.text("error"),
             event::DRIFT => format!("{} {} {}", line.text("kind"), line.text("name"), line.text("drift")),
-            event::EVENT => return vec![row(Tone::Plain, &format!("Event {}", line.text("reason")), &line.message)],
+            event::EVENT => {
+                return vec![row(TextStyle::Plain, &format!("Event {}", line.text("reason")), &line.message)];
+            }
             event::STATUS => {
                 // Transitions have lines of their own.
                 let is_told = |it: &&Value| it["path"] == ".phase" || plain(&it["path"]).starts_with(".conditions");
@@ -178,18 +181,18 @@ impl Painter {
                 };
                 let progress = new(".conditions[Ready].message")
                     .filter(|_| !self.verbose && new(".conditions[Ready].reason").is_none());
-                return fields.map(field).chain(progress).map(|text| row(Tone::Plain, "status", &text)).collect();
+                return fields.map(field).chain(progress).map(|text| row(TextStyle::Plain, "status", &text)).collect();
             }
             event::STATUS_FAILED => "--failed-status shows it".into(),
             event::FAILED => {
                 let causes: Vec<_> = items(line.field("causes")).iter().map(plain).collect();
                 let next =
                     format!("after {} retries; the next in {}", plain(line.field("retries")), time_in(line, "next_ms"));
-                return vec![row(Tone::Bad, &format!("failed ({class}): {}", causes.join(": ")), &next)];
+                return vec![row(TextStyle::Bad, &format!("failed ({class}): {}", causes.join(": ")), &next)];
             }
             _ => [line.text("status"), line.text("error")].concat(),
         };
-        vec![row(line.tone(), &line.message, &detail)]
+        vec![row(line.style(), &line.message, &detail)]
     }
 }
 
@@ -197,7 +200,7 @@ impl Painter {
 mod tests {
     use serde_json::json;
 
-    use super::{super::changes::Sorter, *};
+    use super::{super::collector::TraceCollector, *};
 
     #[test]
     fn fuzz_saved_logs() {
@@ -224,9 +227,9 @@ mod tests {
             json!([line(event::RELAYED, json!({"pod": "a", "line": line(event::PROMOTION, json!({"epoch": 2}))}))]),
         ];
         larder_campaign::fuzz::json(&logs, |log| {
-            let (mut sorter, mut painter) = (Sorter::default(), Painter::new(false, true));
-            items(log).iter().filter_map(|line| Line::parse(&line.to_string())).for_each(|line| sorter.add(line));
-            let drawn: String = sorter.take(false).iter().map(|change| painter.draw(change)).collect();
+            let (mut collector, mut renderer) = (TraceCollector::default(), TreeRenderer::new(false, true));
+            items(log).iter().filter_map(|line| Line::parse(&line.to_string())).for_each(|line| collector.add(line));
+            let drawn: String = collector.take(false).iter().map(|trace| renderer.draw(trace)).collect();
             drawn.split('\n').for_each(|row| assert_eq!(larder_telemetry::printable(row), row));
             !drawn.is_empty()
         });

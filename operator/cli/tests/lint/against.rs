@@ -1,11 +1,11 @@
 //! Which old resource a manifest is an update of, and what follows from it.
 
-use crate::{Desk, Outcome, manifest};
+use crate::{RunResult, Workdir, manifest};
 
-fn update(old: &[String], new: &str, options: &[&str]) -> Outcome {
-    let desk = Desk::new();
-    desk.put("old/all.yaml", old.join("---\n")).put("new.yaml", new);
-    desk.lint(&[&["new.yaml", "--against", "old"], options].concat())
+fn update(old: &[String], new: &str, options: &[&str]) -> RunResult {
+    let workdir = Workdir::new();
+    workdir.put("old/all.yaml", old.join("---\n")).put("new.yaml", new);
+    workdir.lint(&[&["new.yaml", "--against", "old"], options].concat())
 }
 
 #[test]
@@ -39,5 +39,5 @@ fn an_old_fault_blocks_no_update() {
 fn old_resources_that_cannot_be_read_stop_the_run() {
     let good = manifest("name: shop", "");
     update(&[format!("{good}\tx: 1\n")], &good, &[]).expect(2, "--against old/all.yaml:5: is indented with a tab");
-    Desk::new().put("new.yaml", good).lint(&["new.yaml", "--against", "absent"]).expect(2, "absent: cannot be read");
+    Workdir::new().put("new.yaml", good).lint(&["new.yaml", "--against", "absent"]).expect(2, "absent: cannot be read");
 }

@@ -2,23 +2,23 @@
 
 use std::{fs, path::Path};
 
-use crate::Desk;
+use crate::Workdir;
 
 const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corpus");
 
 /// Lints a copy of a folder of the corpus, and compares the findings with the comments.
 fn check_folder(folder: &str, code: i32, save: fn(Vec<u8>) -> Vec<u8>) {
-    let (desk, mut expected) = (Desk::new(), Vec::new());
+    let (workdir, mut expected) = (Workdir::new(), Vec::new());
     let entries = fs::read_dir(Path::new(CORPUS).join(folder)).unwrap().map(Result::unwrap);
     for (name, bytes) in entries.map(|it| (it.file_name().into_string().unwrap(), fs::read(it.path()).unwrap())) {
         for (text, line) in String::from_utf8_lossy(&bytes).lines().zip(1..) {
             let mark = text.find("# error").or(text.find("# warning"));
             expected.extend(mark.map(|at| format!("./{name}:{line} {}", &text[at + 2..])));
         }
-        desk.put(&name, save(bytes));
+        workdir.put(&name, save(bytes));
     }
-    let outcome = desk.lint(&[".", "--output=json", "--against", &format!("{CORPUS}/existing.yaml")]);
-    let report = outcome.json();
+    let result = workdir.lint(&[".", "--output=json", "--against", &format!("{CORPUS}/existing.yaml")]);
+    let report = result.json();
     let findings = report["findings"].as_array().unwrap().iter().map(|finding| {
         let [file, severity, path] = ["file", "severity", "path"].map(|field| finding[field].as_str().unwrap());
         format!("{file}:{} {severity} {path}", finding["line"]).trim_end().to_owned()
@@ -27,7 +27,7 @@ fn check_folder(folder: &str, code: i32, save: fn(Vec<u8>) -> Vec<u8>) {
     found.sort();
     expected.sort();
     assert_eq!(found, expected);
-    assert_eq!(outcome.code, code);
+    assert_eq!(result.code, code);
 }
 
 #[test]
@@ -49,13 +49,13 @@ fn line_ends_and_encodings_move_no_finding() {
 
 #[test]
 fn no_good_manifest_passes_by_being_skipped() {
-    let desk = Desk::new();
+    let workdir = Workdir::new();
     for entry in fs::read_dir(Path::new(CORPUS).join("good")).unwrap() {
-        desk.lint(&[entry.unwrap().path()]).expect(0, " checked: 0 errors");
+        workdir.lint(&[entry.unwrap().path()]).expect(0, " checked: 0 errors");
     }
 }
 
 #[test]
 fn the_examples_are_clean() {
-    Desk::new().lint(&[concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")]).expect(0, "0 errors, 0 warnings");
+    Workdir::new().lint(&[concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")]).expect(0, "0 errors, 0 warnings");
 }

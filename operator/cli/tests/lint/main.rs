@@ -16,15 +16,15 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// A directory to run in.
-struct Desk(TempDir);
+struct Workdir(TempDir);
 
-struct Outcome {
+struct RunResult {
     code: i32,
     /// Standard output, then standard error.
     text: String,
 }
 
-impl Desk {
+impl Workdir {
     fn new() -> Self {
         Self(TempDir::new().unwrap())
     }
@@ -42,7 +42,7 @@ impl Desk {
         command
     }
 
-    fn lint(&self, arguments: &[impl AsRef<OsStr>]) -> Outcome {
+    fn lint(&self, arguments: &[impl AsRef<OsStr>]) -> RunResult {
         self.command(arguments).output().unwrap().into()
     }
 
@@ -51,14 +51,14 @@ impl Desk {
     }
 }
 
-impl From<Output> for Outcome {
+impl From<Output> for RunResult {
     fn from(output: Output) -> Self {
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         Self { code: output.status.code().unwrap(), text }
     }
 }
 
-impl Outcome {
+impl RunResult {
     #[track_caller]
     fn expect(&self, code: i32, part: &str) {
         assert!(self.code == code && self.text.contains(part), "exit code {}:\n{}", self.code, self.text);

@@ -2,14 +2,14 @@
 
 use serde_json::json;
 
-use crate::{Desk, Outcome, manifest};
+use crate::{RunResult, Workdir, manifest};
 
 #[test]
 fn text_and_json_say_the_same() {
-    let desk = Desk::new();
-    desk.put("shop.yaml", manifest("name: shop", "replicas: '3'"));
+    let workdir = Workdir::new();
+    workdir.put("shop.yaml", manifest("name: shop", "replicas: '3'"));
     assert_eq!(
-        desk.lint(&["shop.yaml"]).text,
+        workdir.lint(&["shop.yaml"]).text,
         "shop.yaml:4: error: spec.replicas: must be an integer, but is a string; remove the quotes\n\
          1 resource checked: 1 error, 0 warnings\n"
     );
@@ -18,7 +18,7 @@ fn text_and_json_say_the_same() {
         "cause": "must be an integer, but is a string", "fix": "remove the quotes",
     });
     assert_eq!(
-        desk.lint(&["shop.yaml", "-o", "json"]).json(),
+        workdir.lint(&["shop.yaml", "-o", "json"]).json(),
         json!({"resources": 1, "updates": 0, "errors": 1, "warnings": 0, "findings": [finding]})
     );
 }
@@ -26,24 +26,24 @@ fn text_and_json_say_the_same() {
 #[test]
 fn neither_a_manifest_nor_its_file_name_steers_the_terminal() {
     const ESCAPED: &str = r#""\e[2J\nforged\u009b\u202e""#;
-    let (desk, name) = (Desk::new(), "\u{1b}[2J\nforged\u{202e}.yaml");
+    let (workdir, name) = (Workdir::new(), "\u{1b}[2J\nforged\u{202e}.yaml");
     let spec = format!("{ESCAPED}: 1, engine: {ESCAPED}, version: {ESCAPED}");
-    desk.put(name, manifest(&format!("name: {ESCAPED}"), &spec));
+    workdir.put(name, manifest(&format!("name: {ESCAPED}"), &spec));
     for (arguments, code) in [(&["."][..], 1), (&[".", "-o", "json"], 1), (&[".", "--against", &name[..9]], 2)] {
-        let outcome = desk.lint(arguments);
-        outcome.expect(code, "forg");
-        assert!(!outcome.text.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{:?}", outcome.text);
-        assert!(!outcome.text.contains("\nforg"), "{:?}", outcome.text);
+        let result = workdir.lint(arguments);
+        result.expect(code, "forg");
+        assert!(!result.text.contains(['\u{1b}', '\u{9b}', '\u{202e}']), "{:?}", result.text);
+        assert!(!result.text.contains("\nforg"), "{:?}", result.text);
     }
 }
 
 #[test]
 fn a_closed_pipe_changes_no_verdict() {
-    let desk = Desk::new();
-    desk.put("shop.yaml", manifest("name: shop", "replicas: 0"));
+    let workdir = Workdir::new();
+    workdir.put("shop.yaml", manifest("name: shop", "replicas: 0"));
     for format in ["text", "json"] {
         let (_, writer) = std::io::pipe().unwrap();
-        let outcome = Outcome::from(desk.command(&["shop.yaml", "-o", format]).stdout(writer).output().unwrap());
-        assert_eq!((outcome.code, outcome.text.as_str()), (1, ""));
+        let result = RunResult::from(workdir.command(&["shop.yaml", "-o", format]).stdout(writer).output().unwrap());
+        assert_eq!((result.code, result.text.as_str()), (1, ""));
     }
 }

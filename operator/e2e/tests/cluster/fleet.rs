@@ -68,7 +68,10 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
     let mut distrusting = rings(&["near"]);
     distrusting["catalog"] = json!({"publicKey": "other/cosign.pub"});
     assert_stops(command(distrusting, &["rollout"]).read(), &["does not verify"]);
-    assert_stops(command(rings(&["near", "gone"]), &["rollout"]).read(), &["ring canary", "gone: it is unreachable"]);
+    assert_stops(
+        command(rings(&["near", "gone"]), &["rollout"]).read(),
+        &["ring canary", "gone: cannot reach the API server"],
+    );
     assert!(fleet(&["rollout", "--dry-run"]).unwrap().contains("far: would pin"));
     assert_eq!(status("state"), json!(["not installed", "not installed"]));
     fleet(&["rollout"]).unwrap();

@@ -66,7 +66,7 @@ fn status_the_client_and_a_report_work_with_the_users_own_rights() {
     env.kubectl(&["create", "role", "reader", "--verb=get,list", "--resource=redisclusters,pods"]);
     env.kubectl(&["create", "rolebinding", "reader", "--role=reader", "--user=reader"]);
     let less = eventually("the right", || larder(&["status", "shop", "--as=reader"]));
-    assert!(less.contains("primary") && less.contains("Cannot read the figures of shop-redis-0"), "{less}");
+    assert!(less.contains("primary") && less.contains("Cannot read the metrics of shop-redis-0"), "{less}");
     for command in ["pause", "cli", "trace"] {
         let refusal = larder(&[command, "shop", "--as=reader"]).unwrap_err().to_string();
         assert!(refusal.contains("User \"reader\" cannot"), "{refusal}");

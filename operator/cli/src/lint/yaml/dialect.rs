@@ -1,17 +1,17 @@
-//! What YAML 1.2 allows and kubectl's parser refuses.
+//! Finds syntax that YAML 1.2 allows, but kubectl's parser rejects.
 
 use std::collections::VecDeque;
 
 use granit_parser::{Event, ScalarStyle, Span, StructureStyle};
 
-use super::{Fault, split::Piece};
+use super::{ParseError, split::RawDocument};
 
-/// Follows the events of one document.
+/// Checks the parser's events for one document.
 pub struct Dialect<'a> {
-    piece: &'a Piece<'a>,
-    /// Those that are still to be judged.
+    document: &'a RawDocument<'a>,
+    /// The leading tabs that have not been checked yet.
     tabs: VecDeque<LeadingTab>,
-    /// The column of each open collection, or nothing for one in brackets.
+    /// The indentation of each open collection, or `None` for one in brackets.
     open: Vec<Option<usize>>,
     end_of_last_plain: Option<usize>,
 }
@@ -25,10 +25,10 @@ struct LeadingTab {
 }
 
 impl<'a> Dialect<'a> {
-    pub fn new(piece: &'a Piece) -> Result<Self, Fault> {
+    pub fn new(document: &'a RawDocument) -> Result<Self, ParseError> {
         let (mut tabs, mut start, mut end_of_text_above) = (VecDeque::new(), 0, 0);
-        for (text, line) in piece.text.split_inclusive('\n').zip(1..) {
-            check_printable(text, piece.line(line))?;
+        for (text, line) in document.text.split_inclusive('\n').zip(1..) {
+            check_printable(text, document.line(line))?;
             let column = text.find(|it| it != ' ').filter(|at| text[*at..].starts_with('\t'));
             tabs.extend(column.map(|column| LeadingTab { line, column, end_of_text_above }));
             if !text.trim_ascii_end().is_empty() {
@@ -36,17 +36,17 @@ impl<'a> Dialect<'a> {
             }
             start += text.len();
         }
-        Ok(Self { piece, tabs, open: Vec::new(), end_of_last_plain: None })
+        Ok(Self { document, tabs, open: Vec::new(), end_of_last_plain: None })
     }
 
-    pub fn check(&mut self, event: &Event, span: &Span) -> Result<(), Fault> {
+    pub fn check(&mut self, event: &Event, span: &Span) -> Result<(), ParseError> {
         let is_block_scalar = matches!(event, Event::Scalar(_, ScalarStyle::Literal | ScalarStyle::Folded, ..));
-        // Between values, a tab is taken in brackets, and as the possible sequel of an unquoted value.
+        // Between values, kubectl accepts a tab inside brackets, and where it could continue an unquoted value.
         while let Some(found) = self.tabs.pop_front_if(|tab| !is_block_scalar && tab.line <= span.start.line()) {
             let follows_plain = self.end_of_last_plain == Some(found.end_of_text_above);
             let is_taken = if follows_plain { self.is_past_indentation(&found) } else { self.is_in_brackets() };
             if !is_taken {
-                return Err(Fault::tab(self.piece.line(found.line)));
+                return Err(ParseError::tab(self.document.line(found.line)));
             }
         }
         match event {
@@ -60,22 +60,27 @@ impl<'a> Dialect<'a> {
         Ok(())
     }
 
-    fn scalar(&mut self, style: ScalarStyle, span: &Span) -> Result<(), Fault> {
+    fn scalar(&mut self, style: ScalarStyle, span: &Span) -> Result<(), ParseError> {
         let is_quoted = matches!(style, ScalarStyle::SingleQuoted | ScalarStyle::DoubleQuoted);
         while let Some(found) = self.tabs.pop_front_if(|tab| tab.line <= span.end.line()) {
             if !is_quoted && !self.is_past_indentation(&found) {
-                return Err(Fault::tab(self.piece.line(found.line)));
+                return Err(ParseError::tab(self.document.line(found.line)));
             }
         }
-        let (written, line) = (span.slice(self.piece.text).unwrap_or_default(), self.piece.line(span.start.line()));
+        let (written, line) =
+            (span.slice(self.document.text).unwrap_or_default(), self.document.line(span.start.line()));
         match style {
             ScalarStyle::Plain if self.is_in_brackets() && written.contains('?') => {
-                return Err(Fault::new(line, "kubectl takes no bare `?` within brackets", "put the value in quotes"));
+                return Err(ParseError::new(
+                    line,
+                    "kubectl does not accept an unquoted `?` inside brackets",
+                    "put the value in quotes",
+                ));
             }
             ScalarStyle::Plain if !span.is_empty() => self.end_of_last_plain = span.end.byte_offset(),
             ScalarStyle::DoubleQuoted if has_json_escape(written) => {
-                let cause = "kubectl takes `\\/` and surrogate pairs only in JSON";
-                return Err(Fault::new(line, cause, "write the character itself"));
+                let cause = "kubectl accepts `\\/` and surrogate pairs only in JSON";
+                return Err(ParseError::new(line, cause, "write the character itself"));
             }
             _ => {}
         }
@@ -91,11 +96,11 @@ impl<'a> Dialect<'a> {
     }
 }
 
-fn check_printable(text: &str, line: usize) -> Result<(), Fault> {
+fn check_printable(text: &str, line: usize) -> Result<(), ParseError> {
     let is_refused = |it: &char| (it.is_control() && !"\t\n\r\u{85}".contains(*it)) || "\u{fffe}\u{ffff}".contains(*it);
     let Some(character) = text.chars().find(is_refused) else { return Ok(()) };
     let fix = if character == '\0' { "save the file as UTF-8" } else { "remove it, or escape it in double quotes" };
-    Err(Fault::new(line, format!("has the control character U+{:04X}", u32::from(character)), fix))
+    Err(ParseError::new(line, format!("has the control character U+{:04X}", u32::from(character)), fix))
 }
 
 fn has_json_escape(written: &str) -> bool {

@@ -1,10 +1,10 @@
-//! YAML and JSON as kubectl reads them, with the line of each value.
+//! Parses YAML and JSON as kubectl does, and keeps the line of each value.
 //!
-//! kubectl cuts a file into documents by itself, and gives each to a YAML 1.1 parser. The parser here is one of
-//! YAML 1.2, so scalars are resolved in [`scalar`], and what only kubectl refuses is found in [`dialect`].
+//! kubectl splits a file into documents itself, and parses each as YAML 1.1. Our parser implements YAML 1.2. So
+//! [`scalar`] applies the 1.1 rules for values, and [`dialect`] finds the syntax that only kubectl rejects.
 
 mod dialect;
-mod fault;
+mod error;
 mod load;
 mod node;
 mod scalar;
@@ -12,21 +12,21 @@ mod split;
 
 use std::rc::Rc;
 
-pub use fault::Fault;
-pub use node::Node;
+pub use error::ParseError;
+pub use node::YamlNode;
 
-/// For a file, and for its text once aliases are expanded.
+/// The size limit of a file, both before and after its aliases are expanded.
 pub const MAX_MIB: usize = 16;
 const MAX_VALUES: usize = 1_000_000;
 const MAX_DEPTH: usize = 100;
 
-/// A broken document does not hide those after it, but passing a limit ends the file.
-pub fn documents(text: &str) -> impl Iterator<Item = Result<Rc<Node>, Fault>> {
-    let (mut pieces, mut used, mut is_over) = (split::pieces(text), node::Size::default(), false);
+/// Parsing continues after a broken document, but stops at the first exceeded limit.
+pub fn documents(text: &str) -> impl Iterator<Item = Result<Rc<YamlNode>, ParseError>> {
+    let (mut raw_documents, mut used, mut is_over) = (split::raw_documents(text), node::Size::default(), false);
     std::iter::from_fn(move || {
-        let piece = if is_over { None } else { pieces.next() }?;
-        let document = piece.and_then(|piece| load::document(&piece, &mut used));
-        is_over = document.as_ref().is_err_and(|fault| fault.is_over_limit);
+        let document = if is_over { None } else { raw_documents.next() }?;
+        let document = document.and_then(|document| load::document(&document, &mut used));
+        is_over = document.as_ref().is_err_and(|error| error.is_over_limit);
         Some(document)
     })
 }

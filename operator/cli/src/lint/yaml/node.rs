@@ -1,11 +1,11 @@
-//! A value that remembers where it was written.
+//! A parsed value with its line number.
 
 use std::{collections::HashMap, rc::Rc};
 
 use larder_api::validate::{Finding, Severity};
 use serde_json::Value;
 
-pub struct Node {
+pub struct YamlNode {
     pub line: usize,
     pub(super) content: Content,
 }
@@ -13,29 +13,29 @@ pub struct Node {
 /// An alias shares its anchor's node.
 pub(super) enum Content {
     Scalar(Value),
-    List(Vec<Rc<Node>>),
-    /// In the order of writing. Of those with one key, the last counts.
-    Map(Vec<Entry>),
+    List(Vec<Rc<YamlNode>>),
+    /// In the order of the file. If a key is repeated, the last entry counts.
+    Map(Vec<MapEntry>),
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
+pub(super) struct MapEntry {
     pub key: Rc<str>,
     pub line: usize,
-    pub value: Rc<Node>,
-    /// The line of the `<<` that brought it here.
+    pub value: Rc<YamlNode>,
+    /// If a `<<` merge added this entry, the line of that merge.
     pub merged_at: Option<usize>,
 }
 
-/// With aliases expanded.
+/// The size of a value with its aliases expanded.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Size {
     pub values: usize,
     pub bytes: usize,
 }
 
-impl Node {
-    fn entries(&self) -> &[Entry] {
+impl YamlNode {
+    fn entries(&self) -> &[MapEntry] {
         if let Content::Map(entries) = &self.content { entries } else { &[] }
     }
 
@@ -43,11 +43,11 @@ impl Node {
         matches!(self.content, Content::Map(_))
     }
 
-    pub fn items(&self) -> Option<&[Rc<Node>]> {
+    pub fn items(&self) -> Option<&[Rc<YamlNode>]> {
         if let Content::List(items) = &self.content { Some(items) } else { None }
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node> {
+    pub fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entries().iter().rfind(|entry| *entry.key == *key).map(|entry| &*entry.value)
     }
 
@@ -68,7 +68,7 @@ impl Node {
         }
     }
 
-    /// The line of a finding's path, or of as much of it as there is.
+    /// The line of the field at this path or, if it is missing, of its closest parent.
     pub fn line_of(&self, path: &str) -> usize {
         let (mut node, mut line, mut rest) = (self, self.line, path);
         while let Some(step) = node.step(rest) {
@@ -77,7 +77,7 @@ impl Node {
         line
     }
 
-    fn step<'a>(&self, path: &'a str) -> Option<(&Node, usize, &'a str)> {
+    fn step<'a>(&self, path: &'a str) -> Option<(&YamlNode, usize, &'a str)> {
         if let Some(items) = self.items() {
             let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
             return items.get(index.parse::<usize>().ok()?).map(|item| (&**item, item.line, rest));
@@ -91,7 +91,7 @@ impl Node {
         fitting.filter(|(_, _, rest)| rest.is_empty() || rest.starts_with(['.', '['])).min_by_key(|step| step.2.len())
     }
 
-    /// The keys whose first value is lost, each with the line that replaces it.
+    /// Finds the repeated keys, each with the line that overrides the first value.
     pub fn repeated_keys(&self, path: &str, found: &mut Vec<(usize, Finding)>) {
         for (index, item) in self.items().into_iter().flatten().enumerate() {
             item.repeated_keys(&format!("{path}[{index}]"), found);

@@ -9,7 +9,7 @@ use serde_json::Value;
 static DECIMAL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").expect("a valid pattern"));
 
-/// `tag` is the name after `!!`, and is empty for any other tag. An error is a cause.
+/// `tag` is the name after `!!`, or empty for a custom tag. An error is the `cause` of a finding.
 pub fn resolve(text: &str, is_plain: bool, tag: Option<&str>) -> Result<Value, String> {
     let as_tagged = |fits: fn(&Value) -> bool| plain(text).ok().filter(fits);
     let value = match tag {
@@ -52,7 +52,7 @@ fn number(text: &str) -> Option<Value> {
         return Some(integer.into());
     }
     let float = text.parse::<f64>().ok().filter(|float| float.is_finite() && DECIMAL.is_match(&text))?;
-    // JSON has no 3.0 that differs from 3.
+    // kubectl writes 3.0 to JSON as 3.
     Some(if float.fract() == 0.0 && float.abs() < i64::MAX as f64 { (float as i64).into() } else { float.into() })
 }
 

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::documents;
 
 fn read(text: &str) -> Vec<Result<Value, usize>> {
-    documents(text).map(|document| document.map(|node| node.to_json()).map_err(|fault| fault.line)).collect()
+    documents(text).map(|document| document.map(|node| node.to_json()).map_err(|error| error.line)).collect()
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn each_copy_of_a_merged_key_counts_towards_the_limit() {
     let keys: String = (0..20_000).map(|number| format!("k{number}: 1, ")).collect();
     let is_over_limit = |merges| {
         let text = format!("a: {}{{{keys}}}{}", "{<<: ".repeat(merges), "}".repeat(merges));
-        documents(&text).next().unwrap().is_err_and(|fault| fault.finding.to_string().contains("values"))
+        documents(&text).next().unwrap().is_err_and(|error| error.finding.to_string().contains("values"))
     };
     assert_eq!([2, 60].map(is_over_limit), [false, true]);
 }

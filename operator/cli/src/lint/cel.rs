@@ -1,4 +1,4 @@
-//! The schema's CEL rules.
+//! Runs the schema's CEL rules.
 
 use kube::core::cel::{ErrorKind, ValidationError, validate_compiled};
 use larder_api::{
@@ -7,17 +7,17 @@ use larder_api::{
 };
 use serde_json::Value;
 
-use super::{catalog::Served, metadata};
+use super::{crds::CrdVersion, metadata};
 
 /// A rule that cannot be evaluated gives a warning.
-pub fn check(served: &Served, object: &Value, old: Option<&Value>) -> Vec<Finding> {
-    let old = old.map(|old| as_seen(old, served));
-    let errors = validate_compiled(served.rules(), &as_seen(object, served), old.as_ref()).err();
+pub fn check(served: &CrdVersion, object: &Value, old: Option<&Value>) -> Vec<Finding> {
+    let old = old.map(|old| cel_input(old, served));
+    let errors = validate_compiled(served.rules(), &cel_input(object, served), old.as_ref()).err();
     errors.into_iter().flatten().map(|error| finding(&error)).collect()
 }
 
-/// To the API server's rules, a null field is absent and a name has been generated.
-fn as_seen(object: &Value, served: &Served) -> Value {
+/// The object as the API server passes it to CEL: without null fields, and with a generated name filled in.
+fn cel_input(object: &Value, served: &CrdVersion) -> Value {
     let mut object = prepared(object, &served.schema);
     if let Some(name) = metadata::generated_name(&object["metadata"]) {
         object["metadata"]["name"] = name.into();
@@ -47,7 +47,7 @@ fn within_range(quantity: &str) -> String {
         (Some(nanos), None) if nanos <= MAX_NANOS && quantity.len() <= ORDINARY_LENGTH => return quantity.into(),
         (Some(nanos), _) => nanos,
         (None, Some(number)) => (number * 1e9).ceil() as u128,
-        // Far too large, or no quantity at all, which the schema has reported.
+        // The value is far too large, or is not a quantity. The schema check has already reported the latter.
         (None, None) => MAX_NANOS,
     };
     format!("{}n", nanos.min(MAX_NANOS))
@@ -56,9 +56,14 @@ fn within_range(quantity: &str) -> String {
 fn finding(error: &ValidationError) -> Finding {
     if error.kind != ErrorKind::ValidationFailure {
         let cause = format!("a rule could not be checked: {}", error.message);
-        return Finding::new(Severity::Warning, &error.field_path, cause, "ask a cluster, with --dry-run=server");
+        return Finding::new(
+            Severity::Warning,
+            &error.field_path,
+            cause,
+            "check it with `kubectl apply --dry-run=server`",
+        );
     }
-    // A rule cannot point into metadata, so its message starts with the field.
+    // A rule's `fieldPath` cannot point into metadata, so such rules start their message with the field.
     let named = error.message.split_once(' ').filter(|(first, _)| first.starts_with("metadata."));
     let (path, message) = named.unwrap_or((&error.field_path, &error.message));
     let (cause, fix) = message.split_once("; ").unwrap_or((message, "change it"));

@@ -1,9 +1,9 @@
-//! What the tree and the list of changes both say of a line.
+//! Formatting that both the tree and a trace's title use.
 
 use larder_telemetry::{Line, event};
 use serde_json::Value;
 
-use crate::target::items;
+use crate::json::items;
 
 pub const STAGES: [&str; 7] =
     [event::CRASH, event::SILENCE, event::HANDOVER, event::FENCE, event::ELECTION, event::PROMOTION, event::ROUTING];

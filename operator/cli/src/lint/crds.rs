@@ -8,23 +8,23 @@ use serde_json::{Value, json};
 
 use super::metadata;
 
-pub struct Catalog(Vec<Served>);
+pub struct Crds(Vec<CrdVersion>);
 
-pub struct Served {
+pub struct CrdVersion {
     pub kind: String,
     pub api_version: String,
-    /// Of the whole resource, with the fields that a CRD leaves out.
+    /// The schema of the whole resource, including `apiVersion`, `kind` and `metadata`, which a CRD omits.
     pub schema: Value,
     rules: OnceCell<CompiledSchema>,
 }
 
-impl Served {
+impl CrdVersion {
     pub fn rules(&self) -> &CompiledSchema {
         self.rules.get_or_init(|| compile_schema(&self.schema))
     }
 }
 
-impl Catalog {
+impl Crds {
     pub fn new() -> Self {
         let mut all = Vec::new();
         for crd in larder_api::crds() {
@@ -34,14 +34,14 @@ impl Catalog {
                 schema["properties"]["kind"] = json!({"type": "string"});
                 schema["properties"]["metadata"] = metadata::schema();
                 let (kind, api_version) = (crd.spec.names.kind.clone(), format!("{GROUP}/{}", version.name));
-                all.push(Served { kind, api_version, schema, rules: OnceCell::new() });
+                all.push(CrdVersion { kind, api_version, schema, rules: OnceCell::new() });
             }
         }
         Self(all)
     }
 
     /// The storage version comes first.
-    pub fn versions_of(&self, kind: &str) -> impl Iterator<Item = &Served> {
+    pub fn versions_of(&self, kind: &str) -> impl Iterator<Item = &CrdVersion> {
         self.0.iter().filter(move |served| served.kind == kind)
     }
 

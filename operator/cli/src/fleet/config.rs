@@ -1,4 +1,4 @@
-//! The file of clusters and rings.
+//! `fleet.yaml`, which lists the clusters and rings.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -17,21 +17,21 @@ use serde_json::{Map, Value};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Fleet {
-    pub catalog: Catalog,
-    #[serde(default = "larder_system")]
+pub struct FleetConfig {
+    pub catalog: CatalogConfig,
+    #[serde(default = "default_namespace")]
     pub namespace: String,
-    /// The address that has `preview/` and `stable/` below it.
+    /// The URL that has the Helm repositories `preview/` and `stable/` under it.
     pub chart_repository: Option<String>,
-    pub clusters: Vec<Cluster>,
+    pub clusters: Vec<ClusterConfig>,
     pub rings: Vec<Ring>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct Catalog {
+pub struct CatalogConfig {
     pub image: String,
-    /// Relative to the file.
+    /// The path of cosign's public key, relative to `fleet.yaml`.
     pub public_key: Option<PathBuf>,
     /// For keyless signatures: the GitHub repository whose release workflow made them.
     pub repository: Option<String>,
@@ -41,17 +41,17 @@ pub struct Catalog {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Cluster {
+pub struct ClusterConfig {
     pub context: String,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     /// If present, the cluster has no OLM, and these are its chart values.
-    pub helm: Option<Helm>,
+    pub helm: Option<HelmConfig>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Helm {
+pub struct HelmConfig {
     #[serde(default)]
     pub values: Map<String, Value>,
 }
@@ -62,26 +62,26 @@ pub struct Ring {
     pub name: String,
     #[serde(deserialize_with = "selector")]
     selector: Selector,
-    #[serde(default = "stable")]
+    #[serde(default = "default_channel")]
     pub channel: String,
     #[serde(deserialize_with = "duration")]
     pub soak: Duration,
-    /// For the upgrade before the soak.
-    #[serde(default = "ten_minutes", deserialize_with = "duration")]
+    /// How long each wait before and after the soak may take.
+    #[serde(default = "default_timeout", deserialize_with = "duration")]
     pub timeout: Duration,
     #[serde(default)]
     pub tolerated_errors: u64,
 }
 
-fn larder_system() -> String {
+fn default_namespace() -> String {
     "larder-system".into()
 }
 
-fn stable() -> String {
+fn default_channel() -> String {
     "stable".into()
 }
 
-fn ten_minutes() -> Duration {
+fn default_timeout() -> Duration {
     Duration::from_secs(600)
 }
 
@@ -91,7 +91,7 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| Duration::try_from(signed).ok());
     parsed
         .filter(|it| *it <= YEAR)
-        .ok_or_else(|| D::Error::custom(format!("{text:?} is no time such as 90s, 30m or 24h")))
+        .ok_or_else(|| D::Error::custom(format!("{text:?} is not a duration such as 90s, 30m or 24h")))
 }
 
 /// Kubernetes's own type ignores a misspelt field, and would then select every cluster.
@@ -106,7 +106,7 @@ fn selector<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Selector, D::E
     LabelSelector { match_labels, match_expressions }.try_into().map_err(D::Error::custom)
 }
 
-impl Fleet {
+impl FleetConfig {
     pub fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8", path.display()))?;
         let mut fleet = Self::parse(&text).with_context(|| path.display().to_string())?;
@@ -117,13 +117,19 @@ impl Fleet {
     fn parse(text: &str) -> Result<Self> {
         let fleet: Self = serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?;
         let catalog = &fleet.catalog;
-        ensure!(catalog.public_key.is_some() != catalog.repository.is_some(), "catalog: give publicKey or repository");
+        ensure!(
+            catalog.public_key.is_some() != catalog.repository.is_some(),
+            "catalog: set exactly one of publicKey and repository"
+        );
         let (mut contexts, mut names) = (BTreeSet::new(), BTreeSet::new());
-        for Cluster { context, helm, .. } in &fleet.clusters {
+        for ClusterConfig { context, helm, .. } in &fleet.clusters {
             ensure!(contexts.insert(context), "clusters: {context} is listed twice");
-            ensure!(helm.is_none() || fleet.chart_repository.is_some(), "clusters: {context} needs a chartRepository");
+            ensure!(
+                helm.is_none() || fleet.chart_repository.is_some(),
+                "clusters: {context} uses Helm, so the file needs a chartRepository"
+            );
         }
-        ensure!(!fleet.rings.is_empty(), "rings: there is none");
+        ensure!(!fleet.rings.is_empty(), "rings: at least one ring is required");
         for ring in &fleet.rings {
             let name = &ring.name;
             ensure!(names.insert(name), "rings: {name} is listed twice");
@@ -131,21 +137,21 @@ impl Fleet {
                 matches!(&*ring.channel, "preview" | "stable"),
                 "rings: the channel of {name} must be preview or stable"
             );
-            // Otherwise a slip in a label would skip the canaries.
+            // Otherwise a typo in a label would silently skip the canary ring.
             ensure!(
-                !fleet.members(ring).is_empty(),
-                "rings: {name} selects no cluster that an earlier ring has not taken"
+                !fleet.clusters_in(ring).is_empty(),
+                "rings: {name} selects no cluster, or only clusters of earlier rings"
             );
         }
         Ok(fleet)
     }
 
-    /// The first that selects it.
-    pub fn ring_of(&self, cluster: &Cluster) -> Option<&Ring> {
+    /// A cluster belongs to the first ring that selects it.
+    pub fn ring_of(&self, cluster: &ClusterConfig) -> Option<&Ring> {
         self.rings.iter().find(|ring| ring.selector.matches(&cluster.labels))
     }
 
-    pub fn members(&self, ring: &Ring) -> Vec<&Cluster> {
+    pub fn clusters_in(&self, ring: &Ring) -> Vec<&ClusterConfig> {
         self.clusters.iter().filter(|cluster| self.ring_of(cluster).is_some_and(|it| it.name == ring.name)).collect()
     }
 }
@@ -158,25 +164,25 @@ mod tests {
 
     #[test]
     fn a_cluster_is_in_the_first_ring_that_selects_it() {
-        let fleet = Fleet::parse(&format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"))).unwrap();
+        let fleet = FleetConfig::parse(&format!("\u{feff}{}", EXAMPLE.replace('\n', "\r\n"))).unwrap();
         let rings: Vec<_> = fleet.clusters.iter().map(|cluster| &*fleet.ring_of(cluster).unwrap().name).collect();
         assert_eq!(rings, ["canary", "production", "production"]);
         assert_eq!(fleet.rings[0].soak, Duration::from_secs(1800));
     }
 
     #[test]
-    fn a_slip_is_refused_by_name() {
+    fn a_mistake_in_the_file_is_named() {
         for (from, to, words) in [
             ("matchLabels", "matchLabel", "unknown field `matchLabel`"),
             ("{tier: canary}}", "{tier: canery}}", "canary selects no cluster"),
-            ("soak: 30m", "soak: 30", "\"30\" is no time"),
-            ("soak: 30m", "soak: -30m", "is no time"),
+            ("soak: 30m", "soak: 30", "\"30\" is not a duration"),
+            ("soak: 30m", "soak: -30m", "is not a duration"),
             ("context: edge", "context: staging", "staging is listed twice"),
-            ("publicKey", "# publicKey", "give publicKey or repository"),
-            ("chartRepository", "# chartRepository", "edge needs a chartRepository"),
+            ("publicKey", "# publicKey", "one of publicKey and repository"),
+            ("chartRepository", "# chartRepository", "edge uses Helm, so the file needs a chartRepository"),
             ("channel: preview", "channel: beta", "must be preview or stable"),
         ] {
-            let error = Fleet::parse(&EXAMPLE.replace(from, to)).unwrap_err().to_string();
+            let error = FleetConfig::parse(&EXAMPLE.replace(from, to)).unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }
     }
@@ -184,9 +190,11 @@ mod tests {
     #[test]
     fn fuzz_fleets() {
         larder_campaign::fuzz::text(&[EXAMPLE], |text| {
-            let Ok(fleet) = Fleet::parse(text) else { return false };
-            assert!(fleet.rings.iter().map(|ring| fleet.members(ring).len()).sum::<usize>() <= fleet.clusters.len());
-            // A rollout adds it to the time of day.
+            let Ok(fleet) = FleetConfig::parse(text) else { return false };
+            assert!(
+                fleet.rings.iter().map(|ring| fleet.clusters_in(ring).len()).sum::<usize>() <= fleet.clusters.len()
+            );
+            // A rollout adds the soak time to the current time, which must not overflow.
             fleet.rings.iter().for_each(|ring| assert!(std::time::Instant::now().checked_add(ring.soak).is_some()));
             true
         });

@@ -1,4 +1,4 @@
-//! A request to one cache: sets an annotation on it, and follows its status.
+//! Sends one request to one cache: sets the annotation, and polls the status until the request is done.
 
 use std::time::{Duration, Instant};
 
@@ -13,24 +13,24 @@ use serde_json::json;
 
 use crate::{
     cache::Cache,
-    output::{Output, print_json, say},
+    output::{OutputArgs, print_json, print_line},
 };
 
 pub const POLL: Duration = Duration::from_millis(500);
 
-pub struct Errand<'a> {
+pub struct RequestRunner<'a> {
     pub cache: &'a Cache<'a>,
-    pub limit: Duration,
-    pub output: Output,
-    /// Each line names the cache, since others report too.
+    pub timeout: Duration,
+    pub output: OutputArgs,
+    /// Start each line with the cache's name, because several caches are reporting at once.
     pub is_named: bool,
 }
 
-impl Errand<'_> {
+impl RequestRunner<'_> {
     pub async fn change_primary(&self, annotation: &str, pod: &str) -> Result<()> {
         let token = format!("{pod}@{}", Timestamp::now());
         self.cache.annotate(annotation, Some(&token)).await?;
-        self.follow(|status| {
+        self.wait_until(|status| {
             let mut served = [&status.requests.switchover, &status.requests.promote].into_iter().flatten();
             Ok(match served.find(|served| served.token == token) {
                 None => (false, progress(status)),
@@ -44,7 +44,7 @@ impl Errand<'_> {
     pub async fn restart(&self) -> Result<()> {
         let token = Timestamp::now().to_string();
         self.cache.annotate(requests::RESTART, Some(&token)).await?;
-        self.follow(|status| {
+        self.wait_until(|status| {
             let begun = status.common.runtime.as_ref().is_some_and(|runtime| runtime.restart.as_ref() == Some(&token));
             let ready = status.common.condition(Condition::READY).filter(|ready| ready.is_true());
             Ok(ready.filter(|_| begun).map_or((false, progress(status)), |ready| (true, ready.message.clone())))
@@ -54,7 +54,7 @@ impl Errand<'_> {
 
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
         self.cache.annotate(requests::PAUSED, paused.then_some("true")).await?;
-        self.follow(|status| {
+        self.wait_until(|status| {
             let is_paused =
                 status.common.condition(Condition::PROGRESSING).is_some_and(|it| it.reason == Condition::PAUSED);
             let line = if is_paused != paused {
@@ -69,28 +69,32 @@ impl Errand<'_> {
         .await
     }
 
-    pub fn tell(&self, message: &str, done: bool) {
+    pub fn report(&self, message: &str, done: bool) {
         let cache = self.cache;
         if self.output.is_json() {
             let (kind, namespace, name) = (cache.kind, cache.namespace(), cache.name());
             print_json(&json!({"kind": kind, "namespace": namespace, "name": name, "message": message, "done": done}));
         } else {
-            say(if self.is_named { format!("{cache}: {message}") } else { message.into() });
+            print_line(if self.is_named { format!("{cache}: {message}") } else { message.into() });
         }
     }
 
-    /// Prints each new line that `judge` gives, until it says that the work is done.
-    async fn follow(&self, judge: impl Fn(&RedisClusterStatus) -> Result<(bool, String)>) -> Result<()> {
+    /// Polls the status until `check` reports that the request is done, and prints each new message from it.
+    async fn wait_until(&self, check: impl Fn(&RedisClusterStatus) -> Result<(bool, String)>) -> Result<()> {
         let (started, mut last) = (Instant::now(), Default::default());
         loop {
-            let now = judge(&self.cache.reread().await?.status())?;
+            let now = check(&self.cache.reread().await?.status())?;
             if now != last {
-                self.tell(&now.1, now.0);
+                self.report(&now.1, now.0);
             }
             if now.0 {
                 return Ok(());
             }
-            ensure!(started.elapsed() < self.limit, "not done after {:?}; the request still stands", self.limit);
+            ensure!(
+                started.elapsed() < self.timeout,
+                "timed out after {:?}; the request still stands, and the operator may yet carry it out",
+                self.timeout
+            );
             last = now;
             tokio::time::sleep(POLL).await;
         }

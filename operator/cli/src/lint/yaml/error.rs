@@ -6,14 +6,14 @@ use super::MAX_DEPTH;
 pub(super) const TEMPLATE_FIX: &str = "if this is a template, lint what it renders";
 
 /// Why a document could not be read.
-pub struct Fault {
+pub struct ParseError {
     pub line: usize,
     pub finding: Finding,
-    /// It may be valid, but is too large to tell.
+    /// The document may be valid, but exceeds a limit.
     pub is_over_limit: bool,
 }
 
-impl Fault {
+impl ParseError {
     pub(super) fn new(line: usize, cause: impl AsRef<str>, fix: &str) -> Self {
         Self { line, finding: Finding::error("", cause, fix), is_over_limit: false }
     }

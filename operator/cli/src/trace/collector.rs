@@ -1,4 +1,4 @@
-//! Sorts lines into changes, and each change's lines into reconciles and the agents' steps.
+//! Groups log lines into traces, and the lines of each trace into reconciles and agent steps.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,12 +9,12 @@ use k8s_openapi::jiff::Timestamp;
 use larder_telemetry::{Line, event};
 use serde::{Deserialize, Serialize};
 
-use super::words::{STAGES, paths};
-use crate::target::items;
+use super::format::{STAGES, paths};
+use crate::json::items;
 
-/// The lines of one trace or, with no trace ID, one line that is in none.
+/// The lines of one trace, which the manual calls a change. A line without a trace ID forms one on its own.
 #[derive(Serialize)]
-pub struct Change {
+pub struct Trace {
     pub trace_id: String,
     pub resource_kind: String,
     pub namespace: String,
@@ -25,22 +25,23 @@ pub struct Change {
     pub lines: Vec<Line>,
 }
 
-/// A reconcile, or else a single line.
-pub struct Entry<'a> {
+/// The lines of one reconcile, or a single line that belongs to no reconcile.
+pub struct TraceEntry<'a> {
     pub lines: Vec<&'a Line>,
     /// The line that ends a reconcile.
     pub end: Option<&'a Line>,
 }
 
 #[derive(Default)]
-pub struct Sorter {
+pub struct TraceCollector {
     lines: Vec<Line>,
     seen: BTreeSet<u64>,
-    /// Reconciles that have been waited for once.
+    /// The unfinished reconciles that the previous `take` held back.
     awaited: BTreeSet<String>,
 }
 
-/// The line that the operator has relayed. Where it came from is the operator's word, not the agent's.
+/// Unwraps an agent's line from the operator's copy. The pod and the cache are taken from the operator's fields, so
+/// that an agent cannot pose as another.
 fn original(relayed: &Line) -> Option<Line> {
     let mut line = Line::deserialize(relayed.fields.get("line").filter(|_| relayed.event() == event::RELAYED)?).ok()?;
     line.service_name = larder_telemetry::AGENT.into();
@@ -57,8 +58,8 @@ fn reconcile_of(line: &Line) -> Option<&str> {
     Some(line.text("root_span_id")).filter(|_| !matches!(line.text("controller"), "" | "routing"))
 }
 
-impl Sorter {
-    /// An agent's line may come from its own log and from the operator's, and a log may have been saved twice.
+impl TraceCollector {
+    /// Ignores duplicates. An agent's line is also in the operator's log, and a log may have been saved twice.
     pub fn add(&mut self, line: Line) {
         let line = original(&line).unwrap_or(line);
         let mut hasher = DefaultHasher::new();
@@ -74,8 +75,9 @@ impl Sorter {
         lines
     }
 
-    /// In the order of their starts. While `more` may come, a reconcile without its end is held back once.
-    pub fn take(&mut self, more: bool) -> Vec<Change> {
+    /// Returns the traces, ordered by start time. If `more` lines may arrive, an unfinished reconcile is held back
+    /// until the next call.
+    pub fn take(&mut self, more: bool) -> Vec<Trace> {
         let mut lines = self.take_sorted();
         let mut over: BTreeSet<_> =
             lines.iter().filter(|line| is_end(line)).filter_map(reconcile_of).map(String::from).collect();
@@ -94,7 +96,7 @@ impl Sorter {
             traces.resize_with(traces.len().max(place + 1), Vec::new);
             traces[place].push(line);
         }
-        traces.into_iter().map(Change::new).collect()
+        traces.into_iter().map(Trace::new).collect()
     }
 
     pub fn last_of_each(&mut self, event: &str, most: usize) -> Vec<Line> {
@@ -112,8 +114,9 @@ impl Sorter {
     }
 }
 
-/// A watch event that is more than a child's report on itself, or a new route.
-fn is_intervention(line: &Line) -> bool {
+/// Whether the line is a watch event for an edit, as opposed to a status update, a Lease update or Larder's own
+/// routing.
+fn is_external_change(line: &Line) -> bool {
     let is_status = |path: &serde_json::Value| path.as_str().is_some_and(|path| path.starts_with(".status"));
     let paths = items(line.field("paths"));
     let is_report = line.text("action") == "modified"
@@ -122,18 +125,18 @@ fn is_intervention(line: &Line) -> bool {
     line.event() == event::WATCH && !is_report && !is_routing
 }
 
-/// More than a cause, or the end of a reconcile that went well.
-fn is_deed(line: &Line) -> bool {
+/// Whether the line reports an action or a failure, as opposed to a reconcile's trigger or its successful end.
+fn is_action(line: &Line) -> bool {
     line.is_failure() || !matches!(line.event(), event::WATCH | event::WAKE | event::RECONCILED)
 }
 
-impl Change {
+impl Trace {
     fn new(lines: Vec<Line>) -> Self {
         let first = &lines[0];
         let has = |event| lines.iter().any(|line| line.event() == event);
-        // What the first reconcile finds is no cause of what the agents did before it.
+        // A watch event cannot be the cause if an agent had already acted, or a reconcile had already ended.
         let before_the_agents = |line: &&Line| !is_end(line) && !STAGES.contains(&line.event());
-        let cause = lines.iter().take_while(before_the_agents).find(|line| is_intervention(line));
+        let cause = lines.iter().take_while(before_the_agents).find(|line| is_external_change(line));
         let title = match cause {
             Some(cause) if !items(cause.field("paths")).is_empty() => {
                 format!("{}: {}", cause.message, paths(cause, 3))
@@ -155,23 +158,23 @@ impl Change {
         }
     }
 
-    pub fn is_news(&self) -> bool {
+    pub fn is_notable(&self) -> bool {
         self.failed
-            || (!self.trace_id.is_empty() && self.lines.iter().any(|line| is_deed(line) || is_intervention(line)))
+            || (!self.trace_id.is_empty() && self.lines.iter().any(|line| is_action(line) || is_external_change(line)))
     }
 
-    pub fn entries(&self) -> Vec<Entry<'_>> {
-        let (mut entries, mut places) = (Vec::<Entry>::new(), BTreeMap::new());
+    pub fn entries(&self) -> Vec<TraceEntry<'_>> {
+        let (mut entries, mut places) = (Vec::<TraceEntry>::new(), BTreeMap::new());
         for line in &self.lines {
             let place = reconcile_of(line).map_or(entries.len(), |id| *places.entry(id).or_insert(entries.len()));
-            entries.resize_with(entries.len().max(place + 1), || Entry { lines: Vec::new(), end: None });
+            entries.resize_with(entries.len().max(place + 1), || TraceEntry { lines: Vec::new(), end: None });
             if is_end(line) { entries[place].end = Some(line) } else { entries[place].lines.push(line) }
         }
         entries
     }
 }
 
-impl Entry<'_> {
+impl TraceEntry<'_> {
     pub fn first(&self) -> Option<&Line> {
         self.lines.first().copied().or(self.end)
     }
@@ -181,6 +184,6 @@ impl Entry<'_> {
     }
 
     pub fn is_idle(&self) -> bool {
-        !self.lines.iter().chain(&self.end).any(|line| is_deed(line))
+        !self.lines.iter().chain(&self.end).any(|line| is_action(line))
     }
 }

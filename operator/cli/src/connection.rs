@@ -1,0 +1,91 @@
+//! Requests to one API server, each with a timeout.
+
+use std::{fmt, time::Duration};
+
+use anyhow::{Result, anyhow};
+use kube::{
+    Client,
+    api::{ListParams, Patch, PatchParams},
+    core::Request,
+};
+use serde_json::Value;
+
+use crate::json::name_of;
+
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The label selector of the operator's pods.
+pub const OPERATOR_SELECTOR: &str = "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator";
+
+#[derive(Clone)]
+pub struct Connection {
+    pub client: Client,
+    pub namespace: String,
+    pub timeout: Duration,
+    pub metrics_timeout: Duration,
+}
+
+/// The URL path of a collection, in one namespace or in all.
+pub fn collection(api_version: &str, namespace: Option<&str>, plural: &str) -> String {
+    let root = if api_version == "v1" { "api" } else { "apis" };
+    format!("/{root}/{api_version}{}/{plural}", namespace.map(|it| format!("/namespaces/{it}")).unwrap_or_default())
+}
+
+/// An error response from the API server. It displays as the server's message alone.
+#[derive(Debug)]
+struct ApiError {
+    code: u16,
+    message: String,
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message.trim())
+    }
+}
+
+impl std::error::Error for ApiError {}
+
+pub fn is_not_found(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<ApiError>().is_some_and(|it| it.code == 404)
+}
+
+/// Waits for the response to a request, and shortens the client's errors for the user.
+pub async fn with_timeout<T>(timeout: Duration, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    match tokio::time::timeout(timeout, request).await {
+        Ok(Ok(response)) => Ok(response),
+        Ok(Err(kube::Error::Api(status))) => Err(ApiError { code: status.code, message: status.message }.into()),
+        Ok(Err(other)) => Err(anyhow!("cannot reach the API server: {}", anyhow!(other).root_cause())),
+        Err(_) => Err(anyhow!("the API server did not answer within {timeout:?}")),
+    }
+}
+
+impl Connection {
+    pub async fn get(&self, collection: &str, name: &str) -> Result<Value> {
+        let request = Request::new(collection).get(name, &Default::default())?;
+        with_timeout(self.timeout, self.client.request(request)).await
+    }
+
+    pub async fn list(&self, collection: &str, params: &ListParams) -> Result<Vec<Value>> {
+        let request = Request::new(collection).list(params)?;
+        let mut list: Value = with_timeout(self.timeout, self.client.request(request)).await?;
+        Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
+    }
+
+    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value> {
+        let request = Request::new(collection).create(&Default::default(), object.to_string().into())?;
+        with_timeout(self.timeout, self.client.request(request)).await
+    }
+
+    pub async fn patch(&self, collection: &str, name: &str, params: &PatchParams, patch: Patch<&Value>) -> Result<()> {
+        let request = Request::new(collection).patch(name, params, &patch)?;
+        with_timeout(self.timeout, self.client.request_text(request)).await.map(drop)
+    }
+
+    /// Scrapes a pod through the API server's proxy, which needs the permission `get pods/proxy`.
+    pub async fn metrics(&self, pod: &Value, port: u16) -> Result<String> {
+        let pods = collection("v1", pod["metadata"]["namespace"].as_str(), "pods");
+        let request = Request::new(pods).get_subresource("proxy/metrics", &format!("{}:{port}", name_of(pod)))?;
+        with_timeout(self.metrics_timeout, self.client.request_text(request)).await
+    }
+}

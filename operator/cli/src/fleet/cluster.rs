@@ -1,0 +1,65 @@
+//! One Kubernetes cluster of the fleet, and the requests that only `fleet` makes.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use kube::{
+    api::{ListParams, Patch, PatchParams},
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::Value;
+
+use crate::{
+    connection::{Connection, DEFAULT_TIMEOUT, collection, is_not_found},
+    json::{name_of, text},
+};
+
+pub struct FleetCluster {
+    pub context: String,
+    /// Its namespace is the operator's.
+    pub connection: Connection,
+}
+
+impl FleetCluster {
+    pub async fn connect(kubeconfig: Option<&Path>, context: &str, namespace: &str) -> Result<Self> {
+        let file =
+            kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")?;
+        let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
+        // The client keeps its default retries, so that a briefly overloaded API server does not stop a rollout.
+        let client = kube::Config::from_custom_kubeconfig(file, &options).await?.try_into()?;
+        let connection = Connection {
+            client,
+            namespace: namespace.into(),
+            timeout: DEFAULT_TIMEOUT,
+            metrics_timeout: DEFAULT_TIMEOUT,
+        };
+        Ok(Self { context: context.into(), connection })
+    }
+
+    /// The path of a collection in the operator's namespace.
+    pub fn collection(&self, api_version: &str, plural: &str) -> String {
+        collection(api_version, Some(&self.connection.namespace), plural)
+    }
+
+    /// `None` if the cluster does not serve the collection, because its CRD is not installed.
+    pub async fn list(&self, path: &str, labels: &str) -> Result<Option<Vec<Value>>> {
+        match self.connection.list(path, &ListParams::default().labels(labels)).await {
+            Err(error) if is_not_found(&error) => Ok(None),
+            listed => listed.map(Some),
+        }
+    }
+
+    pub async fn apply(&self, object: &Value, dry_run: bool) -> Result<()> {
+        let (kind, name) = (text(&object["kind"]), name_of(object));
+        let path = match kind {
+            "Namespace" => collection("v1", None, "namespaces"),
+            _ => self.collection(text(&object["apiVersion"]), &format!("{}s", kind.to_lowercase())),
+        };
+        let params = PatchParams { dry_run, ..PatchParams::apply("larder-fleet").force() };
+        match self.connection.patch(&path, name, &params, Patch::Apply(object)).await {
+            // A dry run does not create the namespace, so applying an object in it fails.
+            Err(error) if dry_run && is_not_found(&error) => Ok(()),
+            applied => applied.with_context(|| format!("cannot apply {kind} {name}")),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Decides from a snapshot whether a cluster's upgrade is done, still in progress, or has failed. No I/O.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use semver::Version;
+use serde_json::Value;
+
+use super::snapshot::{CacheHealth, ClusterSnapshot, RolloutRecord};
+use crate::json::{items, text, true_condition};
+
+/// The operator retries a failing cache this many times before it reaches its longest backoff.
+const EARLY_RETRIES: u64 = 17;
+const LONGEST_BACKOFF_SECONDS: u64 = 300;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum UpgradeState {
+    Done,
+    Waiting(String),
+    Failed(String),
+}
+
+/// Done when OLM reads the pinned catalog, and no longer the previous one.
+pub fn catalog(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    let connection = &snapshot.source["status"]["connectionState"];
+    let is_read = |pod: &Value| {
+        pod["spec"]["containers"][0]["image"] == record.catalog
+            && true_condition(pod, "Ready").is_some()
+            && connection["lastObservedState"] == "READY"
+            && text(&connection["lastConnect"]) >= text(&pod["metadata"]["creationTimestamp"])
+    };
+    if !snapshot.catalog_pods.is_empty() && snapshot.catalog_pods.iter().all(is_read) {
+        return UpgradeState::Done;
+    }
+    UpgradeState::Waiting(
+        snapshot.catalog_pods.iter().find_map(cannot_pull).unwrap_or("the catalog is starting".into()),
+    )
+}
+
+/// Done when the new version runs, and every cache that was Ready before is Ready.
+pub fn upgrade_and_caches(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    match (upgrade(snapshot, record), regressed_cache(snapshot, record, false)) {
+        (UpgradeState::Done, Some(cache)) => {
+            UpgradeState::Waiting(format!("{} is not Ready: {}", cache.id, cache.message))
+        }
+        (verdict, _) => verdict,
+    }
+}
+
+/// Done when OLM has installed the wanted version.
+pub fn upgrade(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    let (subscription, wanted) = (&snapshot.subscription, format!("larder.v{}", record.version));
+    let csv = |name: &Value| snapshot.csvs.iter().find(|csv| csv["metadata"]["name"] == *name);
+    let installed = text(&subscription["status"]["installedCSV"]);
+    let number = |name: &str| Version::parse(name.trim_start_matches("larder.v")).ok();
+    if number(installed) > number(&wanted) {
+        return UpgradeState::Failed(format!(
+            "{installed} is installed, which is newer than {wanted}, and OLM cannot downgrade"
+        ));
+    }
+    let current = csv(&subscription["status"]["currentCSV"]);
+    let describe = |csv: &Value| {
+        format!(
+            "{} is {}: {}",
+            text(&csv["metadata"]["name"]),
+            text(&csv["status"]["phase"]),
+            text(&csv["status"]["message"])
+        )
+    };
+    let condition = |names: &[&str]| {
+        let found = names.iter().find_map(|name| true_condition(subscription, name))?;
+        Some(
+            format!("{}: {} {}", text(&found["type"]), text(&found["reason"]), text(&found["message"]))
+                .trim()
+                .to_owned(),
+        )
+    };
+    // OLM also reports Failed while one operator pod is missing, as during a drain.
+    let has_failed =
+        |csv: &&Value| csv["status"]["phase"] == "Failed" && csv["status"]["reason"] != "ComponentUnhealthy";
+    let failure = (snapshot.pods.iter().find_map(crash))
+        .or(current.filter(has_failed).map(describe))
+        .or(condition(&["InstallPlanFailed", "BundleUnpackFailed"]));
+    if let Some(failure) = failure {
+        return UpgradeState::Failed(failure);
+    }
+    let unfinished = current.filter(|csv| csv["status"]["phase"] != "Succeeded");
+    if installed == wanted && current.is_some() && unfinished.is_none() {
+        return UpgradeState::Done;
+    }
+    let cause = (snapshot.pods.iter().find_map(cannot_pull)).or(unfinished.map(describe)).or(condition(&[
+        "InstallPlanPending",
+        "BundleUnpacking",
+        "ResolutionFailed",
+    ]));
+    UpgradeState::Waiting(cause.unwrap_or(format!("OLM has not yet upgraded to {wanted}")))
+}
+
+fn container(pod: &Value) -> &Value {
+    &pod["status"]["containerStatuses"][0]
+}
+
+/// Describes a crash loop. A single restart does not count, because the operator exits when it loses leadership.
+fn crash(pod: &Value) -> Option<String> {
+    let (name, status) = (text(&pod["metadata"]["name"]), container(pod));
+    let end = &status["lastState"]["terminated"];
+    let is_looping =
+        status["restartCount"].as_u64() >= Some(2) && status["state"]["waiting"]["reason"] == "CrashLoopBackOff";
+    is_looping.then(|| {
+        format!(
+            "the operator cannot start: {name} exits with code {}: {}",
+            end["exitCode"],
+            text(&end["message"]).trim()
+        )
+    })
+}
+
+fn cannot_pull(pod: &Value) -> Option<String> {
+    let is_pull = matches!(text(&container(pod)["state"]["waiting"]["reason"]), "ErrImagePull" | "ImagePullBackOff");
+    is_pull.then(|| format!("the image {} cannot be pulled", text(&container(pod)["image"])))
+}
+
+/// The first cache that was Ready before the upgrade, and is not Ready now.
+pub fn regressed_cache<'a>(
+    snapshot: &'a ClusterSnapshot,
+    record: &RolloutRecord,
+    ignore_changing: bool,
+) -> Option<&'a CacheHealth> {
+    let was_ready =
+        |cache: &&CacheHealth| cache.created <= record.newest_cache && !record.not_ready.contains(&cache.id);
+    snapshot.caches.iter().filter(was_ready).find(|cache| !(cache.ready || (ignore_changing && cache.changing)))
+}
+
+/// The number of reconcile errors, by pod UID and restart count. A restart resets a pod's counter, so each run is
+/// counted separately.
+#[derive(Clone, Debug, Default)]
+pub struct ErrorCounts(pub BTreeMap<String, u64>);
+
+impl ErrorCounts {
+    pub fn add(&mut self, pod: &Value, metrics: &str) {
+        let series = metrics.lines().filter(|line| line.starts_with("controller_runtime_reconcile_errors_total"));
+        let count = series.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum();
+        self.0.insert(format!("{}/{}", text(&pod["metadata"]["uid"]), container(pod)["restartCount"]), count);
+    }
+
+    pub fn rise_since(&self, start: &Self) -> u64 {
+        self.0.iter().map(|(run, count)| count.saturating_sub(start.0.get(run).copied().unwrap_or(0))).sum()
+    }
+}
+
+/// The errors to expect from caches that were already failing. They are allowed, so that one broken cache cannot block
+/// the whole fleet.
+pub fn expected_errors(record: &RolloutRecord, soak: Duration) -> u64 {
+    record.not_ready.len() as u64 * (EARLY_RETRIES + soak.as_secs() / LONGEST_BACKOFF_SECONDS)
+}
+
+/// The metrics port of an operator pod, if the pod is ready.
+pub fn metrics_port(pod: &Value) -> Option<u16> {
+    true_condition(pod, "Ready")?;
+    let port = items(&pod["spec"]["containers"][0]["ports"]).iter().find(|port| port["name"] == "http")?;
+    port["containerPort"].as_u64()?.try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn running(version: &str, phase: &str) -> ClusterSnapshot {
+        let name = format!("larder.v{version}");
+        let csvs = vec![json!({"metadata": {"name": name}, "status": {"phase": phase, "message": "why"}})];
+        ClusterSnapshot {
+            subscription: json!({"status": {"installedCSV": name, "currentCSV": name}}),
+            csvs,
+            ..ClusterSnapshot::default()
+        }
+    }
+
+    #[test]
+    fn only_the_wanted_version_succeeding_is_good() {
+        let record = RolloutRecord { version: "0.10.0".into(), ..RolloutRecord::default() };
+        assert_eq!(upgrade(&running("0.10.0", "Succeeded"), &record), UpgradeState::Done);
+        for waiting in [ClusterSnapshot::default(), running("0.9.0", "Succeeded"), running("0.10.0", "Installing")] {
+            assert!(matches!(upgrade(&waiting, &record), UpgradeState::Waiting(_)), "{waiting:?}");
+        }
+        for failed in [running("0.10.0", "Failed"), running("0.11.0", "Succeeded")] {
+            assert!(matches!(upgrade(&failed, &record), UpgradeState::Failed(_)), "{failed:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_cache_that_was_ready_counts() {
+        let cache = |id: &str, created: &str, ready| CacheHealth {
+            id: id.into(),
+            created: created.into(),
+            ready,
+            ..CacheHealth::default()
+        };
+        let mut snapshot = ClusterSnapshot {
+            caches: vec![cache("broken", "1", false), cache("good", "2", true)],
+            ..ClusterSnapshot::default()
+        };
+        let record = snapshot.record_for("", "");
+        snapshot.caches.push(cache("later", "3", false));
+        assert!(regressed_cache(&snapshot, &record, false).is_none());
+        snapshot.caches[1] = CacheHealth { changing: true, ..cache("good", "2", false) };
+        assert!(regressed_cache(&snapshot, &record, true).is_none());
+        assert_eq!(regressed_cache(&snapshot, &record, false).unwrap().id, "good");
+
+        let stored = json!({super::super::snapshot::RECORD_ANNOTATION: json!(record).to_string()});
+        snapshot.source = json!({"metadata": {"annotations": stored}, "spec": {"image": ""}});
+        assert!(regressed_cache(&snapshot, &snapshot.record_for("a later catalog", ""), false).is_some());
+    }
+
+    #[test]
+    fn a_restart_hides_no_error() {
+        let pod =
+            |restarts| json!({"metadata": {"uid": "u"}, "status": {"containerStatuses": [{"restartCount": restarts}]}});
+        let metrics = |count| {
+            format!("# HELP x\ncontroller_runtime_reconcile_errors_total{{controller=\"a\"}} {count}\nother 9\n")
+        };
+        let mut errors = ErrorCounts::default();
+        errors.add(&pod(0), &metrics(10));
+        let start = errors.clone();
+        errors.add(&pod(0), &metrics(11));
+        errors.add(&pod(1), &metrics(2));
+        assert_eq!(errors.rise_since(&start), 3);
+    }
+}
