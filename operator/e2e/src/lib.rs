@@ -16,6 +16,7 @@ pub mod publisher;
 mod redis_cluster;
 mod resource;
 mod s3;
+pub mod samples;
 mod sharded_cluster;
 mod sharded_dataset;
 mod test_env;

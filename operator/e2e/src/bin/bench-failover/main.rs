@@ -1,17 +1,17 @@
-//! `cargo xtask bench failover`: how long writes stop in each kind of failover, beside Sentinel in the same run.
+//! `cargo xtask bench failover`: how long writes stop in each kind of failover, compared with Sentinel in the same run.
 //!
-//! Each round has two writers, one of them on the primary's node. The gap is the longest time between two writes
-//! that the other one had acknowledged; the loss is that of both.
+//! Each round has two writers: a local one on the primary's node, and a remote one. The gap is the longest time between
+//! two acknowledged writes of the remote writer. Lost writes are counted for both.
 
 mod larder;
 mod sentinel;
 
 use std::time::Duration;
 
-use larder_e2e::{WriteHistory, Writer, WriterOptions};
+use larder_e2e::{WriteHistory, Writer, WriterOptions, samples};
 use redis::Connection;
 
-/// It reconnects after any error, and waits half a second for an answer.
+/// The writers reconnect after any error, and wait half a second for a reply.
 const WRITER: WriterOptions = WriterOptions {
     node: None,
     waits_for_replica: false,
@@ -41,23 +41,30 @@ impl Round {
 struct Case {
     name: &'static str,
     rounds: Vec<Round>,
+    most_lost: usize,
 }
 
 impl Case {
     fn measure(name: &'static str, rounds: usize, mut round: impl FnMut(usize) -> Round) -> Self {
         let mut rounds: Vec<Round> = (0..rounds).map(&mut round).collect();
         eprintln!("{name}: {:.0?}", rounds.iter().map(|round| round.gap).collect::<Vec<_>>());
+        for round in &rounds {
+            samples::record(name, round.gap.as_secs_f64() * 1000.0, "ms");
+        }
+        let most_lost = rounds.iter().map(|round| round.lost).max().unwrap_or(0);
+        samples::record(&format!("{name}: most writes lost"), most_lost as f64, "");
         rounds.sort_by_key(|round| round.gap);
-        Self { name, rounds }
+        Self { name, rounds, most_lost }
     }
 
     fn median(&self) -> Duration {
         self.rounds[self.rounds.len() / 2].gap
     }
 
-    /// The target is a time, and perhaps a share of Sentinel's.
-    fn print(&self, target: Option<Duration>, baseline: Option<(&Self, f64)>) {
-        let ratio = baseline.map(|(sentinel, most)| (self.median().div_duration_f64(sentinel.median()), most));
+    /// `target` is the longest median gap allowed. `sentinel` is Sentinel's case, and the highest ratio allowed to its
+    /// gap.
+    fn print(&self, target: Option<Duration>, sentinel: Option<(&Self, f64)>) {
+        let ratio = sentinel.map(|(sentinel, most)| (self.median().div_duration_f64(sentinel.median()), most));
         let verdict = target.map_or(String::new(), |target| {
             let met = self.median() <= target && ratio.is_none_or(|(ratio, most)| ratio <= most);
             let share = ratio.map_or(String::new(), |(_, most)| format!(", {most}"));
@@ -70,7 +77,7 @@ impl Case {
             self.median().as_millis(),
             millis(0),
             millis(self.rounds.len() - 1),
-            self.rounds.iter().map(|round| round.lost).max().unwrap_or(0),
+            self.most_lost,
             ratio.map_or(String::new(), |(ratio, _)| format!("{ratio:.2}")),
         );
     }
@@ -78,6 +85,18 @@ impl Case {
 
 fn main() {
     let rounds = std::env::args().nth(1).and_then(|rounds| rounds.parse().ok()).expect("the number of rounds");
+    // A comparison with a baseline asks for one group of cases at a time, and reads their samples.
+    match std::env::args().nth(2).as_deref() {
+        None => compare_with_sentinel(rounds),
+        Some("planned") => assert_nothing_lost(&larder::planned(rounds)),
+        Some("crashes") => drop(larder::crashes(rounds)),
+        Some("frozen") => drop(larder::frozen(rounds)),
+        Some("cuts") => drop(larder::cuts(rounds)),
+        Some(group) => panic!("there is no group of cases called {group}"),
+    }
+}
+
+fn compare_with_sentinel(rounds: usize) {
     let (planned, crashes, frozen, cuts) =
         (larder::planned(rounds), larder::crashes(rounds), larder::frozen(rounds), larder::cuts(rounds));
     let [coordinated, sentinel_cut] = sentinel::cases(rounds);
@@ -90,5 +109,9 @@ fn main() {
     frozen.print(None, None);
     cuts.iter().for_each(|case| case.print(Some(Duration::from_millis(3500)), Some((&sentinel_cut, 0.5))));
     [coordinated, sentinel_cut].iter().for_each(|case| case.print(None, None));
-    assert!(planned.iter().flat_map(|case| &case.rounds).all(|round| round.lost == 0), "a planned change lost writes");
+    assert_nothing_lost(&planned);
+}
+
+fn assert_nothing_lost(planned: &[Case]) {
+    assert!(planned.iter().all(|case| case.most_lost == 0), "a planned change lost writes");
 }

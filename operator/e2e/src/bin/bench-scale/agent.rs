@@ -21,6 +21,6 @@ pub fn measure(env: &TestEnv) {
     let share = used().saturating_sub(before).div_duration_f64(started.elapsed());
     let private = agents.iter().map(|it| it.process.private_bytes().unwrap()).sum();
     at_most("The agent of a primary with two replicas: private memory", mib(private), 4.0, "MiB");
-    at_most("Its share of a core", share * 100.0, 0.5, "%");
+    at_most("The agent's share of a core", share * 100.0, 0.5, "%");
     cache.delete();
 }

@@ -1,5 +1,5 @@
-//! Compares times of creation. A virtual machine's speed can change by a third within minutes, so what is compared runs
-//! in labs of its own, which take short turns at the whole machine.
+//! Compares the times to create many clusters. A virtual machine's speed can change by a third within minutes, so each
+//! competitor has a lab of its own, and the labs take short turns while the others are frozen.
 
 use std::{
     env,
@@ -8,6 +8,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
+use larder_e2e::samples;
 use larder_lab::{Lab, Process};
 
 use crate::{
@@ -15,17 +16,18 @@ use crate::{
     table::{at_most, note},
 };
 
-/// A lab is frozen for twice this, which must stay below the second that a probe may take.
+/// Each of the three labs is frozen for two turns, which must be shorter than the 1 s timeout of a kubelet's probe.
 const TURN: Duration = Duration::from_millis(300);
 
-/// From and to, in seconds since 1970, on which all processes agree.
+/// A start and an end in Unix time, so that all processes agree on them.
 type Span = [f64; 2];
 
 pub fn now() -> f64 {
     UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
 }
 
-pub fn run(size: usize, labs: [&str; 3]) {
+/// Compares the operator with a plain client, and with itself at a tenth of the size.
+pub fn measure(size: usize, labs: [&str; 3]) {
     let roles = [(LARGE, size, labs[0]), (PLAIN, size, labs[1]), (SMALL, size / 10, labs[2])];
     let [mut large, mut plain, mut small] = roles.map(|(role, size, lab)| TimeSlicedLab::open(role, size, lab));
     while large.is_running() || plain.is_running() {
@@ -43,7 +45,23 @@ pub fn run(size: usize, labs: [&str; 3]) {
     at_most("Ten times the clusters: the time", large / mean, 12.0, "times");
 }
 
-/// A lab with a racer in it, frozen but for its turns.
+/// Compares the operators in the first two labs with each other, and with a plain client in the third.
+pub fn compare(size: usize, labs: [&str; 3]) {
+    let roles = [(LARGE, labs[0]), (LARGE, labs[1]), (PLAIN, labs[2])];
+    let mut running = roles.map(|(role, lab)| TimeSlicedLab::open(role, size, lab));
+    while running.iter_mut().any(TimeSlicedLab::is_running) {
+        running.iter_mut().for_each(TimeSlicedLab::take_turn);
+    }
+    let [first, second, plain] = running.map(|lab| lab.seconds()[0]);
+    note("A plain client writing the same objects", &format!("{plain:.1} s"));
+    for (lab, seconds) in [(labs[0], first), (labs[1], second)] {
+        note(&format!("Creating {size} clusters in the lab {lab}"), &format!("{seconds:.1} s"));
+        samples::record_for(lab, &format!("Creating {size} clusters, until all children exist"), seconds, "s");
+        samples::record_for(lab, "Creating, against the plain client", seconds / plain, "times");
+    }
+}
+
+/// A lab with a worker in it. All its processes are frozen except during its turns.
 struct TimeSlicedLab {
     worker: Child,
     processes: Vec<Process>,
@@ -75,7 +93,7 @@ impl TimeSlicedLab {
         }
     }
 
-    /// Of each creation that the racer has finished.
+    /// The duration of each creation that the worker has finished, counting only this lab's turns.
     fn seconds(self) -> Vec<f64> {
         let output = self.worker.wait_with_output().unwrap().stdout;
         let creations = serde_json::Deserializer::from_slice(&output).into_iter();

@@ -1,4 +1,4 @@
-//! `cargo xtask bench scale`: what a crowd of clusters costs the operator, and what the agent costs a pod.
+//! `cargo xtask bench scale`: the operator's memory and speed with many clusters, and the agent's cost to a pod.
 
 mod agent;
 mod cluster_set;
@@ -16,9 +16,10 @@ use std::{env, time::Duration};
 fn main() {
     let words = Vec::from_iter(env::args().skip(1));
     match Vec::from_iter(words.iter().map(String::as_str))[..] {
-        ["race", size, a, b, c] => creation::run(size.parse().unwrap(), [a, b, c]),
-        ["costs", size, quiet] => {
-            resource_usage::measure(size.parse().unwrap(), Duration::from_secs(quiet.parse().unwrap()))
+        ["creation", size, a, b, c] => creation::measure(size.parse().unwrap(), [a, b, c]),
+        ["compare-creation", size, a, b, c] => creation::compare(size.parse().unwrap(), [a, b, c]),
+        [mode @ ("usage" | "usage-without-throughput"), size, quiet] => {
+            resource_usage::measure(size.parse().unwrap(), Duration::from_secs(quiet.parse().unwrap()), mode == "usage")
         }
         [role @ (creation_worker::LARGE | creation_worker::PLAIN | creation_worker::SMALL), size] => {
             creation_worker::run(role, size.parse().unwrap())

@@ -1,4 +1,5 @@
-//! In one lab: the operator's memory, writes and delays through the life of a crowd, and the agent's cost.
+//! In one lab: the operator's memory, writes and delays while many clusters are created, left idle and deleted. Also
+//! the agent's cost.
 
 use std::{
     thread::sleep,
@@ -12,17 +13,19 @@ use crate::{
     cluster_set::ClusterSet,
     latency::{Delays, LatencyProbes},
     readings::{self, AuditLog, ReconcileHistogram, peak_mib, resident_mib},
-    table::{at_most, note},
+    table::{at_most, without_target},
     throughput, unrelated_objects,
 };
 
-pub fn measure(size: usize, quiet: Duration) {
+pub fn measure(size: usize, quiet: Duration, with_throughput: bool) {
     let env = TestEnv::unlocked();
     operator::leader();
     sleep(Duration::from_secs(10));
     at_most("The operator's resident memory, idle", resident_mib(&env), 20.0, "MiB");
     agent::measure(&env);
-    throughput::measure(&env);
+    if with_throughput {
+        throughput::measure(&env);
+    }
 
     let (probes, idle) = (LatencyProbes::start(&env), resident_mib(&env));
     let (envs, mut audit) = ([(); 10].map(|()| TestEnv::unlocked()), AuditLog::from_now(&env));
@@ -31,26 +34,26 @@ pub fn measure(size: usize, quiet: Duration) {
     few.delete();
     let large = Creation::of(&clusters, &probes, true, &mut audit);
     for (size, Creation { mib, .. }) in [(few.size, &small), (size, &large)] {
-        note(&format!("The memory that {size} clusters add"), &format!("{:.1} MiB", mib - idle));
+        without_target(&format!("The memory that {size} clusters add"), mib - idle, "MiB");
     }
     at_most("Ten times the clusters: the added memory", (large.mib - idle) / (small.mib - idle), 10.0, "times");
-    at_most("Meanwhile: the slowest of some spec changes", large.delays.change, 1.0, "s");
-    let routing = large.delays.routing.expect("the storm was too short");
-    at_most("Meanwhile: from a new primary to its route", routing, 1.0, "s");
-    at_most("Meanwhile: reconcile p99, as the bound of its bucket", large.percentile_99, 2.0, "s");
-    at_most("Peak memory so far", peak_mib(&env), 64.0, "MiB");
+    at_most("While creating: the slowest spec change", large.delays.change, 1.0, "s");
+    let routing = large.delays.routing.expect("the creation ended before the failover probe ran: use more clusters");
+    at_most("While creating: from a new primary to its route", routing, 1.0, "s");
+    at_most("While creating: reconcile p99, as the bound of its bucket", large.percentile_99, 2.0, "s");
+    at_most("While creating: peak memory", peak_mib(&env), 64.0, "MiB");
 
     converged(&clusters, &mut audit, quiet);
     let elsewhere = TestEnv::unlocked();
     restarts(&clusters, &elsewhere, &mut audit);
     let (deleting, delays) = probes.during(false, || clusters.delete());
-    note("Deleting them, half with finalizers, until nothing is left", &format!("{deleting:.1} s"));
-    at_most("Meanwhile: the slowest of some spec changes", delays.change, 1.0, "s");
+    without_target("Deleting them, half with finalizers, until nothing is left", deleting, "s");
+    at_most("While deleting: the slowest spec change", delays.change, 1.0, "s");
 }
 
-/// What it cost the operator to make a crowd.
+/// The operator's costs in creating one set of clusters.
 struct Creation {
-    /// Once the operator rests.
+    /// Resident memory, once the operator is idle again.
     mib: f64,
     percentile_99: f64,
     delays: Delays,
@@ -72,7 +75,12 @@ fn converged(clusters: &ClusterSet, audit: &mut AuditLog, quiet: Duration) {
     audit.take();
     sleep(quiet);
     let share = leader.cpu_time().unwrap().saturating_sub(used).div_duration_f64(started.elapsed());
-    at_most(&format!("Converged, for {quiet:?}: writes other than the lead"), audit.take().len() as f64, 0.0, "");
+    at_most(
+        &format!("Converged, for {quiet:?}: writes except to the leader Lease"),
+        audit.take().len() as f64,
+        0.0,
+        "",
+    );
     at_most("Converged: the leader's share of a core", share * 100.0, 1.0, "%");
     let before = ReconcileHistogram::now();
     clusters.touch_some();
@@ -93,13 +101,13 @@ fn restarts(clusters: &ClusterSet, elsewhere: &TestEnv, audit: &mut AuditLog) {
         (writes, peak_mib(&clusters.envs[0]))
     };
     let (writes, peak) = restart();
-    at_most("A restart: writes other than the lead", writes as f64, 0.0, "");
-    at_most("A restart: peak memory", peak, 64.0, "MiB");
+    at_most("An operator restart: writes except to the leader Lease", writes as f64, 0.0, "");
+    at_most("An operator restart: peak memory", peak, 64.0, "MiB");
     let unrelated = clusters.size * 10;
     unrelated_objects::add(elsewhere, unrelated);
     let (_, peak) = restart();
-    at_most(&format!("The same beside {unrelated} unrelated Secrets, and as many pods"), peak, 64.0, "MiB");
-    // It remembers no version from before its start, so every watch must list again.
+    at_most(&format!("The same with {unrelated} unrelated Secrets, and as many pods"), peak, 64.0, "MiB");
+    // A restarted API server has no resource versions from before its start, so every watch must list again.
     clusters.envs[0].lab.stop_api_server().unwrap();
     clusters.envs[0].lab.start_api_server().unwrap();
     clusters.wait_converged(audit);

@@ -1,0 +1,130 @@
+//! `cargo xtask bench`. Each benchmark is a program of larder-e2e, run in labs of its own.
+
+mod comparison;
+mod runner;
+
+use std::num::NonZeroUsize;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use larder_lab::{Run, Toolset, require_root};
+
+use self::runner::{BASELINE_LAB, LAB, Runner};
+use crate::operator_image;
+
+/// The failover cases, in the groups that share a cache. `bench-failover` knows them by these names.
+const FAILOVER_GROUPS: [&str; 4] = ["planned", "crashes", "frozen", "cuts"];
+const PLAIN_CLIENT_LAB: &str = "bench-2";
+const SMALL_RUNS_LAB: &str = "bench-3";
+const SCALE_HEADER: &str = "| Measure | Result | Target |\n|---|---|---|";
+
+#[derive(Args)]
+pub struct Options {
+    #[command(subcommand)]
+    benchmark: Benchmark,
+    /// Use a debug build of the operator and the agent
+    #[arg(long, global = true)]
+    debug: bool,
+}
+
+#[derive(Subcommand)]
+enum Benchmark {
+    /// How long writes stop in each kind of failover, compared with three Sentinels
+    Failover(FailoverOptions),
+    /// The agent's memory in a backup and a restore, of 100 MB and of 1 GB
+    Backup,
+    /// How long it takes to move 1 GB between shards, compared with the engines' own `--cluster rebalance`
+    Reshard,
+    /// The operator's memory and speed with many clusters, and the agent's memory and CPU
+    Scale(ScaleOptions),
+}
+
+#[derive(Args)]
+struct FailoverOptions {
+    /// How many times each case is measured
+    #[arg(long, default_value = "5")]
+    rounds: NonZeroUsize,
+    /// Compare the working tree with this commit, instead of with Sentinel
+    #[arg(long, value_name = "COMMIT")]
+    baseline: Option<String>,
+    /// With --baseline: measure only these groups of cases
+    #[arg(long, requires = "baseline", value_delimiter = ',', value_parser = FAILOVER_GROUPS)]
+    only: Vec<String>,
+}
+
+#[derive(Args)]
+struct ScaleOptions {
+    /// How many clusters. A tenth as many are measured too
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(100..=20_000))]
+    clusters: u32,
+    /// How long the converged clusters are watched for writes and CPU use
+    #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
+    quiet_seconds: u32,
+    /// Measure only the time to create the clusters
+    #[arg(long)]
+    creation_only: bool,
+    /// Compare the working tree with this commit
+    #[arg(long, value_name = "COMMIT")]
+    baseline: Option<String>,
+}
+
+pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
+    require_root()?;
+    match benchmark {
+        Benchmark::Failover(options) => failover(options, debug),
+        Benchmark::Reshard => Runner::build("bench-reshard", "dev", debug, None)?.run_in(LAB, &[]),
+        Benchmark::Backup => {
+            Toolset::S3.install()?;
+            Runner::build("bench-backup", "dev", debug, None)?.run_in(LAB, &[])
+        }
+        Benchmark::Scale(options) => {
+            // Unoptimised, the plain client would use as much CPU as the operator that it is compared with.
+            let profile = if debug { "dev" } else { "release" };
+            let runner = Runner::build("bench-scale", profile, debug, options.baseline.as_deref())?;
+            if options.baseline.is_some() { compare_scale(&runner, &options) } else { scale(&runner, &options) }
+        }
+    }
+}
+
+fn failover(FailoverOptions { rounds, baseline, only }: FailoverOptions, debug: bool) -> Result<()> {
+    let (runner, rounds) = (Runner::build("bench-failover", "dev", debug, baseline.as_deref())?, rounds.to_string());
+    if baseline.is_none() {
+        return runner.run_in(LAB, &[&rounds]);
+    }
+    let mut labs = [BASELINE_LAB, LAB];
+    for group in FAILOVER_GROUPS.into_iter().filter(|group| only.is_empty() || only.iter().any(|it| it == group)) {
+        labs.into_iter().try_for_each(|lab| runner.run_in(lab, &[&rounds, group]))?;
+        // So that a machine which slows down over time does not favour one side.
+        labs.reverse();
+    }
+    runner.print_comparison()
+}
+
+fn scale(runner: &Runner, options: &ScaleOptions) -> Result<()> {
+    let (clusters, labs) = (options.clusters.to_string(), [LAB, PLAIN_CLIENT_LAB, SMALL_RUNS_LAB]);
+    runner.with_labs(&labs, |_| {
+        println!("{SCALE_HEADER}");
+        Command::new(runner.program()).args(["creation", &clusters]).args(labs).run()
+    })?;
+    if !options.creation_only {
+        runner.run_in(LAB, &["usage", &clusters, &options.quiet_seconds.to_string()])?;
+        let megabytes = operator_image::compressed_bytes(runner.working_tree())? as f64 / 1e6;
+        let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
+        println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
+    }
+    Ok(())
+}
+
+fn compare_scale(runner: &Runner, options: &ScaleOptions) -> Result<()> {
+    let (clusters, labs) = (options.clusters.to_string(), [BASELINE_LAB, LAB, PLAIN_CLIENT_LAB]);
+    runner.with_labs(&labs, |_| {
+        runner.record_samples(Command::new(runner.program()).args(["compare-creation", &clusters]).args(labs)).run()
+    })?;
+    if !options.creation_only {
+        for lab in [BASELINE_LAB, LAB] {
+            runner.run_in(lab, &["usage-without-throughput", &clusters, &options.quiet_seconds.to_string()])?;
+        }
+    }
+    runner.print_comparison()
+}
