@@ -26,7 +26,7 @@ jobs:
     timeout-minutes: 240
     environment: release
     permissions:
-      contents: write # the gh-pages branch
+      contents: write # the gh-pages branch, and the GitHub release
       pages: write # a push with this token starts no Pages build by itself
       packages: write
       id-token: write # keyless signing
@@ -87,3 +87,15 @@ jobs:
             commit --allow-empty --message "Publish from run $GITHUB_RUN_ID"
           git -c credential.helper='!gh auth git-credential' push "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" HEAD:gh-pages
           gh api --method POST "repos/$GITHUB_REPOSITORY/pages/builds"
+
+      - name: Publish the release notes
+        if: github.event_name == 'push'
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          version=${GITHUB_REF_NAME#v}
+          # A rerun finds the release there already.
+          gh release view "$GITHUB_REF_NAME" >/dev/null 2>&1 ||
+            gh release create "$GITHUB_REF_NAME" --verify-tag --title "Larder $version" \
+              --notes-file "$RUNNER_TEMP/site/releases/$version/notes.md"

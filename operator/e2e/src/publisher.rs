@@ -9,6 +9,9 @@ use tempfile::TempDir;
 
 use crate::{TestEnv, text};
 
+/// Tests package one build as any of these versions, so the publisher has a changelog of its own that lists them.
+const VERSIONS: [&str; 5] = ["0.0.1", "0.1.0", "0.2.0", "0.3.0", "1.2.3-rc.1"];
+
 pub struct Publisher {
     pub registry: String,
     pub url: String,
@@ -32,6 +35,8 @@ impl Publisher {
     pub fn new(env: &TestEnv, opm_image: &'static str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("site")).unwrap();
+        let sections = VERSIONS.map(|version| format!("## {version}\nThe notes of {version}.\n"));
+        fs::write(folder.path().join("changelog.md"), sections.concat()).unwrap();
         xtask(&["keys", "keys"]).current_dir(&folder).read().unwrap();
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
         let mut httpd = Toolset::System.command("busybox").unwrap();
@@ -71,6 +76,7 @@ impl Publisher {
         let mut task = self.task(&[&["release"], arguments].concat());
         task.args([
             "--skip-gates",
+            "--changelog=changelog.md",
             "--key=keys/cosign.key",
             "--chart-key=keys/chart.key",
             "--engine-registry",

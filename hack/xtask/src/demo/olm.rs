@@ -32,7 +32,10 @@ pub fn install(lab: &Lab, olm: &Olm, optimised: bool) -> Result<()> {
         Ok(task)
     };
     Toolset::Signing.install()?;
+    let changelog = lab.dir().join("changelog.md");
+    fs::write(&changelog, format!("## {version}\nA build of the working tree, for the demo.\n"))?;
     let mut release = task("release")?;
+    release.arg("--changelog").arg(changelog);
     release.args(["--skip-gates", "--registry", REGISTRY, "--engine-registry", REGISTRY, "--opm-image", OPM_IMAGE]);
     release.args(["--url", "http://localhost", "--chart-key"]).arg(keys.join("chart.key"));
     release.arg("--programs").arg(programs.folder()).run()?;

@@ -11,6 +11,7 @@ pub mod gates;
 mod index;
 pub mod keys;
 pub mod mirror;
+mod notes;
 mod pgp;
 pub mod publish;
 mod registry;
@@ -50,6 +51,9 @@ pub struct Options {
     /// The address at which that folder is served
     #[arg(long)]
     url: String,
+    /// Take the release notes from this file instead of CHANGELOG.md
+    #[arg(long, value_name = "FILE", requires = "skip_gates")]
+    changelog: Option<PathBuf>,
     #[command(flatten)]
     identity: SigningIdentity,
     /// The exported secret RSA key that signs the chart. Its passphrase is in LARDER_PGP_PASSPHRASE
@@ -90,6 +94,7 @@ pub fn run(options: Options) -> Result<()> {
         version.build.is_empty() && !version.pre.contains(char::is_uppercase),
         "{version} cannot name an image and a ClusterServiceVersion: use no `+` and no capital letter"
     );
+    let notes = notes::read(&options.changelog.clone().unwrap_or(crate::cargo::root().join("CHANGELOG.md")), version)?;
     let (source, _lock) = (SourceCommit::read()?, site.lock()?);
     let (signer, pgp) = (Signer::new(&options.identity, *registry_client)?, Pgp::with_key(&options.chart_key)?);
     let mut state = site.find_state()?.unwrap_or_default();
@@ -109,7 +114,16 @@ pub fn run(options: Options) -> Result<()> {
     let programs = stage("build the programs", || build_programs(&options))?;
     let contact = options.contact.as_deref();
     let release_info = ReleaseInfo { url, contact, opm_image: Some(&state.opm_image), created: Some(&source.time) };
-    let inputs = Inputs { version, source: &source, registry, release_info, programs: &programs, engines, pgp: &pgp };
+    let inputs = Inputs {
+        version,
+        notes: &notes,
+        source: &source,
+        registry,
+        release_info,
+        programs: &programs,
+        engines,
+        pgp: &pgp,
+    };
     let built = stage("package", || build::build(&inputs))?;
     stage("push and sign", || upload(&built, &options, &source, &signer))?;
     state.versions.add(version);

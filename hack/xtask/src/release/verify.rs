@@ -100,7 +100,9 @@ pub fn release(
     for (file, checksum) in &manifest.files {
         let check = || {
             ensure!(sha256(&folder.join(file))? == *checksum, "it has changed");
-            verifier.check_file(&folder.join(file), if file.ends_with(".prov") { &[] } else { &[&SBOM, &PROVENANCE] })
+            // These two hold no software, so they are signed but have no attestations.
+            let is_text = file.ends_with(".prov") || file == super::notes::FILE;
+            verifier.check_file(&folder.join(file), if is_text { &[] } else { &[&SBOM, &PROVENANCE] })
         };
         checked(&name(file), check())?;
     }

@@ -36,6 +36,10 @@ fn assert_refused(outcome: anyhow::Result<String>, words: &str) {
 fn a_release_is_repeatable_never_overwritten_and_verifies_until_it_is_changed() {
     let env = TestEnv::shared();
     let publisher = Publisher::new(&env, "scratch");
+    assert_refused(publisher.try_release("0.1.1"), "has no notes for 0.1.1");
+    assert!(!crane(&["catalog", REGISTRY]).contains(&env.namespace), "something was pushed");
+    assert_eq!(fs::read_dir(publisher.path("site")).unwrap().count(), 0);
+
     // It is interrupted after the images are pushed and signed.
     fs::write(publisher.path("site/releases"), "").unwrap();
     assert_refused(publisher.try_release("0.1.0"), "cannot write");
@@ -43,6 +47,7 @@ fn a_release_is_repeatable_never_overwritten_and_verifies_until_it_is_changed() 
     let digest = crane(&["digest", &operator]);
     fs::remove_file(publisher.path("site/releases")).unwrap();
     publisher.release("0.1.0");
+    assert_eq!(fs::read_to_string(publisher.path("site/releases/0.1.0/notes.md")).unwrap(), "The notes of 0.1.0.\n");
     assert_refused(publisher.try_release_broken("0.1.0"), "never overwritten");
     assert_eq!(crane(&["digest", &operator]), digest);
     assert!(publisher.verify(&[]).unwrap().contains(&format!("verified {operator}@{digest}")));
@@ -52,7 +57,9 @@ fn a_release_is_repeatable_never_overwritten_and_verifies_until_it_is_changed() 
     let verify = |key, keyring| publisher.task(&["verify", "--public-key", key, "--keyring", keyring]).read();
     assert_refused(verify("other/cosign.pub", "keys/chart.gpg"), "channels.json does not verify");
     assert_refused(verify("keys/cosign.pub", "other/chart.gpg"), "larder-0.1.0.tgz.prov does not verify");
-    for name in ["stable/index.yaml", "releases/0.1.0/install.yaml", "releases/0.1.0/release.json"] {
+    for name in
+        ["stable/index.yaml", "releases/0.1.0/install.yaml", "releases/0.1.0/notes.md", "releases/0.1.0/release.json"]
+    {
         let path = publisher.path(&format!("site/{name}"));
         let original = fs::read_to_string(&path).unwrap();
         fs::write(&path, format!("{original}\n")).unwrap();

@@ -23,6 +23,7 @@ use crate::programs::{AGENT, Architecture, OPERATOR, PLUGIN, Programs};
 
 pub struct Inputs<'a> {
     pub version: &'a Version,
+    pub notes: &'a str,
     pub source: &'a SourceCommit,
     pub registry: &'a str,
     pub release_info: ReleaseInfo<'a>,
@@ -57,6 +58,7 @@ pub fn build(inputs: &Inputs) -> Result<Artifacts> {
     };
     let files = at("files");
     fs::create_dir(&files)?;
+    fs::write(files.join(super::notes::FILE), inputs.notes)?;
 
     let operator = images::operator(inputs, &at("operator"))?;
     let operator_name = named("larder", &operator)?;
