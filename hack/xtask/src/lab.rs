@@ -37,7 +37,7 @@ enum Action {
         /// 1, 2 or 3
         node: u8,
     },
-    /// Connect a node again
+    /// Reconnect a node that was cut off
     Heal {
         /// 1, 2 or 3
         node: u8,

@@ -30,19 +30,19 @@ enum Task {
     Test(test::Options),
     /// Run a real Kubernetes cluster on this machine
     Lab(lab::Options),
-    /// Measure, on a real cluster
+    /// Run a benchmark on a real cluster
     Bench(bench::Options),
     /// Check, build, sign and publish this commit, into the preview channel
     Release(Box<release::Options>),
     /// Put a released version into the stable channel too, with no rebuild
     Promote(release::publish::ChannelChange),
-    /// Take a version out of both channels, and route upgrades around it
+    /// Remove a version from both channels, so that upgrades skip it
     Yank(release::publish::ChannelChange),
     /// Check the signatures, attestations and checksums of what is published
     Verify(release::verify::Options),
     /// Copy releases to another registry, with the engines' images and the signatures
     Mirror(release::mirror::Options),
-    /// Run one of the release's gates
+    /// Run one of the checks that a release must pass
     Gate(release::gates::Options),
     /// Make the keys that sign a release
     Keys {

@@ -1,4 +1,6 @@
 //! An OCI layout: a folder of blobs, and an index.json that names the one that is the image.
+//!
+//! docs/development.md says why this does not use the oci-spec crate.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -19,7 +19,7 @@ use crate::yaml;
 
 #[derive(Args)]
 pub struct Options {
-    /// Under OLM, every version between the installed one and the channel's head
+    /// The versions to copy. For OLM, name every version between the installed one and the channel's head
     #[arg(required = true)]
     versions: Vec<Version>,
     /// The registry to copy to, as HOST[/PATH]

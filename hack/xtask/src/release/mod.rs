@@ -40,7 +40,7 @@ use crate::stage::stage;
 
 #[derive(Args)]
 pub struct Options {
-    /// It must be the one in Cargo.toml, unless the gates are skipped
+    /// The version to release. It must be the one in Cargo.toml, unless the gates are skipped
     #[arg(default_value = env!("CARGO_PKG_VERSION"))]
     version: Version,
     /// Where the images and the OCI chart go, as HOST[/PATH]
@@ -48,7 +48,7 @@ pub struct Options {
     registry: String,
     #[command(flatten)]
     site: Site,
-    /// The address at which that folder is served
+    /// The address at which the --site folder is served
     #[arg(long)]
     url: String,
     /// Take the release notes from this file instead of CHANGELOG.md
@@ -68,6 +68,7 @@ pub struct Options {
     /// Take the engines' images from REGISTRY/ENGINE instead of the stock ones
     #[arg(long, value_name = "REGISTRY")]
     engine_registry: Option<String>,
+    /// The architectures to build for
     #[arg(long, value_enum, value_delimiter = ',', default_value = "amd64,arm64")]
     architectures: Vec<Architecture>,
     /// Where the compiler keeps its files; by default, in the cache

@@ -17,7 +17,7 @@ use crate::channels::Channel;
 
 #[derive(Args)]
 pub struct Options {
-    /// By default, all
+    /// The version to verify; by default, every version
     version: Option<Version>,
     #[command(flatten)]
     site: Site,

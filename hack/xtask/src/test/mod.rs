@@ -27,10 +27,10 @@ pub struct Options {
     /// Also run the slow tests, and the lifecycle tests on an IPv6 lab
     #[arg(long)]
     full: bool,
-    /// The seed of the campaign and the fuzzers
+    /// The seed of the randomised tests and the fuzzers
     #[arg(long, default_value = "0")]
     seed: u64,
-    /// Run the campaign and the fuzzers in their long form
+    /// Run the randomised tests and the fuzzers for much longer
     #[arg(long)]
     long: bool,
     /// Use the test lab if it is running, and leave it running

@@ -82,7 +82,7 @@ fn an_upgrade_restarts_no_pod_and_chosen_namespaces_and_openshift_are_heeded() {
 
     following.wait_replaced(&old_pages);
     kept.reconfigure(json!({"replicas": 3}));
-    assert!(before.iter().all(|(pod, incarnation)| kept.pod_instances()[pod] == *incarnation));
+    assert!(before.iter().all(|(pod, instance)| kept.pod_instances()[pod] == *instance));
     assert_eq!(kept.status()["runtime"], runtime);
     assert!(operator::metrics(&operator::leader()).unwrap().contains("\nlarder_caches_with_older_agent 3"));
     kept.reconfigure(json!({"config": {"databases": 20}}));

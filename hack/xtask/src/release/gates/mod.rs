@@ -22,9 +22,9 @@ pub struct Options {
 
 #[derive(Subcommand)]
 enum Gate {
-    /// Trivy and cargo-deny
+    /// Scan for licences, secrets and misconfigurations, with cargo-deny and Trivy
     Security {
-        /// Also the scans that download a database of vulnerabilities
+        /// Also run the scans that download a database of vulnerabilities
         #[arg(long)]
         online: bool,
     },
@@ -34,7 +34,7 @@ enum Gate {
         #[command(flatten)]
         site: Site,
     },
-    /// An upgrade from a release to this checkout, under live caches, in a lab of its own
+    /// Upgrade from a published release to this checkout while clients write, in a lab of its own
     Upgrade {
         from: Version,
         #[command(flatten)]
