@@ -1,10 +1,11 @@
-//! The operator's flags. Each has a variable, since OLM can set variables but no arguments.
+//! The operator's flags. Each has an environment variable too, since OLM can set variables but not arguments.
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use larder_api::{status::Runtime, webhook};
+use larder_api::webhook;
 use larder_telemetry::LogArgs;
-use serde_json::Value;
+
+use crate::images::Images;
 
 #[derive(Clone, Debug, clap::Parser)]
 #[command(version, about)]
@@ -25,11 +26,11 @@ pub struct Args {
     #[arg(long, env = "LARDER_POD_UID", default_value = "", hide_default_value = true)]
     pub pod_uid: String,
 
-    /// A word such as production, for `env` in the logs of the operator and its agents
+    /// The `env` field in the logs of the operator and its agents, such as production
     #[arg(long, env = "LARDER_ENVIRONMENT", default_value = "", hide_default_value = true)]
     pub environment: String,
 
-    /// This Kubernetes cluster's name, for `cluster_id` in those logs
+    /// The `cluster_id` field in the logs of the operator and its agents: this Kubernetes cluster's name
     #[arg(long, env = "LARDER_CLUSTER_ID", default_value = "", hide_default_value = true)]
     pub cluster_id: String,
 
@@ -37,8 +38,8 @@ pub struct Args {
     #[arg(long, env = "LARDER_HTTP_PORT", default_value_t = 8080)]
     pub http_port: u16,
 
-    /// How many resources of each kind are reconciled at once. Work that is neither a changed spec nor a failover
-    /// begins on a quarter as many, or on two
+    /// The number of workers for each kind of resource. Routine reconciles use a quarter of them, and at least two;
+    /// the rest are kept free for failovers and edited specs
     #[arg(long, env = "LARDER_CONCURRENCY", default_value = "16")]
     pub concurrency: NonZeroUsize,
 
@@ -90,123 +91,16 @@ pub enum Certificates {
     Off,
 }
 
-#[derive(Clone, Debug, clap::Args)]
-pub struct Images {
-    /// The image that cache pods copy the agent from: the operator's own. By default, RELATED_IMAGE_AGENT
-    #[arg(long, env = "LARDER_AGENT_IMAGE", default_value = "", hide_default_value = true)]
-    pub agent_image: String,
-
-    /// The repository of Valkey's images; the tag is the version
-    #[arg(long, env = "LARDER_VALKEY_REPOSITORY", default_value = "valkey/valkey")]
-    valkey_repository: String,
-    /// The version for a new Valkey that names none
-    #[arg(long, env = "LARDER_VALKEY_VERSION", default_value = "9.1")]
-    valkey_version: String,
-
-    /// The repository of Redis's images
-    #[arg(long, env = "LARDER_REDIS_REPOSITORY", default_value = "redis")]
-    redis_repository: String,
-    /// The version for a new Redis that names none
-    #[arg(long, env = "LARDER_REDIS_VERSION", default_value = "8.8")]
-    redis_version: String,
-
-    /// The repository of Memcached's images
-    #[arg(long, env = "LARDER_MEMCACHED_REPOSITORY", default_value = "memcached")]
-    memcached_repository: String,
-    /// The version for a new Memcached that names none
-    #[arg(long, env = "LARDER_MEMCACHED_VERSION", default_value = "1.6")]
-    memcached_version: String,
-
-    /// Exact images for single versions, as ENGINE:VERSION=IMAGE, separated by commas
-    #[arg(long, env = "LARDER_ENGINE_IMAGES", value_delimiter = ',', value_parser = parse_pin)]
-    engine_images: Vec<(String, String)>,
-}
-
-impl Images {
-    /// Takes what no flag has set from `RELATED_IMAGE_AGENT`, and from variables such as `RELATED_IMAGE_VALKEY_9_1`.
-    pub fn add_related(&mut self, variables: impl Iterator<Item = (String, String)>) {
-        for (name, image) in variables {
-            match name.strip_prefix("RELATED_IMAGE_") {
-                Some("AGENT") if self.agent_image.is_empty() => self.agent_image = image,
-                Some(name) => {
-                    let name = name.to_lowercase().replacen('_', ":", 1).replace('_', ".");
-                    self.engine_images.extend(parse_pin(&format!("{name}={image}")));
-                }
-                None => {}
-            }
-        }
-    }
-
-    fn engine(&self, engine: &str) -> (&str, &str) {
-        match engine {
-            "valkey" => (&self.valkey_repository, &self.valkey_version),
-            "redis" => (&self.redis_repository, &self.redis_version),
-            _ => (&self.memcached_repository, &self.memcached_version),
-        }
-    }
-
-    pub fn default_version(&self, engine: &str) -> &str {
-        self.engine(engine).1
-    }
-
-    pub fn default_version_for(&self, resource: &Value) -> &str {
-        self.default_version(engine_of(resource))
-    }
-
-    /// Whether a restart would give this resource the images that it has.
-    pub fn are_in(&self, runtime: &Runtime, resource: &Value) -> bool {
-        let engine_image = runtime.version.as_ref().map(|version| self.engine_image(engine_of(resource), version));
-        runtime.agent_image == self.agent_image && engine_image.is_none_or(|image| image == runtime.engine_image)
-    }
-
-    pub fn engine_image(&self, engine: &str, version: &str) -> String {
-        let pinned = self.engine_images.iter().find(|(name, _)| *name == format!("{engine}:{version}"));
-        pinned.map_or_else(|| format!("{}:{version}", self.engine(engine).0), |(_, image)| image.clone())
-    }
-}
-
-fn engine_of(resource: &Value) -> &str {
-    resource["spec"]["engine"].as_str().unwrap_or("memcached")
-}
-
-fn parse_pin(text: &str) -> Result<(String, String), &'static str> {
-    let is_engine = |name: &str| matches!(name.split_once(':'), Some(("valkey" | "redis" | "memcached", _)));
-    let pin = text.split_once('=').filter(|(name, image)| is_engine(name) && !image.is_empty());
-    pin.map(|(name, image)| (name.into(), image.into()))
-        .ok_or("expected ENGINE:VERSION=IMAGE, as in valkey:9.1=example/valkey:9.1.0")
-}
-
 #[cfg(test)]
-pub mod tests {
-    use clap::{CommandFactory, Parser};
+mod tests {
+    use clap::CommandFactory;
 
     use super::*;
-
-    pub fn images(flags: &[&str]) -> Images {
-        Args::parse_from(["larder-operator"].iter().chain(flags)).images
-    }
 
     #[test]
     fn every_flag_has_a_variable() {
         let command = Args::command();
         let without: Vec<_> = command.get_arguments().filter(|flag| flag.get_env().is_none()).collect();
         assert!(without.is_empty(), "{without:?}");
-    }
-
-    #[test]
-    fn a_pinned_image_wins_over_the_repository() {
-        let images = images(&["--agent-image=a", "--engine-images=redis:7.4=mirror/redis@sha256:00"]);
-        assert_eq!(images.engine_image("redis", "7.4"), "mirror/redis@sha256:00");
-        assert_eq!(images.engine_image("redis", "7.2"), "redis:7.2");
-        assert!(parse_pin("postgres:1=x").is_err());
-    }
-
-    #[test]
-    fn related_images_fill_in_what_no_flag_has_set() {
-        let mut images = images(&["--engine-images=redis:7.4=mine"]);
-        let related = [("AGENT", "a"), ("REDIS_7_4", "b"), ("VALKEY_9_1", "c"), ("OTHER", "d")];
-        images.add_related(related.into_iter().map(|(name, image)| (format!("RELATED_IMAGE_{name}"), image.into())));
-        let chosen = [images.engine_image("redis", "7.4"), images.engine_image("valkey", "9.1"), images.agent_image];
-        assert_eq!(chosen, ["mine", "c", "a"]);
     }
 }

@@ -1,18 +1,22 @@
-//! The operator. `runtime` watches and schedules, `reconcile` has the stages that all kinds share, `workload` the
-//! pods that caches run, `webhook` guards the API, and each kind has a folder of its own.
+//! The operator. `rediscluster`, `redisbackup` and `memcached` are its controllers, and `operator` starts them.
+//!
+//! From the bottom up, each module imports only from those before it: `observability`, `runtime`, `images`,
+//! `kubernetes`, `tls`, `workload`, `agents`, the controllers and `webhook`, `event_handlers`, `operator`.
 
+mod agents;
 mod args;
-mod backup;
+mod event_handlers;
+mod images;
+mod kubernetes;
 mod memcached;
+mod observability;
 mod olm;
 mod operator;
-mod reconcile;
-mod redis;
+mod redisbackup;
+mod rediscluster;
 mod runtime;
 mod self_test;
-mod store;
 mod tls;
-mod wakes;
 mod webhook;
 mod workload;
 
@@ -22,11 +26,11 @@ use clap::Parser;
 use larder_telemetry::{Origin, Program};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// Whether a module's code runs only within reconciles.
+/// Whether a module's code runs only within reconciles, so that each of its log lines should have a trace ID.
 fn is_traced(module: &str) -> bool {
     let is_in = |parts: &[&str]| parts.iter().any(|part| module.contains(part));
-    is_in(&["::reconcile", "::workload", "::redis", "::memcached", "::backup", "::store", "::narration"])
-        && !is_in(&["::dialler", "::migration"])
+    is_in(&["::kubernetes", "::workload", "::redis", "::memcached", "::agents", "::reconcile_logger"])
+        && !is_in(&["::connection", "::storage_migration"])
 }
 
 /// Each agent takes a socket, and a container's soft limit may be 1,024.

@@ -1,12 +1,31 @@
-//! Tells OLM whether the operator may be replaced now.
+//! Tells OLM whether the operator may be upgraded now.
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use serde_json::{Value, json};
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+    jiff::Timestamp,
+};
+use kube::api::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
 use crate::runtime::{Api, Key, Kind, Result};
 
-/// The operator's OperatorCondition. Helm and OLM v1 give it none.
+const UPGRADEABLE: &str = "Upgradeable";
+
+/// The key of the operator's OperatorCondition. It has none under Helm or OLM v1.
 pub struct Upgradeable(pub Option<Key>);
+
+#[derive(Serialize, Deserialize)]
+struct OperatorCondition {
+    metadata: ObjectMeta,
+    #[serde(default)]
+    spec: OperatorConditionSpec,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct OperatorConditionSpec {
+    #[serde(default)]
+    conditions: Vec<Condition>,
+}
 
 impl Upgradeable {
     pub async fn allow(&self, api: &Api) -> Result<()> {
@@ -19,16 +38,22 @@ impl Upgradeable {
 
     async fn set(&self, api: &Api, status: &str, reason: &str, message: &str) -> Result<()> {
         let Some(key) = &self.0 else { return Ok(()) };
-        let Some(object) = api.get(Kind::OperatorCondition, key).await? else { return Ok(()) };
-        let all = object["spec"]["conditions"].as_array().into_iter().flatten().cloned();
-        let (old, mut conditions): (Vec<Value>, Vec<Value>) = all.partition(|it| it["type"] == "Upgradeable");
-        if old.first().is_some_and(|old| old["status"] == status) {
+        let Some(object) = api.get_raw(Kind::OperatorCondition, key).await? else { return Ok(()) };
+        let OperatorCondition { metadata, mut spec } = object.decode()?;
+        if spec.conditions.iter().any(|old| old.type_ == UPGRADEABLE && old.status == status) {
             return Ok(());
         }
-        let now = Time(Timestamp::now());
-        conditions.push(json!({"type": "Upgradeable", "status": status, "reason": reason, "message": message, "lastTransitionTime": now}));
-        let patch = json!({"metadata": {"resourceVersion": object["metadata"]["resourceVersion"]}, "spec": {"conditions": conditions}});
-        api.merge(Kind::OperatorCondition, key, &patch).await?;
+        spec.conditions.retain(|old| old.type_ != UPGRADEABLE);
+        spec.conditions.push(Condition {
+            type_: UPGRADEABLE.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: Time(Timestamp::now()),
+            observed_generation: None,
+        });
+        let metadata = ObjectMeta { resource_version: metadata.resource_version, ..ObjectMeta::default() };
+        api.patch(Kind::OperatorCondition, key, &OperatorCondition { metadata, spec }).await?;
         tracing::info!(upgradeable = status, reason, "told OLM");
         Ok(())
     }

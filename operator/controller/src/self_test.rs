@@ -1,8 +1,9 @@
-//! `--self-test`, which `helm test` runs: an operator leads, and the API server reaches its webhooks.
+//! `--self-test`, which `helm test` runs. It checks that an operator leads, and that the API server reaches its webhooks.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::coordination::v1::Lease;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -11,12 +12,12 @@ use crate::{
     runtime::{Api, Key, Kind, LEADER_LEASE},
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 /// Longer than the leader takes between renewals.
 const RENEWAL: Duration = Duration::from_secs(3);
 
 pub async fn run(args: &Args, api: &Api, namespace: &str) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match check(args, api, namespace).await {
             Err(_) if Instant::now() < deadline => sleep(Duration::from_secs(1)).await,
@@ -27,15 +28,17 @@ pub async fn run(args: &Args, api: &Api, namespace: &str) -> Result<()> {
 
 async fn check(args: &Args, api: &Api, namespace: &str) -> Result<()> {
     let lease = Key { namespace: namespace.into(), name: LEADER_LEASE.into() };
-    let before = api.get(Kind::Lease, &lease).await?.context("no operator has ever led")?;
+    let before = api.get::<Lease>(&lease).await?.context("no operator has ever led")?;
     sleep(RENEWAL).await;
-    let after = api.get(Kind::Lease, &lease).await?.unwrap_or_default();
-    ensure!(after["spec"]["renewTime"] != before["spec"]["renewTime"], "no operator renews the leader's Lease");
+    let after = api.get::<Lease>(&lease).await?.unwrap_or_default();
+    let renewed = |lease: Lease| lease.spec?.renew_time;
+    ensure!(renewed(after) != renewed(before), "no operator renews the leader's Lease");
     if args.webhooks.webhook_certificates == Certificates::Off {
         return Ok(());
     }
     let served = args.namespaces.iter().find(|it| !it.is_empty()).map_or(namespace, String::as_str);
     let key = Key { namespace: served.into(), name: "larder-self-test".into() };
+    // The schema accepts this setting, so only the webhook can refuse it.
     let bad = json!({"apiVersion": "cache.larder.dev/v1", "kind": "RedisCluster", "metadata": {"name": key.name}, "spec": {"config": {"port": 1}}});
     match api.dry_run(Kind::RedisCluster, &key, &bad).await {
         Err(refusal) if refusal.code() == Some(422) => Ok(()),

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | [`failover`] | The state machine that elects and fences a primary |
 //! | [`shards`] | The operator's plans for a sharded cluster, and in [`shards::agent`] the agent's part |
-//! | [`rollout`] | The operator's next disruptive step |
+//! | [`rollout`], [`roles`] | The operator's next disruptive step, and its view of which pod is the primary |
 //! | [`bootstrap`] | Restoring a backup, and replicating from an external server |
 //! | [`tasks`] | When an agent runs and retries backups and downloads |
 //! | [`demotion`], [`discovery`], [`restart`], [`settings`] | The agent's other decisions |
@@ -17,6 +17,7 @@ pub mod failover;
 pub mod launch;
 pub mod record;
 pub mod restart;
+pub mod roles;
 pub mod rollout;
 pub mod settings;
 pub mod shards;

@@ -1,36 +1,45 @@
-//! The operator's next risky step: which pod to restart, when to hand over, and when a scale-down is safe.
+//! Plans rollouts and scaling: the size of each StatefulSet, and which pod to restart or hand over to next.
+//!
+//! The same rules serve a RedisCluster without shards, each shard of one with shards, and a Memcached. Replicas restart
+//! one at a time, and the primary restarts last, after a handover.
 
 /// One pod of a StatefulSet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pod {
     pub ordinal: u32,
     pub outdated: bool,
-    /// It predates the StatefulSet's volume. Kubernetes creates no later pod while such a pod exists.
+    /// It was created before the StatefulSet had a volume. Kubernetes creates no later pod while such a pod exists.
     pub lacks_volume: bool,
-    /// Ready and, in a RedisCluster, the primary or an eligible replica.
+    /// It is ready and, in a RedisCluster, it is the primary or has all of the primary's data.
     pub in_sync: bool,
-    /// Its container is not running, so stopping it loses nothing.
+    /// Its container is not running, so deleting it loses nothing.
     pub down: bool,
     pub terminating: bool,
+    /// Its engine has refused a setting that it reads at start, or the pod is ready but its agent cannot be asked.
+    pub settings_unconfirmed: bool,
 }
 
+/// The pods of one StatefulSet.
 #[derive(Clone, Debug, Default)]
-pub struct Shard {
-    /// The pods that exist, in order.
+pub struct Group {
+    /// The pods that exist, by ordinal.
     pub pods: Vec<Pod>,
-    /// The size of the StatefulSet now.
+    /// The StatefulSet's size now.
     pub size: u32,
+    /// The size that the spec asks for.
     pub wanted: u32,
     pub primary: Primary,
+    /// A new primary is attaching its replicas, so `in_sync` is about to change.
+    pub regrouping: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Primary {
-    /// Memcached has none.
+    /// A Memcached has none, and a shard without slots has nothing to hand over.
     #[default]
     NotNeeded,
     Serving(u32),
-    /// Nobody takes writes. The last holder, if there was one, may have the only good copy.
+    /// No pod takes writes. The last primary, if there was one, may have the only good copy of the data.
     Absent {
         last: Option<u32>,
     },
@@ -42,9 +51,35 @@ pub enum Step {
     Handover { to: u32 },
 }
 
-impl Shard {
-    /// The size that the StatefulSet may have now. It keeps the primary's pod until that has handed over.
-    pub fn safe_size(&self) -> u32 {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GroupPlan {
+    /// The size that the StatefulSet may have now.
+    pub size: u32,
+    /// The StatefulSet must do without its new volume for now.
+    pub defer_volume: bool,
+    /// The group's next step. The caller takes at most one of the steps of all groups.
+    pub step: Option<Step>,
+}
+
+/// Plans each group of one cache.
+pub fn plan(groups: Vec<Group>) -> Vec<GroupPlan> {
+    // If an updated pod runs without a setting, further restarts would take its last good value from the others too.
+    let is_held = groups.iter().flat_map(|group| &group.pods).any(|pod| pod.settings_unconfirmed && !pod.outdated);
+    let plan = |mut group: Group| {
+        let defer_volume = group.must_defer_volume();
+        for pod in &mut group.pods {
+            // While the volume is deferred, a restarted pod would come back without it.
+            pod.lacks_volume &= !defer_volume;
+            pod.outdated &= !(is_held && pod.in_sync);
+        }
+        GroupPlan { size: group.safe_size(), defer_volume, step: group.next_step().filter(|_| !group.regrouping) }
+    };
+    groups.into_iter().map(plan).collect()
+}
+
+impl Group {
+    /// A scale-down keeps the primary's pod until that has handed over.
+    fn safe_size(&self) -> u32 {
         match self.primary {
             Primary::Serving(primary) if primary >= self.wanted => self.size.max(primary + 1),
             Primary::Absent { last: Some(last) } if last >= self.wanted => self.size.max(last + 1),
@@ -58,53 +93,53 @@ impl Shard {
         }
     }
 
-    /// Whether the StatefulSet must do without its volume for now. While a pod lacks it, Kubernetes neither removes a
-    /// pod nor creates a later one, and the pods that lack it cannot be replaced before both have happened.
-    pub fn must_defer_volume(&self) -> bool {
+    /// While a pod lacks the StatefulSet's volume, Kubernetes neither removes a pod nor creates a later one. So scaling
+    /// must finish, and a pod to hand over to must exist, before the volume is added.
+    fn must_defer_volume(&self) -> bool {
         let staying = || self.pods.iter().filter(|pod| !pod.terminating);
         let resizing = self.size != self.wanted || staying().any(|pod| pod.ordinal >= self.wanted);
         let first_is_alone = self.wanted > 1 && staying().all(|pod| pod.ordinal == 0);
         staying().any(|pod| pod.lacks_volume) && (resizing || first_is_alone)
     }
 
-    pub fn next_step(&self) -> Option<Step> {
+    fn next_step(&self) -> Option<Step> {
         let primary = match self.primary {
             Primary::Serving(ordinal) => Some(ordinal),
             _ => None,
         };
         let staying = || self.pods.iter().filter(|pod| pod.ordinal < self.wanted && !pod.terminating);
         let outdated = || staying().filter(|pod| pod.outdated && Some(pod.ordinal) != primary);
-        let successor = || {
-            let able = staying().filter(|pod| pod.in_sync && Some(pod.ordinal) != primary);
-            able.min_by_key(|pod| pod.outdated).map(|pod| Step::Handover { to: pod.ordinal })
+        let handover = || {
+            let candidates = staying().filter(|pod| pod.in_sync && Some(pod.ordinal) != primary);
+            candidates.min_by_key(|pod| pod.outdated).map(|pod| Step::Handover { to: pod.ordinal })
         };
 
-        // A pod that serves nobody goes at once, so that a corrected spec is never stuck behind a broken one.
-        // With no primary, one that runs may hold the last copy.
-        let leaderless = matches!(self.primary, Primary::Absent { last: Some(_) });
-        if let Some(pod) = outdated().find(|pod| if leaderless { pod.down } else { !pod.in_sync }) {
+        // An outdated pod that serves nobody is replaced at once, so that a corrected spec is never stuck behind a
+        // broken pod. But with no primary, a running pod may hold the last copy.
+        let has_lost_primary = matches!(self.primary, Primary::Absent { last: Some(_) });
+        if let Some(pod) = outdated().find(|pod| if has_lost_primary { pod.down } else { !pod.in_sync }) {
             return Some(Step::Restart(pod.ordinal));
         }
         if matches!(self.primary, Primary::Absent { .. }) {
             return None;
         }
         if primary.is_some_and(|primary| primary >= self.wanted) {
-            return successor();
+            return handover();
         }
 
         let blocker = staying().find(|pod| pod.lacks_volume);
-        let is_well = |ordinal| match self.pods.iter().find(|pod| pod.ordinal == ordinal) {
+        let is_healthy = |ordinal| match self.pods.iter().find(|pod| pod.ordinal == ordinal) {
             Some(pod) => pod.in_sync && !pod.terminating,
             None => blocker.is_some_and(|blocker| blocker.ordinal < ordinal),
         };
-        if !(0..self.wanted).all(is_well) || self.pods.iter().any(|pod| pod.ordinal >= self.wanted) {
+        if !(0..self.wanted).all(is_healthy) || self.pods.iter().any(|pod| pod.ordinal >= self.wanted) {
             return None;
         }
         let next = blocker.or_else(|| outdated().next()).or_else(|| staying().find(|pod| pod.outdated))?;
         if Some(next.ordinal) != primary || self.wanted == 1 {
             return Some(Step::Restart(next.ordinal));
         }
-        successor()
+        handover()
     }
 }
 
@@ -112,8 +147,9 @@ impl Shard {
 mod tests {
     use super::*;
 
-    /// One word a pod: `o` outdated, `v` lacks its volume, `!` not in sync, `x` down, `t` terminating, `-` missing.
-    fn shard(pods: &str, wanted: u32, primary: Primary) -> Shard {
+    /// One word for each pod: `o` outdated, `v` lacks its volume, `!` not in sync, `x` down, `t` terminating,
+    /// `?` settings unconfirmed, `-` missing, `.` none of these.
+    fn group(pods: &str, wanted: u32, primary: Primary) -> Group {
         let words = || pods.split(' ').zip(0..);
         let pods = words().filter(|(word, _)| *word != "-").map(|(word, ordinal)| Pod {
             ordinal,
@@ -122,12 +158,13 @@ mod tests {
             in_sync: !word.contains(['!', 'x']),
             down: word.contains('x'),
             terminating: word.contains('t'),
+            settings_unconfirmed: word.contains('?'),
         });
-        Shard { pods: pods.collect(), size: words().count() as u32, wanted, primary }
+        Group { pods: pods.collect(), size: words().count() as u32, wanted, primary, regrouping: false }
     }
 
     fn step(pods: &str, wanted: u32, primary: u32) -> Option<Step> {
-        shard(pods, wanted, Primary::Serving(primary)).next_step()
+        group(pods, wanted, Primary::Serving(primary)).next_step()
     }
 
     #[test]
@@ -146,14 +183,14 @@ mod tests {
     fn a_broken_pod_is_replaced_as_soon_as_the_spec_changes() {
         assert_eq!(step("o o ox", 3, 0), Some(Step::Restart(2)));
         assert_eq!(step("o o x", 3, 0), None);
-        assert_eq!(shard("ox ox", 2, Primary::Absent { last: None }).next_step(), Some(Step::Restart(0)));
+        assert_eq!(group("ox ox", 2, Primary::Absent { last: None }).next_step(), Some(Step::Restart(0)));
     }
 
     #[test]
     fn with_no_primary_a_running_pod_is_never_restarted() {
         let absent = Primary::Absent { last: Some(0) };
-        assert_eq!(shard("x o! o", 3, absent).next_step(), None);
-        assert_eq!(shard("ox o! o", 3, absent).next_step(), Some(Step::Restart(0)));
+        assert_eq!(group("x o! o", 3, absent).next_step(), None);
+        assert_eq!(group("ox o! o", 3, absent).next_step(), Some(Step::Restart(0)));
     }
 
     #[test]
@@ -164,12 +201,12 @@ mod tests {
 
     #[test]
     fn a_scale_down_keeps_the_primary_until_it_has_handed_over() {
-        let before = shard(". . .", 1, Primary::Serving(2));
+        let before = group(". . .", 1, Primary::Serving(2));
         assert_eq!((before.safe_size(), before.next_step()), (3, Some(Step::Handover { to: 0 })));
-        assert_eq!(shard("! . .", 1, Primary::Serving(2)).next_step(), None);
-        assert_eq!(shard(". . .", 1, Primary::Serving(0)).safe_size(), 1);
-        assert_eq!(shard("! ! x", 1, Primary::Absent { last: Some(2) }).safe_size(), 3);
-        assert_eq!(shard("x ! .", 1, Primary::Absent { last: Some(0) }).safe_size(), 3);
+        assert_eq!(group("! . .", 1, Primary::Serving(2)).next_step(), None);
+        assert_eq!(group(". . .", 1, Primary::Serving(0)).safe_size(), 1);
+        assert_eq!(group("! ! x", 1, Primary::Absent { last: Some(2) }).safe_size(), 3);
+        assert_eq!(group("x ! .", 1, Primary::Absent { last: Some(0) }).safe_size(), 3);
     }
 
     #[test]
@@ -182,15 +219,26 @@ mod tests {
 
     #[test]
     fn a_volume_waits_until_the_pods_to_hand_over_to_exist() {
-        let defers = |pods, wanted| shard(pods, wanted, Primary::Serving(0)).must_defer_volume();
+        let defers = |pods, wanted| group(pods, wanted, Primary::Serving(0)).must_defer_volume();
         assert!(defers("v", 3) && defers("v v v", 2) && defers("v -", 2));
         assert!(!defers("v", 1) && !defers("v v!", 2) && !defers("- v", 2) && !defers(". -", 3));
     }
 
     #[test]
+    fn an_updated_pod_with_unconfirmed_settings_holds_back_the_healthy_pods_of_every_group() {
+        let steps = |groups: [&str; 2]| {
+            let plans = plan(groups.map(|pods| group(pods, 3, Primary::Serving(0))).into());
+            [plans[0].step, plans[1].step]
+        };
+        assert_eq!(steps(["o ? o", "o o o"]), [None, None]);
+        assert_eq!(steps(["o ? o", "o o ox"]), [None, Some(Step::Restart(2))]);
+        assert_eq!(steps(["o . o?", "o o o"]), [Some(Step::Restart(2)), Some(Step::Restart(1))]);
+    }
+
+    #[test]
     fn memcached_restarts_one_pod_at_a_time() {
-        assert_eq!(shard("o o", 2, Primary::NotNeeded).next_step(), Some(Step::Restart(0)));
-        assert_eq!(shard("! o", 2, Primary::NotNeeded).next_step(), None);
-        assert_eq!(shard("o o o", 1, Primary::NotNeeded).safe_size(), 1);
+        assert_eq!(group("o o", 2, Primary::NotNeeded).next_step(), Some(Step::Restart(0)));
+        assert_eq!(group("! o", 2, Primary::NotNeeded).next_step(), None);
+        assert_eq!(group("o o o", 1, Primary::NotNeeded).safe_size(), 1);
     }
 }

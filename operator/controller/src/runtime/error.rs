@@ -1,15 +1,15 @@
-use super::Kind;
+use super::kind::Kind;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {verb} {kind} {name}: {message}")]
     Refused { verb: &'static str, kind: Kind, name: String, code: u16, message: String },
     #[error("cannot {verb} {kind} {name}: {}", causes.join(": "))]
     Unanswered { verb: &'static str, kind: Kind, name: String, causes: Vec<String>, timed_out: bool },
     #[error("{kind} {name} exists and does not belong to this resource; remove it, or give this resource another name")]
-    Clash { kind: Kind, name: String },
+    NameClash { kind: Kind, name: String },
     #[error("{kind} {name} is being deleted")]
     Deleting { kind: Kind, name: String },
     #[error("the reconcile ran out of time")]
@@ -19,6 +19,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// serde's own message can quote a value, which may be a Secret's.
+    pub(super) fn undecodable(name: &str, error: &serde_json::Error) -> Self {
+        Self::Internal(format!("cannot decode the object {name:?}: unexpected content at byte {}", error.column()))
+    }
+
     /// The API server's HTTP status, if it gave one.
     pub fn code(&self) -> Option<u16> {
         match self {
@@ -27,11 +32,16 @@ impl Error {
         }
     }
 
-    /// One of a few words, for those who search logs.
+    /// The API server judged the request itself to be bad or forbidden, so a retry will not help.
+    pub fn is_rejection(&self) -> bool {
+        matches!(self.code(), Some(400 | 403 | 422))
+    }
+
+    /// The `class` field of a log line.
     pub fn class(&self) -> &'static str {
         match self {
             Self::Refused { code, .. } => larder_telemetry::class_of(*code),
-            Self::Clash { .. } | Self::Deleting { .. } => "conflict",
+            Self::NameClash { .. } | Self::Deleting { .. } => "conflict",
             Self::Deadline | Self::Unanswered { timed_out: true, .. } => "timeout",
             Self::Unanswered { .. } => "unavailable",
             Self::Internal(_) => "internal",
@@ -48,7 +58,7 @@ impl Error {
         [vec![format!("cannot {verb} {kind} {name}")], causes].concat()
     }
 
-    /// Whether another look is all that it takes.
+    /// Whether someone else changed the object meanwhile, so that a retry is all that it takes.
     pub fn is_race(&self) -> bool {
         matches!(self, Self::Deleting { .. }) || matches!(self.code(), Some(404 | 409))
     }

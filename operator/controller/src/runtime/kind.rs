@@ -1,8 +1,15 @@
+//! The kinds that the operator deals with, and the keys of their objects.
+
 use std::fmt;
 
-use kube::api::ApiResource;
+use k8s_openapi::{
+    api::{admissionregistration, apps, coordination, core, networking, policy, rbac},
+    apiextensions_apiserver::pkg::apis::apiextensions,
+};
+use kube::api::{ApiResource, ObjectMeta};
+use serde::{Serialize, de::DeserializeOwned};
 
-/// An object's place, within its kind.
+/// Names an object of a given kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: String,
@@ -10,7 +17,14 @@ pub struct Key {
 }
 
 impl Key {
-    /// Of an object that is in no namespace.
+    pub fn of(metadata: &ObjectMeta) -> Self {
+        Self {
+            namespace: metadata.namespace.clone().unwrap_or_default(),
+            name: metadata.name.clone().unwrap_or_default(),
+        }
+    }
+
+    /// The key of a cluster-scoped object.
     pub fn global(name: &str) -> Self {
         Self { namespace: String::new(), name: name.into() }
     }
@@ -19,6 +33,7 @@ impl Key {
         Some(self.namespace.as_str()).filter(|namespace| !namespace.is_empty())
     }
 
+    /// The key of another object in the same namespace.
     pub fn sibling(&self, name: impl Into<String>) -> Self {
         Self { namespace: self.namespace.clone(), name: name.into() }
     }
@@ -48,7 +63,9 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// Larder's own resources.
     pub const ROOTS: [Self; 3] = [Self::RedisCluster, Self::Memcached, Self::RedisBackup];
+    /// The kinds that are watched by Larder's labels.
     pub const CHILDREN: [Self; 11] = [
         Self::StatefulSet,
         Self::Pod,
@@ -81,6 +98,37 @@ impl Kind {
         let plural = format!("{}s", kind.to_lowercase()).replace("policys", "policies");
         ApiResource::from_gvk_with_plural(&kube::api::GroupVersionKind::gvk(group, version, &kind), &plural)
     }
+}
+
+/// Ties a Rust type to its [`Kind`].
+pub trait KnownKind: Serialize + DeserializeOwned {
+    const KIND: Kind;
+}
+
+macro_rules! known_kinds {
+    ($($kind:ident: $type:ty,)*) => {
+        $(impl KnownKind for $type {
+            const KIND: Kind = Kind::$kind;
+        })*
+    };
+}
+
+known_kinds! {
+    RedisBackup: larder_api::backup::RedisBackup,
+    StatefulSet: apps::v1::StatefulSet,
+    Pod: core::v1::Pod,
+    PersistentVolumeClaim: core::v1::PersistentVolumeClaim,
+    Service: core::v1::Service,
+    Secret: core::v1::Secret,
+    ServiceAccount: core::v1::ServiceAccount,
+    Role: rbac::v1::Role,
+    RoleBinding: rbac::v1::RoleBinding,
+    Lease: coordination::v1::Lease,
+    PodDisruptionBudget: policy::v1::PodDisruptionBudget,
+    NetworkPolicy: networking::v1::NetworkPolicy,
+    Event: core::v1::Event,
+    CustomResourceDefinition: apiextensions::v1::CustomResourceDefinition,
+    ValidatingWebhookConfiguration: admissionregistration::v1::ValidatingWebhookConfiguration,
 }
 
 impl fmt::Display for Kind {

@@ -1,41 +1,37 @@
-//! What the controllers stand on: the API, a cache of it, queues, the lead, traces and metrics.
+//! The machinery under the controllers: the API client, watches, the store that they fill, work queues and leader
+//! election. Nothing here knows what a cache is.
+//!
+//! kube's own controller has no deadline for a reconcile, no backoff for each object, no way to read one's own writes
+//! and no safe leader election, so the operator uses only its client and its watcher.
 
 mod api;
-mod cache;
 mod cause;
+mod compressed;
+mod dispatcher;
 mod error;
-pub mod http;
 mod kind;
 mod leader;
-mod line;
-mod metrics;
-mod narration;
-pub mod otlp;
-mod pacing;
-mod packed;
+mod object;
+mod priority_queue;
 mod queue;
-mod sink;
-mod story;
-mod tally;
-mod untyped;
+mod random;
+mod raw_object;
+mod reconcile_logger;
+mod store;
+mod trace_state;
 pub mod watch;
+mod watch_client;
 
-pub use api::{Api, Deletion};
-pub use cache::{Cache, Object};
-pub use cause::{Action, Cause, Opens, Watched};
+pub use api::{Api, Propagation};
+pub use cause::{Cause, CauseKind, EventType};
+pub use dispatcher::{Dispatcher, Notification};
 pub use error::{Error, Result};
-pub use kind::{Key, Kind};
-pub use larder_telemetry::series::Labels;
-pub use leader::{LEASE as LEADER_LEASE, Leadership};
-pub use metrics::{Metrics, durations};
-pub use narration::{Voice, step};
-pub use queue::{Again, Failure, Outcome, Queue};
-pub use sink::{Change, Sink};
-pub use story::Standing;
-
-/// Unpredictable bytes, in hex.
-pub fn random_hex<const BYTES: usize>() -> Result<String> {
-    let mut bytes = [0; BYTES];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::Internal("no random numbers are available".into()))?;
-    Ok(hex::encode(bytes))
-}
+pub use kind::{Key, Kind, KnownKind};
+pub use leader::{LEASE as LEADER_LEASE, LeaderElection};
+pub use object::{Object, controller_uid};
+pub use queue::{Queue, ReconcileError, ReconcileResult};
+pub use random::random_hex;
+pub use raw_object::RawObject;
+pub use reconcile_logger::{ReconcileLogger, stage};
+pub use store::Store;
+pub use trace_state::ResourceState;

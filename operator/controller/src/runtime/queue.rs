@@ -17,32 +17,39 @@ use tokio::{
 };
 use tracing::Instrument;
 
-use super::{Cause, Error, Key, Metrics, Standing, Voice, line::Line, story::Story};
+use super::{
+    cause::Cause,
+    error::Error,
+    kind::Key,
+    priority_queue::PriorityQueue,
+    reconcile_logger::ReconcileLogger,
+    trace_state::{ResourceState, TraceState},
+};
+use crate::observability::{Metrics, ReconcileOutcome};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LAST_RETRY: Duration = Duration::from_secs(300);
 /// Nothing wakes a key when the API server comes back, so its absence is retried sooner.
 const LAST_RETRY_UNANSWERED: Duration = Duration::from_secs(10);
 const DEADLINE: Duration = Duration::from_secs(30);
-/// For routine work, which otherwise gets a quarter of the workers: one creation has up to six calls under way.
-const MIN_SEATS: usize = 2;
-/// Of those that wait for one reconcile. More are only counted.
+/// Routine reconciles get permits for a quarter of the workers, since one creation makes up to six calls at once.
+/// They get at least this many.
+const MIN_PERMITS: usize = 2;
+/// The most causes that are kept for one reconcile. Further ones are only counted.
 const MAX_CAUSES: usize = 256;
 
-/// When to look again, if no event comes first.
-pub type Again = Option<Duration>;
+/// On success: when to reconcile again, if no event comes first.
+pub type ReconcileResult = Result<Option<Duration>, ReconcileError>;
 
-pub type Outcome = Result<Again, Failure>;
-
-pub struct Failure {
+pub struct ReconcileError {
     pub error: Error,
-    /// Backing off from the error must not delay what else is under way.
-    pub again: Again,
+    /// Caps the backoff, so that one failing child does not delay other work on the resource.
+    pub requeue_after: Option<Duration>,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for ReconcileError {
     fn from(error: Error) -> Self {
-        Self { error, again: None }
+        Self { error, requeue_after: None }
     }
 }
 
@@ -50,54 +57,54 @@ impl From<Error> for Failure {
 pub struct Queue(Arc<Shared>);
 
 struct Shared {
-    voice: Voice,
+    logger: ReconcileLogger,
     metrics: Arc<Metrics>,
     state: Mutex<State>,
-    /// For the workers that have found nothing to take.
-    news: Notify,
+    /// Wakes the idle workers.
+    wakeup: Notify,
 }
 
 #[derive(Default)]
 struct State {
-    line: Line,
-    keys: HashMap<Key, Slot>,
-    stories: HashMap<Key, Story>,
-    /// A replica that does not lead would collect keys and causes without end.
+    waiting: PriorityQueue,
+    keys: HashMap<Key, KeyState>,
+    traces: HashMap<Key, TraceState>,
+    /// Until it is open, the queue drops all keys: a replica that does not lead would collect them without end.
     is_open: bool,
 }
 
 #[derive(Default)]
-struct Slot {
-    /// It is in line, or will be when its worker is done.
-    wanted: bool,
+struct KeyState {
+    /// The key is waiting for a worker, or will be once its running reconcile has ended.
+    dirty: bool,
     running: bool,
     failures: u32,
     timer: Option<(Instant, AbortHandle)>,
     causes: Vec<Cause>,
     unlisted: usize,
-    /// What the last reconcile asked for. It is the cause if no other comes first.
-    reminder: Option<String>,
+    /// Why the last reconcile asked for another. This is logged as the cause if no other comes first.
+    requeue_cause: Option<String>,
 }
 
 /// One reconcile, as it leaves the queue.
-struct Turn {
+struct Job {
     key: Key,
-    story: Story,
+    trace: TraceState,
     causes: Vec<Cause>,
     unlisted: usize,
     queued: Duration,
 }
 
 impl Queue {
-    pub fn new(voice: Voice, metrics: Arc<Metrics>) -> Self {
-        Self(Arc::new(Shared { voice, metrics, state: Mutex::default(), news: Notify::new() }))
+    pub fn new(logger: ReconcileLogger, metrics: Arc<Metrics>) -> Self {
+        Self(Arc::new(Shared { logger, metrics, state: Mutex::default(), wakeup: Notify::new() }))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// From now on keys are taken. `keys` gives those of all that exists by then.
+    /// Starts to accept keys, and queues those of all existing resources.
     pub fn open(&self, keys: impl FnOnce() -> Vec<Key>) {
         self.lock().is_open = true;
         keys().into_iter().for_each(|key| self.schedule(&mut self.lock(), key, Duration::ZERO));
@@ -112,155 +119,176 @@ impl Queue {
         if !state.is_open {
             return;
         }
-        if cause.is_pressing() {
-            state.line.press(&key);
-            self.0.news.notify_one();
+        if cause.is_urgent() {
+            state.waiting.prioritize(&key);
+            self.0.wakeup.notify_one();
         }
-        let slot = state.keys.entry(key.clone()).or_default();
-        if slot.causes.len() < MAX_CAUSES {
-            slot.causes.push(cause)
+        let entry = state.keys.entry(key.clone()).or_default();
+        if entry.causes.len() < MAX_CAUSES {
+            entry.causes.push(cause)
         } else {
-            slot.unlisted += 1
+            entry.unlisted += 1
         }
         self.schedule(&mut state, key, delay);
     }
 
     /// The earliest of several delays wins, so that no stream of events can put a key off for ever.
     fn schedule(&self, state: &mut State, key: Key, delay: Duration) {
-        let (slot, due) = (state.keys.entry(key.clone()).or_default(), Instant::now() + delay);
+        let (entry, due) = (state.keys.entry(key.clone()).or_default(), Instant::now() + delay);
         if delay.is_zero() {
-            slot.timer.take().inspect(|(_, timer)| timer.abort());
-            if !std::mem::replace(&mut slot.wanted, true) && !slot.running {
-                self.line_up(state, key);
+            entry.timer.take().inspect(|(_, timer)| timer.abort());
+            if !std::mem::replace(&mut entry.dirty, true) && !entry.running {
+                self.enqueue(state, key);
             }
-        } else if !slot.wanted && slot.timer.as_ref().is_none_or(|(earlier, _)| due < *earlier) {
+        } else if !entry.dirty && entry.timer.as_ref().is_none_or(|(earlier, _)| due < *earlier) {
             let queue = self.clone();
             let timer =
                 tokio::spawn(sleep_until(due).map(move |()| queue.schedule(&mut queue.lock(), key, Duration::ZERO)));
-            slot.timer.replace((due, timer.abort_handle())).inspect(|(_, later)| later.abort());
+            entry.timer.replace((due, timer.abort_handle())).inspect(|(_, later)| later.abort());
         }
     }
 
-    fn line_up(&self, state: &mut State, key: Key) {
-        state.line.join(key);
-        self.0.metrics.queued(self.0.voice.controller, state.line.len());
-        self.0.news.notify_one();
+    fn enqueue(&self, state: &mut State, key: Key) {
+        state.waiting.push(key);
+        self.0.metrics.queued(self.0.logger.controller, state.waiting.len());
+        self.0.wakeup.notify_one();
     }
 
-    /// `standing` says where a resource is after its reconcile.
+    /// Starts the workers. `resource_state` gives the state of a resource after its reconcile.
     pub fn work<F>(
         &self,
         workers: NonZeroUsize,
         tasks: &mut JoinSet<()>,
-        standing: impl Fn(&Key) -> Standing + Send + Sync + 'static,
+        resource_state: impl Fn(&Key) -> ResourceState + Send + Sync + 'static,
         handle: impl Fn(Key) -> F + Send + Sync + 'static,
     ) where
-        F: Future<Output = Outcome> + Send,
+        F: Future<Output = ReconcileResult> + Send,
     {
-        self.0.metrics.has_workers(self.0.voice.controller, workers.get());
-        let (calls, seats) = (Arc::new((standing, handle)), (workers.get() / 4).max(MIN_SEATS));
+        self.0.metrics.set_workers(self.0.logger.controller, workers.get());
+        let (calls, permits) = (Arc::new((resource_state, handle)), (workers.get() / 4).max(MIN_PERMITS));
         for _ in 0..workers.get() {
             let (queue, calls) = (self.clone(), calls.clone());
             tasks.spawn(async move {
                 loop {
-                    let turn = queue.next(seats).await;
-                    let ((standing, handle), span) = (&*calls, queue.0.voice.span(&turn.key, &turn.story));
-                    span.in_scope(|| queue.0.voice.causes(&turn.causes, turn.unlisted));
+                    let job = queue.next(permits).await;
+                    let ((resource_state, handle), span) = (&*calls, queue.0.logger.span(&job.key, &job.trace));
+                    span.in_scope(|| queue.0.logger.causes(&job.causes, job.unlisted));
                     let started = Instant::now();
-                    let work = AssertUnwindSafe(Box::pin(async { handle(turn.key.clone()).await })).catch_unwind();
+                    let work = AssertUnwindSafe(Box::pin(async { handle(job.key.clone()).await })).catch_unwind();
                     let result = match timeout(DEADLINE, work).instrument(span.clone()).await {
                         Ok(result) => {
                             result.unwrap_or_else(|_| Err(Error::Internal("the reconcile panicked".into()).into()))
                         }
                         Err(_) => Err(Error::Deadline.into()),
                     };
-                    let standing = standing(&turn.key);
-                    span.in_scope(|| queue.finish(turn, result, standing, started.elapsed()));
-                    // A reconcile that reads only the cache never waits, and would keep the thread from the watches.
+                    let resource_state = resource_state(&job.key);
+                    span.in_scope(|| queue.finish(job, result, resource_state, started.elapsed()));
+                    // A reconcile that reads only the store never awaits, and would starve the watches on this thread.
                     tokio::task::yield_now().await;
                 }
             });
         }
     }
 
-    async fn next(&self, seats: usize) -> Turn {
+    async fn next(&self, permits: usize) -> Job {
         loop {
-            let mut news = pin!(self.0.news.notified());
-            news.as_mut().enable();
+            let mut wakeup = pin!(self.0.wakeup.notified());
+            wakeup.as_mut().enable();
             let now = Instant::now();
-            if let Some(turn) = self.take(seats, now) {
-                return turn;
+            if let Some(job) = self.take(permits, now) {
+                return job;
             }
-            let seat = self.lock().line.next_seat(now);
-            match seat {
-                Some(time) => drop(timeout_at(time, news).await),
-                None => news.await,
+            let expiry = self.lock().waiting.next_permit(now);
+            match expiry {
+                Some(time) => drop(timeout_at(time, wakeup).await),
+                None => wakeup.await,
             }
         }
     }
 
-    fn take(&self, seats: usize, now: Instant) -> Option<Turn> {
+    fn take(&self, permits: usize, now: Instant) -> Option<Job> {
         let mut state = self.lock();
-        let (key, since) = state.line.take(seats, now)?;
-        if state.line.len() > 0 {
-            // Another worker takes the next, or keeps the time of the seats.
-            self.0.news.notify_one();
+        let (key, since) = state.waiting.pop(permits, now)?;
+        if state.waiting.len() > 0 {
+            // Another worker takes the next key, or waits for a permit to expire.
+            self.0.wakeup.notify_one();
         }
-        self.0.metrics.taken(self.0.voice.controller, state.line.len(), since.elapsed());
-        let story = state.stories.get(&key).copied();
-        let slot = state.keys.entry(key.clone()).or_default();
-        (slot.wanted, slot.running) = (false, true);
-        let (mut causes, unlisted) = (std::mem::take(&mut slot.causes), std::mem::take(&mut slot.unlisted));
-        let reminder = slot.reminder.take().or(story.is_none().then(|| "this replica has begun to lead".into()));
-        causes.extend(reminder.filter(|_| causes.is_empty()).map(Cause::wake));
-        let story = Story::next(story, &causes, std::time::Instant::now());
-        Some(Turn { key, story, causes, unlisted, queued: since.elapsed() })
+        self.0.metrics.dequeued(self.0.logger.controller, state.waiting.len(), since.elapsed());
+        let trace = state.traces.get(&key).copied();
+        let entry = state.keys.entry(key.clone()).or_default();
+        (entry.dirty, entry.running) = (false, true);
+        let (mut causes, unlisted) = (std::mem::take(&mut entry.causes), std::mem::take(&mut entry.unlisted));
+        let requeue_cause =
+            entry.requeue_cause.take().or(trace.is_none().then(|| "this replica has begun to lead".into()));
+        causes.extend(requeue_cause.filter(|_| causes.is_empty()).map(Cause::wake));
+        let trace = TraceState::next(trace, &causes, std::time::Instant::now());
+        Some(Job { key, trace, causes, unlisted, queued: since.elapsed() })
     }
 
-    fn finish(&self, Turn { key, story, queued, .. }: Turn, result: Outcome, standing: Standing, took: Duration) {
-        let (voice, mut state) = (self.0.voice, self.lock());
-        self.0.metrics.reconciled(voice.controller, &result, took);
+    fn finish(
+        &self,
+        Job { key, trace, queued, .. }: Job,
+        result: ReconcileResult,
+        resource_state: ResourceState,
+        took: Duration,
+    ) {
+        let (logger, mut state) = (self.0.logger, self.lock());
+        self.0.metrics.reconciled(logger.controller, outcome_of(&result), took);
         let (span, now) = (larder_telemetry::current().map(|context| context.span), std::time::Instant::now());
-        if standing == Standing::Gone {
-            state.stories.retain(|_, story| !story.is_over(now));
+        if resource_state == ResourceState::Deleted {
+            state.traces.retain(|_, trace| !trace.is_expired(now));
         }
-        let standing = if result.is_err() && standing == Standing::AtRest { Standing::Changing } else { standing };
-        let outrun = result.as_ref().is_err_and(|failure| failure.error.code() == Some(409));
-        state.stories.insert(key.clone(), story.after(span, standing, outrun, now));
-        state.line.leave(&key);
-        let has_more = state.keys.get(&key).is_some_and(|slot| slot.causes.iter().any(Cause::is_pressing));
-        if standing != Standing::Changing && !has_more {
-            state.line.relax(&key);
+        let resource_state = if result.is_err() && resource_state == ResourceState::Settled {
+            ResourceState::Changing
+        } else {
+            resource_state
+        };
+        let conflicted = result.as_ref().is_err_and(|failure| failure.error.code() == Some(409));
+        state.traces.insert(key.clone(), trace.after(span, resource_state, conflicted, now));
+        state.waiting.done(&key);
+        let has_more = state.keys.get(&key).is_some_and(|entry| entry.causes.iter().any(Cause::is_urgent));
+        if resource_state != ResourceState::Changing && !has_more {
+            state.waiting.deprioritize(&key);
         }
-        let slot = state.keys.entry(key.clone()).or_default();
-        slot.running = false;
-        let again = match result {
-            Ok(again) => {
-                voice.succeeded(queued, took, again);
-                (slot.failures, slot.reminder) = (0, again.map(|_| "it is time to look again".into()));
-                again
+        let entry = state.keys.entry(key.clone()).or_default();
+        entry.running = false;
+        let requeue_after = match result {
+            Ok(requeue_after) => {
+                logger.succeeded(queued, took, requeue_after);
+                (entry.failures, entry.requeue_cause) =
+                    (0, requeue_after.map(|_| "the last reconcile asked for this one".into()));
+                requeue_after
             }
-            Err(Failure { error, again }) => {
-                slot.failures += 1;
-                let delay = backoff(slot.failures, &error).min(again.unwrap_or(Duration::MAX));
-                voice.failed(queued, took, &error, slot.failures - 1, delay);
-                slot.reminder = Some(format!("retry {}", slot.failures));
+            Err(ReconcileError { error, requeue_after }) => {
+                entry.failures += 1;
+                let delay = backoff(entry.failures, &error).min(requeue_after.unwrap_or(Duration::MAX));
+                logger.failed(queued, took, &error, entry.failures - 1, delay);
+                entry.requeue_cause = Some(format!("retry {}", entry.failures));
                 Some(delay)
             }
         };
-        if slot.wanted {
-            self.line_up(&mut state, key);
-        } else if let Some(delay) = again {
+        if entry.dirty {
+            self.enqueue(&mut state, key);
+        } else if let Some(delay) = requeue_after {
             self.schedule(&mut state, key, delay);
-        } else if slot.timer.is_none() {
+        } else if entry.timer.is_none() {
             state.keys.remove(&key);
         }
     }
 }
 
+fn outcome_of(result: &ReconcileResult) -> ReconcileOutcome {
+    match result {
+        Ok(None) => ReconcileOutcome::Success,
+        Ok(Some(_)) => ReconcileOutcome::RequeueAfter,
+        Err(failure) if failure.error.is_race() => ReconcileOutcome::Requeue,
+        Err(_) => ReconcileOutcome::Error,
+    }
+}
+
 fn backoff(failures: u32, error: &Error) -> Duration {
-    let is_away = matches!(error, Error::Unanswered { .. }) || matches!(error.code(), Some(429 | 502..=504));
-    let last = if is_away { LAST_RETRY_UNANSWERED } else { LAST_RETRY };
+    let is_unavailable = matches!(error, Error::Unanswered { .. }) || matches!(error.code(), Some(429 | 502..=504));
+    let last = if is_unavailable { LAST_RETRY_UNANSWERED } else { LAST_RETRY };
     FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures - 1)).min(last)
 }
 
@@ -269,7 +297,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
-    use crate::runtime::Kind;
+    use crate::runtime::kind::Kind;
 
     fn key(name: &str) -> Key {
         Key { namespace: "a".into(), name: name.into() }
@@ -283,8 +311,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_key_that_panics_is_retried_and_holds_up_no_other() {
-        let voice = Voice { controller: "test", kind: Kind::Memcached, quiet: false };
-        let (queue, mut tasks) = (Queue::new(voice, Arc::default()), JoinSet::new());
+        let logger = ReconcileLogger { controller: "test", kind: Kind::Memcached, quiet: false };
+        let (queue, mut tasks) = (Queue::new(logger, Arc::default()), JoinSet::new());
         let (handled, mut log) = mpsc::unbounded_channel();
         queue.push(key("too early"), Cause::wake("a test"));
         queue.open(Vec::new);
@@ -292,7 +320,7 @@ mod tests {
         queue.work(
             NonZeroUsize::MIN,
             &mut tasks,
-            |_| Standing::AtRest,
+            |_| ResourceState::Settled,
             move |key| {
                 handled.send(key.name.clone()).unwrap();
                 async move { if key.name == "bad" { panic!("a bug") } else { Ok(None) } }

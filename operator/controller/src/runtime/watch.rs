@@ -1,4 +1,4 @@
-//! The watches that keep the cache current.
+//! The watches that keep the store current.
 
 use std::{collections::BTreeSet, fmt::Debug, pin::pin, time::Duration};
 
@@ -17,7 +17,15 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Action, Api, Change, Key, Kind, Object, Sink, Watched, pacing::paced, untyped::Untyped};
+use super::{
+    api::Api,
+    cause::{EventType, WatchEvent},
+    dispatcher::{Dispatcher, Notification},
+    kind::{Key, Kind},
+    object::Object,
+    raw_object::RawObject,
+    watch_client::rate_limited,
+};
 
 /// Small pages keep the memory of a relist low.
 const PAGE: u32 = 100;
@@ -27,7 +35,7 @@ const LAST_RETRY: Duration = Duration::from_secs(3);
 const RECOVERED: Duration = Duration::from_secs(20);
 
 /// Starts every watch, and returns when each has listed its objects. No namespace means all of them.
-pub async fn start(api: &Api, namespaces: &[String], sink: Sink, tasks: &mut JoinSet<()>) {
+pub async fn start(api: &Api, namespaces: &[String], dispatcher: Dispatcher, tasks: &mut JoinSet<()>) {
     let scopes: BTreeSet<_> =
         if namespaces.is_empty() { [None].into() } else { namespaces.iter().cloned().map(Some).collect() };
     let mut lists = Vec::new();
@@ -36,63 +44,69 @@ pub async fn start(api: &Api, namespaces: &[String], sink: Sink, tasks: &mut Joi
             let (listed, list) = oneshot::channel();
             // Listing these can need the conversion webhook, which gets no request until this has returned.
             lists.extend((kind != Kind::Memcached).then_some(list));
-            tasks.spawn(mirror(api.clone(), kind, namespace.clone(), sink.clone(), listed));
+            tasks.spawn(fill_store(api.clone(), kind, namespace.clone(), dispatcher.clone(), listed));
         }
-        tasks.spawn(report_secrets(api.clone(), namespace, sink.clone()));
+        tasks.spawn(watch_secret_metadata(api.clone(), namespace, dispatcher.clone()));
     }
     futures::future::join_all(lists).await;
 }
 
-async fn mirror(api: Api, kind: Kind, namespace: Option<String>, sink: Sink, listed: oneshot::Sender<()>) {
-    let source = scoped::<Untyped>(&api, namespace.as_deref(), &kind.resource());
+async fn fill_store(
+    api: Api,
+    kind: Kind,
+    namespace: Option<String>,
+    dispatcher: Dispatcher,
+    listed: oneshot::Sender<()>,
+) {
+    let source = scoped::<RawObject>(&api, namespace.as_deref(), &kind.resource());
     let config = if Kind::ROOTS.contains(&kind) { Config::default() } else { Config::default().labels(KIND_LABEL) };
-    let parse = |object: Untyped| Object::new(kind, object.value());
+    let parse = |object: RawObject| Object::new(kind, object.json());
     let (mut seen, mut listed) = (BTreeSet::new(), Some(listed));
-    follow(kind, source, config, |event| match event {
+    run_watcher(kind, source, config, |event| match event {
         Event::Init => seen.clear(),
         Event::InitApply(object) => {
             let object = parse(object);
             seen.insert(object.key.clone());
-            sink.apply(kind, object, true);
+            dispatcher.apply(kind, object, true);
         }
         Event::InitDone => {
-            let gone = sink.cache.sweep(kind, namespace.as_deref(), &std::mem::take(&mut seen));
-            gone.iter().for_each(|object| sink.delete(kind, object));
+            let gone = dispatcher.store.remove_unlisted(kind, namespace.as_deref(), &std::mem::take(&mut seen));
+            gone.iter().for_each(|object| dispatcher.delete(kind, object));
             let _ = listed.take().map(|listed| listed.send(()));
         }
-        Event::Apply(object) => sink.apply(kind, parse(object), false),
+        Event::Apply(object) => dispatcher.apply(kind, parse(object), false),
         Event::Delete(object) => {
             let object = parse(object);
-            sink.cache.forget(kind, &object);
-            sink.delete(kind, &object);
+            dispatcher.store.record_deletion(kind, &object);
+            dispatcher.delete(kind, &object);
         }
     })
     .await;
 }
 
-async fn report_secrets(api: Api, namespace: Option<String>, sink: Sink) {
+async fn watch_secret_metadata(api: Api, namespace: Option<String>, dispatcher: Dispatcher) {
     let source = scoped::<PartialObjectMeta<DynamicObject>>(&api, namespace.as_deref(), &Kind::Secret.resource());
-    follow(Kind::Secret, source, Config::default(), |event| {
+    run_watcher(Kind::Secret, source, Config::default(), |event| {
         let (action, secret, listed) = match event {
-            Event::Apply(secret) => (Action::Modified, secret, false),
-            Event::InitApply(secret) => (Action::Modified, secret, true),
-            Event::Delete(secret) => (Action::Deleted, secret, false),
+            Event::Apply(secret) => (EventType::Modified, secret, false),
+            Event::InitApply(secret) => (EventType::Modified, secret, true),
+            Event::Delete(secret) => (EventType::Deleted, secret, false),
             Event::Init | Event::InitDone => return,
         };
         let ObjectMeta { namespace, name, uid, resource_version, .. } = secret.metadata;
-        let metadata = json!({"namespace": namespace, "name": name, "uid": uid, "resourceVersion": resource_version});
+        let metadata = ObjectMeta { namespace, name, uid, resource_version, ..ObjectMeta::default() };
         let secret = Object::new(Kind::Secret, json!({"metadata": metadata}));
-        let event = Watched::new(action, Kind::Secret, None, &secret);
-        (sink.listener)(Change::AnySecret { secret: secret.key, event, listed });
+        let event = WatchEvent::new(action, Kind::Secret, None, &secret);
+        (dispatcher.listener)(Notification::AnySecret { secret: secret.key, event, listed });
     })
     .await;
 }
 
-/// Says when one object may have changed, for ever. It needs no right to any other.
+/// Notifies whenever one object may have changed, and never returns. It needs RBAC only for that object.
 pub async fn one(api: &Api, kind: Kind, key: Key, changed: &Notify) {
     let source = scoped::<PartialObjectMeta<DynamicObject>>(api, key.scope(), &kind.resource());
     let config = Config::default().fields(&format!("metadata.name={}", key.name));
-    follow(kind, source, config, |event| {
+    run_watcher(kind, source, config, |event| {
         if !matches!(event, Event::Init) {
             changed.notify_one();
         }
@@ -105,16 +119,16 @@ where
     K: Resource<Scope = kube::core::DynamicResourceScope>,
 {
     match namespace {
-        Some(namespace) => kube::Api::namespaced_with(paced(&api.client), namespace, resource),
-        None => kube::Api::all_with(paced(&api.client), resource),
+        Some(namespace) => kube::Api::namespaced_with(rate_limited(&api.client), namespace, resource),
+        None => kube::Api::all_with(rate_limited(&api.client), resource),
     }
 }
 
-async fn follow<K>(kind: Kind, source: kube::Api<K>, config: Config, mut handle: impl FnMut(Event<K>))
+async fn run_watcher<K>(kind: Kind, source: kube::Api<K>, config: Config, mut handle: impl FnMut(Event<K>))
 where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    // A connection that died in silence shows only when the watch should have ended, and routing cannot wait long.
+    // A dead connection is noticed only when the watch should have timed out, and routing cannot wait long.
     let seconds = if matches!(kind, Kind::Lease | Kind::Service) { 10 } else { 60 };
     let mut events = pin!(watcher::watcher(source, config.page_size(PAGE).timeout(seconds)));
     let (mut pause, mut retried) = (FIRST_RETRY, Instant::now());
@@ -122,11 +136,11 @@ where
         match event {
             Ok(event) => handle(event),
             Err(error) => {
-                // A list that works is no recovery, if the watch after it fails each time.
+                // The backoff is reset by time, not by a successful list: the watch after that list may fail each time.
                 if retried.elapsed() > RECOVERED {
                     pause = FIRST_RETRY;
                 }
-                // A watch that has only expired is listed again at the first try.
+                // A watch that has merely expired recovers at the first try, which is worth no warning.
                 if pause > FIRST_RETRY {
                     tracing::warn!(%kind, %error, "a watch failed");
                 }

@@ -8,21 +8,21 @@ use rcgen::{
 };
 use time::OffsetDateTime;
 
-use super::chain::{Pair, facts};
+use super::chain::{Pair, details};
 
 /// Times are in seconds.
 const YEAR: i64 = 365 * 86400;
 const CA_LIFE: i64 = 10 * YEAR;
-/// With so much of a CA's life left, its successor is made and joins the bundle.
-const ANNOUNCE_AT: i64 = 3 * YEAR;
-/// With so much left, the successor signs: clients have had two years to read the bundle again.
+/// When this much of a CA's life is left, its successor is created and added to the bundle.
+const PUBLISH_NEXT_AT: i64 = 3 * YEAR;
+/// When this much is left, the successor starts to sign. Clients have had two years to reload the bundle.
 const SWITCH_AT: i64 = YEAR;
 const LIFE: i64 = YEAR;
 const RENEW_AT: i64 = LIFE / 3;
 /// For clients whose clocks are behind.
 pub const BACKDATED: i64 = 3600;
 
-/// The keys in the Secret. With the first, cert-manager can issue from it.
+/// The keys in the Secret. The signer has the usual ones, so that a cert-manager Issuer can use it.
 const SIGNER: [&str; 2] = ["tls.crt", "tls.key"];
 const NEXT: [&str; 2] = ["next.crt", "next.key"];
 const SERVER: [&str; 2] = ["server.crt", "server.key"];
@@ -33,36 +33,36 @@ const RETIRED: &str = "retired.crt";
 pub struct Authority {
     signer: Pair,
     next: Option<Pair>,
-    /// Certificates from it work until it expires.
+    /// The previous CA, which stays trusted until it expires.
     retired: Option<String>,
     pub server: Pair,
     pub client: Pair,
     /// The CAs to trust.
     pub bundle: String,
-    /// When there is next something to do.
+    /// When the next renewal is due.
     pub due: i64,
 }
 
 impl Authority {
-    /// Keeps what is stored as far as that is good. `cache` goes into the certificates' names.
-    pub fn tend(stored: impl Fn(&str) -> Option<String>, cache: &str, hosts: &[String], now: i64) -> Result<Self> {
+    /// Keeps each stored part that is still valid, and issues the rest. `cache` goes into the certificates' names.
+    pub fn renew(stored: impl Fn(&str) -> Option<String>, cache: &str, hosts: &[String], now: i64) -> Result<Self> {
         let pair = |[certificate, key]: [&str; 2]| Some(Pair { certificate: stored(certificate)?, key: stored(key)? });
-        let end = |certificate: &str| facts(certificate).map_or(0, |facts| facts.validity.end);
+        let end = |certificate: &str| details(certificate).map_or(0, |details| details.validity.end);
         let ca = |keys| pair(keys).filter(|ca| ca.check(&ca.certificate, now).is_ok());
 
         let (mut next, mut retired) = (ca(NEXT), stored(RETIRED).filter(|retired| end(retired) > now));
         let mut signer = ca(SIGNER).or_else(|| next.take()).map_or_else(|| new_ca(cache, now), Ok)?;
-        // An operator that was away must still give clients some time with both.
+        // Even if the successor was created late, clients must get some time to learn of it.
         let is_known = |next: &mut Pair| next.leaf().is_some_and(|it| it.validity.start + BACKDATED + RENEW_AT <= now);
         if let Some(next) = next.take_if(|next| end(&signer.certificate) - now <= SWITCH_AT && is_known(next)) {
             retired = Some(std::mem::replace(&mut signer, next).certificate);
         }
-        if next.is_none() && end(&signer.certificate) - now <= ANNOUNCE_AT {
+        if next.is_none() && end(&signer.certificate) - now <= PUBLISH_NEXT_AT {
             next = Some(new_ca(cache, now)?);
         }
 
         let leaf = |keys, hosts: &[String], usage| {
-            let has_hosts = |leaf: &Pair| leaf.leaf().is_some_and(|it| spelled(&it.hosts) == spelled(hosts));
+            let has_hosts = |leaf: &Pair| leaf.leaf().is_some_and(|it| normalized(&it.hosts) == normalized(hosts));
             let is_fresh = |leaf: &Pair| end(&leaf.certificate) - now > RENEW_AT;
             let kept = pair(keys)
                 .filter(|leaf| leaf.check(&signer.certificate, now).is_ok() && is_fresh(leaf) && has_hosts(leaf));
@@ -95,7 +95,7 @@ impl Authority {
 }
 
 /// An address has several spellings.
-fn spelled(hosts: &[String]) -> BTreeSet<String> {
+fn normalized(hosts: &[String]) -> BTreeSet<String> {
     hosts.iter().map(|host| host.parse().map_or(host.clone(), |address: IpAddr| address.to_string())).collect()
 }
 
@@ -128,18 +128,18 @@ mod tests {
 
     const START: i64 = 1_800_000_000;
 
-    fn tend(before: Option<&Authority>, hosts: &[&str], now: i64) -> Authority {
+    fn renew(before: Option<&Authority>, hosts: &[&str], now: i64) -> Authority {
         let entries = before.map(Authority::entries).unwrap_or_default();
         let stored = |key: &str| Some(String::from_utf8_lossy(entries.iter().find(|it| it.0 == key)?.1).into_owned());
-        Authority::tend(stored, "shop", &hosts.iter().map(ToString::to_string).collect::<Vec<_>>(), now).unwrap()
+        Authority::renew(stored, "shop", &hosts.iter().map(ToString::to_string).collect::<Vec<_>>(), now).unwrap()
     }
 
     #[test]
     fn for_25_years_a_client_gets_in_with_a_bundle_of_20_months_ago_and_a_certificate_of_3() {
-        let mut months = vec![tend(None, &["a"], START)];
+        let mut months = vec![renew(None, &["a"], START)];
         for month in 1..300 {
             let now = START + month as i64 * YEAR / 12;
-            let current = tend(months.last(), &["a"], now);
+            let current = renew(months.last(), &["a"], now);
             current.server.check(&months[month - month.min(20)].bundle, now).unwrap();
             months[month - month.min(3)].client.check(&current.bundle, now).unwrap();
             assert!(current.due > now);
@@ -151,18 +151,18 @@ mod tests {
     #[test]
     fn only_what_is_wrong_is_issued_again() {
         let hosts = ["a", "*.b", "2001:DB8:0::1", "192.0.2.1"];
-        let first = tend(None, &hosts, START);
-        assert!(tend(Some(&first), &hosts, START + 86400) == first);
-        let renamed = tend(Some(&first), &["c"], START);
+        let first = renew(None, &hosts, START);
+        assert!(renew(Some(&first), &hosts, START + 86400) == first);
+        let renamed = renew(Some(&first), &["c"], START);
         assert!(renamed.server != first.server && renamed.client == first.client && renamed.bundle == first.bundle);
         let damaged =
             Authority { server: Pair { key: first.client.key.clone(), ..first.server.clone() }, ..first.clone() };
-        tend(Some(&damaged), &hosts, START).server.check(&first.bundle, START).unwrap();
+        renew(Some(&damaged), &hosts, START).server.check(&first.bundle, START).unwrap();
     }
 
     #[test]
     fn each_fault_of_a_certificate_is_named_and_no_key_is_quoted() {
-        let [ours, other] = [0, 0].map(|_| tend(None, &["a"], START));
+        let [ours, other] = [0, 0].map(|_| renew(None, &["a"], START));
         let with_key = |key: &str| Pair { key: key.into(), ..ours.server.clone() };
         for (pair, bundle, now, words) in [
             (with_key("secret text"), &ours.bundle, START, "not an unencrypted PEM key"),

@@ -12,7 +12,7 @@ use rustls::{
 use sha2::{Digest, Sha256};
 use x509_parser::{parse_x509_certificate, prelude::*};
 
-/// The three travel to the agents in one frame, beside the settings.
+/// The limit for the certificate, its key and the CAs together. They go to the agents in one frame.
 const MAX_BYTES: usize = 64 * 1024;
 /// The issuer's clock may be ahead by so many seconds.
 const SKEW: i64 = 60;
@@ -24,7 +24,7 @@ pub struct Pair {
     pub key: String,
 }
 
-pub struct Facts {
+pub struct CertificateDetails {
     pub name: String,
     pub hosts: Vec<String>,
     /// Seconds since 1970.
@@ -46,8 +46,8 @@ pub fn only_certificates(pem: &str) -> String {
     decode(pem).iter().map(encode).collect()
 }
 
-/// Of the first certificate.
-pub fn facts(pem: &str) -> Option<Facts> {
+/// Reads the first certificate in the text.
+pub fn details(pem: &str) -> Option<CertificateDetails> {
     let der = decode(pem).into_iter().next()?;
     let (_, certificate) = parse_x509_certificate(&der).ok()?;
     let host = |name: &GeneralName| match name {
@@ -60,7 +60,7 @@ pub fn facts(pem: &str) -> Option<Facts> {
         _ => None,
     };
     let names = certificate.subject_alternative_name().ok()?;
-    Some(Facts {
+    Some(CertificateDetails {
         name: certificate.subject().iter_common_name().filter_map(|name| name.as_str().ok()).collect(),
         hosts: names.iter().flat_map(|names| &names.value.general_names).filter_map(host).collect(),
         validity: certificate.validity().not_before.timestamp()..certificate.validity().not_after.timestamp(),
@@ -70,15 +70,15 @@ pub fn facts(pem: &str) -> Option<Facts> {
 }
 
 impl Pair {
-    pub fn leaf(&self) -> Option<Facts> {
-        facts(&self.certificate)
+    pub fn leaf(&self) -> Option<CertificateDetails> {
+        details(&self.certificate)
     }
 
     pub fn entries(&self, [certificate, key]: [&'static str; 2]) -> [(&'static str, &[u8]); 2] {
         [(certificate, self.certificate.as_bytes()), (key, self.key.as_bytes())]
     }
 
-    /// Gives the time at which the first of its chain expires. A replica takes only a chain that ends in a root.
+    /// Returns the earliest expiry in the chain. The chain must end in a root CA, since a replica accepts no other.
     pub fn check(&self, authorities: &str, now: i64) -> Result<i64> {
         let bytes = self.certificate.len() + self.key.len() + authorities.len();
         ensure!(bytes <= MAX_BYTES, "it has {bytes} bytes, and may have {MAX_BYTES}; leave other CAs out of ca.crt");

@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    State,
     metrics::{one_of, version_label},
+    state::State,
 };
-use crate::args::Images;
+use crate::images::Images;
 
 #[derive(Deserialize)]
 pub(super) struct Review {
@@ -93,7 +93,7 @@ fn respond(request: &Request, findings: Vec<Finding>) -> Value {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::args::tests::images;
+    use crate::images::tests::images;
 
     fn is_allowed(request: Value) -> bool {
         let request: Request = serde_json::from_str(&request.to_string()).unwrap();

@@ -10,7 +10,7 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use super::{State, metrics::version_label};
+use super::{metrics::version_label, state::State};
 
 #[derive(Deserialize)]
 pub(super) struct Review {

@@ -1,6 +1,6 @@
 use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram};
 
-use crate::runtime::{Labels, Metrics, durations};
+use crate::observability::{Labels, Metrics, durations};
 
 pub struct WebhookMetrics {
     pub latency: Family<Labels, Histogram>,

@@ -5,6 +5,7 @@ mod certificates;
 mod conversion;
 mod metrics;
 mod server;
+mod state;
 
 use std::sync::Arc;
 
@@ -13,16 +14,12 @@ use larder_api::webhook::{CONVERT_PATH, VALIDATE_PATH};
 pub use server::Server;
 use tokio::task::JoinSet;
 
-use self::{certificates::Serving, metrics::WebhookMetrics};
+use self::{certificates::ServingCertificate, metrics::WebhookMetrics, state::State};
 use crate::{
-    args::{Args, Certificates, Images},
-    runtime::{Api, Metrics, http::Readiness},
+    args::{Args, Certificates},
+    observability::{Metrics, endpoints::Readiness},
+    runtime::Api,
 };
-
-struct State {
-    images: Images,
-    metrics: WebhookMetrics,
-}
 
 /// Listens, unless webhooks are off. The pod is not ready until the API server can trust it.
 pub fn start(
@@ -33,15 +30,15 @@ pub fn start(
     tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<Option<Server>> {
     let (options, metrics) = (&args.webhooks, WebhookMetrics::register(metrics));
-    let serving = Arc::new(Serving::new(metrics.expiry.clone()));
+    let serving = Arc::new(ServingCertificate::new(metrics.expiry.clone()));
     match options.webhook_certificates {
         Certificates::Off => return Ok(None),
         Certificates::Own => {
-            let keeper = certificates::Keeper::new(api.clone(), namespace, options, serving.clone());
-            tasks.spawn(keeper.run(readiness.hold("the webhooks' certificate is not yet trusted")))
+            let rotator = certificates::CertificateRotator::new(api.clone(), namespace, options, serving.clone());
+            tasks.spawn(rotator.run(readiness.block("the webhooks' certificate is not yet trusted")))
         }
         Certificates::Mounted => {
-            let hold = readiness.hold("the webhooks' certificate is not yet mounted");
+            let hold = readiness.block("the webhooks' certificate is not yet mounted");
             tasks.spawn(certificates::follow_files(options.webhook_certificate_dir.clone(), serving.clone(), hold))
         }
     };

@@ -1,65 +1,71 @@
+//! A pod, reduced to what the controllers use.
+
 use std::net::IpAddr;
 
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use larder_api::names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION};
-use serde_json::Value;
 
-use super::trouble;
-use crate::{reconcile::Problem, runtime::Object};
+use super::pod_failure;
+use crate::{kubernetes::Reason, runtime::controller_uid};
 
-/// What a reconcile needs to know of a pod.
 #[derive(Clone, Debug, Default)]
-pub struct Pod {
+pub struct PodState {
     pub name: String,
     pub uid: String,
     /// The UID of its StatefulSet.
     pub owner: Option<String>,
     pub ordinal: u32,
+    /// The [revision](super::revision) that it was created with.
     pub revision: String,
-    /// The StatefulSet controller's own hash of the template.
+    /// The StatefulSet controller's own hash of the template that it was created from.
     pub template_hash: String,
     pub address: Option<IpAddr>,
-    /// Its node.
-    pub host: Option<String>,
-    /// The cache container runs.
+    pub node: Option<String>,
+    /// The cache container is running.
     pub running: bool,
     pub ready: bool,
     pub terminating: bool,
+    /// Its data is on a volume claim.
     pub has_claim: bool,
-    pub created: Option<k8s_openapi::jiff::Timestamp>,
-    pub trouble: Option<Problem>,
+    pub created: Option<Timestamp>,
+    /// Why it cannot start, if its status says so.
+    pub failure: Option<Reason>,
 }
 
-pub(super) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-impl Pod {
-    pub fn new(object: &Object, ordinal: u32) -> Self {
-        let pod = object.value();
-        let (meta, status) = (&pod["metadata"], &pod["status"]);
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let ready =
-            items(&status["conditions"]).any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
+impl PodState {
+    pub fn new(pod: &Pod, ordinal: u32) -> Self {
+        let (metadata, status) = (&pod.metadata, pod.status.clone().unwrap_or_default());
+        let (name, terminating) = (metadata.name.clone().unwrap_or_default(), metadata.deletion_timestamp.is_some());
+        let ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+        let cache = status.container_statuses.iter().flatten().find(|container| container.name == CONTAINER);
+        let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
         Self {
-            name: object.key.name.clone(),
-            uid: object.uid.clone(),
-            owner: object.owner.clone(),
+            uid: metadata.uid.clone().unwrap_or_default(),
+            owner: controller_uid(metadata).map(String::from),
             ordinal,
-            revision: text(&meta["annotations"][REVISION_ANNOTATION]),
-            template_hash: text(&meta["labels"]["controller-revision-hash"]),
-            address: text(&status["podIP"]).parse().ok(),
-            host: pod["spec"]["nodeName"].as_str().map(String::from),
-            running: items(&status["containerStatuses"])
-                .any(|it| it["name"] == CONTAINER && it["state"]["running"].is_object()),
-            ready: ready && !object.deleting,
-            terminating: object.deleting,
-            has_claim: items(&pod["spec"]["volumes"]).any(|volume| volume["name"] == DATA_VOLUME),
-            created: text(&meta["creationTimestamp"]).parse().ok(),
-            trouble: if ready || object.deleting { None } else { trouble::in_status(&object.key.name, status) },
+            revision: metadata
+                .annotations
+                .iter()
+                .find_map(|all| all.get(REVISION_ANNOTATION).cloned())
+                .unwrap_or_default(),
+            template_hash: metadata
+                .labels
+                .iter()
+                .find_map(|all| all.get("controller-revision-hash").cloned())
+                .unwrap_or_default(),
+            address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
+            node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+            running: cache.and_then(|cache| cache.state.as_ref()).is_some_and(|state| state.running.is_some()),
+            ready: ready && !terminating,
+            terminating,
+            has_claim: volumes.any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some()),
+            created: metadata.creation_timestamp.as_ref().map(|time| time.0),
+            failure: if ready || terminating { None } else { pod_failure::find(&name, &status) },
+            name,
         }
     }
 
-    pub fn has_trouble(&self, reason: &str) -> bool {
-        self.trouble.as_ref().is_some_and(|trouble| trouble.reason == reason)
+    pub fn cannot_pull_image(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.code == pod_failure::IMAGE_PULL_FAILED)
     }
 }

@@ -1,4 +1,7 @@
-//! What the pods run. It moves on only with a change that restarts them anyway, so a new operator restarts nothing.
+//! The revision: a hash of everything whose change restarts the pods.
+//!
+//! A cache records its images, and takes the operator's current ones only with a change that restarts its pods anyway.
+//! So an upgrade of the operator restarts nothing.
 
 use larder_api::{
     pod::{PodTemplate, Resources, UpdatePolicy},
@@ -7,24 +10,32 @@ use larder_api::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::{args::Images, reconcile::hash};
+use super::pod::PodState;
+use crate::{images::Images, kubernetes::hash};
 
-/// All that a change of which restarts pods.
-pub struct Inputs<'a> {
+/// The parts of a resource whose change restarts the pods.
+pub struct RevisionInputs<'a> {
     pub engine: &'a str,
     pub version: Option<&'a str>,
     pub image: Option<&'a str>,
     pub resources: Resources,
     pub template: Option<&'a PodTemplate>,
-    /// The kind's own fields.
-    pub more: Value,
+    /// The fields that only this kind has.
+    pub own_fields: Value,
     /// The restart annotation.
     pub restart: Option<&'a str>,
     pub policy: UpdatePolicy,
 }
 
-/// `stranded` pods cannot pull what is recorded, and so take the images that the operator has now, of the same version.
-pub fn choose(inputs: &Inputs, recorded: Option<&Runtime>, images: &Images, stranded: bool) -> Runtime {
+/// The images and the revision that the cache with these pods should have.
+pub fn choose<'a>(
+    inputs: &RevisionInputs,
+    recorded: Option<&Runtime>,
+    images: &Images,
+    mut pods: impl Iterator<Item = &'a PodState> + Clone,
+) -> Runtime {
+    // If no pod runs and one cannot pull its image, taking the operator's current images interrupts nothing.
+    let stranded = !pods.clone().any(|pod| pod.running) && pods.any(PodState::cannot_pull_image);
     let chosen = recorded.filter(|recorded| recorded.version_chosen).and_then(|recorded| recorded.version.as_deref());
     let version = inputs.version.or(chosen).unwrap_or(images.default_version(inputs.engine));
     let current = Runtime {
@@ -32,19 +43,20 @@ pub fn choose(inputs: &Inputs, recorded: Option<&Runtime>, images: &Images, stra
         version_chosen: inputs.image.is_none() && inputs.version.is_none(),
         engine_image: inputs.image.map_or_else(|| images.engine_image(inputs.engine, version), String::from),
         agent_image: images.agent_image.clone(),
-        // Removing the annotation is no request.
+        // Removing the annotation does not ask for a restart.
         restart: inputs.restart.map(String::from).or(recorded.and_then(|recorded| recorded.restart.clone())),
         revision: String::new(),
     };
     let kept = recorded.filter(|_| inputs.policy == UpdatePolicy::WithNextRestart && !stranded).and_then(|recorded| {
         let (engine_image, agent_image) = (recorded.engine_image.clone(), recorded.agent_image.clone());
-        let kept = seal(inputs, Runtime { engine_image, agent_image, ..current.clone() });
+        let kept = with_revision(inputs, Runtime { engine_image, agent_image, ..current.clone() });
         (kept.revision == recorded.revision).then_some(kept)
     });
-    kept.unwrap_or_else(|| seal(inputs, current))
+    kept.unwrap_or_else(|| with_revision(inputs, current))
 }
 
-fn seal(inputs: &Inputs, runtime: Runtime) -> Runtime {
+/// The keys in the hashed JSON must never change.
+fn with_revision(inputs: &RevisionInputs, runtime: Runtime) -> Runtime {
     let amounts = |list: &std::collections::BTreeMap<String, Quantity>| -> Map<String, Value> {
         let amount =
             |quantity: &Quantity| nanos(&quantity.to_string()).map_or(quantity.to_string(), |nanos| nanos.to_string());
@@ -59,7 +71,7 @@ fn seal(inputs: &Inputs, runtime: Runtime) -> Runtime {
         "restart": runtime.restart,
         "resources": [amounts(&inputs.resources.limits), requests],
         "template": inputs.template.filter(|template| !template.0.is_empty()),
-        "more": inputs.more,
+        "more": inputs.own_fields,
     }));
     Runtime { revision, ..runtime }
 }
@@ -67,20 +79,29 @@ fn seal(inputs: &Inputs, runtime: Runtime) -> Runtime {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::args::tests::images;
+    use crate::images::tests::images;
 
-    fn plain() -> Inputs<'static> {
-        let (resources, more, policy) = Default::default();
-        Inputs { engine: "valkey", version: None, image: None, resources, template: None, more, restart: None, policy }
+    fn plain() -> RevisionInputs<'static> {
+        let (resources, own_fields, policy) = Default::default();
+        RevisionInputs {
+            engine: "valkey",
+            version: None,
+            image: None,
+            resources,
+            template: None,
+            own_fields,
+            restart: None,
+            policy,
+        }
     }
 
     fn first() -> Runtime {
-        choose(&plain(), None, &images(&["--agent-image=agent:1"]), false)
+        choose(&plain(), None, &images(&["--agent-image=agent:1"]), [].iter())
     }
 
-    fn after_upgrade(inputs: &Inputs, recorded: &Runtime) -> Runtime {
+    fn after_upgrade(inputs: &RevisionInputs, recorded: &Runtime) -> Runtime {
         let newer = images(&["--agent-image=agent:2", "--valkey-version=10.0", "--valkey-repository=mirror"]);
-        choose(inputs, Some(recorded), &newer, false)
+        choose(inputs, Some(recorded), &newer, [].iter())
     }
 
     #[test]
@@ -96,14 +117,17 @@ mod tests {
     #[test]
     fn saying_the_same_in_other_words_restarts_nothing() {
         let limits = [("memory".to_owned(), Quantity::Number(512 << 20))].into();
-        let same = Inputs { version: Some("9.1"), resources: Resources { limits, requests: [].into() }, ..plain() };
+        let same =
+            RevisionInputs { version: Some("9.1"), resources: Resources { limits, requests: [].into() }, ..plain() };
         assert_eq!(after_upgrade(&same, &first()).revision, first().revision);
     }
 
     #[test]
     fn a_restart_takes_the_new_agent_but_keeps_the_chosen_version() {
-        for inputs in [Inputs { restart: Some("1"), ..plain() }, Inputs { policy: UpdatePolicy::Automatic, ..plain() }]
-        {
+        for inputs in [
+            RevisionInputs { restart: Some("1"), ..plain() },
+            RevisionInputs { policy: UpdatePolicy::Automatic, ..plain() },
+        ] {
             let moved = after_upgrade(&inputs, &first());
             assert_eq!((&*moved.agent_image, &*moved.engine_image), ("agent:2", "mirror:9.1"));
             assert_eq!(after_upgrade(&plain(), &moved), moved);
@@ -112,7 +136,9 @@ mod tests {
 
     #[test]
     fn removing_the_version_or_image_returns_to_the_default() {
-        for inputs in [Inputs { version: Some("9.0"), ..plain() }, Inputs { image: Some("mine"), ..plain() }] {
+        for inputs in
+            [RevisionInputs { version: Some("9.0"), ..plain() }, RevisionInputs { image: Some("mine"), ..plain() }]
+        {
             let set = after_upgrade(&inputs, &first());
             assert_ne!(set.revision, first().revision);
             assert_eq!(after_upgrade(&plain(), &set).engine_image, "mirror:10.0");

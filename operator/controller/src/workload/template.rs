@@ -1,110 +1,253 @@
-//! The pod template that both kinds start from.
+//! The pod template that both kinds of cache start from.
 //!
-//! A pod that is created long after its cache must still suit the agent that the cache has recorded. So what is
-//! here may gain nothing that an older agent would stumble over.
+//! A cache keeps its agent image through an upgrade of the operator, and its pods may be recreated at any time. So
+//! nothing may be added here that an older agent cannot cope with.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    api::core::v1::{
+        Affinity, Capabilities, Container, ContainerPort, EmptyDirVolumeSource, EnvVar, EnvVarSource, HTTPGetAction,
+        ObjectFieldSelector, PodAffinityTerm, PodAntiAffinity, PodSecurityContext, PodSpec, PodTemplateSpec, Probe,
+        ResourceFieldSelector, ResourceRequirements, SeccompProfile, SecurityContext, TopologySpreadConstraint, Volume,
+        VolumeMount, WeightedPodAffinityTerm,
+    },
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
+use kube::api::ObjectMeta;
 use larder_api::{
     names::{CONTAINER, Names, REVISION_ANNOTATION},
-    pod::PodTemplate,
+    pod::{PodTemplate, Resources},
     status::Runtime,
 };
-use larder_protocol::launch::{AGENT_DIR, AGENT_PROGRAM, PROBE_PORT};
+use larder_protocol::launch::{AGENT_DIR, AGENT_PROGRAM, PROBE_PORT, SECRET_DIR};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::revision::Inputs;
-use crate::reconcile::{Owner, merge::merge};
+use super::revision::RevisionInputs;
+use crate::kubernetes::{OperatorConfig, Owner, merge::merge};
 
-/// Stock images start as root, so a UID must be given. This is the one that Valkey's and Redis's own user has.
-const UID: u32 = 999;
+/// The volume with the system Secret.
+pub const SYSTEM_VOLUME: &str = "larder-system";
+/// The volume that the init container copies the agent to.
+const AGENT_VOLUME: &str = "larder";
+/// The stock images start as root, so a UID must be given. This is the one of Valkey's and Redis's own user.
+const UID: i64 = 999;
 
-pub fn variable(name: &str, value: impl ToString) -> Value {
-    json!({"name": name, "value": value.to_string()})
-}
+/// A pod template with the user's patch in it. It is JSON, since the patch may have fields that this build lacks.
+#[derive(Clone, Debug, Serialize)]
+pub struct PatchedTemplate(Value);
 
-/// Unlike a plain value, this one is not searched for `$(NAME)`.
-pub fn pod_field(name: &str, path: &str) -> Value {
-    json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}})
-}
-
-/// The pod's own figure, which a LimitRange or the pod template may have set.
-pub fn container_resource(name: &str, resource: &str) -> Value {
-    json!({"name": name, "valueFrom": {"resourceFieldRef": {"resource": resource, "divisor": "1"}}})
-}
-
-pub fn container_security() -> Value {
-    json!({"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}})
-}
-
-pub fn pod_security(assigns_uids: bool) -> Value {
-    let mut security = json!({"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}});
-    if !assigns_uids {
-        merge(
-            &mut security,
-            &json!({"runAsUser": UID, "runAsGroup": UID, "fsGroup": UID, "fsGroupChangePolicy": "OnRootMismatch"}),
-        );
+impl PatchedTemplate {
+    /// Merges, in this order: the shared template, the kind's `own` part, `spec.podTemplate`, and the labels and the
+    /// revision that Larder depends on.
+    pub fn new(
+        owner: &Owner,
+        names: &Names,
+        inputs: &RevisionInputs,
+        runtime: &Runtime,
+        config: &OperatorConfig,
+        own: PodSpec,
+    ) -> Self {
+        let mut template = Self(json!(shared(owner, names, &inputs.resources, runtime, config)));
+        template.overlay(PodTemplateSpec { metadata: None, spec: Some(own) });
+        if let Some(PodTemplate(patch)) = inputs.template {
+            merge(&mut template.0, &json!(patch));
+        }
+        template
+            .overlay_metadata(ObjectMeta { labels: owner.selector_of(names).match_labels, ..ObjectMeta::default() });
+        template.set_annotation(REVISION_ANNOTATION, runtime.revision.clone());
+        template
     }
-    security
+
+    fn overlay(&mut self, part: PodTemplateSpec) {
+        merge(&mut self.0, &json!(part));
+    }
+
+    fn overlay_metadata(&mut self, metadata: ObjectMeta) {
+        self.overlay(PodTemplateSpec { metadata: Some(metadata), spec: None });
+    }
+
+    pub fn set_annotation(&mut self, name: &str, value: String) {
+        self.overlay_metadata(ObjectMeta { annotations: Some([(name.into(), value)].into()), ..ObjectMeta::default() });
+    }
+
+    /// Sets variables of the cache container, whatever the user's patch said about them.
+    pub fn set_variables(&mut self, variables: impl IntoIterator<Item = EnvVar>) {
+        let cache =
+            Container { name: CONTAINER.into(), env: Some(variables.into_iter().collect()), ..Container::default() };
+        self.overlay(PodTemplateSpec {
+            metadata: None,
+            spec: Some(PodSpec { containers: vec![cache], ..PodSpec::default() }),
+        });
+    }
+
+    /// 30 is Kubernetes's default.
+    pub fn grace_period_seconds(&self) -> u64 {
+        self.0["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30)
+    }
+
+    pub fn has_memory_limit(&self) -> bool {
+        let mut containers = self.0["spec"]["containers"].as_array().into_iter().flatten();
+        containers.any(|it| it["name"] == CONTAINER && !it["resources"]["limits"]["memory"].is_null())
+    }
 }
 
-/// The shared template, then the kind's `own` part, then the user's.
-pub fn build(
+fn shared(
     owner: &Owner,
     names: &Names,
-    inputs: &Inputs,
+    resources: &Resources,
     runtime: &Runtime,
-    assigns_uids: bool,
-    own: &Value,
-) -> Value {
-    let container = |name: &str, image: &str| {
-        json!({
-            "name": name,
-            "image": image,
-            "imagePullPolicy": "IfNotPresent",
-            // The same for both, so that a quota's demands and the pod's QoS class are met alike.
-            "resources": inputs.resources,
-            "securityContext": container_security(),
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "volumeMounts": [{"name": "larder", "mountPath": AGENT_DIR}],
-        })
+    config: &OperatorConfig,
+) -> PodTemplateSpec {
+    let container = |name: &str, image: &str| Container {
+        name: name.into(),
+        image: Some(image.into()),
+        image_pull_policy: Some("IfNotPresent".into()),
+        // The same for both containers, so that the init container satisfies a quota and keeps the pod's QoS class.
+        resources: Some(requirements(resources)),
+        security_context: Some(container_security()),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        volume_mounts: Some(vec![mount(AGENT_VOLUME, AGENT_DIR)]),
+        ..Container::default()
     };
-    let mut install = container("agent", &runtime.agent_image);
-    install["command"] = json!(["/larder-agent", "install", AGENT_PROGRAM]);
-    let mut cache = container(CONTAINER, &runtime.engine_image);
-    let probe = |path: &str, period: u32, failures: u32| json!({"httpGet": {"path": path, "port": "probes"}, "periodSeconds": period, "timeoutSeconds": 5, "failureThreshold": failures});
-    cache["ports"] = json!([{"name": "probes", "containerPort": PROBE_PORT, "protocol": "TCP"}]);
-    cache["readinessProbe"] = probe("/readyz", 2, 2);
-    cache["livenessProbe"] = probe("/healthz", 10, 6);
-
-    let others = json!({"matchLabels": owner.selector_of(names)});
-    let mut template = json!({
-        "metadata": {"labels": owner.labels(), "annotations": {"kubectl.kubernetes.io/default-container": CONTAINER}},
-        "spec": {
-            "enableServiceLinks": false,
-            "securityContext": pod_security(assigns_uids),
-            "initContainers": [install],
-            "containers": [cache],
-            "volumes": [{"name": "larder", "emptyDir": {}}],
-            // Both are wishes, so that a cluster with one node or one zone still runs the cache.
-            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [
-                {"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": others}},
-            ]}},
-            "topologySpreadConstraints": [
-                {"topologyKey": "topology.kubernetes.io/zone", "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": others},
-            ],
-        },
-    });
-    merge(&mut template, own);
-    if let Some(PodTemplate(patch)) = inputs.template {
-        merge(&mut template, &json!(patch));
-    }
-    merge(
-        &mut template,
-        &json!({"metadata": {"labels": owner.selector_of(names), "annotations": {REVISION_ANNOTATION: runtime.revision}}}),
-    );
-    template
+    let install = Container {
+        command: Some(["/larder-agent", "install", AGENT_PROGRAM].map(String::from).into()),
+        ..container("agent", &runtime.agent_image)
+    };
+    let cache = Container {
+        ports: Some(vec![container_port("probes", PROBE_PORT)]),
+        readiness_probe: Some(probe("/readyz", 2, 2)),
+        liveness_probe: Some(probe("/healthz", 10, 6)),
+        ..container(CONTAINER, &runtime.engine_image)
+    };
+    let metadata = ObjectMeta {
+        labels: Some(owner.labels()),
+        annotations: Some([("kubectl.kubernetes.io/default-container".into(), CONTAINER.into())].into()),
+        ..ObjectMeta::default()
+    };
+    let spec = PodSpec {
+        enable_service_links: Some(false),
+        security_context: Some(pod_security(config)),
+        init_containers: Some(vec![install]),
+        containers: vec![cache],
+        volumes: Some(vec![empty_dir(AGENT_VOLUME)]),
+        // Both are only preferences, so that a Kubernetes cluster with one node or one zone still runs the cache.
+        affinity: Some(spread_over_nodes(owner.selector_of(names))),
+        topology_spread_constraints: Some(vec![spread_over_zones(owner.selector_of(names))]),
+        ..PodSpec::default()
+    };
+    PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
 }
 
-/// Sets a variable of the cache container, in a template that the user has had a hand in.
-pub fn set_variable(template: &mut Value, variable: Value) {
-    merge(template, &json!({"spec": {"containers": [{"name": CONTAINER, "env": [variable]}]}}));
+fn spread_over_nodes(pods: LabelSelector) -> Affinity {
+    let pod_affinity_term = PodAffinityTerm {
+        topology_key: "kubernetes.io/hostname".into(),
+        label_selector: Some(pods),
+        ..PodAffinityTerm::default()
+    };
+    let apart = PodAntiAffinity {
+        preferred_during_scheduling_ignored_during_execution: Some(vec![WeightedPodAffinityTerm {
+            weight: 100,
+            pod_affinity_term,
+        }]),
+        ..PodAntiAffinity::default()
+    };
+    Affinity { pod_anti_affinity: Some(apart), ..Affinity::default() }
+}
+
+fn spread_over_zones(pods: LabelSelector) -> TopologySpreadConstraint {
+    TopologySpreadConstraint {
+        topology_key: "topology.kubernetes.io/zone".into(),
+        max_skew: 1,
+        when_unsatisfiable: "ScheduleAnyway".into(),
+        label_selector: Some(pods),
+        ..TopologySpreadConstraint::default()
+    }
+}
+
+fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
+    Probe {
+        http_get: Some(HTTPGetAction {
+            path: Some(path.into()),
+            port: IntOrString::String("probes".into()),
+            ..HTTPGetAction::default()
+        }),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(failures),
+        ..Probe::default()
+    }
+}
+
+fn requirements(resources: &Resources) -> ResourceRequirements {
+    let quantities = |list: &BTreeMap<String, larder_api::quantity::Quantity>| {
+        (!list.is_empty()).then(|| list.iter().map(|(name, it)| (name.clone(), Quantity(it.to_string()))).collect())
+    };
+    ResourceRequirements {
+        limits: quantities(&resources.limits),
+        requests: quantities(&resources.requests),
+        claims: None,
+    }
+}
+
+pub fn container_security() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        read_only_root_filesystem: Some(true),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+        ..SecurityContext::default()
+    }
+}
+
+pub fn pod_security(config: &OperatorConfig) -> PodSecurityContext {
+    let uid = (!config.assigns_uids).then_some(UID);
+    PodSecurityContext {
+        run_as_non_root: Some(true),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        run_as_user: uid,
+        run_as_group: uid,
+        fs_group: uid,
+        fs_group_change_policy: uid.map(|_| "OnRootMismatch".into()),
+        ..PodSecurityContext::default()
+    }
+}
+
+pub fn container_port(name: &str, port: u16) -> ContainerPort {
+    ContainerPort {
+        name: Some(name.into()),
+        container_port: port.into(),
+        protocol: Some("TCP".into()),
+        ..ContainerPort::default()
+    }
+}
+
+pub fn empty_dir(name: &str) -> Volume {
+    Volume { name: name.into(), empty_dir: Some(EmptyDirVolumeSource::default()), ..Volume::default() }
+}
+
+pub fn mount(volume: &str, path: &str) -> VolumeMount {
+    VolumeMount { name: volume.into(), mount_path: path.into(), ..VolumeMount::default() }
+}
+
+pub fn system_secret_mount() -> VolumeMount {
+    VolumeMount { read_only: Some(true), ..mount(SYSTEM_VOLUME, SECRET_DIR) }
+}
+
+pub fn variable(name: &str, value: impl ToString) -> EnvVar {
+    EnvVar { name: name.into(), value: Some(value.to_string()), value_from: None }
+}
+
+/// A variable from a field of the pod. Unlike in a plain value, Kubernetes does not expand `$(NAME)` in it.
+pub fn pod_field(name: &str, path: &str) -> EnvVar {
+    let field_ref = Some(ObjectFieldSelector { api_version: Some("v1".into()), field_path: path.into() });
+    EnvVar { name: name.into(), value: None, value_from: Some(EnvVarSource { field_ref, ..EnvVarSource::default() }) }
+}
+
+/// A variable from the container's final resources, which a LimitRange or `spec.podTemplate` may have set.
+pub fn container_resource(name: &str, resource: &str) -> EnvVar {
+    let selector =
+        ResourceFieldSelector { resource: resource.into(), divisor: Some(Quantity("1".into())), container_name: None };
+    let source = EnvVarSource { resource_field_ref: Some(selector), ..EnvVarSource::default() };
+    EnvVar { name: name.into(), value: None, value_from: Some(source) }
 }

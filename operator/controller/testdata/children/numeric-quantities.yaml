@@ -421,8 +421,8 @@ spec:
           timeoutSeconds: 5
         resources:
           limits:
-            cpu: 2
-            memory: 536870912
+            cpu: '2'
+            memory: '536870912'
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -449,8 +449,8 @@ spec:
         name: agent
         resources:
           limits:
-            cpu: 2
-            memory: 536870912
+            cpu: '2'
+            memory: '536870912'
         securityContext:
           allowPrivilegeEscalation: false
           capabilities:
@@ -499,7 +499,9 @@ spec:
   updateStrategy:
     type: OnDelete
   volumeClaimTemplates:
-  - metadata:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
       labels:
         app.kubernetes.io/component: cache
         app.kubernetes.io/managed-by: larder
@@ -512,5 +514,5 @@ spec:
       - ReadWriteOnce
       resources:
         requests:
-          storage: 1073741824
+          storage: '1073741824'
       volumeMode: Filesystem

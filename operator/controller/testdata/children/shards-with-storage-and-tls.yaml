@@ -577,7 +577,9 @@ spec:
   updateStrategy:
     type: OnDelete
   volumeClaimTemplates:
-  - metadata:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
       labels:
         app.kubernetes.io/component: cache
         app.kubernetes.io/managed-by: larder
@@ -810,7 +812,9 @@ spec:
   updateStrategy:
     type: OnDelete
   volumeClaimTemplates:
-  - metadata:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
       labels:
         app.kubernetes.io/component: cache
         app.kubernetes.io/managed-by: larder
@@ -1043,7 +1047,9 @@ spec:
   updateStrategy:
     type: OnDelete
   volumeClaimTemplates:
-  - metadata:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
       labels:
         app.kubernetes.io/component: cache
         app.kubernetes.io/managed-by: larder

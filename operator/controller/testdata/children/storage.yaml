@@ -503,7 +503,9 @@ spec:
   updateStrategy:
     type: OnDelete
   volumeClaimTemplates:
-  - metadata:
+  - apiVersion: v1
+    kind: PersistentVolumeClaim
+    metadata:
       labels:
         app.kubernetes.io/component: cache
         app.kubernetes.io/managed-by: larder

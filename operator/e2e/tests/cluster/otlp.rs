@@ -119,7 +119,7 @@ fn sampled_and_failed_reconciles_are_exported_and_lines_name_their_origin() {
         (kept.find(event::WRITE, "apply StatefulSet").unwrap(), kept.find(event::RECONCILED, "").unwrap());
     let (write, root) = (find(write), find(end));
     let step = spans().into_iter().find(|span| span.span_id == write.parent_span_id).unwrap();
-    assert_eq!([&write.name, &step.name, &root.name], ["apply StatefulSet", "apply", "reconcile memcached"]);
+    assert_eq!([&write.name, &step.name, &root.name], ["apply StatefulSet", "execute", "reconcile memcached"]);
     assert!(hex(&write.trace_id) == kept.id && step.parent_span_id == root.span_id && root.parent_span_id.is_empty());
     assert!(root.events[0].name.ends_with(" added") && root.start_time_unix_nano < write.start_time_unix_nano);
     assert_eq!(find(failed.find(event::FAILED, "").unwrap()).status.unwrap().code(), StatusCode::Error);

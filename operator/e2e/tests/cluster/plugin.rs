@@ -57,7 +57,7 @@ fn status_the_client_and_a_report_work_with_the_users_own_rights() {
         assert!((Some(100_000)..pod["memoryLimitBytes"].as_u64()).contains(&pod["memoryBytes"].as_u64()), "{pod}");
     }
     let stuck = larder(&["status", "pages"]).unwrap();
-    assert!(stuck.contains("Not ready: pages-memcached-0 has no node"), "{stuck}");
+    assert!(stuck.contains("Not ready: pages-memcached-0 cannot be scheduled"), "{stuck}");
     assert!(larder(&["switchover", "pages"]).unwrap_err().to_string().contains("has no primary"));
 
     assert_eq!(larder(&["cli", "shop", "--", "SET", "a key", "$(x) y"]).unwrap().trim(), "OK");

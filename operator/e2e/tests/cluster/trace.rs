@@ -66,9 +66,9 @@ fn a_spec_change_is_one_trace_in_the_logs_the_events_and_the_audit_log() {
     let (cause, live) = (trace.find(WATCH, ".spec.config.hz").unwrap(), cache.try_get().unwrap());
     assert_eq!((cause.field("uid"), cause.field("generation")), (&live["metadata"]["uid"], &json!(2)));
     assert!(cause.field("queued_ms").is_number() && !cause.text("resource_version").is_empty());
-    let steps = items(trace.find(RECONCILED, "report").unwrap().field("steps"));
+    let steps = items(trace.find(RECONCILED, "\"status\"").unwrap().field("steps"));
     let steps: BTreeSet<_> = steps.iter().map(|step| text(&step["step"])).collect();
-    assert_eq!(Vec::from_iter(steps), ["apply", "diagnose", "observe", "plan", "report", "validate"]);
+    assert_eq!(Vec::from_iter(steps), ["execute", "observe", "plan", "status"]);
     assert!(trace.lines.iter().all(|line| line.pod_uid.len() == 36 && line.span_id.len() == 16));
     assert!(!operator::logs_about(&env.namespace).contains("hunter2"));
 

@@ -1,10 +1,13 @@
-//! The operator and the StatefulSet controller. The order of a rollout is the real one.
+//! Models the operator and the StatefulSet controller. The operator's decisions are those of the real planner,
+//! [`Roles`] and [`rollout::plan`]; this file only feeds it the simulated pods, and carries out what it returns.
 
 use std::time::Duration;
 
 use larder_protocol::{
     failover::{EngineVersion, FailoverConfig, FailoverInput, State, Status},
-    rollout::{self, Primary, Shard, Step},
+    roles::{PodReport, Roles},
+    rollout::{self, Group, Step},
+    wire::Command,
 };
 
 use crate::{
@@ -51,6 +54,21 @@ impl Operator {
     }
 }
 
+/// What Kubernetes and the pod's agent tell the operator.
+struct ObservedPod {
+    name: String,
+    uid: String,
+    status: Option<Status>,
+    rollout: rollout::Pod,
+}
+
+impl ObservedPod {
+    fn report(&self) -> PodReport<'_> {
+        let rollout::Pod { ordinal, in_sync: ready, terminating, .. } = self.rollout;
+        PodReport { name: &self.name, uid: &self.uid, ordinal, ready, terminating, status: self.status.as_ref() }
+    }
+}
+
 impl World {
     pub fn reconcile(&mut self) {
         if self.api_is_up() {
@@ -87,47 +105,32 @@ impl World {
             return self.recreate_lease();
         };
         let listed: Vec<usize> = (0..MAX_PODS).filter_map(|ordinal| self.pod_at(ordinal)).collect();
-        let holder = (0..MAX_PODS).find(|ordinal| record.holder_pod() == Some(&pod_name(*ordinal)));
-        let primary = holder
-            .and_then(|ordinal| self.pod_at(ordinal))
-            .filter(|pod| self.report(*pod).is_some_and(|status| status.state == State::Primary));
-        let pods = listed.iter().map(|&pod| {
-            let it = &self.pods[pod];
-            rollout::Pod {
-                ordinal: it.ordinal as u32,
-                outdated: it.revision != self.operator.revision,
-                in_sync: self.report(pod).is_some_and(|status| status.ready)
-                    && record.holder.iter().chain(&record.eligible).any(|member| member.uid == it.uid),
-                down: it.agent.is_none(),
-                terminating: it.phase == PodPhase::Terminating,
-                ..rollout::Pod::default()
-            }
-        });
-        let shard = Shard {
-            pods: pods.collect(),
+        let observed = Vec::from_iter(listed.iter().map(|&pod| self.observe(pod)));
+        let roles = Roles { record: &record, pods: observed.iter().map(ObservedPod::report).collect() };
+        let ordinal_of = |name: &str| (0..MAX_PODS).find(|ordinal| pod_name(*ordinal) == name);
+        let group = Group {
+            pods: observed.iter().map(|pod| pod.rollout.clone()).collect(),
             size: self.operator.size as u32,
             wanted: self.operator.wanted as u32,
-            primary: match primary {
-                Some(pod) => Primary::Serving(self.pods[pod].ordinal as u32),
-                None => Primary::Absent { last: holder.map(|ordinal| ordinal as u32) },
-            },
+            ..Group::default()
         };
-        self.operator.size = shard.safe_size() as usize;
-        self.operator.switchover.take_if(|to| Some(*to) == holder || *to >= shard.wanted as usize);
+        let plan = rollout::plan(vec![roles.describe(group, |name| Some(ordinal_of(name)? as u32))])[0];
+        self.operator.size = plan.size as usize;
 
-        let switchover = self.operator.switchover.map(|to| Step::Handover { to: to as u32 });
-        match (shard.next_step().or(switchover), primary) {
-            (Some(Step::Restart(ordinal)), _) => {
+        let (holder, wanted) = (record.holder_pod().and_then(ordinal_of), self.operator.wanted);
+        self.operator.switchover.take_if(|to| Some(*to) == holder || *to >= wanted);
+        let switchover = self.operator.switchover.and_then(|to| roles.switchover(&pod_name(to)).ok());
+        let mut commands = Vec::from_iter(switchover.clone());
+        match plan.step.filter(|_| switchover.is_none()) {
+            Some(Step::Restart(ordinal)) => {
                 self.pod_at(ordinal as usize).into_iter().for_each(|pod| self.terminate(pod))
             }
-            (Some(Step::Handover { to }), Some(pod)) => {
-                self.tell(pod, FailoverInput::Handover { epoch: record.epoch, to: pod_name(to as usize) });
-            }
-            _ => {}
+            Some(Step::Handover { to }) => commands.extend(roles.handover(&pod_name(to as usize))),
+            None => {}
         }
-
         let is_vacant = |ordinal: &usize| !self.setup.volumes && self.pod_at(*ordinal).is_none();
-        let vacant: Vec<String> = (0..self.operator.size).filter(is_vacant).map(pod_name).collect();
+        commands.extend(roles.vacancy_notices((0..self.operator.size).filter(is_vacant).map(pod_name).collect()));
+
         for pod in listed {
             if !self.is_reachable(pod) {
                 continue;
@@ -137,10 +140,32 @@ impl World {
                 self.pods[pod].options = options.clone();
                 self.tell(pod, FailoverInput::Config(options));
             }
-            if primary.is_none() {
-                self.tell(pod, FailoverInput::Vacant { counter: record.counter, pods: vacant.clone() });
+            let name = pod_name(self.pods[pod].ordinal);
+            for (_, command) in commands.iter().filter(|(to, _)| *to == name) {
+                match command.clone() {
+                    Command::Handover { epoch, to } => self.tell(pod, FailoverInput::Handover { epoch, to }),
+                    Command::Vacant { counter, pods } => self.tell(pod, FailoverInput::Vacant { counter, pods }),
+                    other => panic!("the planner is not expected to send {other:?}"),
+                }
             }
         }
+    }
+
+    fn observe(&self, pod: usize) -> ObservedPod {
+        let (it, status) = (&self.pods[pod], self.report(pod));
+        let terminating = it.phase == PodPhase::Terminating;
+        // Kubernetes goes on calling a pod ready for most of a minute after its node was cut off.
+        let ready = !terminating && (!self.is_reachable(pod) || status.as_ref().is_some_and(|status| status.ready));
+        let rollout = rollout::Pod {
+            ordinal: it.ordinal as u32,
+            outdated: it.revision != self.operator.revision,
+            lacks_volume: false,
+            in_sync: ready,
+            down: it.agent.is_none(),
+            terminating,
+            settings_unconfirmed: ready && status.is_none(),
+        };
+        ObservedPod { name: pod_name(it.ordinal), uid: it.uid.clone(), status, rollout }
     }
 
     /// The spec is met: one primary, and every other pod eligible, ready and following it.

@@ -44,7 +44,7 @@ impl Issued {
 
     /// `None` unless a client that trusts the CA would accept it now.
     pub fn life(&self, host: &str, now: i64) -> Option<Life> {
-        let (certified, validity) = super::read(&self.certificate, &self.key).ok()?;
+        let (certified, validity) = super::serving::read(&self.certificate, &self.key).ok()?;
         let mut roots = RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(&self.authority).ok()?).ok()?;
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());

@@ -8,13 +8,13 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::Serving;
-use crate::runtime::http::Hold;
+use super::serving::ServingCertificate;
+use crate::observability::endpoints::NotReady;
 
 /// Polled, since the kubelet swaps a whole folder behind a link, which file events report badly.
 const POLL: Duration = Duration::from_secs(1);
 
-pub async fn follow_files(folder: PathBuf, serving: Arc<Serving>, hold: Hold) {
+pub async fn follow_files(folder: PathBuf, serving: Arc<ServingCertificate>, hold: NotReady) {
     let (mut hold, mut last) = (Some(hold), None);
     loop {
         let files = read_pair(&folder).map_err(|error| format!("{error:#}"));

@@ -6,24 +6,25 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::jiff::Timestamp;
-use larder_api::webhook::{CONFIGURATION, CONVERTED_CRD, INJECT_CA, OWN_SECRET, SERVICE};
-use serde_json::{Value, json};
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
+use kube::api::ObjectMeta;
+use larder_api::webhook::{OWN_SECRET, SERVICE};
 use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
 
 use super::{
-    Serving,
+    ca_injection::{Target, targets},
     issue::Issued,
-    rotation::{Keyring, Situation, Step},
+    rotation::{CertificateSet, Rotation, RotationStep},
+    serving::ServingCertificate,
 };
 use crate::{
     args::Webhooks,
-    reconcile::{secret, secret_entry},
-    runtime::{Api, Error, Key, Kind, http::Hold, watch},
+    kubernetes::SecretData,
+    observability::endpoints::NotReady,
+    runtime::{Api, Error, Key, Kind, watch},
 };
 
 const RETRY: Duration = Duration::from_secs(2);
@@ -34,31 +35,24 @@ const SERVING_KEYS: [&str; 3] = ["tls.crt", "tls.key", "ca.crt"];
 const NEXT_KEYS: [&str; 3] = ["next-tls.crt", "next-tls.key", "next-ca.crt"];
 const RETIRED_KEY: &str = "retired-ca.crt";
 
-pub struct Keeper {
+pub struct CertificateRotator {
     api: Api,
     secret: Key,
     lifetime: i64,
-    serving: Arc<Serving>,
+    serving: Arc<ServingCertificate>,
     in_use: Option<Issued>,
-    /// The keyring whose bundle was last seen in every target, and since when.
-    trusted: Option<(Keyring, Instant)>,
+    /// The certificates whose bundle was last seen in every target, and since when.
+    trusted: Option<(CertificateSet, Instant)>,
 }
 
-fn targets() -> [(Kind, Key); 2] {
-    [
-        (Kind::ValidatingWebhookConfiguration, Key::global(CONFIGURATION)),
-        (Kind::CustomResourceDefinition, Key::global(CONVERTED_CRD)),
-    ]
-}
-
-impl Keeper {
-    pub fn new(api: Api, namespace: &str, options: &Webhooks, serving: Arc<Serving>) -> Self {
+impl CertificateRotator {
+    pub fn new(api: Api, namespace: &str, options: &Webhooks, serving: Arc<ServingCertificate>) -> Self {
         let secret = Key { namespace: namespace.into(), name: OWN_SECRET.into() };
         let lifetime = options.webhook_certificate_seconds.into();
         Self { api, secret, lifetime, serving, in_use: None, trusted: None }
     }
 
-    pub async fn run(mut self, hold: Hold) {
+    pub async fn run(mut self, hold: NotReady) {
         let (changed, api, mut hold) = (Notify::new(), self.api.clone(), Some(hold));
         let watched = targets().into_iter().chain([(Kind::Secret, self.secret.clone())]);
         let watches = futures::future::join_all(watched.map(|(kind, key)| watch::one(&api, kind, key, &changed)));
@@ -83,90 +77,69 @@ impl Keeper {
         // or is followed by that of the replica that changed the Secret.
         let mut found = Vec::new();
         for (kind, key) in targets() {
-            found.extend(self.api.get(kind, &key).await?.map(|target| (kind, key, target)));
+            let target = self.api.get_raw(kind, &key).await?.map(|raw| raw.decode::<Target>()).transpose()?;
+            found.extend(target.map(|target| (kind, key, target)));
         }
-        let stored = self.api.get(Kind::Secret, &self.secret).await?;
-        let keyring = stored.as_ref().and_then(read_keyring);
+        let stored = self.api.get::<Secret>(&self.secret).await?;
+        let certificates = stored.clone().and_then(|secret| read_certificates(&secret.into()));
 
-        let patches = |keyring: &Keyring| -> Vec<_> {
-            let bundle = BASE64_STANDARD.encode(keyring.bundle());
-            let patch = |target| injection(target, &self.secret.namespace, &bundle);
+        let patches = |certificates: &CertificateSet| -> Vec<_> {
+            let bundle = certificates.bundle();
+            let patch = |target: &Target| target.patch_to_trust(&bundle, &self.secret.namespace);
             found.iter().filter_map(|(kind, key, target)| Some((*kind, key, patch(target)?))).collect()
         };
-        let patches = keyring.as_ref().map(patches).unwrap_or_default();
-        self.trusted.take_if(|(trusted, _)| Some(&*trusted) != keyring.as_ref() || !patches.is_empty());
-        let situation = Situation {
+        let patches = certificates.as_ref().map(patches).unwrap_or_default();
+        self.trusted.take_if(|(trusted, _)| Some(&*trusted) != certificates.as_ref() || !patches.is_empty());
+        let rotation = Rotation {
             host: &format!("{SERVICE}.{}.svc", self.secret.namespace),
             lifetime: self.lifetime,
             now: Timestamp::now().as_second(),
             trusted_for: self.trusted.as_ref().map_or(0, |(_, since)| since.elapsed().as_secs() as i64),
             in_use: self.in_use.as_ref(),
         };
-        match (situation.step(keyring.as_ref())?, keyring) {
-            (Step::Wait(seconds), Some(keyring)) => {
-                self.serving.put(&keyring.serving.certificate, &keyring.serving.key)?;
-                self.in_use = Some(keyring.serving.clone());
+        match (rotation.step(certificates.as_ref())?, certificates) {
+            (RotationStep::Wait(seconds), Some(certificates)) => {
+                self.serving.put(&certificates.serving.certificate, &certificates.serving.key)?;
+                self.in_use = Some(certificates.serving.clone());
                 for (kind, key, patch) in patches {
                     self.api.apply(kind, key, &patch).await?;
                     tracing::info!(%kind, name = key.name, "updated the CAs that the API server trusts");
                 }
-                self.trusted.get_or_insert((keyring, Instant::now()));
+                self.trusted.get_or_insert((certificates, Instant::now()));
                 Ok(Duration::from_secs(seconds.min(LONGEST_WAIT) as u64))
             }
-            (Step::Store(keyring, why), _) => {
-                self.store(stored, &keyring).await?;
+            (RotationStep::Store(certificates, why), _) => {
+                self.store(stored, &certificates).await?;
                 tracing::info!(secret = self.secret.name, "{why}");
                 Ok(Duration::ZERO)
             }
-            (Step::Wait(_), None) => Ok(RETRY),
+            (RotationStep::Wait(_), None) => Ok(RETRY),
         }
     }
 
-    async fn store(&self, old: Option<Value>, keyring: &Keyring) -> Result<Value, Error> {
-        let mut entries: Vec<(&str, &[u8])> = keyring.retired.iter().map(|ca| (RETIRED_KEY, &ca[..])).collect();
-        for (keys, issued) in [(SERVING_KEYS, Some(&keyring.serving)), (NEXT_KEYS, keyring.next.as_ref())] {
+    async fn store(&self, old: Option<Secret>, certificates: &CertificateSet) -> Result<(), Error> {
+        let mut entries: Vec<(&str, &[u8])> = certificates.retired.iter().map(|ca| (RETIRED_KEY, &ca[..])).collect();
+        for (keys, issued) in [(SERVING_KEYS, Some(&certificates.serving)), (NEXT_KEYS, certificates.next.as_ref())] {
             let parts = issued.into_iter().flat_map(|it| [&it.certificate[..], &it.key, &it.authority]);
             entries.extend(keys.into_iter().zip(parts));
         }
-        let mut new = secret("Opaque", &entries);
-        match old {
-            Some(mut old) => {
-                old["data"] = new["data"].take();
-                self.api.replace(Kind::Secret, &self.secret, &old).await
-            }
+        let new = SecretData::from_iter(entries).into_secret("Opaque");
+        let written = match old {
+            Some(old) => self.api.replace(Kind::Secret, &self.secret, &Secret { data: new.data, ..old }).await,
             None => {
-                new["metadata"] = json!({"name": self.secret.name, "labels": {"app.kubernetes.io/name": "larder"}});
-                self.api.create(Kind::Secret, &self.secret, &new).await
+                let labels = Some([("app.kubernetes.io/name".into(), "larder".into())].into());
+                let metadata = ObjectMeta { name: Some(self.secret.name.clone()), labels, ..ObjectMeta::default() };
+                self.api.create(Kind::Secret, &self.secret, &Secret { metadata, ..new }).await
             }
-        }
+        };
+        written.map(drop)
     }
 }
 
-fn read_keyring(secret: &Value) -> Option<Keyring> {
+fn read_certificates(secret: &SecretData) -> Option<CertificateSet> {
     let issued = |keys: [&str; 3]| {
-        let [certificate, key, authority] = keys.map(|key| secret_entry(secret, key));
+        let [certificate, key, authority] = keys.map(|key| secret.bytes(key));
         Some(Issued { certificate: certificate?, key: key?, authority: authority? })
     };
-    Some(Keyring {
-        serving: issued(SERVING_KEYS)?,
-        next: issued(NEXT_KEYS),
-        retired: secret_entry(secret, RETIRED_KEY),
-    })
-}
-
-/// What to apply so that the target trusts the bundle, unless it does or no longer asks for it.
-fn injection(target: &Value, namespace: &str, bundle: &str) -> Option<Value> {
-    let is_asked = target["metadata"]["annotations"][INJECT_CA] == namespace;
-    let is_stale = |webhook: &&Value| is_asked && webhook.is_object() && webhook["clientConfig"]["caBundle"] != bundle;
-    let (trust, meta) = (json!({"caBundle": bundle}), &target["metadata"]);
-    let metadata = json!({"name": meta["name"], "uid": meta["uid"], "resourceVersion": meta["resourceVersion"]});
-    let mut patch = json!({"apiVersion": target["apiVersion"], "kind": target["kind"], "metadata": metadata});
-    if let Some(webhooks) = target["webhooks"].as_array() {
-        webhooks.iter().find(is_stale)?;
-        patch["webhooks"] = webhooks.iter().map(|it| json!({"name": it["name"], "clientConfig": trust})).collect();
-    } else {
-        Some(&target["spec"]["conversion"]["webhook"]).filter(is_stale)?;
-        patch["spec"] = json!({"conversion": {"webhook": {"clientConfig": trust}}});
-    }
-    Some(patch)
+    Some(CertificateSet { serving: issued(SERVING_KEYS)?, next: issued(NEXT_KEYS), retired: secret.bytes(RETIRED_KEY) })
 }

@@ -9,7 +9,7 @@ const MAX_SETTLE: i64 = 30;
 
 /// What the Secret holds.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Keyring {
+pub struct CertificateSet {
     pub serving: Issued,
     /// Its CA is trusted already.
     pub next: Option<Issued>,
@@ -18,23 +18,23 @@ pub struct Keyring {
 }
 
 /// Times are in seconds.
-pub struct Situation<'a> {
+pub struct Rotation<'a> {
     pub host: &'a str,
     pub lifetime: i64,
     pub now: i64,
-    /// For how long the API server has had this keyring's bundle.
+    /// For how long the API server has had this certificates's bundle.
     pub trusted_for: i64,
     /// What this replica serves.
     pub in_use: Option<&'a Issued>,
 }
 
-pub enum Step {
+pub enum RotationStep {
     /// Store this, for this reason.
-    Store(Box<Keyring>, &'static str),
+    Store(Box<CertificateSet>, &'static str),
     Wait(i64),
 }
 
-impl Keyring {
+impl CertificateSet {
     /// The CAs that the API server must trust.
     pub fn bundle(&self) -> Vec<u8> {
         let authorities =
@@ -46,12 +46,12 @@ impl Keyring {
     }
 }
 
-impl Situation<'_> {
-    pub fn step(&self, stored: Option<&Keyring>) -> Result<Step> {
+impl Rotation<'_> {
+    pub fn step(&self, stored: Option<&CertificateSet>) -> Result<RotationStep> {
         let life = |issued: &Issued| issued.life(self.host, self.now);
         let issue = || Issued::new(self.host, self.now, self.lifetime);
         let store = |serving: &Issued, next, retired, why| {
-            Ok(Step::Store(Box::new(Keyring { serving: serving.clone(), next, retired }), why))
+            Ok(RotationStep::Store(Box::new(CertificateSet { serving: serving.clone(), next, retired }), why))
         };
         let next = stored.and_then(|stored| stored.next.as_ref()).and_then(|next| Some((next, life(next)?)));
         let Some((stored, current)) = stored.and_then(|stored| Some((stored, life(&stored.serving)?))) else {
@@ -66,10 +66,10 @@ impl Situation<'_> {
         let unsettled = (shortest / 12).min(MAX_SETTLE) - self.trusted_for;
         let until_due = if current.total > self.lifetime { 0 } else { current.left - current.total / 3 };
         match next {
-            _ if (next.is_some() || stored.retired.is_some()) && unsettled > 0 => Ok(Step::Wait(unsettled)),
+            _ if (next.is_some() || stored.retired.is_some()) && unsettled > 0 => Ok(RotationStep::Wait(unsettled)),
             Some((next, _)) => store(next, None, Some(stored.serving.authority.clone()), "swapped the certificate"),
             None if stored.retired.is_some() => store(&stored.serving, None, None, "dropped the old CA"),
-            None if until_due > 0 => Ok(Step::Wait(until_due)),
+            None if until_due > 0 => Ok(RotationStep::Wait(until_due)),
             None => store(&stored.serving, Some(issue()?), None, "began a rotation"),
         }
     }
@@ -82,30 +82,32 @@ mod tests {
     const START: i64 = 1_800_000_000;
     const HOST: &str = "larder-webhook.larder-system.svc";
 
-    fn at(now: i64, trusted_for: i64) -> Situation<'static> {
-        Situation { host: HOST, lifetime: 120, now, trusted_for, in_use: None }
+    fn at(now: i64, trusted_for: i64) -> Rotation<'static> {
+        Rotation { host: HOST, lifetime: 120, now, trusted_for, in_use: None }
     }
 
-    fn stored(step: Result<Step>) -> Keyring {
+    fn stored(step: Result<RotationStep>) -> CertificateSet {
         match step.unwrap() {
-            Step::Store(keyring, _) => *keyring,
-            Step::Wait(seconds) => panic!("it waits for {seconds} s"),
+            RotationStep::Store(certificates, _) => *certificates,
+            RotationStep::Wait(seconds) => panic!("it waits for {seconds} s"),
         }
     }
 
-    fn trusts(keyring: &Keyring, issued: &Issued) -> bool {
-        keyring.bundle().windows(issued.authority.len()).any(|part| part == issued.authority)
+    fn trusts(certificates: &CertificateSet, issued: &Issued) -> bool {
+        certificates.bundle().windows(issued.authority.len()).any(|part| part == issued.authority)
     }
 
     #[test]
     fn whoever_is_one_step_behind_still_agrees_with_the_others() {
-        let (mut keyring, mut since, mut swaps) = (stored(at(START, 0).step(None)), START, 0);
+        let (mut certificates, mut since, mut swaps) = (stored(at(START, 0).step(None)), START, 0);
         for now in START..START + 400 {
-            assert!(keyring.serving.life(HOST, now).unwrap().left >= 25);
-            if let Step::Store(new, _) = at(now, now - since).step(Some(&keyring)).unwrap() {
-                assert!(trusts(&keyring, &new.serving) && trusts(&new, &keyring.serving) && now - since >= 10);
-                swaps += i32::from(new.serving.authority != keyring.serving.authority);
-                (keyring, since) = (*new, now);
+            assert!(certificates.serving.life(HOST, now).unwrap().left >= 25);
+            if let RotationStep::Store(new, _) = at(now, now - since).step(Some(&certificates)).unwrap() {
+                assert!(
+                    trusts(&certificates, &new.serving) && trusts(&new, &certificates.serving) && now - since >= 10
+                );
+                swaps += i32::from(new.serving.authority != certificates.serving.authority);
+                (certificates, since) = (*new, now);
             }
         }
         assert_eq!(swaps, 4);
@@ -115,19 +117,19 @@ mod tests {
     fn a_ca_that_is_not_trusted_is_used_only_when_nothing_else_is_left() {
         let first = stored(at(START, 0).step(None));
         let rotating = stored(at(START + 100, 0).step(Some(&first)));
-        assert!(matches!(at(START + 119, 0).step(Some(&rotating)), Ok(Step::Wait(_))));
+        assert!(matches!(at(START + 119, 0).step(Some(&rotating)), Ok(RotationStep::Wait(_))));
         assert!(Some(stored(at(START + 121, 0).step(Some(&rotating))).serving) == rotating.next);
     }
 
     #[test]
     fn a_lost_secret_or_a_shorter_lifetime_starts_an_orderly_rotation_and_another_name_does_not_wait() {
         let first = stored(at(START, 0).step(None));
-        let lost = Situation { in_use: Some(&first.serving), ..at(START, 0) }.step(None);
-        let shorter = Situation { lifetime: 60, ..at(START, 0) }.step(Some(&first));
-        for keyring in [stored(lost), stored(shorter)] {
-            assert!(keyring.serving == first.serving && keyring.next.is_some());
+        let lost = Rotation { in_use: Some(&first.serving), ..at(START, 0) }.step(None);
+        let shorter = Rotation { lifetime: 60, ..at(START, 0) }.step(Some(&first));
+        for certificates in [stored(lost), stored(shorter)] {
+            assert!(certificates.serving == first.serving && certificates.next.is_some());
         }
-        let moved = stored(Situation { host: "other.svc", ..at(START, 0) }.step(Some(&first)));
+        let moved = stored(Rotation { host: "other.svc", ..at(START, 0) }.step(Some(&first)));
         assert!(moved.serving.life("other.svc", START).is_some());
     }
 }

@@ -1,0 +1,128 @@
+//! Keeps the connection to one agent open.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use larder_link::{Credentials, Error, Link};
+use larder_protocol::wire::{Briefing, Change, Command, Frame, Hello, Report, VERSION};
+use larder_telemetry::{Context, Line, event};
+use tokio::{
+    sync::{mpsc, watch},
+    time::timeout,
+};
+
+use crate::runtime::{Cause, CauseKind, Key, Queue};
+
+/// How long a reconcile waits after a report or a change of the Lease. A change of primary takes several of each, and
+/// is usually over by then.
+pub const SETTLE: Duration = Duration::from_millis(200);
+
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LAST_RETRY: Duration = Duration::from_secs(2);
+const FIRST_REPORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Connection {
+    /// The first attempt has not ended yet.
+    Connecting,
+    Up(Arc<Report>),
+    Down,
+}
+
+pub(super) struct ConnectionTask {
+    pub cluster: Key,
+    pub pod: String,
+    pub uid: String,
+    pub address: SocketAddr,
+    pub credentials: Credentials,
+    pub briefing: watch::Receiver<Briefing>,
+    pub trace: watch::Receiver<Change>,
+    pub commands: watch::Receiver<Vec<Command>>,
+    pub frames: mpsc::Receiver<Frame>,
+    pub state: watch::Sender<Connection>,
+    pub queue: Queue,
+}
+
+impl ConnectionTask {
+    pub async fn run(mut self) {
+        let mut pause = FIRST_RETRY;
+        loop {
+            if let Err(error) = self.exchange_frames().await {
+                tracing::debug!(namespace = self.cluster.namespace, agent = %self.address, %error, "no connection to an agent");
+            }
+            let was_up = matches!(*self.state.borrow(), Connection::Up(_));
+            pause = if was_up { FIRST_RETRY } else { (pause * 3 / 2).min(LAST_RETRY) };
+            self.publish(Connection::Down);
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    async fn exchange_frames(&mut self) -> Result<(), Error> {
+        let (mut link, hello) =
+            Link::connect(self.address, &self.credentials, &Hello { version: VERSION, pod: None }).await?;
+        if hello.pod.is_none_or(|pod| pod.uid != self.uid) {
+            // Another pod of this cluster has the address now.
+            return Err(Error::NoGreeting);
+        }
+        self.receive(timeout(FIRST_REPORT_TIMEOUT, link.receive()).await??);
+        self.trace.mark_changed();
+        self.briefing.mark_changed();
+        self.commands.mark_unchanged();
+        while self.frames.try_recv().is_ok() {}
+        loop {
+            let frames = tokio::select! {
+                // An agent must have the trace and the settings before the commands that depend on them.
+                biased;
+                Ok(()) = self.trace.changed() => vec![Frame::Change(self.trace.borrow_and_update().clone())],
+                Ok(()) = self.briefing.changed() => vec![Frame::Briefing(self.briefing.borrow_and_update().clone().into())],
+                Ok(()) = self.commands.changed() => self.commands.borrow_and_update().iter().cloned().map(Frame::Command).collect(),
+                Some(frame) = self.frames.recv() => vec![frame],
+                frame = link.receive() => {
+                    self.receive(frame?);
+                    continue;
+                }
+            };
+            for frame in frames {
+                link.send(&frame).await?;
+            }
+        }
+    }
+
+    fn receive(&self, frame: Frame) {
+        match frame {
+            Frame::Report(report) => self.publish(Connection::Up(report.into())),
+            Frame::Log(text) => Line::parse(&text).iter().for_each(|line| self.relay(line)),
+            _ => {}
+        }
+    }
+
+    fn relay(&self, line: &Line) {
+        let _span = tracing::info_span!(
+            "agent",
+            trace_id = line.trace_id,
+            namespace = self.cluster.namespace,
+            resource_kind = "RedisCluster",
+            resource = self.cluster.name,
+            pod = self.pod,
+        )
+        .entered();
+        tracing::info!(event = event::RELAYED, json.line = %serde_json::json!(line), "{}", line.message);
+    }
+
+    fn publish(&self, connection: Connection) {
+        let before = self.state.send_replace(connection.clone());
+        let trace = |connection: &Connection| match connection {
+            Connection::Up(report) => Some(report.traceparent.as_ref()?.parse::<Context>().ok()?.trace),
+            Connection::Connecting | Connection::Down => None,
+        };
+        let cause = Cause::wake(match &connection {
+            _ if connection == before => return,
+            Connection::Up(report) => format!("the agent of {} reports {:?}", self.pod, report.status.state),
+            Connection::Connecting | Connection::Down => format!("the agent of {} cannot be reached", self.pod),
+        });
+        let cause = match trace(&connection).filter(|new| Some(*new) != trace(&before)) {
+            Some(trace) => cause.in_trace(CauseKind::Failover, trace),
+            None => cause,
+        };
+        self.queue.push_after(self.cluster.clone(), cause, SETTLE);
+    }
+}

@@ -1,0 +1,124 @@
+//! What all reconciles share, and what belongs to one.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use kube::api::ObjectMeta;
+use larder_api::status::{Phase, Status};
+use larder_telemetry::Origin;
+use serde::Deserialize;
+
+use super::{references::ReferenceIndex, resource::Resource};
+use crate::{
+    images::Images,
+    observability::{Metrics, ResourceId},
+    runtime::{Api, Error, Key, Kind, Object, ResourceState, Result, Store},
+};
+
+/// The operator's own settings that go into the children.
+pub struct OperatorConfig {
+    pub images: Images,
+    /// The platform gives pods their UID, as OpenShift does.
+    pub assigns_uids: bool,
+    /// What the agents' log lines say about where they come from.
+    pub log_origin: Origin,
+}
+
+pub struct Context {
+    pub api: Api,
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+    pub config: Arc<OperatorConfig>,
+    /// The resources that name a user's Secret. Those Secrets are not stored, so memory does not grow with them.
+    pub secret_references: ReferenceIndex,
+    /// The RedisBackups that are waiting on a RedisCluster.
+    pub cluster_references: ReferenceIndex,
+    /// The name of this operator pod.
+    pub instance: String,
+}
+
+/// A resource without its spec, which may be malformed.
+#[derive(Default, Deserialize)]
+struct WithoutSpec {
+    metadata: ObjectMeta,
+    #[serde(default, deserialize_with = "default_if_malformed")]
+    status: Status,
+}
+
+/// A status that cannot be read is written anew.
+fn default_if_malformed<'de, D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Status, D::Error> {
+    Ok(Status::deserialize(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
+}
+
+impl Context {
+    /// Goes by the resource's last status.
+    pub fn resource_state(&self, kind: Kind, key: &Key) -> ResourceState {
+        let Some(object) = self.store.get(kind, key) else { return ResourceState::Deleted };
+        let WithoutSpec { metadata, status } = object.decode().unwrap_or_default();
+        let is_ready = status.observed_generation == metadata.generation && status.phase == Some(Phase::Ready);
+        let has_ended = kind == Kind::RedisBackup && status.phase.is_some_and(Phase::ends_a_backup);
+        if is_ready || has_ended { ResourceState::Settled } else { ResourceState::Changing }
+    }
+
+    /// Drops what is kept in memory about a deleted resource. Kubernetes deletes its children, by their owner references.
+    pub fn forget(&self, kind: Kind, key: &Key) {
+        self.metrics.resources.forget(&resource_id(kind, key));
+        self.secret_references.set(kind, key, []);
+        self.cluster_references.set(kind, key, []);
+    }
+}
+
+pub(super) fn resource_id(kind: Kind, key: &Key) -> ResourceId {
+    ResourceId { kind: kind.to_string(), namespace: key.namespace.clone(), name: key.name.clone() }
+}
+
+/// One reconcile of one resource.
+pub struct ReconcileContext<'a> {
+    pub(super) shared: &'a Context,
+    /// The resource as it was when the reconcile began.
+    pub(super) object: Arc<Object>,
+    pub(super) resource: Resource,
+    /// The part of its status that all kinds have.
+    pub(super) status: Status,
+    confirmed: AtomicBool,
+}
+
+impl<'a> ReconcileContext<'a> {
+    /// Returns `None` if the resource does not exist.
+    pub fn begin(shared: &'a Context, kind: Kind, key: &Key) -> Result<Option<Self>> {
+        let Some(object) = shared.store.get(kind, key) else { return Ok(None) };
+        let WithoutSpec { metadata, status } = object.decode()?;
+        Ok(Some(Self { shared, object, resource: Resource::new(kind, metadata), status, confirmed: false.into() }))
+    }
+
+    /// Reads an object of this namespace from the API server, and updates the store with it.
+    pub(super) async fn refresh(&self, kind: Kind, name: &str) -> Result<Option<Arc<Object>>> {
+        let raw = self.shared.api.get_raw(kind, &self.resource.owner.key.sibling(name)).await?;
+        Ok(raw.map(|raw| self.shared.store.record_response(kind, raw.json())))
+    }
+
+    /// The stored child of this name, if this resource owns it.
+    pub(super) fn child(&self, kind: Kind, name: &str) -> Option<Arc<Object>> {
+        let owner = &self.resource.owner;
+        self.shared.store.get(kind, &owner.key.sibling(name)).filter(|child| owner.owns_object(child))
+    }
+
+    /// Fails if the resource has been edited or deleted since the store last heard of it. The deletion of its children
+    /// can be reported before its own.
+    pub(super) async fn confirm_unchanged(&self) -> Result<()> {
+        if self.status.phase.is_none() || self.confirmed.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let owner = &self.resource.owner;
+        let live = self.shared.api.get_raw(owner.kind, &owner.key).await?.map(|raw| raw.json()).unwrap_or_default();
+        let live = WithoutSpec::deserialize(live).unwrap_or_default().metadata;
+        if live.uid.as_ref() != Some(&owner.uid) || live.generation != self.resource.generation {
+            let (kind, name) = (owner.kind, owner.key.name.clone());
+            return Err(Error::Refused { verb: "reconcile", kind, name, code: 409, message: "it has changed".into() });
+        }
+        self.confirmed.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! A Larder resource as the owner of its children: the labels and the owner reference that tie them to it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::{
+    Metadata,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
+};
+use kube::api::ObjectMeta;
+use larder_api::names::{KIND_LABEL, NAME_LABEL, Names, SHARD_LABEL};
+
+use super::child::Child;
+use crate::runtime::{Key, Kind, KnownKind, Object, controller_uid};
+
+type Labels = BTreeMap<String, String>;
+
+#[derive(Clone, Debug)]
+pub struct Owner {
+    pub kind: Kind,
+    pub key: Key,
+    pub uid: String,
+}
+
+impl Owner {
+    pub fn owns(&self, metadata: &ObjectMeta) -> bool {
+        controller_uid(metadata) == Some(&self.uid)
+    }
+
+    pub(super) fn owns_object(&self, object: &Object) -> bool {
+        object.owner.as_ref() == Some(&self.uid)
+    }
+
+    /// The object carries the labels of this resource, or of an earlier one with the same name.
+    pub(super) fn has_labelled(&self, object: &Object) -> bool {
+        object.root.as_ref().is_some_and(|(kind, key)| (*kind, key) == (self.kind, &self.key))
+    }
+
+    /// Enough of the UID to tell this resource from an earlier one with the same name.
+    pub fn short_uid(&self) -> &str {
+        self.uid.split('-').next().unwrap_or_default()
+    }
+
+    /// The labels that select all of the resource's pods.
+    pub fn selector(&self) -> Labels {
+        [(NAME_LABEL.into(), self.key.name.clone()), (KIND_LABEL.into(), self.kind.to_string())].into()
+    }
+
+    pub fn selector_text(&self) -> String {
+        format!("{KIND_LABEL}={},{NAME_LABEL}={}", self.kind, self.key.name)
+    }
+
+    /// Selects the pods of the StatefulSet with these names, which may be one shard's.
+    pub fn selector_of(&self, names: &Names) -> LabelSelector {
+        let mut labels = self.selector();
+        labels.extend(names.shard().map(|shard| (SHARD_LABEL.into(), shard.to_string())));
+        LabelSelector { match_labels: Some(labels), match_expressions: None }
+    }
+
+    /// The labels for volume claims. They lack `instance`, by which Argo CD would prune a claim.
+    pub fn claim_labels(&self) -> Labels {
+        let mut labels = self.selector();
+        labels.insert("app.kubernetes.io/name".into(), self.kind.to_string().to_lowercase());
+        labels.insert("app.kubernetes.io/component".into(), "cache".into());
+        labels.insert("app.kubernetes.io/managed-by".into(), "larder".into());
+        labels
+    }
+
+    pub fn labels(&self) -> Labels {
+        let mut labels = self.claim_labels();
+        labels.insert("app.kubernetes.io/instance".into(), self.key.name.clone());
+        labels
+    }
+
+    pub fn reference(&self) -> OwnerReference {
+        OwnerReference {
+            api_version: self.kind.resource().api_version,
+            kind: self.kind.to_string(),
+            name: self.key.name.clone(),
+            uid: self.uid.clone(),
+            ..OwnerReference::default()
+        }
+    }
+
+    /// Gives the object its name, its namespace, Larder's labels and this owner.
+    pub fn child<K: KnownKind + Metadata<Ty = ObjectMeta>>(&self, name: &str, mut object: K) -> Child {
+        let metadata = object.metadata_mut();
+        (metadata.name, metadata.namespace) = (Some(name.into()), Some(self.key.namespace.clone()));
+        metadata.labels.get_or_insert_default().extend(self.labels());
+        let owner = OwnerReference { controller: Some(true), block_owner_deletion: Some(true), ..self.reference() };
+        metadata.owner_references = Some(vec![owner]);
+        Child::new(object.metadata(), &object)
+    }
+}

@@ -1,0 +1,114 @@
+//! The pods of a cluster, as sources for a backup. No I/O.
+
+use std::collections::BTreeMap;
+
+use larder_api::{backup::Store, status::Condition};
+use larder_protocol::{failover::State, roles::Roles, transfer::Progress};
+
+use crate::{
+    agents::Connection,
+    rediscluster::snapshot::{ReplicationGroup, Shards, Snapshot, Topology},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct BackupSources {
+    /// From the cluster's `spec.backup`.
+    pub store: Option<Store>,
+    pub pods: Vec<SourcePod>,
+    /// For each replication group that has one: the name of the best pod to back up.
+    pub best: BTreeMap<u32, String>,
+    /// Absent for a cluster without shards.
+    pub slots: Option<SlotLayout>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SourcePod {
+    pub name: String,
+    pub uid: String,
+    pub terminating: bool,
+    pub connection: Option<Connection>,
+}
+
+#[derive(Clone, Debug)]
+pub struct SlotLayout {
+    /// Slots are moving, or are about to.
+    pub resharding: bool,
+    /// The slots of each shard that owns some. Absent while a slot is moving, or the engines disagree.
+    pub owners: Option<BTreeMap<u32, String>>,
+}
+
+impl BackupSources {
+    pub fn new(cluster: &Snapshot) -> Self {
+        let topology = Topology::new(cluster);
+        let best = |group: &ReplicationGroup| match &topology {
+            Topology::Unsharded(roles) => best_by_lease(cluster, roles),
+            Topology::Sharded(shards) => best_in_shard(shards, group),
+        };
+        let pods = cluster.pods().map(|pod| SourcePod {
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            terminating: pod.terminating,
+            connection: cluster.connections.get(&pod.uid).cloned(),
+        });
+        Self {
+            store: cluster.spec.valid.as_ref().and_then(|spec| Some(spec.backup.as_ref()?.store.clone())),
+            pods: pods.collect(),
+            best: cluster.groups.iter().filter_map(|group| Some((group.index(), best(group)?))).collect(),
+            slots: if let Topology::Sharded(shards) = &topology { Some(slot_layout(cluster, shards)) } else { None },
+        }
+    }
+
+    /// The pod with this UID, unless it is gone or terminating.
+    pub fn staying(&self, uid: &str) -> Option<&SourcePod> {
+        self.pods.iter().find(|pod| pod.uid == uid && !pod.terminating)
+    }
+
+    pub fn best_of(&self, group: u32) -> Option<&SourcePod> {
+        self.pods.iter().find(|pod| self.best.get(&group) == Some(&pod.name))
+    }
+
+    /// Any pod whose agent is connected, and the one with this UID if possible.
+    pub fn any_connected(&self, preferred: Option<&str>) -> Option<&SourcePod> {
+        let connected =
+            self.pods.iter().filter(|pod| !pod.terminating && matches!(pod.connection, Some(Connection::Up(_))));
+        connected.min_by_key(|pod| Some(&*pod.uid) != preferred)
+    }
+
+    /// What the pod with this UID last reported about a task.
+    pub fn progress(&self, uid: &str, task: &str) -> Option<&Progress> {
+        match self.pods.iter().find(|pod| pod.uid == uid)?.connection.as_ref()? {
+            Connection::Up(report) => report.tasks.get(task),
+            Connection::Connecting | Connection::Down => None,
+        }
+    }
+}
+
+/// A replica that is in sync, to spare the primary, or else the primary. None before the cluster has its first data.
+fn best_by_lease(cluster: &Snapshot, roles: &Roles) -> Option<String> {
+    let awaits_source =
+        cluster.spec.valid.as_ref().is_some_and(|spec| spec.follow.is_some()) && !cluster.has_source_data();
+    let primary = roles.confirmed_primary().filter(|_| !roles.is_regrouping() && !awaits_source)?;
+    let replicas = roles
+        .pods
+        .iter()
+        .filter(|pod| roles.is_eligible(pod.uid) && pod.status.is_some_and(|it| it.state == State::Replica));
+    replicas.rev().chain([&primary]).find(|pod| !pod.terminating).map(|pod| pod.name.into())
+}
+
+fn best_in_shard(shards: &Shards, group: &ReplicationGroup) -> Option<String> {
+    let (primary, _) = shards.primary(group.index()).filter(|(_, node)| node.owns_slots())?;
+    let in_sync = group.workload.pods.iter().filter(|pod| !pod.terminating && shards.is_in_sync(group.index(), pod));
+    in_sync.max_by_key(|pod| pod.name != primary.pod).map(|pod| pod.name.clone())
+}
+
+fn slot_layout(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> SlotLayout {
+    // A resharding that is paused or has failed does not hold up backups.
+    let is_progressing = snapshot.previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+    let primaries = cluster.shards.iter().filter_map(|shard| Some((shard.index, cluster.leader(shard)?.1)));
+    let owners =
+        primaries.filter(|(_, node)| node.owns_slots()).map(|(index, node)| (index, node.view.me.slots.to_string()));
+    SlotLayout {
+        resharding: cluster.is_moving() || (snapshot.previous.resharding.is_some() && is_progressing),
+        owners: (cluster.is_agreed() && !cluster.is_moving()).then(|| owners.collect()),
+    }
+}

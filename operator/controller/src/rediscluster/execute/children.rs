@@ -1,0 +1,125 @@
+//! Applies the children.
+
+use futures::future::{join, join3};
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
+use kube::api::ObjectMeta;
+use larder_protocol::{
+    record::{ANNOTATION, Record},
+    wire::Settings,
+};
+
+use super::results::Results;
+use crate::{
+    kubernetes::{Problems, Writer},
+    rediscluster::{
+        credentials::SystemSecret,
+        plan::{ClaimChange, Resources, SharedResources},
+    },
+    runtime::{Kind, Object, Result},
+    workload::execute::apply_statefulset,
+};
+
+/// Gives the agents the settings that have just been stored.
+type SyncAgents<'a> = &'a (dyn Fn(Option<&Settings>) + Sync);
+
+/// Returns whether every StatefulSet was applied, and its controller has seen the result.
+pub async fn apply(
+    writer: &Writer<'_>,
+    resources: &Resources,
+    sync_agents: SyncAgents<'_>,
+    results: &mut Results,
+) -> bool {
+    let can_run_pods = apply_shared_resources(writer, &resources.shared, sync_agents, results).await.is_some();
+    if !can_run_pods || (resources.is_new && !results.problems.is_empty()) {
+        return false;
+    }
+    let mut is_current = true;
+    for plan in &resources.statefulsets {
+        let applied = results.problems.check(apply_statefulset(writer, plan).await);
+        is_current &= applied.as_ref().is_some_and(|set| set.is_current);
+        results.statefulsets.extend(applied.map(|set| (plan.desired.names.base().into(), set)));
+    }
+    for budget in &resources.budgets {
+        results.problems.check(writer.apply(budget).await);
+    }
+    reconcile_claims(writer, &resources.claims, &mut results.problems).await;
+    is_current
+}
+
+/// Returns `None` if something that the pods depend on has failed. Any other failure is only recorded.
+async fn apply_shared_resources(
+    writer: &Writer<'_>,
+    shared: &SharedResources,
+    sync_agents: SyncAgents<'_>,
+    results: &mut Results,
+) -> Option<()> {
+    let problems = &mut results.problems;
+    problems.check_all(writer.apply_all(&shared.ca_secret).await)?;
+
+    // A Role and a RoleBinding take the API server longest, so each is written beside other children.
+    let stored = async {
+        results.record = apply_lease(writer, shared).await?;
+        Ok(SystemSecret::new(&writer.apply(&shared.system_secret).await?.decode::<Secret>()?.into()))
+    };
+    let (stored, accounts) =
+        join(stored, writer.apply_all([&shared.service_account].into_iter().chain(&shared.role))).await;
+    results.system_secret = problems.check(stored);
+    let accounts = problems.check_all(accounts);
+    // The engines must accept a new password before applications can read it.
+    sync_agents(results.system_secret.as_ref()?.settings.as_ref());
+    // The binding comes only now, so that it never grants access to someone else's account, Role or Lease.
+    accounts?;
+
+    let (binding, services, connection_secret) = join3(
+        writer.apply_all(&shared.role_binding),
+        writer.apply_all(&shared.services),
+        writer.apply(&shared.connection_secret),
+    )
+    .await;
+    let binding = problems.check_all(binding);
+    problems.check_all(services);
+    results.has_connection_secret = problems.check(connection_secret).is_some();
+    binding?;
+
+    problems.check_all(writer.apply_all(&shared.network_policy).await);
+    for (kind, name) in &shared.obsolete {
+        problems.check(writer.remove(*kind, name).await);
+    }
+    Some(())
+}
+
+/// The agents own the Lease's record. The operator writes only the first one, and then returns it.
+async fn apply_lease(writer: &Writer<'_>, shared: &SharedResources) -> Result<Option<Record>> {
+    let lease = writer.apply(&shared.lease).await?;
+    if !shared.mark_fresh
+        || lease.decode::<Lease>()?.metadata.annotations.is_some_and(|all| all.contains_key(ANNOTATION))
+    {
+        return Ok(None);
+    }
+    write_record(writer, &lease, Record { fresh: true, ..Record::default() }, "no pod has ever run").await.map(Some)
+}
+
+/// Fails if the Lease has changed since this version.
+pub async fn write_record(writer: &Writer<'_>, lease: &Object, record: Record, why: &str) -> Result<Record> {
+    let metadata = ObjectMeta {
+        resource_version: Some(lease.resource_version.clone()),
+        annotations: Some([(ANNOTATION.into(), record.to_annotation())].into()),
+        ..ObjectMeta::default()
+    };
+    writer.patch_metadata(Kind::Lease, &lease.key.name, metadata, why).await.map(|()| record)
+}
+
+async fn reconcile_claims(writer: &Writer<'_>, changes: &[ClaimChange], problems: &mut Problems) {
+    const KIND: Kind = Kind::PersistentVolumeClaim;
+    for change in changes {
+        match change {
+            ClaimChange::SetOwners(name, metadata) => problems.check(
+                writer.patch_metadata(KIND, name, (**metadata).clone(), "storage.whenDeleted says otherwise").await,
+            ),
+            ClaimChange::Grow(name, patch) => problems.check_or_warn(
+                "VolumeCannotGrow",
+                writer.patch(KIND, name, patch, "it is smaller than storage.size").await,
+            ),
+        };
+    }
+}

@@ -1,0 +1,135 @@
+//! The order of execution, the disruptive step, and the messages to the agents.
+
+use std::{sync::Arc, time::Duration};
+
+use larder_api::{backup::LAST_BACKUP_FINALIZER, status::Condition};
+use larder_protocol::{
+    record::Record,
+    wire::{Frame, Settings},
+};
+
+use super::{backups, children, results::Results};
+use crate::{
+    agents::{Agents, PodCommand},
+    kubernetes::{Event, Writer},
+    rediscluster::{
+        credentials::{Identities, Identity},
+        plan::{Plan, Step, is_pending},
+        snapshot::Snapshot,
+    },
+    runtime::{Kind, Result},
+    workload::execute::restart_pod,
+};
+
+/// A command is sent again this often, until a report shows its effect.
+const REPEAT: Duration = Duration::from_secs(1);
+
+pub struct Executor<'a> {
+    pub writer: Writer<'a>,
+    pub agents: &'a Agents,
+    pub identities: &'a Identities,
+}
+
+impl Executor<'_> {
+    pub async fn execute(&mut self, snapshot: &Snapshot, plan: &Plan) -> Results {
+        let mut results = Results::default();
+        if let Some(present) = plan.last_backup.finalizer {
+            let is_set =
+                results.problems.check(self.writer.set_finalizer(LAST_BACKUP_FINALIZER, present).await).is_some();
+            if is_set && snapshot.resource.deleting {
+                return Results { released: true, ..Results::default() };
+            }
+        }
+        if let Some(action) = &plan.last_backup.action {
+            results.last_backup_refusal =
+                results.problems.check(backups::last_backup(&self.writer, action).await).flatten();
+        }
+        if let Some(identity) = &snapshot.identity {
+            self.sync_agents(snapshot, identity, snapshot.settings());
+        }
+        let mut commands = plan.commands.clone();
+        if let Some(resources) = &plan.resources {
+            let sync_agents =
+                |settings: Option<&Settings>| self.sync_agents(snapshot, &resources.shared.identity, settings);
+            let is_current = children::apply(&self.writer, resources, &sync_agents, &mut results).await;
+            // A pod that is deleted before the StatefulSet controller has seen the new template comes back with the old one.
+            if let Some(step) = plan.step.as_ref().filter(|_| is_current) {
+                commands.extend(self.take_step(snapshot, step, &mut results).await);
+            }
+        }
+        if plan.mark_formed {
+            self.mark_formed(snapshot, &mut results).await;
+        }
+        if let Some(schedule) = &plan.schedule {
+            backups::keep_schedule(&self.writer, schedule, &mut results).await;
+        }
+        self.send_to_agents(snapshot, plan, commands, &mut results);
+        results
+    }
+
+    /// Connects to each pod's agent, and sends it the settings. Both arguments must come from the system Secret.
+    fn sync_agents(&self, snapshot: &Snapshot, identity: &Arc<Identity>, settings: Option<&Settings>) {
+        let owner = self.writer.owner();
+        self.identities.remember(owner, identity);
+        if let Some(settings) = settings {
+            self.agents.sync(&owner.key, &identity.certificate, &identity.link, settings, &snapshot.endpoints());
+        }
+    }
+
+    /// Returns the step's command, if an agent carries it out.
+    async fn take_step(&self, snapshot: &Snapshot, step: &Step, results: &mut Results) -> Option<PodCommand> {
+        match step {
+            Step::Handover(command) | Step::MoveSlots(command) => return Some(command.clone()),
+            Step::Restart(pod) => {
+                results.restarted =
+                    results.problems.check(restart_pod(&self.writer, pod).await).map(|()| pod.uid.clone())
+            }
+            Step::RemoveShard(index) => drop(results.problems.check(self.remove_shard(snapshot, *index).await)),
+        }
+        None
+    }
+
+    async fn remove_shard(&self, snapshot: &Snapshot, index: u32) -> Result<()> {
+        let names = snapshot.names.of_shard(index);
+        self.writer.remove(Kind::PodDisruptionBudget, names.base()).await?;
+        self.writer.remove(Kind::StatefulSet, names.base()).await?;
+        self.writer
+            .publish(Event::normal("RemovingShard", format!("shard {index} owns no slot, and is removed")))
+            .await;
+        Ok(())
+    }
+
+    async fn mark_formed(&self, snapshot: &Snapshot, results: &mut Results) {
+        let Some(lease) = self.writer.child(Kind::Lease, snapshot.names.base()) else { return };
+        let written = children::write_record(
+            &self.writer,
+            &lease,
+            Record { epoch: 1, ..Record::default() },
+            "every slot has an owner",
+        );
+        results.record = results.problems.check(written.await);
+        if results.record.is_some() && !snapshot.formed {
+            self.writer
+                .publish(Event::normal("Formed", format!("the {} shards own all slots", snapshot.groups.len())))
+                .await;
+        }
+        results.problems.requeue_after(Duration::ZERO);
+    }
+
+    fn send_to_agents(&self, snapshot: &Snapshot, plan: &Plan, mut commands: Vec<PodCommand>, results: &mut Results) {
+        let (key, epoch) = (&self.writer.owner().key, snapshot.record.epoch);
+        let is_commanding = !commands.is_empty() || is_pending(&plan.requests);
+        if is_commanding {
+            results.problems.requeue_after(REPEAT);
+        }
+        // During a planned change, the next change of primary belongs in the operator's trace.
+        let is_progressing = snapshot.previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+        self.agents.set_trace(key, larder_telemetry::current(), (is_commanding || is_progressing).then_some(epoch + 1));
+        plan.bootstrap.tasks.iter().for_each(|(uid, task)| self.agents.send_task(key, uid, task));
+        if let Some((uid, source)) = &plan.bootstrap.source {
+            self.agents.send(key, uid, Frame::Follow { epoch, source: source.clone().into() });
+        }
+        commands.extend(plan.vacancy_notices.iter().cloned());
+        self.agents.send_commands(key, &commands);
+    }
+}

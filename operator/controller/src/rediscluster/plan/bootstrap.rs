@@ -1,0 +1,30 @@
+//! How a new cluster gets its first data: from a backup (`restore`), or by replicating from another server until the
+//! cut-over (`follow`).
+
+use std::collections::BTreeMap;
+
+use larder_api::follow::Origin;
+use larder_protocol::{
+    shards::Slots,
+    transfer::{Source, Task},
+};
+
+use crate::kubernetes::Reason;
+
+#[derive(Default)]
+pub struct BootstrapState {
+    /// For `status.origin`.
+    pub origin: Option<Origin>,
+    /// An engine may start only from restored data, or from the data on its volume.
+    pub restoring: bool,
+    /// The primary takes no writes, and replicates from the server in `spec.follow`.
+    pub following: bool,
+    /// With shards, once every file is loaded: the slots of each pod that has loaded one.
+    pub restored_slots: Option<BTreeMap<String, Slots>>,
+    /// What is under way, for status.
+    pub progress: Option<Reason>,
+    /// The restore tasks to send, each with the UID of its pod.
+    pub tasks: Vec<(String, Task)>,
+    /// The server to replicate from, with the UID of the primary that has yet to hear of it.
+    pub source: Option<(String, Source)>,
+}

@@ -1,0 +1,142 @@
+//! Lists the children to apply, in the order in which they depend on each other.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use larder_api::redis::RedisClusterSpec;
+
+use super::{
+    bootstrap::BootstrapState,
+    claims::{self, ClaimChange},
+    rollout::{GroupRollout, Rollout},
+    step::Step,
+};
+use crate::{
+    kubernetes::Child,
+    rediscluster::{
+        credentials::{Credentials, Identity},
+        resources::{
+            rbac, secrets, services,
+            settings::{PlannedSettings, settings},
+            statefulset::{StatefulSetBuilder, budget},
+        },
+        snapshot::{Inputs, Snapshot},
+    },
+    runtime::Kind,
+    workload::{StatefulSetPlan, network_policy, revision::RevisionInputs},
+};
+
+pub struct Resources {
+    pub shared: SharedResources,
+    /// The cluster has neither a StatefulSet nor a pod. It gets them only if all shared resources were applied.
+    pub is_new: bool,
+    /// One for each replication group.
+    pub statefulsets: Vec<StatefulSetPlan>,
+    pub budgets: Vec<Child>,
+    pub claims: Vec<ClaimChange>,
+}
+
+/// The children that all groups share.
+pub struct SharedResources {
+    pub ca_secret: Option<Child>,
+    pub lease: Child,
+    /// No pod has ever run, which the Lease must say before any can start.
+    pub mark_fresh: bool,
+    pub system_secret: Child,
+    /// The identity in that Secret.
+    pub identity: Arc<Identity>,
+    pub service_account: Child,
+    /// Sharded agents never use the Lease, so they get no Role and no RoleBinding.
+    pub role: Option<Child>,
+    pub role_binding: Option<Child>,
+    pub connection_secret: Child,
+    pub services: Vec<Child>,
+    pub network_policy: Option<Child>,
+    /// The children that the spec no longer asks for.
+    pub obsolete: Vec<(Kind, String)>,
+}
+
+impl Resources {
+    /// Only the shared children, with nothing for the groups yet.
+    pub(super) fn shared(
+        snapshot: &Snapshot,
+        spec: &RedisClusterSpec,
+        inputs: &Inputs,
+        credentials: &Credentials,
+        rollout: &Rollout,
+        bootstrap: &BootstrapState,
+    ) -> Self {
+        let (owner, names, ports) = (&snapshot.resource.owner, &snapshot.names, credentials.ports);
+        let planned = PlannedSettings {
+            pods: rollout
+                .groups
+                .iter()
+                .flat_map(|it| (0..it.plan.size).map(|ordinal| it.group.names().pod(ordinal)))
+                .collect(),
+            revision: rollout.runtime.revision.clone(),
+            restoring: bootstrap.restoring,
+            following: bootstrap.following,
+        };
+        let settings = settings(owner, spec, credentials, planned, &snapshot.config);
+        let mut services =
+            Vec::from([services::pods, services::write, services::read].map(|it| it(owner, names, spec, ports)));
+        services.extend(spec.sentinel.as_ref().map(|_| services::sentinel(owner, names, ports)));
+        let obsolete = [
+            spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
+            spec.sentinel.is_none().then(|| (Kind::Service, names.sentinel_service())),
+        ];
+        let is_new = !snapshot.has_statefulset() && snapshot.pods().next().is_none();
+        // No pod can start without the system Secret, which is written after the Lease.
+        let has_never_run = snapshot.previous.common.runtime.is_none() && snapshot.system_secret.is_none();
+        let shared = SharedResources {
+            ca_secret: inputs.certificate_source.as_ref().and_then(|source| source.ca_secret(owner)),
+            lease: owner.child(names.base(), Lease::default()),
+            mark_fresh: is_new && has_never_run && snapshot.claims().next().is_none(),
+            system_secret: secrets::system(owner, names, credentials, &settings),
+            identity: credentials.identity.clone(),
+            service_account: rbac::service_account(owner, names),
+            role: (!snapshot.sharded).then(|| rbac::role(owner, names)),
+            role_binding: (!snapshot.sharded).then(|| rbac::role_binding(owner, names)),
+            connection_secret: secrets::connection(owner, names, credentials),
+            services,
+            network_policy: spec
+                .network_policy
+                .as_ref()
+                .map(|it| network_policy(owner, names, it, &services::ALLOWED_PORTS)),
+            obsolete: obsolete.into_iter().flatten().collect(),
+        };
+        Self { shared, is_new, statefulsets: Vec::new(), budgets: Vec::new(), claims: Vec::new() }
+    }
+
+    pub(super) fn add_groups(
+        &mut self,
+        snapshot: &Snapshot,
+        spec: &RedisClusterSpec,
+        inputs: &RevisionInputs,
+        rollout: &Rollout,
+        step: Option<&Step>,
+    ) {
+        let (owner, names, runtime) = (&snapshot.resource.owner, &snapshot.names, &rollout.runtime);
+        let builder = StatefulSetBuilder { owner, names, spec, inputs, runtime, config: &snapshot.config };
+        for GroupRollout { group, plan } in &rollout.groups {
+            let desired = builder.build(group.names(), plan.size, spec.storage.as_ref().filter(|_| !plan.defer_volume));
+            self.statefulsets.push(StatefulSetPlan::new(
+                &group.workload,
+                desired,
+                snapshot.previous.common.runtime.is_some(),
+            ));
+        }
+        // A shard's budget is deleted before its StatefulSet. If the operator crashes in between, it must not come back.
+        let stays = |it: &&GroupRollout| !matches!(step, Some(Step::RemoveShard(index)) if *index == it.group.index());
+        self.budgets = budgets(snapshot, spec, rollout.groups.iter().filter(stays));
+        self.claims = claims::plan(snapshot, spec.storage.as_ref(), rollout);
+    }
+}
+
+pub(super) fn budgets<'a>(
+    snapshot: &Snapshot,
+    spec: &RedisClusterSpec,
+    groups: impl Iterator<Item = &'a GroupRollout<'a>>,
+) -> Vec<Child> {
+    groups.map(|it| budget(&snapshot.resource.owner, it.group.names(), spec)).collect()
+}

@@ -1,0 +1,51 @@
+//! The changes to volume claims. The StatefulSet creates them. The operator grows them, and decides whether they are
+//! deleted with the cluster.
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
+use kube::api::ObjectMeta;
+use larder_api::redis::{Retention, Storage};
+
+use super::rollout::Rollout;
+use crate::{
+    kubernetes::Owner,
+    rediscluster::{
+        resources::statefulset::volume_size,
+        snapshot::{ClaimState, Snapshot},
+    },
+};
+
+/// Each has the name of a claim, and a merge patch for it.
+#[derive(Debug)]
+pub enum ClaimChange {
+    SetOwners(String, Box<ObjectMeta>),
+    Grow(String, Box<PersistentVolumeClaim>),
+}
+
+pub fn plan(snapshot: &Snapshot, storage: Option<&Storage>, rollout: &Rollout) -> Vec<ClaimChange> {
+    let should_own = storage.is_some_and(|storage| storage.when_deleted == Retention::Delete);
+    let all = snapshot.claims().filter(|claim| !claim.deleting);
+    let mut changes = Vec::from_iter(all.filter_map(|claim| set_owners(claim, &snapshot.resource.owner, should_own)));
+    let in_use =
+        rollout.groups.iter().flat_map(|it| it.group.claims.iter().filter(|claim| claim.ordinal < it.plan.size));
+    changes.extend(in_use.filter(|claim| !claim.deleting).filter_map(|claim| grow(claim, storage?)));
+    changes
+}
+
+/// The RedisCluster is the owner, and not the StatefulSet, so that deleting a StatefulSet by hand loses no data.
+fn set_owners(claim: &ClaimState, owner: &Owner, should_own: bool) -> Option<ClaimChange> {
+    let (own, mut owners): (Vec<_>, Vec<_>) = claim.owners.iter().cloned().partition(|it| it.uid == owner.uid);
+    owners.extend(should_own.then(|| owner.reference()));
+    // The patch replaces the whole list, so it carries the version that the list was read at.
+    let resource_version = Some(claim.resource_version.clone());
+    let patch = ObjectMeta { resource_version, owner_references: Some(owners), ..ObjectMeta::default() };
+    (own.is_empty() == should_own).then(|| ClaimChange::SetOwners(claim.name.clone(), patch.into()))
+}
+
+fn grow(claim: &ClaimState, storage: &Storage) -> Option<ClaimChange> {
+    let patch = || PersistentVolumeClaim {
+        metadata: ObjectMeta { uid: Some(claim.uid.clone()), ..ObjectMeta::default() },
+        spec: Some(PersistentVolumeClaimSpec { resources: Some(volume_size(storage)), ..Default::default() }),
+        status: None,
+    };
+    (claim.bound && storage.size.units() > claim.bytes).then(|| ClaimChange::Grow(claim.name.clone(), patch().into()))
+}

@@ -1,0 +1,119 @@
+//! Plans `spec.follow`: the primary replicates from another server, the *source*, until the field is removed. Removing
+//! it is the *cut-over*.
+
+use std::time::Duration;
+
+use larder_api::{
+    follow::{Follow, Origin},
+    redis::RedisClusterSpec,
+};
+use larder_protocol::transfer::{Source, SourceLink, SourceTls};
+
+use super::bootstrap::BootstrapState;
+use crate::{
+    kubernetes::{Problems, Reason, SecretData, hash},
+    rediscluster::snapshot::{Inputs, Snapshot},
+};
+
+const UNAVAILABLE: &str = "SourceUnavailable";
+const REPEAT: Duration = Duration::from_secs(1);
+/// The source's password and certificates go to the agent in one frame.
+const MAX_BYTES: usize = 100 * 1024;
+
+/// Returns `None` if the cluster must not be created.
+pub fn plan(
+    snapshot: &Snapshot,
+    spec: &RedisClusterSpec,
+    inputs: &Inputs,
+    state: &mut BootstrapState,
+    problems: &mut Problems,
+) -> Option<()> {
+    if snapshot.has_source_data() {
+        state.origin.get_or_insert(Origin::Following);
+    }
+    let Some(follow) = &spec.follow else {
+        cut_over(snapshot, state, problems);
+        return Some(());
+    };
+    let is_new =
+        snapshot.settings().is_none() && !snapshot.has_statefulset() && snapshot.previous.common.runtime.is_none();
+    if is_new && snapshot.claims().next().is_some() {
+        let cause = "volumes of this name exist, and following would replace their data";
+        problems.failures.push(Reason::new("VolumesExist", format!("{cause}; delete them, or remove spec.follow")));
+        return None;
+    }
+    state.following = true;
+    let Some((source, (pod, report))) = problems.require(source(follow, inputs)).zip(snapshot.lease_holder()) else {
+        return Some(());
+    };
+    let address = format!("{}:{}", source.host, source.port);
+    let link = report.following.as_ref().filter(|known| known.revision == source.revision).map(|known| &known.link);
+    if link.is_none() {
+        state.source = Some((pod.uid.clone(), source));
+        problems.requeue_after(REPEAT);
+    }
+    match link {
+        Some(SourceLink::Up) => {}
+        Some(SourceLink::Failed(error)) => {
+            problems.failures.push(Reason::new(UNAVAILABLE, format!("{} cannot follow {address}: {error}", pod.name)))
+        }
+        _ => state.progress = Some(Reason::new("CopyingSource", format!("{} is copying {address}", pod.name))),
+    }
+    Some(())
+}
+
+fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Problems) {
+    let is_told_to_follow = snapshot.settings().map(|settings| settings.following);
+    let has_stopped = snapshot
+        .lease_holder()
+        .is_some_and(|(pod, it)| snapshot.applied_config(pod).is_some() && it.following.is_none());
+    match state.origin {
+        // A cut-over now would open an incomplete copy for writes.
+        None if is_told_to_follow == Some(true) && snapshot.record.epoch > 0 => {
+            state.following = true;
+            let message =
+                "spec.follow was removed before the source was copied; delete this resource and create it again";
+            problems.failures.push(Reason::new(UNAVAILABLE, message));
+        }
+        Some(Origin::Following) if is_told_to_follow == Some(false) && has_stopped => {
+            state.origin = Some(Origin::CutOver)
+        }
+        Some(Origin::Following) => {
+            state.progress = Some(Reason::new("CuttingOver", "the primary is replicating the source's last writes"))
+        }
+        _ => {}
+    }
+}
+
+fn source(follow: &Follow, inputs: &Inputs) -> Result<Source, Reason> {
+    let unavailable = |message: &str| Reason::new(UNAVAILABLE, message);
+    let (reference, tls_name) =
+        (follow.password_secret_ref.as_ref(), follow.tls.as_ref().and_then(|it| it.secret_name.as_ref()));
+    let (of_password, of_tls) =
+        (reference.and_then(|it| inputs.secrets.get(&it.name)), tls_name.and_then(|it| inputs.secrets.get(it)));
+    let password =
+        reference.map_or(Some(Vec::new()), |reference| of_password?.bytes(&reference.key)).ok_or_else(|| {
+            unavailable("the Secret in spec.follow.passwordSecretRef does not exist, or has nothing under that key")
+        })?;
+    if tls_name.is_some() && of_tls.is_none() {
+        return Err(unavailable("the Secret in spec.follow.tls.secretName does not exist"));
+    }
+    let text = |key| of_tls?.text(key);
+    // The Secrets' versions stand in for their contents, so that no password can be guessed from the revision.
+    let versions = [of_password, of_tls].map(|secret: Option<&SecretData>| secret?.resource_version.clone());
+    let source = Source {
+        revision: hash(&(follow, versions)),
+        host: follow.host.clone(),
+        port: follow.port as u16,
+        username: follow.username.clone(),
+        password,
+        tls: follow
+            .tls
+            .as_ref()
+            .map(|_| SourceTls { authorities: text("ca.crt"), identity: text("tls.crt").zip(text("tls.key")) }),
+    };
+    if serde_json::json!(source).to_string().len() > MAX_BYTES {
+        return Err(unavailable(&format!("the Secrets in spec.follow have more than {MAX_BYTES} bytes")));
+    }
+    Ok(source)
+}

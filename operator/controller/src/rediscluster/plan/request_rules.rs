@@ -1,0 +1,130 @@
+//! When a switchover or a forced promotion is allowed, and which command carries it out. Each topology has its own rules.
+
+use larder_protocol::{
+    failover::State,
+    roles::Roles,
+    shards::{Cluster, Data, Node, Order, Shard, Succession},
+    wire::Command,
+};
+
+use super::slots;
+use crate::agents::PodCommand;
+
+/// A description of what will be done and the command for it, or why the request is refused.
+pub type Approval = Result<(String, PodCommand), String>;
+
+/// Each method takes the name of the pod that the request is for.
+pub trait RequestRules {
+    /// The epoch of the pod's group, which rises with each new primary.
+    fn epoch(&self, pod: &str) -> u64;
+    fn primary_of_group(&self, pod: &str) -> Option<&str>;
+    /// The pod has won, but may not serve yet.
+    fn is_promoting(&self, pod: &str) -> bool;
+    fn may_take_over(&self, pod: &str) -> bool;
+    fn approve_switchover(&self, pod: &str) -> Approval;
+    fn approve_promotion(&self, pod: &str) -> Approval;
+}
+
+fn describe_handover(from: &str, to: &str) -> String {
+    format!("a handover from {from} to {to}, with no write lost")
+}
+
+impl RequestRules for Roles<'_> {
+    fn epoch(&self, _: &str) -> u64 {
+        self.record.epoch
+    }
+
+    fn primary_of_group(&self, _: &str) -> Option<&str> {
+        self.primary().map(|pod| pod.name)
+    }
+
+    fn is_promoting(&self, pod: &str) -> bool {
+        self.record.holder_pod() == Some(pod)
+    }
+
+    fn may_take_over(&self, pod: &str) -> bool {
+        self.pods.iter().any(|it| it.name == pod && self.is_eligible(it.uid))
+    }
+
+    fn approve_switchover(&self, pod: &str) -> Approval {
+        self.switchover(pod).map(|command| (describe_handover(&command.0, pod), command))
+    }
+
+    fn approve_promotion(&self, pod: &str) -> Approval {
+        let mut states = self.pods.iter().filter_map(|it| Some(&it.status?.state));
+        if states.any(|state| matches!(state, State::Primary | State::Replica | State::Promoting)) {
+            return Err("the cluster has a primary; ask for a switchover instead".into());
+        }
+        let status = self.pods.iter().find(|it| it.name == pod).and_then(|it| it.status);
+        let status = status.filter(|status| matches!(status.state, State::Electing(_)));
+        let position = status.ok_or(format!("{pod} is not running, is loading, or cannot be reached"))?.position;
+        let last = self.record.holder_pod().unwrap_or("the last primary");
+        let loss = match position {
+            Some(at) => format!(
+                "it has data up to offset {} of epoch {}, and whatever {last} accepted after that is lost",
+                at.offset, at.epoch
+            ),
+            None => format!("it has no data, so all that {last} and the other pods hold is lost"),
+        };
+        let command = Command::Force { epoch: self.record.epoch, position };
+        Ok((format!("a forced promotion of {pod}: {loss}"), (pod.into(), command)))
+    }
+}
+
+fn shard_of<'c, 'a>(cluster: &'c Cluster<'a>, pod: &str) -> Option<&'c Shard<'a>> {
+    cluster.shards.iter().find(|shard| shard.members.iter().any(|member| member.pod == pod))
+}
+
+fn node_of<'a>(cluster: &Cluster<'a>, pod: &str) -> Option<&'a Node> {
+    cluster.nodes().find(|(member, _)| member.pod == pod).map(|(_, node)| node)
+}
+
+impl RequestRules for Cluster<'_> {
+    fn epoch(&self, pod: &str) -> u64 {
+        node_of(self, pod).map_or(0, |node| node.view.my_primary().unwrap_or(&node.view.me).epoch)
+    }
+
+    fn primary_of_group(&self, pod: &str) -> Option<&str> {
+        self.leader(shard_of(self, pod)?).filter(|(_, node)| node.serving).map(|(member, _)| &*member.pod)
+    }
+
+    fn is_promoting(&self, pod: &str) -> bool {
+        node_of(self, pod).is_some_and(Node::owns_slots)
+    }
+
+    fn may_take_over(&self, pod: &str) -> bool {
+        node_of(self, pod).is_some_and(|node| node.data == Data::Fresh)
+    }
+
+    fn approve_switchover(&self, pod: &str) -> Approval {
+        let led = shard_of(self, pod).and_then(|shard| Some((shard, self.leader(shard)?)));
+        let (shard, (primary, node)) = led.ok_or("its shard has no primary to hand over")?;
+        if self.is_moving() || !node.owns_slots() {
+            return Err("slots are being moved; ask again when the resharding is over".into());
+        }
+        let command = self.successor(shard, |member| member.pod == pod).and_then(|to| slots::handover(self, shard, to));
+        Ok((describe_handover(&primary.pod, pod), command.ok_or(format!("{pod} is not in sync"))?))
+    }
+
+    fn approve_promotion(&self, pod: &str) -> Approval {
+        if let Some(primary) = self.primary_of_group(pod) {
+            return Err(format!("{primary} is its shard's primary; ask for a switchover instead"));
+        }
+        let node = node_of(self, pod).ok_or(format!("the engine of {pod} is not running, or cannot be reached"))?;
+        let order = match node.view.me.follows.clone() {
+            Some(_) if node.linked => return Err(format!("{pod} is still connected to its primary")),
+            Some(of) => Order::Succeed { of, how: Succession::Takeover },
+            None if node.owns_slots() => Order::Serve(node.id().into()),
+            None => {
+                return Err(format!(
+                    "{pod} has no data; to start the shard empty, delete its other pods and their volumes"
+                ));
+            }
+        };
+        let loss = match node.data {
+            Data::None => "it has no data, so all that its shard holds is lost",
+            Data::Stale | Data::Fresh => "whatever its shard's primary accepted since they were last in sync is lost",
+        };
+        Ok((format!("a forced promotion of {pod}: {loss}"), slots::command((pod.into(), order))))
+    }
+}

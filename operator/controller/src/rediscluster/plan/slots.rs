@@ -1,0 +1,106 @@
+//! What only a cluster with shards needs: forming it, repairing its topology, moving slots and removing shards.
+//! [`larder_protocol::shards`] works out each command; this module decides when one may be sent.
+
+use std::collections::BTreeSet;
+
+use larder_protocol::{
+    shards::{Cluster, Data, Member, Order, SLOTS, Shard, Slots, Succession, assign},
+    wire::Command,
+};
+
+use super::{bootstrap::BootstrapState, step::Step};
+use crate::{
+    agents::PodCommand,
+    rediscluster::snapshot::{Shards, Snapshot},
+};
+
+pub fn command((pod, order): (String, Order)) -> PodCommand {
+    (pod, Command::Shard(order))
+}
+
+pub fn handover(cluster: &Cluster, shard: &Shard, to: &Member) -> Option<PodCommand> {
+    let of = cluster.leader(shard)?.1.id().into();
+    Some(command((to.pod.clone(), Order::Succeed { of, how: Succession::Handover })))
+}
+
+/// All engines agree on who owns which slot, and no slot is moving.
+pub fn are_stable(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> bool {
+    snapshot.formed && cluster.is_agreed() && !cluster.is_moving()
+}
+
+/// The spec no longer wants this shard, and it owns no slots, either now or in the last status.
+pub fn is_surplus(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, index: u32) -> bool {
+    let has_slots = cluster.shard(index).is_some_and(|shard| shard.nodes().any(|(_, node)| node.owns_slots()));
+    snapshot.formed && index >= cluster.wanted && !has_slots && !snapshot.had_slots(index)
+}
+
+pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<Step> {
+    let mut existing = snapshot.groups.iter().filter(|group| group.workload.exists()).map(|group| group.index());
+    let (surplus, cluster) = (existing.find(|index| is_surplus(snapshot, shards, *index))?, &shards.cluster);
+    // Once every primary has the new number of shards, none begins a move to a shard beyond it.
+    let has_settings =
+        |member: &Member| snapshot.pod(&member.pod).is_some_and(|pod| snapshot.applied_config(pod).is_some());
+    let all_know = snapshot.settings().is_some_and(|settings| settings.shards == Some(cluster.wanted))
+        && cluster.shards.iter().filter_map(|shard| cluster.leader(shard)).all(|(member, _)| has_settings(member));
+    (are_stable(snapshot, shards) && all_know).then_some(Step::RemoveShard(surplus))
+}
+
+/// For a healthy cluster: the next move of slots or else a handover that spreads the primaries over the nodes.
+pub fn rebalance(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> Option<Step> {
+    match cluster.next_move() {
+        Some(order) => snapshot.backups.running.is_none().then(|| Step::MoveSlots(command(order))),
+        None => cluster.relief().and_then(|(shard, to)| handover(cluster, shard, to)).map(Step::Handover),
+    }
+}
+
+/// The commands that join the pods into one cluster with one primary in each shard, and give every slot an owner.
+pub fn repairs(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: &BootstrapState) -> Vec<PodCommand> {
+    let mut orders = Vec::new();
+    if bootstrap.restoring {
+        // A restored engine owns only the slots that it has keys in. It gets the rest before the engines meet, since
+        // thousands of ranges would be too many to report.
+        let Some(restored) = &bootstrap.restored_slots else { return Vec::new() };
+        for (member, node) in cluster.nodes() {
+            let missing = restored.get(&member.pod).map(|slots| slots.without(&node.view.me.slots));
+            orders.extend(missing.filter(|slots| !slots.is_empty()).map(|it| (member.pod.clone(), Order::Claim(it))));
+        }
+    }
+    if orders.is_empty() {
+        orders = cluster.repairs(snapshot.formed && !bootstrap.restoring);
+        let assignment = assign_unowned(snapshot, cluster).filter(|_| !bootstrap.restoring);
+        orders.extend(assignment.or_else(|| cluster.unfinished_move()));
+    }
+    orders.into_iter().map(command).collect()
+}
+
+pub fn has_just_formed(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: &BootstrapState) -> bool {
+    let is_loading = bootstrap.restoring && bootstrap.restored_slots.is_none();
+    !is_loading
+        && snapshot.record.epoch == 0
+        && cluster.layout().is_some_and(|it| Slots::union(it.values()).len() == SLOTS)
+}
+
+/// One shard at a time, so that each primary is chosen knowing where the others are. Status must report a loss of data
+/// before the lost slots are served again, empty.
+fn assign_unowned(snapshot: &Snapshot, cluster: &Cluster) -> Option<(String, Order)> {
+    let unowned = cluster.unowned().filter(|_| unreported_losses(snapshot, cluster).is_empty())?;
+    let (index, slots) = assign(&cluster.layout()?, &unowned, cluster.wanted).pop_first()?;
+    Some((cluster.leader(cluster.shard(index)?)?.0.pod.clone(), Order::Claim(slots)))
+}
+
+/// The shards that have lost their data, and whose loss status does not show yet.
+pub fn unreported_losses(snapshot: &Snapshot, cluster: &Cluster) -> BTreeSet<u32> {
+    let Some(unowned) = cluster.unowned() else { return BTreeSet::new() };
+    let previous = &snapshot.previous.shards;
+    if snapshot.formed {
+        let had_some =
+            |slots: &str| slots.parse::<Slots>().is_ok_and(|slots| slots.iter().any(|it| unowned.contains(it)));
+        return previous.iter().filter(|shard| had_some(&shard.slots)).map(|shard| shard.index as u32).collect();
+    }
+    // A new cluster that starts from an earlier one's volumes has lost the shards whose volumes are missing.
+    let has_data = cluster.nodes().any(|(_, node)| node.data != Data::None);
+    let is_reported = |index: u32| previous.iter().any(|it| it.index as u32 == index && it.data_lost_at.is_some());
+    let empty =
+        cluster.layout().into_iter().flatten().filter(|(index, slots)| slots.is_empty() && *index < cluster.wanted);
+    empty.map(|(index, _)| index).filter(|index| has_data && !is_reported(*index)).collect()
+}

@@ -1,0 +1,12 @@
+use crate::{agents::PodCommand, workload::PodState};
+
+/// A change that clients can notice. A plan has at most one, and the next is planned only once the cluster has recovered.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Deletes an outdated pod.
+    Restart(PodState),
+    Handover(PodCommand),
+    MoveSlots(PodCommand),
+    /// Deletes the StatefulSet of a shard that owns no slots.
+    RemoveShard(u32),
+}

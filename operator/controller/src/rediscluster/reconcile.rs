@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use k8s_openapi::jiff::Timestamp;
+use tracing::Instrument;
+
+use super::{credentials::Identities, execute::Executor, plan::plan, snapshot::Observer, status::status};
+use crate::{
+    agents::Agents,
+    kubernetes::{Context, ReadFrom, Reader, ReconcileContext, Writer},
+    runtime::{Key, Kind, ReconcileResult, ResourceState, stage},
+};
+
+pub struct Controller {
+    agents: Arc<Agents>,
+    identities: Identities,
+}
+
+impl Controller {
+    pub fn new(agents: Arc<Agents>) -> Self {
+        Self { agents, identities: Identities::default() }
+    }
+
+    pub async fn reconcile(&self, shared: &Context, key: &Key) -> ReconcileResult {
+        let (agents, identities, now) = (&*self.agents, &self.identities, Timestamp::now());
+        let Some(context) = ReconcileContext::begin(shared, Kind::RedisCluster, key)? else {
+            shared.forget(Kind::RedisCluster, key);
+            agents.forget(key);
+            identities.forget(key);
+            return Ok(None);
+        };
+        let observer = Observer { reader: Reader::new(&context), agents, identities };
+        let mut executor = Executor { writer: Writer::new(&context), agents, identities };
+        let observe_and_plan = async |source| {
+            let snapshot = observer.observe(source, now).instrument(stage("observe")).await;
+            snapshot.map(|snapshot| (stage("plan").in_scope(|| plan(&snapshot, now)), snapshot))
+        };
+
+        let (mut plan, mut snapshot) = observe_and_plan(ReadFrom::Store).await?;
+        if plan.is_irreversible(&snapshot) {
+            (plan, snapshot) = observe_and_plan(ReadFrom::ApiServer).await?;
+        }
+        let results = executor.execute(&snapshot, &plan).instrument(stage("execute")).await;
+        let (update, problems) = status(&snapshot, &plan, &results, now);
+        if let Some(update) = update {
+            executor.writer.write_status(update).instrument(stage("status")).await?;
+        }
+
+        if shared.resource_state(Kind::RedisCluster, key) == ResourceState::Settled {
+            agents.set_trace(key, None, None);
+        }
+        problems.into_result()
+    }
+}

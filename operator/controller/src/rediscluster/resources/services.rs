@@ -1,0 +1,85 @@
+//! The Services, and the ports that the NetworkPolicy opens.
+
+use k8s_openapi::{
+    api::core::v1::{Service, ServicePort, ServiceSpec},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use kube::api::ObjectMeta;
+use larder_api::{names::Names, redis::RedisClusterSpec};
+use larder_protocol::launch::{
+    AGENT_PORT, BUS_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
+};
+
+use crate::{
+    kubernetes::{Child, Owner},
+    rediscluster::credentials::Ports,
+    workload::{AllowedPorts, headless_service, service_port},
+};
+
+pub const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
+    clients: &[REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT],
+    peers: &[REDIS_PORT, REDIS_TLS_PORT, AGENT_PORT, BUS_PORT],
+    operator: &[AGENT_PORT],
+};
+
+/// The headless Service, by which the pods find each other.
+pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
+    let mut ports = redis_ports(open);
+    ports.extend(if spec.shards.is_some() { vec![service_port("bus", BUS_PORT, "tcp")] } else { sentinel_ports(open) });
+    ports.extend([service_port("agent", AGENT_PORT, "tls"), service_port("probes", PROBE_PORT, "http")]);
+    // A headless Service cannot map one port to another.
+    ports.retain(|port| port.target_port == Some(IntOrString::Int(port.port)));
+    headless_service(owner, &names.pods_service(), ports)
+}
+
+pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
+    let targets = match spec.shards {
+        // Any pod can tell a client where the slots are.
+        Some(_) => ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() },
+        // Routing sets the selector from the Lease, which knows the primary sooner than a readiness probe does.
+        None => ServiceSpec { publish_not_ready_addresses: Some(true), ..ServiceSpec::default() },
+    };
+    for_clients(owner, names.base(), spec, open, targets)
+}
+
+/// Selects every ready pod, the primary too, so that reads go on when it is alone.
+pub fn read(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
+    let targets = ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() };
+    for_clients(owner, &names.read_service(), spec, open, targets)
+}
+
+pub fn sentinel(owner: &Owner, names: &Names, open: Ports) -> Child {
+    let spec = ServiceSpec {
+        type_: Some("ClusterIP".into()),
+        selector: Some(owner.selector()),
+        ports: Some(sentinel_ports(open)),
+        ..ServiceSpec::default()
+    };
+    owner.child(&names.sentinel_service(), Service { spec: Some(spec), ..Service::default() })
+}
+
+/// A Service with the type, labels and annotations from `spec.service`.
+fn for_clients(owner: &Owner, name: &str, spec: &RedisClusterSpec, open: Ports, targets: ServiceSpec) -> Child {
+    let options = spec.service.clone().unwrap_or_default();
+    let metadata =
+        ObjectMeta { annotations: Some(options.annotations), labels: Some(options.labels), ..ObjectMeta::default() };
+    let spec =
+        ServiceSpec { type_: Some(format!("{:?}", options.exposure)), ports: Some(redis_ports(open)), ..targets };
+    owner.child(name, Service { metadata, spec: Some(spec), status: None })
+}
+
+fn redis_ports(open: Ports) -> Vec<ServicePort> {
+    plain_and_tls("redis", REDIS_PORT, REDIS_TLS_PORT, open)
+}
+
+fn sentinel_ports(open: Ports) -> Vec<ServicePort> {
+    plain_and_tls("sentinel", SENTINEL_PORT, SENTINEL_TLS_PORT, open)
+}
+
+/// If plaintext is off, the usual port leads to the TLS port too.
+fn plain_and_tls(name: &str, plain: u16, tls: u16, open: Ports) -> Vec<ServicePort> {
+    // `tcp` makes a service mesh pass the bytes through. Its Redis filters know neither replication nor every command.
+    let target = if open.plain { plain } else { tls };
+    let usual = ServicePort { target_port: Some(IntOrString::Int(target.into())), ..service_port(name, plain, "tcp") };
+    [usual].into_iter().chain(open.tls.then(|| service_port(&format!("{name}-tls"), tls, "tcp"))).collect()
+}

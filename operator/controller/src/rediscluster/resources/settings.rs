@@ -1,0 +1,77 @@
+//! The settings that agents take without a restart. They go into the system Secret, and to each connected agent.
+
+use larder_api::{
+    auth::{self, DEFAULT_USER},
+    redis::RedisClusterSpec,
+};
+use larder_protocol::wire::{Logs, Sentinel, Settings, Tls, User};
+
+use super::engine_config;
+use crate::{
+    kubernetes::{OperatorConfig, Owner, hash},
+    rediscluster::credentials::Credentials,
+};
+
+/// The settings that follow from the plan, and not from the spec alone.
+pub struct PlannedSettings {
+    /// The names of the pods that should exist.
+    pub pods: Vec<String>,
+    pub revision: String,
+    pub restoring: bool,
+    pub following: bool,
+}
+
+pub fn settings(
+    owner: &Owner,
+    spec: &RedisClusterSpec,
+    credentials: &Credentials,
+    planned: PlannedSettings,
+    operator: &OperatorConfig,
+) -> Settings {
+    let PlannedSettings { pods, revision, restoring, following } = planned;
+    let failover = spec.failover.unwrap_or_default();
+    let user = |auth::User { name, rules, .. }: &auth::User| {
+        Some(User { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
+    };
+    let users: Vec<_> = spec.users.iter().filter_map(user).collect();
+    let password_hashes = credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default();
+    let (config, tls) = (engine_config::live(spec), tls(spec, credentials));
+    Settings {
+        live_revision: hash(&(&password_hashes, &users, &config, &tls, following, spec.shards)),
+        shards: spec.shards.map(|shards| shards as u32),
+        fence_ms: failover.fence_seconds as u64 * 1000,
+        hang_ms: failover.hang_seconds as u64 * 1000,
+        sentinel: spec
+            .sentinel
+            .clone()
+            .map(|it| Sentinel { master_name: it.master_name, allow_anonymous: it.allow_anonymous }),
+        logs: Logs {
+            env: operator.log_origin.env.clone(),
+            cluster_id: operator.log_origin.cluster_id.clone(),
+            namespace: owner.key.namespace.clone(),
+            resource: owner.key.name.clone(),
+            resource_uid: owner.uid.clone(),
+        },
+        pods,
+        revision,
+        restoring,
+        following,
+        tls,
+        password_hashes,
+        users,
+        config,
+    }
+}
+
+fn tls(spec: &RedisClusterSpec, credentials: &Credentials) -> Option<Tls> {
+    let certificate = credentials.certificate.as_ref()?;
+    Some(Tls {
+        certificate: certificate.server.certificate.clone(),
+        key: certificate.server.key.clone(),
+        // A replica presents the cluster's own certificate when it connects to its primary.
+        authorities: certificate.authorities.clone() + &String::from_utf8_lossy(&credentials.identity.certificate),
+        require_client_certificate: spec.tls.as_ref().is_some_and(|tls| tls.require_client_certificate),
+        plaintext: credentials.ports.plain,
+        replication: credentials.ports.tls_in_use,
+    })
+}

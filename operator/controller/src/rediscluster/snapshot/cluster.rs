@@ -1,0 +1,155 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use larder_api::{
+    names::Names,
+    redis::{RedisClusterSpec, RedisClusterStatus},
+};
+use larder_protocol::{
+    failover::State,
+    record::Record,
+    transfer::SourceLink,
+    wire::{Report, Settings, Taken},
+};
+
+use super::{
+    backups::Backups,
+    group::{ClaimState, ReplicationGroup},
+    inputs::Inputs,
+};
+use crate::{
+    agents::{Connection, Endpoint},
+    kubernetes::{OperatorConfig, Resource, ValidatedSpec},
+    rediscluster::credentials::{Identity, SystemSecret},
+    runtime::{Error, Kind},
+    workload::{PodState, Recorded, Warnings},
+};
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub config: Arc<OperatorConfig>,
+    pub resource: Resource,
+    pub spec: ValidatedSpec<RedisClusterSpec>,
+    /// The status that the last reconcile wrote.
+    pub previous: RedisClusterStatus,
+    pub mode: Mode,
+    pub names: Names,
+    pub sharded: bool,
+    /// By index. With shards: those that exist, those that last had slots, and those that the spec asks for.
+    pub groups: Vec<ReplicationGroup>,
+    /// The claims that shards which have been removed left behind.
+    pub leftover_claims: Vec<ClaimState>,
+    pub recorded: Recorded,
+    /// From the Lease. It is empty if there is none.
+    pub record: Record,
+    /// The shards have at some time owned all slots.
+    pub formed: bool,
+    /// By pod UID.
+    pub connections: BTreeMap<String, Connection>,
+    pub system_secret: Option<SystemSecret>,
+    /// The identity that the system Secret has, or had before it was edited or deleted.
+    pub identity: Option<Arc<Identity>>,
+    pub has_connection_secret: bool,
+    /// The last password of the user `default` that was handed out.
+    pub last_password: Option<Vec<u8>>,
+    pub backups: Backups,
+    /// Present if the cluster is active and every read succeeded.
+    pub inputs: Option<Inputs>,
+    /// A read from the API server that failed. Commands are still sent, since they need no API server.
+    pub failed_read: Option<Error>,
+    pub warnings: Warnings,
+}
+
+/// What the operator may do. The first that applies counts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// The first attempt to reach a ready pod's agent has not ended, as after a start of the operator. A healthy cluster
+    /// would look unreachable, and a plan made from that could undo the last write before the start.
+    WaitingForAgents,
+    Deleting,
+    Paused,
+    /// This pod or StatefulSet of an earlier cluster with the same name still exists. Its agents would write to the new
+    /// Lease, and the new cluster would then pass for one that has run, and skip its restore.
+    WaitingForPredecessor(Kind, String),
+    Active,
+}
+
+impl Snapshot {
+    /// The spec to apply, if the cluster is active.
+    pub fn active_spec(&self) -> Option<&RedisClusterSpec> {
+        self.spec.valid.as_ref().filter(|_| self.mode == Mode::Active)
+    }
+
+    /// The number of groups that the cluster should have.
+    pub fn wanted_groups(&self) -> u32 {
+        self.spec.valid.as_ref().and_then(|spec| spec.shards).map_or(self.groups.len() as u32, |shards| shards as u32)
+    }
+
+    pub fn group(&self, index: u32) -> Option<&ReplicationGroup> {
+        self.groups.iter().find(|group| group.index() == index)
+    }
+
+    /// According to the last status.
+    pub fn had_slots(&self, index: u32) -> bool {
+        self.previous.shards.iter().any(|shard| shard.index as u32 == index && !shard.slots.is_empty())
+    }
+
+    pub fn has_statefulset(&self) -> bool {
+        self.groups.iter().any(|group| group.workload.exists())
+    }
+
+    pub fn pods(&self) -> impl DoubleEndedIterator<Item = &PodState> + Clone {
+        self.groups.iter().flat_map(|group| &group.workload.pods)
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&PodState> {
+        self.pods().find(|pod| pod.name == name)
+    }
+
+    pub fn endpoints(&self) -> Vec<Endpoint<'_>> {
+        self.pods().filter_map(|pod| Some(Endpoint { pod: &pod.name, uid: &pod.uid, address: pod.address? })).collect()
+    }
+
+    pub fn claims(&self) -> impl Iterator<Item = &ClaimState> {
+        self.groups.iter().flat_map(|group| &group.claims).chain(&self.leftover_claims)
+    }
+
+    /// The agents' settings, as the system Secret has them.
+    pub fn settings(&self) -> Option<&Settings> {
+        self.system_secret.as_ref()?.settings.as_ref()
+    }
+
+    /// What the pod's agent last reported, if it is connected.
+    pub fn report(&self, pod: &PodState) -> Option<&Report> {
+        match self.connections.get(&pod.uid)? {
+            Connection::Up(report) => Some(report),
+            Connection::Connecting | Connection::Down => None,
+        }
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = (&PodState, &Report)> {
+        self.pods().filter_map(|pod| Some((pod, self.report(pod)?)))
+    }
+
+    pub fn state(&self, pod: &PodState) -> Option<&State> {
+        self.report(pod).map(|report| &report.status.state)
+    }
+
+    /// What the pod's engine accepted and refused, once it has been given the current settings.
+    pub fn applied_config(&self, pod: &PodState) -> Option<&Taken> {
+        let is_current = |applied: &&Taken| self.settings().is_none_or(|it| it.live_revision == applied.live_revision);
+        self.report(pod).map(|report| &report.taken).filter(is_current)
+    }
+
+    /// The pod that the Lease names, if its agent is connected.
+    pub fn lease_holder(&self) -> Option<(&PodState, &Report)> {
+        let holder = self.record.holder.as_ref()?;
+        self.reports().find(|(pod, _)| pod.uid == holder.uid)
+    }
+
+    /// The primary is in sync with the server in `spec.follow`.
+    pub fn has_source_data(&self) -> bool {
+        self.lease_holder()
+            .and_then(|(_, report)| report.following.as_ref())
+            .is_some_and(|it| it.link == SourceLink::Up)
+    }
+}

@@ -1,0 +1,50 @@
+//! What is needed only to build the children: the user's Secrets, the cluster's identity and its certificate.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use larder_api::{
+    auth::{DEFAULT_USER, SecretKey},
+    backup::{Restore, Store},
+    redis::RedisClusterSpec,
+    status::Phase,
+};
+
+use super::backups::Backups;
+use crate::{kubernetes::SecretData, rediscluster::credentials::Identity, tls::CertificateSource};
+
+#[derive(Clone)]
+pub struct Inputs {
+    /// The Secrets that the spec names, less those that do not exist.
+    pub secrets: BTreeMap<String, SecretData>,
+    /// The stored identity or, if there is none, a newly generated one.
+    pub identity: Arc<Identity>,
+    /// Present if the spec has `tls`.
+    pub certificate_source: Option<CertificateSource>,
+}
+
+/// Each user whose password comes from a Secret.
+pub fn password_references(spec: &RedisClusterSpec) -> impl Iterator<Item = (&str, &SecretKey)> {
+    let of_default = spec.auth.iter().flat_map(|auth| &auth.password_secret_ref).map(|it| (DEFAULT_USER, it));
+    of_default.chain(spec.users.iter().map(|user| (&*user.name, &user.password_secret_ref)))
+}
+
+/// The folder to restore from: the one in the spec, or that of the RedisBackup which the spec names, once it is complete.
+pub fn restore_store<'a>(restore: &'a Restore, backups: &'a Backups) -> Option<&'a Store> {
+    let complete = backups.to_restore.as_ref().filter(|backup| backup.status.phase == Some(Phase::Ready));
+    restore.store.as_ref().or_else(|| complete?.status.store.as_ref())
+}
+
+/// `restore` is `spec.restore` for as long as that is still to be done.
+pub(super) fn secret_names(spec: &RedisClusterSpec, restore: Option<&Restore>, backups: &Backups) -> BTreeSet<String> {
+    let follow = spec.follow.as_ref();
+    let others = [
+        spec.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()),
+        restore.and_then(|restore| restore_store(restore, backups)?.secret_name.as_ref()),
+        follow.and_then(|follow| Some(&follow.password_secret_ref.as_ref()?.name)),
+        follow.and_then(|follow| follow.tls.as_ref()?.secret_name.as_ref()),
+    ];
+    password_references(spec).map(|(_, it)| &it.name).chain(others.into_iter().flatten()).cloned().collect()
+}

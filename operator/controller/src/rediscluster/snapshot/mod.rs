@@ -1,0 +1,17 @@
+//! What a reconcile of a RedisCluster observes. A [`Snapshot`] is built once, and the later stages only read it.
+
+mod backups;
+mod cluster;
+mod group;
+mod inputs;
+mod lease;
+mod observe;
+mod topology;
+
+pub use backups::{BackupState, last_backup_name};
+pub use cluster::{Mode, Snapshot};
+pub use group::{ClaimState, ReplicationGroup};
+pub use inputs::{Inputs, password_references, restore_store};
+pub use lease::record_in;
+pub use observe::{Observer, from_store};
+pub use topology::{Shards, Topology};

@@ -1,0 +1,280 @@
+//! Builds the snapshot. It reads the store, the agents' last reports and, where it must, the API server.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use k8s_openapi::{
+    api::{
+        coordination::v1::Lease,
+        core::v1::{Pod, Secret},
+    },
+    jiff::Timestamp,
+};
+use larder_api::{
+    names::{DATA_VOLUME, Names},
+    redis::{RedisClusterSpec, RedisClusterStatus},
+};
+use larder_protocol::transfer::Progress;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    backups::Backups,
+    cluster::{Mode, Snapshot},
+    group::{ClaimState, ReplicationGroup},
+    inputs::{Inputs, secret_names},
+    lease::record_in,
+};
+use crate::{
+    agents::{Agents, Connection},
+    kubernetes::{ReadFrom, Reader, SecretData},
+    rediscluster::credentials::{Identities, Identity, PASSWORD, SystemSecret},
+    runtime::{Kind, Object, Result},
+    tls::CertificateSource,
+    workload::{Recorded, Warnings, Workload, pods_from_api_server, pods_from_store},
+};
+
+pub struct Observer<'a> {
+    pub reader: Reader<'a>,
+    pub agents: &'a Agents,
+    pub identities: &'a Identities,
+}
+
+impl Observer<'_> {
+    pub async fn observe(&self, source: ReadFrom, now: Timestamp) -> Result<Snapshot> {
+        let reader = self.reader;
+        let mut snapshot = from_store(reader, self.agents)?;
+        if source == ReadFrom::ApiServer {
+            match self.read_afresh(&snapshot).await {
+                Ok(fresh) => snapshot = fresh,
+                Err(error) => snapshot.failed_read = Some(error),
+            }
+        }
+        self.add_identity(&mut snapshot)?;
+        // A report can arrive before the watch delivers the Lease. The new primary would then look like none at all.
+        if !snapshot.sharded && snapshot.reports().any(|(_, report)| report.status.epoch > snapshot.record.epoch) {
+            snapshot.record =
+                reader.fetch_child(snapshot.names.base()).await?.as_ref().map(record_in).unwrap_or_default();
+        }
+        add_expected_shards(reader, &mut snapshot)?;
+        snapshot.mode = mode(reader, &snapshot)?;
+        if matches!(snapshot.mode, Mode::WaitingForPredecessor(..)) {
+            snapshot.groups.iter_mut().for_each(|group| group.workload.pods.clear());
+        }
+        snapshot.backups = snapshot.spec.valid.as_ref().map(|spec| Backups::observe(reader, spec)).unwrap_or_default();
+        if let Some(spec) = snapshot.active_spec().filter(|_| snapshot.failed_read.is_none()).cloned() {
+            snapshot.failed_read = self.add_inputs(&mut snapshot, &spec, now).await.err();
+        }
+        let workloads = snapshot.groups.iter().map(|group| &group.workload).collect();
+        snapshot.warnings = Warnings::observe(reader, workloads, now).await;
+        Ok(snapshot)
+    }
+
+    async fn read_afresh(&self, stored: &Snapshot) -> Result<Snapshot> {
+        let statefulsets = Vec::from_iter(stored.groups.iter().map(|group| group.names().clone()));
+        let pods = pods_from_api_server(self.reader, &statefulsets).await?;
+        let lease = self.reader.fetch_child(stored.names.base()).await?;
+        from_objects(self.reader, self.agents, &pods, lease)
+    }
+
+    /// With an identity and settings, the execute stage connects to every pod that it has no connection to yet.
+    fn add_identity(&self, snapshot: &mut Snapshot) -> Result<()> {
+        snapshot.identity = match self.identities.get(&snapshot.resource.owner) {
+            None => identity_in(self.reader.child(&snapshot.names.system_secret())?),
+            known => known,
+        };
+        if snapshot.identity.is_some() && snapshot.settings().is_some() {
+            for uid in Vec::from_iter(snapshot.endpoints().iter().map(|pod| pod.uid.to_owned())) {
+                snapshot.connections.entry(uid).or_insert(Connection::Connecting);
+            }
+        }
+        Ok(())
+    }
+
+    async fn add_inputs(&self, snapshot: &mut Snapshot, spec: &RedisClusterSpec, now: Timestamp) -> Result<()> {
+        let (reader, names) = (self.reader, snapshot.names.clone());
+        if spec.storage.is_some() {
+            for group in &mut snapshot.groups {
+                let holder = snapshot.record.holder_pod().and_then(|pod| group.names().ordinal(pod));
+                let size = group.workload.size().max(spec.replicas as u32).max(holder.map_or(0, |it| it + 1));
+                add_unknown_claims(reader, group, &names, size).await?;
+            }
+        }
+        let restore = spec.restore.as_ref().filter(|_| snapshot.previous.origin.is_none());
+        let secrets = reader.user_secrets(secret_names(spec, restore, &snapshot.backups)).await?;
+        let services = [names.base().into(), names.read_service(), names.sentinel_service(), names.pods_service()];
+        let certificate_source = match &spec.tls {
+            Some(tls) => Some(CertificateSource::observe(reader, tls, &secrets, &names, &services, now).await?),
+            None => None,
+        };
+        snapshot.inputs = Some(Inputs { secrets, certificate_source, identity: self.identity(snapshot, spec).await? });
+        Ok(())
+    }
+
+    /// A new identity is generated here, since the plan must not depend on chance. It is stored only by the execute stage.
+    async fn identity(&self, snapshot: &Snapshot, spec: &RedisClusterSpec) -> Result<Arc<Identity>> {
+        let mut identity = snapshot.identity.clone();
+        if identity.is_none() && snapshot.previous.common.phase.is_some() {
+            // The Secret may only have lost its labels, and so be missing from the store.
+            identity = identity_in(self.reader.fetch_child(&snapshot.names.system_secret()).await?);
+        }
+        let is_generated = spec.auth.as_ref().is_none_or(|auth| auth.password_secret_ref.is_none());
+        identity.map_or_else(
+            || Identity::generate(snapshot.last_password.clone().filter(|_| is_generated)).map(Arc::new),
+            Ok,
+        )
+    }
+}
+
+fn identity_in(system_secret: Option<Secret>) -> Option<Arc<Identity>> {
+    Identity::in_system_secret(&system_secret?.into()).map(Arc::new)
+}
+
+/// The cluster as it exists, from the store and the agents' reports alone. Its mode is `Paused`, so nothing can be
+/// planned from it.
+pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
+    let names = Names::redis(reader.resource().name());
+    from_objects(reader, agents, &pods_from_store(reader, &names)?, reader.child(names.base())?)
+}
+
+fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease: Option<Lease>) -> Result<Snapshot> {
+    let (names, previous) = (Names::redis(reader.resource().name()), reader.status::<RedisClusterStatus>());
+    let sharded = asks_for_shards(reader) || !previous.shards.is_empty();
+    let mut claims = Vec::new();
+    for claim in reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base())) {
+        claims.extend(ClaimState::new(claim.decode()?, &names).filter(|claim| claim.shard.is_some() == sharded));
+    }
+    let group_names = match sharded {
+        true => existing_shards(reader, &names, pods, &previous).into_iter().map(|it| names.of_shard(it)).collect(),
+        false => vec![names.clone()],
+    };
+    let groups =
+        group_names.into_iter().map(|names| group(reader, names, pods, &mut claims)).collect::<Result<Vec<_>>>()?;
+    let recorded = Recorded::find(&previous.common, groups.iter().map(|group| &group.workload));
+    let record = lease.as_ref().map(record_in).unwrap_or_default();
+    let secret = |name: &str| reader.child::<Secret>(name).map(|secret| secret.map(SecretData::from));
+    let system_secret = secret(&names.system_secret())?.as_ref().map(SystemSecret::new);
+    let connection_secret = secret(names.base())?;
+    let last_password = system_secret.as_ref().and_then(|secret| secret.password.clone());
+    let mut snapshot = Snapshot {
+        config: reader.config(),
+        resource: reader.resource().clone(),
+        spec: reader.spec(recorded.applied_spec.as_deref()),
+        mode: Mode::Paused,
+        formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
+        has_connection_secret: connection_secret.is_some(),
+        last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
+        leftover_claims: claims,
+        connections: [].into(),
+        identity: None,
+        backups: Backups::default(),
+        inputs: None,
+        failed_read: None,
+        warnings: Warnings::default(),
+        previous,
+        names,
+        sharded,
+        groups,
+        recorded,
+        record,
+        system_secret,
+    };
+    let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());
+    snapshot.connections =
+        endpoints.iter().filter_map(|it| Some((it.uid.into(), agents.connection(cluster, it)?))).collect();
+    Ok(snapshot)
+}
+
+/// Reads this one field, since the groups must be known before the rest of the spec can be validated.
+fn asks_for_shards(reader: Reader) -> bool {
+    #[derive(Deserialize)]
+    struct Manifest {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        shards: Option<IgnoredAny>,
+    }
+    reader.decode::<Manifest>().is_ok_and(|manifest| manifest.spec.shards.is_some())
+}
+
+/// The shards with a StatefulSet or a pod, and those that last had slots: a StatefulSet may have been deleted by hand.
+fn existing_shards(reader: Reader, names: &Names, pods: &[Pod], previous: &RedisClusterStatus) -> BTreeSet<u32> {
+    let statefulsets = reader.labelled(Kind::StatefulSet, names.base());
+    let mut indexes = BTreeSet::from_iter(statefulsets.iter().filter_map(|set| names.ordinal(&set.key.name)));
+    indexes.extend(pods.iter().filter_map(|pod| names.shard_of(pod.metadata.name.as_ref()?)));
+    indexes.extend(previous.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.index as u32));
+    indexes
+}
+
+/// Takes the group's claims out of `claims`.
+fn group(reader: Reader, names: Names, pods: &[Pod], claims: &mut Vec<ClaimState>) -> Result<ReplicationGroup> {
+    let claims = claims.extract_if(.., |claim| claim.shard == names.shard()).collect();
+    Ok(ReplicationGroup { workload: Workload::observe(reader, names, pods)?, claims, foreign_claims: Vec::new() })
+}
+
+/// Adds the shards that the spec asks for. A new cluster also needs every shard of the volumes or the backup that it
+/// starts from.
+fn add_expected_shards(reader: Reader, snapshot: &mut Snapshot) -> Result<()> {
+    let Some(wanted) = snapshot.spec.valid.as_ref().and_then(|spec| spec.shards) else { return Ok(()) };
+    let in_backup = snapshot.reports().flat_map(|(_, report)| report.tasks.values()).filter_map(|task| match task {
+        Progress::Done(Some(file)) => Some(file.shard.as_ref()?.of),
+        _ => None,
+    });
+    let on_volumes = snapshot.claims().filter(|claim| !claim.blank).filter_map(|claim| Some(claim.shard? + 1));
+    let count = in_backup.chain(on_volumes).filter(|_| !snapshot.formed).fold(wanted as u32, u32::max);
+    for index in 0..count.min(larder_api::shards::MAX) {
+        if snapshot.group(index).is_none() {
+            snapshot.groups.push(group(reader, snapshot.names.of_shard(index), &[], &mut snapshot.leftover_claims)?);
+        }
+    }
+    snapshot.groups.sort_by_key(ReplicationGroup::index);
+    Ok(())
+}
+
+/// Looks up the claims that the store lacks. A StatefulSet uses any claim of the right name, even someone else's.
+async fn add_unknown_claims(
+    reader: Reader<'_>,
+    group: &mut ReplicationGroup,
+    cluster: &Names,
+    size: u32,
+) -> Result<()> {
+    for ordinal in 0..size {
+        if group.claim(ordinal).is_some() || group.workload.pod(ordinal).is_some_and(|pod| pod.has_claim) {
+            continue;
+        }
+        match reader.fetch(Kind::PersistentVolumeClaim, &group.names().claim(ordinal)).await? {
+            Some(claim) if reader.is_labelled(&claim) => group.claims.extend(ClaimState::new(claim.decode()?, cluster)),
+            Some(_) => group.foreign_claims.push(ordinal),
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+fn mode(reader: Reader, snapshot: &Snapshot) -> Result<Mode> {
+    let is_connecting = |uid| snapshot.connections.get(uid) == Some(&Connection::Connecting);
+    Ok(if snapshot.pods().any(|pod| pod.ready && is_connecting(&pod.uid)) {
+        Mode::WaitingForAgents
+    } else if snapshot.resource.deleting {
+        Mode::Deleting
+    } else if snapshot.resource.is_paused() {
+        Mode::Paused
+    } else {
+        predecessor(reader, snapshot)?.map_or(Mode::Active, |(kind, name)| Mode::WaitingForPredecessor(kind, name))
+    })
+}
+
+/// For a new cluster: a pod or StatefulSet of an earlier one with the same name that is about to be deleted.
+fn predecessor(reader: Reader, snapshot: &Snapshot) -> Result<Option<(Kind, String)>> {
+    let base = snapshot.names.base();
+    if snapshot.has_statefulset()
+        || snapshot.previous.common.runtime.is_some()
+        || reader.child::<Lease>(base)?.is_some()
+    {
+        return Ok(None);
+    }
+    let is_leaving = |it: &Arc<Object>| {
+        (it.deleting || it.owner.is_some()) && it.owner.as_ref() != Some(&snapshot.resource.owner.uid)
+    };
+    let find = |kind| reader.labelled(kind, base).into_iter().find(is_leaving).map(|it| (kind, it.key.name.clone()));
+    Ok(find(Kind::Pod).or_else(|| find(Kind::StatefulSet)))
+}

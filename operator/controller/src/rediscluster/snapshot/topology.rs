@@ -1,0 +1,104 @@
+//! Which pod of each group is the primary, and which pods are in sync.
+//!
+//! This is where clusters with and without shards differ. Without shards the Lease has the answer. With shards it is in
+//! the engines' own views of the cluster, which the agents report.
+
+use std::collections::BTreeSet;
+
+use larder_protocol::{
+    roles::{PodReport, Roles},
+    shards::{Cluster, Member, Node, Presence, Shard},
+};
+
+use super::{
+    cluster::{Mode, Snapshot},
+    group::ReplicationGroup,
+};
+use crate::workload::PodState;
+
+pub enum Topology<'a> {
+    Unsharded(Roles<'a>),
+    Sharded(Shards<'a>),
+}
+
+pub struct Shards<'a> {
+    snapshot: &'a Snapshot,
+    pub cluster: Cluster<'a>,
+}
+
+impl<'a> Topology<'a> {
+    pub fn new(snapshot: &'a Snapshot) -> Self {
+        if snapshot.sharded {
+            let shards = snapshot.groups.iter().map(|group| shard(snapshot, group)).collect();
+            return Self::Sharded(Shards { snapshot, cluster: Cluster::new(shards, snapshot.wanted_groups()) });
+        }
+        let report = |pod: &'a PodState| PodReport {
+            name: &pod.name,
+            uid: &pod.uid,
+            ordinal: pod.ordinal,
+            ready: pod.ready,
+            terminating: pod.terminating,
+            status: snapshot.report(pod).map(|report| &report.status),
+        };
+        Self::Unsharded(Roles { record: &snapshot.record, pods: snapshot.pods().map(report).collect() })
+    }
+
+    /// The pod is its group's primary, or has all of that primary's data.
+    pub fn is_in_sync(&self, group: &ReplicationGroup, pod: &PodState) -> bool {
+        match self {
+            Self::Unsharded(roles) => roles.is_in_sync(&pod.uid),
+            Self::Sharded(shards) => shards.is_in_sync(group.index(), pod),
+        }
+    }
+}
+
+impl Shards<'_> {
+    /// The shard's primary, even if it does not serve yet.
+    pub fn primary(&self, index: u32) -> Option<(&Member<'_>, &Node)> {
+        self.cluster.leader(self.cluster.shard(index)?)
+    }
+
+    pub fn is_in_sync(&self, index: u32, pod: &PodState) -> bool {
+        let node = self.snapshot.report(pod).filter(|report| report.status.ready).and_then(|it| it.node.as_ref());
+        node.zip(self.primary(index)).is_some_and(|(node, (_, primary))| {
+            node.id() == primary.id() || (node.linked && node.follows(primary.id()))
+        })
+    }
+}
+
+fn shard<'a>(snapshot: &'a Snapshot, group: &'a ReplicationGroup) -> Shard<'a> {
+    let (workload, index) = (&group.workload, group.index());
+    let replicas = snapshot.spec.valid.as_ref().map(|spec| spec.replicas as u32);
+    // A StatefulSet that is about to be created counts with its pods. Their volumes may hold nodes that must not be
+    // forgotten meanwhile.
+    let is_needed = !snapshot.formed || index < snapshot.wanted_groups() || snapshot.had_slots(index);
+    let coming = replicas.filter(|_| snapshot.mode == Mode::Active && is_needed && !workload.exists());
+    let ordinals = (0..workload.size().max(coming.unwrap_or(0))).chain(workload.pods.iter().map(|pod| pod.ordinal));
+    let member = |ordinal: u32| {
+        let pod = workload.pod(ordinal);
+        Member {
+            pod: workload.names.pod(ordinal),
+            address: pod.and_then(|pod| pod.address),
+            host: pod.and_then(|pod| pod.node.as_deref()),
+            leaving: replicas.is_some_and(|replicas| ordinal >= replicas) || pod.is_some_and(|pod| pod.terminating),
+            presence: presence(snapshot, group, ordinal),
+        }
+    };
+    Shard { index, members: BTreeSet::from_iter(ordinals).into_iter().map(member).collect() }
+}
+
+fn presence<'a>(snapshot: &'a Snapshot, group: &ReplicationGroup, ordinal: u32) -> Presence<'a> {
+    let pod = group.workload.pod(ordinal);
+    if let Some(report) = pod.and_then(|pod| snapshot.report(pod)) {
+        return report.node.as_ref().map_or(Presence::Stopped, Presence::Reporting);
+    }
+    let has_volume = pod.map_or(group.workload.has_volumes(), |pod| pod.has_claim);
+    let may_have_data = has_volume && group.claim(ordinal).is_none_or(|claim| !claim.blank);
+    // A new cluster waits for the pods that are still starting, so that its primaries can be spread over the nodes.
+    let is_awaited = !snapshot.formed && pod.is_none_or(|pod| pod.failure.is_none());
+    match pod {
+        Some(pod) if pod.running => Presence::Unreachable { ready: pod.ready },
+        _ if may_have_data || is_awaited => Presence::Stopped,
+        _ => Presence::Vacant,
+    }
+}

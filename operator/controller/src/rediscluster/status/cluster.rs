@@ -1,0 +1,172 @@
+//! The status that clusters with and without shards have in common.
+
+use k8s_openapi::jiff::Timestamp;
+use larder_api::{
+    follow::Origin,
+    redis::RedisClusterStatus,
+    requests::{Outcome, Served},
+    status::Condition,
+};
+use larder_protocol::failover::State;
+
+use super::{refused_settings, sharded, topology::TopologyStatus, unsharded};
+use crate::{
+    kubernetes::{Event, Health, Problems, Reason, StatusUpdate, transition_events},
+    observability::CacheGauges,
+    rediscluster::{
+        credentials::{Keyring, Ports, password_events},
+        execute::Results,
+        plan::{Plan, is_pending},
+        snapshot::{Mode, ReplicationGroup, Snapshot, Topology},
+    },
+    workload::{CacheStatus, PodState, Workload, gauges},
+};
+
+/// Returns the status, unless the reconcile saw too little to replace the last one, and the problems of all stages.
+pub fn status(
+    snapshot: &Snapshot,
+    plan: &Plan,
+    results: &Results,
+    now: Timestamp,
+) -> (Option<StatusUpdate<RedisClusterStatus>>, Problems) {
+    if results.released {
+        return (None, Problems::default());
+    }
+    let snapshot = &results.applied_to(snapshot);
+    let mut problems = snapshot.spec.problems().and(plan.problems.clone()).and(results.problems.clone());
+    for group in snapshot.groups.iter().filter(|group| !snapshot.sharded || group.workload.exists()) {
+        group.workload.diagnose(&snapshot.warnings, &mut problems);
+    }
+    let topology = Topology::new(snapshot);
+    let is_misleading = snapshot.mode == Mode::WaitingForAgents
+        || (problems.incomplete && snapshot.previous.common.phase.is_some())
+        || matches!(&topology, Topology::Unsharded(roles) if roles.is_settling());
+    ((!is_misleading).then(|| describe(snapshot, &topology, plan, results, &problems, now)), problems)
+}
+
+fn describe(
+    snapshot: &Snapshot,
+    topology: &Topology,
+    plan: &Plan,
+    results: &Results,
+    problems: &Problems,
+    now: Timestamp,
+) -> StatusUpdate<RedisClusterStatus> {
+    let (previous, spec, system_secret) =
+        (&snapshot.previous, snapshot.spec.valid.as_ref(), snapshot.system_secret.as_ref());
+    let cache = CacheStatus {
+        config: &snapshot.config,
+        resource: &snapshot.resource,
+        previous: &previous.common,
+        recorded: &snapshot.recorded,
+        problems,
+        engine: spec.map(|spec| spec.engine).unwrap_or_default().name(),
+        certificate: system_secret.and_then(|secret| secret.certificate.as_ref()),
+        connection_secret: snapshot.has_connection_secret.then(|| snapshot.names.base()),
+        now,
+    };
+    let staying = || snapshot.groups.iter().filter(|group| group.index() < snapshot.wanted_groups());
+    let replicas =
+        spec.map_or_else(|| staying().map(|it| it.workload.size()).max().unwrap_or(0), |it| it.replicas as u32);
+    let why_unusable = |workload: &Workload, pod: &PodState| why_unusable(snapshot, topology, workload, pod);
+    let mut health = cache.health(staying().map(|group| &group.workload), replicas, why_unusable);
+    let own = match topology {
+        Topology::Unsharded(roles) => unsharded::describe(snapshot, roles, &plan.bootstrap, replicas, &mut health),
+        Topology::Sharded(shards) => sharded::describe(snapshot, shards, &plan.bootstrap, replicas, now, &mut health),
+    };
+    health.deletion_blocker = results.last_backup_refusal.clone().or(plan.last_backup.blocker.clone());
+    add_pending_changes(snapshot, plan, &mut health);
+
+    // With shards, these count the pods of one shard, as `spec.replicas` does: the most that exist and the fewest ready.
+    let ready = |group: &ReplicationGroup| {
+        group.workload.pods.iter().filter(|pod| pod.ready && topology.is_in_sync(group, pod)).count()
+    };
+    let pods = staying().map(|group| group.workload.pods.len()).max().unwrap_or(0);
+    let mut common = cache.build(&health, pods, staying().map(ready).min().unwrap_or(0));
+    let TopologyStatus { primary, shards, resharding, epoch, engine_version, failover, mut events } = own;
+    let (Ok(reason) | Err(reason)) = &failover;
+    common.conditions.push(cache.conditions().build(Condition::FAILOVER_READY, failover.is_ok(), reason));
+    let status = RedisClusterStatus {
+        common,
+        primary,
+        shards,
+        resharding,
+        epoch,
+        engine_version: engine_version
+            .map(|it| format!("{}.{}", it.major, it.minor))
+            .or(previous.engine_version.clone()),
+        users: system_secret.and_then(|it| it.keyring.as_ref()).map_or_else(|| previous.users.clone(), Keyring::status),
+        backup: match snapshot.active_spec() {
+            Some(_) => plan.schedule.as_ref().map(|schedule| schedule.status(results.started_scheduled_backup)),
+            None => previous.backup.clone(),
+        },
+        origin: plan.bootstrap.origin,
+        requests: plan.requests.clone(),
+    };
+    events.extend(change_events(previous, &status));
+    StatusUpdate { gauges: Some(cluster_gauges(snapshot, &status)), status, events }
+}
+
+/// Why a running pod is of no use yet. It completes a sentence that starts with the pod's name.
+fn why_unusable(snapshot: &Snapshot, topology: &Topology, workload: &Workload, pod: &PodState) -> Option<String> {
+    let out_of_sync = match topology {
+        Topology::Unsharded(roles) => unsharded::why_out_of_sync(snapshot, roles, pod),
+        Topology::Sharded(shards) => sharded::why_out_of_sync(snapshot, shards, workload.names.shard()?, pod),
+    };
+    let lacks_volume = snapshot.spec.valid.as_ref().is_some_and(|spec| spec.storage.is_some()) && !pod.has_claim;
+    out_of_sync.or(lacks_volume.then(|| "has no volume yet".into()))
+}
+
+/// Adds what is under way or has failed without a pod being restarted for it.
+fn add_pending_changes(snapshot: &Snapshot, plan: &Plan, health: &mut Health) {
+    health.failure = health.failure.take().or_else(|| refused_settings::find(snapshot));
+    if let Some(progress) = plan.bootstrap.progress.clone().filter(|_| health.any_running) {
+        (health.progress, health.synchronizing) = (Some(progress), true);
+    }
+    let is_serving = |pod: &&PodState| matches!(snapshot.state(pod), Some(State::Primary | State::Replica));
+    if let Some(pod) = snapshot.pods().filter(is_serving).find(|pod| snapshot.applied_config(pod).is_none()) {
+        let message = format!("{} has not yet applied the new settings, users, passwords or certificate", pod.name);
+        health.progress.get_or_insert(Reason::new("ApplyingSettings", message));
+    }
+    let wants_tls = snapshot.spec.valid.as_ref().is_some_and(|spec| spec.tls.is_some());
+    if snapshot.settings().map(Ports::of).is_some_and(|ports| ports.tls && !(ports.tls_in_use && wants_tls)) {
+        let message = "TLS is being turned on or off, and every pod must open both ports first";
+        health.progress.get_or_insert(Reason::new("ApplyingSettings", message));
+    }
+    if is_pending(&plan.requests) {
+        health.progress.get_or_insert(Reason::new("ChangingPrimary", "a request to change the primary is under way"));
+    }
+}
+
+fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Event> {
+    let request = |kind: &str, old: &Option<Served>, new: &Option<Served>| {
+        let served = new.as_ref().filter(|_| new != old)?;
+        Some(Event::new(served.outcome == Outcome::Refused, format!("{kind}{:?}", served.outcome), &served.message))
+    };
+    let mut events = Vec::from_iter(request("Switchover", &old.requests.switchover, &new.requests.switchover));
+    events.extend(request("ForcedPromotion", &old.requests.promote, &new.requests.promote));
+    events.extend(new.origin.filter(|_| new.origin != old.origin).map(origin_event));
+    events.extend(password_events(&old.users, &new.users));
+    events.extend(transition_events(&old.common, &new.common));
+    events
+}
+
+fn origin_event(origin: Origin) -> Event {
+    let message = match origin {
+        Origin::Restored => "the data is restored, and spec.restore has no further effect",
+        Origin::RestoreSkipped => "spec.restore is ignored, because volumes of this name already had data",
+        Origin::Following => "the source's data is copied; remove spec.follow to cut over",
+        Origin::CutOver => "the source is no longer followed, and the primary takes writes",
+    };
+    Event::new(origin == Origin::RestoreSkipped, format!("{origin:?}"), message)
+}
+
+fn cluster_gauges(snapshot: &Snapshot, status: &RedisClusterStatus) -> CacheGauges {
+    let all_shards_served = status.shards.iter().all(|shard| shard.primary.is_some() || shard.slots.is_empty());
+    let has_primary = if snapshot.sharded { all_shards_served } else { status.primary.is_some() };
+    CacheGauges {
+        has_primary: status.epoch.map(|_| has_primary),
+        backup_due: status.backup.as_ref().and_then(|it| it.due.parse::<Timestamp>().ok()).map(|time| time.as_second()),
+        ..gauges(&status.common, snapshot.spec.requested_replicas, &snapshot.config)
+    }
+}

@@ -1,0 +1,11 @@
+//! Derives a RedisCluster's status and its Events. [`status`] is a pure function of the snapshot, the plan and the
+//! results.
+
+mod cluster;
+mod refused_settings;
+mod resharding;
+mod sharded;
+mod topology;
+mod unsharded;
+
+pub use cluster::status;

@@ -1,0 +1,133 @@
+//! The status of a cluster without shards, which follows from its Lease.
+
+use larder_api::requests::PROMOTE;
+use larder_protocol::{
+    failover::{State, Waiting},
+    record::{self, Record},
+    roles::{PodReport, Roles},
+};
+
+use super::topology::{NO_PRIMARY, TopologyStatus, single_pod, why_not_reporting};
+use crate::{
+    kubernetes::{Event, Health, Reason},
+    rediscluster::{plan::BootstrapState, snapshot::Snapshot},
+    workload::PodState,
+};
+
+/// Also adds to `health` whether the cluster has a primary.
+pub fn describe(
+    snapshot: &Snapshot,
+    roles: &Roles,
+    bootstrap: &BootstrapState,
+    replicas: u32,
+    health: &mut Health,
+) -> TopologyStatus {
+    let (primary, previous_epoch) = (roles.primary(), snapshot.previous.epoch);
+    health.synchronizing =
+        snapshot.pods().any(|pod| matches!(snapshot.state(pod), Some(State::Loading | State::Syncing)));
+    if let Some(primary) = primary {
+        let is_following = snapshot.settings().is_some_and(|settings| settings.following);
+        let role = if is_following { "follows the source, and takes no writes" } else { "takes writes" };
+        health.ready_message = format!("{} {role}; {replicas} of {replicas} pods are in sync", primary.name);
+    } else {
+        let reason = why_no_primary(roles);
+        let is_bootstrapping = bootstrap.restoring || (bootstrap.following && bootstrap.progress.is_some());
+        // A cluster that has never served has no outage, unless its first election is stuck.
+        let is_starting = previous_epoch.is_none() && (snapshot.record.fresh || reason.code == NO_PRIMARY);
+        if is_bootstrapping || is_starting {
+            health.unready_pod.get_or_insert(reason);
+        } else {
+            health.outage = Some(reason);
+        }
+    }
+    let epoch = primary.map(|_| snapshot.record.epoch as i64).or(previous_epoch);
+    TopologyStatus {
+        primary: primary.map(|pod| pod.name.into()),
+        shards: Vec::new(),
+        resharding: None,
+        epoch,
+        engine_version: primary.and_then(|pod| pod.status).map(|status| status.version),
+        failover: failover_readiness(roles, replicas),
+        events: primary
+            .iter()
+            .filter(|_| epoch != previous_epoch)
+            .map(|pod| new_primary(pod.name, roles.record))
+            .collect(),
+    }
+}
+
+pub fn why_out_of_sync(snapshot: &Snapshot, roles: &Roles, pod: &PodState) -> Option<String> {
+    let Some(report) = snapshot.report(pod) else { return Some(why_not_reporting(pod)) };
+    let why = match &report.status.state {
+        State::Primary if roles.primary().is_some_and(|primary| primary.uid == pod.uid) => return None,
+        // Its last report, from before it was cut off.
+        State::Primary => "is not the primary that the Lease names, and has not rejoined",
+        State::Replica if roles.is_eligible(&pod.uid) => return None,
+        State::Starting if !report.status.reaches_api => "is starting, and has not reached the API server",
+        State::Starting => "is starting",
+        State::Loading => "is loading its data",
+        State::Replica | State::Syncing => "is catching up with the primary",
+        State::AwaitingUpgrade => "runs an older engine than the primary, and stays detached until it is upgraded",
+        State::Electing(_) => "has no contact with a primary",
+        State::Promoting => "is becoming the primary",
+        State::Fencing => "is stepping down",
+    };
+    Some(why.into())
+}
+
+fn why_no_primary(roles: &Roles) -> Reason {
+    let electing = || {
+        roles.pods.iter().filter_map(|pod| match &pod.status?.state {
+            State::Electing(waiting) => Some((pod.name, waiting)),
+            _ => None,
+        })
+    };
+    let force = |pod: &str| format!("annotate with {PROMOTE}={pod}@TOKEN");
+    let needs_user = electing().find_map(|(_, waiting)| match waiting {
+        Waiting::Pods(pods) => {
+            let cause = format!("waiting for {}, which may have the newest data", pods.join(", "));
+            Some(Reason::new("WaitingForPods", format!("{cause}; to go on without it, {}", force("POD"))))
+        }
+        Waiting::Force { newest } => {
+            let cause = format!("the last primary's data is gone, and the newest stale copy is on {newest}");
+            Some(Reason::new("OnlyStaleData", format!("{cause}; to serve that, {}", force(newest))))
+        }
+        Waiting::ApiServer | Waiting::Election => None,
+    });
+    let is_cut_off = electing().all(|(_, waiting)| *waiting == Waiting::ApiServer);
+    let cut_off = electing().next().filter(|_| is_cut_off).map(|(pod, _)| {
+        Reason::new("ApiServerUnreachable", format!("{pod} cannot reach the API server, which an election needs"))
+    });
+    needs_user.or(cut_off).unwrap_or_else(|| Reason::new(NO_PRIMARY, "no pod takes writes yet"))
+}
+
+fn failover_readiness(roles: &Roles, replicas: u32) -> Result<Reason, Reason> {
+    let has_successor =
+        roles.pods.iter().any(|pod| roles.is_eligible(pod.uid) && roles.is_in_sync(pod.uid) && !pod.terminating);
+    let is_cut_off = |pod: &&PodReport| pod.status.is_some_and(|status| status.ready && !status.reaches_api);
+    if replicas == 1 && !has_successor {
+        Err(single_pod())
+    } else if roles.primary().is_none() {
+        Err(why_no_primary(roles))
+    } else if !has_successor {
+        Err(Reason::new("NoEligibleReplica", "no replica is in sync"))
+    } else if let Some(pod) = roles.pods.iter().find(is_cut_off) {
+        Err(Reason::new("ApiServerUnreachable", format!("{} cannot read the Lease; its log says why", pod.name)))
+    } else {
+        Ok(Reason::new("ReplicaEligible", "a replica is in sync, and can take over"))
+    }
+}
+
+fn new_primary(pod: &str, record: &Record) -> Event {
+    use record::Reason::*;
+    let (warning, reason, why) = match record.reason.unwrap_or(Unknown) {
+        Start => (false, "PrimaryStarted", "it starts empty, since no pod had data"),
+        Handover => (false, "HandedOver", "the previous primary handed over, and no write was lost"),
+        Stopped => (true, "FailedOver", "the previous primary crashed or fenced itself"),
+        Silence => (true, "FailedOver", "the previous primary went silent"),
+        Recovery => (true, "Recovered", "it had the newest data"),
+        Forced => (true, "Promoted", "a user forced its promotion"),
+        Unknown => (false, "PrimaryChanged", "the agents elected it"),
+    };
+    Event::new(warning, reason, format!("{pod} is the primary of epoch {}: {why}", record.epoch))
+}

@@ -1,0 +1,112 @@
+//! One version of a watched object, as the store keeps it.
+//!
+//! Controllers [`decode`](Object::decode) it into its Kubernetes type. The whole JSON is kept as well, because drift
+//! repair and the trace name the paths that changed, whichever fields those are.
+
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use kube::api::ObjectMeta;
+use larder_api::{
+    memcached::convert::V1ALPHA1,
+    names::{KIND_LABEL, NAME_LABEL},
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+
+use super::{
+    compressed::CompressedJson,
+    error::{Error, Result},
+    kind::{Key, Kind},
+};
+
+#[derive(Debug)]
+pub struct Object {
+    pub key: Key,
+    pub uid: String,
+    pub resource_version: String,
+    /// The Larder resource that this object's labels name. A Larder resource is its own root.
+    pub root: Option<(Kind, Key)>,
+    /// The UID of its controlling owner.
+    pub owner: Option<String>,
+    pub deleting: bool,
+    /// Its phase is `Running`. This lets a search for a running backup skip the others without decoding them.
+    pub running: bool,
+    /// The hash of a desired state that this version is known to match, so that it is compared only once.
+    pub matches: OnceLock<String>,
+    /// The status that is being written over this version. The watch may deliver it before the write returns.
+    pending_status: Mutex<Option<Box<Value>>>,
+    json: CompressedJson,
+}
+
+/// The UID of the object's controlling owner.
+pub fn controller_uid(metadata: &ObjectMeta) -> Option<&str> {
+    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true)).map(|owner| &*owner.uid)
+}
+
+impl Object {
+    pub fn new(kind: Kind, mut json: Value) -> Self {
+        prune(kind, &mut json);
+        let metadata = ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default();
+        let key = Key::of(&metadata);
+        let root = if Kind::ROOTS.contains(&kind) {
+            Some((kind, key.clone()))
+        } else {
+            let label = |name| metadata.labels.as_ref()?.get(name);
+            let kind = Kind::ROOTS.into_iter().find(|root| label(KIND_LABEL) == Some(&root.to_string()));
+            kind.zip(label(NAME_LABEL).map(|name| key.sibling(name)))
+        };
+        Self {
+            owner: controller_uid(&metadata).map(String::from),
+            uid: metadata.uid.unwrap_or_default(),
+            resource_version: metadata.resource_version.unwrap_or_default(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            running: json["status"]["phase"] == "Running",
+            matches: OnceLock::new(),
+            pending_status: Mutex::default(),
+            json: CompressedJson::new(kind, &json),
+            key,
+            root,
+        }
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
+        serde_json::from_slice(&self.json.bytes()).map_err(|error| Error::undecodable(&self.key.name, &error))
+    }
+
+    /// For code that treats all fields alike, such as a diff.
+    pub fn json(&self) -> Value {
+        self.decode().unwrap_or_default()
+    }
+
+    pub fn set_pending_status(&self, status: Option<Value>) {
+        *self.pending_status.lock().unwrap_or_else(PoisonError::into_inner) = status.map(Box::new);
+    }
+
+    /// Whether `next` has the status that the operator is writing over this version.
+    pub(super) fn has_pending_status_of(&self, next: &Self) -> bool {
+        let pending = self.pending_status.lock().unwrap_or_else(PoisonError::into_inner);
+        pending.as_ref().is_some_and(|status| **status == next.json()["status"])
+    }
+
+    /// False if either resource version is not a number.
+    pub(super) fn is_older_than(&self, other: &Self) -> bool {
+        let number = |object: &Self| object.resource_version.parse::<u128>().ok();
+        number(self).zip(number(other)).is_some_and(|(this, other)| this < other)
+    }
+}
+
+/// Drops the large parts that no controller reads: `managedFields`, and most of a pod's spec.
+fn prune(kind: Kind, json: &mut Value) {
+    let mut managers = json["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let needs_conversion = kind == Kind::Memcached && managers.any(|manager| manager["apiVersion"] == V1ALPHA1);
+    if let Some(metadata) = json["metadata"].as_object_mut().filter(|_| !needs_conversion) {
+        metadata.remove("managedFields");
+    }
+    if kind == Kind::Pod
+        && let Some(spec) = json["spec"].as_object_mut()
+    {
+        spec.retain(|field, _| field == "nodeName" || field == "volumes");
+        let volumes = spec.get_mut("volumes").and_then(Value::as_array_mut);
+        volumes.into_iter().for_each(|volumes| volumes.retain(|volume| volume["persistentVolumeClaim"].is_object()));
+    }
+}
