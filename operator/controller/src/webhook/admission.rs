@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use axum::{Json, extract};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Status, StatusCause, StatusDetails};
 use larder_api::{
     memcached::convert::path_in_v1alpha1,
     validate::{self, Finding},
     webhook::VALIDATE_PATH,
 };
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, value::RawValue};
 
 use super::{
     metrics::{one_of, version_label},
@@ -41,22 +42,40 @@ struct Version {
     version: String,
 }
 
-pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, review: Json<Review>) -> Json<Value> {
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Answer {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response,
+}
+
+#[derive(Serialize)]
+struct Response {
+    uid: String,
+    allowed: bool,
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+}
+
+pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, review: Json<Review>) -> Json<Answer> {
     let request = &review.request;
     let response = state.metrics.timed(VALIDATE_PATH, || respond(request, findings(request, &state.images)));
     let labels = vec![
         ("kind", one_of(&["RedisCluster", "Memcached"], &request.request_kind.kind)),
         ("version", version_label(&request.request_kind.version)),
-        ("result", if response["allowed"] == true { "allowed" } else { "refused" }.into()),
+        ("result", if response.allowed { "allowed" } else { "refused" }.into()),
     ];
     state.metrics.reviews.get_or_create(&labels).inc();
-    Json(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}))
+    Json(Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
 }
 
 fn findings(request: &Request, images: &Images) -> Vec<Finding> {
     let read = |raw: &Option<Box<RawValue>>| raw.as_ref().map(|raw| serde_json::from_str::<Value>(raw.get()));
     let old = read(&request.old_object);
-    // The chart's configuration leaves these out already, but OLM's cannot.
+    // Writes to a subresource, and updates that leave the spec alone, are always allowed. The chart's webhook
+    // configuration does not even send them, but OLM's cannot filter them out.
     let object = match read(&request.object).filter(|_| request.sub_resource.is_empty()) {
         None => return Vec::new(),
         Some(Ok(object)) => object,
@@ -75,29 +94,49 @@ fn findings(request: &Request, images: &Images) -> Vec<Finding> {
     findings
 }
 
-fn respond(request: &Request, findings: Vec<Finding>) -> Value {
+fn respond(request: &Request, findings: Vec<Finding>) -> Response {
     let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::is_error);
-    let texts = |findings: &[Finding]| findings.iter().map(Finding::to_string).collect::<Vec<_>>();
-    let mut response = json!({"uid": request.uid, "allowed": errors.is_empty(), "warnings": texts(&warnings)});
-    if !errors.is_empty() {
-        // With causes, kubectl prints one line for each, as it does for the schema's.
-        let cause = |it: &Finding| json!({"reason": "FieldValueInvalid", "field": it.path, "message": format!("{}; {}", it.cause, it.fix)});
-        let causes: Vec<_> = errors.iter().map(cause).collect();
-        let details = json!({"group": larder_api::GROUP, "kind": request.request_kind.kind, "name": request.name, "causes": causes});
-        response["status"] =
-            json!({"code": 422, "reason": "Invalid", "message": texts(&errors).join(" | "), "details": details});
+    Response {
+        uid: request.uid.clone(),
+        allowed: errors.is_empty(),
+        warnings: warnings.iter().map(Finding::to_string).collect(),
+        status: (!errors.is_empty()).then(|| refusal(request, &errors)),
     }
-    response
+}
+
+/// With causes, kubectl prints one line for each error, as it does for the schema's.
+fn refusal(request: &Request, errors: &[Finding]) -> Status {
+    let cause = |error: &Finding| StatusCause {
+        reason: Some("FieldValueInvalid".into()),
+        field: Some(error.path.clone()),
+        message: Some(format!("{}; {}", error.cause, error.fix)),
+    };
+    let details = StatusDetails {
+        group: Some(larder_api::GROUP.into()),
+        kind: Some(request.request_kind.kind.clone()),
+        name: Some(request.name.clone()),
+        causes: Some(errors.iter().map(cause).collect()),
+        ..StatusDetails::default()
+    };
+    Status {
+        code: Some(422),
+        reason: Some("Invalid".into()),
+        message: Some(Vec::from_iter(errors.iter().map(Finding::to_string)).join(" | ")),
+        details: Some(details),
+        ..Status::default()
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::images::tests::images;
 
     fn is_allowed(request: Value) -> bool {
         let request: Request = serde_json::from_str(&request.to_string()).unwrap();
-        respond(&request, findings(&request, &images(&["--agent-image=a"])))["allowed"] == true
+        respond(&request, findings(&request, &images(&["--agent-image=a"]))).allowed
     }
 
     #[test]

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use axum::{Json, extract};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use larder_api::{memcached::convert::convert, webhook::CONVERT_PATH};
 use serde::{Deserialize, Serialize};
 use serde_json::{
-    Value, json,
+    Value,
     value::{RawValue, to_raw_value},
 };
 
@@ -37,7 +38,7 @@ pub(super) struct Answer {
 #[serde(rename_all = "camelCase")]
 struct Response {
     uid: String,
-    result: Value,
+    result: Status,
     converted_objects: Vec<Box<RawValue>>,
 }
 
@@ -45,11 +46,11 @@ pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, re
     let Request { uid, to, objects } = review.0.request;
     let all = || objects.into_iter().map(|object| convert_one(&state, &object, &to)).collect();
     let (result, converted_objects) = match state.metrics.timed(CONVERT_PATH, all) {
-        Ok(converted) => (json!({"status": "Success"}), converted),
+        Ok(converted) => (Status { status: Some("Success".into()), ..Status::default() }, converted),
         Err(error) => {
             state.metrics.failed_conversions.inc();
             tracing::warn!(error, "a conversion failed");
-            (json!({"status": "Failure", "message": error}), Vec::new())
+            (Status { status: Some("Failure".into()), message: Some(error), ..Status::default() }, Vec::new())
         }
     };
     let response = Response { uid, result, converted_objects };

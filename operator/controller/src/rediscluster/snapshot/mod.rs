@@ -6,6 +6,7 @@ mod group;
 mod inputs;
 mod lease;
 mod observe;
+mod stored;
 mod topology;
 
 pub use backups::{BackupState, last_backup_name};
@@ -13,5 +14,6 @@ pub use cluster::{Mode, Snapshot};
 pub use group::{ClaimState, ReplicationGroup};
 pub use inputs::{Inputs, password_references, restore_store};
 pub use lease::record_in;
-pub use observe::{Observer, from_store};
+pub use observe::Observer;
+pub use stored::from_store;
 pub use topology::{Shards, Topology};

@@ -1,0 +1,116 @@
+//! The part of the snapshot that needs no call to the API server: the cluster as the store and the agents show it.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Pod, Secret},
+};
+use larder_api::{
+    names::{DATA_VOLUME, Names},
+    redis::RedisClusterStatus,
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    backups::Backups,
+    cluster::{Mode, Snapshot},
+    group::{ClaimState, ReplicationGroup},
+    lease::record_in,
+};
+use crate::{
+    agents::Agents,
+    kubernetes::{Reader, SecretData},
+    rediscluster::credentials::{PASSWORD, SystemSecret},
+    runtime::{Kind, Result},
+    workload::{Recorded, Warnings, Workload, pods_from_store},
+};
+
+/// The cluster as it exists, from the store and the agents' reports alone. Its mode is `Paused`, so nothing can be
+/// planned from it.
+pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
+    let names = Names::redis(reader.resource().name());
+    from_objects(reader, agents, &pods_from_store(reader, &names)?, reader.child(names.base())?)
+}
+
+/// The same, with these pods and this Lease.
+pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease: Option<Lease>) -> Result<Snapshot> {
+    let (names, previous) = (Names::redis(reader.resource().name()), reader.status::<RedisClusterStatus>());
+    let sharded = asks_for_shards(reader) || !previous.shards.is_empty();
+    let mut claims = Vec::new();
+    for claim in reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base())) {
+        claims.extend(ClaimState::new(claim.decode()?, &names).filter(|claim| claim.shard.is_some() == sharded));
+    }
+    let group_names = match sharded {
+        true => existing_shards(reader, &names, pods, &previous).into_iter().map(|it| names.of_shard(it)).collect(),
+        false => vec![names.clone()],
+    };
+    let groups =
+        group_names.into_iter().map(|names| group(reader, names, pods, &mut claims)).collect::<Result<Vec<_>>>()?;
+    let recorded = Recorded::find(&previous.common, groups.iter().map(|group| &group.workload));
+    let record = lease.as_ref().map(record_in).unwrap_or_default();
+    let secret = |name: &str| reader.child::<Secret>(name).map(|secret| secret.map(SecretData::from));
+    let system_secret = secret(&names.system_secret())?.as_ref().map(SystemSecret::new);
+    let connection_secret = secret(names.base())?;
+    let last_password = system_secret.as_ref().and_then(|secret| secret.password.clone());
+    let mut snapshot = Snapshot {
+        config: reader.config(),
+        resource: reader.resource().clone(),
+        spec: reader.spec(recorded.applied_spec.as_deref()),
+        mode: Mode::Paused,
+        formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
+        has_connection_secret: connection_secret.is_some(),
+        last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
+        leftover_claims: claims,
+        connections: [].into(),
+        identity: None,
+        backups: Backups::default(),
+        inputs: None,
+        failed_read: None,
+        warnings: Warnings::default(),
+        previous,
+        names,
+        sharded,
+        groups,
+        recorded,
+        record,
+        system_secret,
+    };
+    let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());
+    snapshot.connections =
+        endpoints.iter().filter_map(|it| Some((it.uid.into(), agents.connection(cluster, it)?))).collect();
+    Ok(snapshot)
+}
+
+/// Reads this one field, since the groups must be known before the rest of the spec can be validated.
+fn asks_for_shards(reader: Reader) -> bool {
+    #[derive(Deserialize)]
+    struct Manifest {
+        spec: Spec,
+    }
+    #[derive(Deserialize)]
+    struct Spec {
+        shards: Option<IgnoredAny>,
+    }
+    reader.decode::<Manifest>().is_ok_and(|manifest| manifest.spec.shards.is_some())
+}
+
+/// The shards with a StatefulSet or a pod, and those that last had slots: a StatefulSet may have been deleted by hand.
+fn existing_shards(reader: Reader, names: &Names, pods: &[Pod], previous: &RedisClusterStatus) -> BTreeSet<u32> {
+    let statefulsets = reader.labelled(Kind::StatefulSet, names.base());
+    let mut indexes = BTreeSet::from_iter(statefulsets.iter().filter_map(|set| names.ordinal(&set.key.name)));
+    indexes.extend(pods.iter().filter_map(|pod| names.shard_of(pod.metadata.name.as_ref()?)));
+    indexes.extend(previous.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.index as u32));
+    indexes
+}
+
+/// Takes the group's claims out of `claims`.
+pub(super) fn group(
+    reader: Reader,
+    names: Names,
+    pods: &[Pod],
+    claims: &mut Vec<ClaimState>,
+) -> Result<ReplicationGroup> {
+    let claims = claims.extract_if(.., |claim| claim.shard == names.shard()).collect();
+    Ok(ReplicationGroup { workload: Workload::observe(reader, names, pods)?, claims, foreign_claims: Vec::new() })
+}
