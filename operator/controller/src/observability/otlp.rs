@@ -1,7 +1,9 @@
 //! Exports spans over OTLP, as the standard `OTEL_*` variables ask.
 //!
-//! Only the exporter is the SDK's. `larder_telemetry` collects the spans, since tracing-opentelemetry samples a span
-//! when it starts, and a reconcile that fails must be exported whatever the sampler says.
+//! Only the exporter is the SDK's, and `larder_telemetry` collects the spans. tracing-opentelemetry 0.34 does not fit, for
+//! two reasons. It samples a span when that starts, but a reconcile that fails must be exported whatever the sampler
+//! says. And it takes a given trace ID only together with a parent span, but a trace whose ID the operator and the agents
+//! each derive has none.
 
 use std::{env, time::Duration};
 
