@@ -9,7 +9,7 @@ use axum::{
 };
 use larder_link::listen;
 use larder_protocol::launch::PROBE_PORT;
-use larder_telemetry::series::{self, Snapshot};
+use larder_telemetry::series::{self, MetricSet};
 use tokio::{
     sync::{Mutex, watch},
     time::timeout,
@@ -30,7 +30,7 @@ pub trait Scraper: Default + Send + 'static {
     const UP: &str;
 
     /// Keeps its connection between calls, so that an engine at its client limit can still be scraped.
-    fn read(&mut self) -> impl Future<Output = anyhow::Result<Snapshot>> + Send;
+    fn read(&mut self) -> impl Future<Output = anyhow::Result<MetricSet>> + Send;
 }
 
 async fn scrape<M: Scraper>(scraper: &Mutex<M>) -> String {

@@ -15,7 +15,7 @@ pub struct Auth {
     /// The Secret, in the same namespace, that holds the password of the `default` user. A trailing newline counts as
     /// part of the password. Changing it restarts no pod. If absent, Larder generates a password.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub password_secret_ref: Option<SecretKey>,
+    pub password_secret_ref: Option<SecretKeyRef>,
     /// How long an old password keeps working after it is changed, for all users. Lowering it also applies to passwords
     /// that have already been changed.
     #[schemars(range(min = 0, max = 2_592_000))]
@@ -29,7 +29,7 @@ impl Default for Auth {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct SecretKey {
+pub struct SecretKeyRef {
     /// The name of the Secret.
     #[schemars(length(max = 253), pattern(OBJECT_NAME_PATTERN))]
     pub name: String,
@@ -52,7 +52,7 @@ pub struct User {
         .message("the name default and names that start with larder- are reserved; choose another name"))]
     pub name: String,
     /// The Secret, in the same namespace, that holds this user's password.
-    pub password_secret_ref: SecretKey,
+    pub password_secret_ref: SecretKeyRef,
     /// ACL rules for keys, channels and commands, such as `~reports:* +@read +@connection`. Commands in the `@admin`
     /// category are always denied.
     #[schemars(length(min = 1, max = 4096))]

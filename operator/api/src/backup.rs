@@ -45,7 +45,7 @@ pub struct RedisBackupSpec {
     pub cluster_name: String,
     /// Whether the backup's files are kept or deleted when this resource is deleted.
     #[serde(default)]
-    pub when_deleted: Retention,
+    pub when_deleted: DeletionPolicy,
 }
 
 /// The progress and location of the backup.
@@ -120,7 +120,7 @@ pub struct Store {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Backup {
+pub struct BackupConfig {
     /// The bucket and path for backups. Each backup gets a folder under `NAMESPACE/NAME/` there.
     pub store: Store,
     /// When to take backups, as a cron expression in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are
@@ -161,7 +161,7 @@ pub struct ScheduleStatus {
 #[serde(rename_all = "camelCase")]
 #[x_kube(validation = Rule::new("has(self.backupName) != has(self.store)")
     .message("must have either backupName or store; set exactly one of the two"))]
-pub struct Restore {
+pub struct RestoreConfig {
     /// The name of the RedisBackup to restore, in the same namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 63), pattern(OBJECT_NAME_PATTERN))]
@@ -173,7 +173,7 @@ pub struct Restore {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Retention {
+pub enum DeletionPolicy {
     #[default]
     Retain,
     Delete,

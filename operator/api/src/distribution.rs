@@ -16,14 +16,14 @@ pub fn keyless_flags(repository: &str) -> [String; 2] {
 
 /// An image reference, `REPOSITORY:TAG@DIGEST`. A missing tag or digest is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Parts<'a> {
+pub struct ImageReference<'a> {
     pub repository: &'a str,
     pub tag: &'a str,
     pub digest: &'a str,
 }
 
-impl<'a> Parts<'a> {
-    pub fn of(reference: &'a str) -> Self {
+impl<'a> ImageReference<'a> {
+    pub fn parse(reference: &'a str) -> Self {
         let (name, digest) = reference.split_once('@').unwrap_or((reference, ""));
         let (repository, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, ""));
         Self { repository, tag, digest }
@@ -45,9 +45,12 @@ mod tests {
     #[test]
     fn a_port_is_not_taken_for_a_tag() {
         assert_eq!(
-            Parts::of("host:5000/a:1@sha256:0"),
-            Parts { repository: "host:5000/a", tag: "1", digest: "sha256:0" }
+            ImageReference::parse("host:5000/a:1@sha256:0"),
+            ImageReference { repository: "host:5000/a", tag: "1", digest: "sha256:0" }
         );
-        assert_eq!(Parts::of("host:5000/a"), Parts { repository: "host:5000/a", tag: "", digest: "" });
+        assert_eq!(
+            ImageReference::parse("host:5000/a"),
+            ImageReference { repository: "host:5000/a", tag: "", digest: "" }
+        );
     }
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{auth::SecretKey, names::OBJECT_NAME_PATTERN};
+use crate::{auth::SecretKeyRef, names::OBJECT_NAME_PATTERN};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -22,7 +22,7 @@ pub struct Follow {
     pub username: Option<String>,
     /// The Secret, in the same namespace, that holds the password for the source. If absent, no password is sent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub password_secret_ref: Option<SecretKey>,
+    pub password_secret_ref: Option<SecretKeyRef>,
     /// If set, Larder connects to the source with TLS. The source's certificate must be valid for `host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<SourceTls>,
@@ -44,7 +44,7 @@ pub struct SourceTls {
 
 /// Where a RedisCluster's initial data came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Origin {
+pub enum DataOrigin {
     Restored,
     RestoreSkipped,
     Following,

@@ -7,18 +7,18 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use crate::backup::Retention;
+pub use crate::backup::DeletionPolicy;
 use crate::{
     auth::{Auth, User, UserStatus},
-    backup::{Backup, Restore, ScheduleStatus},
-    follow::{Follow, Origin},
+    backup::{BackupConfig, RestoreConfig, ScheduleStatus},
+    follow::{DataOrigin, Follow},
     names::name_rule,
     network::NetworkPolicy,
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     requests::Requests,
     shards::{Resharding, ShardStatus},
-    status::Status,
+    status::CommonStatus,
     tls::Tls,
 };
 
@@ -116,7 +116,7 @@ pub struct RedisClusterSpec {
     /// apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
-    pub config: BTreeMap<String, Setting>,
+    pub config: BTreeMap<String, ConfigValue>,
     /// The password of the `default` user, and how long old passwords keep working. Clients always need a password.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
@@ -133,17 +133,17 @@ pub struct RedisClusterSpec {
     pub network_policy: Option<NetworkPolicy>,
     /// Where backups are stored, and when they are taken. Changing it restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub backup: Option<Backup>,
+    pub backup: Option<BackupConfig>,
     /// A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub restore: Option<Restore>,
+    pub restore: Option<RestoreConfig>,
     /// Makes a new cache a read-only replica of an external server, the source, in order to migrate from it. Removing
     /// this field makes the cache writable, and cannot be undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub follow: Option<Follow>,
     /// Settings of the write Service `NAME-redis` and the read Service `NAME-redis-ro`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub service: Option<Service>,
+    pub service: Option<ServiceConfig>,
     /// The timeouts that trigger a failover. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
@@ -207,15 +207,15 @@ pub struct Storage {
     pub storage_class_name: Option<String>,
     /// Whether the volumes are kept or deleted when this resource is deleted.
     #[serde(default)]
-    pub when_deleted: Retention,
+    pub when_deleted: DeletionPolicy,
 }
 
 /// A value in `spec.config`. A CRD schema cannot express "string, integer or boolean", so [`validate`](crate::validate)
 /// checks the type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Setting(pub Value);
+pub struct ConfigValue(pub Value);
 
-impl Setting {
+impl ConfigValue {
     /// The value as it is written in the engine's config, or `None` if it has an unsupported type.
     pub fn text(&self) -> Option<String> {
         match &self.0 {
@@ -227,9 +227,9 @@ impl Setting {
     }
 }
 
-impl JsonSchema for Setting {
+impl JsonSchema for ConfigValue {
     fn schema_name() -> Cow<'static, str> {
-        "Setting".into()
+        "ConfigValue".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
@@ -238,10 +238,10 @@ impl JsonSchema for Setting {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Service {
+pub struct ServiceConfig {
     /// The type of the Services.
     #[serde(default, rename = "type")]
-    pub exposure: Exposure,
+    pub service_type: ServiceType,
     /// Annotations for the Services, such as those that configure a load balancer.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
@@ -251,7 +251,7 @@ pub struct Service {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Exposure {
+pub enum ServiceType {
     #[default]
     ClusterIP,
     NodePort,
@@ -300,7 +300,7 @@ impl Default for Sentinel {
 #[serde(rename_all = "camelCase")]
 pub struct RedisClusterStatus {
     #[serde(flatten)]
-    pub common: Status,
+    pub common: CommonStatus,
     /// The pod that accepts writes. Absent if there is no primary, or if the cache has shards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
@@ -326,7 +326,7 @@ pub struct RedisClusterStatus {
     pub backup: Option<ScheduleStatus>,
     /// The result of `restore` or `follow`. Absent until the data has been loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub origin: Option<Origin>,
+    pub origin: Option<DataOrigin>,
     /// The results of the most recent requests, which you make with annotations.
     #[serde(default, skip_serializing_if = "Requests::is_empty")]
     pub requests: Requests,

@@ -23,18 +23,18 @@ pub fn target(request: &str) -> &str {
 pub struct Requests {
     /// The last request for a switchover.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub switchover: Option<Served>,
+    pub switchover: Option<RequestStatus>,
     /// The last request for a forced promotion.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub promote: Option<Served>,
+    pub promote: Option<RequestStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Served {
+pub struct RequestStatus {
     /// The value of the annotation that made the request.
     pub token: String,
     /// Accepted while the request is in progress, and then Done or Refused.
-    pub outcome: Outcome,
+    pub outcome: RequestOutcome,
     /// What was done and what may have been lost, or why the request was refused.
     pub message: String,
     /// The epoch in which the request was accepted. If the primary changes first, the request is not carried out.
@@ -42,7 +42,7 @@ pub struct Served {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Outcome {
+pub enum RequestOutcome {
     Accepted,
     Done,
     Refused,

@@ -8,7 +8,7 @@ use crate::tls::CertificateStatus;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Status {
+pub struct CommonStatus {
     /// A summary of the conditions. Pending: no pod is running yet. Running: pods are running, but do not match the
     /// spec yet. Synchronizing: a pod is loading or copying data. Ready: the cache matches the spec. Failed: something
     /// needs your attention, and the operator keeps retrying. Terminating: the resource is being deleted.
@@ -128,7 +128,7 @@ impl Condition {
     }
 }
 
-impl Status {
+impl CommonStatus {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.name == name)
     }

@@ -23,7 +23,7 @@ mod workload;
 use std::process::ExitCode;
 
 use clap::Parser;
-use larder_telemetry::{Origin, Program};
+use larder_telemetry::{LogOrigin, Program};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Whether a module's code runs only within reconciles, so that each of its log lines should have a trace ID.
@@ -47,7 +47,7 @@ fn main() -> anyhow::Result<ExitCode> {
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
     );
     let (env, cluster_id, pod_uid) = (args.environment.clone(), args.cluster_id.clone(), args.pod_uid.clone());
-    larder_telemetry::set_origin(Origin { env, cluster_id, pod_uid, subject: Vec::new() });
+    larder_telemetry::set_origin(LogOrigin { env, cluster_id, pod_uid, subject: Vec::new() });
     let _flush = larder_telemetry::init(&args.log, Program { service_name: larder_telemetry::OPERATOR, is_traced });
     raise_file_limit();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use larder_lab::{Lab, NODES, Run};
-use larder_telemetry::Line;
+use larder_telemetry::LogLine;
 use serde_json::{Value, json};
 
 use crate::{api, eventually, items, operator, text, webhook};
@@ -228,8 +228,8 @@ impl TestEnv {
         );
         let logs = show(&["logs", "--selector=cache.larder.dev/kind", "--prefix", "--tail=50", "--ignore-errors"]);
         for text in logs.lines() {
-            let short = |line: Line| format!("{:.3} {} {}", line.timestamp, line.text("pod"), line.message);
-            println!("{}", Line::parse(text).map_or(text.into(), short));
+            let short = |line: LogLine| format!("{:.3} {} {}", line.timestamp, line.text("pod"), line.message);
+            println!("{}", LogLine::parse(text).map_or(text.into(), short));
         }
         let trace = self.plugin(&["trace", &self.since_start(), "--request-timeout=10s"]).read();
         println!("{}", trace.unwrap_or_else(|error| error.to_string()));

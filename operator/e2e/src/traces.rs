@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use larder_lab::Run;
-use larder_telemetry::Line;
+use larder_telemetry::LogLine;
 use serde_json::Value;
 
 use crate::{TestEnv, eventually, text};
@@ -10,7 +10,7 @@ use crate::{TestEnv, eventually, text};
 pub struct Trace {
     pub id: String,
     pub title: String,
-    pub lines: Vec<Line>,
+    pub lines: Vec<LogLine>,
 }
 
 impl Trace {
@@ -40,7 +40,7 @@ impl Trace {
         })
     }
 
-    pub fn find(&self, event: &str, part: &str) -> Option<&Line> {
+    pub fn find(&self, event: &str, part: &str) -> Option<&LogLine> {
         self.lines.iter().find(|line| line.event() == event && serde_json::json!(line).to_string().contains(part))
     }
 

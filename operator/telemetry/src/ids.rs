@@ -12,7 +12,7 @@ pub struct SpanId(pub u64);
 
 /// Identifies a span within a trace. Its text form is a `traceparent` header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Context {
+pub struct TraceContext {
     pub trace: TraceId,
     pub span: SpanId,
     pub sampled: bool,
@@ -46,7 +46,7 @@ impl SpanId {
     }
 }
 
-impl Context {
+impl TraceContext {
     pub fn new(trace: TraceId) -> Self {
         Self { trace, span: SpanId::random(), sampled: false }
     }
@@ -72,7 +72,7 @@ impl fmt::Display for SpanId {
     }
 }
 
-impl fmt::Display for Context {
+impl fmt::Display for TraceContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "00-{}-{}-{:02x}", self.trace, self.span, u8::from(self.sampled))
     }
@@ -103,7 +103,7 @@ impl FromStr for SpanId {
     }
 }
 
-impl FromStr for Context {
+impl FromStr for TraceContext {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -120,11 +120,11 @@ mod tests {
 
     #[test]
     fn a_traceparent_is_read_as_it_is_written_and_nothing_else_is() {
-        let context = Context { trace: TraceId(0xab), span: SpanId(0xcd), sampled: true };
+        let context = TraceContext { trace: TraceId(0xab), span: SpanId(0xcd), sampled: true };
         let text = "00-000000000000000000000000000000ab-00000000000000cd-01";
         assert_eq!((context.to_string(), text.parse()), (text.into(), Ok(context)));
         for bad in [String::new(), text.replace("ab", "00"), text.replace("-0", "-+"), format!("{text}\n")] {
-            assert!(bad.parse::<Context>().is_err(), "{bad}");
+            assert!(bad.parse::<TraceContext>().is_err(), "{bad}");
         }
     }
 
@@ -136,7 +136,7 @@ mod tests {
     #[test]
     fn fuzz_traceparents() {
         larder_campaign::fuzz::text(&["00-000000000000000000000000000000ab-00000000000000cd-01"], |text| {
-            let context = text.parse::<Context>();
+            let context = text.parse::<TraceContext>();
             context.inspect(|it| assert!(it.to_string()[..52].eq_ignore_ascii_case(&text[..52]))).is_ok()
         });
     }

@@ -21,18 +21,18 @@ use tracing_appender::non_blocking::NonBlocking;
 use tracing_subscriber::{Layer, Registry, layer};
 
 use crate::{
-    Context, Line, Origin, Program, Span, TraceId,
+    LogLine, LogOrigin, Program, RecordedSpan, TraceContext, TraceId,
     spans::{self, EXPORTER, OpenSpan, RootSpan},
 };
 
 static UNTRACED: AtomicU64 = AtomicU64::new(0);
 
-type Listener = Box<dyn Fn(&Line) + Send + Sync>;
+type Listener = Box<dyn Fn(&LogLine) + Send + Sync>;
 
 static LISTENER: OnceLock<Listener> = OnceLock::new();
 
 /// Passes a copy of each traced line to `listener`, which must not block. Only the first call has an effect.
-pub fn copy_traced_lines(listener: impl Fn(&Line) + Send + Sync + 'static) {
+pub fn copy_traced_lines(listener: impl Fn(&LogLine) + Send + Sync + 'static) {
     let _ = LISTENER.set(Box::new(listener));
 }
 
@@ -79,12 +79,13 @@ impl Layer<Registry> for LogLayer {
             (Err(_), Some(above)) => (above.trace, Some(above.span), None),
             (Err(_), None) => return,
         };
-        let context = Context { sampled: EXPORTER.get().is_some_and(|it| it.samples(trace)), ..Context::new(trace) };
+        let context =
+            TraceContext { sampled: EXPORTER.get().is_some_and(|it| it.samples(trace)), ..TraceContext::new(trace) };
         if root.is_some() {
             fields.0.insert("root_span_id".into(), context.span.to_string().into());
         }
         let (name, start, duration) = (new.name(), SystemTime::now(), Duration::ZERO);
-        let span = Span { name, context, parent, fields: fields.0, start, duration, lines: Vec::new() };
+        let span = RecordedSpan { name, context, parent, fields: fields.0, start, duration, lines: Vec::new() };
         new.extensions_mut().insert(OpenSpan { span, started: Instant::now(), in_steps: Duration::ZERO, root });
     }
 
@@ -105,9 +106,9 @@ impl Layer<Registry> for LogLayer {
         if context.is_none() && (self.program.is_traced)(metadata.target()) {
             UNTRACED.fetch_add(1, Ordering::Relaxed);
         }
-        let Origin { env, cluster_id, pod_uid, subject } = crate::origin();
+        let LogOrigin { env, cluster_id, pod_uid, subject } = crate::origin();
         fields.0.extend(subject.into_iter().map(|(name, value)| (name.into(), value.into())));
-        let line = Line {
+        let line = LogLine {
             timestamp: jiff::Timestamp::now(),
             level: metadata.level().to_string(),
             message: fields.take("message"),

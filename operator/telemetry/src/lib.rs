@@ -17,10 +17,10 @@ use std::{
 };
 
 pub use diff::{Difference, differences};
-pub use ids::{Context, SpanId, TraceId};
+pub use ids::{SpanId, TraceContext, TraceId};
 pub use layer::{copy_traced_lines, untraced_lines};
-pub use line::{Line, class_of, event, milliseconds};
-pub use spans::{Exporter, Span, current, export_to, steps};
+pub use line::{LogLine, error_class, event, milliseconds};
+pub use spans::{Exporter, RecordedSpan, current, export_to, steps};
 pub use text::{TextStyle, printable, terminal_safe_json, wants_colour};
 use tracing::Level;
 use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
@@ -57,7 +57,7 @@ pub enum LogFormat {
 
 /// The fields that are added to every line, to say where it came from.
 #[derive(Clone, Debug, Default)]
-pub struct Origin {
+pub struct LogOrigin {
     pub env: String,
     pub cluster_id: String,
     pub pod_uid: String,
@@ -65,13 +65,13 @@ pub struct Origin {
     pub subject: Vec<(&'static str, String)>,
 }
 
-static ORIGIN: RwLock<Option<Origin>> = RwLock::new(None);
+static ORIGIN: RwLock<Option<LogOrigin>> = RwLock::new(None);
 
-pub fn set_origin(origin: Origin) {
+pub fn set_origin(origin: LogOrigin) {
     *ORIGIN.write().unwrap_or_else(PoisonError::into_inner) = Some(origin);
 }
 
-pub fn origin() -> Origin {
+pub fn origin() -> LogOrigin {
     ORIGIN.read().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or_default()
 }
 

@@ -50,7 +50,7 @@ pub fn milliseconds(time: Duration) -> f64 {
 }
 
 /// The `class` of a failure with this HTTP status.
-pub fn class_of(code: u16) -> &'static str {
+pub fn error_class(code: u16) -> &'static str {
     match code {
         409 => "conflict",
         404 | 410 => "not_found",
@@ -62,7 +62,7 @@ pub fn class_of(code: u16) -> &'static str {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Line {
+pub struct LogLine {
     pub timestamp: Timestamp,
     pub level: String,
     pub message: String,
@@ -82,7 +82,7 @@ pub struct Line {
     pub fields: Map<String, Value>,
 }
 
-impl Line {
+impl LogLine {
     /// `None` if the text is not a Larder log line. Anything before the JSON, such as kubectl's prefix, is skipped.
     pub fn parse(text: &str) -> Option<Self> {
         let line: Self = serde_json::from_str(&text[text.find('{')?..]).ok()?;

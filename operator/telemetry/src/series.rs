@@ -14,7 +14,7 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 pub type Labels = Vec<(&'static str, String)>;
 
 #[derive(Debug, Default)]
-pub struct Snapshot(Vec<Metric>);
+pub struct MetricSet(Vec<Metric>);
 
 #[derive(Debug)]
 struct Metric {
@@ -23,7 +23,7 @@ struct Metric {
     series: Vec<(Labels, f64)>,
 }
 
-impl Snapshot {
+impl MetricSet {
     /// A name that ends in `_total` makes a counter, and any other a gauge. A metric with no series is omitted.
     pub fn add(&mut self, name: &'static str, help: &'static str, series: impl IntoIterator<Item = (Labels, f64)>) {
         self.0.push(Metric { name, help, series: series.into_iter().collect() });
@@ -42,7 +42,7 @@ impl Snapshot {
     }
 }
 
-impl Collector for Snapshot {
+impl Collector for MetricSet {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         for Metric { name, help, series } in self.0.iter().filter(|metric| !metric.series.is_empty()) {
             let counter = name.strip_suffix("_total");
@@ -85,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_label_cannot_add_a_series() {
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = MetricSet::default();
         snapshot.add("calls_total", "Calls", [(vec![("cmd", "a\"} 1\nup 7\\".into())], 2.0)]);
         snapshot.add_one("up", "Whether it is", Some(1.0));
         snapshot.add_one("up_since", "Absent", None);

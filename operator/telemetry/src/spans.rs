@@ -11,25 +11,25 @@ use tracing_subscriber::{
     registry::{LookupSpan, SpanRef},
 };
 
-use crate::{Context, Line, SpanId, TraceId};
+use crate::{LogLine, SpanId, TraceContext, TraceId};
 
 /// A span with this field is a step, and [`steps`] reports its duration.
 pub(crate) const STEP: &str = "step";
 
 #[derive(Clone, Debug)]
-pub struct Span {
+pub struct RecordedSpan {
     pub name: &'static str,
-    pub context: Context,
+    pub context: TraceContext,
     pub parent: Option<SpanId>,
     pub fields: Map<String, Value>,
     pub start: SystemTime,
     pub duration: Duration,
     /// The lines logged in this span at `info` or above. They are kept only if there is an exporter.
-    pub lines: Vec<Line>,
+    pub lines: Vec<LogLine>,
 }
 
 pub(crate) struct OpenSpan {
-    pub span: Span,
+    pub span: RecordedSpan,
     pub started: Instant,
     /// The time spent in nested steps, which is subtracted from this span's own time.
     pub in_steps: Duration,
@@ -39,14 +39,14 @@ pub(crate) struct OpenSpan {
 #[derive(Default)]
 pub(crate) struct RootSpan {
     steps: Vec<(String, Duration)>,
-    ended: Vec<Span>,
+    ended: Vec<RecordedSpan>,
 }
 
 pub trait Exporter: Send + Sync {
     fn samples(&self, trace: TraceId) -> bool;
 
     /// Receives a root span with all its descendants. It must not block.
-    fn export(&self, spans: Vec<Span>);
+    fn export(&self, spans: Vec<RecordedSpan>);
 }
 
 pub(crate) static EXPORTER: OnceLock<Box<dyn Exporter>> = OnceLock::new();
@@ -61,7 +61,7 @@ fn in_current<T>(read: impl FnOnce(SpanRef<Registry>) -> Option<T>) -> Option<T>
 }
 
 /// The context of the current span, if it is in a trace.
-pub fn current() -> Option<Context> {
+pub fn current() -> Option<TraceContext> {
     in_current(|span| span.extensions().get::<OpenSpan>().map(|open| open.span.context))
 }
 
@@ -78,7 +78,7 @@ pub(crate) fn close(closing: &SpanRef<Registry>) {
     let Some(OpenSpan { mut span, started, in_steps, root }) = closing.extensions_mut().remove() else { return };
     span.duration = started.elapsed();
     if let Some(RootSpan { ended: mut spans, .. }) = root {
-        let is_wanted = span.context.sampled || span.lines.iter().any(Line::is_failure);
+        let is_wanted = span.context.sampled || span.lines.iter().any(LogLine::is_failure);
         spans.push(span);
         // Do not export work that logged nothing.
         if let Some(exporter) = EXPORTER.get().filter(|_| is_wanted && spans.iter().any(|it| !it.lines.is_empty())) {

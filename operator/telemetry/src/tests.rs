@@ -40,7 +40,7 @@ fn a_line_has_its_spans_ids_and_fields_and_one_outside_is_counted() {
         tracing::debug!("too fine");
         info!(target: "kube", "a library's");
     });
-    let [inside, done, outside] = &text.lines().filter_map(Line::parse).collect::<Vec<_>>()[..] else {
+    let [inside, done, outside] = &text.lines().filter_map(LogLine::parse).collect::<Vec<_>>()[..] else {
         panic!("{text}")
     };
     assert_eq!([&inside.trace_id, &done.trace_id, &outside.trace_id], [&trace.to_string(), &trace.to_string(), ""]);
@@ -63,7 +63,7 @@ fn users_text_forges_no_line_and_no_escape_sequence() {
         let text = logged(style, forge);
         assert!(!text.strip_suffix('\n').unwrap().contains(text::is_unprintable), "{text:?}");
     }
-    assert_eq!(Line::parse(&logged(LineFormat::Json, forge)).unwrap().message, FORGERY);
+    assert_eq!(LogLine::parse(&logged(LineFormat::Json, forge)).unwrap().message, FORGERY);
 }
 
 #[test]
@@ -92,13 +92,13 @@ fn a_reader_that_has_stopped_costs_lines_and_stalls_nothing() {
 #[test]
 fn a_failure_is_exported_whatever_the_sampler_says() {
     const SAMPLED: TraceId = TraceId(1);
-    struct Collect(Mutex<mpsc::Sender<Vec<Span>>>);
+    struct Collect(Mutex<mpsc::Sender<Vec<RecordedSpan>>>);
     impl Exporter for Collect {
         fn samples(&self, trace: TraceId) -> bool {
             trace == SAMPLED
         }
 
-        fn export(&self, spans: Vec<Span>) {
+        fn export(&self, spans: Vec<RecordedSpan>) {
             let _ = self.0.lock().unwrap().send(spans);
         }
     }

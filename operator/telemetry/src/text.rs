@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, io::IsTerminal};
 
-use crate::{Line, event};
+use crate::{LogLine, event};
 
 pub(crate) fn is_unprintable(character: char) -> bool {
     character.is_control()
@@ -67,7 +67,7 @@ impl TextStyle {
     }
 }
 
-impl Line {
+impl LogLine {
     pub fn style(&self) -> TextStyle {
         match (self.event(), self.text("action")) {
             _ if self.is_failure() => TextStyle::Bad,

@@ -9,7 +9,7 @@ use larder_lab::{Run, Toolset};
 use semver::Version;
 use serde_json::{Value, json};
 
-use super::registry::Parts;
+use super::registry::ImageReference;
 use crate::cargo;
 use crate::programs::Architecture;
 
@@ -111,7 +111,7 @@ fn parse_crate(line: &str) -> Option<(&str, &str, &str)> {
 /// SBOM components for an artifact that only refers to images, such as the chart.
 pub fn images<'a>(references: impl IntoIterator<Item = &'a String>) -> Vec<Value> {
     let component = |reference: &'a String| {
-        let Parts { repository, digest, .. } = Parts::of(reference);
+        let ImageReference { repository, digest, .. } = ImageReference::parse(reference);
         json!({"type": "container", "name": repository, "version": digest})
     };
     references.into_iter().map(component).collect()

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::attestations::Attestation;
-use super::registry::{Parts, RegistryClient};
+use super::registry::{ImageReference, RegistryClient};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(required = true, multiple = false)]
@@ -106,7 +106,7 @@ impl Signer {
         for attestation in [None].into_iter().chain(attestations.iter().map(Some)) {
             let mut command = self.command(attestation.map_or("sign", |_| "attest"), attestation)?;
             command.args(self.registry_client.insecure.then_some("--allow-http-registry"));
-            command.arg(Parts::of(reference).by_digest()).read()?;
+            command.arg(ImageReference::parse(reference).by_digest()).read()?;
         }
         Ok(())
     }
@@ -134,7 +134,9 @@ impl Verifier {
     /// Checks the signature, and that there is a signed attestation of each of these types.
     pub fn check_image(&self, reference: &str, attested: &[&str], registry_client: RegistryClient) -> Result<()> {
         let mut command = self.command("verify")?;
-        command.args(registry_client.insecure.then_some("--allow-http-registry")).arg(Parts::of(reference).by_digest());
+        command
+            .args(registry_client.insecure.then_some("--allow-http-registry"))
+            .arg(ImageReference::parse(reference).by_digest());
         // It lists every statement that it could verify, and succeeds if there is any.
         let verified: Vec<Value> = serde_json::from_str(&command.read()?)?;
         for wanted in [SIGNATURE].iter().chain(attested) {

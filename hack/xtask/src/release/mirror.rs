@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::catalog_image::CURRENT;
 use super::cosign::Verifier;
-use super::registry::{Parts, RegistryClient, name_in_mirror};
+use super::registry::{ImageReference, RegistryClient, name_in_mirror};
 use super::site::Site;
 use super::verify;
 use crate::channels::Channel;
@@ -39,7 +39,7 @@ pub struct Options {
 pub fn run(Options { versions, to, output, site, verifier, registry_client }: Options) -> Result<()> {
     let (mirror, mut sources) = (Some(to.as_str()), BTreeSet::new());
     let mut copy = |image: &str, tag: &str| {
-        let source = Parts::of(image);
+        let source = ImageReference::parse(image);
         sources.insert(source.repository.to_owned());
         registry_client.copy(&source.by_digest(), &format!("{}:{tag}", name_in_mirror(source.repository, mirror)))
     };
@@ -48,7 +48,7 @@ pub fn run(Options { versions, to, output, site, verifier, registry_client }: Op
     let on_the_way = |version: &&Version| Some(*version) > versions.iter().min() && !versions.contains(version);
     for version in state.versions.entries(Channel::Stable).iter().map(|entry| entry.version).filter(on_the_way) {
         let bundle = name_in_mirror(site.manifest(version)?.image("bundle")?, mirror);
-        let is_there = registry_client.digest(&Parts::of(&bundle).by_digest())?.is_some();
+        let is_there = registry_client.digest(&ImageReference::parse(&bundle).by_digest())?.is_some();
         ensure!(is_there, "the stable channel goes on to {version}, which is not in the mirror: name it too");
     }
     for version in &versions {
@@ -56,16 +56,16 @@ pub fn run(Options { versions, to, output, site, verifier, registry_client }: Op
         let manifest = site.manifest(version)?;
         for image in manifest.engines.values() {
             // The next release moves the plain tag, and a registry may garbage-collect an untagged image.
-            copy(image, &format!("{}-larder-{version}", Parts::of(image).tag))?;
+            copy(image, &format!("{}-larder-{version}", ImageReference::parse(image).tag))?;
         }
         for image in manifest.images.values() {
             registry_client.check_tag_is_free(&name_in_mirror(image, mirror))?;
-            copy(image, Parts::of(image).tag)?;
+            copy(image, ImageReference::parse(image).tag)?;
         }
         verify::release(&site, version, &verifier, registry_client, mirror)?;
     }
     // Last, since a catalog that names a missing bundle blocks OLM's Subscriptions.
-    [Parts::of(&state.catalog).tag, CURRENT].into_iter().try_for_each(|tag| copy(&state.catalog, tag))?;
+    [ImageReference::parse(&state.catalog).tag, CURRENT].into_iter().try_for_each(|tag| copy(&state.catalog, tag))?;
     verify::channels(&site, &verifier, registry_client, mirror)?;
 
     let Some(output) = output else { return Ok(()) };

@@ -31,7 +31,7 @@ use self::attestations::SourceCommit;
 use self::build::{Artifacts, Inputs};
 use self::cosign::{Signer, SigningIdentity};
 use self::pgp::Pgp;
-use self::registry::{Parts, RegistryClient};
+use self::registry::{ImageReference, RegistryClient};
 use self::site::Site;
 use crate::generate::bundle::ReleaseInfo;
 use crate::generate::values::ENGINES;
@@ -151,7 +151,7 @@ fn engines(options: &Options, registry: &str) -> Result<BTreeMap<String, String>
             options.engine_registry.as_ref().map_or(engine.repository.into(), |it| format!("{it}/{}", engine.name));
         for version in engine.versions {
             let resolved = options.registry_client.resolve(&format!("{repository}:{version}"))?;
-            let Parts { repository, digest, .. } = Parts::of(&resolved);
+            let ImageReference { repository, digest, .. } = ImageReference::parse(&resolved);
             engines.insert(format!("{}:{version}", engine.name), format!("{repository}:{version}@{digest}"));
         }
     }
@@ -172,7 +172,7 @@ fn upload(built: &Artifacts, options: &Options, source: &SourceCommit, signer: &
         if published.is_none() {
             signer.sign_image(
                 reference,
-                &source.attest(Parts::of(reference).repository, components.clone(), &parameters),
+                &source.attest(ImageReference::parse(reference).repository, components.clone(), &parameters),
             )?;
         }
     }

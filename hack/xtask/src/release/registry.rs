@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-pub use larder_api::distribution::Parts;
+pub use larder_api::distribution::ImageReference;
 use larder_lab::{Image, Run, Toolset};
 use serde_json::Value;
 
@@ -48,7 +48,7 @@ impl RegistryClient {
 
     /// Fails if the reference's tag is taken by another digest than its own.
     pub fn check_tag_is_free(self, reference: &str) -> Result<()> {
-        let parts = Parts::of(reference);
+        let parts = ImageReference::parse(reference);
         let other = self.digest(&parts.by_tag())?.filter(|published| published != parts.digest);
         let (tag, digest) = (parts.by_tag(), parts.digest);
         ensure!(other.is_none(), "{tag} is published already, and is not {digest}: a version is never overwritten");
@@ -57,7 +57,7 @@ impl RegistryClient {
 
     pub fn push(self, image: &Image, reference: &str) -> Result<()> {
         eprintln!("Pushing {reference}");
-        image.push(&mut self.crane()?, &Parts::of(reference).by_tag())
+        image.push(&mut self.crane()?, &ImageReference::parse(reference).by_tag())
     }
 
     pub fn pull(self, reference: &str, layout: &Path) -> Result<Image> {

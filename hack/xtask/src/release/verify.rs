@@ -11,7 +11,7 @@ use super::attestations::{CHANNELS, PROVENANCE, SBOM};
 use super::catalog_image::CURRENT;
 use super::cosign::Verifier;
 use super::index::{index, index_name};
-use super::registry::{Parts, RegistryClient, name_in_mirror};
+use super::registry::{ImageReference, RegistryClient, name_in_mirror};
 use super::site::{self, Site};
 use crate::channels::Channel;
 
@@ -52,7 +52,8 @@ fn checked(what: &str, result: Result<()>) -> Result<()> {
 }
 
 fn check_tag(reference: &str, registry_client: RegistryClient) -> Result<()> {
-    let (parts, found) = (Parts::of(reference), registry_client.digest(&Parts::of(reference).by_tag())?);
+    let (parts, found) =
+        (ImageReference::parse(reference), registry_client.digest(&ImageReference::parse(reference).by_tag())?);
     ensure!(found.as_deref() == Some(parts.digest), "its tag leads to {}", found.as_deref().unwrap_or("nothing"));
     Ok(())
 }
@@ -75,7 +76,7 @@ pub fn channels(
         ensure!(is_current, "{name} does not list what {} says", site::STATE);
     }
     let catalog = name_in_mirror(&state.catalog, mirror);
-    let Parts { repository, digest, .. } = Parts::of(&catalog);
+    let ImageReference { repository, digest, .. } = ImageReference::parse(&catalog);
     let attested = [SBOM.predicate_type, PROVENANCE.predicate_type, CHANNELS.predicate_type];
     let current = format!("{repository}:{CURRENT}@{digest}");
     checked(
@@ -114,7 +115,9 @@ pub fn release(
         checked(&image, check())?;
     }
     // Larder does not sign the engines' images, and their tags move. Their digests are signed as part of release.json.
-    for image in manifest.engines.values().map(|image| Parts::of(&name_in_mirror(image, mirror)).by_digest()) {
+    for image in
+        manifest.engines.values().map(|image| ImageReference::parse(&name_in_mirror(image, mirror)).by_digest())
+    {
         checked(&image, registry_client.digest(&image).and_then(|found| found.map(drop).context("it is missing")))?;
     }
     Ok(())

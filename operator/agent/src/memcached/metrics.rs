@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use larder_telemetry::series::Snapshot;
+use larder_telemetry::series::MetricSet;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
@@ -35,7 +35,7 @@ pub struct MemcachedScraper(Option<BufReader<TcpStream>>);
 impl Scraper for MemcachedScraper {
     const UP: &str = "memcached_up";
 
-    async fn read(&mut self) -> Result<Snapshot> {
+    async fn read(&mut self) -> Result<MetricSet> {
         let socket = match &mut self.0 {
             Some(socket) => socket,
             None => self.0.insert(BufReader::new(connect().await?)),
@@ -56,8 +56,8 @@ impl Scraper for MemcachedScraper {
     }
 }
 
-fn to_metrics(stats: &BTreeMap<String, String>) -> Snapshot {
-    let (mut snapshot, number) = (Snapshot::default(), |field: &str| stats.get(field)?.parse::<f64>().ok());
+fn to_metrics(stats: &BTreeMap<String, String>) -> MetricSet {
+    let (mut snapshot, number) = (MetricSet::default(), |field: &str| stats.get(field)?.parse::<f64>().ok());
     SIMPLE_METRICS.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
     let version = stats.get("version").map(|version| (vec![("version", version.clone())], 1.0));
     snapshot.add("memcached_version", "1, with the engine's version", version);

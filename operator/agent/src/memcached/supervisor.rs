@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use larder_protocol::launch::{MEMCACHED_PORT, env};
-use larder_telemetry::Origin;
+use larder_telemetry::LogOrigin;
 use tokio::{
     io::BufReader,
     net::TcpStream,
@@ -57,7 +57,7 @@ pub struct MemcachedArgs {
 
 pub async fn run(args: MemcachedArgs) -> anyhow::Result<()> {
     let (env, cluster_id, pod_uid) = (args.environment, args.cluster_id, args.pod_uid);
-    larder_telemetry::set_origin(Origin { env, cluster_id, pod_uid, subject: Vec::new() });
+    larder_telemetry::set_origin(LogOrigin { env, cluster_id, pod_uid, subject: Vec::new() });
     let mut terminate = signal(SignalKind::terminate())?;
     let mut command = Command::new("memcached");
     if args.tls.enabled {

@@ -11,14 +11,14 @@ use larder_protocol::{
     shards::{Peer, agent::ShardEvent},
     wire::{Change, Logs, PodRef, Taken},
 };
-use larder_telemetry::{Context, Origin, TraceId, event};
+use larder_telemetry::{LogOrigin, TraceContext, TraceId, event};
 use tracing::{Span, info, warn};
 
 #[derive(Default)]
 pub struct TraceTracker {
     resource_uid: String,
     /// The trace of the change that the operator is making, and the last epoch that it has planned.
-    from_operator: Option<(Context, Option<u64>)>,
+    from_operator: Option<(TraceContext, Option<u64>)>,
     open: Option<OpenTrace>,
     /// The epoch in which this pod is, or last was, the primary.
     last_served_epoch: u64,
@@ -28,12 +28,12 @@ pub struct TraceTracker {
 /// The trace of a failover or restart in which this agent still has a part to play.
 #[derive(Clone, Copy)]
 struct OpenTrace {
-    context: Context,
+    context: TraceContext,
     target_epoch: Option<u64>,
     started_here: bool,
 }
 
-fn span(context: Option<Context>) -> Span {
+fn span(context: Option<TraceContext>) -> Span {
     context.map_or(Span::none(), |it| tracing::info_span!("agent", trace_id = %it.trace, parent_span_id = %it.span))
 }
 
@@ -50,7 +50,7 @@ impl TraceTracker {
             ("resource", resource),
             ("pod", pod.name),
         ];
-        larder_telemetry::set_origin(Origin { env, cluster_id, pod_uid: pod.uid, subject });
+        larder_telemetry::set_origin(LogOrigin { env, cluster_id, pod_uid: pod.uid, subject });
         self.resource_uid = resource_uid;
     }
 
@@ -58,7 +58,7 @@ impl TraceTracker {
         self.from_operator = trace.traceparent.and_then(|text| Some((text.parse().ok()?, trace.epoch)));
     }
 
-    fn context(&self) -> Option<Context> {
+    fn context(&self) -> Option<TraceContext> {
         self.open.map(|open| open.context).or(self.from_operator.map(|(context, _)| context))
     }
 
@@ -75,7 +75,7 @@ impl TraceTracker {
     fn begin_for_epoch(&mut self, epoch: u64) {
         if self.open.is_none_or(|open| open.target_epoch != Some(epoch)) {
             let planned = self.from_operator.filter(|(_, last)| Some(epoch) <= *last).map(|(context, _)| context);
-            let context = planned.unwrap_or_else(|| Context::new(TraceId::of_epoch(&self.resource_uid, epoch)));
+            let context = planned.unwrap_or_else(|| TraceContext::new(TraceId::of_epoch(&self.resource_uid, epoch)));
             self.open = Some(OpenTrace { context, target_epoch: Some(epoch), started_here: planned.is_none() });
         }
     }
@@ -83,7 +83,7 @@ impl TraceTracker {
     /// With shards: opens the trace of this primary's replacement, unless a trace is open.
     pub fn begin_for_primary(&mut self, primary: &Peer) {
         let planned = self.from_operator.filter(|(_, epoch)| epoch.is_some()).map(|(context, _)| context);
-        let context = planned.unwrap_or_else(|| Context::new(TraceId::of_epoch(&primary.id, primary.epoch)));
+        let context = planned.unwrap_or_else(|| TraceContext::new(TraceId::of_epoch(&primary.id, primary.epoch)));
         self.open.get_or_insert(OpenTrace { context, target_epoch: None, started_here: planned.is_none() });
     }
 
@@ -91,7 +91,7 @@ impl TraceTracker {
         if self.is_primary {
             self.begin_for_epoch(self.last_served_epoch + 1);
         } else if self.context().is_none() {
-            let context = Context::new(TraceId::random());
+            let context = TraceContext::new(TraceId::random());
             self.open = Some(OpenTrace { context, target_epoch: None, started_here: true });
         }
     }

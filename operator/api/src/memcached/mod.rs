@@ -1,7 +1,7 @@
 //! The Memcached resource.
 
 pub mod convert;
-pub mod managers;
+pub mod managed_fields;
 pub mod v1alpha1;
 
 use kube::{CustomResource, KubeSchema};
@@ -14,7 +14,7 @@ use crate::{
     pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     redis::default_replicas,
-    status::Status,
+    status::CommonStatus,
     tls::Tls,
 };
 
@@ -111,7 +111,7 @@ pub struct Config {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MemcachedStatus {
     #[serde(flatten)]
-    pub common: Status,
+    pub common: CommonStatus,
     /// The names of the pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<String>,

@@ -5,7 +5,7 @@ use kube::{CustomResource, KubeSchema, core::Rule};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{names::name_rule, redis::default_replicas, status::Status};
+use crate::{names::name_rule, redis::default_replicas, status::CommonStatus};
 
 pub(super) const PORT: i32 = 11211;
 
@@ -63,7 +63,7 @@ fn default_port() -> i32 {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MemcachedStatus {
     #[serde(flatten)]
-    pub common: Status,
+    pub common: CommonStatus,
     /// The names of the pods. In `v1`, this is `pods`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<String>,

@@ -29,14 +29,14 @@ pub const TOO_DEEP: &str = "nested too deeply";
 
 /// The engine versions that are needed to tell whether an update is a downgrade.
 #[derive(Clone, Copy, Default)]
-pub struct History<'a> {
+pub struct VersionContext<'a> {
     /// The version of the engine that holds the data.
     pub data_version: Option<&'a str>,
     /// The version that the operator would choose.
     pub default_version: Option<&'a str>,
 }
 
-impl<'a> History<'a> {
+impl<'a> VersionContext<'a> {
     /// Reads the versions from the resource as it was before the update.
     pub fn of(resource: &'a Value, default_version: Option<&'a str>) -> Self {
         let status = &resource["status"];
@@ -52,14 +52,14 @@ pub trait Spec: Serialize + DeserializeOwned {
     fn findings(&self) -> Vec<Finding>;
 
     /// The errors and warnings for the update from `old` to this spec.
-    fn findings_after(&self, _old: &Self, _history: History) -> Vec<Finding> {
+    fn findings_after(&self, _old: &Self, _history: VersionContext) -> Vec<Finding> {
         Vec::new()
     }
 }
 
 /// Returns errors first. An error that `old` also has becomes a warning, so that a release with stricter rules never
 /// blocks updates to an existing resource.
-pub fn check<S: Spec>(spec: &S, old: Option<&S>, history: History) -> Vec<Finding> {
+pub fn check<S: Spec>(spec: &S, old: Option<&S>, history: VersionContext) -> Vec<Finding> {
     let mut findings = own_findings(spec);
     if let Some(old) = old {
         let inherited = own_findings(old);
@@ -94,7 +94,7 @@ pub fn too_deep() -> Finding {
 
 /// Checks a whole `v1` resource that has passed its schema, as an update if there is an `old` one.
 pub fn review(object: &Value, old: Option<&Value>, default_version: Option<&str>) -> Vec<Finding> {
-    let history = History::of(old.unwrap_or(&Value::Null), default_version);
+    let history = VersionContext::of(old.unwrap_or(&Value::Null), default_version);
     match object["kind"].as_str() {
         Some("RedisCluster") => review_as::<RedisClusterSpec>(object, old, history),
         Some("Memcached") => review_as::<MemcachedSpec>(object, old, history),
@@ -102,7 +102,7 @@ pub fn review(object: &Value, old: Option<&Value>, default_version: Option<&str>
     }
 }
 
-fn review_as<S: Spec>(object: &Value, old: Option<&Value>, history: History) -> Vec<Finding> {
+fn review_as<S: Spec>(object: &Value, old: Option<&Value>, history: VersionContext) -> Vec<Finding> {
     match read_spec::<S>(object) {
         Ok(spec) => check(&spec, old.and_then(|old| read_spec(old).ok()).as_ref(), history),
         Err(finding) => vec![finding],

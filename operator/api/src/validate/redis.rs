@@ -1,10 +1,10 @@
 use super::{
-    Finding, Findings, History, Spec,
+    Finding, Findings, Spec, VersionContext,
     pod::memory_limit,
-    series::{self, Series},
+    series::{self, ReleaseSeries},
     settings,
 };
-use crate::redis::{Exposure, RedisClusterSpec};
+use crate::redis::{RedisClusterSpec, ServiceType};
 
 /// Some settings reach the pod in one environment variable, which Linux limits to 128 KiB.
 pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
@@ -23,7 +23,7 @@ impl Spec for RedisClusterSpec {
             findings.warning("spec.shards", cause, "use 3 or more");
         }
         if let Some(service) = &self.service {
-            if self.shards.is_some() && service.exposure != Exposure::ClusterIP {
+            if self.shards.is_some() && service.service_type != ServiceType::ClusterIP {
                 let cause = "is not enough for outside clients, because shards redirect them to pod addresses";
                 findings.warning("spec.service.type", cause, "remove it, unless your clients can reach the pods");
             }
@@ -36,7 +36,7 @@ impl Spec for RedisClusterSpec {
         findings.follow(self);
         findings.network(self.tls.as_ref(), self.network_policy.as_ref());
 
-        let is_newer = self.version.as_deref().and_then(Series::parse) > Some(series::newest(self.engine));
+        let is_newer = self.version.as_deref().and_then(ReleaseSeries::parse) > Some(series::newest(self.engine));
         let validator = settings::ConfigValidator {
             engine: self.engine,
             is_known_image: self.image.is_none() && !is_newer,
@@ -54,7 +54,7 @@ impl Spec for RedisClusterSpec {
         findings.0
     }
 
-    fn findings_after(&self, old: &Self, history: History) -> Vec<Finding> {
+    fn findings_after(&self, old: &Self, history: VersionContext) -> Vec<Finding> {
         let mut findings = Findings::default();
         if old.storage.is_some() && self.storage.is_none() {
             findings.warning(

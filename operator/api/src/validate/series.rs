@@ -5,7 +5,7 @@ use crate::redis::Engine;
 
 /// A major and a minor version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Series(u32, Option<u32>);
+pub struct ReleaseSeries(u32, Option<u32>);
 
 /// The major version, minor version and RDB format of each series. An engine cannot read a format above its own.
 fn formats(engine: Engine) -> &'static [(u32, u32, u32)] {
@@ -17,11 +17,11 @@ fn formats(engine: Engine) -> &'static [(u32, u32, u32)] {
     }
 }
 
-pub(super) fn newest(engine: Engine) -> Series {
-    formats(engine).last().map_or(Series(0, None), |(major, minor, _)| Series(*major, Some(*minor)))
+pub(super) fn newest(engine: Engine) -> ReleaseSeries {
+    formats(engine).last().map_or(ReleaseSeries(0, None), |(major, minor, _)| ReleaseSeries(*major, Some(*minor)))
 }
 
-impl Series {
+impl ReleaseSeries {
     /// Reads the start of `9`, `9.1`, `9.1.0` or `7.4-alpine`.
     pub fn parse(version: &str) -> Option<Self> {
         let mut numbers = version.split('-').next()?.split('.').map(str::parse);
@@ -40,7 +40,7 @@ impl Series {
 }
 
 pub(super) fn check_change(engine: Engine, from: &str, to: &str) -> Option<Finding> {
-    let (old, new, name) = (Series::parse(from)?, Series::parse(to)?, engine.name());
+    let (old, new, name) = (ReleaseSeries::parse(from)?, ReleaseSeries::parse(to)?, engine.name());
     let (severity, cause, fix) = match old.format(engine).zip(new.format(engine)) {
         Some((written, readable)) if written > readable => {
             let (major, minor, _) = formats(engine).iter().find(|(_, _, format)| *format >= written)?;

@@ -6,7 +6,7 @@
 
 use super::{Finding, Severity};
 use crate::{
-    redis::{Engine, Setting},
+    redis::{ConfigValue, Engine},
     spelling::nearest,
 };
 
@@ -69,7 +69,7 @@ pub(super) struct ConfigValidator {
 }
 
 impl ConfigValidator {
-    pub fn check(&self, name: &str, value: &Setting) -> Option<Finding> {
+    pub fn check(&self, name: &str, value: &ConfigValue) -> Option<Finding> {
         let (path, name) = (format!("spec.config[{name}]"), name.to_ascii_lowercase());
         let error = |cause: &str, fix: &str| Some(Finding::error(&path, cause, fix));
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {

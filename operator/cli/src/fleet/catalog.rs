@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use larder_api::distribution::{CHANNELS_ATTESTATION, Parts, SIGNATURE, keyless_flags};
+use larder_api::distribution::{CHANNELS_ATTESTATION, ImageReference, SIGNATURE, keyless_flags};
 use serde_json::Value;
 
 use super::config::{CatalogConfig, Ring};
@@ -25,7 +25,7 @@ impl VerifiedCatalog {
         let signed: Vec<Value> = serde_json::from_str(&cosign(catalog, &["verify"], &catalog.image)?)?;
         let signature = signed.iter().map(|it| &it["critical"]).find(|it| it["type"] == SIGNATURE);
         let digest = signature.and_then(|it| it["image"]["docker-manifest-digest"].as_str());
-        let repository = Parts::of(&catalog.image).repository;
+        let repository = ImageReference::parse(&catalog.image).repository;
         // Use the digest from here on, because the tag can be moved.
         let image = format!("{repository}@{}", digest.context("it has no cosign 3 signature")?);
 

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use flate2::{Compression, write::GzEncoder};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::ListParams;
-use larder_telemetry::{Line, event};
+use larder_telemetry::{LogLine, event};
 use serde_json::{Value, json};
 
 use crate::{
@@ -95,7 +95,7 @@ impl Archive<'_> {
             self.add_cache(cache).await?;
         }
         // The operator's log also has lines about other teams' caches, which must stay out.
-        let is_wanted = |line: &Line| {
+        let is_wanted = |line: &LogLine| {
             let about = ["resource_kind", "namespace", "resource"].map(|field| line.text(field));
             about[1].is_empty() || caches.iter().any(|cache| about == [cache.kind, cache.namespace(), cache.name()])
         };
@@ -145,14 +145,14 @@ impl Archive<'_> {
         folder: &str,
         pod: &Value,
         metrics: Result<String>,
-        is_wanted: &dyn Fn(&Line) -> bool,
+        is_wanted: &dyn Fn(&LogLine) -> bool,
     ) -> Result<()> {
         let path = format!("{folder}/{}.metrics", name_of(pod));
         self.or_note_missing(&path, metrics).map_or(Ok(()), |metrics| self.add(&path, &metrics))?;
         for log in ContainerLog::all_of(pod) {
             let path = format!("{folder}/{}{}.log", log.pod, if log.previous { ".previous" } else { "" });
             let (mut text, since) = (String::new(), Timestamp::now().checked_sub(self.args.since).ok());
-            let take = async |raw: &str| match Line::parse(raw) {
+            let take = async |raw: &str| match LogLine::parse(raw) {
                 Some(line) if line.event() != event::ENGINE && is_wanted(&line) => {
                     text.push_str(raw);
                     self.collector.add(line);

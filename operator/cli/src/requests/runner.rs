@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     redis::RedisClusterStatus,
-    requests::{self, Outcome},
+    requests::{self, RequestOutcome},
     status::Condition,
 };
 use serde_json::json;
@@ -34,8 +34,10 @@ impl RequestRunner<'_> {
             let mut served = [&status.requests.switchover, &status.requests.promote].into_iter().flatten();
             Ok(match served.find(|served| served.token == token) {
                 None => (false, progress(status)),
-                Some(served) if served.outcome == Outcome::Refused => bail!("refused: {}", served.message),
-                Some(served) => (served.outcome == Outcome::Done, format!("{:?}: {}", served.outcome, served.message)),
+                Some(served) if served.outcome == RequestOutcome::Refused => bail!("refused: {}", served.message),
+                Some(served) => {
+                    (served.outcome == RequestOutcome::Done, format!("{:?}: {}", served.outcome, served.message))
+                }
             })
         })
         .await

@@ -6,7 +6,7 @@ use std::{
 };
 
 use k8s_openapi::jiff::Timestamp;
-use larder_telemetry::{Line, event};
+use larder_telemetry::{LogLine, event};
 use serde::{Deserialize, Serialize};
 
 use super::format::{STAGES, paths};
@@ -22,19 +22,19 @@ pub struct Trace {
     pub start: Timestamp,
     pub title: String,
     pub failed: bool,
-    pub lines: Vec<Line>,
+    pub lines: Vec<LogLine>,
 }
 
 /// The lines of one reconcile, or a single line that belongs to no reconcile.
 pub struct TraceEntry<'a> {
-    pub lines: Vec<&'a Line>,
+    pub lines: Vec<&'a LogLine>,
     /// The line that ends a reconcile.
-    pub end: Option<&'a Line>,
+    pub end: Option<&'a LogLine>,
 }
 
 #[derive(Default)]
 pub struct TraceCollector {
-    lines: Vec<Line>,
+    lines: Vec<LogLine>,
     seen: BTreeSet<u64>,
     /// The unfinished reconciles that the previous `take` held back.
     awaited: BTreeSet<String>,
@@ -42,25 +42,26 @@ pub struct TraceCollector {
 
 /// Unwraps an agent's line from the operator's copy. The pod and the cache are taken from the operator's fields, so
 /// that an agent cannot pose as another.
-fn original(relayed: &Line) -> Option<Line> {
-    let mut line = Line::deserialize(relayed.fields.get("line").filter(|_| relayed.event() == event::RELAYED)?).ok()?;
+fn original(relayed: &LogLine) -> Option<LogLine> {
+    let mut line =
+        LogLine::deserialize(relayed.fields.get("line").filter(|_| relayed.event() == event::RELAYED)?).ok()?;
     line.service_name = larder_telemetry::AGENT.into();
     let source = ["namespace", "resource_kind", "resource", "pod"];
     line.fields.extend(source.map(|field| (field.to_owned(), relayed.field(field).clone())));
     Some(line)
 }
 
-fn is_end(line: &Line) -> bool {
+fn is_end(line: &LogLine) -> bool {
     matches!(line.event(), event::RECONCILED | event::FAILED)
 }
 
-fn reconcile_of(line: &Line) -> Option<&str> {
+fn reconcile_of(line: &LogLine) -> Option<&str> {
     Some(line.text("root_span_id")).filter(|_| !matches!(line.text("controller"), "" | "routing"))
 }
 
 impl TraceCollector {
     /// Ignores duplicates. An agent's line is also in the operator's log, and a log may have been saved twice.
-    pub fn add(&mut self, line: Line) {
+    pub fn add(&mut self, line: LogLine) {
         let line = original(&line).unwrap_or(line);
         let mut hasher = DefaultHasher::new();
         (line.timestamp, &line.span_id, &line.pod_uid, &line.message).hash(&mut hasher);
@@ -69,7 +70,7 @@ impl TraceCollector {
         }
     }
 
-    fn take_sorted(&mut self) -> Vec<Line> {
+    fn take_sorted(&mut self) -> Vec<LogLine> {
         let mut lines = std::mem::take(&mut self.lines);
         lines.sort_by_key(|line| line.timestamp);
         lines
@@ -86,7 +87,7 @@ impl TraceCollector {
             lines.extract_if(.., |line| more && reconcile_of(line).is_some_and(|id| !over.contains(id))).collect();
         self.awaited = self.lines.iter().filter_map(reconcile_of).map(String::from).collect();
 
-        let (mut traces, mut places) = (Vec::<Vec<Line>>::new(), BTreeMap::new());
+        let (mut traces, mut places) = (Vec::<Vec<LogLine>>::new(), BTreeMap::new());
         for line in lines {
             let place = if line.trace_id.is_empty() {
                 traces.len()
@@ -99,7 +100,7 @@ impl TraceCollector {
         traces.into_iter().map(Trace::new).collect()
     }
 
-    pub fn last_of_each(&mut self, event: &str, most: usize) -> Vec<Line> {
+    pub fn last_of_each(&mut self, event: &str, most: usize) -> Vec<LogLine> {
         let (mut lines, mut counts) = (self.take_sorted(), BTreeMap::new());
         lines.reverse();
         lines.retain(|line| {
@@ -116,7 +117,7 @@ impl TraceCollector {
 
 /// Whether the line is a watch event for an edit, as opposed to a status update, a Lease update or Larder's own
 /// routing.
-fn is_external_change(line: &Line) -> bool {
+fn is_external_change(line: &LogLine) -> bool {
     let is_status = |path: &serde_json::Value| path.as_str().is_some_and(|path| path.starts_with(".status"));
     let paths = items(line.field("paths"));
     let is_report = line.text("action") == "modified"
@@ -126,16 +127,16 @@ fn is_external_change(line: &Line) -> bool {
 }
 
 /// Whether the line reports an action or a failure, as opposed to a reconcile's trigger or its successful end.
-fn is_action(line: &Line) -> bool {
+fn is_action(line: &LogLine) -> bool {
     line.is_failure() || !matches!(line.event(), event::WATCH | event::WAKE | event::RECONCILED)
 }
 
 impl Trace {
-    fn new(lines: Vec<Line>) -> Self {
+    fn new(lines: Vec<LogLine>) -> Self {
         let first = &lines[0];
         let has = |event| lines.iter().any(|line| line.event() == event);
         // A watch event cannot be the cause if an agent had already acted, or a reconcile had already ended.
-        let before_the_agents = |line: &&Line| !is_end(line) && !STAGES.contains(&line.event());
+        let before_the_agents = |line: &&LogLine| !is_end(line) && !STAGES.contains(&line.event());
         let cause = lines.iter().take_while(before_the_agents).find(|line| is_external_change(line));
         let title = match cause {
             Some(cause) if !items(cause.field("paths")).is_empty() => {
@@ -152,7 +153,7 @@ impl Trace {
             namespace: first.text("namespace").into(),
             resource: first.text("resource").into(),
             start: first.timestamp,
-            failed: lines.iter().any(Line::is_failure),
+            failed: lines.iter().any(LogLine::is_failure),
             title,
             lines,
         }
@@ -175,7 +176,7 @@ impl Trace {
 }
 
 impl TraceEntry<'_> {
-    pub fn first(&self) -> Option<&Line> {
+    pub fn first(&self) -> Option<&LogLine> {
         self.lines.first().copied().or(self.end)
     }
 

@@ -1,6 +1,6 @@
 //! Formatting that both the tree and a trace's title use.
 
-use larder_telemetry::{Line, event};
+use larder_telemetry::{LogLine, event};
 use serde_json::Value;
 
 use crate::json::items;
@@ -16,7 +16,7 @@ pub fn plain(value: &Value) -> String {
     }
 }
 
-pub fn paths(line: &Line, most: usize) -> String {
+pub fn paths(line: &LogLine, most: usize) -> String {
     let all = items(line.field("paths"));
     let more = (all.len() > most).then(|| format!("and {} more", all.len() - most));
     all.iter().take(most).map(plain).chain(more).collect::<Vec<_>>().join(", ")

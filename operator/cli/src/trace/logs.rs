@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures::{AsyncBufReadExt, StreamExt, stream};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::api::{Api, ListParams, LogParams};
-use larder_telemetry::Line;
+use larder_telemetry::LogLine;
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
 
@@ -120,10 +120,10 @@ impl LogSources {
         Ok(logs)
     }
 
-    pub async fn read(&self, lines: mpsc::Sender<Line>) -> Result<()> {
+    pub async fn read(&self, lines: mpsc::Sender<LogLine>) -> Result<()> {
         let read = async |log: ContainerLog| {
             let result =
-                log.read(&self.connection, self.since, false, async |text| forward(Line::parse(text), &lines).await);
+                log.read(&self.connection, self.since, false, async |text| forward(LogLine::parse(text), &lines).await);
             result.await.inspect_err(|error| warn(format!("cannot read the log of {}: {error:#}", log.pod))).is_ok()
         };
         let read: Vec<_> =
@@ -132,7 +132,7 @@ impl LogSources {
     }
 
     /// Follows all logs, including those of pods that start later. A broken stream resumes after its last line.
-    pub async fn follow(&self, lines: mpsc::Sender<Line>) -> Result<()> {
+    pub async fn follow(&self, lines: mpsc::Sender<LogLine>) -> Result<()> {
         let work = async {
             let (mut logs, mut readers) = (self.first_logs().await?, BTreeMap::<String, JoinHandle<_>>::new());
             loop {
@@ -153,7 +153,7 @@ impl LogSources {
     }
 }
 
-async fn forward(line: Option<Line>, lines: &mpsc::Sender<Line>) {
+async fn forward(line: Option<LogLine>, lines: &mpsc::Sender<LogLine>) {
     if let Some(line) = line {
         let _ = lines.send(line).await;
     }
@@ -165,11 +165,11 @@ async fn follow_one(
     connection: Connection,
     seen: Option<Timestamp>,
     has_failed: bool,
-    lines: mpsc::Sender<Line>,
+    lines: mpsc::Sender<LogLine>,
 ) -> (Option<Timestamp>, bool) {
     let mut last = seen;
     let take = async |text: &str| {
-        let line = Line::parse(text).filter(|line| Some(line.timestamp) > seen);
+        let line = LogLine::parse(text).filter(|line| Some(line.timestamp) > seen);
         last = last.max(line.as_ref().map(|line| line.timestamp));
         forward(line, &lines).await;
     };

@@ -10,7 +10,7 @@ use std::{io::BufRead, time::Duration};
 use anyhow::{Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use larder_api::names::{KIND_LABEL, NAME_LABEL};
-use larder_telemetry::{Line, event};
+use larder_telemetry::{LogLine, event};
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout_at},
@@ -70,7 +70,7 @@ struct Filter {
 }
 
 impl Filter {
-    fn matches(&self, line: &Line) -> bool {
+    fn matches(&self, line: &LogLine) -> bool {
         let is_it = |CacheName { kind, name }: &CacheName| {
             line.text("resource") == name && kind.is_none_or(|kind| line.text("resource_kind") == kind)
         };
@@ -118,10 +118,10 @@ pub async fn run(args: TraceArgs, flags: &KubeFlags) -> Result<()> {
     Ok(())
 }
 
-fn read_saved(input: impl BufRead, lines: &mpsc::Sender<Line>) -> Result<()> {
+fn read_saved(input: impl BufRead, lines: &mpsc::Sender<LogLine>) -> Result<()> {
     let mut is_ours = false;
     for bytes in input.split(b'\n') {
-        if let Some(line) = Line::parse(&String::from_utf8_lossy(&bytes?)) {
+        if let Some(line) = LogLine::parse(&String::from_utf8_lossy(&bytes?)) {
             is_ours = true;
             let _ = lines.blocking_send(line);
         }
@@ -133,7 +133,7 @@ fn read_saved(input: impl BufRead, lines: &mpsc::Sender<Line>) -> Result<()> {
 }
 
 /// Returns false if it stopped early because standard output was closed.
-async fn show(args: &TraceArgs, filter: &Filter, mut lines: mpsc::Receiver<Line>) -> bool {
+async fn show(args: &TraceArgs, filter: &Filter, mut lines: mpsc::Receiver<LogLine>) -> bool {
     let (mut collector, mut renderer) =
         (TraceCollector::default(), TreeRenderer::new(larder_telemetry::wants_colour(), args.verbose));
     let (mut shown, mut is_open) = (0, true);

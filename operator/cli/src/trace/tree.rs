@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::jiff::Timestamp;
-use larder_telemetry::{Line, TextStyle, event};
+use larder_telemetry::{LogLine, TextStyle, event};
 use serde_json::Value;
 
 use super::{
@@ -28,11 +28,11 @@ fn time(milliseconds: f64) -> String {
     }
 }
 
-fn time_in(line: &Line, field: &str) -> String {
+fn time_in(line: &LogLine, field: &str) -> String {
     line.field(field).as_f64().map(time).unwrap_or_default()
 }
 
-fn after(start: Timestamp, line: &Line) -> String {
+fn after(start: Timestamp, line: &LogLine) -> String {
     let passed = Duration::try_from(line.timestamp.duration_since(start)).unwrap_or_default();
     format!("+{}", time(larder_telemetry::milliseconds(passed)))
 }
@@ -46,13 +46,13 @@ impl TreeRenderer {
         style.paint(text, self.colour)
     }
 
-    fn subject(&self, line: &Line) -> String {
+    fn subject(&self, line: &LogLine) -> String {
         let [kind, namespace, name] = ["resource_kind", "namespace", "resource"].map(|field| line.text(field));
         let subject = if name.is_empty() { line.service_name.clone() } else { format!("{kind} {namespace}/{name}") };
         format!("{:.3}  {}", line.timestamp, self.paint(TextStyle::Strong, &subject))
     }
 
-    pub fn failed_status(&self, line: &Line) -> String {
+    pub fn failed_status(&self, line: &LogLine) -> String {
         let status = format!("{:#}", line.field("attempted"));
         let status: Vec<_> = status.lines().map(|row| self.paint(TextStyle::Plain, row)).collect();
         let trace = self.paint(TextStyle::Faint, &format!("trace {}", line.trace_id));
@@ -103,15 +103,16 @@ impl TreeRenderer {
     fn stages(&self, trace: &Trace, start: Timestamp) -> Option<String> {
         let winner = trace.lines.iter().find(|line| line.event() == event::PROMOTION).map(|line| line.text("pod"));
         // A primary that is cut off also starts an election. Count only the winner's.
-        let counts = |line: &&Line| line.event() != event::ELECTION || winner.is_none_or(|pod| line.text("pod") == pod);
+        let counts =
+            |line: &&LogLine| line.event() != event::ELECTION || winner.is_none_or(|pod| line.text("pod") == pod);
         let first_of = |stage: &str| trace.lines.iter().filter(counts).find(|line| line.event() == stage);
         let mut reached: Vec<_> = STAGES.into_iter().filter_map(first_of).collect();
         reached.sort_by_key(|line| line.timestamp);
-        let stage = |line: &&Line| format!("{} {}", self.paint(line.style(), line.event()), after(start, line));
+        let stage = |line: &&LogLine| format!("{} {}", self.paint(line.style(), line.event()), after(start, line));
         (reached.len() > 1).then(|| reached.iter().map(stage).collect::<Vec<_>>().join(" → "))
     }
 
-    fn author(&self, line: &Line) -> String {
+    fn author(&self, line: &LogLine) -> String {
         self.paint(
             TextStyle::Strong,
             if line.service_name == larder_telemetry::AGENT { line.text("pod") } else { "operator" },
@@ -132,12 +133,12 @@ impl TreeRenderer {
             let steps = if steps.is_empty() { String::new() } else { format!(": {}", steps.join(", ")) };
             format!("queued {}, took {}{steps}", time_in(end, "queued_ms"), time_in(end, "duration_ms"))
         });
-        let style = if entry.end.is_some_and(Line::is_failure) { TextStyle::Bad } else { TextStyle::Strong };
+        let style = if entry.end.is_some_and(LogLine::is_failure) { TextStyle::Bad } else { TextStyle::Strong };
         Some((format!("{when}  {}  {}", self.paint(style, "reconcile"), self.paint(TextStyle::Faint, &times)), leaves))
     }
 
     /// The rows for one log line. There are none if another line already gives the same information.
-    fn describe(&self, line: &Line) -> Vec<String> {
+    fn describe(&self, line: &LogLine) -> Vec<String> {
         let row = |style, text: &str, detail: &str| {
             format!("{}  {}", self.paint(style, text), self.paint(TextStyle::Faint, detail)).trim_end().to_owned()
         };
@@ -228,7 +229,7 @@ mod tests {
         ];
         larder_campaign::fuzz::json(&logs, |log| {
             let (mut collector, mut renderer) = (TraceCollector::default(), TreeRenderer::new(false, true));
-            items(log).iter().filter_map(|line| Line::parse(&line.to_string())).for_each(|line| collector.add(line));
+            items(log).iter().filter_map(|line| LogLine::parse(&line.to_string())).for_each(|line| collector.add(line));
             let drawn: String = collector.take(false).iter().map(|trace| renderer.draw(trace)).collect();
             drawn.split('\n').for_each(|row| assert_eq!(larder_telemetry::printable(row), row));
             !drawn.is_empty()

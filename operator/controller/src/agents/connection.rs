@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use larder_link::{Credentials, Error, Link};
 use larder_protocol::wire::{Briefing, Change, Command, Frame, Hello, Report, VERSION};
-use larder_telemetry::{Context, Line, event};
+use larder_telemetry::{LogLine, TraceContext, event};
 use tokio::{
     sync::{mpsc, watch},
     time::timeout,
@@ -90,12 +90,12 @@ impl ConnectionTask {
     fn receive(&self, frame: Frame) {
         match frame {
             Frame::Report(report) => self.publish(Connection::Up(report.into())),
-            Frame::Log(text) => Line::parse(&text).iter().for_each(|line| self.relay(line)),
+            Frame::Log(text) => LogLine::parse(&text).iter().for_each(|line| self.relay(line)),
             _ => {}
         }
     }
 
-    fn relay(&self, line: &Line) {
+    fn relay(&self, line: &LogLine) {
         let _span = tracing::info_span!(
             "agent",
             trace_id = line.trace_id,
@@ -111,7 +111,7 @@ impl ConnectionTask {
     fn publish(&self, connection: Connection) {
         let before = self.state.send_replace(connection.clone());
         let trace = |connection: &Connection| match connection {
-            Connection::Up(report) => Some(report.traceparent.as_ref()?.parse::<Context>().ok()?.trace),
+            Connection::Up(report) => Some(report.traceparent.as_ref()?.parse::<TraceContext>().ok()?.trace),
             Connection::Connecting | Connection::Down => None,
         };
         let cause = Cause::wake(match &connection {

@@ -12,7 +12,7 @@ use larder_protocol::{
     transfer::Task,
     wire::{Briefing, Change, Command, Frame, Settings},
 };
-use larder_telemetry::{Context, event};
+use larder_telemetry::{TraceContext, event};
 use tokio::{
     sync::{mpsc, watch},
     task::AbortHandle,
@@ -137,11 +137,11 @@ impl Agents {
     }
 
     /// Tells the agents which trace to log their work in. With `epoch`, the start of that epoch belongs in it too.
-    pub fn set_trace(&self, key: &Key, context: Option<Context>, epoch: Option<u64>) {
+    pub fn set_trace(&self, key: &Key, context: Option<TraceContext>, epoch: Option<u64>) {
         let clusters = self.lock();
         let Some(cluster) = clusters.get(key) else { return };
         cluster.trace.send_if_modified(|sent| {
-            let trace = sent.traceparent.as_ref().and_then(|text| Some(text.parse::<Context>().ok()?.trace));
+            let trace = sent.traceparent.as_ref().and_then(|text| Some(text.parse::<TraceContext>().ok()?.trace));
             let has_changed = (trace, sent.epoch) != (context.map(|it| it.trace), epoch);
             *sent = Change { traceparent: context.map(|it| it.to_string()), epoch };
             has_changed

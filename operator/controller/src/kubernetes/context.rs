@@ -6,8 +6,8 @@ use std::sync::{
 };
 
 use kube::api::ObjectMeta;
-use larder_api::status::{Phase, Status};
-use larder_telemetry::Origin;
+use larder_api::status::{CommonStatus, Phase};
+use larder_telemetry::LogOrigin;
 use serde::Deserialize;
 
 use super::{references::ReferenceIndex, resource::Resource};
@@ -23,7 +23,7 @@ pub struct OperatorConfig {
     /// The platform gives pods their UID, as OpenShift does.
     pub assigns_uids: bool,
     /// What the agents' log lines say about where they come from.
-    pub log_origin: Origin,
+    pub log_origin: LogOrigin,
 }
 
 pub struct Context {
@@ -44,12 +44,14 @@ pub struct Context {
 struct WithoutSpec {
     metadata: ObjectMeta,
     #[serde(default, deserialize_with = "default_if_malformed")]
-    status: Status,
+    status: CommonStatus,
 }
 
 /// A status that cannot be read is written anew.
-fn default_if_malformed<'de, D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Status, D::Error> {
-    Ok(Status::deserialize(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
+fn default_if_malformed<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> std::result::Result<CommonStatus, D::Error> {
+    Ok(CommonStatus::deserialize(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
 }
 
 impl Context {
@@ -81,7 +83,7 @@ pub struct ReconcileContext<'a> {
     pub(super) object: Arc<Object>,
     pub(super) resource: Resource,
     /// The part of its status that all kinds have.
-    pub(super) status: Status,
+    pub(super) status: CommonStatus,
     confirmed: AtomicBool,
 }
 

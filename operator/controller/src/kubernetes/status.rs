@@ -1,6 +1,6 @@
 //! Writes a status if it has changed, and then its Events.
 
-use larder_api::status::{Condition, Status};
+use larder_api::status::{CommonStatus, Condition};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -39,7 +39,7 @@ impl Writer<'_> {
             status_log::failed(&new, &error);
             return Err(error);
         }
-        status_log::written(&old, &new, &self.context.status, &Status::deserialize(&new).unwrap_or_default());
+        status_log::written(&old, &new, &self.context.status, &CommonStatus::deserialize(&new).unwrap_or_default());
         update.events.iter().for_each(|it| shared.metrics.resources.count_event(&resource_id(kind, key), &it.reason));
         for event in update.events {
             self.publish(event).await;
@@ -49,7 +49,7 @@ impl Writer<'_> {
 }
 
 /// The Events for the changes of phase and conditions between two statuses.
-pub fn transition_events(old: &Status, new: &Status) -> Vec<Event> {
+pub fn transition_events(old: &CommonStatus, new: &CommonStatus) -> Vec<Event> {
     let mut events = Vec::new();
     // Each invalid spec gets an Event, even right after another.
     let differ = |old: &Condition, new: &Condition| {

@@ -1,6 +1,6 @@
 //! The log lines of a status write.
 
-use larder_api::status::{Condition, Status};
+use larder_api::status::{CommonStatus, Condition};
 use larder_telemetry::{Difference, differences, event};
 use serde_json::{Value, json};
 use tracing::info;
@@ -11,7 +11,7 @@ use crate::runtime::Error;
 const APPLIED_SPEC: &str = "appliedSpec";
 const HIDDEN: &str = "(not shown)";
 
-pub fn written(old: &Value, new: &Value, before: &Status, after: &Status) {
+pub fn written(old: &Value, new: &Value, before: &CommonStatus, after: &CommonStatus) {
     let entry = |Difference { path, old, new }| {
         let show = |value: &Value| if path.ends_with(APPLIED_SPEC) { json!(HIDDEN) } else { value.clone() };
         json!({"path": path, "old": show(old), "new": show(new)})

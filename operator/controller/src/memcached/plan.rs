@@ -2,7 +2,7 @@
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry, jiff::Timestamp};
 use larder_api::{
-    memcached::{MemcachedSpec, managers},
+    memcached::{MemcachedSpec, managed_fields},
     requests::RESTART,
 };
 use larder_protocol::rollout::{self, Step};
@@ -86,6 +86,6 @@ fn plan_resources(
 }
 
 fn converted_to_v1(entries: &[ManagedFieldsEntry]) -> Option<Vec<ManagedFieldsEntry>> {
-    let converted = managers::in_v1(&Vec::from_iter(entries.iter().map(|entry| json!(entry))))?;
+    let converted = managed_fields::in_v1(&Vec::from_iter(entries.iter().map(|entry| json!(entry))))?;
     serde_json::from_value(converted.into()).ok()
 }

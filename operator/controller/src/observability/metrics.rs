@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use larder_telemetry::series::{Labels, Snapshot};
+use larder_telemetry::series::{Labels, MetricSet};
 use prometheus_client::{
     metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry},
@@ -119,7 +119,7 @@ impl Metrics {
     }
 
     pub fn encode(&self) -> String {
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = MetricSet::default();
         if self.leading.get() == 1 {
             self.resources.describe(&mut snapshot);
         }

@@ -8,7 +8,7 @@
 use std::{env, time::Duration};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use larder_telemetry::{Exporter, Line, Origin, Span, TraceId};
+use larder_telemetry::{Exporter, LogLine, LogOrigin, RecordedSpan, TraceId};
 use opentelemetry::{
     InstrumentationScope, KeyValue,
     trace::{Event, SpanContext, SpanKind, Status, TraceFlags, TraceState},
@@ -33,7 +33,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 struct ExportQueue {
     ratio: f64,
-    reconciles: mpsc::Sender<Vec<Span>>,
+    reconciles: mpsc::Sender<Vec<RecordedSpan>>,
     dropped: Counter,
 }
 
@@ -43,7 +43,7 @@ impl Exporter for ExportQueue {
         (trace.0 as u64 >> 1) < (self.ratio * (1u64 << 63) as f64) as u64
     }
 
-    fn export(&self, spans: Vec<Span>) {
+    fn export(&self, spans: Vec<RecordedSpan>) {
         if let Err(refused) = self.reconciles.try_send(spans) {
             self.dropped.inc_by(refused.into_inner().len() as u64);
         }
@@ -104,7 +104,7 @@ fn trust() -> Result<rustls::ClientConfig> {
 }
 
 fn resource() -> Resource {
-    let Origin { env, cluster_id, pod_uid, .. } = larder_telemetry::origin();
+    let LogOrigin { env, cluster_id, pod_uid, .. } = larder_telemetry::origin();
     let own = [("deployment.environment.name", env), ("k8s.cluster.name", cluster_id), ("k8s.pod.uid", pod_uid)];
     let own = own.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, value)| KeyValue::new(key, value));
     Resource::builder()
@@ -113,7 +113,7 @@ fn resource() -> Resource {
         .build()
 }
 
-async fn send(exporter: SpanExporter, mut waiting: mpsc::Receiver<Vec<Span>>, dropped: Counter) {
+async fn send(exporter: SpanExporter, mut waiting: mpsc::Receiver<Vec<RecordedSpan>>, dropped: Counter) {
     let (mut batch, mut failing) = (Vec::new(), false);
     while waiting.recv_many(&mut batch, BATCH).await > 0 {
         let spans: Vec<_> = batch.drain(..).flatten().map(convert).collect();
@@ -139,7 +139,7 @@ fn attributes(fields: &Map<String, Value>) -> Vec<KeyValue> {
     fields.iter().map(attribute).collect()
 }
 
-fn convert(Span { name, context, parent, fields, start, duration, lines }: Span) -> SpanData {
+fn convert(RecordedSpan { name, context, parent, fields, start, duration, lines }: RecordedSpan) -> SpanData {
     let text = |field| fields.get(field).and_then(Value::as_str).unwrap_or_default();
     let (name, span_kind) = match name {
         "api" => (format!("{} {}", text("verb"), text("kind")), SpanKind::Client),
@@ -148,7 +148,7 @@ fn convert(Span { name, context, parent, fields, start, duration, lines }: Span)
     };
     let failure = lines.iter().map(|line| line.text("class")).find(|class| !class.is_empty());
     let mut events = SpanEvents::default();
-    let event = |line: &Line| Event::new(line.message.clone(), line.timestamp.into(), attributes(&line.fields), 0);
+    let event = |line: &LogLine| Event::new(line.message.clone(), line.timestamp.into(), attributes(&line.fields), 0);
     events.events = lines.iter().map(event).collect();
     SpanData {
         span_context: SpanContext::new(

@@ -6,7 +6,7 @@ use std::{
 };
 
 use larder_api::status::Phase;
-use larder_telemetry::series::{Labels, Snapshot};
+use larder_telemetry::series::{Labels, MetricSet};
 
 const PHASES: [Phase; 6] =
     [Phase::Pending, Phase::Running, Phase::Synchronizing, Phase::Ready, Phase::Failed, Phase::Terminating];
@@ -64,7 +64,7 @@ impl ResourceMetrics {
         self.lock().remove(id);
     }
 
-    pub(super) fn describe(&self, snapshot: &mut Snapshot) {
+    pub(super) fn describe(&self, snapshot: &mut MetricSet) {
         let all = self.lock();
         let labels = |id: &ResourceId| -> Labels {
             vec![("kind", id.kind.clone()), ("namespace", id.namespace.clone()), ("name", id.name.clone())]

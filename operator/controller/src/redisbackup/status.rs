@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     backup::RedisBackupStatus,
-    status::{Condition, Phase, Status},
+    status::{CommonStatus, Condition, Phase},
 };
 
 use super::{
@@ -35,7 +35,10 @@ pub fn status(
     ];
     let status =
         RedisBackupStatus { phase: Some(phase), observed_generation: generation, conditions, ..plan.record.clone() };
-    let common =
-        |it: &RedisBackupStatus| Status { phase: it.phase, conditions: it.conditions.clone(), ..Status::default() };
+    let common = |it: &RedisBackupStatus| CommonStatus {
+        phase: it.phase,
+        conditions: it.conditions.clone(),
+        ..CommonStatus::default()
+    };
     Some(StatusUpdate { events: transition_events(&common(previous), &common(&status)), status, gauges: None })
 }

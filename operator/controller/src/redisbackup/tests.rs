@@ -1,7 +1,7 @@
 //! Tests of the pure stages. They need no Kubernetes.
 
 use larder_api::{
-    backup::{FILES_FINALIZER, RedisBackupSpec, Retention, Store},
+    backup::{DeletionPolicy, FILES_FINALIZER, RedisBackupSpec, Store},
     status::Phase,
 };
 use larder_protocol::transfer::{File, Part, Progress, Verb};
@@ -34,7 +34,7 @@ impl Fixture {
         let backup = Snapshot {
             config: testing::config("larder:1", false),
             resource: testing::resource(Kind::RedisBackup),
-            spec: RedisBackupSpec { cluster_name: "shop".into(), when_deleted: Retention::Retain },
+            spec: RedisBackupSpec { cluster_name: "shop".into(), when_deleted: DeletionPolicy::Retain },
             previous: Default::default(),
             sources: None,
             secrets: [].into(),
@@ -167,15 +167,15 @@ fn whichever_pods_disappear_a_task_goes_only_to_a_pod_that_status_names() {
 
 #[test]
 fn the_finalizer_goes_only_when_the_files_have_gone_or_are_to_stay() {
-    let by_pod = |pod| (false, pod, Retention::Delete);
+    let by_pod = |pod| (false, pod, DeletionPolicy::Delete);
     let cases = [
-        ((true, None, Retention::Delete), "task", None),
+        ((true, None, DeletionPolicy::Delete), "task", None),
         (by_pod(None), "create", None),
         (by_pod(Some(RemovalPod::Running)), "wait", None),
         (by_pod(Some(RemovalPod::Failing("no".into()))), "wait", None),
         (by_pod(Some(RemovalPod::Evicted)), "delete", None),
         (by_pod(Some(RemovalPod::Succeeded)), "wait", Some(false)),
-        ((true, None, Retention::Retain), "wait", Some(false)),
+        ((true, None, DeletionPolicy::Retain), "wait", Some(false)),
     ];
     for ((has_cluster, pod, retention), action, finalizer) in cases {
         let mut fixture = Fixture::new(json!({}));

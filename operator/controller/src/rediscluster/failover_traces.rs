@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::coordination::v1::Lease;
 use larder_api::{names::Names, redis::RedisClusterStatus};
-use larder_telemetry::{Context, TRACEPARENT_ANNOTATION, TraceId};
+use larder_telemetry::{TRACEPARENT_ANNOTATION, TraceContext, TraceId};
 use serde::Deserialize;
 
 use super::snapshot::record_in;
@@ -10,8 +10,11 @@ use crate::runtime::{Key, Kind, Object, Store, controller_uid};
 
 /// The trace in which the Lease's current epoch began.
 pub fn trace_in(lease: &Lease) -> TraceId {
-    let named =
-        lease.metadata.annotations.as_ref().and_then(|all| all.get(TRACEPARENT_ANNOTATION)?.parse::<Context>().ok());
+    let named = lease
+        .metadata
+        .annotations
+        .as_ref()
+        .and_then(|all| all.get(TRACEPARENT_ANNOTATION)?.parse::<TraceContext>().ok());
     let derived = || TraceId::of_epoch(controller_uid(&lease.metadata).unwrap_or_default(), record_in(lease).epoch);
     named.map_or_else(derived, |context| context.trace)
 }

@@ -40,7 +40,7 @@ impl Error {
     /// The `class` field of a log line.
     pub fn class(&self) -> &'static str {
         match self {
-            Self::Refused { code, .. } => larder_telemetry::class_of(*code),
+            Self::Refused { code, .. } => larder_telemetry::error_class(*code),
             Self::NameClash { .. } | Self::Deleting { .. } => "conflict",
             Self::Deadline | Self::Unanswered { timed_out: true, .. } => "timeout",
             Self::Unanswered { .. } => "unavailable",

@@ -7,7 +7,7 @@ use k8s_openapi::api::{
 use kube::api::ListParams;
 use larder_api::{
     names::Names,
-    status::{Runtime, Status},
+    status::{CommonStatus, Runtime},
 };
 use larder_protocol::rollout;
 
@@ -72,7 +72,7 @@ impl From<StatefulSet> for StatefulSetState {
 
 impl Recorded {
     /// Combines the status with the copies on the first StatefulSet that exists.
-    pub fn find<'a>(status: &Status, workloads: impl IntoIterator<Item = &'a Workload>) -> Self {
+    pub fn find<'a>(status: &CommonStatus, workloads: impl IntoIterator<Item = &'a Workload>) -> Self {
         let copy =
             workloads.into_iter().find_map(|it| Some(it.statefulset.as_ref()?.recorded.clone())).unwrap_or_default();
         Self {

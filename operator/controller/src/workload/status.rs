@@ -1,7 +1,7 @@
 //! The part of status that both kinds of cache share.
 
 use k8s_openapi::jiff::Timestamp;
-use larder_api::status::{Binding, Condition, Status};
+use larder_api::status::{Binding, CommonStatus, Condition};
 
 use super::{
     pod::PodState,
@@ -21,7 +21,7 @@ const ROLLING_OUT: &str = "RollingOut";
 pub struct CacheStatus<'a> {
     pub config: &'a OperatorConfig,
     pub resource: &'a Resource,
-    pub previous: &'a Status,
+    pub previous: &'a CommonStatus,
     pub recorded: &'a Recorded,
     pub problems: &'a Problems,
     pub engine: &'a str,
@@ -84,9 +84,9 @@ impl CacheStatus<'_> {
         ConditionBuilder { previous: &self.previous.conditions, generation: self.resource.generation, now: self.now }
     }
 
-    pub fn build(&self, health: &Health, pods: usize, ready_pods: usize) -> Status {
+    pub fn build(&self, health: &Health, pods: usize, ready_pods: usize) -> CommonStatus {
         let runtime = self.recorded.runtime.clone();
-        Status {
+        CommonStatus {
             phase: Some(health.phase()),
             observed_generation: self.resource.generation,
             replicas: pods as i32,
@@ -119,7 +119,7 @@ fn first_unready_pod(
 }
 
 /// The metrics that follow from the shared part of status.
-pub fn gauges(status: &Status, wanted: u32, config: &OperatorConfig) -> CacheGauges {
+pub fn gauges(status: &CommonStatus, wanted: u32, config: &OperatorConfig) -> CacheGauges {
     let expiry = status.certificate.as_ref().and_then(|it| it.not_after.parse::<Timestamp>().ok());
     CacheGauges {
         phase: status.phase,

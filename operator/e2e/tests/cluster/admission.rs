@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use larder_api::{
     redis::Engine,
-    validate::{series::Series, settings},
+    validate::{series::ReleaseSeries, settings},
 };
 use larder_e2e::{
     Memcached, RedisCluster, Resource, TestEnv, Writer, WriterOptions, eventually, operator, text, webhook,
@@ -71,7 +71,7 @@ fn the_known_settings_and_formats_are_the_engines_own_and_a_downgrade_is_refused
         assert!(unknown.is_empty(), "{version}: {unknown:?}");
         // A dump ends with its format and a checksum.
         let (dump,): (Vec<u8>,) = redis::pipe().set("a", 1).ignore().cmd("DUMP").arg("a").query(&mut admin).unwrap();
-        assert_eq!(Series::parse(version).unwrap().format(engine), Some(dump[dump.len() - 10].into()));
+        assert_eq!(ReleaseSeries::parse(version).unwrap().format(engine), Some(dump[dump.len() - 10].into()));
     }
     let downgrade = |cache: &RedisCluster, version| {
         let patch = json!({"spec": {"version": version}}).to_string();

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use larder_api::distribution::Parts;
+use larder_api::distribution::ImageReference;
 use larder_e2e::{LiveCaches, Publisher, TestEnv, consistently, eventually, items, operator, text, webhook};
 use larder_lab::{OPM_IMAGE, Run};
 use serde_json::{Value, json};
@@ -42,7 +42,7 @@ fn wait_converted(env: &TestEnv) {
 }
 
 fn wait_catalog_served(publisher: &Publisher) {
-    let digest = Parts::of(&publisher.catalog()).digest.to_owned();
+    let digest = ImageReference::parse(&publisher.catalog()).digest.to_owned();
     eventually("OLM to poll the catalog", || {
         let pods = get(&["pods", "--selector=olm.catalogSource=larder"])?;
         let is_new = |pod: &Value| pod["status"]["containerStatuses"][0].to_string().contains(&digest);

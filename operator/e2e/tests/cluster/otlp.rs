@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use larder_e2e::{Memcached, RedisCluster, TestEnv, Trace, eventually, operator};
 use larder_lab::Run;
-use larder_telemetry::{Line, event};
+use larder_telemetry::{LogLine, event};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::ExportTraceServiceRequest,
     trace::v1::{Span, status::StatusCode},
@@ -110,7 +110,7 @@ fn sampled_and_failed_reconciles_are_exported_and_lines_name_their_origin() {
     let refused = json!({"replicas": 0, "podTemplate": {"spec": {"restartPolicy": "Sometimes"}}});
     let failed = created(false, refused, (event::FAILED, "\"class\":\"invalid\""));
 
-    let find = |line: &Line| {
+    let find = |line: &LogLine| {
         eventually("a span", || {
             spans().into_iter().find(|span| hex(&span.span_id) == line.span_id).context(format!("{line:?}"))
         })

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, thread, time::Duration};
 
-use larder_api::distribution::Parts;
+use larder_api::distribution::ImageReference;
 use larder_e2e::{
     Publisher, TestEnv, operator,
     publisher::{programs, xtask},
@@ -126,7 +126,7 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
     });
     publisher.fleet(fleet, &["render", "--into=rendered"]).current_dir(publisher.path("")).read().unwrap();
     let by_olm = fs::read_to_string(publisher.path("rendered/a_b/larder.yaml")).unwrap();
-    assert!(by_olm.contains(Parts::of(&publisher.catalog()).digest) && by_olm.contains("channel: preview"));
+    assert!(by_olm.contains(ImageReference::parse(&publisher.catalog()).digest) && by_olm.contains("channel: preview"));
     let by_helm = yaml(&publisher, "rendered/edge/chart.yaml");
     assert_eq!(
         [text(&by_helm["repository"]), text(&by_helm["version"])],

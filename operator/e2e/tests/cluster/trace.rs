@@ -12,7 +12,7 @@ use std::{
 use anyhow::ensure;
 use larder_e2e::{Memcached, RedisCluster, Resource, TestEnv, Trace, eventually, items, operator, text};
 use larder_lab::Run;
-use larder_telemetry::{AGENT, Line, TRACEPARENT_ANNOTATION, event::*};
+use larder_telemetry::{AGENT, LogLine, TRACEPARENT_ANNOTATION, event::*};
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -97,7 +97,7 @@ fn a_deleted_child_a_secret_and_a_crash_each_begin_a_trace_and_an_idle_cache_log
     let cache = RedisCluster::ready(&env, "shop", spec);
     wait_for_quiet(&env);
     let of_agents = env.kubectl(&["logs", "--selector", &cache.selector(), "--tail=-1", "--since=6s"]);
-    assert_eq!(of_agents.lines().find(|text| Line::parse(text).is_none_or(|line| line.event() != ENGINE)), None);
+    assert_eq!(of_agents.lines().find(|text| LogLine::parse(text).is_none_or(|line| line.event() != ENGINE)), None);
 
     let mut following =
         env.plugin(&["trace", "shop", "--follow", "--since=1s"]).stdout(Stdio::piped()).spawn().unwrap();
@@ -219,7 +219,7 @@ fn a_conflict_and_its_retry_are_one_trace_and_the_lost_status_can_be_looked_up()
     assert_eq!(items(failure.field("causes")).len(), 2, "{failure:?}");
     assert!(trace.tree(&env).contains("failed (conflict): cannot write the status of Memcached pages: 409"));
     let lost = env.plugin(&["trace", "pages", "--failed-status", "-o", "json", &env.since_start()]).read().unwrap();
-    let lost: Vec<_> = lost.lines().filter_map(Line::parse).collect();
+    let lost: Vec<_> = lost.lines().filter_map(LogLine::parse).collect();
     assert!(lost.len() == 5 && lost.iter().all(|line| line.field("attempted")["phase"] == "Ready"), "{lost:?}");
     assert!(
         operator::metric_of_each(r#"larder_status_conflicts_total{kind="Memcached"}"#).unwrap().iter().sum::<f64>()
@@ -278,6 +278,6 @@ fn a_script_cannot_forge_a_line_through_the_engines_log() {
         Ok(log)
     });
     let lines: Vec<_> =
-        log.lines().map(|text| Line::parse(text).unwrap_or_else(|| panic!("{text} is no JSON"))).collect();
+        log.lines().map(|text| LogLine::parse(text).unwrap_or_else(|| panic!("{text} is no JSON"))).collect();
     assert!(!log.contains('\x1b') && lines.iter().all(|line| line.message != "forged"), "{log}");
 }

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, thread, time::Duration};
 
 use anyhow::{Context, ensure};
-use larder_api::distribution::Parts;
+use larder_api::distribution::ImageReference;
 use larder_e2e::{
     Dataset, Memcached, RedisCluster, Resource, S3, ShardedCluster, ShardedDataset, TestEnv, WriteHistory, Writer,
     WriterOptions, eventually, items, operator, text,
@@ -206,7 +206,7 @@ fn operator_image() -> String {
 
 /// The command of docs/install.md. A released chart names its own image, so only the tag is added.
 fn upgrade_operator(image: &str) {
-    let tag = format!("--set=image.tag={}", Parts::of(image).tag);
+    let tag = format!("--set=image.tag={}", ImageReference::parse(image).tag);
     operator::helm(&["upgrade", "larder", operator::CHART, "--reset-then-reuse-values", &tag, "--wait"]).unwrap();
     assert_eq!(operator_image(), image);
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::Inputs;
 use crate::generate::{render, values};
-use crate::release::registry::Parts;
+use crate::release::registry::ImageReference;
 use crate::release::site::chart_file;
 use crate::{cargo, install, yaml};
 
@@ -27,7 +27,7 @@ pub fn package(inputs: &Inputs, operator: &str, staged: &Path, files: &Path) -> 
     let mut metadata = yaml::read(&fs::read_to_string(staged.join("Chart.yaml"))?)?;
     (metadata["version"], metadata["appVersion"]) = (json!(inputs.version), json!(inputs.version));
     metadata["home"] = json!(inputs.release_info.url);
-    metadata["annotations"]["cache.larder.dev/image-digest"] = json!(Parts::of(operator).digest);
+    metadata["annotations"]["cache.larder.dev/image-digest"] = json!(ImageReference::parse(operator).digest);
     let defaults = defaults(operator, &inputs.engines);
     fs::write(staged.join("Chart.yaml"), yaml::write(&metadata)?)?;
     fs::write(staged.join("values.yaml"), values::yaml(&defaults))?;
@@ -50,9 +50,9 @@ pub fn package(inputs: &Inputs, operator: &str, staged: &Path, files: &Path) -> 
 
 fn defaults(operator: &str, engines: &BTreeMap<String, String>) -> values::Defaults {
     let mut defaults = values::Defaults::new();
-    defaults.insert("image.repository".into(), json!(Parts::of(operator).repository));
+    defaults.insert("image.repository".into(), json!(ImageReference::parse(operator).repository));
     for (name, image) in engines {
-        let (engine, image) = (name.split(':').next().unwrap_or_default(), Parts::of(image));
+        let (engine, image) = (name.split(':').next().unwrap_or_default(), ImageReference::parse(image));
         defaults.insert(format!("engines.{engine}.repository"), json!(image.repository));
         defaults.entry(format!("engines.{engine}.digests")).or_default()[image.tag] = json!(image.digest);
     }

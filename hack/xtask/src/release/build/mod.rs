@@ -87,7 +87,7 @@ pub fn build(inputs: &Inputs) -> Result<Artifacts> {
         images: images.into_iter().map(|(role, name)| (role.into(), name.clone())).collect(),
         engines: inputs.engines.clone(),
         files: checksums(&files)?,
-        olm_bundle: bundle.catalog_entry(&super::registry::Parts::of(&bundle_name).by_digest()),
+        olm_bundle: bundle.catalog_entry(&super::registry::ImageReference::parse(&bundle_name).by_digest()),
         chart,
     };
     fs::write(files.join(site::MANIFEST), site::pretty(&manifest))?;

@@ -7,14 +7,15 @@ use semver::Version;
 use crate::cluster::Cluster;
 use crate::generate::values::ENGINES;
 use crate::operator_image::{OperatorImage, Reference};
-use crate::release::registry::{Parts, RegistryClient};
+use crate::release::registry::{ImageReference, RegistryClient};
 use crate::release::site::Site;
 use crate::{cargo, install};
 
 pub fn check(site: &Site, previous: &Version, registry_client: RegistryClient, optimised: bool) -> Result<()> {
     require_root()?;
     let (manifest, scratch) = (site.manifest(previous)?, tempfile::tempdir()?);
-    let released = registry_client.pull(&Parts::of(manifest.image("operator")?).by_digest(), scratch.path())?;
+    let released =
+        registry_client.pull(&ImageReference::parse(manifest.image("operator")?).by_digest(), scratch.path())?;
     let watcher = cargo::build("watch-upgrade", &["build", "--workspace", "--bin", "watch-upgrade"])?;
     let (candidate, lab, _lock) = (OperatorImage::build(optimised)?, Lab::named("upgrade")?, lock("upgrade-gate")?);
     crate::lab::take_down_on_signal(vec![lab.clone()])?;

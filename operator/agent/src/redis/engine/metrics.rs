@@ -3,7 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use larder_telemetry::series::{Labels, Snapshot};
+use larder_telemetry::series::{Labels, MetricSet};
 use redis::{aio::MultiplexedConnection, cmd};
 
 use super::{connection::connect_with_mounted_password, info::Info};
@@ -53,7 +53,7 @@ pub struct RedisScraper(Option<MultiplexedConnection>);
 impl Scraper for RedisScraper {
     const UP: &str = "redis_up";
 
-    async fn read(&mut self) -> Result<Snapshot> {
+    async fn read(&mut self) -> Result<MetricSet> {
         let engine = match &mut self.0 {
             Some(engine) => engine,
             None => self.0.insert(connect_with_mounted_password().await?),
@@ -75,7 +75,7 @@ pub fn set_source_lag(lag: Option<Option<u64>>) {
     *SOURCE_LAG.lock().unwrap_or_else(PoisonError::into_inner) = lag;
 }
 
-fn add_source(snapshot: &mut Snapshot) {
+fn add_source(snapshot: &mut MetricSet) {
     let lag = *SOURCE_LAG.lock().unwrap_or_else(PoisonError::into_inner);
     snapshot.add_one(
         "larder_source_up",
@@ -89,7 +89,7 @@ fn add_source(snapshot: &mut Snapshot) {
     );
 }
 
-fn add_cluster(snapshot: &mut Snapshot, info: &Info) {
+fn add_cluster(snapshot: &mut MetricSet, info: &Info) {
     let is_up = f64::from(info.text("cluster_state") == Some("ok"));
     snapshot.add_one("redis_cluster_state", "1 while this node reaches most primaries, and so serves", Some(is_up));
     for (name, help) in [
@@ -107,8 +107,8 @@ fn part<'a>(value: &'a str, name: &str) -> Option<&'a str> {
     value.split(',').find_map(|part| part.strip_prefix(name)?.strip_prefix('='))
 }
 
-fn to_metrics(info: &Info) -> Snapshot {
-    let (mut snapshot, number) = (Snapshot::default(), |field| info.text(field)?.parse::<f64>().ok());
+fn to_metrics(info: &Info) -> MetricSet {
+    let (mut snapshot, number) = (MetricSet::default(), |field| info.text(field)?.parse::<f64>().ok());
     SIMPLE_METRICS.into_iter().for_each(|(field, name, help)| snapshot.add_one(name, help, number(field)));
     let is = |field, good| info.text(field).map(|text| f64::from(text == good));
     snapshot.add_one(

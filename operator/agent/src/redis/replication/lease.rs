@@ -18,7 +18,7 @@ use larder_protocol::{
     failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
     record::{ANNOTATION, Record},
 };
-use larder_telemetry::{TRACEPARENT_ANNOTATION, class_of, event, milliseconds};
+use larder_telemetry::{TRACEPARENT_ANNOTATION, error_class, event, milliseconds};
 use serde_json::json;
 use tracing::Instrument;
 
@@ -88,7 +88,7 @@ impl LeaseClient {
         let result = self.api.clone().into_client().request(request).await;
         if context.is_some() {
             let class = result.as_ref().err().map(|error| match error {
-                kube::Error::Api(status) => class_of(status.code),
+                kube::Error::Api(status) => error_class(status.code),
                 _ => "unavailable",
             });
             let why = format!("epoch {}, with {} eligible", record.epoch, record.eligible.len());

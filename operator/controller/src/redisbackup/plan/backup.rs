@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
-    backup::{FILES_FINALIZER, Retention},
+    backup::{DeletionPolicy, FILES_FINALIZER},
     status::Phase,
 };
 
@@ -13,7 +13,7 @@ use super::{
 use crate::redisbackup::snapshot::{Mode, Snapshot};
 
 pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
-    let (resource, removes_files) = (&snapshot.resource, snapshot.spec.when_deleted == Retention::Delete);
+    let (resource, removes_files) = (&snapshot.resource, snapshot.spec.when_deleted == DeletionPolicy::Delete);
     let mut plan = Plan { record: snapshot.previous.clone(), ..Plan::default() };
     plan.progress = match snapshot.mode() {
         Mode::BackingUp => Some(back_up(snapshot, now, &mut plan)),

@@ -2,7 +2,7 @@
 
 use kube::api::ObjectMeta;
 use larder_api::{
-    backup::{FILES_FINALIZER, RedisBackup, RedisBackupSpec, Retention, SCHEDULED_LABEL},
+    backup::{DeletionPolicy, FILES_FINALIZER, RedisBackup, RedisBackupSpec, SCHEDULED_LABEL},
     names::NAME_LABEL,
 };
 
@@ -42,7 +42,7 @@ async fn create(writer: &Writer<'_>, name: &str, is_scheduled: bool, why: &str) 
     let owner = writer.owner();
     let mut backup = RedisBackup::new(
         name,
-        RedisBackupSpec { cluster_name: owner.key.name.clone(), when_deleted: Retention::Retain },
+        RedisBackupSpec { cluster_name: owner.key.name.clone(), when_deleted: DeletionPolicy::Retain },
     );
     let labels = backup.metadata.labels.insert([(NAME_LABEL.into(), owner.key.name.clone())].into());
     labels.extend(is_scheduled.then(|| (SCHEDULED_LABEL.into(), owner.uid.clone())));
@@ -70,7 +70,7 @@ async fn expire(writer: &Writer<'_>, backup: &BackupState, disposal: Disposal) -
         let finalizers = Some(finalizers_with(&metadata.finalizers.unwrap_or_default(), FILES_FINALIZER, true));
         let patch = RedisBackup {
             metadata: ObjectMeta { resource_version: metadata.resource_version, finalizers, ..ObjectMeta::default() },
-            spec: RedisBackupSpec { when_deleted: Retention::Delete, ..spec },
+            spec: RedisBackupSpec { when_deleted: DeletionPolicy::Delete, ..spec },
             status: None,
         };
         api.patch(Kind::RedisBackup, &key, &patch).await?;

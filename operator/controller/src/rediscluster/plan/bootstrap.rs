@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use larder_api::follow::Origin;
+use larder_api::follow::DataOrigin;
 use larder_protocol::{
     shards::Slots,
     transfer::{Source, Task},
@@ -14,7 +14,7 @@ use crate::kubernetes::Reason;
 #[derive(Default)]
 pub struct BootstrapState {
     /// For `status.origin`.
-    pub origin: Option<Origin>,
+    pub origin: Option<DataOrigin>,
     /// An engine may start only from restored data, or from the data on its volume.
     pub restoring: bool,
     /// The primary takes no writes, and replicates from the server in `spec.follow`.

@@ -3,7 +3,7 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
 use kube::api::ObjectMeta;
-use larder_api::redis::{Retention, Storage};
+use larder_api::redis::{DeletionPolicy, Storage};
 
 use super::rollout::Rollout;
 use crate::{
@@ -22,7 +22,7 @@ pub enum ClaimChange {
 }
 
 pub fn plan(snapshot: &Snapshot, storage: Option<&Storage>, rollout: &Rollout) -> Vec<ClaimChange> {
-    let should_own = storage.is_some_and(|storage| storage.when_deleted == Retention::Delete);
+    let should_own = storage.is_some_and(|storage| storage.when_deleted == DeletionPolicy::Delete);
     let all = snapshot.claims().filter(|claim| !claim.deleting);
     let mut changes = Vec::from_iter(all.filter_map(|claim| set_owners(claim, &snapshot.resource.owner, should_own)));
     let in_use =

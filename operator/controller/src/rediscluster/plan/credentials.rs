@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
-    auth::{DEFAULT_USER, SecretKey},
+    auth::{DEFAULT_USER, SecretKeyRef},
     redis::RedisClusterSpec,
 };
 
@@ -49,7 +49,7 @@ pub fn plan(
     Some(Credentials { identity: inputs.identity.clone(), password, keyring, ports, certificate })
 }
 
-fn password(inputs: &Inputs, user: &str, SecretKey { name, key }: &SecretKey) -> Result<Vec<u8>, Reason> {
+fn password(inputs: &Inputs, user: &str, SecretKeyRef { name, key }: &SecretKeyRef) -> Result<Vec<u8>, Reason> {
     let fault = match inputs.secrets.get(name).map(|secret| secret.bytes(key)) {
         None => "does not exist".into(),
         Some(None) => format!("has no key {key}, or it is empty"),

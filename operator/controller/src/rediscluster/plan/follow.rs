@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use larder_api::{
-    follow::{Follow, Origin},
+    follow::{DataOrigin, Follow},
     redis::RedisClusterSpec,
 };
 use larder_protocol::transfer::{Source, SourceLink, SourceTls};
@@ -29,7 +29,7 @@ pub fn plan(
     problems: &mut Problems,
 ) -> Option<()> {
     if snapshot.has_source_data() {
-        state.origin.get_or_insert(Origin::Following);
+        state.origin.get_or_insert(DataOrigin::Following);
     }
     let Some(follow) = &spec.follow else {
         cut_over(snapshot, state, problems);
@@ -75,10 +75,10 @@ fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Prob
                 "spec.follow was removed before the source was copied; delete this resource and create it again";
             problems.failures.push(Reason::new(UNAVAILABLE, message));
         }
-        Some(Origin::Following) if is_told_to_follow == Some(false) && has_stopped => {
-            state.origin = Some(Origin::CutOver)
+        Some(DataOrigin::Following) if is_told_to_follow == Some(false) && has_stopped => {
+            state.origin = Some(DataOrigin::CutOver)
         }
-        Some(Origin::Following) => {
+        Some(DataOrigin::Following) => {
             state.progress = Some(Reason::new("CuttingOver", "the primary is replicating the source's last writes"))
         }
         _ => {}

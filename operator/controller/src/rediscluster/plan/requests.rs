@@ -3,7 +3,7 @@
 //! A request is first recorded in status as accepted, for one epoch, and only then carried out. So a crash of the
 //! operator can repeat a command, but never in a situation that the user did not see.
 
-use larder_api::requests::{self, Outcome, PROMOTE, Requests, SWITCHOVER, Served};
+use larder_api::requests::{self, PROMOTE, RequestOutcome, RequestStatus, Requests, SWITCHOVER};
 
 use super::request_rules::{Approval, RequestRules};
 use crate::{
@@ -12,7 +12,10 @@ use crate::{
 };
 
 pub fn is_pending(requests: &Requests) -> bool {
-    [&requests.switchover, &requests.promote].into_iter().flatten().any(|served| served.outcome == Outcome::Accepted)
+    [&requests.switchover, &requests.promote]
+        .into_iter()
+        .flatten()
+        .any(|served| served.outcome == RequestOutcome::Accepted)
 }
 
 /// Returns the requests as status should show them, and the commands for those that are under way.
@@ -35,14 +38,17 @@ fn advance(
     snapshot: &Snapshot,
     rules: &dyn RequestRules,
     token: Option<&str>,
-    served: Option<Served>,
+    served: Option<RequestStatus>,
     approve: &dyn Fn(&str) -> Approval,
     commands: &mut Vec<PodCommand>,
-) -> Option<Served> {
-    let accepted = served.clone().filter(|served| served.outcome == Outcome::Accepted);
+) -> Option<RequestStatus> {
+    let accepted = served.clone().filter(|served| served.outcome == RequestOutcome::Accepted);
     let Some(token) = token else {
-        let withdrawn =
-            |accepted| Served { outcome: Outcome::Refused, message: "the annotation was removed".into(), ..accepted };
+        let withdrawn = |accepted| RequestStatus {
+            outcome: RequestOutcome::Refused,
+            message: "the annotation was removed".into(),
+            ..accepted
+        };
         return accepted.map(withdrawn).or(served);
     };
     let accepted = accepted.filter(|accepted| accepted.token == token);
@@ -53,10 +59,10 @@ fn advance(
     let pod = requests::target(token);
     let current_epoch = rules.epoch(pod) as i64;
     let epoch = accepted.as_ref().map_or(current_epoch, |accepted| accepted.epoch);
-    let answer = |outcome, message: String| Some(Served { token: token.into(), outcome, message, epoch });
-    let refuse = |message| answer(Outcome::Refused, message);
+    let answer = |outcome, message: String| Some(RequestStatus { token: token.into(), outcome, message, epoch });
+    let refuse = |message| answer(RequestOutcome::Refused, message);
     if rules.primary_of_group(pod) == Some(pod) {
-        return answer(Outcome::Done, accepted.map_or(format!("{pod} is the primary already"), |it| it.message));
+        return answer(RequestOutcome::Done, accepted.map_or(format!("{pod} is the primary already"), |it| it.message));
     }
     if epoch != current_epoch {
         return if rules.is_promoting(pod) {
@@ -77,7 +83,7 @@ fn advance(
             commands.push(command);
             accepted
         }
-        Ok((message, _)) => answer(Outcome::Accepted, message),
+        Ok((message, _)) => answer(RequestOutcome::Accepted, message),
         // In the middle of a handover there is no primary, as expected.
         Err(_) if accepted.is_some() && rules.primary_of_group(pod).is_none() && rules.may_take_over(pod) => accepted,
         Err(why) => refuse(why),

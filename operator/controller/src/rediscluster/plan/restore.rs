@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use larder_api::{
-    backup::{Restore, Store},
-    follow::Origin,
+    backup::{RestoreConfig, Store},
+    follow::DataOrigin,
     redis::RedisClusterSpec,
 };
 use larder_protocol::{
@@ -35,7 +35,7 @@ pub fn plan(
 ) {
     let Some(restore) = spec.restore.as_ref().filter(|_| state.origin.is_none()) else { return };
     let loaders = loaders(snapshot);
-    let origin = |kept_volume| if kept_volume { Origin::RestoreSkipped } else { Origin::Restored };
+    let origin = |kept_volume| if kept_volume { DataOrigin::RestoreSkipped } else { DataOrigin::Restored };
     match topology {
         Topology::Unsharded(roles) if snapshot.record.epoch > 0 => {
             let primary = roles.primary().and(snapshot.lease_holder());
@@ -98,7 +98,7 @@ fn loaders(snapshot: &Snapshot) -> Vec<Loader<'_>> {
 
 fn source<'a>(
     snapshot: &'a Snapshot,
-    restore: &'a Restore,
+    restore: &'a RestoreConfig,
     inputs: &Inputs,
 ) -> Result<(&'a Store, StoreCredentials), Reason> {
     let store = restore_store(restore, &snapshot.backups).ok_or_else(|| {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
-    backup::{Backup, ScheduleStatus},
+    backup::{BackupConfig, ScheduleStatus},
     schedule::Schedule,
     status::Phase,
 };
@@ -36,7 +36,12 @@ impl SchedulePlan {
 }
 
 /// Any number of missed times make one backup, and no backup starts while another is running.
-pub fn plan(snapshot: &Snapshot, backup: &Backup, now: Timestamp, problems: &mut Problems) -> Option<SchedulePlan> {
+pub fn plan(
+    snapshot: &Snapshot,
+    backup: &BackupConfig,
+    now: Timestamp,
+    problems: &mut Problems,
+) -> Option<SchedulePlan> {
     let (text, previous, made) =
         (backup.schedule.as_ref()?, snapshot.previous.backup.as_ref(), &snapshot.backups.scheduled);
     let schedule = text.parse::<Schedule>().ok()?;

@@ -64,7 +64,7 @@ fn for_clients(owner: &Owner, name: &str, spec: &RedisClusterSpec, open: Ports, 
     let metadata =
         ObjectMeta { annotations: Some(options.annotations), labels: Some(options.labels), ..ObjectMeta::default() };
     let spec =
-        ServiceSpec { type_: Some(format!("{:?}", options.exposure)), ports: Some(redis_ports(open)), ..targets };
+        ServiceSpec { type_: Some(format!("{:?}", options.service_type)), ports: Some(redis_ports(open)), ..targets };
     owner.child(name, Service { metadata, spec: Some(spec), status: None })
 }
 

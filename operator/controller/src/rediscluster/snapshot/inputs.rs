@@ -6,8 +6,8 @@ use std::{
 };
 
 use larder_api::{
-    auth::{DEFAULT_USER, SecretKey},
-    backup::{Restore, Store},
+    auth::{DEFAULT_USER, SecretKeyRef},
+    backup::{RestoreConfig, Store},
     redis::RedisClusterSpec,
     status::Phase,
 };
@@ -26,19 +26,23 @@ pub struct Inputs {
 }
 
 /// Each user whose password comes from a Secret.
-pub fn password_references(spec: &RedisClusterSpec) -> impl Iterator<Item = (&str, &SecretKey)> {
+pub fn password_references(spec: &RedisClusterSpec) -> impl Iterator<Item = (&str, &SecretKeyRef)> {
     let of_default = spec.auth.iter().flat_map(|auth| &auth.password_secret_ref).map(|it| (DEFAULT_USER, it));
     of_default.chain(spec.users.iter().map(|user| (&*user.name, &user.password_secret_ref)))
 }
 
 /// The folder to restore from: the one in the spec, or that of the RedisBackup which the spec names, once it is complete.
-pub fn restore_store<'a>(restore: &'a Restore, backups: &'a Backups) -> Option<&'a Store> {
+pub fn restore_store<'a>(restore: &'a RestoreConfig, backups: &'a Backups) -> Option<&'a Store> {
     let complete = backups.to_restore.as_ref().filter(|backup| backup.status.phase == Some(Phase::Ready));
     restore.store.as_ref().or_else(|| complete?.status.store.as_ref())
 }
 
 /// `restore` is `spec.restore` for as long as that is still to be done.
-pub(super) fn secret_names(spec: &RedisClusterSpec, restore: Option<&Restore>, backups: &Backups) -> BTreeSet<String> {
+pub(super) fn secret_names(
+    spec: &RedisClusterSpec,
+    restore: Option<&RestoreConfig>,
+    backups: &Backups,
+) -> BTreeSet<String> {
     let follow = spec.follow.as_ref();
     let others = [
         spec.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()),

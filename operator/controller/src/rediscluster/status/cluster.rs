@@ -2,9 +2,9 @@
 
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
-    follow::Origin,
+    follow::DataOrigin,
     redis::RedisClusterStatus,
-    requests::{Outcome, Served},
+    requests::{RequestOutcome, RequestStatus},
     status::Condition,
 };
 use larder_protocol::failover::State;
@@ -139,9 +139,13 @@ fn add_pending_changes(snapshot: &Snapshot, plan: &Plan, health: &mut Health) {
 }
 
 fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Event> {
-    let request = |kind: &str, old: &Option<Served>, new: &Option<Served>| {
+    let request = |kind: &str, old: &Option<RequestStatus>, new: &Option<RequestStatus>| {
         let served = new.as_ref().filter(|_| new != old)?;
-        Some(Event::new(served.outcome == Outcome::Refused, format!("{kind}{:?}", served.outcome), &served.message))
+        Some(Event::new(
+            served.outcome == RequestOutcome::Refused,
+            format!("{kind}{:?}", served.outcome),
+            &served.message,
+        ))
     };
     let mut events = Vec::from_iter(request("Switchover", &old.requests.switchover, &new.requests.switchover));
     events.extend(request("ForcedPromotion", &old.requests.promote, &new.requests.promote));
@@ -151,14 +155,14 @@ fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Even
     events
 }
 
-fn origin_event(origin: Origin) -> Event {
+fn origin_event(origin: DataOrigin) -> Event {
     let message = match origin {
-        Origin::Restored => "the data is restored, and spec.restore has no further effect",
-        Origin::RestoreSkipped => "spec.restore is ignored, because volumes of this name already had data",
-        Origin::Following => "the source's data is copied; remove spec.follow to cut over",
-        Origin::CutOver => "the source is no longer followed, and the primary takes writes",
+        DataOrigin::Restored => "the data is restored, and spec.restore has no further effect",
+        DataOrigin::RestoreSkipped => "spec.restore is ignored, because volumes of this name already had data",
+        DataOrigin::Following => "the source's data is copied; remove spec.follow to cut over",
+        DataOrigin::CutOver => "the source is no longer followed, and the primary takes writes",
     };
-    Event::new(origin == Origin::RestoreSkipped, format!("{origin:?}"), message)
+    Event::new(origin == DataOrigin::RestoreSkipped, format!("{origin:?}"), message)
 }
 
 fn cluster_gauges(snapshot: &Snapshot, status: &RedisClusterStatus) -> CacheGauges {

@@ -3,8 +3,8 @@
 use k8s_openapi::jiff::SignedDuration;
 use larder_api::{
     backup::{LAST_BACKUP_FINALIZER, RedisBackupStatus},
-    follow::Origin,
-    requests::{Outcome, PROMOTE, RESTART, SWITCHOVER},
+    follow::DataOrigin,
+    requests::{PROMOTE, RESTART, RequestOutcome, SWITCHOVER},
     status::Phase,
 };
 use larder_protocol::{
@@ -249,7 +249,12 @@ fn an_election_is_told_to_skip_only_pods_that_can_hold_no_data() {
 }
 
 /// After each change: the request's outcome, and whether a command went out.
-fn serve<const N: usize>(mut model: Model, annotation: &str, pod: &str, changes: [Change; N]) -> [(Outcome, bool); N] {
+fn serve<const N: usize>(
+    mut model: Model,
+    annotation: &str,
+    pod: &str,
+    changes: [Change; N],
+) -> [(RequestOutcome, bool); N] {
     model.annotate(annotation, &format!("shop-redis-{pod}@1"));
     changes.map(|change| {
         change(&mut model);
@@ -265,7 +270,7 @@ fn take_over(model: &mut Model, pod: &str) {
 
 #[test]
 fn a_switchover_is_recorded_before_it_is_sent_and_outlasts_the_moment_with_no_primary() {
-    use Outcome::*;
+    use RequestOutcome::*;
     let fence: Change = |it| it.edit_report("0", |report| report.status.state = State::Fencing);
     let outcomes =
         serve(Model::running(json!({})), SWITCHOVER, "1", [|_| {}, |_| {}, fence, |it| take_over(it, "shop-redis-1")]);
@@ -284,18 +289,18 @@ fn a_request_that_is_unsafe_or_overtaken_is_refused() {
     let model = Model::running(json!({}));
     assert_eq!(
         serve(model.clone(), SWITCHOVER, "1", [|it| it.fall_behind("1"), |it| it.recover()]),
-        [(Outcome::Refused, false); 2]
+        [(RequestOutcome::Refused, false); 2]
     );
-    assert_eq!(serve(model.clone(), SWITCHOVER, "7", [|_| {}]), [(Outcome::Refused, false)]);
-    assert_eq!(serve(model.clone(), PROMOTE, "1", [|_| {}]), [(Outcome::Refused, false)]);
+    assert_eq!(serve(model.clone(), SWITCHOVER, "7", [|_| {}]), [(RequestOutcome::Refused, false)]);
+    assert_eq!(serve(model.clone(), PROMOTE, "1", [|_| {}]), [(RequestOutcome::Refused, false)]);
     let stall: Change = |it| ["0", "1", "2"].into_iter().for_each(|pod| it.elect(pod, Waiting::Election));
     let outcomes = serve(model, PROMOTE, "1", [stall, |it| take_over(it, "shop-redis-2")]);
-    assert_eq!(outcomes, [(Outcome::Accepted, false), (Outcome::Refused, false)]);
+    assert_eq!(outcomes, [(RequestOutcome::Accepted, false), (RequestOutcome::Refused, false)]);
 }
 
 #[test]
 fn a_promotion_that_the_lease_shows_before_the_agent_reports_it_is_done() {
-    use Outcome::*;
+    use RequestOutcome::*;
     let stall: Change = |it| ["0", "1", "2"].into_iter().for_each(|pod| it.elect(pod, Waiting::Election));
     let lease_only: Change = |it| {
         take_over(it, "shop-redis-1");
@@ -307,7 +312,7 @@ fn a_promotion_that_the_lease_shows_before_the_agent_reports_it_is_done() {
 
 #[test]
 fn a_restore_is_sent_until_the_cluster_has_a_primary() {
-    for (kept_volume, origin) in [(false, Origin::Restored), (true, Origin::RestoreSkipped)] {
+    for (kept_volume, origin) in [(false, DataOrigin::Restored), (true, DataOrigin::RestoreSkipped)] {
         let mut model = Model::new(json!({"restore": {"store": {"url": "s3://bucket"}}}));
         model.reconcile();
         model.recover();
@@ -343,7 +348,7 @@ fn a_cut_over_happens_only_after_the_source_was_copied() {
         model.converge();
         let plan = model.plan();
         let expected =
-            if is_copied { (Some(Origin::CutOver), false, None) } else { (None, true, Some("SourceUnavailable")) };
+            if is_copied { (Some(DataOrigin::CutOver), false, None) } else { (None, true, Some("SourceUnavailable")) };
         assert_eq!((plan.bootstrap.origin, plan.bootstrap.following, first_failure(&plan)), expected);
     }
 }

@@ -2,7 +2,7 @@
 
 use larder_api::{
     requests::{PAUSED, RESTART},
-    status::{Condition, Status},
+    status::{CommonStatus, Condition},
 };
 use larder_protocol::{
     failover::{State, Waiting},
@@ -24,7 +24,7 @@ use crate::{
 type Change = fn(&mut Model);
 
 /// The phase, the reason of `Ready`, which other conditions are true, and the ready pods.
-fn summary(status: &Status) -> String {
+fn summary(status: &CommonStatus) -> String {
     let others = [Condition::PROGRESSING, Condition::DEGRADED, Condition::FAILOVER_READY];
     let true_ones = Vec::from_iter(others.into_iter().filter(|name| status.condition(name).unwrap().is_true()));
     let (phase, reason) = (status.phase.unwrap(), &status.condition(Condition::READY).unwrap().reason);
