@@ -40,7 +40,7 @@ fn main() {
     let env = TestEnv::exclusive();
     let (s3, resources) = (S3::start(&env), json!({"limits": {"memory": "2Gi"}}));
     println!(
-        "| Data | Extra memory in a backup | Its time | Extra memory in a restore | Until Ready |\n|---|---|---|---|---|"
+        "| Data | Extra memory in a backup | Backup time | Extra memory in a restore | Restore time, until `Ready` |\n|---|---|---|---|---|"
     );
     let mut most: f64 = 0.0;
     for megabytes in [100, 1000] {
