@@ -3,9 +3,9 @@
 mod backup;
 mod engine_log;
 mod error_chain;
-mod init;
 mod memcached;
-mod memory;
+mod memory_limits;
+mod pid1;
 mod probes;
 mod process;
 mod redis;
@@ -81,7 +81,7 @@ fn install(path: &PathBuf) -> anyhow::Result<()> {
 }
 
 fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    init::fork_below_pid_1()?;
+    pid1::fork_below_pid_1()?;
     let _flush = larder_telemetry::init(log, Program { service_name: larder_telemetry::AGENT, is_traced: |_| false });
     // One thread: an engine's parent-death signal is tied to the thread that started it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

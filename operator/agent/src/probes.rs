@@ -1,4 +1,5 @@
-//! The kubelet's probes, and the engine's metrics.
+//! Serves the kubelet's probes and the engine's metrics. For Valkey and Redis, readiness is decided by the `status`
+//! method of the topology's state machine in `larder_protocol`.
 
 use std::{sync::Arc, time::Duration};
 

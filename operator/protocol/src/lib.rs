@@ -6,21 +6,24 @@
 //! | [`shards`] | The operator's plans for a sharded cluster, and in [`shards::agent`] the agent's part |
 //! | [`rollout`], [`roles`] | The operator's next disruptive step, and its view of which pod is the primary |
 //! | [`bootstrap`] | Restoring a backup, and replicating from an external server |
-//! | [`tasks`] | When an agent runs and retries backups and downloads |
-//! | [`demotion`], [`discovery`], [`restart`], [`settings`] | The agent's other decisions |
+//! | [`backup_tasks`] | When an agent runs and retries backups and downloads |
+//! | [`disconnect`] | When a former primary disconnects its clients |
+//! | [`engine_restart`] | Whether an agent restarts an engine that has exited |
+//! | [`peer_discovery`] | Which addresses an agent sends heartbeats to |
+//! | [`settings`] | Whether an agent uses the operator's settings or the mounted ones |
 //! | [`record`], [`wire`], [`transfer`], [`launch`] | Formats that must stay compatible with earlier releases |
 
+pub mod backup_tasks;
 pub mod bootstrap;
-pub mod demotion;
-pub mod discovery;
+pub mod disconnect;
+pub mod engine_restart;
 pub mod failover;
 pub mod launch;
+pub mod peer_discovery;
 pub mod record;
-pub mod restart;
 pub mod roles;
 pub mod rollout;
 pub mod settings;
 pub mod shards;
-pub mod tasks;
 pub mod transfer;
 pub mod wire;

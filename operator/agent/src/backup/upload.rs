@@ -6,7 +6,7 @@ use object_store::{Error, MultipartUpload, ObjectStoreExt};
 
 use super::{bucket::Bucket, checksum::Checksum};
 use crate::{
-    memory::MIB,
+    memory_limits::MIB,
     redis::{RdbStream, engine_name_and_version},
 };
 

@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, process::Stdio, sync::Arc};
 
 use larder_protocol::{
+    backup_tasks::{TaskAction, TaskInput, TaskMachine, TaskResult},
     bootstrap::restore::{RestoreStage, VolumeContent},
     launch::{AGENT_PROGRAM, env},
-    tasks::{TaskAction, TaskInput, TaskMachine, TaskResult},
     transfer::{Progress, Task, Verb, is_store_variable},
 };
 use larder_telemetry::event;

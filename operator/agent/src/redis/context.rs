@@ -4,12 +4,12 @@ use std::path::Path;
 
 use larder_link::Credentials;
 use larder_protocol::{
+    backup_tasks::TaskInput,
     bootstrap::{restore::pod_restores, source::SourceInput},
     failover::Status,
     launch::DATA_DIR,
     settings::SettingsState,
     shards::Node,
-    tasks::TaskInput,
     wire::{Briefing, Hello, Report, Settings, Taken, VERSION},
 };
 use larder_telemetry::{differences, event};

@@ -1,10 +1,10 @@
 //! What background tasks send to the event loop. All share one queue, so events are handled in the order of arrival.
 
 use larder_protocol::{
+    backup_tasks::TaskInput,
     bootstrap::source::SourceInput,
     failover::{EngineSample, FailoverInput},
     shards::agent::{ShardInput, ShardSample},
-    tasks::TaskInput,
     wire::{Briefing, Change, PodRef, Taken},
 };
 use tokio::sync::mpsc;

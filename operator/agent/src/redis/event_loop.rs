@@ -3,7 +3,7 @@
 use std::{process::ExitStatus, time::Duration};
 
 use anyhow::Result;
-use larder_protocol::{bootstrap::restore::RestoreStage, tasks::TaskInput};
+use larder_protocol::{backup_tasks::TaskInput, bootstrap::restore::RestoreStage};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,

@@ -3,11 +3,11 @@
 
 use larder_link::{Error, Link, listen};
 use larder_protocol::{
+    backup_tasks::TaskInput,
     bootstrap::source::SourceInput,
     failover::FailoverInput,
     launch::AGENT_PORT,
     shards::agent::ShardInput,
-    tasks::TaskInput,
     wire::{Command, Frame, Hello, PodRef, Report},
 };
 use tokio::sync::{broadcast, watch};

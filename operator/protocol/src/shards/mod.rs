@@ -7,18 +7,18 @@
 pub mod agent;
 mod balance;
 mod cluster;
-mod node;
-mod order;
+mod command;
 mod placement;
 mod repair;
+mod report;
 mod resharding;
 mod slots;
 mod view;
 
 pub use balance::{Move, assign, moves};
 pub use cluster::{Cluster, Member, Presence, Shard, Standing};
-pub use node::{Data, Memory, Method, Node};
-pub use order::{Ask, Order, Succession, Transfer};
+pub use command::{Ask, Order, Succession, Transfer};
+pub use report::{Data, Memory, Method, Node};
 pub use resharding::Overflow;
 pub use slots::{SLOTS, Slots};
 pub use view::{Mark, Peer, View};

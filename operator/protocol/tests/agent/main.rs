@@ -1,10 +1,13 @@
 //! Table tests of the agent's step functions. They need no engine. The simulator tests the failover protocol.
 
+mod backup_tasks;
 mod bootstrap;
+mod disconnect;
+mod engine_restart;
 mod fixtures;
-mod housekeeping;
 mod migration;
+mod peer_discovery;
+mod settings;
 mod shard_commands;
 mod shard_machine;
 mod shard_shutdown;
-mod tasks;

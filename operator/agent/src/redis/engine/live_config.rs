@@ -8,7 +8,7 @@ use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
     acl,
-    ports::{self, Ports},
+    ports::{self, EnginePorts},
     refusal::refusal,
 };
 
@@ -39,7 +39,7 @@ pub struct ConfigApplier {
     /// The values from before any setting was changed.
     defaults: BTreeMap<String, String>,
     changed: BTreeSet<String>,
-    pub ports: Ports,
+    pub ports: EnginePorts,
 }
 
 impl ConfigApplier {

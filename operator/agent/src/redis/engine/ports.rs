@@ -20,12 +20,12 @@ const TLS_FOLDER: &str = "/dev/shm/larder-tls";
 
 /// The ports that one engine process has open.
 #[derive(Default)]
-pub struct Ports {
+pub struct EnginePorts {
     plain: bool,
     tls: Option<Tls>,
 }
 
-impl Ports {
+impl EnginePorts {
     pub fn any_is_open(&self) -> bool {
         self.plain || self.tls.is_some()
     }

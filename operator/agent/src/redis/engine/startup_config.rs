@@ -8,7 +8,7 @@ use super::{
     acl::{REPLICATION_USER, SystemUsers},
     connection::socket_path,
 };
-use crate::{memory, redis::args::RedisArgs};
+use crate::{memory_limits, redis::args::RedisArgs};
 
 /// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
 pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";
@@ -33,7 +33,7 @@ pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String]) -> Stri
     line(&["replica-lazy-flush", "yes"]);
     line(&["rdb-del-sync-files", "yes"]);
     if args.memory > 0 {
-        let memory = memory::redis(args.memory);
+        let memory = memory_limits::redis(args.memory);
         line(&["maxmemory", &memory.maxmemory.to_string()]);
         line(&["repl-backlog-size", &memory.backlog.to_string()]);
         line(&["client-output-buffer-limit", "replica", &memory.replica_buffer.to_string(), "0", "0"]);

@@ -8,9 +8,9 @@ use std::{path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use larder_protocol::{
+    engine_restart::RestartPolicy,
     failover::{ModeRequest, Position},
     launch::DATA_DIR,
-    restart::RestartPolicy,
 };
 use tokio::{process::Command, sync::watch, task::JoinHandle};
 

@@ -1,4 +1,4 @@
-//! Disconnects application clients from a replica. `larder_protocol::demotion` says when, and why.
+//! Disconnects application clients from a replica. `larder_protocol::disconnect` says when, and why.
 
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 

@@ -7,7 +7,7 @@ use std::{
 };
 
 use larder_protocol::{
-    demotion::{Disconnect, DisconnectSchedule},
+    disconnect::{Disconnect, DisconnectSchedule},
     failover::{EngineMode, EngineSample, ModeRequest},
     launch::REDIS_TLS_PORT,
 };

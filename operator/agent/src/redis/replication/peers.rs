@@ -10,9 +10,9 @@ use std::{
 
 use larder_link::{Credentials, Link};
 use larder_protocol::{
-    discovery::PeerDirectory,
     failover::Heartbeat,
     launch::AGENT_PORT,
+    peer_discovery::PeerDirectory,
     wire::{Frame, Hello, PodRef, Settings, VERSION},
 };
 use tokio::{sync::watch, task::JoinHandle, time::sleep};

@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use crate::shards::{
-    order::{Order, Succession},
+    command::{Order, Succession},
     slots::Slots,
     view::View,
 };

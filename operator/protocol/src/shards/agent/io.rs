@@ -5,8 +5,8 @@ use std::{fmt, time::Duration};
 use crate::{
     failover::EngineVersion,
     shards::{
-        node::{Memory, Method},
-        order::{Order, Succession, Transfer},
+        command::{Order, Succession, Transfer},
+        report::{Memory, Method},
         view::{Peer, View},
     },
     wire::Settings,

@@ -10,8 +10,8 @@ use super::{
 use crate::{
     failover::{Status, Time},
     shards::{
-        node::{Data, Method, Node},
-        order::{Order, Succession, Transfer},
+        command::{Order, Succession, Transfer},
+        report::{Data, Method, Node},
         view::View,
     },
 };

@@ -7,8 +7,8 @@ use std::net::IpAddr;
 
 use super::commands::{ClusterOp, SlotState};
 use crate::shards::{
-    node::Method,
-    order::{Ask, Transfer},
+    command::{Ask, Transfer},
+    report::Method,
     slots::Slots,
     view::View,
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::io::{ShardAction, ShardEvent};
 use crate::{
     failover::Time,
-    shards::{node::Node, order::Succession},
+    shards::{command::Succession, report::Node},
 };
 
 /// The engine abandons a manual failover after 5 s. A second one must not start before then.

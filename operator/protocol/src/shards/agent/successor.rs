@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use crate::{
     record::pod_order,
     shards::{
-        node::{Data, Node},
-        order::Succession,
+        command::Succession,
+        report::{Data, Node},
     },
     wire::Report,
 };

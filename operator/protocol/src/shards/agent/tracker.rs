@@ -6,8 +6,8 @@ use super::io::ShardSample;
 use crate::{
     failover::{EngineVersion, LOADING_HANG_FACTOR, State, Status, Time},
     shards::{
-        node::{Data, Memory, Node},
-        order::Succession,
+        command::Succession,
+        report::{Data, Memory, Node},
         view::View,
     },
 };

@@ -1,8 +1,8 @@
 //! Retries of object-store tasks, and the stages of a restore.
 
 use larder_protocol::{
+    backup_tasks::{TaskAction, TaskInput, TaskMachine},
     bootstrap::restore::RestoreStage,
-    tasks::{TaskAction, TaskInput, TaskMachine},
     transfer::{File, Progress, Task, Verb, Work},
 };
 
