@@ -14,7 +14,7 @@ use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use anyhow::Context;
 use clap::Parser;
-use larder_protocol::transfer::Work;
+use larder_protocol::backup::StoreRequest;
 use larder_telemetry::{LogArgs, Program, printable};
 
 #[derive(Parser)]
@@ -37,8 +37,8 @@ enum Subcommand {
     /// Write a backup to an object store, download one, or remove one
     Store {
         /// The operation and the bucket's URL, as JSON
-        #[arg(long, env = larder_protocol::launch::env::WORK, value_parser = |text: &str| serde_json::from_str::<Work>(text))]
-        work: Work,
+        #[arg(long, env = larder_protocol::launch::env::WORK, value_parser = |text: &str| serde_json::from_str::<StoreRequest>(text))]
+        work: StoreRequest,
     },
     /// Run valkey-cli or redis-cli as the system user, which may use every command
     Cli {

@@ -7,21 +7,21 @@ use rustls::{
     server::{NoServerSessionStorage, WebPkiClientVerifier},
 };
 
-use crate::Error;
+use crate::LinkError;
 
 /// The name in every cluster's certificate.
 pub const SERVER_NAME: &str = "larder-agent";
 
 /// One cluster's certificate and key, for both the client and the server side of a link.
 #[derive(Clone)]
-pub struct Credentials {
+pub struct LinkCredentials {
     pub(crate) client: Arc<ClientConfig>,
     pub(crate) server: Arc<ServerConfig>,
 }
 
-impl Credentials {
-    pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, Error> {
-        Self::build(certificate, key).map_err(|error| Error::Credentials(error.to_string()))
+impl LinkCredentials {
+    pub fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, LinkError> {
+        Self::build(certificate, key).map_err(|error| LinkError::Credentials(error.to_string()))
     }
 
     fn build(certificate: &[u8], key: &[u8]) -> Result<Self, Box<dyn std::error::Error>> {

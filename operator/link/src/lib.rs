@@ -8,7 +8,7 @@ pub mod listen;
 
 use std::{io, net::SocketAddr, time::Duration};
 
-pub use credentials::{Credentials, SERVER_NAME};
+pub use credentials::{LinkCredentials, SERVER_NAME};
 use larder_protocol::wire::{Frame, Hello, MAX_FRAME};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
@@ -24,7 +24,7 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const DEAD_AFTER: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub enum LinkError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("the certificate or its key is unusable: {0}")]
@@ -34,7 +34,7 @@ pub enum Error {
     #[error("the other end closed the connection")]
     Closed,
     #[error("the other end did not start with a Hello frame")]
-    NoGreeting,
+    NoHello,
     #[error("a frame is longer than {MAX_FRAME} bytes")]
     TooLong,
 }
@@ -46,7 +46,11 @@ pub struct Link {
 
 impl Link {
     /// Connects to an agent. Returns the link and the agent's `Hello`.
-    pub async fn connect(to: SocketAddr, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
+    pub async fn connect(
+        to: SocketAddr,
+        credentials: &LinkCredentials,
+        hello: &Hello,
+    ) -> Result<(Self, Hello), LinkError> {
         let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
         set_socket_options(&socket)?;
         let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
@@ -57,23 +61,27 @@ impl Link {
     }
 
     /// Completes the handshake of an incoming connection. Returns the link and the client's `Hello`.
-    pub async fn accept(socket: TcpStream, credentials: &Credentials, hello: &Hello) -> Result<(Self, Hello), Error> {
+    pub async fn accept(
+        socket: TcpStream,
+        credentials: &LinkCredentials,
+        hello: &Hello,
+    ) -> Result<(Self, Hello), LinkError> {
         set_socket_options(&socket)?;
         let handshake = TlsAcceptor::from(credentials.server.clone()).accept(socket);
         timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::exchange_hellos(handshake.await?.into(), hello).await }))
             .await?
     }
 
-    async fn exchange_hellos(stream: TlsStream<TcpStream>, hello: &Hello) -> Result<(Self, Hello), Error> {
+    async fn exchange_hellos(stream: TlsStream<TcpStream>, hello: &Hello) -> Result<(Self, Hello), LinkError> {
         let mut link = Self { stream, unread: Vec::new() };
         link.send(&Frame::Hello(hello.clone())).await?;
         match link.receive().await? {
             Frame::Hello(theirs) => Ok((link, theirs)),
-            _ => Err(Error::NoGreeting),
+            _ => Err(LinkError::NoHello),
         }
     }
 
-    pub async fn send(&mut self, frame: &Frame) -> Result<(), Error> {
+    pub async fn send(&mut self, frame: &Frame) -> Result<(), LinkError> {
         let mut line = serde_json::to_vec(frame).map_err(io::Error::other)?;
         line.push(b'\n');
         self.stream.write_all(&line).await?;
@@ -81,7 +89,7 @@ impl Link {
     }
 
     /// Returns the next frame, and skips any that this release does not know. Safe to cancel.
-    pub async fn receive(&mut self) -> Result<Frame, Error> {
+    pub async fn receive(&mut self) -> Result<Frame, LinkError> {
         loop {
             while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
                 let frame = serde_json::from_slice(&self.unread[..end]);
@@ -91,11 +99,11 @@ impl Link {
                 }
             }
             if self.unread.len() > MAX_FRAME {
-                return Err(Error::TooLong);
+                return Err(LinkError::TooLong);
             }
             self.unread.reserve(512);
             if self.stream.read_buf(&mut self.unread).await? == 0 {
-                return Err(Error::Closed);
+                return Err(LinkError::Closed);
             }
         }
     }

@@ -28,7 +28,7 @@ pub fn on_all_addresses(port: u16) -> io::Result<TcpListener> {
 }
 
 /// Accepts the next connection. Errors, such as running out of file descriptors, are retried.
-pub async fn next_caller(listener: &TcpListener) -> TcpStream {
+pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
             Ok((socket, _)) => return socket,

@@ -1,13 +1,13 @@
-use larder_link::{Credentials, Error, Link, SERVER_NAME};
-use larder_protocol::wire::{Command, Frame, Hello, MAX_FRAME, VERSION};
+use larder_link::{Link, LinkCredentials, LinkError, SERVER_NAME};
+use larder_protocol::wire::{AgentCommand, Frame, Hello, MAX_FRAME, VERSION};
 use tokio::net::TcpListener;
 
-fn cluster() -> Credentials {
+fn cluster() -> LinkCredentials {
     let made = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()]).unwrap();
-    Credentials::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes()).unwrap()
+    LinkCredentials::from_pem(made.cert.pem().as_bytes(), made.signing_key.serialize_pem().as_bytes()).unwrap()
 }
 
-async fn meet(caller: &Credentials, agent: &Credentials) -> (Result<Link, Error>, Result<Link, Error>) {
+async fn meet(caller: &LinkCredentials, agent: &LinkCredentials) -> (Result<Link, LinkError>, Result<Link, LinkError>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let hello = Hello { version: VERSION, pod: None };
     let accept = async { Link::accept(listener.accept().await.unwrap().0, agent, &hello).await };
@@ -19,7 +19,7 @@ async fn meet(caller: &Credentials, agent: &Credentials) -> (Result<Link, Error>
 async fn frames_pass_between_members_of_one_cluster() {
     let credentials = cluster();
     let (caller, agent) = meet(&credentials, &credentials).await;
-    let frame = Frame::Command(Command::Handover { epoch: 3, to: "shop\nredis".into() });
+    let frame = Frame::Command(AgentCommand::Handover { epoch: 3, to: "shop\nredis".into() });
     let mut caller = caller.unwrap();
     caller.send(&frame).await.unwrap();
     assert_eq!(agent.unwrap().receive().await.unwrap(), frame);
@@ -36,10 +36,10 @@ async fn an_endless_frame_ends_the_link() {
     let credentials = cluster();
     let (caller, agent) = meet(&credentials, &credentials).await;
     let (mut caller, mut agent) = (caller.unwrap(), agent.unwrap());
-    let frame = Frame::Command(Command::Handover { epoch: 3, to: "x".repeat(2 * MAX_FRAME) });
+    let frame = Frame::Command(AgentCommand::Handover { epoch: 3, to: "x".repeat(2 * MAX_FRAME) });
     tokio::spawn(async move {
         let _ = caller.send(&frame).await;
         std::future::pending::<()>().await;
     });
-    assert!(matches!(agent.receive().await, Err(Error::TooLong)));
+    assert!(matches!(agent.receive().await, Err(LinkError::TooLong)));
 }

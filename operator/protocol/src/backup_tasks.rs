@@ -6,9 +6,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
+    backup::{BackupFile, StoreOperation, StoreTask, TaskState},
     bootstrap::restore::RestoreStage,
     failover::Time,
-    transfer::{File, Progress, Task, Verb},
 };
 
 /// How many ended tasks are remembered. One that is forgotten too early only runs again.
@@ -18,11 +18,11 @@ const MAX_BACKOFF: Duration = Duration::from_secs(600);
 const MAX_ERROR_CHARACTERS: usize = 700;
 
 /// The file that was written or read, if there was one, or the error.
-pub type TaskResult = Result<Option<File>, String>;
+pub type TaskResult = Result<Option<BackupFile>, String>;
 
 #[derive(Clone, Debug)]
 pub enum TaskInput {
-    Requested(Box<Task>),
+    Requested(Box<StoreTask>),
     Ended {
         id: String,
         result: TaskResult,
@@ -43,7 +43,7 @@ pub enum TaskInput {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum TaskAction {
-    Run(Box<Task>),
+    Run(Box<StoreTask>),
     LogResult {
         id: String,
         result: TaskResult,
@@ -72,9 +72,9 @@ pub struct TaskMachine {
 
 #[derive(Clone, Debug)]
 struct TrackedTask {
-    operation: Verb,
+    operation: StoreOperation,
     /// A failure stays here until the next attempt has ended.
-    state: Progress,
+    state: TaskState,
     running: bool,
     ended_at: Time,
     backoff: Duration,
@@ -90,7 +90,7 @@ impl TaskMachine {
         match input {
             TaskInput::Requested(task) => self.start(now, task, &mut out),
             TaskInput::Ended { id, result } => {
-                let is_restore = self.tasks.get(&id).is_some_and(|task| task.operation == Verb::Restore);
+                let is_restore = self.tasks.get(&id).is_some_and(|task| task.operation == StoreOperation::Restore);
                 let has_file = result.as_ref().ok().filter(|_| is_restore).map(Option::is_some);
                 self.end(now, &id, result, &mut out);
                 out.extend(has_file.map(|has_file| TaskAction::InstallDownload { id, has_file }));
@@ -123,12 +123,12 @@ impl TaskMachine {
     }
 
     /// Each task's ID and state.
-    pub fn states(&self) -> impl Iterator<Item = (&String, &Progress)> {
+    pub fn states(&self) -> impl Iterator<Item = (&String, &TaskState)> {
         self.tasks.iter().map(|(id, task)| (id, &task.state))
     }
 
-    fn start(&mut self, now: Time, task: Box<Task>, out: &mut Vec<TaskAction>) {
-        if task.work.verb == Verb::Restore {
+    fn start(&mut self, now: Time, task: Box<StoreTask>, out: &mut Vec<TaskAction>) {
+        if task.request.operation == StoreOperation::Restore {
             match &self.restore {
                 RestoreStage::Finished => return,
                 // The spec now names another backup, so this pod must not win the election with the old one.
@@ -137,13 +137,13 @@ impl TaskMachine {
             }
         }
         let tracked = self.tasks.entry(task.id.clone()).or_insert(TrackedTask {
-            operation: task.work.verb,
-            state: Progress::Running,
+            operation: task.request.operation,
+            state: TaskState::Running,
             running: false,
             ended_at: now,
             backoff: Duration::ZERO,
         });
-        let succeeded = matches!(tracked.state, Progress::Done(_));
+        let succeeded = matches!(tracked.state, TaskState::Done(_));
         if !tracked.running && !succeeded && now >= tracked.ended_at + tracked.backoff {
             tracked.running = true;
             out.push(TaskAction::Run(task));
@@ -154,8 +154,8 @@ impl TaskMachine {
         let Some(task) = self.tasks.get_mut(id) else { return };
         out.push(TaskAction::LogResult { id: id.into(), result: result.clone() });
         task.state = match result {
-            Ok(file) => Progress::Done(file),
-            Err(error) => Progress::Failed(error.chars().take(MAX_ERROR_CHARACTERS).collect()),
+            Ok(file) => TaskState::Done(file),
+            Err(error) => TaskState::Failed(error.chars().take(MAX_ERROR_CHARACTERS).collect()),
         };
         // A download that the engine then refuses ends twice, so its backoff grows fourfold.
         (task.running, task.ended_at, task.backoff) = (false, now, (task.backoff * 2).clamp(MIN_BACKOFF, MAX_BACKOFF));
@@ -169,7 +169,8 @@ impl TaskMachine {
     }
 
     fn forget_restores_except(&mut self, kept: Option<&str>, out: &mut Vec<TaskAction>) {
-        let dropped = self.tasks.extract_if(.., |id, task| task.operation == Verb::Restore && Some(&**id) != kept);
+        let dropped =
+            self.tasks.extract_if(.., |id, task| task.operation == StoreOperation::Restore && Some(&**id) != kept);
         out.extend(dropped.map(|(id, _)| TaskAction::Forget(id)));
     }
 }

@@ -11,8 +11,9 @@
 //! | [`engine_restart`] | Whether an agent restarts an engine that has exited |
 //! | [`peer_discovery`] | Which addresses an agent sends heartbeats to |
 //! | [`settings`] | Whether an agent uses the operator's settings or the mounted ones |
-//! | [`record`], [`wire`], [`transfer`], [`launch`] | Formats that must stay compatible with earlier releases |
+//! | [`record`], [`wire`], [`backup`], [`source`], [`launch`] | Formats that must stay compatible with earlier releases |
 
+pub mod backup;
 pub mod backup_tasks;
 pub mod bootstrap;
 pub mod disconnect;
@@ -25,5 +26,5 @@ pub mod roles;
 pub mod rollout;
 pub mod settings;
 pub mod shards;
-pub mod transfer;
+pub mod source;
 pub mod wire;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The Lease annotation that holds the [`Record`], as JSON.
+/// The Lease annotation that holds the [`LeaseRecord`], as JSON.
 pub const ANNOTATION: &str = "cache.larder.dev/record";
 
 /// One engine process. Roles belong to a process, so an engine that restarts loses its role.
@@ -12,12 +12,13 @@ pub struct Member {
     /// The pod's UID. A force-deleted pod may still run beside its replacement, which has the same name.
     pub uid: String,
     /// The engine's `run_id`.
-    pub run: String,
+    #[serde(rename = "run")]
+    pub run_id: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Record {
+pub struct LeaseRecord {
     /// Increases with every swap. It orders records, and keeps the API server from treating a swap as a no-op.
     pub counter: u64,
     /// Increases with every new holder.
@@ -37,7 +38,7 @@ pub struct Record {
     pub solo: bool,
     pub fence_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<Reason>,
+    pub reason: Option<PromotionReason>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,12 +47,13 @@ pub struct Takeover {
     /// How long the new holder must wait for an earlier one's permit to end.
     pub wait_ms: u64,
     /// The members of the previous epoch. They take over if the new holder fails before it has replicas.
-    pub heirs: Vec<Member>,
+    #[serde(rename = "heirs")]
+    pub previous_members: Vec<Member>,
 }
 
 /// Why the holder became the holder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Reason {
+pub enum PromotionReason {
     /// No pod had data.
     Start,
     /// The previous primary handed over, and no write was lost.
@@ -68,7 +70,7 @@ pub enum Reason {
     Unknown,
 }
 
-impl Record {
+impl LeaseRecord {
     /// Parses the annotation. A missing or damaged one gives an empty record, which never counts as a new cluster.
     pub fn parse(annotation: Option<&str>) -> Self {
         annotation.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
@@ -80,7 +82,7 @@ impl Record {
 
     /// All that may take over: the holder, the eligible replicas, and the previous epoch's members.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
-        let heirs = self.takeover.iter().flat_map(|takeover| &takeover.heirs);
+        let heirs = self.takeover.iter().flat_map(|takeover| &takeover.previous_members);
         self.holder.iter().chain(&self.eligible).chain(heirs)
     }
 
@@ -101,7 +103,7 @@ mod tests {
     #[test]
     fn a_damaged_annotation_is_not_a_new_cluster() {
         for text in [None, Some(""), Some("{"), Some("[1"), Some(r#"{"fresh": "yes"}"#)] {
-            let record = Record::parse(text);
+            let record = LeaseRecord::parse(text);
             assert!(!record.fresh && record.holder.is_none(), "{text:?}");
         }
     }
@@ -109,7 +111,7 @@ mod tests {
     #[test]
     fn a_record_from_a_later_release_is_read() {
         let text = r#"{"counter":7,"epoch":2,"holder":{"pod":"a","uid":"u","run":"r"},"reason":"New","more":1}"#;
-        let record = Record::parse(Some(text));
-        assert_eq!((record.holder_pod(), record.reason), (Some("a"), Some(Reason::Unknown)));
+        let record = LeaseRecord::parse(Some(text));
+        assert_eq!((record.holder_pod(), record.reason), (Some("a"), Some(PromotionReason::Unknown)));
     }
 }

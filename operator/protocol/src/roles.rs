@@ -2,10 +2,10 @@
 //! Lease and the agents' reports, and the commands that follow from that.
 
 use crate::{
-    failover::{State, Status},
-    record::{Reason, Record},
+    failover::{AgentState, AgentStatus},
+    record::{LeaseRecord, PromotionReason},
     rollout::{Group, Primary},
-    wire::Command,
+    wire::AgentCommand,
 };
 
 #[derive(Clone, Copy)]
@@ -17,11 +17,11 @@ pub struct PodReport<'a> {
     pub ready: bool,
     pub terminating: bool,
     /// What its agent last reported. Absent while the operator has no connection to it.
-    pub status: Option<&'a Status>,
+    pub status: Option<&'a AgentStatus>,
 }
 
 pub struct Roles<'a> {
-    pub record: &'a Record,
+    pub record: &'a LeaseRecord,
     /// By ordinal.
     pub pods: Vec<PodReport<'a>>,
 }
@@ -35,7 +35,7 @@ impl<'a> Roles<'a> {
 
     /// The pod that takes writes. If its agent cannot be asked, its readiness decides.
     pub fn primary(&self) -> Option<PodReport<'a>> {
-        self.holder().filter(|pod| pod.status.map_or(pod.ready, |status| status.state == State::Primary))
+        self.holder().filter(|pod| pod.status.map_or(pod.ready, |status| status.state == AgentState::Primary))
     }
 
     /// The primary, if its agent says so. The pods of a dead node stay ready for most of a minute.
@@ -53,7 +53,8 @@ impl<'a> Roles<'a> {
         let Some(holder) = self.holder().and_then(|pod| pod.status) else { return false };
         // An agent that cannot reach the API server may never learn of the new epoch.
         let report_is_behind = holder.epoch < self.record.epoch && holder.reaches_api;
-        let is_taking_over = holder.state == State::Promoting && self.record.reason == Some(Reason::Handover);
+        let is_taking_over =
+            holder.state == AgentState::Promoting && self.record.reason == Some(PromotionReason::Handover);
         report_is_behind || is_taking_over || self.is_regrouping()
     }
 
@@ -86,12 +87,12 @@ impl<'a> Roles<'a> {
     }
 
     /// The command that makes the primary hand over, and the pod to send it to.
-    pub fn handover(&self, to: &str) -> Option<(String, Command)> {
-        Some((self.primary()?.name.into(), Command::Handover { epoch: self.record.epoch, to: to.into() }))
+    pub fn handover(&self, to: &str) -> Option<(String, AgentCommand)> {
+        Some((self.primary()?.name.into(), AgentCommand::Handover { epoch: self.record.epoch, to: to.into() }))
     }
 
     /// The handover that a user has asked for, or why it is refused.
-    pub fn switchover(&self, to: &str) -> Result<(String, Command), String> {
+    pub fn switchover(&self, to: &str) -> Result<(String, AgentCommand), String> {
         let (primary, command) = self.primary().zip(self.handover(to)).ok_or("there is no primary to hand over")?;
         let successor = self.pods.iter().find(|pod| pod.name == to && self.is_in_sync(pod.uid) && !pod.terminating);
         let successor = successor.ok_or(format!("{to} is not in sync"))?;
@@ -103,12 +104,12 @@ impl<'a> Roles<'a> {
 
     /// While there is no primary: tells every agent that these pods hold no data, so that an election need not wait
     /// for them. Even an empty list tells the agents which version of the Lease is current.
-    pub fn vacancy_notices(&self, vacant: Vec<String>) -> Vec<(String, Command)> {
+    pub fn vacancy_notices(&self, vacant: Vec<String>) -> Vec<(String, AgentCommand)> {
         let is_electing = self.primary().is_none() && !self.record.fresh;
         if !is_electing || self.pods.iter().all(|pod| pod.status.is_none()) {
             return Vec::new();
         }
-        let notice = Command::Vacant { counter: self.record.counter, pods: vacant };
+        let notice = AgentCommand::Vacant { counter: self.record.counter, pods: vacant };
         self.pods.iter().map(|pod| (pod.name.into(), notice.clone())).collect()
     }
 }
@@ -116,14 +117,14 @@ impl<'a> Roles<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{failover::Waiting, record::Member};
+    use crate::{failover::ElectionWait, record::Member};
 
     #[test]
     fn only_the_last_second_of_a_change_of_primary_counts_as_settling() {
         let is_settling = |reason, state, epoch| {
-            let holder = Some(Member { pod: "new".into(), uid: "new".into(), run: "run".into() });
-            let record = Record { epoch: 2, holder, reason: Some(reason), ..Record::default() };
-            let status = Status { state, epoch, reaches_api: true, ..Status::default() };
+            let holder = Some(Member { pod: "new".into(), uid: "new".into(), run_id: "run".into() });
+            let record = LeaseRecord { epoch: 2, holder, reason: Some(reason), ..LeaseRecord::default() };
+            let status = AgentStatus { state, epoch, reaches_api: true, ..AgentStatus::default() };
             let pod = PodReport {
                 name: "new",
                 uid: "new",
@@ -134,10 +135,13 @@ mod tests {
             };
             Roles { record: &record, pods: vec![pod] }.is_settling()
         };
-        assert!(is_settling(Reason::Handover, State::Replica, 1), "the Lease is ahead of the report");
-        assert!(is_settling(Reason::Handover, State::Promoting, 2));
-        assert!(!is_settling(Reason::Silence, State::Promoting, 2), "writes have stopped for seconds");
-        assert!(!is_settling(Reason::Handover, State::Electing(Waiting::Election), 2), "the new primary has failed");
-        assert!(!is_settling(Reason::Handover, State::Primary, 2));
+        assert!(is_settling(PromotionReason::Handover, AgentState::Replica, 1), "the Lease is ahead of the report");
+        assert!(is_settling(PromotionReason::Handover, AgentState::Promoting, 2));
+        assert!(!is_settling(PromotionReason::Silence, AgentState::Promoting, 2), "writes have stopped for seconds");
+        assert!(
+            !is_settling(PromotionReason::Handover, AgentState::Electing(ElectionWait::Election), 2),
+            "the new primary has failed"
+        );
+        assert!(!is_settling(PromotionReason::Handover, AgentState::Primary, 2));
     }
 }

@@ -26,7 +26,7 @@ impl SettingsState {
 
     /// Returns whether the settings were valid, and so are now active.
     pub fn receive_from_operator(&mut self, settings: Settings) -> bool {
-        let is_valid = settings.is_sound();
+        let is_valid = settings.is_valid();
         if is_valid {
             self.active = settings;
         }

@@ -8,10 +8,11 @@ use std::{collections::BTreeMap, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    failover::{Heartbeat, Position, Status},
+    backup::{StoreTask, TaskState},
+    failover::{AgentStatus, Heartbeat, Position},
     launch::{REDIS_PORT, REDIS_TLS_PORT},
-    shards::{Ask, Node, Order},
-    transfer::{Following, Progress, Source, Task},
+    shards::{MigrationRequest, NodeReport, ShardCommand},
+    source::{Source, SourceStatus},
 };
 
 /// Raised when agents gain a feature that the operator must check for before using it.
@@ -43,15 +44,17 @@ pub enum Frame {
     #[serde(rename = "beacon")]
     Heartbeat(Box<Heartbeat>),
     /// From an agent to the operator: on connecting, and on every change.
-    Report(Box<Report>),
+    Report(Box<AgentReport>),
     /// From the operator to an agent: on connecting, and on every change.
-    Briefing(Box<Briefing>),
+    #[serde(rename = "briefing")]
+    Settings(Box<SettingsUpdate>),
     /// From the operator to an agent.
-    Command(Command),
+    Command(AgentCommand),
     /// From the operator to an agent: on connecting, and on every change.
-    Change(Change),
+    #[serde(rename = "change")]
+    Trace(OperatorTrace),
     /// From the operator to an agent.
-    Task(Box<Task>),
+    Task(Box<StoreTask>),
     /// From the operator to the primary of this epoch. The source is not part of the settings: a pod with outdated
     /// settings could follow it after the cut-over, and lose all that was written since.
     Follow {
@@ -61,15 +64,17 @@ pub enum Frame {
     /// From an agent to the operator: a line of its log that is in a trace.
     Log(String),
     /// From agent to agent, during a slot migration.
-    Ask(Ask),
+    #[serde(rename = "ask")]
+    MigrationRequest(MigrationRequest),
     /// The reply to such a request, with the error if it failed.
-    Answer(Option<String>),
+    #[serde(rename = "answer")]
+    MigrationResponse(Option<String>),
 }
 
 /// The trace of the change that the operator is making, so that an agent can log its part in the same trace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Change {
+pub struct OperatorTrace {
     /// `None` while no change is under way.
     pub traceparent: Option<String>,
     /// The failover that starts this epoch belongs to the same trace.
@@ -78,16 +83,18 @@ pub struct Change {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Report {
-    pub status: Status,
-    pub taken: Taken,
+pub struct AgentReport {
+    pub status: AgentStatus,
+    #[serde(rename = "taken")]
+    pub applied: AppliedConfig,
     /// By task ID.
-    pub tasks: BTreeMap<String, Progress>,
+    pub tasks: BTreeMap<String, TaskState>,
     /// The pod's volume had data, so the pod did not restore the backup.
     pub kept_volume: bool,
-    pub following: Option<Following>,
+    #[serde(rename = "following")]
+    pub source: Option<SourceStatus>,
     /// With shards, once the engine has loaded its data.
-    pub node: Option<Node>,
+    pub node: Option<NodeReport>,
     /// The trace of a failover or restart that the operator did not plan, until this agent's part in it is over.
     pub traceparent: Option<String>,
 }
@@ -95,7 +102,7 @@ pub struct Report {
 /// The result of applying settings to the engine. Each map goes from a refused name to the engine's error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Taken {
+pub struct AppliedConfig {
     /// The [`Settings::live_revision`] that was applied.
     pub live_revision: String,
     pub refused_settings: BTreeMap<String, String>,
@@ -115,17 +122,17 @@ pub struct Settings {
     pub hang_ms: u64,
     /// The SHA-256 of each password of the user `default`, in hex.
     pub password_hashes: Vec<String>,
-    pub users: Vec<User>,
+    pub users: Vec<AclUser>,
     /// The engine settings that `CONFIG SET` can change.
     pub config: BTreeMap<String, String>,
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsSettings>,
     /// Changes with the four fields above, and with `following` and `shards`.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
     /// If `None`, the Sentinel ports refuse every command.
-    pub sentinel: Option<Sentinel>,
-    pub logs: Logs,
+    pub sentinel: Option<SentinelSettings>,
+    pub logs: LogFields,
     /// Until the cluster has had a primary, an engine starts only from a restored backup or from its volume's data.
     pub restoring: bool,
     /// The primary takes no writes, and replicates from the external source that the operator sends it.
@@ -136,7 +143,7 @@ pub struct Settings {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct User {
+pub struct AclUser {
     pub name: String,
     pub password_hashes: Vec<String>,
     pub rules: String,
@@ -145,7 +152,7 @@ pub struct User {
 /// The settings for the engine's TLS port. Certificates and keys are PEM.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Tls {
+pub struct TlsSettings {
     pub certificate: String,
     pub key: String,
     /// The CAs to trust. They include the cluster's internal certificate, which replicas present as clients.
@@ -160,7 +167,7 @@ pub struct Tls {
 /// The fields that identify an agent's log lines.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Logs {
+pub struct LogFields {
     pub env: String,
     pub cluster_id: String,
     pub namespace: String,
@@ -182,7 +189,7 @@ impl Settings {
 
     /// Whether an agent may use these settings. A Secret can be edited by hand, and a timeout of zero would kill every
     /// engine.
-    pub fn is_sound(&self) -> bool {
+    pub fn is_valid(&self) -> bool {
         !self.pods.is_empty()
             && !self.password_hashes.is_empty()
             && (1000..=3_600_000).contains(&self.fence_ms)
@@ -192,14 +199,14 @@ impl Settings {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Sentinel {
+pub struct SentinelSettings {
     pub master_name: String,
     pub allow_anonymous: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Briefing {
+pub struct SettingsUpdate {
     pub settings: Settings,
     /// The address of each pod. DNS has the same, but its answers may be outdated.
     pub addresses: BTreeMap<String, IpAddr>,
@@ -210,7 +217,7 @@ pub struct Briefing {
 /// Each command names the epoch or counter that it is meant for, so that a late one does nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Command {
+pub enum AgentCommand {
     Handover {
         epoch: u64,
         to: String,
@@ -224,5 +231,5 @@ pub enum Command {
         counter: u64,
         pods: Vec<String>,
     },
-    Shard(Order),
+    Shard(ShardCommand),
 }

@@ -2,9 +2,9 @@
 //! backups outlive both, so every name here is permanent. A renamed Rust field or variant needs `#[serde(rename)]`.
 
 use larder_protocol::{
+    backup::{BackupManifest, StoreRequest},
     failover::Position,
-    record::Record,
-    transfer::{Manifest, Work},
+    record::LeaseRecord,
     wire::Frame,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -47,9 +47,9 @@ fn the_record_in_a_lease() {
     for reason in ["Start", "Handover", "Stopped", "Silence", "Recovery", "Forced"] {
         let mut record = record();
         record["reason"] = reason.into();
-        assert_round_trip::<Record>(record);
+        assert_round_trip::<LeaseRecord>(record);
     }
-    assert_eq!(json!(Record::default()), json!({"counter": 0, "epoch": 0, "eligible": [], "fenceMs": 0}));
+    assert_eq!(json!(LeaseRecord::default()), json!({"counter": 0, "epoch": 0, "eligible": [], "fenceMs": 0}));
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn the_position_on_a_volume() {
 #[test]
 fn the_manifest_of_a_backup() {
     let unsharded = json!({"name": "dump.rdb", "bytes": 9, "sha256": "ab"});
-    assert_round_trip::<Manifest>(
+    assert_round_trip::<BackupManifest>(
         json!({"format": 1, "engine": "valkey", "engineVersion": "9.1.0", "files": [file(), unsharded]}),
     );
 }
@@ -155,7 +155,7 @@ fn commands() {
 #[test]
 fn backup_and_restore_tasks() {
     let work = json!({"verb": "backUp", "url": "s3://a/b", "endpoint": "https://s3.test", "region": "r"});
-    assert_round_trip::<Work>(work.clone());
+    assert_round_trip::<StoreRequest>(work.clone());
     let mut frame = json!({"task": {"id": "t", "work": work, "variables": {"AWS_A": "a"}, "traceparent": "00-1-2-01"}});
     assert_variants(&frame, "/task/work/verb", json!(["backUp", "restore", "remove"]));
     frame["task"]["work"]["part"] = Value::Null;

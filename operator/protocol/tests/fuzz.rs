@@ -2,9 +2,9 @@
 
 use larder_campaign::fuzz;
 use larder_protocol::{
-    record::Record,
-    shards::{SLOTS, Slots, View},
-    wire::{Briefing, Frame},
+    record::LeaseRecord,
+    shards::{ClusterView, SLOTS, Slots},
+    wire::{Frame, SettingsUpdate},
 };
 use serde_json::json;
 
@@ -24,9 +24,9 @@ fn fuzz_cluster_nodes() {
         a 10.0.0.1:6379@16379 myself,master - 0 0 7 connected 0-5 8 [8->-c] [9-<-c]\n\
         c :0@0 master,noaddr - 1 0 4 disconnected 9-16383\n";
     fuzz::text(&[nodes], |text| {
-        let Some(view) = View::parse(text) else { return false };
-        assert!(view.everyone().all(|peer| view.find(&peer.id).is_some()));
-        assert!(view.marks.iter().all(|mark| usize::from(mark.slot) < SLOTS));
+        let Some(view) = ClusterView::parse(text) else { return false };
+        assert!(view.all_nodes().all(|peer| view.find(&peer.id).is_some()));
+        assert!(view.open_slots.iter().all(|mark| usize::from(mark.slot) < SLOTS));
         assert_eq!(serde_json::from_value(json!(view)).ok(), Some(view));
         true
     });
@@ -37,30 +37,30 @@ fn fuzz_lease_records() {
     let member = json!({"pod": "a", "uid": "u", "run": "r"});
     let record = json!({"counter": 7, "epoch": 2, "holder": member, "eligible": [member], "takeover": {"waitMs": 5}});
     fuzz::text(&[record.to_string()], |text| {
-        let record = Record::parse(Some(text));
+        let record = LeaseRecord::parse(Some(text));
         assert!(!record.fresh, "damage never makes a cluster new");
-        assert_eq!(Record::parse(Some(&record.to_annotation())), record);
+        assert_eq!(LeaseRecord::parse(Some(&record.to_annotation())), record);
         record.holder.is_some()
     });
 }
 
 #[test]
 fn fuzz_frames() {
-    let mut briefing = Briefing::default();
-    (briefing.settings.fence_ms, briefing.settings.hang_ms) = (2000, 30_000);
-    (briefing.settings.pods, briefing.settings.password_hashes) = (vec!["a".into()], vec!["0".repeat(64)]);
+    let mut update = SettingsUpdate::default();
+    (update.settings.fence_ms, update.settings.hang_ms) = (2000, 30_000);
+    (update.settings.pods, update.settings.password_hashes) = (vec!["a".into()], vec!["0".repeat(64)]);
     let frames = [
         json!({"hello": {"version": 1, "pod": {"name": "a", "uid": "u", "address": "10.0.0.1"}}}),
         json!({"command": {"handover": {"epoch": 1, "to": "a"}}}),
         json!(Frame::Report(Box::default())),
-        json!(Frame::Briefing(briefing.into())),
+        json!(Frame::Settings(update.into())),
     ];
     fuzz::json(&frames, |value| {
         let Ok(frame) = serde_json::from_str::<Frame>(&value.to_string()) else { return false };
-        if let Frame::Briefing(briefing) = &frame
-            && briefing.settings.is_sound()
+        if let Frame::Settings(update) = &frame
+            && update.settings.is_valid()
         {
-            assert!(briefing.settings.node_timeout_ms() > briefing.settings.fence_ms);
+            assert!(update.settings.node_timeout_ms() > update.settings.fence_ms);
         }
         assert_eq!(serde_json::from_value(json!(frame)).ok(), Some(frame));
         true

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use larder_protocol::transfer::{AUTHORITIES, MANIFEST_FILE, Manifest, Work, is_store_variable};
+use larder_protocol::backup::{AUTHORITIES, BackupManifest, MANIFEST_FILE, StoreRequest, is_store_variable};
 use object_store::{
     Certificate, ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder,
     azure::MicrosoftAzureBuilder, gcp::GoogleCloudStorageBuilder, path::Path,
@@ -33,7 +33,7 @@ pub fn without_secrets(text: String) -> String {
     secrets.fold(text, |text, (name, value)| text.replace(&value, &format!("[{name}]")))
 }
 
-fn client_options(work: &Work) -> Result<ClientOptions> {
+fn client_options(request: &StoreRequest) -> Result<ClientOptions> {
     // The engines' images have no list of CAs.
     let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().filter_map(|root| Certificate::from_der(root).ok());
     let own = Certificate::from_pem_bundle(std::env::var(AUTHORITIES).unwrap_or_default().as_bytes());
@@ -41,18 +41,19 @@ fn client_options(work: &Work) -> Result<ClientOptions> {
     let options = roots.fold(ClientOptions::new(), ClientOptions::with_root_certificate);
     // A download is a single request, so it has no overall timeout.
     let options = options.with_timeout_disabled().with_read_timeout(Duration::from_secs(60));
-    Ok(options.with_allow_http(work.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http:"))))
+    Ok(options.with_allow_http(request.endpoint.as_ref().is_some_and(|endpoint| endpoint.starts_with("http:"))))
 }
 
 impl Bucket {
-    pub fn open(work: &Work) -> Result<Self> {
-        let (scheme, place) = work.url.split_once("://").context("the URL has no scheme")?;
+    pub fn open(request: &StoreRequest) -> Result<Self> {
+        let (scheme, place) = request.url.split_once("://").context("the URL has no scheme")?;
         let (name, path) = place.split_once('/').unwrap_or((place, ""));
         macro_rules! build {
             ($builder:ident, $prefix:literal, $endpoint:literal, $name:literal) => {{
                 let retry = RetryConfig { retry_timeout: RETRY_FOR, ..RetryConfig::default() };
-                let builder = $builder::new().with_client_options(client_options(work)?).with_retry(retry);
-                let of_spec = [($endpoint, &work.endpoint), ("region", &work.region), ($name, &Some(name.to_owned()))];
+                let builder = $builder::new().with_client_options(client_options(request)?).with_retry(retry);
+                let of_spec =
+                    [($endpoint, &request.endpoint), ("region", &request.region), ($name, &Some(name.to_owned()))];
                 let settings = variables()
                     .filter(|(name, _)| name.starts_with($prefix))
                     .chain(of_spec.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))))
@@ -69,7 +70,7 @@ impl Bucket {
         Ok(Self { store, path: Path::parse(path)? })
     }
 
-    pub async fn manifest_in(&self, folder: &Path) -> Result<Option<Manifest>> {
+    pub async fn manifest_in(&self, folder: &Path) -> Result<Option<BackupManifest>> {
         let path = folder.clone().join(MANIFEST_FILE);
         let found = match self.store.get(&path).await {
             Err(Error::NotFound { .. }) => return Ok(None),
@@ -79,22 +80,30 @@ impl Bucket {
         let json: serde_json::Value =
             serde_json::from_slice(&found.bytes().await?).with_context(|| format!("{path} is damaged"))?;
         let format = json["format"].as_u64().unwrap_or_default();
-        ensure!(format <= Manifest::FORMAT.into(), "{path} has the format {format}, which needs a later Larder");
+        ensure!(format <= BackupManifest::FORMAT.into(), "{path} has the format {format}, which needs a later Larder");
         serde_json::from_value(json).with_context(|| format!("{path} is damaged"))
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use larder_protocol::transfer::Verb;
+    use larder_protocol::backup::StoreOperation;
 
     use super::*;
 
     #[test]
     fn a_url_gives_the_bucket_and_a_literal_path() {
         let open = |url: &str| {
-            let work = Work { verb: Verb::Restore, url: url.into(), endpoint: None, region: None, part: None };
-            Bucket::open(&work).map(|it| format!("{} {}", it.store, it.path)).unwrap_or_else(|error| error.to_string())
+            let request = StoreRequest {
+                operation: StoreOperation::Restore,
+                url: url.into(),
+                endpoint: None,
+                region: None,
+                scope: None,
+            };
+            Bucket::open(&request)
+                .map(|it| format!("{} {}", it.store, it.path))
+                .unwrap_or_else(|error| error.to_string())
         };
         assert_eq!(open("s3://caches/a b/100%/"), "AmazonS3(caches) a b/100%");
         assert_eq!(open("gs://caches"), "GoogleCloudStorage(caches) ");

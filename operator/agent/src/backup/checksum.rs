@@ -1,7 +1,7 @@
 //! The size and SHA-256 of a file that is streamed.
 
 use aws_lc_rs::digest::{Context, SHA256};
-use larder_protocol::transfer::File;
+use larder_protocol::backup::BackupFile;
 
 pub struct Checksum(Context, u64);
 
@@ -15,7 +15,7 @@ impl Checksum {
         self.1 += bytes.len() as u64;
     }
 
-    pub fn into_file(self, name: &str) -> File {
-        File { name: name.into(), bytes: self.1, sha256: hex::encode(self.0.finish()), shard: None }
+    pub fn into_file(self, name: &str) -> BackupFile {
+        BackupFile { name: name.into(), bytes: self.1, sha256: hex::encode(self.0.finish()), shard: None }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
 use larder_protocol::{
+    backup::{BackupFile, MANIFEST_FILE},
     launch::env,
-    transfer::{File, MANIFEST_FILE},
 };
 use object_store::{Error, ObjectStoreExt, path::Path};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -15,7 +15,7 @@ use super::{bucket::Bucket, checksum::Checksum};
 use crate::redis::DOWNLOAD_PATH;
 
 /// Returns `None` for a shard that the backup does not have. A backup without shards goes entirely to shard 0.
-pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File>> {
+pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<BackupFile>> {
     let files = find(bucket).await?;
     ensure!(
         shard.is_some() || files.len() == 1,
@@ -31,8 +31,9 @@ pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File
         copy.write_all(&chunk).await.with_context(cannot_write)?;
     }
     copy.flush().await.and(copy.sync_all().await).with_context(cannot_write)?;
-    let file = File { shard: expected.as_ref().and_then(|it| it.shard.clone()), ..checksum.into_file(path.as_ref()) };
-    if let Some(File { bytes, sha256, .. }) = expected.filter(|expected| expected.sha256 != file.sha256) {
+    let file =
+        BackupFile { shard: expected.as_ref().and_then(|it| it.shard.clone()), ..checksum.into_file(path.as_ref()) };
+    if let Some(BackupFile { bytes, sha256, .. }) = expected.filter(|expected| expected.sha256 != file.sha256) {
         let found = format!("{} bytes with the SHA-256 {}", file.bytes, file.sha256);
         bail!("{path} is damaged: it has {found}, and its manifest says {bytes} bytes with {sha256}");
     }
@@ -46,7 +47,7 @@ pub async fn download(bucket: &Bucket, shard: Option<u32>) -> Result<Option<File
 }
 
 /// The path of each shard's file, and its entry in the manifest if there is one.
-async fn find(bucket: &Bucket) -> Result<Vec<(Path, Option<File>)>> {
+async fn find(bucket: &Bucket) -> Result<Vec<(Path, Option<BackupFile>)>> {
     let is_file = !bucket.path.is_root()
         && match bucket.store.head(&bucket.path).await {
             // Some stores show a folder as an empty object.

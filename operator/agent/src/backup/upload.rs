@@ -1,7 +1,7 @@
 //! Streams the engine's snapshot into a backup's folder, and removes such a folder.
 
 use anyhow::Result;
-use larder_protocol::transfer::{File, MANIFEST_FILE, Manifest, RDB_FILE, SHARD_FILE_PREFIX};
+use larder_protocol::backup::{BackupFile, BackupManifest, MANIFEST_FILE, RDB_FILE, SHARD_FILE_PREFIX};
 use object_store::{Error, MultipartUpload, ObjectStoreExt};
 
 use super::{bucket::Bucket, checksum::Checksum};
@@ -15,7 +15,7 @@ fn part_size(data: u64) -> usize {
     (data / 8000).clamp(8 * MIB, 24 * MIB) as usize
 }
 
-pub async fn write(bucket: &Bucket) -> Result<File> {
+pub async fn write(bucket: &Bucket) -> Result<BackupFile> {
     // The backup may be complete already, if the agent restarted before it could report that. If we may not read the
     // bucket, write the backup again.
     if let Some(file) = bucket.manifest_in(&bucket.path).await.or_else(unless_denied)?.and_then(|mut it| it.files.pop())
@@ -26,7 +26,7 @@ pub async fn write(bucket: &Bucket) -> Result<File> {
     write_manifest(bucket, vec![file.clone()]).await.map(|()| file)
 }
 
-pub async fn write_file(bucket: &Bucket, name: &str) -> Result<File> {
+pub async fn write_file(bucket: &Bucket, name: &str) -> Result<BackupFile> {
     // Start the upload first, so that the engine does not fork if the bucket refuses it.
     let mut upload = bucket.store.put_multipart(&bucket.path.clone().join(name)).await?;
     let streamed = stream(&mut *upload).await;
@@ -37,14 +37,15 @@ pub async fn write_file(bucket: &Bucket, name: &str) -> Result<File> {
 }
 
 /// Writes the manifest, which makes the backup complete.
-pub async fn write_manifest(bucket: &Bucket, files: Vec<File>) -> Result<()> {
+pub async fn write_manifest(bucket: &Bucket, files: Vec<BackupFile>) -> Result<()> {
     let (engine, engine_version) = engine_name_and_version().await?;
-    let text = serde_json::to_vec_pretty(&Manifest { format: Manifest::FORMAT, engine, engine_version, files })?;
+    let text =
+        serde_json::to_vec_pretty(&BackupManifest { format: BackupManifest::FORMAT, engine, engine_version, files })?;
     bucket.store.put(&bucket.path.clone().join(MANIFEST_FILE), text.into()).await?;
     Ok(())
 }
 
-fn unless_denied(error: anyhow::Error) -> Result<Option<Manifest>> {
+fn unless_denied(error: anyhow::Error) -> Result<Option<BackupManifest>> {
     if matches!(error.downcast_ref(), Some(Error::PermissionDenied { .. })) { Ok(None) } else { Err(error) }
 }
 

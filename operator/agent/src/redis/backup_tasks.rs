@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, process::Stdio, sync::Arc};
 
 use larder_protocol::{
+    backup::{StoreOperation, StoreTask, TaskState, is_store_variable},
     backup_tasks::{TaskAction, TaskInput, TaskMachine, TaskResult},
     bootstrap::restore::{RestoreStage, VolumeContent},
     launch::{AGENT_PROGRAM, env},
-    transfer::{Progress, Task, Verb, is_store_variable},
 };
 use larder_telemetry::event;
 use tokio::{process::Command, sync::Mutex, task::AbortHandle};
@@ -58,7 +58,7 @@ impl TaskRunner {
         self.machine.restore_stage()
     }
 
-    pub fn states(&self) -> impl Iterator<Item = (&String, &Progress)> {
+    pub fn states(&self) -> impl Iterator<Item = (&String, &TaskState)> {
         self.machine.states()
     }
 
@@ -79,12 +79,12 @@ impl TaskRunner {
         }
     }
 
-    fn spawn(&mut self, task: Task) {
-        let url = &task.work.url;
-        let description = match task.work.verb {
-            Verb::BackUp => format!("the backup to {url}"),
-            Verb::Restore => format!("the download of {url}"),
-            Verb::Remove => format!("the removal of {url}"),
+    fn spawn(&mut self, task: StoreTask) {
+        let url = &task.request.url;
+        let description = match task.request.operation {
+            StoreOperation::BackUp => format!("the backup to {url}"),
+            StoreOperation::Restore => format!("the download of {url}"),
+            StoreOperation::Remove => format!("the removal of {url}"),
         };
         // A retry is logged in the trace of the first attempt.
         let earlier = self.attempts.remove(&task.id);
@@ -108,10 +108,10 @@ impl TaskRunner {
     }
 }
 
-async fn run_child_process(task: &Task) -> TaskResult {
+async fn run_child_process(task: &StoreTask) -> TaskResult {
     let mut command = Command::new(AGENT_PROGRAM);
     command.arg("store").envs(task.variables.iter().filter(|(name, _)| is_store_variable(name)));
-    command.env(env::WORK, serde_json::json!(task.work).to_string()).stdin(Stdio::null()).kill_on_drop(true);
+    command.env(env::WORK, serde_json::json!(task.request).to_string()).stdin(Stdio::null()).kill_on_drop(true);
     let output = command.output().await.map_err(|error| format!("cannot start `larder-agent store`: {error}"))?;
     match String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("larder-agent: ") {
         _ if output.status.success() => serde_json::from_slice(&output.stdout).map_err(|error| error.to_string()),

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use larder_link::Credentials;
+use larder_link::LinkCredentials;
 use larder_protocol::{
     backup_tasks::TaskInput,
     bootstrap::{restore::pod_restores, source::SourceInput},
-    failover::Status,
+    failover::AgentStatus,
     launch::DATA_DIR,
     settings::SettingsState,
-    shards::Node,
-    wire::{Briefing, Hello, Report, Settings, Taken, VERSION},
+    shards::NodeReport,
+    wire::{AgentReport, AppliedConfig, Hello, Settings, SettingsUpdate, VERSION},
 };
 use larder_telemetry::{differences, event};
 use serde_json::json;
@@ -37,9 +37,9 @@ pub struct AgentContext {
     pub trace: TraceTracker,
     pub tasks: TaskRunner,
     pub events: EventSender,
-    pub credentials: watch::Sender<Credentials>,
+    pub credentials: watch::Sender<LinkCredentials>,
     /// Each connection from the operator subscribes to this.
-    pub report: watch::Sender<Report>,
+    pub report: watch::Sender<AgentReport>,
     probes: watch::Sender<ProbeState>,
     source: SourceFollower,
     settings: SettingsState,
@@ -54,13 +54,16 @@ impl AgentContext {
         let mut trace = TraceTracker::default();
         trace.configure(&settings.logs, args.pod());
         let credentials = watch::Sender::new(secret.credentials()?);
-        let applied = Taken { refused_at_start: config_check::remove_invalid(&mut args).await, ..Taken::default() };
-        trace.log_new_refusals(&Taken::default(), &applied);
+        let applied = AppliedConfig {
+            refused_at_start: config_check::remove_invalid(&mut args).await,
+            ..AppliedConfig::default()
+        };
+        trace.log_new_refusals(&AppliedConfig::default(), &applied);
 
         let restores = pod_restores(settings.restoring, &args.pod_name, args.shard.is_some());
         let files = RestoreFiles::new(DATA_DIR.into(), DOWNLOAD_PATH.into(), args.persistent);
         let tasks = TaskRunner::new(restores, files, events.clone());
-        let report = Report { taken: applied, kept_volume: tasks.kept_volume, ..Report::default() };
+        let report = AgentReport { applied, kept_volume: tasks.kept_volume, ..AgentReport::default() };
         let (users, config) = (SystemUsers::new(&secret, settings, args.shard), LiveConfig::new(settings));
         Ok(Self {
             hello: Hello { version: VERSION, pod: Some(args.pod()) },
@@ -91,7 +94,7 @@ impl AgentContext {
     }
 
     /// Returns whether the settings were valid.
-    pub fn receive_settings(&mut self, update: &Briefing) -> bool {
+    pub fn receive_settings(&mut self, update: &SettingsUpdate) -> bool {
         let old = (update.settings != *self.settings()).then(|| json!(self.settings()));
         if !self.settings.receive_from_operator(update.settings.clone()) {
             tracing::warn!("ignored incomplete settings from the operator");
@@ -146,19 +149,19 @@ impl AgentContext {
     pub fn step_source(&mut self, input: SourceInput) {
         self.source.step(input, &self.trace);
         self.engine.set_upstream(self.source.upstream());
-        self.report.send_if_modified(|report| set_if_changed(&mut report.following, self.source.status()));
+        self.report.send_if_modified(|report| set_if_changed(&mut report.source, self.source.status()));
     }
 
-    pub fn report_applied_config(&self, applied: Taken) {
+    pub fn report_applied_config(&self, applied: AppliedConfig) {
         self.report.send_modify(|report| {
-            let applied = Taken { refused_at_start: report.taken.refused_at_start.clone(), ..applied };
-            self.trace.log_new_refusals(&report.taken, &applied);
-            report.taken = applied;
+            let applied = AppliedConfig { refused_at_start: report.applied.refused_at_start.clone(), ..applied };
+            self.trace.log_new_refusals(&report.applied, &applied);
+            report.applied = applied;
         });
     }
 
     /// Updates the readiness probe, and the report to the operator.
-    pub fn report_status(&self, status: Status, node: Option<&Node>) {
+    pub fn report_status(&self, status: AgentStatus, node: Option<&NodeReport>) {
         self.probes.send_replace(ProbeState { live: true, ready: status.ready });
         let traceparent = self.trace.started_here();
         self.report.send_if_modified(|report| {

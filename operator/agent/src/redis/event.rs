@@ -5,13 +5,13 @@ use larder_protocol::{
     bootstrap::source::SourceInput,
     failover::{EngineSample, FailoverInput},
     shards::agent::{ShardInput, ShardSample},
-    wire::{Briefing, Change, PodRef, Taken},
+    wire::{AppliedConfig, OperatorTrace, PodRef, SettingsUpdate},
 };
 use tokio::sync::mpsc;
 
 pub enum AgentEvent {
-    Settings(Box<Briefing>),
-    Trace(Change),
+    Settings(Box<SettingsUpdate>),
+    Trace(OperatorTrace),
     Task(TaskInput),
     Source(SourceInput),
     /// From the driver of the engine process with this number.
@@ -27,7 +27,7 @@ pub enum EngineEvent {
     ShardSample(Box<ShardSample>),
     /// The engine replied `BUSY`: a script is running.
     Busy,
-    ConfigApplied(Taken),
+    ConfigApplied(AppliedConfig),
 }
 
 pub type EventSender = mpsc::UnboundedSender<AgentEvent>;

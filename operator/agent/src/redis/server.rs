@@ -1,14 +1,14 @@
 //! The agent's mutual-TLS port. Peers send heartbeats to it. The operator sends settings and commands, and receives
 //! reports and log lines. In a sharded cluster, other agents connect in the same way as the operator.
 
-use larder_link::{Error, Link, listen};
+use larder_link::{Link, LinkError, listen};
 use larder_protocol::{
     backup_tasks::TaskInput,
     bootstrap::source::SourceInput,
     failover::FailoverInput,
     launch::AGENT_PORT,
     shards::agent::ShardInput,
-    wire::{Command, Frame, Hello, PodRef, Report},
+    wire::{AgentCommand, AgentReport, Frame, Hello, PodRef},
 };
 use tokio::sync::{broadcast, watch};
 
@@ -30,7 +30,7 @@ pub fn start(context: &AgentContext) -> std::io::Result<()> {
     larder_telemetry::copy_traced_lines(move |line| drop(copies.send(serde_json::json!(line).to_string())));
     tokio::spawn(async move {
         loop {
-            let socket = listen::next_caller(&listener).await;
+            let socket = listen::accept(&listener).await;
             let (hello, credentials) = (hello.clone(), credentials.borrow().clone());
             let (reports, lines, events) = (reports.clone(), lines.clone(), events.clone());
             tokio::spawn(async move {
@@ -46,7 +46,7 @@ pub fn start(context: &AgentContext) -> std::io::Result<()> {
     Ok(())
 }
 
-async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Result<(), Error> {
+async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Result<(), LinkError> {
     loop {
         if let Frame::Heartbeat(heartbeat) = link.receive().await? {
             let _ = events.send(AgentEvent::PeerHeard(peer.clone()));
@@ -57,10 +57,10 @@ async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Resul
 
 async fn serve_operator(
     mut link: Link,
-    mut reports: watch::Receiver<Report>,
+    mut reports: watch::Receiver<AgentReport>,
     mut lines: broadcast::Receiver<String>,
     events: &EventSender,
-) -> Result<(), Error> {
+) -> Result<(), LinkError> {
     reports.mark_changed();
     loop {
         let frame = tokio::select! {
@@ -78,26 +78,28 @@ async fn serve_operator(
             }
         };
         let _ = events.send(match frame {
-            Frame::Briefing(update) => AgentEvent::Settings(update),
-            Frame::Change(trace) => AgentEvent::Trace(trace),
+            Frame::Settings(update) => AgentEvent::Settings(update),
+            Frame::Trace(trace) => AgentEvent::Trace(trace),
             Frame::Task(task) => AgentEvent::Task(TaskInput::Requested(task)),
             Frame::Follow { epoch, source } => AgentEvent::Source(SourceInput::Follow { epoch, source }),
-            Frame::Command(Command::Handover { epoch, to }) => {
+            Frame::Command(AgentCommand::Handover { epoch, to }) => {
                 AgentEvent::Failover(FailoverInput::Handover { epoch, to })
             }
-            Frame::Command(Command::Force { epoch, position }) => {
+            Frame::Command(AgentCommand::Force { epoch, position }) => {
                 AgentEvent::Failover(FailoverInput::Force { epoch, position })
             }
-            Frame::Command(Command::Vacant { counter, pods }) => {
+            Frame::Command(AgentCommand::Vacant { counter, pods }) => {
                 AgentEvent::Failover(FailoverInput::Vacant { counter, pods })
             }
-            Frame::Command(Command::Shard(command)) => AgentEvent::Shard(ShardInput::Command(command)),
-            Frame::Ask(request) => {
+            Frame::Command(AgentCommand::Shard(command)) => AgentEvent::Shard(ShardInput::Command(command)),
+            Frame::MigrationRequest(request) => {
                 let ready = reports.borrow().status.ready;
-                link.send(&Frame::Answer(answer_migration_request(request, ready).await)).await?;
+                link.send(&Frame::MigrationResponse(answer_migration_request(request, ready).await)).await?;
                 AgentEvent::Shard(ShardInput::CommandFinished)
             }
-            Frame::Answer(_) | Frame::Hello(_) | Frame::Heartbeat(_) | Frame::Report(_) | Frame::Log(_) => continue,
+            Frame::MigrationResponse(_) | Frame::Hello(_) | Frame::Heartbeat(_) | Frame::Report(_) | Frame::Log(_) => {
+                continue;
+            }
         });
     }
 }

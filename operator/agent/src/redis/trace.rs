@@ -6,10 +6,10 @@
 use std::process::ExitStatus;
 
 use larder_protocol::{
-    failover::{FailoverEvent, State, Status, StopCause},
-    record::Record,
-    shards::{Peer, agent::ShardEvent},
-    wire::{Change, Logs, PodRef, Taken},
+    failover::{AgentState, AgentStatus, FailoverEvent, StopCause},
+    record::LeaseRecord,
+    shards::{ClusterNode, agent::ShardEvent},
+    wire::{AppliedConfig, LogFields, OperatorTrace, PodRef},
 };
 use larder_telemetry::{LogOrigin, TraceContext, TraceId, event};
 use tracing::{Span, info, warn};
@@ -42,8 +42,8 @@ pub fn span_of(traceparent: Option<&str>) -> Span {
 }
 
 impl TraceTracker {
-    pub fn configure(&mut self, fields: &Logs, pod: PodRef) {
-        let Logs { env, cluster_id, namespace, resource, resource_uid } = fields.clone();
+    pub fn configure(&mut self, fields: &LogFields, pod: PodRef) {
+        let LogFields { env, cluster_id, namespace, resource, resource_uid } = fields.clone();
         let subject = vec![
             ("namespace", namespace),
             ("resource_kind", "RedisCluster".into()),
@@ -54,7 +54,7 @@ impl TraceTracker {
         self.resource_uid = resource_uid;
     }
 
-    pub fn set_operator_trace(&mut self, trace: Change) {
+    pub fn set_operator_trace(&mut self, trace: OperatorTrace) {
         self.from_operator = trace.traceparent.and_then(|text| Some((text.parse().ok()?, trace.epoch)));
     }
 
@@ -81,7 +81,7 @@ impl TraceTracker {
     }
 
     /// With shards: opens the trace of this primary's replacement, unless a trace is open.
-    pub fn begin_for_primary(&mut self, primary: &Peer) {
+    pub fn begin_for_primary(&mut self, primary: &ClusterNode) {
         let planned = self.from_operator.filter(|(_, epoch)| epoch.is_some()).map(|(context, _)| context);
         let context = planned.unwrap_or_else(|| TraceContext::new(TraceId::of_epoch(&primary.id, primary.epoch)));
         self.open.get_or_insert(OpenTrace { context, target_epoch: None, started_here: planned.is_none() });
@@ -101,12 +101,12 @@ impl TraceTracker {
     }
 
     /// Without shards: ends the open trace once this pod has its new role. Call it after each failover step.
-    pub fn end_if_settled(&mut self, status: &Status, record: Option<&Record>) {
-        self.is_primary = status.state == State::Primary;
+    pub fn end_if_settled(&mut self, status: &AgentStatus, record: Option<&LeaseRecord>) {
+        self.is_primary = status.state == AgentState::Primary;
         let is_complete = |open: &OpenTrace| {
             open.target_epoch <= Some(status.epoch) && record.is_some_and(|record| record.takeover.is_none())
         };
-        self.open.take_if(|open| status.state == State::Replica || (self.is_primary && is_complete(open)));
+        self.open.take_if(|open| status.state == AgentState::Replica || (self.is_primary && is_complete(open)));
     }
 
     pub fn log_engine_exit(&mut self, status: ExitStatus) {
@@ -114,7 +114,7 @@ impl TraceTracker {
         self.span().in_scope(|| warn!(event = event::CRASH, %status, "the engine has ended, and is started again"));
     }
 
-    pub fn log_new_refusals(&self, before: &Taken, now: &Taken) {
+    pub fn log_new_refusals(&self, before: &AppliedConfig, now: &AppliedConfig) {
         let _entered = self.span().entered();
         for (kind, before, now) in [
             ("setting", &before.refused_at_start, &now.refused_at_start),

@@ -2,8 +2,8 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use larder_link::{Credentials, Error, Link};
-use larder_protocol::wire::{Briefing, Change, Command, Frame, Hello, Report, VERSION};
+use larder_link::{Link, LinkCredentials, LinkError};
+use larder_protocol::wire::{AgentCommand, AgentReport, Frame, Hello, OperatorTrace, SettingsUpdate, VERSION};
 use larder_telemetry::{LogLine, TraceContext, event};
 use tokio::{
     sync::{mpsc, watch},
@@ -24,7 +24,7 @@ const FIRST_REPORT_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum Connection {
     /// The first attempt has not ended yet.
     Connecting,
-    Up(Arc<Report>),
+    Up(Arc<AgentReport>),
     Down,
 }
 
@@ -33,10 +33,10 @@ pub(super) struct ConnectionTask {
     pub pod: String,
     pub uid: String,
     pub address: SocketAddr,
-    pub credentials: Credentials,
-    pub briefing: watch::Receiver<Briefing>,
-    pub trace: watch::Receiver<Change>,
-    pub commands: watch::Receiver<Vec<Command>>,
+    pub credentials: LinkCredentials,
+    pub briefing: watch::Receiver<SettingsUpdate>,
+    pub trace: watch::Receiver<OperatorTrace>,
+    pub commands: watch::Receiver<Vec<AgentCommand>>,
     pub frames: mpsc::Receiver<Frame>,
     pub state: watch::Sender<Connection>,
     pub queue: Queue,
@@ -56,12 +56,12 @@ impl ConnectionTask {
         }
     }
 
-    async fn exchange_frames(&mut self) -> Result<(), Error> {
+    async fn exchange_frames(&mut self) -> Result<(), LinkError> {
         let (mut link, hello) =
             Link::connect(self.address, &self.credentials, &Hello { version: VERSION, pod: None }).await?;
         if hello.pod.is_none_or(|pod| pod.uid != self.uid) {
             // Another pod of this cluster has the address now.
-            return Err(Error::NoGreeting);
+            return Err(LinkError::NoHello);
         }
         self.receive(timeout(FIRST_REPORT_TIMEOUT, link.receive()).await??);
         self.trace.mark_changed();
@@ -72,8 +72,8 @@ impl ConnectionTask {
             let frames = tokio::select! {
                 // An agent must have the trace and the settings before the commands that depend on them.
                 biased;
-                Ok(()) = self.trace.changed() => vec![Frame::Change(self.trace.borrow_and_update().clone())],
-                Ok(()) = self.briefing.changed() => vec![Frame::Briefing(self.briefing.borrow_and_update().clone().into())],
+                Ok(()) = self.trace.changed() => vec![Frame::Trace(self.trace.borrow_and_update().clone())],
+                Ok(()) = self.briefing.changed() => vec![Frame::Settings(self.briefing.borrow_and_update().clone().into())],
                 Ok(()) = self.commands.changed() => self.commands.borrow_and_update().iter().cloned().map(Frame::Command).collect(),
                 Some(frame) = self.frames.recv() => vec![frame],
                 frame = link.receive() => {

@@ -6,11 +6,11 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use larder_link::Credentials;
+use larder_link::LinkCredentials;
 use larder_protocol::{
+    backup::StoreTask,
     launch::AGENT_PORT,
-    transfer::Task,
-    wire::{Briefing, Change, Command, Frame, Settings},
+    wire::{AgentCommand, Frame, OperatorTrace, Settings, SettingsUpdate},
 };
 use larder_telemetry::{TraceContext, event};
 use tokio::{
@@ -24,7 +24,7 @@ use crate::runtime::{Key, Queue};
 const MAX_UNSENT_FRAMES: usize = 8;
 
 /// A command, and the name of the pod whose agent gets it.
-pub type PodCommand = (String, Command);
+pub type PodCommand = (String, AgentCommand);
 
 /// A pod that has an address.
 pub struct Endpoint<'a> {
@@ -42,8 +42,8 @@ pub struct Agents {
 struct ClusterAgents {
     /// The certificate that the connections were opened with.
     certificate: Vec<u8>,
-    briefing: watch::Sender<Briefing>,
-    trace: watch::Sender<Change>,
+    briefing: watch::Sender<SettingsUpdate>,
+    trace: watch::Sender<OperatorTrace>,
     /// By pod UID.
     agents: BTreeMap<String, AgentHandle>,
 }
@@ -52,7 +52,7 @@ struct AgentHandle {
     pod: String,
     address: IpAddr,
     connection: watch::Receiver<Connection>,
-    commands: watch::Sender<Vec<Command>>,
+    commands: watch::Sender<Vec<AgentCommand>>,
     frames: mpsc::Sender<Frame>,
     task: AbortHandle,
 }
@@ -84,7 +84,7 @@ impl Agents {
         &self,
         key: &Key,
         certificate: &[u8],
-        credentials: &Credentials,
+        credentials: &LinkCredentials,
         settings: &Settings,
         pods: &[Endpoint],
     ) {
@@ -102,7 +102,7 @@ impl Agents {
         cluster.briefing.send_if_modified(|sent| {
             let has_changed = (&sent.settings, &sent.addresses) != (settings, &addresses);
             if has_changed {
-                *sent = Briefing { settings: settings.clone(), addresses, traceparent: traceparent() };
+                *sent = SettingsUpdate { settings: settings.clone(), addresses, traceparent: traceparent() };
             }
             has_changed
         });
@@ -115,7 +115,13 @@ impl Agents {
         }
     }
 
-    fn connect(&self, key: &Key, cluster: &ClusterAgents, credentials: &Credentials, pod: &Endpoint) -> AgentHandle {
+    fn connect(
+        &self,
+        key: &Key,
+        cluster: &ClusterAgents,
+        credentials: &LinkCredentials,
+        pod: &Endpoint,
+    ) -> AgentHandle {
         let (state, connection) = watch::channel(Connection::Connecting);
         let (commands, pending_commands) = watch::channel(Vec::new());
         let (frames, pending_frames) = mpsc::channel(MAX_UNSENT_FRAMES);
@@ -143,7 +149,7 @@ impl Agents {
         cluster.trace.send_if_modified(|sent| {
             let trace = sent.traceparent.as_ref().and_then(|text| Some(text.parse::<TraceContext>().ok()?.trace));
             let has_changed = (trace, sent.epoch) != (context.map(|it| it.trace), epoch);
-            *sent = Change { traceparent: context.map(|it| it.to_string()), epoch };
+            *sent = OperatorTrace { traceparent: context.map(|it| it.to_string()), epoch };
             has_changed
         });
     }
@@ -152,12 +158,12 @@ impl Agents {
     pub fn send_commands(&self, key: &Key, commands: &[PodCommand]) {
         for (pod, command) in commands {
             match command {
-                Command::Handover { to, .. } => {
+                AgentCommand::Handover { to, .. } => {
                     tracing::info!(event = event::COMMAND, pod, "asked {pod} to hand over to {to}")
                 }
-                Command::Force { .. } => tracing::info!(event = event::COMMAND, pod, "asked {pod} to take over"),
+                AgentCommand::Force { .. } => tracing::info!(event = event::COMMAND, pod, "asked {pod} to take over"),
                 // The agent logs these when it carries them out.
-                Command::Vacant { .. } | Command::Shard(_) => {}
+                AgentCommand::Vacant { .. } | AgentCommand::Shard(_) => {}
             }
         }
         for agent in self.lock().get(key).into_iter().flat_map(|cluster| cluster.agents.values()) {
@@ -177,8 +183,8 @@ impl Agents {
     }
 
     /// Like [`send`](Self::send). The agent logs the task in the current trace.
-    pub fn send_task(&self, key: &Key, uid: &str, task: &Task) {
-        self.send(key, uid, Frame::Task(Task { traceparent: traceparent(), ..task.clone() }.into()));
+    pub fn send_task(&self, key: &Key, uid: &str, task: &StoreTask) {
+        self.send(key, uid, Frame::Task(StoreTask { traceparent: traceparent(), ..task.clone() }.into()));
     }
 
     pub fn forget(&self, key: &Key) {

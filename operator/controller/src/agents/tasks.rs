@@ -4,19 +4,25 @@
 use std::collections::BTreeMap;
 
 use larder_api::backup::Store;
-use larder_protocol::transfer::{Part, Task, Verb, Work, is_store_variable};
+use larder_protocol::backup::{ShardScope, StoreOperation, StoreRequest, StoreTask, is_store_variable};
 
 use crate::kubernetes::{Reason, SecretData, hash};
 
 /// Well within one frame, and within the limit for one environment variable.
 const MAX_BYTES: usize = 100 * 1024;
 
-pub fn work(verb: Verb, store: &Store, part: Option<Part>) -> Work {
-    Work { verb, url: store.url.clone(), endpoint: store.endpoint.clone(), region: store.region.clone(), part }
+pub fn work(verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> StoreRequest {
+    StoreRequest {
+        operation: verb,
+        url: store.url.clone(),
+        endpoint: store.endpoint.clone(),
+        region: store.region.clone(),
+        scope: part,
+    }
 }
 
 /// The ID under which an agent reports on this work. It is derived from the work, so it survives a restart of either side.
-pub fn task_id(verb: Verb, store: &Store, part: Option<Part>) -> String {
+pub fn task_id(verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> String {
     hash(&work(verb, store, part))
 }
 
@@ -41,9 +47,9 @@ impl StoreCredentials {
         Ok(Self(variables))
     }
 
-    pub fn task(&self, verb: Verb, store: &Store, part: Option<Part>) -> Task {
+    pub fn task(&self, verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> StoreTask {
         let work = work(verb, store, part);
-        Task { id: hash(&work), work, variables: self.0.clone(), traceparent: None }
+        StoreTask { id: hash(&work), request: work, variables: self.0.clone(), traceparent: None }
     }
 }
 
@@ -59,6 +65,6 @@ mod tests {
             region: Some("north".into()),
             secret_name: None,
         };
-        assert_eq!(task_id(Verb::Remove, &store, None), "08f0258de9fae576");
+        assert_eq!(task_id(StoreOperation::Remove, &store, None), "08f0258de9fae576");
     }
 }

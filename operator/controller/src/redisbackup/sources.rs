@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use larder_api::{backup::Store, status::Condition};
-use larder_protocol::{failover::State, roles::Roles, transfer::Progress};
+use larder_protocol::{backup::TaskState, failover::AgentState, roles::Roles};
 
 use crate::{
     agents::Connection,
@@ -75,7 +75,7 @@ impl BackupSources {
     }
 
     /// What the pod with this UID last reported about a task.
-    pub fn progress(&self, uid: &str, task: &str) -> Option<&Progress> {
+    pub fn progress(&self, uid: &str, task: &str) -> Option<&TaskState> {
         match self.pods.iter().find(|pod| pod.uid == uid)?.connection.as_ref()? {
             Connection::Up(report) => report.tasks.get(task),
             Connection::Connecting | Connection::Down => None,
@@ -91,24 +91,24 @@ fn best_by_lease(cluster: &Snapshot, roles: &Roles) -> Option<String> {
     let replicas = roles
         .pods
         .iter()
-        .filter(|pod| roles.is_eligible(pod.uid) && pod.status.is_some_and(|it| it.state == State::Replica));
+        .filter(|pod| roles.is_eligible(pod.uid) && pod.status.is_some_and(|it| it.state == AgentState::Replica));
     replicas.rev().chain([&primary]).find(|pod| !pod.terminating).map(|pod| pod.name.into())
 }
 
 fn best_in_shard(shards: &Shards, group: &ReplicationGroup) -> Option<String> {
     let (primary, _) = shards.primary(group.index()).filter(|(_, node)| node.owns_slots())?;
     let in_sync = group.workload.pods.iter().filter(|pod| !pod.terminating && shards.is_in_sync(group.index(), pod));
-    in_sync.max_by_key(|pod| pod.name != primary.pod).map(|pod| pod.name.clone())
+    in_sync.max_by_key(|pod| pod.name != primary.name).map(|pod| pod.name.clone())
 }
 
 fn slot_layout(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> SlotLayout {
     // A resharding that is paused or has failed does not hold up backups.
     let is_progressing = snapshot.previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
-    let primaries = cluster.shards.iter().filter_map(|shard| Some((shard.index, cluster.leader(shard)?.1)));
+    let primaries = cluster.shards.iter().filter_map(|shard| Some((shard.index, cluster.primary(shard)?.1)));
     let owners =
         primaries.filter(|(_, node)| node.owns_slots()).map(|(index, node)| (index, node.view.me.slots.to_string()));
     SlotLayout {
-        resharding: cluster.is_moving() || (snapshot.previous.resharding.is_some() && is_progressing),
-        owners: (cluster.is_agreed() && !cluster.is_moving()).then(|| owners.collect()),
+        resharding: cluster.is_migrating() || (snapshot.previous.resharding.is_some() && is_progressing),
+        owners: (cluster.slots_agreed() && !cluster.is_migrating()).then(|| owners.collect()),
     }
 }

@@ -4,7 +4,7 @@ use larder_api::{
     backup::{DeletionPolicy, FILES_FINALIZER, RedisBackupSpec, Store},
     status::Phase,
 };
-use larder_protocol::transfer::{File, Part, Progress, Verb};
+use larder_protocol::backup::{BackupFile, ShardScope, StoreOperation, TaskState};
 use serde_json::{Value, json};
 
 use super::{
@@ -57,7 +57,7 @@ impl Fixture {
     }
 
     /// Reconciles, and has each agent that was given a task report this about it.
-    fn reconcile_and_report(&mut self, progress: Progress) -> Plan {
+    fn reconcile_and_report(&mut self, progress: TaskState) -> Plan {
         let plan = self.reconcile();
         for (uid, task) in &plan.tasks {
             let name =
@@ -72,8 +72,8 @@ impl Fixture {
     }
 }
 
-fn done() -> Progress {
-    Progress::Done(Some(File { name: "dump.rdb".into(), bytes: 10, sha256: "00".into(), shard: None }))
+fn done() -> TaskState {
+    TaskState::Done(Some(BackupFile { name: "dump.rdb".into(), bytes: 10, sha256: "00".into(), shard: None }))
 }
 
 type Change = fn(&mut Fixture);
@@ -105,7 +105,7 @@ fn the_first_status_names_the_pod_or_why_there_is_none() {
 #[test]
 fn a_backup_ends_as_its_agent_reports_and_then_stays_so() {
     for (report, expected) in
-        [(done(), (Phase::Ready, "Complete")), (Progress::Failed("no".into()), (Phase::Failed, "BackupFailed"))]
+        [(done(), (Phase::Ready, "Complete")), (TaskState::Failed("no".into()), (Phase::Failed, "BackupFailed"))]
     {
         let mut fixture = Fixture::new(json!({}));
         fixture.reconcile();
@@ -128,12 +128,12 @@ fn a_backup_with_shards_is_complete_only_with_its_manifest_and_unmoved_slots() {
         fixture.reconcile();
         assert_eq!(fixture.reconcile_and_report(done()).tasks.len(), 3);
         change(&mut fixture);
-        let manifests = fixture.reconcile_and_report(Progress::Done(None)).tasks;
+        let manifests = fixture.reconcile_and_report(TaskState::Done(None)).tasks;
         assert_ne!(fixture.state().0, Phase::Ready);
         assert!(
             manifests
                 .iter()
-                .all(|(_, task)| matches!(&task.work.part, Some(Part::Manifest(files)) if files.len() == 3))
+                .all(|(_, task)| matches!(&task.request.scope, Some(ShardScope::Manifest(files)) if files.len() == 3))
         );
         fixture.reconcile();
         assert_eq!(fixture.state(), expected);
@@ -158,7 +158,7 @@ fn whichever_pods_disappear_a_task_goes_only_to_a_pod_that_status_names() {
                     stored.pod_uid.as_ref() == Some(&uid) || stored.shards.iter().any(|it| it.pod_uid == uid),
                     "seed {seed}"
                 );
-                assert_eq!(task.work.url, stored.store.as_ref().unwrap().url, "seed {seed}");
+                assert_eq!(task.request.url, stored.store.as_ref().unwrap().url, "seed {seed}");
             }
         }
         assert_eq!(fixture.state(), (Phase::Ready, "Complete"), "seed {seed}");
@@ -207,6 +207,6 @@ fn the_removal_pod_is_as_recorded() {
     let (owner, config) = (testing::resource(Kind::RedisBackup).owner, testing::config("larder:1", false));
     assert_children_match(
         "backup-removal",
-        vec![removal_pod::build(&owner, &store, &work(Verb::Remove, &store, None), &config)],
+        vec![removal_pod::build(&owner, &store, &work(StoreOperation::Remove, &store, None), &config)],
     );
 }

@@ -50,7 +50,7 @@ impl Server {
             let mut connections = JoinSet::new();
             loop {
                 tokio::select! {
-                    socket = listen::next_caller(&listener), if connections.len() < MAX_CONNECTIONS => {
+                    socket = listen::accept(&listener), if connections.len() < MAX_CONNECTIONS => {
                         connections.spawn(timeout(CONNECTION_LIFE, answer(socket, acceptor.clone(), routes.clone())));
                     }
                     Some(_) = connections.join_next() => {}

@@ -8,8 +8,8 @@ use std::{
 
 use larder_e2e::{RedisCluster, TestEnv, consistently, eventually, operator};
 use larder_lab::Run;
-use larder_link::{Credentials, Link};
-use larder_protocol::wire::{Command, Frame, Hello, VERSION};
+use larder_link::{Link, LinkCredentials};
+use larder_protocol::wire::{AgentCommand, Frame, Hello, VERSION};
 use redis::cmd;
 use serde_json::json;
 
@@ -84,11 +84,13 @@ fn another_cluster_can_neither_steer_nor_feed_this_one() {
     cache.fill();
     let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
     let agent = std::net::SocketAddr::new(env.pod_address(&primary).unwrap(), 7379);
-    let (hello, handover) =
-        (Hello { version: VERSION, pod: None }, Frame::Command(Command::Handover { epoch: 1, to: replica.clone() }));
+    let (hello, handover) = (
+        Hello { version: VERSION, pod: None },
+        Frame::Command(AgentCommand::Handover { epoch: 1, to: replica.clone() }),
+    );
     let command_as = |cluster: &str| {
         let file = |key| env.secret(&format!("{cluster}-redis-system"), key);
-        let credentials = Credentials::from_pem(&file("tls.crt"), &file("tls.key")).unwrap();
+        let credentials = LinkCredentials::from_pem(&file("tls.crt"), &file("tls.key")).unwrap();
         tokio::runtime::Runtime::new().unwrap().block_on(async {
             let (mut link, _) = Link::connect(agent, &credentials, &hello).await?;
             link.send(&handover).await?;

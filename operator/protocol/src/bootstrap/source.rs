@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::{
     failover::Time,
-    transfer::{Following, Source, SourceLink},
+    source::{Source, SourceLink, SourceStatus},
 };
 
 /// If the source answers but the engine has not begun to sync after this long, the link is reported as failed.
@@ -28,7 +28,7 @@ pub enum SourceInput {
     },
     /// The agent could not carry out [`SourceAction::Connect`].
     ConnectFailed,
-    Status(Following),
+    Status(SourceStatus),
     /// The reply to [`SourceAction::CatchUp`].
     CaughtUp,
 }
@@ -57,7 +57,7 @@ pub struct SourceMachine {
 struct SourceConnection {
     epoch: u64,
     source: Box<Source>,
-    status: Option<Following>,
+    status: Option<SourceStatus>,
     catching_up: bool,
 }
 
@@ -102,7 +102,7 @@ impl SourceMachine {
         !self.following && self.connection.is_none()
     }
 
-    pub fn status(&self) -> Option<&Following> {
+    pub fn status(&self) -> Option<&SourceStatus> {
         self.connection.as_ref()?.status.as_ref()
     }
 }

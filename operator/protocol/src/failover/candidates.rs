@@ -2,14 +2,14 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use super::{AnnouncedRole, Dataset, Heartbeat, StopNotice, Waiting, timing::Timing};
-use crate::record::{Member, Reason, Record, pod_order};
+use super::{AnnouncedRole, Dataset, ElectionWait, Heartbeat, StopNotice, timing::Timing};
+use crate::record::{LeaseRecord, Member, PromotionReason, pod_order};
 
 pub(super) struct Candidates<'a> {
     pub me: &'a Heartbeat,
     /// The latest heartbeat of every node that was heard recently, including this one.
     pub all: Vec<&'a Heartbeat>,
-    pub record: &'a Record,
+    pub record: &'a LeaseRecord,
     pub lease_lost: bool,
     pub stop_notice: Option<&'a StopNotice>,
     /// The pods that the cluster should have.
@@ -23,10 +23,10 @@ pub(super) struct Candidates<'a> {
 pub(super) enum ElectionDecision {
     /// Claim the Lease, but first give better candidates this long to do so.
     Claim {
-        reason: Reason,
+        reason: PromotionReason,
         after: Duration,
     },
-    Wait(Waiting),
+    Wait(ElectionWait),
 }
 
 impl<'a> Candidates<'a> {
@@ -34,7 +34,7 @@ impl<'a> Candidates<'a> {
         if self.record.fresh && !self.lease_lost && !self.all.iter().any(|node| node.has_keys) {
             let first = self.pods.first() == Some(&self.me.from.pod);
             return ElectionDecision::Claim {
-                reason: Reason::Start,
+                reason: PromotionReason::Start,
                 after: if first { Duration::ZERO } else { self.timing.fence },
             };
         }
@@ -103,10 +103,10 @@ impl<'a> Candidates<'a> {
         };
         let cleared = self.stop_notice.is_some() || self.record.eligible.is_empty() || self.has_vote();
         if !cleared || !(self.is_trusted(self.me) || is_ahead_of_members(self.me)) {
-            return ElectionDecision::Wait(Waiting::Election);
+            return ElectionDecision::Wait(ElectionWait::Election);
         }
         if successor == Some(&self.me.from.uid) {
-            return ElectionDecision::Claim { reason: Reason::Handover, after: Duration::ZERO };
+            return ElectionDecision::Claim { reason: PromotionReason::Handover, after: Duration::ZERO };
         }
         let competitors = self.all.iter().filter(|node| self.is_trusted(node) || node.data.live().is_some());
         let delay = competitors.filter(|node| node.from != self.me.from).map(|node| {
@@ -123,7 +123,7 @@ impl<'a> Candidates<'a> {
                 Duration::ZERO
             }
         });
-        let reason = if self.stop_notice.is_some() { Reason::Stopped } else { Reason::Silence };
+        let reason = if self.stop_notice.is_some() { PromotionReason::Stopped } else { PromotionReason::Silence };
         ElectionDecision::Claim { reason, after: delay.max().unwrap_or_default() }
     }
 
@@ -142,12 +142,12 @@ impl<'a> Candidates<'a> {
         if !missing.is_empty() {
             // The holder's files contain all that its replicas have, and it knows that its old engine has stopped.
             if self.stop_notice.is_some() && self.is_holder_pod(self.me) && is_current(self.me) {
-                return ElectionDecision::Claim { reason: Reason::Recovery, after: self.timing.yield_time() };
+                return ElectionDecision::Claim { reason: PromotionReason::Recovery, after: self.timing.yield_time() };
             }
-            return ElectionDecision::Wait(Waiting::Pods(missing));
+            return ElectionDecision::Wait(ElectionWait::Pods(missing));
         }
         if let Some(best) = self.newest(self.voters().filter(|node| is_current(node))) {
-            return self.claim_if(best, Reason::Recovery);
+            return self.claim_if(best, PromotionReason::Recovery);
         }
         self.among_all_pods(|node| self.is_holder_pod(node))
     }
@@ -156,15 +156,15 @@ impl<'a> Candidates<'a> {
     fn among_all_pods(&self, acceptable: impl Fn(&Heartbeat) -> bool) -> ElectionDecision {
         let missing = self.missing(self.pods.iter());
         if !missing.is_empty() {
-            return ElectionDecision::Wait(Waiting::Pods(missing));
+            return ElectionDecision::Wait(ElectionWait::Pods(missing));
         }
         let with_keys = || self.voters().filter(|node| node.has_keys);
         match self.newest(with_keys()) {
-            Some(best) if with_keys().all(acceptable) => self.claim_if(best, Reason::Recovery),
-            Some(best) => ElectionDecision::Wait(Waiting::Force { newest: best.from.pod.clone() }),
+            Some(best) if with_keys().all(acceptable) => self.claim_if(best, PromotionReason::Recovery),
+            Some(best) => ElectionDecision::Wait(ElectionWait::Force { newest: best.from.pod.clone() }),
             None => match self.newest(self.voters()) {
-                Some(best) => self.claim_if(best, Reason::Start),
-                None => ElectionDecision::Wait(Waiting::Election),
+                Some(best) => self.claim_if(best, PromotionReason::Start),
+                None => ElectionDecision::Wait(ElectionWait::Election),
             },
         }
     }
@@ -213,11 +213,11 @@ impl<'a> Candidates<'a> {
         })
     }
 
-    fn claim_if(&self, best: &Heartbeat, reason: Reason) -> ElectionDecision {
+    fn claim_if(&self, best: &Heartbeat, reason: PromotionReason) -> ElectionDecision {
         if best.from == self.me.from {
             ElectionDecision::Claim { reason, after: Duration::ZERO }
         } else {
-            ElectionDecision::Wait(Waiting::Election)
+            ElectionDecision::Wait(ElectionWait::Election)
         }
     }
 }

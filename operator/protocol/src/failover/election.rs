@@ -3,23 +3,23 @@
 use std::time::Duration;
 
 use super::{
-    AnnouncedRole, Dataset, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Role, Time, Waiting,
+    AnnouncedRole, Dataset, ElectionWait, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Role, Time,
     candidates::{Candidates, ElectionDecision},
     timing::Timing,
 };
-use crate::record::{Reason, Record, Takeover};
+use crate::record::{LeaseRecord, PromotionReason, Takeover};
 
 #[derive(Clone, Debug)]
 pub(super) struct Election {
     pub since: Time,
     /// Since when this node has been allowed to claim the Lease.
     may_claim_since: Option<Time>,
-    pub waiting: Waiting,
+    pub waiting: ElectionWait,
 }
 
 impl Election {
     pub fn new(now: Time) -> Self {
-        Self { since: now, may_claim_since: None, waiting: Waiting::Election }
+        Self { since: now, may_claim_since: None, waiting: ElectionWait::Election }
     }
 }
 
@@ -28,7 +28,7 @@ impl FailoverMachine {
         &mut self,
         now: Time,
         mut election: Election,
-        record: &Record,
+        record: &LeaseRecord,
         out: &mut Vec<FailoverAction>,
     ) {
         self.set_mode(EngineMode::Detached, out);
@@ -50,21 +50,21 @@ impl FailoverMachine {
                     && self.lease.may_swap(now, timing.heartbeat_interval())
                 {
                     out.push(FailoverAction::Log(FailoverEvent::Claiming { epoch: claim.epoch, reason }));
-                    self.lease.swap(now, Record { reason: Some(reason), ..claim }, timing.fence, out);
+                    self.lease.swap(now, LeaseRecord { reason: Some(reason), ..claim }, timing.fence, out);
                 }
-                Waiting::Election
+                ElectionWait::Election
             }
             ElectionDecision::Wait(waiting) => {
                 election.may_claim_since = None;
                 waiting
             }
         };
-        election.waiting = if self.lease.reachable_since.is_some() { waiting } else { Waiting::ApiServer };
+        election.waiting = if self.lease.reachable_since.is_some() { waiting } else { ElectionWait::ApiServer };
         self.role = Role::Electing(election);
     }
 
     /// Whether this node may claim the Lease, and the record that it would write.
-    fn decide_claim(&self, now: Time, record: &Record) -> (ElectionDecision, Record) {
+    fn decide_claim(&self, now: Time, record: &LeaseRecord) -> (ElectionDecision, LeaseRecord) {
         let (me, timing, notice) = (self.heartbeat(), self.timing(), self.stop_notice(record));
         let vacant = self.vacant.as_ref().filter(|(counter, _)| *counter == record.counter);
         let candidates = Candidates {
@@ -78,9 +78,9 @@ impl FailoverMachine {
             timing,
         };
         let decision = if me.role != AnnouncedRole::Electing || me.data == Dataset::Loading {
-            ElectionDecision::Wait(Waiting::Election)
+            ElectionDecision::Wait(ElectionWait::Election)
         } else if self.forced_epoch == Some(record.epoch) {
-            ElectionDecision::Claim { reason: Reason::Forced, after: Duration::ZERO }
+            ElectionDecision::Claim { reason: PromotionReason::Forced, after: Duration::ZERO }
         } else {
             candidates.decide()
         };
@@ -90,15 +90,15 @@ impl FailoverMachine {
         let stopped = !candidates.lease_lost && (record.fresh || notice.is_some() || candidates.has_vote());
         let longest = Timing::from_millis(record.fence_ms.max(self.fence_ms()));
         let own = if stopped { 0 } else { longest.election_timeout().as_millis() as u64 };
-        let heirs = record.members().filter(|member| member.pod != me.from.pod).cloned().collect();
+        let previous_members = record.members().filter(|member| member.pod != me.from.pod).cloned().collect();
         let data_epochs = candidates.all.iter().filter_map(|node| node.data.position()).map(|position| position.epoch);
-        let claim = Record {
+        let claim = LeaseRecord {
             counter: self.lease.next_counter(),
             epoch: data_epochs.fold(record.epoch, u64::max) + 1,
             holder: Some(me.from.clone()),
-            takeover: Some(Takeover { wait_ms: own.max(inherited), heirs }),
+            takeover: Some(Takeover { wait_ms: own.max(inherited), previous_members }),
             fence_ms: self.fence_ms(),
-            ..Record::default()
+            ..LeaseRecord::default()
         };
         (decision, claim)
     }

@@ -5,7 +5,7 @@ use std::{fmt, net::IpAddr};
 use serde::{Deserialize, Serialize};
 
 use super::Dataset;
-use crate::record::{Member, Record};
+use crate::record::{LeaseRecord, Member};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -38,7 +38,7 @@ pub struct Heartbeat {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LeaseView {
-    pub record: Record,
+    pub record: LeaseRecord,
     pub uid: String,
     pub resource_version: String,
     /// The Lease no longer holds the record: it was recreated, edited or restored from a backup.
@@ -89,8 +89,8 @@ pub struct StopNotice {
 }
 
 impl StopNotice {
-    pub fn applies_to(&self, record: &Record) -> bool {
-        self.epoch == record.epoch && record.holder.as_ref().is_some_and(|holder| holder.run == self.run_id)
+    pub fn applies_to(&self, record: &LeaseRecord) -> bool {
+        self.epoch == record.epoch && record.holder.as_ref().is_some_and(|holder| holder.run_id == self.run_id)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use super::{EngineVersion, FailoverEvent, Heartbeat, Position, Time};
-use crate::{record::Record, wire::Settings};
+use crate::{record::LeaseRecord, wire::Settings};
 
 /// Identifies a node. It does not change while the agent runs.
 #[derive(Clone, Debug)]
@@ -150,7 +150,7 @@ pub struct LeaseRequest {
 pub struct VersionedRecord {
     pub uid: String,
     pub resource_version: String,
-    pub record: Record,
+    pub record: LeaseRecord,
 }
 
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{FailoverAction, LeaseRequest, LeaseResponse, LeaseView, Time, VersionedRecord};
-use crate::record::Record;
+use crate::record::LeaseRecord;
 
 /// How far the counter jumps after a lost Lease, which may have held newer records that no node saw.
 const COUNTER_JUMP: u64 = 1000;
@@ -28,7 +28,7 @@ pub(super) struct LeaseTracker {
 }
 
 impl LeaseTracker {
-    pub fn record(&self) -> Option<&Record> {
+    pub fn record(&self) -> Option<&LeaseRecord> {
         self.view.as_ref().map(|view| &view.record)
     }
 
@@ -124,7 +124,7 @@ impl LeaseTracker {
         self.record().map_or(0, |record| record.counter) + if self.is_lost() { COUNTER_JUMP } else { 1 }
     }
 
-    pub fn swap(&mut self, now: Time, record: Record, timeout: Duration, out: &mut Vec<FailoverAction>) {
+    pub fn swap(&mut self, now: Time, record: LeaseRecord, timeout: Duration, out: &mut Vec<FailoverAction>) {
         let Some(view) = &self.view else { return };
         let lease = VersionedRecord { uid: view.uid.clone(), resource_version: view.resource_version.clone(), record };
         (self.swapping, self.last_swap) = (true, Some(now));

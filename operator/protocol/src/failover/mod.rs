@@ -42,14 +42,14 @@ pub use io::{
     LeaseResponse, ModeRequest, VersionedRecord,
 };
 pub use periodic::LOADING_HANG_FACTOR;
-pub use status::{FailoverEvent, State, Status, StopCause, Waiting};
+pub use status::{AgentState, AgentStatus, ElectionWait, FailoverEvent, StopCause};
 pub use timing::{Time, Timing};
 
 use self::{
     election::Election, engine::EngineTracker, handover::HandoverRequest, lease::LeaseTracker, peers::PeerHeartbeats,
     primary::PrimaryRole, replica::ReplicaRole, timing::KUBE_PROXY_DELAY,
 };
-use crate::record::{Member, Record};
+use crate::record::{LeaseRecord, Member};
 
 #[derive(Clone, Debug)]
 pub struct FailoverMachine {
@@ -85,7 +85,7 @@ enum Role {
     Electing(Election),
     Preparing,
     Primary(Box<PrimaryRole>),
-    Fencing { record: Record, kill_at: Time, successor: Option<String> },
+    Fencing { record: LeaseRecord, kill_at: Time, successor: Option<String> },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -157,7 +157,7 @@ impl FailoverMachine {
     }
 
     /// The newest record that this node knows.
-    pub fn record(&self) -> Option<&Record> {
+    pub fn record(&self) -> Option<&LeaseRecord> {
         self.lease.record()
     }
 
@@ -266,13 +266,13 @@ impl FailoverMachine {
     }
 
     /// The proof, if there is one, that the record's holder has stopped taking writes for good.
-    fn stop_notice(&self, record: &Record) -> Option<StopNotice> {
+    fn stop_notice(&self, record: &LeaseRecord) -> Option<StopNotice> {
         let sent = self.own_stop_notice.iter().chain(&self.heard_stop_notice).find(|notice| notice.applies_to(record));
         // A pod runs one engine at a time, so if the holder is an earlier engine of this pod, it has stopped.
         let outlived = record.holder.as_ref().filter(|holder| holder.uid == self.me.uid && **holder != self.member());
         sent.cloned().or(outlived.map(|holder| StopNotice {
             epoch: record.epoch,
-            run_id: holder.run.clone(),
+            run_id: holder.run_id.clone(),
             successor: None,
         }))
     }
@@ -282,7 +282,7 @@ impl FailoverMachine {
         self.termination.is_some_and(|termination| {
             let deleted = self.lease.gone_since.is_some_and(|since| now >= since + self.timing().replica_timeout());
             // After a scale-down, a replica that is still a member would take over without the last writes.
-            let mut members = self.lease.record().into_iter().flat_map(Record::members);
+            let mut members = self.lease.record().into_iter().flat_map(LeaseRecord::members);
             let alone = self.is_only_pod() && members.all(|member| member.pod == self.me.pod);
             now >= termination.deadline || alone || deleted
         })
@@ -296,7 +296,7 @@ impl FailoverMachine {
 
     fn member(&self) -> Member {
         let run = self.engine.as_ref().map(|engine| engine.sample.run_id.clone()).unwrap_or_default();
-        Member { pod: self.me.pod.clone(), uid: self.me.uid.clone(), run }
+        Member { pod: self.me.pod.clone(), uid: self.me.uid.clone(), run_id: run }
     }
 
     fn is_member(&self) -> bool {

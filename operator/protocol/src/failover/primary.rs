@@ -4,12 +4,12 @@ use super::{
     EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Position, Role, StopNotice, Time, engine::Dataset,
     handover::Handover, status::StopCause, write_permit::WritePermit,
 };
-use crate::record::{Member, Record};
+use crate::record::{LeaseRecord, Member};
 
 #[derive(Clone, Debug)]
 pub(super) struct PrimaryRole {
     /// The last record that named this node as the holder.
-    pub record: Record,
+    pub record: LeaseRecord,
     pub base_offset: u64,
     pub permit: WritePermit,
     pub handover: Option<Handover>,
@@ -18,7 +18,7 @@ pub(super) struct PrimaryRole {
 }
 
 impl FailoverMachine {
-    pub(super) fn step_preparing(&mut self, now: Time, record: &Record, out: &mut Vec<FailoverAction>) {
+    pub(super) fn step_preparing(&mut self, now: Time, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {
         let timing = self.timing();
         let clear_at = self.promotion_due(record);
         if now > clear_at + timing.yield_time() || self.must_exit(now) {
@@ -46,7 +46,7 @@ impl FailoverMachine {
         &mut self,
         now: Time,
         mut primary: Box<PrimaryRole>,
-        record: &Record,
+        record: &LeaseRecord,
         out: &mut Vec<FailoverAction>,
     ) {
         if (record.epoch, &record.holder) != (primary.record.epoch, &primary.record.holder) {
@@ -84,7 +84,7 @@ impl FailoverMachine {
         let mut eligible = primary.permit.in_sync(now, &primary.record);
         eligible
             .retain(|member| self.peers.get(&member.uid).is_some_and(|peer| peer.from == *member && !peer.terminating));
-        let wanted = Record {
+        let wanted = LeaseRecord {
             solo: self.is_only_pod() && eligible.is_empty(),
             eligible,
             takeover: None,
@@ -107,11 +107,11 @@ impl FailoverMachine {
             !wanted.eligible.contains(member)
                 && self.peers.recent(now, timing).any(|peer| peer.from == *member && !peer.terminating)
         };
-        let mut heirs = primary.record.takeover.iter().flat_map(|takeover| &takeover.heirs);
+        let mut previous_members = primary.record.takeover.iter().flat_map(|takeover| &takeover.previous_members);
         let awaits_previous_members = now < primary.permit.promoted_at() + timing.replica_timeout()
-            && heirs.any(|member| wanted.eligible.is_empty() || is_coming(member));
+            && previous_members.any(|member| wanted.eligible.is_empty() || is_coming(member));
         if !awaits_previous_members && self.lease.may_swap(now, timing.heartbeat_interval()) {
-            let wanted = Record { counter: self.lease.next_counter(), ..wanted };
+            let wanted = LeaseRecord { counter: self.lease.next_counter(), ..wanted };
             primary.permit.propose(now, &wanted);
             self.set_fence_timer(primary.permit.end(&primary.record), out);
             self.lease.swap(now, wanted, timing.fence, out);
@@ -147,9 +147,9 @@ impl FailoverMachine {
         self.end_epoch(&record, successor);
     }
 
-    pub(super) fn end_epoch(&mut self, record: &Record, successor: Option<String>) {
+    pub(super) fn end_epoch(&mut self, record: &LeaseRecord, successor: Option<String>) {
         if let Some(holder) = &record.holder {
-            self.own_stop_notice = Some(StopNotice { epoch: record.epoch, run_id: holder.run.clone(), successor });
+            self.own_stop_notice = Some(StopNotice { epoch: record.epoch, run_id: holder.run_id.clone(), successor });
         }
         self.role = Role::Replica;
     }

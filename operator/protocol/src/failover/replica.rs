@@ -4,7 +4,7 @@
 use super::{
     Ack, AnnouncedRole, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, Time, timing::Timing,
 };
-use crate::record::Record;
+use crate::record::LeaseRecord;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct ReplicaRole {
@@ -37,7 +37,7 @@ impl FailoverMachine {
     }
 
     /// When an election starts if the holder stays silent.
-    pub(super) fn election_due(&self, record: &Record) -> Time {
+    pub(super) fn election_due(&self, record: &LeaseRecord) -> Time {
         if record.holder.is_none() {
             return Time::ZERO;
         }
@@ -48,11 +48,11 @@ impl FailoverMachine {
     }
 
     /// When the previous primary's permit has certainly ended, so that the holder may be promoted.
-    pub(super) fn promotion_due(&self, record: &Record) -> Time {
+    pub(super) fn promotion_due(&self, record: &LeaseRecord) -> Time {
         self.lease.epoch_since + Time::from_millis(record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms))
     }
 
-    pub(super) fn holder_heartbeat(&self, record: &Record) -> Option<&Heartbeat> {
+    pub(super) fn holder_heartbeat(&self, record: &LeaseRecord) -> Option<&Heartbeat> {
         let holder = record.holder.as_ref()?;
         let in_epoch = |peer: &Heartbeat| peer.lease.as_ref().is_some_and(|view| view.record.epoch == record.epoch);
         self.peers.get(&holder.uid).filter(|peer| peer.from == *holder && in_epoch(peer))
@@ -63,7 +63,7 @@ impl FailoverMachine {
         !self.config.follow_newer && self.engine.as_ref().is_some_and(|engine| engine.sample.version < holder.version)
     }
 
-    pub(super) fn step_replica(&mut self, now: Time, record: &Record, out: &mut Vec<FailoverAction>) {
+    pub(super) fn step_replica(&mut self, now: Time, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {
         let Some(engine) = &self.engine else { return };
         // If our data is from a later epoch, the record is outdated, unless the API server has confirmed it.
         let own_epoch = engine.data().position().map_or(0, |position| position.epoch);

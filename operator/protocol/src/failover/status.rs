@@ -5,13 +5,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Dataset, EngineMode, EngineVersion, FailoverMachine, Position, Role, Time};
-use crate::record::Reason;
+use crate::record::PromotionReason;
 
 /// No field changes in a healthy cluster, so the agent sends this only when it changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Status {
-    pub state: State,
+pub struct AgentStatus {
+    pub state: AgentState,
     pub epoch: u64,
     /// Loaded and in sync.
     pub ready: bool,
@@ -23,7 +23,7 @@ pub struct Status {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum State {
+pub enum AgentState {
     #[default]
     Starting,
     Loading,
@@ -31,7 +31,7 @@ pub enum State {
     Replica,
     /// Detached, because the primary runs a newer engine.
     AwaitingUpgrade,
-    Electing(Waiting),
+    Electing(ElectionWait),
     Promoting,
     Primary,
     Fencing,
@@ -40,7 +40,7 @@ pub enum State {
 /// Why there is no primary yet.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Waiting {
+pub enum ElectionWait {
     Election,
     ApiServer,
     /// These pods may have newer data.
@@ -55,8 +55,8 @@ pub enum Waiting {
 pub enum FailoverEvent {
     Following { pod: String, epoch: u64 },
     Electing { epoch: u64, holder_stopped: bool },
-    Claiming { epoch: u64, reason: Reason },
-    Promoted { epoch: u64, reason: Option<Reason> },
+    Claiming { epoch: u64, reason: PromotionReason },
+    Promoted { epoch: u64, reason: Option<PromotionReason> },
     Eligible(Vec<String>),
     HandingOver { to: String },
     HandoverAbandoned { to: String },
@@ -82,7 +82,7 @@ impl fmt::Display for FailoverEvent {
             Self::Electing { epoch, .. } => write!(f, "no heartbeat from a primary in epoch {epoch}"),
             Self::Claiming { epoch, reason } => write!(f, "claiming epoch {epoch} ({reason:?})"),
             Self::Promoted { epoch, reason } => {
-                write!(f, "promoted to primary of epoch {epoch} ({:?})", reason.unwrap_or(Reason::Unknown))
+                write!(f, "promoted to primary of epoch {epoch} ({:?})", reason.unwrap_or(PromotionReason::Unknown))
             }
             Self::Eligible(pods) => write!(f, "the eligible replicas are now [{}]", pods.join(", ")),
             Self::HandingOver { to } => write!(f, "pausing writes to hand over to {to}"),
@@ -101,12 +101,12 @@ impl fmt::Display for FailoverEvent {
 }
 
 impl FailoverMachine {
-    pub fn status(&self, now: Time) -> Status {
+    pub fn status(&self, now: Time) -> AgentStatus {
         let record = self.lease.record();
-        let mut status = Status {
+        let mut status = AgentStatus {
             epoch: record.map_or(0, |record| record.epoch),
             reaches_api: self.lease.reachable_since.is_some(),
-            ..Status::default()
+            ..AgentStatus::default()
         };
         let Some(engine) = &self.engine else { return status };
         // A member stays ready during an election, so that the disruption budget protects the last copies.
@@ -117,17 +117,17 @@ impl FailoverMachine {
         let too_old =
             record.and_then(|record| self.holder_heartbeat(record)).is_some_and(|peer| self.is_too_old_for(peer));
         status.state = match (&self.role, engine.request.mode) {
-            _ if engine.data() == Dataset::Loading => State::Loading,
-            (Role::Primary(_), _) if self.is_promoted() => State::Primary,
-            (Role::Primary(_) | Role::Preparing, _) => State::Promoting,
-            (Role::Fencing { .. }, _) => State::Fencing,
-            (Role::Electing(election), _) => State::Electing(election.waiting.clone()),
-            (Role::Replica, _) if too_old => State::AwaitingUpgrade,
-            (Role::Replica, _) if in_sync => State::Replica,
-            (Role::Replica, EngineMode::Follow { .. }) => State::Syncing,
-            (Role::Replica, _) => State::Starting,
+            _ if engine.data() == Dataset::Loading => AgentState::Loading,
+            (Role::Primary(_), _) if self.is_promoted() => AgentState::Primary,
+            (Role::Primary(_) | Role::Preparing, _) => AgentState::Promoting,
+            (Role::Fencing { .. }, _) => AgentState::Fencing,
+            (Role::Electing(election), _) => AgentState::Electing(election.waiting.clone()),
+            (Role::Replica, _) if too_old => AgentState::AwaitingUpgrade,
+            (Role::Replica, _) if in_sync => AgentState::Replica,
+            (Role::Replica, EngineMode::Follow { .. }) => AgentState::Syncing,
+            (Role::Replica, _) => AgentState::Starting,
         };
-        status.ready = status.state == State::Primary || in_sync;
+        status.ready = status.state == AgentState::Primary || in_sync;
         status.version = engine.sample.version;
         status.position = engine.data().position().filter(|_| matches!(self.role, Role::Electing(_)));
         status

@@ -11,7 +11,7 @@ use std::{
 };
 
 use super::{Heartbeat, Time, timing::Timing};
-use crate::record::{Member, Record};
+use crate::record::{LeaseRecord, Member};
 
 #[derive(Clone, Debug)]
 pub(super) struct WritePermit {
@@ -24,7 +24,7 @@ pub(super) struct WritePermit {
     confirmed_until: Time,
     confirmed: Time,
     /// Swaps whose outcome is unknown, and when each was sent. Any may be in the Lease until a later record is seen.
-    proposals: Vec<(Record, Time)>,
+    proposals: Vec<(LeaseRecord, Time)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +42,7 @@ struct LastAck {
 }
 
 impl WritePermit {
-    pub fn new(now: Time, confirmed: Time, record: &Record) -> Self {
+    pub fn new(now: Time, confirmed: Time, record: &LeaseRecord) -> Self {
         Self {
             promoted_at: now,
             rounds: VecDeque::new(),
@@ -59,18 +59,18 @@ impl WritePermit {
     }
 
     /// The shortest fence time that may be in the Lease.
-    fn timing(&self, record: &Record) -> Timing {
+    fn timing(&self, record: &LeaseRecord) -> Timing {
         Timing::from_millis(self.proposals.iter().map(|(maybe, _)| maybe.fence_ms).fold(record.fence_ms, u64::min))
     }
 
     /// When the permit ends. `None` means never.
-    pub fn end(&self, record: &Record) -> Option<Time> {
+    pub fn end(&self, record: &LeaseRecord) -> Option<Time> {
         // No node can claim against a proposed record before it was sent.
         let proposed = self.proposals.iter().map(|(maybe, sent)| (maybe, *sent + self.timing(record).fence));
         proposed.chain([(record, Time::ZERO)]).filter_map(|(record, floor)| self.end_under(record, floor)).min()
     }
 
-    fn end_under(&self, record: &Record, floor: Time) -> Option<Time> {
+    fn end_under(&self, record: &LeaseRecord, floor: Time) -> Option<Time> {
         if record.solo {
             return None;
         }
@@ -81,7 +81,7 @@ impl WritePermit {
         Some(if record.takeover.is_some() { end.min(limit) } else { end })
     }
 
-    pub fn observe(&mut self, record: &Record, confirmed: Option<Time>) {
+    pub fn observe(&mut self, record: &LeaseRecord, confirmed: Option<Time>) {
         self.proposals.retain(|(maybe, _)| maybe.counter > record.counter);
         if let Some(started) = confirmed.filter(|started| *started > self.confirmed) {
             self.confirmed = started;
@@ -94,12 +94,12 @@ impl WritePermit {
     }
 
     /// Whether any record that may be in the Lease has no eligible replica, so that only reads renew the permit.
-    pub fn needs_reads(&self, record: &Record) -> bool {
+    pub fn needs_reads(&self, record: &LeaseRecord) -> bool {
         let mut possible = self.proposals.iter().map(|(maybe, _)| maybe).chain([record]);
         possible.any(|record| record.eligible.is_empty() && !record.solo)
     }
 
-    pub fn propose(&mut self, now: Time, record: &Record) {
+    pub fn propose(&mut self, now: Time, record: &LeaseRecord) {
         // If the fence time shrinks, successors will wait only for the new one.
         let limit = now + Timing::from_millis(record.fence_ms).fence;
         let rounds = self.rounds.iter_mut().chain(self.acks.values_mut().map(|acked| &mut acked.round));
@@ -110,7 +110,7 @@ impl WritePermit {
         }
     }
 
-    pub fn start_round(&mut self, now: Time, serial: u64, record: &Record) {
+    pub fn start_round(&mut self, now: Time, serial: u64, record: &LeaseRecord) {
         let fence = self.timing(record).fence;
         while self.rounds.get(1).is_some_and(|second| second.started + fence < now) {
             self.rounds.pop_front();
@@ -118,7 +118,7 @@ impl WritePermit {
         self.rounds.push_back(HeartbeatRound { serial, started: now, until: now + fence });
     }
 
-    pub fn record_offset(&mut self, sampled_at: Time, offset: u64, record: &Record) {
+    pub fn record_offset(&mut self, sampled_at: Time, offset: u64, record: &LeaseRecord) {
         let lag = Timing::from_millis(record.fence_ms).max_lag();
         while self.offsets.front().is_some_and(|(oldest, _)| *oldest + lag < sampled_at) {
             self.offsets.pop_front();
@@ -137,7 +137,7 @@ impl WritePermit {
     }
 
     /// Counts a replica's acknowledgement, if its data is recent enough to take over with.
-    pub fn acknowledge(&mut self, now: Time, heartbeat: &Heartbeat, record: &Record) {
+    pub fn acknowledge(&mut self, now: Time, heartbeat: &Heartbeat, record: &LeaseRecord) {
         let Some(ack) = heartbeat.ack.filter(|ack| ack.epoch == record.epoch) else { return };
         let Some(position) = heartbeat.data.live().filter(|position| position.epoch == record.epoch) else { return };
         let Some(&round) = self.rounds.iter().find(|round| round.serial == ack.round) else { return };
@@ -156,7 +156,7 @@ impl WritePermit {
     }
 
     /// The replicas that should become eligible, or stay so.
-    pub fn in_sync(&self, now: Time, record: &Record) -> Vec<Member> {
+    pub fn in_sync(&self, now: Time, record: &LeaseRecord) -> Vec<Member> {
         let timing = self.timing(record);
         let stays = |member, acked: &LastAck| {
             record.eligible.contains(member) && now < acked.round.started + timing.replica_timeout()

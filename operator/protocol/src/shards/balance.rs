@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{SLOTS, Slots};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Move {
+pub struct SlotMove {
     pub from: u32,
     pub to: u32,
     pub slots: Slots,
@@ -29,7 +29,7 @@ fn deficits(owned: &BTreeMap<u32, Slots>, quotas: &BTreeMap<u32, usize>) -> Vec<
 }
 
 /// The moves that turn this layout into `wanted` even shards.
-pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
+pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<SlotMove> {
     let quotas = quotas(owned, wanted);
     let (mut deficits, mut moves) = (deficits(owned, &quotas), Vec::new());
     for (from, slots) in owned {
@@ -37,7 +37,7 @@ pub fn moves(owned: &BTreeMap<u32, Slots>, wanted: u32) -> Vec<Move> {
         for (to, deficit) in &mut deficits {
             let slots: Slots = surplus.by_ref().take(*deficit).collect();
             *deficit -= slots.len();
-            moves.extend((!slots.is_empty()).then_some(Move { from: *from, to: *to, slots }));
+            moves.extend((!slots.is_empty()).then_some(SlotMove { from: *from, to: *to, slots }));
         }
     }
     moves

@@ -2,9 +2,9 @@
 
 use std::{cmp::Reverse, collections::BTreeMap, net::IpAddr};
 
-use super::{Data, Node, Slots};
+use super::{Freshness, NodeReport, Slots};
 
-pub struct Cluster<'a> {
+pub struct ShardedCluster<'a> {
     /// In order. Those from index `wanted` on are being removed.
     pub shards: Vec<Shard<'a>>,
     pub wanted: u32,
@@ -13,11 +13,11 @@ pub struct Cluster<'a> {
 pub struct Shard<'a> {
     pub index: u32,
     /// Every pod that exists or should exist.
-    pub members: Vec<Member<'a>>,
+    pub pods: Vec<ShardPod<'a>>,
 }
 
-pub struct Member<'a> {
-    pub pod: String,
+pub struct ShardPod<'a> {
+    pub name: String,
     pub address: Option<IpAddr>,
     /// The Kubernetes node.
     pub host: Option<&'a str>,
@@ -28,7 +28,7 @@ pub struct Member<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Presence<'a> {
-    Reporting(&'a Node),
+    Reporting(&'a NodeReport),
     /// The pod is not running, and cannot have data.
     Vacant,
     /// No engine is serving there, but one may come back with data.
@@ -41,19 +41,19 @@ pub enum Presence<'a> {
 
 /// Who a shard's primary is, or should be.
 #[derive(Clone, Copy)]
-pub enum Standing<'a> {
+pub enum ShardPrimary<'a> {
     /// This pod is the primary. It may have no slots, and its ports may still be closed.
-    Led(&'a Member<'a>, &'a Node),
+    Present(&'a ShardPod<'a>, &'a NodeReport),
     /// The primary has stopped, and this replica has the newest data.
-    Inherited(&'a Member<'a>, &'a Node),
+    NeedsTakeover(&'a ShardPod<'a>, &'a NodeReport),
     /// A pod that does not report may be the primary, or have newer data.
-    Waiting,
+    Unknown,
     /// There are only replicas with no data.
-    Empty(&'a Member<'a>, &'a Node),
+    NoData(&'a ShardPod<'a>, &'a NodeReport),
 }
 
-impl<'a> Member<'a> {
-    pub fn node(&self) -> Option<&'a Node> {
+impl<'a> ShardPod<'a> {
+    pub fn node(&self) -> Option<&'a NodeReport> {
         if let Presence::Reporting(node) = self.presence { Some(node) } else { None }
     }
 
@@ -64,8 +64,8 @@ impl<'a> Member<'a> {
 }
 
 impl<'a> Shard<'a> {
-    pub fn nodes(&self) -> impl Iterator<Item = (&Member<'a>, &'a Node)> + Clone {
-        self.members.iter().filter_map(|member| Some((member, member.node()?)))
+    pub fn nodes(&self) -> impl Iterator<Item = (&ShardPod<'a>, &'a NodeReport)> + Clone {
+        self.pods.iter().filter_map(|member| Some((member, member.node()?)))
     }
 
     fn has(&self, id: &str) -> bool {
@@ -73,36 +73,38 @@ impl<'a> Shard<'a> {
     }
 
     /// The replica with the newest data, among those that pass the test.
-    pub fn heir_of(&self, is_primary: impl Fn(&Node) -> bool) -> Option<(&Member<'a>, &'a Node)> {
-        let replicas = self.nodes().filter(|(_, node)| node.data != Data::None && is_primary(node));
+    pub fn newest_replica(&self, is_primary: impl Fn(&NodeReport) -> bool) -> Option<(&ShardPod<'a>, &'a NodeReport)> {
+        let replicas = self.nodes().filter(|(_, node)| node.data != Freshness::None && is_primary(node));
         replicas.min_by_key(|(_, node)| Reverse(node.rank()))
     }
 }
 
-impl<'a> Cluster<'a> {
+impl<'a> ShardedCluster<'a> {
     /// A frozen agent's last report stays in place. So a node that no other engine can reach counts as unreachable.
     pub fn new(shards: Vec<Shard<'a>>, wanted: u32) -> Self {
         let mut cluster = Self { shards, wanted };
-        let is_silent = |member: &Member, node: &Node| {
+        let is_silent = |member: &ShardPod, node: &NodeReport| {
             let others = cluster.nodes().filter(|(_, other)| other.id() != node.id());
             let mut heard = others.filter_map(|(_, other)| other.view.find(node.id())).peekable();
-            node.serving && heard.peek().is_some() && heard.all(|peer| !peer.answers && peer.address == member.address)
+            node.serving
+                && heard.peek().is_some()
+                && heard.all(|peer| !peer.reachable && peer.address == member.address)
         };
         let silent = Vec::from_iter(
-            cluster.nodes().filter(|(member, node)| is_silent(member, node)).map(|(it, _)| it.pod.clone()),
+            cluster.nodes().filter(|(member, node)| is_silent(member, node)).map(|(it, _)| it.name.clone()),
         );
-        let members = cluster.shards.iter_mut().flat_map(|shard| &mut shard.members);
+        let members = cluster.shards.iter_mut().flat_map(|shard| &mut shard.pods);
         members
-            .filter(|it| silent.contains(&it.pod))
+            .filter(|it| silent.contains(&it.name))
             .for_each(|it| it.presence = Presence::Unreachable { ready: false });
         cluster
     }
 
-    pub fn members(&self) -> impl Iterator<Item = &Member<'a>> {
-        self.shards.iter().flat_map(|shard| &shard.members)
+    pub fn pods(&self) -> impl Iterator<Item = &ShardPod<'a>> {
+        self.shards.iter().flat_map(|shard| &shard.pods)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = (&Member<'a>, &'a Node)> + Clone {
+    pub fn nodes(&self) -> impl Iterator<Item = (&ShardPod<'a>, &'a NodeReport)> + Clone {
         self.shards.iter().flat_map(Shard::nodes)
     }
 
@@ -114,68 +116,68 @@ impl<'a> Cluster<'a> {
         self.shards.iter().find(|shard| shard.has(id))
     }
 
-    pub fn standing<'s>(&self, shard: &'s Shard<'a>) -> Standing<'s> {
+    pub fn primary_state<'s>(&self, shard: &'s Shard<'a>) -> ShardPrimary<'s> {
         let owners = shard.nodes().filter(|(_, node)| node.is_primary() && node.owns_slots());
         if let Some((member, node)) = owners.max_by_key(|(_, node)| node.view.me.epoch) {
-            return Standing::Led(member, node);
+            return ShardPrimary::Present(member, node);
         }
-        let all_known = shard.members.iter().all(Member::is_known);
+        let all_known = shard.pods.iter().all(ShardPod::is_known);
         // A primary with no slots still counts, since it may have been importing its first.
-        let is_orphan = |node: &Node| {
+        let is_orphan = |node: &NodeReport| {
             let primary = node.view.my_primary().filter(|primary| self.shard_of(&primary.id).is_none());
-            primary.is_some_and(|primary| !primary.slots.is_empty() || node.data == Data::Fresh)
+            primary.is_some_and(|primary| !primary.slots.is_empty() || node.data == Freshness::Fresh)
         };
-        if let Some((member, replica)) = shard.heir_of(is_orphan) {
-            let may_serve = shard.members.iter().any(|it| matches!(it.presence, Presence::Unreachable { .. }));
-            let is_certain = if replica.data == Data::Fresh { !may_serve } else { all_known };
+        if let Some((member, replica)) = shard.newest_replica(is_orphan) {
+            let may_serve = shard.pods.iter().any(|it| matches!(it.presence, Presence::Unreachable { .. }));
+            let is_certain = if replica.data == Freshness::Fresh { !may_serve } else { all_known };
             return if is_certain && !replica.linked && !self.has_outdated_slots(replica) {
-                Standing::Inherited(member, replica)
+                ShardPrimary::NeedsTakeover(member, replica)
             } else {
-                Standing::Waiting
+                ShardPrimary::Unknown
             };
         }
         // During a handover, both nodes may briefly report that they are replicas.
         let is_midway =
-            |node: &Node| node.view.my_primary().is_some_and(|it| !it.slots.is_empty() && shard.has(&it.id));
-        if shard.nodes().any(|(_, node)| is_midway(node) && node.data != Data::None) {
-            return Standing::Waiting;
+            |node: &NodeReport| node.view.my_primary().is_some_and(|it| !it.slots.is_empty() && shard.has(&it.id));
+        if shard.nodes().any(|(_, node)| is_midway(node) && node.data != Freshness::None) {
+            return ShardPrimary::Unknown;
         }
         let primaries = shard.nodes().filter(|(_, node)| node.is_primary() && (all_known || node.serving));
         let best = primaries.min_by_key(|(member, node)| {
-            (node.view.marks.is_empty(), !node.serving, member.leaving, self.primaries_on(member.host, shard))
+            (node.view.open_slots.is_empty(), !node.serving, member.leaving, self.primaries_on(member.host, shard))
         });
         match (best, shard.nodes().next().filter(|_| all_known)) {
-            (Some((member, node)), _) => Standing::Led(member, node),
-            (None, Some((member, node))) => Standing::Empty(member, node),
-            (None, None) => Standing::Waiting,
+            (Some((member, node)), _) => ShardPrimary::Present(member, node),
+            (None, Some((member, node))) => ShardPrimary::NoData(member, node),
+            (None, None) => ShardPrimary::Unknown,
         }
     }
 
     /// Whether some slots of the replica's primary have moved without the replica knowing. A takeover would claim them
     /// back.
-    fn has_outdated_slots(&self, replica: &Node) -> bool {
+    fn has_outdated_slots(&self, replica: &NodeReport) -> bool {
         replica.view.my_primary().is_some_and(|primary| {
             let mut later = self
                 .nodes()
-                .flat_map(|(_, node)| node.view.everyone())
+                .flat_map(|(_, node)| node.view.all_nodes())
                 .filter(|it| it.id != primary.id && it.epoch > primary.epoch);
             later.any(|it| primary.slots.without(&it.slots) != primary.slots)
         })
     }
 
-    pub fn leader<'s>(&self, shard: &'s Shard<'a>) -> Option<(&'s Member<'s>, &'s Node)> {
-        if let Standing::Led(member, node) = self.standing(shard) { Some((member, node)) } else { None }
+    pub fn primary<'s>(&self, shard: &'s Shard<'a>) -> Option<(&'s ShardPod<'s>, &'s NodeReport)> {
+        if let ShardPrimary::Present(member, node) = self.primary_state(shard) { Some((member, node)) } else { None }
     }
 
     /// The slots of each shard as its primary reports them, or `None` if a shard has no primary.
     pub fn layout(&self) -> Option<BTreeMap<u32, Slots>> {
-        self.shards.iter().map(|shard| Some((shard.index, self.leader(shard)?.1.view.me.slots.clone()))).collect()
+        self.shards.iter().map(|shard| Some((shard.index, self.primary(shard)?.1.view.me.slots.clone()))).collect()
     }
 
     /// The slots that have no owner in any node's view, once it is certain that no pod has their data.
     pub fn unowned(&self) -> Option<Slots> {
-        let is_certain = self.members().all(Member::is_known) && self.layout().is_some();
-        let known = || self.nodes().flat_map(|(_, node)| node.view.everyone()).map(|peer| &peer.slots);
+        let is_certain = self.pods().all(ShardPod::is_known) && self.layout().is_some();
+        let known = || self.nodes().flat_map(|(_, node)| node.view.all_nodes()).map(|peer| &peer.slots);
         is_certain.then(|| Slots::all().without(&Slots::union(known()))).filter(|slots| !slots.is_empty())
     }
 }

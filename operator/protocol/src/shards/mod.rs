@@ -1,7 +1,7 @@
 //! A cluster in the engine's own cluster mode. The engines gossip and elect; these functions decide the rest.
 //!
-//! Each agent reports a [`Node`]. From all reports, the operator gets its next [`Order`]s from [`Cluster::repairs`] and
-//! [`Cluster::next_move`]. These keep no state between calls, so the operator can resume after any crash. The agent's
+//! Each agent reports a [`NodeReport`]. From all reports, the operator gets its next [`ShardCommand`]s from [`ShardedCluster::repairs`] and
+//! [`ShardedCluster::next_migration`]. These keep no state between calls, so the operator can resume after any crash. The agent's
 //! own decisions are in [`agent`].
 
 pub mod agent;
@@ -15,10 +15,10 @@ mod resharding;
 mod slots;
 mod view;
 
-pub use balance::{Move, assign, moves};
-pub use cluster::{Cluster, Member, Presence, Shard, Standing};
-pub use command::{Ask, Order, Succession, Transfer};
-pub use report::{Data, Memory, Method, Node};
+pub use balance::{SlotMove, assign, moves};
+pub use cluster::{Presence, Shard, ShardPod, ShardPrimary, ShardedCluster};
+pub use command::{FailoverMode, MigrationRequest, ShardCommand, SlotMigration};
+pub use report::{Freshness, MemoryUsage, MigrationMethod, NodeReport};
 pub use resharding::Overflow;
 pub use slots::{SLOTS, Slots};
-pub use view::{Mark, Peer, View};
+pub use view::{ClusterNode, ClusterView, OpenSlot};

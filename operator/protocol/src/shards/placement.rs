@@ -1,8 +1,8 @@
 //! Which Kubernetes nodes the primaries are on. An election needs the votes of more than half of them.
 
-use super::{Cluster, Member, Node, Shard};
+use super::{NodeReport, Shard, ShardPod, ShardedCluster};
 
-impl<'a> Cluster<'a> {
+impl<'a> ShardedCluster<'a> {
     /// How many other shards have their primary on this host, counting serving primaries that have no slots yet.
     pub fn primaries_on(&self, host: Option<&str>, except: &Shard) -> usize {
         let others = self.shards.iter().filter(|shard| shard.index != except.index).flat_map(Shard::nodes);
@@ -11,9 +11,9 @@ impl<'a> Cluster<'a> {
             .count()
     }
 
-    fn voters(&self) -> impl Iterator<Item = (&Shard<'a>, &Member<'_>, &Node)> {
+    fn voters(&self) -> impl Iterator<Item = (&Shard<'a>, &ShardPod<'_>, &NodeReport)> {
         let leaders =
-            self.shards.iter().filter_map(|shard| self.leader(shard).map(|(member, node)| (shard, member, node)));
+            self.shards.iter().filter_map(|shard| self.primary(shard).map(|(member, node)| (shard, member, node)));
         leaders.filter(|(_, _, node)| node.owns_slots())
     }
 
@@ -25,10 +25,10 @@ impl<'a> Cluster<'a> {
     }
 
     /// Among the replicas that are in sync and pass the test, the one on the host with the fewest primaries.
-    pub fn successor<'s>(&self, shard: &'s Shard<'a>, test: impl Fn(&Member) -> bool) -> Option<&'s Member<'a>> {
-        let (_, leader) = self.leader(shard)?;
+    pub fn successor<'s>(&self, shard: &'s Shard<'a>, test: impl Fn(&ShardPod) -> bool) -> Option<&'s ShardPod<'a>> {
+        let (_, leader) = self.primary(shard)?;
         // A primary votes only for a node that it knows to be a replica.
-        let is_known = |node: &Node| {
+        let is_known = |node: &NodeReport| {
             self.voters()
                 .all(|(_, _, voter)| voter.view.find(node.id()).is_some_and(|it| it.follows == node.view.me.follows))
         };
@@ -40,7 +40,7 @@ impl<'a> Cluster<'a> {
 
     /// A replica to promote in order to spread the primaries. That takes a primary off the crowded host, or makes room
     /// elsewhere for one, and leaves no other host as crowded.
-    pub fn relief(&self) -> Option<(&Shard<'a>, &Member<'a>)> {
+    pub fn spreading_handover(&self) -> Option<(&Shard<'a>, &ShardPod<'a>)> {
         let (host, count) = self.crowded_host()?;
         self.first_handover_off(host, count, &mut vec![host])
     }
@@ -51,7 +51,7 @@ impl<'a> Cluster<'a> {
         host: &str,
         limit: usize,
         tried: &mut Vec<&'s str>,
-    ) -> Option<(&'s Shard<'a>, &'s Member<'a>)> {
+    ) -> Option<(&'s Shard<'a>, &'s ShardPod<'a>)> {
         let mut crowd = Vec::from_iter(self.voters().filter(|(_, member, _)| member.host == Some(host)));
         // Move the most recently promoted primary last, since a user may have chosen it.
         crowd.sort_by_key(|(_, _, node)| node.view.me.epoch);
@@ -60,7 +60,7 @@ impl<'a> Cluster<'a> {
         });
         direct.or_else(|| {
             crowd.iter().find_map(|(shard, _, _)| {
-                let is_one_too_full = |member: &Member| {
+                let is_one_too_full = |member: &ShardPod| {
                     self.primaries_on(member.host, shard) + 1 == limit
                         && member.host.is_some_and(|host| !tried.contains(&host))
                 };

@@ -2,35 +2,38 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Succession, View};
+use super::{ClusterView, FailoverMode};
 use crate::failover::EngineVersion;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Node {
-    pub view: View,
+pub struct NodeReport {
+    pub view: ClusterView,
     /// The ports are open. An engine starts with them closed, so that no replica copies it before its role is certain.
     pub serving: bool,
     /// `cluster_state` is `ok`. It is not while a primary cannot reach most others, nor for some seconds after.
-    pub up: bool,
-    pub data: Data,
+    #[serde(rename = "up")]
+    pub cluster_ok: bool,
+    pub data: Freshness,
     /// The node is a replica, and is in sync with a reachable primary.
     pub linked: bool,
     /// A replica's replication offset while its link is down, and otherwise 0.
     pub offset: u64,
     /// How a primary was promoted, if it was a replica before.
-    pub promoted_by: Option<Succession>,
-    pub memory: Memory,
-    pub method: Method,
+    pub promoted_by: Option<FailoverMode>,
+    pub memory: MemoryUsage,
+    pub method: MigrationMethod,
     /// The agent is running a slot migration.
-    pub moving: bool,
+    #[serde(rename = "moving")]
+    pub migrating: bool,
     /// The error of its last migration.
-    pub move_failure: Option<String>,
+    #[serde(rename = "moveFailure")]
+    pub migration_error: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Data {
+pub enum Freshness {
     #[default]
     None,
     /// The data is from the volume, or the link has been down for three node timeouts.
@@ -41,7 +44,7 @@ pub enum Data {
 /// In bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct MemoryUsage {
     /// The memory that keys and values use. Small changes are not reported.
     pub used: u64,
     /// The memory that they may use; 0 if there is no limit.
@@ -51,7 +54,7 @@ pub struct Memory {
 /// How an engine migrates slots.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Method {
+pub enum MigrationMethod {
     /// Atomically, started by a command to the source.
     Export,
     /// Atomically, started by a command to the target.
@@ -61,7 +64,7 @@ pub enum Method {
     KeyByKey,
 }
 
-impl Method {
+impl MigrationMethod {
     pub fn of(is_valkey: bool, EngineVersion { major, minor }: EngineVersion) -> Self {
         match is_valkey {
             true if major >= 9 => Self::Export,
@@ -71,7 +74,7 @@ impl Method {
     }
 }
 
-impl Node {
+impl NodeReport {
     pub fn id(&self) -> &str {
         &self.view.me.id
     }
@@ -89,7 +92,7 @@ impl Node {
     }
 
     /// The node with the greater rank has the newer data.
-    pub fn rank(&self) -> (Data, u64) {
+    pub fn rank(&self) -> (Freshness, u64) {
         (self.data, self.offset)
     }
 }

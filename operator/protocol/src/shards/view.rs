@@ -8,17 +8,18 @@ use super::{SLOTS, Slots};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct View {
-    pub me: Peer,
+pub struct ClusterView {
+    pub me: ClusterNode,
     /// Sorted by ID.
-    pub peers: Vec<Peer>,
+    pub peers: Vec<ClusterNode>,
     /// The slots that are migrating or importing in a key-by-key migration.
-    pub marks: Vec<Mark>,
+    #[serde(rename = "marks")]
+    pub open_slots: Vec<OpenSlot>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Peer {
+pub struct ClusterNode {
     pub id: String,
     pub address: Option<IpAddr>,
     /// For a replica, the ID of its primary.
@@ -27,36 +28,37 @@ pub struct Peer {
     pub epoch: u64,
     pub slots: Slots,
     /// The node is connected, and is not suspected of having failed.
-    pub answers: bool,
+    #[serde(rename = "answers")]
+    pub reachable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct OpenSlot {
     pub slot: u16,
     /// The ID of the other node in the migration.
     pub peer: String,
     pub importing: bool,
 }
 
-impl View {
+impl ClusterView {
     pub fn parse(text: &str) -> Option<Self> {
         let (mut me, mut view) = (None, Self::default());
         for line in text.lines() {
             let fields: Vec<&str> = line.split(' ').collect();
             let [id, address, flags, primary, _, _, epoch, link, ref slots @ ..] = fields[..] else { continue };
             let has = |flag| flags.split(',').any(|it| it == flag);
-            let (marks, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
-            let peer = Peer {
+            let (open_slots, owned): (Vec<&str>, Vec<&str>) = slots.iter().partition(|word| word.starts_with('['));
+            let peer = ClusterNode {
                 id: id.into(),
                 address: address.split('@').next()?.rsplit_once(':')?.0.parse().ok(),
                 follows: has("slave").then(|| primary.into()),
                 // A replica's line only repeats its primary's epoch.
                 epoch: if has("slave") { 0 } else { epoch.parse().ok()? },
                 slots: owned.join(",").parse().ok()?,
-                answers: link == "connected" && !["fail", "fail?", "noaddr"].into_iter().any(has),
+                reachable: link == "connected" && !["fail", "fail?", "noaddr"].into_iter().any(has),
             };
             if has("myself") {
-                (me, view.marks) = (Some(peer), marks.into_iter().filter_map(Mark::parse).collect());
+                (me, view.open_slots) = (Some(peer), open_slots.into_iter().filter_map(OpenSlot::parse).collect());
             } else if !has("handshake") {
                 view.peers.push(peer);
             }
@@ -66,34 +68,34 @@ impl View {
     }
 
     /// Finds any node, including this one.
-    pub fn find(&self, id: &str) -> Option<&Peer> {
+    pub fn find(&self, id: &str) -> Option<&ClusterNode> {
         let index = self.peers.binary_search_by(|peer| peer.id.as_str().cmp(id));
         index.ok().map(|index| &self.peers[index]).or((self.me.id == id).then_some(&self.me))
     }
 
-    pub fn everyone(&self) -> impl Iterator<Item = &Peer> {
+    pub fn all_nodes(&self) -> impl Iterator<Item = &ClusterNode> {
         self.peers.iter().chain([&self.me])
     }
 
-    pub fn owner_of(&self, slot: u16) -> Option<&Peer> {
-        self.everyone().find(|peer| peer.slots.contains(slot))
+    pub fn owner_of(&self, slot: u16) -> Option<&ClusterNode> {
+        self.all_nodes().find(|peer| peer.slots.contains(slot))
     }
 
-    pub fn my_primary(&self) -> Option<&Peer> {
+    pub fn my_primary(&self) -> Option<&ClusterNode> {
         self.find(self.me.follows.as_ref()?)
     }
 
     /// Whether this node is a replica in sync. `master_link_status` alone stays up long after a primary is cut off.
     pub fn is_linked(&self, link_up: bool) -> bool {
-        link_up && self.my_primary().is_some_and(|primary| primary.answers)
+        link_up && self.my_primary().is_some_and(|primary| primary.reachable)
     }
 
-    pub fn my_replicas(&self) -> impl Iterator<Item = &Peer> {
+    pub fn my_replicas(&self) -> impl Iterator<Item = &ClusterNode> {
         self.peers.iter().filter(|peer| peer.follows.as_ref() == Some(&self.me.id))
     }
 }
 
-impl Mark {
+impl OpenSlot {
     /// `[7->-ID]` or `[7-<-ID]`.
     fn parse(word: &str) -> Option<Self> {
         let inside = word.strip_prefix('[')?.strip_suffix(']')?;
@@ -114,11 +116,11 @@ mod tests {
             a 10.0.0.1:6379@16379 myself,master - 0 0 7 connected 0-5 8 [8->-c] [9-<-c]\n\
             d 10.0.0.4:6379@16379 handshake - 0 0 0 connected\n\
             vars currentEpoch 7 lastVoteEpoch 0\n";
-        let view = View::parse(text).unwrap();
+        let view = ClusterView::parse(text).unwrap();
         assert_eq!((view.me.slots.to_string(), view.me.epoch, view.peers.len()), ("0-5,8".into(), 7, 2));
         assert_eq!(Vec::from_iter(view.my_replicas().map(|it| it.address)), ["fd00::2".parse().ok()]);
-        assert_eq!(view.owner_of(9).map(|it| (it.address, it.answers)), Some((None, false)));
-        assert_eq!(Vec::from_iter(view.marks.iter().map(|it| (it.slot, it.importing))), [(8, false), (9, true)]);
-        assert_eq!(View::parse(""), None);
+        assert_eq!(view.owner_of(9).map(|it| (it.address, it.reachable)), Some((None, false)));
+        assert_eq!(Vec::from_iter(view.open_slots.iter().map(|it| (it.slot, it.importing))), [(8, false), (9, true)]);
+        assert_eq!(ClusterView::parse(""), None);
     }
 }

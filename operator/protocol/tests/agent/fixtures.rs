@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use larder_protocol::shards::{
-    Method, Node, Slots, Transfer, View,
+    ClusterView, MigrationMethod, NodeReport, SlotMigration, Slots,
     agent::{ShardAction, ShardConfig, ShardInput, ShardMachine, ShardSample},
 };
 
@@ -28,8 +28,8 @@ pub fn slots(text: &str) -> Slots {
     text.parse().unwrap()
 }
 
-pub fn view(a: &str, b: &str) -> View {
-    View::parse(&format!("a 10.0.0.1:6379@16379 myself,{a}\nb 10.0.0.2:6379@16379 {b}\n")).unwrap()
+pub fn view(a: &str, b: &str) -> ClusterView {
+    ClusterView::parse(&format!("a 10.0.0.1:6379@16379 myself,{a}\nb 10.0.0.2:6379@16379 {b}\n")).unwrap()
 }
 
 /// An engine that has keys and open ports. If it is a replica, its link is up.
@@ -48,8 +48,8 @@ pub fn sample(a: &str, b: &str) -> ShardSample {
 }
 
 /// From `a` to `b`, in a cluster of two shards.
-pub fn migration(range: &str, method: Method) -> Transfer {
-    Transfer { slots: slots(range), from: "a".into(), to: "b".into(), method, shards: 2 }
+pub fn migration(range: &str, method: MigrationMethod) -> SlotMigration {
+    SlotMigration { slots: slots(range), from: "a".into(), to: "b".into(), method, shards: 2 }
 }
 
 pub fn config() -> ShardConfig {
@@ -94,7 +94,7 @@ impl ShardHarness {
         actions
     }
 
-    pub fn node(&self) -> &Node {
+    pub fn node(&self) -> &NodeReport {
         self.machine.node().expect("the machine has a report")
     }
 }

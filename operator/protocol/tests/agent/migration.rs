@@ -1,7 +1,7 @@
 //! The order of a slot migration's steps. Each table row is a step that is expected, and the result that it gets.
 
 use larder_protocol::shards::{
-    Ask, Method, Transfer,
+    MigrationMethod, MigrationRequest, SlotMigration,
     agent::{
         ClusterOp, JobState, MigrationMachine,
         MigrationStep::{self, *},
@@ -22,7 +22,7 @@ fn job(state: &str, error: &str) -> Result<StepOutput, String> {
 
 /// Plays the rows that follow `Begin`, and returns the migration's result.
 #[track_caller]
-fn play(migration: Transfer, stopping_from_row: Option<usize>, rows: &[&[Row]]) -> Result<(), String> {
+fn play(migration: SlotMigration, stopping_from_row: Option<usize>, rows: &[&[Row]]) -> Result<(), String> {
     let mut machine = MigrationMachine::new(migration);
     for (step, result) in
         [(ReadView, Ok(StepOutput::View(view(PRIMARY, NO_SLOTS)))), (Begin([10, 0, 0, 2].into()), DONE)]
@@ -41,18 +41,20 @@ fn play(migration: Transfer, stopping_from_row: Option<usize>, rows: &[&[Row]]) 
 /// A batch of slots that each need one `MoveKeys`.
 fn batch(range: &str) -> Vec<Row> {
     let open = [
-        AskTarget(Ask::Import { slots: slots(range), from: "a".into() }),
+        AskTarget(MigrationRequest::Import { slots: slots(range), from: "a".into() }),
         Apply(ClusterOp::SetSlots(slots(range), SlotState::Migrating("b".into()))),
     ];
-    let close =
-        [AskTarget(Ask::Own(slots(range))), Apply(ClusterOp::SetSlots(slots(range), SlotState::Node("b".into())))];
+    let close = [
+        AskTarget(MigrationRequest::TakeOwnership(slots(range))),
+        Apply(ClusterOp::SetSlots(slots(range), SlotState::Node("b".into()))),
+    ];
     open.into_iter().chain(slots(range).iter().map(MoveKeys)).chain(close).map(|step| (step, DONE)).collect()
 }
 
 #[test]
 fn a_migration_that_is_done_or_has_no_target_ends_at_once() {
-    let unknown_target = Transfer { to: "c".into(), ..migration("0-9", Method::Export) };
-    for (migration, succeeds) in [(migration("990-1000", Method::Export), true), (unknown_target, false)] {
+    let unknown_target = SlotMigration { to: "c".into(), ..migration("0-9", MigrationMethod::Export) };
+    for (migration, succeeds) in [(migration("990-1000", MigrationMethod::Export), true), (unknown_target, false)] {
         let mut machine = MigrationMachine::new(migration);
         machine.step(Ok(StepOutput::View(view(PRIMARY, NO_SLOTS))), false);
         assert!(matches!(machine.current(), Finish(result) if result.is_ok() == succeeds), "{machine:?}");
@@ -64,14 +66,14 @@ fn key_by_key_moves_64_slots_at_a_time_and_the_target_takes_ownership_first() {
     let mut last = batch("64-65");
     last.insert(2, (MoveKeys(64), Ok(StepOutput::MoreKeys)));
     assert_eq!(
-        play(migration("0-65", Method::KeyByKey), None, &[&[(CopyLibraries, DONE)], &batch("0-63"), &last]),
+        play(migration("0-65", MigrationMethod::KeyByKey), None, &[&[(CopyLibraries, DONE)], &batch("0-63"), &last]),
         Ok(())
     );
 }
 
 #[test]
 fn key_by_key_stops_only_between_batches_or_on_an_error() {
-    let (migration, start) = (|| migration("0-65", Method::KeyByKey), [(CopyLibraries, DONE)]);
+    let (migration, start) = (|| migration("0-65", MigrationMethod::KeyByKey), [(CopyLibraries, DONE)]);
     assert_eq!(play(migration(), Some(0), &[&start]), Ok(()));
     assert_eq!(play(migration(), Some(1), &[&start, &batch("0-63")]), Ok(()));
     let failure = [(MoveKeys(1), Err("IOERR".into()))];
@@ -91,7 +93,7 @@ fn an_export_always_restores_the_replication_login() {
         (None, vec![started.clone(), (PollExport, job("failed", "OOM"))], Err("failed: OOM")),
         (Some(0), vec![started, running, (CancelExport, Err("BUSY".into())), cancelled], Err("cancelled: by user")),
     ] {
-        let result = play(migration("0-9", Method::Export), stopping, &[&start, &rows, &end]);
+        let result = play(migration("0-9", MigrationMethod::Export), stopping, &[&start, &rows, &end]);
         assert_eq!(result, expected.map_err(String::from));
     }
 }
@@ -106,7 +108,7 @@ fn an_import_is_cancelled_on_its_first_error() {
         (None, vec![poll("failed", ""), (CancelImport, DONE)], Err("failed: ")),
         (Some(0), vec![poll("connecting", ""), (CancelImport, DONE)], Err("connecting: ")),
     ] {
-        let result = play(migration("0-9", Method::Import), stopping, &[&[(StartImport, DONE)], &rows]);
+        let result = play(migration("0-9", MigrationMethod::Import), stopping, &[&[(StartImport, DONE)], &rows]);
         assert_eq!(result, expected.map_err(String::from));
     }
 }

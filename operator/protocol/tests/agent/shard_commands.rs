@@ -1,7 +1,7 @@
 //! Each command reaches the engine only while its precondition holds.
 
 use larder_protocol::shards::{
-    Order, Succession,
+    FailoverMode, ShardCommand,
     agent::{ClusterOp, SlotState, plan_command, plan_import, plan_ownership},
 };
 
@@ -12,19 +12,24 @@ fn a_command_is_checked_against_the_current_view() {
     let (b, address) = (|| String::from("b"), [10, 0, 0, 9].into());
     let claim = vec![ClusterOp::AddSlots(slots("1000")), ClusterOp::BumpEpoch];
     for (command, me, other, expected) in [
-        (Order::Meet(vec![address]), NO_SLOTS, PRIMARY, vec![ClusterOp::Meet(address)]),
-        (Order::Forget(vec![b(), "unknown".into()]), PRIMARY, FAILED, vec![ClusterOp::Forget(b())]),
-        (Order::Forget(vec![b()]), PRIMARY, NO_SLOTS, vec![]),
-        (Order::Claim(slots("1000")), NO_SLOTS, PRIMARY, claim),
-        (Order::Claim(slots("999-1000")), NO_SLOTS, PRIMARY, vec![]),
-        (Order::Claim(slots("1000")), REPLICA, PRIMARY, vec![]),
-        (Order::Follow(b()), NO_SLOTS, PRIMARY, vec![ClusterOp::FlushAll, ClusterOp::Replicate(b())]),
-        (Order::Follow(b()), "slave c 0 0 1 connected", PRIMARY, vec![ClusterOp::Replicate(b())]),
-        (Order::Follow(b()), REPLICA, PRIMARY, vec![]),
-        (Order::Follow(b()), PRIMARY, NO_SLOTS, vec![]),
-        (Order::Abandon(b()), REPLICA, FAILED, vec![ClusterOp::ResetHard]),
-        (Order::Abandon(b()), PROMOTED, FAILED, vec![]),
-        (Order::Unmark(slots("7")), PRIMARY, NO_SLOTS, vec![ClusterOp::SetSlots(slots("7"), SlotState::Stable)]),
+        (ShardCommand::Meet(vec![address]), NO_SLOTS, PRIMARY, vec![ClusterOp::Meet(address)]),
+        (ShardCommand::Forget(vec![b(), "unknown".into()]), PRIMARY, FAILED, vec![ClusterOp::Forget(b())]),
+        (ShardCommand::Forget(vec![b()]), PRIMARY, NO_SLOTS, vec![]),
+        (ShardCommand::AddSlots(slots("1000")), NO_SLOTS, PRIMARY, claim),
+        (ShardCommand::AddSlots(slots("999-1000")), NO_SLOTS, PRIMARY, vec![]),
+        (ShardCommand::AddSlots(slots("1000")), REPLICA, PRIMARY, vec![]),
+        (ShardCommand::Replicate(b()), NO_SLOTS, PRIMARY, vec![ClusterOp::FlushAll, ClusterOp::Replicate(b())]),
+        (ShardCommand::Replicate(b()), "slave c 0 0 1 connected", PRIMARY, vec![ClusterOp::Replicate(b())]),
+        (ShardCommand::Replicate(b()), REPLICA, PRIMARY, vec![]),
+        (ShardCommand::Replicate(b()), PRIMARY, NO_SLOTS, vec![]),
+        (ShardCommand::Reset(b()), REPLICA, FAILED, vec![ClusterOp::ResetHard]),
+        (ShardCommand::Reset(b()), PROMOTED, FAILED, vec![]),
+        (
+            ShardCommand::CloseSlots(slots("7")),
+            PRIMARY,
+            NO_SLOTS,
+            vec![ClusterOp::SetSlots(slots("7"), SlotState::Stable)],
+        ),
     ] {
         assert_eq!(plan_command(&command, &view(me, other), false), expected, "{command:?} as {me}");
     }
@@ -33,14 +38,15 @@ fn a_command_is_checked_against_the_current_view() {
 #[test]
 fn a_handover_needs_a_live_link_and_a_takeover_needs_a_broken_one() {
     for (of, primary, link_up, allowed) in [
-        ("b", PRIMARY, true, Some(Succession::Handover)),
-        ("b", PRIMARY, false, Some(Succession::Takeover)),
-        ("b", FAILED_PRIMARY, true, Some(Succession::Takeover)),
+        ("b", PRIMARY, true, Some(FailoverMode::Handover)),
+        ("b", PRIMARY, false, Some(FailoverMode::Takeover)),
+        ("b", FAILED_PRIMARY, true, Some(FailoverMode::Takeover)),
         ("c", PRIMARY, true, None),
         ("c", FAILED_PRIMARY, false, None),
     ] {
-        let plan = |how| plan_command(&Order::Succeed { of: of.into(), how }, &view(REPLICA, primary), link_up);
-        let found = [Succession::Handover, Succession::Takeover].map(plan).concat();
+        let plan =
+            |mode| plan_command(&ShardCommand::Failover { of: of.into(), mode }, &view(REPLICA, primary), link_up);
+        let found = [FailoverMode::Handover, FailoverMode::Takeover].map(plan).concat();
         assert_eq!(found, Vec::from_iter(allowed.map(ClusterOp::Failover)), "{of} {primary} {link_up}");
     }
 }

@@ -1,9 +1,9 @@
 //! A sharded agent's tracking of its engine, its readiness, and its handling of commands.
 
 use larder_protocol::{
-    failover::State,
+    failover::AgentState,
     shards::{
-        Data, Memory, Method, Order, Succession, Transfer,
+        FailoverMode, Freshness, MemoryUsage, MigrationMethod, ShardCommand, SlotMigration,
         agent::{ShardAction, ShardConfig, ShardEvent, ShardInput, ShardSample},
     },
     wire::Settings,
@@ -19,8 +19,8 @@ fn closed(sample: ShardSample) -> ShardSample {
     ShardSample { ports_open: false, ..sample }
 }
 
-fn failover(how: Succession) -> Order {
-    Order::Succeed { of: "b".into(), how }
+fn failover(mode: FailoverMode) -> ShardCommand {
+    ShardCommand::Failover { of: "b".into(), mode }
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn at_a_start_the_volume_decides_the_node_id_the_takeover_and_the_ports() {
         let actions = agent.step(ShardInput::EngineStarting { saved_view: saved_view.cloned(), has_data });
         let found = [
             actions.contains(&ShardAction::DropNodeId),
-            actions.iter().any(|it| matches!(it, ShardAction::FindSuccessor { mode: Succession::Takeover, .. })),
+            actions.iter().any(|it| matches!(it, ShardAction::FindSuccessor { mode: FailoverMode::Takeover, .. })),
             agent.observe(closed(sample(PRIMARY, NO_SLOTS))).contains(&ShardAction::OpenPorts),
         ];
         assert_eq!(found, expected, "{saved_view:?}, data: {has_data}");
@@ -74,28 +74,40 @@ fn state_readiness_and_freshness_follow_the_samples() {
     let contradictory = ShardSample { is_primary: true, ..replica.clone() };
     // Each sample comes after the given number of seconds.
     for (case, samples, expected) in [
-        ("new", vec![(0, empty)], (State::Starting, false, Some(Data::None))),
-        ("from a volume", vec![(0, closed(primary.clone()))], (State::Starting, false, Some(Data::Stale))),
-        ("primary", vec![(0, primary.clone())], (State::Primary, true, Some(Data::Fresh))),
-        ("replica", vec![(0, replica.clone())], (State::Replica, true, Some(Data::Fresh))),
-        ("full sync", vec![(0, replica.clone()), (1, loading)], (State::Loading, false, None)),
-        ("role changing", vec![(0, replica.clone()), (1, contradictory)], (State::Replica, true, Some(Data::Fresh))),
+        ("new", vec![(0, empty)], (AgentState::Starting, false, Some(Freshness::None))),
+        ("from a volume", vec![(0, closed(primary.clone()))], (AgentState::Starting, false, Some(Freshness::Stale))),
+        ("primary", vec![(0, primary.clone())], (AgentState::Primary, true, Some(Freshness::Fresh))),
+        ("replica", vec![(0, replica.clone())], (AgentState::Replica, true, Some(Freshness::Fresh))),
+        ("full sync", vec![(0, replica.clone()), (1, loading)], (AgentState::Loading, false, None)),
+        (
+            "role changing",
+            vec![(0, replica.clone()), (1, contradictory)],
+            (AgentState::Replica, true, Some(Freshness::Fresh)),
+        ),
         (
             "just unlinked",
             vec![(0, replica.clone()), (14, unlinked_replica())],
-            (State::Syncing, true, Some(Data::Fresh)),
+            (AgentState::Syncing, true, Some(Freshness::Fresh)),
         ),
-        ("long unlinked", vec![(0, replica), (15, unlinked_replica())], (State::Syncing, false, Some(Data::Stale))),
-        ("handed over", vec![(0, primary.clone()), (1, unlinked_replica())], (State::Syncing, true, Some(Data::Fresh))),
+        (
+            "long unlinked",
+            vec![(0, replica), (15, unlinked_replica())],
+            (AgentState::Syncing, false, Some(Freshness::Stale)),
+        ),
+        (
+            "handed over",
+            vec![(0, primary.clone()), (1, unlinked_replica())],
+            (AgentState::Syncing, true, Some(Freshness::Fresh)),
+        ),
         (
             "replaced while cut off",
             vec![(0, cut_off), (1, unlinked_replica())],
-            (State::Syncing, false, Some(Data::Stale)),
+            (AgentState::Syncing, false, Some(Freshness::Stale)),
         ),
         (
             "replaced while frozen",
             vec![(0, primary.clone()), (6, primary), (1, unlinked_replica())],
-            (State::Syncing, false, Some(Data::Stale)),
+            (AgentState::Syncing, false, Some(Freshness::Stale)),
         ),
     ] {
         let mut agent = ShardHarness::new();
@@ -119,7 +131,7 @@ fn a_report_leaves_out_figures_that_change_all_the_time() {
     assert_eq!([sample(REPLICA, PRIMARY), unlinked_replica()].map(|it| ShardHarness::with(it).node().offset), [0, 77]);
     let mut agent = ShardHarness::new();
     for (used_mib, capacity_mib, reported_mib) in [(100, 640, 100), (109, 640, 100), (110, 640, 110), (111, 641, 111)] {
-        let memory = Memory { used: used_mib << 20, capacity: capacity_mib << 20 };
+        let memory = MemoryUsage { used: used_mib << 20, capacity: capacity_mib << 20 };
         agent.observe(ShardSample { memory, ..sample(PRIMARY, MY_REPLICA) });
         assert_eq!(agent.node().memory.used >> 20, reported_mib);
     }
@@ -127,7 +139,7 @@ fn a_report_leaves_out_figures_that_change_all_the_time() {
 
 #[test]
 fn a_promotion_is_a_handover_only_if_one_was_requested_and_the_old_primary_still_answers() {
-    use Succession::{Handover, Takeover};
+    use FailoverMode::{Handover, Takeover};
     for (requested, old_primary, expected) in [
         (Some(Handover), NO_SLOTS, Handover),
         (Some(Handover), FAILED, Takeover),
@@ -147,9 +159,10 @@ fn a_promotion_is_a_handover_only_if_one_was_requested_and_the_old_primary_still
 #[test]
 fn a_promoted_replica_looks_for_stray_keys_only_if_it_migrates_key_by_key() {
     let promoted = || ShardAction::Log(ShardEvent::Promoted { epoch: 2 });
-    for (method, expected) in
-        [(Method::KeyByKey, vec![promoted(), ShardAction::ReopenStraySlots]), (Method::Export, vec![promoted()])]
-    {
+    for (method, expected) in [
+        (MigrationMethod::KeyByKey, vec![promoted(), ShardAction::ReopenStraySlots]),
+        (MigrationMethod::Export, vec![promoted()]),
+    ] {
         let mut agent = ShardHarness::with(sample(REPLICA, PRIMARY));
         assert_eq!(agent.observe(ShardSample { method, ..sample(PROMOTED, FAILED) }), expected);
     }
@@ -201,16 +214,17 @@ fn only_the_named_primary_opens_its_ports_on_command() {
         (unlinked_replica(), "a", false),
     ] {
         let mut agent = ShardHarness::with(closed(state));
-        let mut serve = || agent.step(ShardInput::Command(Order::Serve(id.into()))).contains(&ShardAction::OpenPorts);
+        let mut serve =
+            || agent.step(ShardInput::Command(ShardCommand::OpenPorts(id.into()))).contains(&ShardAction::OpenPorts);
         assert_eq!([serve(), serve()], [opens, false], "{id}");
     }
 }
 
 #[test]
 fn a_repeated_command_is_ignored_for_a_while() {
-    let forget = Order::Forget(vec!["c".into()]);
+    let forget = ShardCommand::Forget(vec!["c".into()]);
     for (command, wait) in
-        [(forget, 1000), (failover(Succession::Takeover), 1000), (failover(Succession::Handover), 12_000)]
+        [(forget, 1000), (failover(FailoverMode::Takeover), 1000), (failover(FailoverMode::Handover), 12_000)]
     {
         assert_eq!(ShardHarness::new().step(ShardInput::Command(command.clone())), [], "there is no engine yet");
         let mut agent = ShardHarness::with(sample(REPLICA, PRIMARY));
@@ -222,20 +236,21 @@ fn a_repeated_command_is_ignored_for_a_while() {
     }
 }
 
-fn starts(agent: &mut ShardHarness, migration: Transfer) -> bool {
-    agent.step(ShardInput::Command(Order::Move(migration.clone()))) == [ShardAction::StartMigration(migration)]
+fn starts(agent: &mut ShardHarness, migration: SlotMigration) -> bool {
+    agent.step(ShardInput::Command(ShardCommand::Migrate(migration.clone())))
+        == [ShardAction::StartMigration(migration)]
 }
 
 #[test]
 fn a_migration_starts_only_on_the_node_that_runs_it_and_for_the_current_number_of_shards() {
-    let inbound = |method| Transfer { from: "b".into(), to: "a".into(), ..migration("0-9", method) };
+    let inbound = |method| SlotMigration { from: "b".into(), to: "a".into(), ..migration("0-9", method) };
     for (migration, expected) in [
-        (migration("0-9", Method::KeyByKey), true),
-        (migration("0-9", Method::Export), true),
-        (migration("0-9", Method::Import), false),
-        (inbound(Method::Import), true),
-        (inbound(Method::Export), false),
-        (Transfer { shards: 3, ..migration("0-9", Method::Export) }, false),
+        (migration("0-9", MigrationMethod::KeyByKey), true),
+        (migration("0-9", MigrationMethod::Export), true),
+        (migration("0-9", MigrationMethod::Import), false),
+        (inbound(MigrationMethod::Import), true),
+        (inbound(MigrationMethod::Export), false),
+        (SlotMigration { shards: 3, ..migration("0-9", MigrationMethod::Export) }, false),
     ] {
         let mut agent = ShardHarness::with(sample(PRIMARY, NO_SLOTS));
         assert_eq!(starts(&mut agent, migration.clone()), expected, "{migration:?}");
@@ -244,11 +259,12 @@ fn a_migration_starts_only_on_the_node_that_runs_it_and_for_the_current_number_o
 
 #[test]
 fn one_migration_runs_at_a_time_and_a_failure_is_reported_and_backed_off_from() {
-    let (mut agent, next) = (ShardHarness::with(sample(PRIMARY, NO_SLOTS)), || migration("0-9", Method::Export));
+    let (mut agent, next) =
+        (ShardHarness::with(sample(PRIMARY, NO_SLOTS)), || migration("0-9", MigrationMethod::Export));
     let report_after = |agent: &mut ShardHarness, delay| {
         agent.now += secs(delay);
         agent.observe(sample(PRIMARY, NO_SLOTS));
-        (agent.node().moving, agent.node().move_failure.clone())
+        (agent.node().migrating, agent.node().migration_error.clone())
     };
     assert_eq!([starts(&mut agent, next()), starts(&mut agent, next())], [true, false]);
     assert_eq!(report_after(&mut agent, 0), (true, None));

@@ -1,14 +1,14 @@
 //! What a sharded agent does after SIGTERM, and which replica it picks as its successor.
 
 use larder_protocol::{
-    failover::Status,
+    failover::AgentStatus,
     shards::{
-        Data, Node, Order, Succession,
+        FailoverMode, Freshness, NodeReport, ShardCommand,
         agent::{
             ShardAction, ShardConfig, ShardEvent, ShardInput, ShardSample, Suitability, assess_replica, best_successor,
         },
     },
-    wire::Report,
+    wire::AgentReport,
 };
 
 use crate::fixtures::*;
@@ -18,7 +18,7 @@ const TERMINATE: ShardInput = ShardInput::Terminate { limit: secs(16) };
 /// The actions that decide the shutdown, as words.
 fn decisions(actions: Vec<ShardAction>) -> Vec<&'static str> {
     let word = |action| match action {
-        ShardAction::FindSuccessor { mode: Succession::Handover, .. } => Some("search"),
+        ShardAction::FindSuccessor { mode: FailoverMode::Handover, .. } => Some("search"),
         ShardAction::Log(ShardEvent::NoSuccessor) => Some("give up"),
         ShardAction::Exit => Some("exit"),
         _ => None,
@@ -51,17 +51,17 @@ fn a_terminating_pod_is_not_ready_and_takes_no_command() {
     let mut agent = ShardHarness::with(sample(PRIMARY, MY_REPLICA));
     assert!(agent.step(TERMINATE).contains(&ShardAction::StopMigration));
     assert!(!agent.machine.status(agent.now).ready);
-    assert_eq!(agent.step(ShardInput::Command(Order::Forget(vec!["c".into()]))), []);
+    assert_eq!(agent.step(ShardInput::Command(ShardCommand::Forget(vec!["c".into()]))), []);
 }
 
 #[test]
 fn searches_do_not_overlap_and_end_at_the_time_limit() {
     let mut agent = ShardHarness::with(sample(PRIMARY, MY_REPLICA));
     assert_eq!(decisions(agent.step(TERMINATE)), ["search"]);
-    agent.step(ShardInput::SearchFinished { mode: Succession::Takeover, asked: false });
+    agent.step(ShardInput::SearchFinished { mode: FailoverMode::Takeover, asked: false });
     assert!(decisions(agent.run_for(secs(2))).is_empty());
     for (asked, pause) in [(false, 500), (true, 6000)] {
-        agent.step(ShardInput::SearchFinished { mode: Succession::Handover, asked });
+        agent.step(ShardInput::SearchFinished { mode: FailoverMode::Handover, asked });
         assert!(decisions(agent.run_for(ms(pause - 50))).is_empty());
         assert_eq!(decisions(agent.run_for(ms(50))), ["search"]);
     }
@@ -94,16 +94,17 @@ fn an_open_slot_delays_the_handover_for_up_to_half_the_limit() {
 fn a_successor_must_be_a_ready_replica_of_this_primary_with_current_data() {
     // The primary that asks, and the replica's state; then the result for a handover and for a takeover.
     for (primary, ready, linked, data, expected) in [
-        ("b", true, true, Data::Fresh, ["yes", "wait"]),
-        ("b", true, false, Data::Fresh, ["no", "yes"]),
-        ("b", true, false, Data::Stale, ["no", "no"]),
-        ("b", false, true, Data::Fresh, ["no", "no"]),
-        ("c", true, true, Data::Fresh, ["no", "no"]),
+        ("b", true, true, Freshness::Fresh, ["yes", "wait"]),
+        ("b", true, false, Freshness::Fresh, ["no", "yes"]),
+        ("b", true, false, Freshness::Stale, ["no", "no"]),
+        ("b", false, true, Freshness::Fresh, ["no", "no"]),
+        ("c", true, true, Freshness::Fresh, ["no", "no"]),
     ] {
-        let node = Some(Node { view: view(REPLICA, PRIMARY), linked, data, ..Node::default() });
-        let report = Report { node, status: Status { ready, ..Status::default() }, ..Report::default() };
+        let node = Some(NodeReport { view: view(REPLICA, PRIMARY), linked, data, ..NodeReport::default() });
+        let report =
+            AgentReport { node, status: AgentStatus { ready, ..AgentStatus::default() }, ..AgentReport::default() };
         let found =
-            [Succession::Handover, Succession::Takeover].map(|mode| match assess_replica(&report, primary, mode) {
+            [FailoverMode::Handover, FailoverMode::Takeover].map(|mode| match assess_replica(&report, primary, mode) {
                 Suitability::Suitable(_) => "yes",
                 Suitability::Unsuitable => "no",
                 Suitability::NotYetKnown => "wait",
@@ -114,7 +115,7 @@ fn a_successor_must_be_a_ready_replica_of_this_primary_with_current_data() {
 
 #[test]
 fn the_best_successor_has_the_highest_offset_and_then_the_lowest_ordinal() {
-    let [old, new] = [5, 6].map(|offset| Node { data: Data::Fresh, offset, ..Node::default() });
+    let [old, new] = [5, 6].map(|offset| NodeReport { data: Freshness::Fresh, offset, ..NodeReport::default() });
     assert_eq!(best_successor([("s-1", &old), ("s-10", &new), ("s-2", &new)]), Some("s-2"));
     assert_eq!(best_successor([]), None);
 }

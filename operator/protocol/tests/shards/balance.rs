@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use larder_protocol::shards::{Move, SLOTS, Slots, assign, moves};
+use larder_protocol::shards::{SLOTS, SlotMove, Slots, assign, moves};
 use proptest::{collection::vec, prelude::*};
 
 type Layout = BTreeMap<u32, Slots>;
@@ -17,7 +17,7 @@ fn layouts() -> impl Strategy<Value = Layout> {
     )
 }
 
-fn carry_out(layout: &mut Layout, Move { from, to, slots }: &Move) {
+fn carry_out(layout: &mut Layout, SlotMove { from, to, slots }: &SlotMove) {
     assert!(slots.without(&layout[from]).is_empty(), "shard {from} does not have {slots}");
     layout.insert(*from, layout[from].without(slots));
     layout.insert(*to, Slots::union(layout.get(to).into_iter().chain([slots])));
@@ -65,7 +65,7 @@ proptest! {
                     break;
                 }
                 let step = which.get(&plan);
-                let part = Move { slots: step.slots.iter().take(*count).collect(), ..step.clone() };
+                let part = SlotMove { slots: step.slots.iter().take(*count).collect(), ..step.clone() };
                 carry_out(&mut layout, &part);
                 prop_assert_eq!(fewest(&layout, *wanted), before - part.slots.len());
             }

@@ -1,20 +1,20 @@
 //! The reports of a healthy cluster.
 
-use larder_protocol::shards::{Data, Node, Peer, View};
+use larder_protocol::shards::{ClusterNode, ClusterView, Freshness, NodeReport};
 
 /// Each node knows all the others, and each replica is in sync.
-pub fn healthy(peers: &[Peer]) -> Vec<Node> {
-    let node = |me: &Peer| Node {
-        view: View {
+pub fn healthy(peers: &[ClusterNode]) -> Vec<NodeReport> {
+    let node = |me: &ClusterNode| NodeReport {
+        view: ClusterView {
             me: me.clone(),
             peers: peers.iter().filter(|it| it.id != me.id).cloned().collect(),
-            marks: Vec::new(),
+            open_slots: Vec::new(),
         },
         serving: true,
-        up: true,
-        data: Data::Fresh,
+        cluster_ok: true,
+        data: Freshness::Fresh,
         linked: me.follows.is_some(),
-        ..Node::default()
+        ..NodeReport::default()
     };
     peers.iter().map(node).collect()
 }

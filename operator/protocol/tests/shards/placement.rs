@@ -11,24 +11,24 @@ type Layout = [[&'static str; 2]; 3];
 
 /// The shard that is to hand over next, and whether a node is crowded.
 fn next_handover(layout: Layout) -> (Option<usize>, bool) {
-    let peer = |pod: usize| Peer {
+    let peer = |pod: usize| ClusterNode {
         id: pod.to_string(),
         follows: (pod % 2 == 1).then(|| (pod - 1).to_string()),
         slots: ["0-99", "", "100-199", "", "200-16383", ""][pod].parse().unwrap(),
-        answers: true,
-        ..Peer::default()
+        reachable: true,
+        ..ClusterNode::default()
     };
     let nodes = healthy(&Vec::from_iter((0..6).map(peer)));
-    let member = |pod: usize| Member {
-        pod: pod.to_string(),
+    let member = |pod: usize| ShardPod {
+        name: pod.to_string(),
         address: None,
         host: Some(layout[pod / 2][pod % 2]),
         leaving: false,
         presence: Presence::Reporting(&nodes[pod]),
     };
-    let shard = |index: usize| Shard { index: index as u32, members: vec![member(index * 2), member(index * 2 + 1)] };
-    let cluster = Cluster::new((0..3).map(shard).collect(), 3);
-    (cluster.relief().map(|(shard, _)| shard.index as usize), cluster.crowded_host().is_some())
+    let shard = |index: usize| Shard { index: index as u32, pods: vec![member(index * 2), member(index * 2 + 1)] };
+    let cluster = ShardedCluster::new((0..3).map(shard).collect(), 3);
+    (cluster.spreading_handover().map(|(shard, _)| shard.index as usize), cluster.crowded_host().is_some())
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use larder_protocol::{
     failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
-    record::Record,
+    record::LeaseRecord,
 };
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 pub struct ApiServer {
     pub lease: Option<VersionedRecord>,
     /// The last record that an agent wrote. It outlives the Lease, so that the checks can use it.
-    pub last_written: Record,
+    pub last_written: LeaseRecord,
     /// Until then, swaps are applied but their replies are lost.
     pub replies_lost_until: Duration,
     /// Until then, swaps are delayed on their way to the server.
@@ -25,7 +25,7 @@ pub struct ApiServer {
 
 impl ApiServer {
     pub fn new() -> Self {
-        let record = Record { fresh: true, ..Record::default() };
+        let record = LeaseRecord { fresh: true, ..LeaseRecord::default() };
         Self {
             lease: Some(VersionedRecord { uid: "lease".into(), resource_version: "0".into(), record: record.clone() }),
             last_written: record,
@@ -95,7 +95,7 @@ impl World {
         trace!(self, "Lease: {}", describe(&wanted.record));
         self.counters.add("swaps that landed late", u64::from(late));
         self.record_known_limits(&wanted.record);
-        let record = Record::parse(Some(&wanted.record.to_annotation()));
+        let record = LeaseRecord::parse(Some(&wanted.record.to_annotation()));
         let lease =
             VersionedRecord { uid: lease.uid, resource_version: self.new_id().to_string(), record: record.clone() };
         (self.api.lease, self.api.last_written) = (Some(lease.clone()), record);
@@ -105,7 +105,7 @@ impl World {
     pub fn damage_lease(&mut self) {
         let version = self.new_id().to_string();
         if let Some(lease) = &mut self.api.lease {
-            (lease.resource_version, lease.record) = (version, Record::parse(Some("{")));
+            (lease.resource_version, lease.record) = (version, LeaseRecord::parse(Some("{")));
         }
     }
 
@@ -113,16 +113,16 @@ impl World {
         trace!(self, "the operator recreates the Lease");
         let id = self.new_id().to_string();
         self.api.lease =
-            Some(VersionedRecord { uid: format!("lease-{id}"), resource_version: id, record: Record::default() });
+            Some(VersionedRecord { uid: format!("lease-{id}"), resource_version: id, record: LeaseRecord::default() });
     }
 }
 
-fn describe(record: &Record) -> String {
+fn describe(record: &LeaseRecord) -> String {
     let list = |members: &mut dyn Iterator<Item = &larder_protocol::record::Member>| {
-        members.map(|member| format!("{}:{}", member.uid, member.run)).collect::<Vec<_>>().join(" ")
+        members.map(|member| format!("{}:{}", member.uid, member.run_id)).collect::<Vec<_>>().join(" ")
     };
     let takeover = record.takeover.as_ref().map_or(String::new(), |takeover| {
-        format!(", waits {} ms, heirs [{}]", takeover.wait_ms, list(&mut takeover.heirs.iter()))
+        format!(", waits {} ms, previous members [{}]", takeover.wait_ms, list(&mut takeover.previous_members.iter()))
     });
     format!(
         "#{}, epoch {}, holder {}, eligible [{}], T {} ms{}{takeover}",

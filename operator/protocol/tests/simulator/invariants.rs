@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::{State, Waiting};
+use larder_protocol::failover::{AgentState, ElectionWait};
 
 use crate::{
     engine::CLIENT_INTERVAL,
@@ -147,7 +147,7 @@ impl World {
     fn force_if_asked(&mut self) {
         let asks = |pod: &usize| {
             let newest = pod_name(self.pods[*pod].ordinal);
-            self.state(*pod) == Some(State::Electing(Waiting::Force { newest }))
+            self.state(*pod) == Some(AgentState::Electing(ElectionWait::Force { newest }))
         };
         let Some(pod) = self.running().find(asks) else { return };
         if self.setup.guarantee > Guarantee::BoundedLoss {

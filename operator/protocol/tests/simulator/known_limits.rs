@@ -1,6 +1,6 @@
 //! The cases that the invariants do not cover. docs/failover.md lists each, and there are no other exceptions.
 
-use larder_protocol::record::{Member, Reason, Record};
+use larder_protocol::record::{LeaseRecord, Member, PromotionReason};
 
 use crate::{
     pod::{PodPhase, pod_name},
@@ -17,11 +17,11 @@ pub struct KnownLimits {
 
 impl World {
     /// Checks whether the record that is about to be written starts one of these cases.
-    pub fn record_known_limits(&mut self, next: &Record) {
+    pub fn record_known_limits(&mut self, next: &LeaseRecord) {
         let last = &self.api.last_written;
         let Some(claimant) = next.holder.as_ref().filter(|_| next.holder != last.holder) else { return };
-        let forced = next.reason == Some(Reason::Forced);
-        let by_restart = matches!(next.reason, Some(Reason::Recovery | Reason::Start));
+        let forced = next.reason == Some(PromotionReason::Forced);
+        let by_restart = matches!(next.reason, Some(PromotionReason::Recovery | PromotionReason::Start));
         let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.had_a_duplicate(member));
         let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
 

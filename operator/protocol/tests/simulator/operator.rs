@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use larder_protocol::{
-    failover::{EngineVersion, FailoverConfig, FailoverInput, State, Status},
+    failover::{AgentState, AgentStatus, EngineVersion, FailoverConfig, FailoverInput},
     roles::{PodReport, Roles},
     rollout::{self, Group, Step},
-    wire::Command,
+    wire::AgentCommand,
 };
 
 use crate::{
@@ -58,7 +58,7 @@ impl Operator {
 struct ObservedPod {
     name: String,
     uid: String,
-    status: Option<Status>,
+    status: Option<AgentStatus>,
     rollout: rollout::Pod,
 }
 
@@ -96,7 +96,7 @@ impl World {
         self.pods[pod].is_listed() && self.connects(self.pods[pod].machine, CONTROL_PLANE)
     }
 
-    fn report(&self, pod: usize) -> Option<Status> {
+    fn report(&self, pod: usize) -> Option<AgentStatus> {
         self.status(pod).filter(|_| self.is_reachable(pod))
     }
 
@@ -143,8 +143,8 @@ impl World {
             let name = pod_name(self.pods[pod].ordinal);
             for (_, command) in commands.iter().filter(|(to, _)| *to == name) {
                 match command.clone() {
-                    Command::Handover { epoch, to } => self.tell(pod, FailoverInput::Handover { epoch, to }),
-                    Command::Vacant { counter, pods } => self.tell(pod, FailoverInput::Vacant { counter, pods }),
+                    AgentCommand::Handover { epoch, to } => self.tell(pod, FailoverInput::Handover { epoch, to }),
+                    AgentCommand::Vacant { counter, pods } => self.tell(pod, FailoverInput::Vacant { counter, pods }),
                     other => panic!("the planner is not expected to send {other:?}"),
                 }
             }
@@ -182,10 +182,10 @@ impl World {
             && self.running().all(|pod| {
                 let (it, Some(engine)) = (&self.pods[pod], &self.pods[pod].engine) else { return false };
                 let role = if record.holder.as_ref().is_some_and(|holder| it.runs(holder)) {
-                    engine.takes_writes(self.now).then_some(State::Primary)
+                    engine.takes_writes(self.now).then_some(AgentState::Primary)
                 } else {
                     let eligible = record.eligible.iter().any(|member| it.runs(member));
-                    (eligible && engine.link.is_up()).then_some(State::Replica)
+                    (eligible && engine.link.is_up()).then_some(AgentState::Replica)
                 };
                 (it.phase, it.revision) == (PodPhase::Running, operator.revision)
                     && it.ordinal < operator.wanted

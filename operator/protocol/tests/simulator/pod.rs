@@ -76,7 +76,7 @@ impl SimPod {
     }
 
     pub fn runs(&self, member: &Member) -> bool {
-        self.uid == member.uid && self.engine.as_ref().is_some_and(|engine| engine.run_id() == member.run)
+        self.uid == member.uid && self.engine.as_ref().is_some_and(|engine| engine.run_id() == member.run_id)
     }
 }
 

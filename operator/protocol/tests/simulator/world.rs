@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use larder_protocol::failover::{State, Status};
+use larder_protocol::failover::{AgentState, AgentStatus};
 
 use crate::{
     api_server::ApiServer,
@@ -181,12 +181,12 @@ impl World {
         (0..self.pods.len()).filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.is_primary))
     }
 
-    pub fn status(&self, pod: usize) -> Option<Status> {
+    pub fn status(&self, pod: usize) -> Option<AgentStatus> {
         let pod = &self.pods[pod];
         pod.agent.as_ref().map(|agent| agent.machine.status(pod.clock.read(self.now)))
     }
 
-    pub fn state(&self, pod: usize) -> Option<State> {
+    pub fn state(&self, pod: usize) -> Option<AgentState> {
         self.status(pod).map(|status| status.state)
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use larder_protocol::{
     launch::{BUS_PORT, REDIS_PORT},
     shards::{
-        Order, Slots, Succession, View,
+        ClusterView, FailoverMode, ShardCommand, Slots,
         agent::{ClusterOp, ShardInput, SlotState, plan_command},
     },
 };
@@ -25,7 +25,7 @@ use crate::{
 const BACKLOG: usize = 8;
 
 pub enum QueuedCommand {
-    Run(Order),
+    Run(ShardCommand),
     ReopenStraySlots,
 }
 
@@ -57,9 +57,9 @@ impl CommandQueue {
     }
 }
 
-pub async fn read_view(engine: &mut MultiplexedConnection) -> Result<View> {
+pub async fn read_view(engine: &mut MultiplexedConnection) -> Result<ClusterView> {
     let nodes: String = cmd("CLUSTER").arg("NODES").query_async(engine).await?;
-    View::parse(&nodes).context("cannot parse the reply to CLUSTER NODES")
+    ClusterView::parse(&nodes).context("cannot parse the reply to CLUSTER NODES")
 }
 
 /// Sends the operations in one pipeline.
@@ -81,8 +81,8 @@ fn pipeline(operations: &[ClusterOp]) -> Pipeline {
             ClusterOp::FlushAll => commands.cmd("FLUSHALL").arg("ASYNC"),
             ClusterOp::Replicate(id) => commands.cmd("CLUSTER").arg("REPLICATE").arg(id),
             ClusterOp::ResetHard => commands.cmd("CLUSTER").arg(&["RESET", "HARD"]),
-            ClusterOp::Failover(Succession::Handover) => commands.cmd("CLUSTER").arg("FAILOVER"),
-            ClusterOp::Failover(Succession::Takeover) => commands.cmd("CLUSTER").arg(&["FAILOVER", "TAKEOVER"]),
+            ClusterOp::Failover(FailoverMode::Handover) => commands.cmd("CLUSTER").arg("FAILOVER"),
+            ClusterOp::Failover(FailoverMode::Takeover) => commands.cmd("CLUSTER").arg(&["FAILOVER", "TAKEOVER"]),
             ClusterOp::SetSlots(slots, state) => {
                 let (state, node) = match state {
                     SlotState::Importing(id) => ("IMPORTING", Some(id)),
@@ -99,10 +99,10 @@ fn pipeline(operations: &[ClusterOp]) -> Pipeline {
     commands
 }
 
-async fn run(command: &Order) -> Result<()> {
+async fn run(command: &ShardCommand) -> Result<()> {
     let engine = &mut connect_with_mounted_password().await?;
     let view = read_view(engine).await?;
-    let is_failover = matches!(command, Order::Succeed { .. });
+    let is_failover = matches!(command, ShardCommand::Failover { .. });
     let link_up = is_failover && Info(cmd("INFO").arg("replication").query_async(engine).await?).is_link_up();
     let operations = plan_command(command, &view, link_up);
     if !operations.is_empty() {

@@ -8,7 +8,7 @@ use larder_protocol::{
     failover::Time,
     launch::DATA_DIR,
     shards::{
-        View,
+        ClusterView,
         agent::{ShardAction, ShardConfig, ShardInput, ShardMachine},
     },
 };
@@ -57,7 +57,7 @@ impl ClusterCoordinator {
 
     fn prepare_engine_start(&mut self, context: &mut AgentContext) {
         let data = Path::new(DATA_DIR);
-        let saved_view = fs::read_to_string(data.join(NODES_FILE)).ok().and_then(|text| View::parse(&text));
+        let saved_view = fs::read_to_string(data.join(NODES_FILE)).ok().and_then(|text| ClusterView::parse(&text));
         let has_data = context.args.persistent
             && data.join(AOF_MANIFEST).exists()
             && *context.tasks.restore_stage() == RestoreStage::Finished;

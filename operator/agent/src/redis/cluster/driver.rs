@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use larder_protocol::shards::{Memory, View, agent::ShardSample};
+use larder_protocol::shards::{ClusterView, MemoryUsage, agent::ShardSample};
 use redis::{RedisResult, Value, aio::MultiplexedConnection, cmd, from_redis_value, pipe};
 use tokio::time::sleep;
 
@@ -83,7 +83,7 @@ impl ClusterDriver {
         let sections = ["server", "replication", "persistence", "keyspace", "memory"];
         let info = Info(cmd("INFO").arg(&sections).query_async(engine).await?);
         self.context.send(EngineEvent::ShardSample(Box::new(ShardSample {
-            view: View::parse(&nodes),
+            view: ClusterView::parse(&nodes),
             cluster_ok: Info(cluster_info).text("cluster_state") == Some("ok"),
             ports_open: self.applier.ports.any_is_open(),
             version: info.version(),
@@ -100,11 +100,11 @@ impl ClusterDriver {
 }
 
 /// Counts only keys and values, since the engine's buffers do not move with a slot.
-fn data_memory(info: &Info) -> Memory {
+fn data_memory(info: &Info) -> MemoryUsage {
     let sum = |fields: &[&str]| fields.iter().map(|field| info.number(field)).sum::<u64>();
     let overhead = ["used_memory_startup", "mem_total_replication_buffers", "mem_aof_buffer", "mem_clients_normal"];
     let (used, limit) = (info.number("used_memory").saturating_sub(sum(&overhead)), info.number("maxmemory"));
     // A capacity of 0 means no limit, so a real limit gives at least 1.
     let capacity = limit.saturating_sub(sum(&["used_memory_startup", "repl_backlog_size"])).max(limit.min(1));
-    Memory { used, capacity }
+    MemoryUsage { used, capacity }
 }

@@ -2,7 +2,7 @@
 
 use larder_protocol::{
     launch::{BUS_PORT, REDIS_PORT, REDIS_TLS_PORT},
-    wire::Tls,
+    wire::TlsSettings,
 };
 
 use crate::redis::{
@@ -10,7 +10,7 @@ use crate::redis::{
     engine::{data_dir::NODES_FILE, ports, startup_config::line},
 };
 
-pub fn render(args: &RedisArgs, tls: Option<&Tls>) -> std::io::Result<String> {
+pub fn render(args: &RedisArgs, tls: Option<&TlsSettings>) -> std::io::Result<String> {
     let mut settings = vec![
         ("cluster-enabled", "yes".into()),
         ("cluster-config-file", NODES_FILE.into()),

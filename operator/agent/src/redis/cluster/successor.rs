@@ -3,13 +3,13 @@
 use std::{net::IpAddr, time::Duration};
 
 use futures::future::join_all;
-use larder_link::Credentials;
+use larder_link::LinkCredentials;
 use larder_protocol::{
     shards::{
-        Order, Succession, View,
+        ClusterView, FailoverMode, ShardCommand,
         agent::{Suitability, assess_replica, best_successor},
     },
-    wire::{Command, Frame},
+    wire::{AgentCommand, Frame},
 };
 use larder_telemetry::event;
 use tokio::time::timeout;
@@ -21,7 +21,7 @@ const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 const CLOSE_DELAY: Duration = Duration::from_millis(500);
 
 /// Asks the best replica of `view.me` to fail over. Returns whether there was one to ask.
-pub async fn ask_best_replica(credentials: &Credentials, view: &View, mode: Succession) -> bool {
+pub async fn ask_best_replica(credentials: &LinkCredentials, view: &ClusterView, mode: FailoverMode) -> bool {
     let candidate = async |address: IpAddr| {
         let mut peer = PeerClient::connect(address, credentials).await.ok()?;
         loop {
@@ -40,7 +40,8 @@ pub async fn ask_best_replica(credentials: &Credentials, view: &View, mode: Succ
         return false;
     };
     info!(event = event::HANDOVER, "asking {pod} to become the primary");
-    let sent = link.send(&Frame::Command(Command::Shard(Order::Succeed { of: view.me.id.clone(), how: mode }))).await;
+    let sent =
+        link.send(&Frame::Command(AgentCommand::Shard(ShardCommand::Failover { of: view.me.id.clone(), mode }))).await;
     // Closing a socket with unread data resets the connection, and the peer could then lose the command.
     let _ = timeout(CLOSE_DELAY, async { while link.receive().await.is_ok() {} }).await;
     sent.is_ok()

@@ -1,6 +1,6 @@
 //! The engine's ACL users. Passwords are set as hashes, so they may contain any bytes.
 
-use larder_protocol::wire::{Settings, User};
+use larder_protocol::wire::{AclUser, Settings};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use sha2::{Digest, Sha256};
 
@@ -73,7 +73,7 @@ fn definition<'a>(name: &str, hashes: &[String], rules: impl Iterator<Item = &'a
     start.chain(hashes.iter().map(|hash| format!("#{hash}"))).chain(rules.map(String::from)).collect()
 }
 
-pub fn definition_of(user: &User) -> Vec<String> {
+pub fn definition_of(user: &AclUser) -> Vec<String> {
     definition(&user.name, &user.password_hashes, user.rules.split_ascii_whitespace().chain(FORCED_RULES))
 }
 

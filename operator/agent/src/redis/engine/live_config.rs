@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use larder_protocol::wire::{Settings, Taken, Tls, User};
+use larder_protocol::wire::{AclUser, AppliedConfig, Settings, TlsSettings};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
@@ -18,9 +18,9 @@ const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
 #[derive(Clone, PartialEq, Eq)]
 pub struct LiveConfig {
     revision: String,
-    users: Vec<User>,
+    users: Vec<AclUser>,
     config: BTreeMap<String, String>,
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsSettings>,
 }
 
 impl LiveConfig {
@@ -48,8 +48,8 @@ impl ConfigApplier {
         engine: &mut MultiplexedConnection,
         config: &LiveConfig,
         open_ports: bool,
-    ) -> RedisResult<Taken> {
-        Ok(Taken {
+    ) -> RedisResult<AppliedConfig> {
+        Ok(AppliedConfig {
             live_revision: config.revision.clone(),
             refused_users: set_users(engine, &config.users).await?,
             refused_settings: self.set_config(engine, &config.config).await?,
@@ -58,7 +58,7 @@ impl ConfigApplier {
                 Some(tls) => ports::set_tls(engine, tls, 0).await?,
                 None => None,
             },
-            ..Taken::default()
+            ..AppliedConfig::default()
         })
     }
 
@@ -101,7 +101,7 @@ impl ConfigApplier {
     }
 }
 
-async fn set_users(engine: &mut MultiplexedConnection, users: &[User]) -> RedisResult<BTreeMap<String, String>> {
+async fn set_users(engine: &mut MultiplexedConnection, users: &[AclUser]) -> RedisResult<BTreeMap<String, String>> {
     let mut removed = acl::application_users(engine).await?;
     removed.retain(|name| name != "default" && users.iter().all(|user| user.name != *name));
     if !removed.is_empty() {

@@ -9,7 +9,7 @@ use std::{
 
 use larder_protocol::{
     launch::{REDIS_PORT, REDIS_TLS_PORT, SECRET_DIR, secret},
-    wire::Tls,
+    wire::TlsSettings,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
@@ -22,7 +22,7 @@ const TLS_FOLDER: &str = "/dev/shm/larder-tls";
 #[derive(Default)]
 pub struct EnginePorts {
     plain: bool,
-    tls: Option<Tls>,
+    tls: Option<TlsSettings>,
 }
 
 impl EnginePorts {
@@ -37,7 +37,11 @@ impl EnginePorts {
 
     /// Returns the error if the engine refuses these TLS settings. No port is closed then, and plaintext is not opened
     /// as a fallback.
-    pub async fn set(&mut self, engine: &mut MultiplexedConnection, tls: Option<&Tls>) -> RedisResult<Option<String>> {
+    pub async fn set(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        tls: Option<&TlsSettings>,
+    ) -> RedisResult<Option<String>> {
         let plain = tls.is_none_or(|tls| tls.plaintext);
         if plain {
             cmd("CONFIG").arg(&["SET", "port"]).arg(REDIS_PORT).exec_async(engine).await?;
@@ -62,7 +66,7 @@ impl EnginePorts {
 }
 
 /// Writes the certificate files. Returns their folder, and the engine settings that refer to them.
-pub fn tls_settings(tls: &Tls) -> io::Result<(PathBuf, Vec<(&'static str, String)>)> {
+pub fn tls_settings(tls: &TlsSettings) -> io::Result<(PathBuf, Vec<(&'static str, String)>)> {
     let folder = write_files(tls)?;
     let files = [
         ("tls-cert-file", folder.join(secret::SERVER_CERTIFICATE)),
@@ -78,7 +82,7 @@ pub fn tls_settings(tls: &Tls) -> io::Result<(PathBuf, Vec<(&'static str, String
 }
 
 /// With port 0, the engine uses TLS only for its outgoing connections and the cluster bus.
-pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &Tls, port: u16) -> RedisResult<Option<String>> {
+pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &TlsSettings, port: u16) -> RedisResult<Option<String>> {
     let (folder, settings) = match tls_settings(tls) {
         Ok(written) => written,
         Err(error) => return Ok(Some(format!("cannot write to {TLS_FOLDER}: {error}"))),
@@ -89,7 +93,7 @@ pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &Tls, port: u16) -
     Ok(refused)
 }
 
-fn write_files(Tls { certificate, key, authorities, .. }: &Tls) -> io::Result<PathBuf> {
+fn write_files(TlsSettings { certificate, key, authorities, .. }: &TlsSettings) -> io::Result<PathBuf> {
     let folder = Path::new(TLS_FOLDER).join(sha256(format!("{certificate}{authorities}").as_bytes()));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let files =

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use larder_protocol::transfer::Source;
+use larder_protocol::source::Source;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{acl::SystemUsers, refusal::refusal};

@@ -16,7 +16,7 @@ use kube::{
 };
 use larder_protocol::{
     failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
-    record::{ANNOTATION, Record},
+    record::{ANNOTATION, LeaseRecord},
 };
 use larder_telemetry::{TRACEPARENT_ANNOTATION, error_class, event, milliseconds};
 use serde_json::json;
@@ -50,7 +50,7 @@ impl LeaseClient {
                         tracing::info!("the Lease can be read again");
                     }
                     LeaseResponse::Found(Box::new(VersionedRecord {
-                        record: Record::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
+                        record: LeaseRecord::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
                         uid: object.uid().unwrap_or_default(),
                         resource_version: object.resource_version().unwrap_or_default(),
                     }))

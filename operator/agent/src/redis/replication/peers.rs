@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use larder_link::{Credentials, Link};
+use larder_link::{Link, LinkCredentials};
 use larder_protocol::{
     failover::Heartbeat,
     launch::AGENT_PORT,
@@ -23,7 +23,7 @@ const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 
 pub struct PeerLinks {
     hello: Hello,
-    credentials: watch::Receiver<Credentials>,
+    credentials: watch::Receiver<LinkCredentials>,
     directory: PeerDirectory,
     lookup: Option<JoinHandle<()>>,
     /// The result of a DNS lookup, until the directory takes it.
@@ -45,7 +45,7 @@ impl Drop for PeerLink {
 }
 
 impl PeerLinks {
-    pub fn new(me: PodRef, credentials: watch::Receiver<Credentials>) -> Self {
+    pub fn new(me: PodRef, credentials: watch::Receiver<LinkCredentials>) -> Self {
         Self {
             hello: Hello { version: VERSION, pod: Some(me.clone()) },
             credentials,
@@ -118,7 +118,7 @@ impl PeerLinks {
 async fn deliver(
     to: IpAddr,
     hello: Hello,
-    credentials: watch::Receiver<Credentials>,
+    credentials: watch::Receiver<LinkCredentials>,
     mut frames: watch::Receiver<Option<Arc<Frame>>>,
 ) {
     loop {

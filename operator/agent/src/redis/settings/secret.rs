@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use larder_link::Credentials;
+use larder_link::LinkCredentials;
 use larder_protocol::{
     launch::{SECRET_DIR, secret},
     wire::Settings,
@@ -33,7 +33,7 @@ impl MountedSecret {
             std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
         };
         let settings: Settings = serde_json::from_str(&file(secret::SETTINGS)?).context("cannot parse the settings")?;
-        anyhow::ensure!(settings.is_sound(), "the settings in the system Secret are incomplete");
+        anyhow::ensure!(settings.is_valid(), "the settings in the system Secret are incomplete");
         Ok(Self {
             folder,
             certificate: file(secret::CERTIFICATE)?,
@@ -52,7 +52,7 @@ impl MountedSecret {
         Self::read().ok().filter(|new| new != self)
     }
 
-    pub fn credentials(&self) -> anyhow::Result<Credentials> {
-        Ok(Credentials::from_pem(self.certificate.as_bytes(), self.key.as_bytes())?)
+    pub fn credentials(&self) -> anyhow::Result<LinkCredentials> {
+        Ok(LinkCredentials::from_pem(self.certificate.as_bytes(), self.key.as_bytes())?)
     }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use larder_api::{backup::RedisBackupStatus, status::Phase};
-use larder_protocol::transfer::Task;
+use larder_protocol::backup::StoreTask;
 
 use crate::kubernetes::{Child, Reason};
 
@@ -13,7 +13,7 @@ pub struct Plan {
     /// Whether the finalizer that removes the files must be added or removed.
     pub finalizer: Option<bool>,
     /// Each with the UID of its pod.
-    pub tasks: Vec<(String, Task)>,
+    pub tasks: Vec<(String, StoreTask)>,
     pub removal_pod: Option<PodAction>,
     /// Absent if status stays as it is.
     pub progress: Option<Progress>,

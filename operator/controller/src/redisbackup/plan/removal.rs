@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use larder_api::{backup::Store, status::Phase};
-use larder_protocol::transfer::{Part, Progress as TaskState, Verb};
+use larder_protocol::backup::{ShardScope, StoreOperation, TaskState};
 
 use super::progress::{Plan, PodAction, Progress, REPEAT};
 use crate::{
@@ -50,7 +50,9 @@ pub fn removal_failing(store: &Store, cause: &str) -> Progress {
 fn next_attempt(snapshot: &Snapshot, store: &Store, plan: &mut Plan) -> Removal {
     let (previous, owner) = (&snapshot.previous, &snapshot.resource.owner);
     let task = match StoreCredentials::find(store, &snapshot.secrets) {
-        Ok(credentials) => credentials.task(Verb::Remove, store, (!previous.shards.is_empty()).then_some(Part::All)),
+        Ok(credentials) => {
+            credentials.task(StoreOperation::Remove, store, (!previous.shards.is_empty()).then_some(ShardScope::All))
+        }
         Err(reason) => return Removal::Failing(reason.message),
     };
     // The pod that wrote the files is preferred: it runs one task at a time, so its upload has ended by then.
@@ -72,7 +74,7 @@ fn next_attempt(snapshot: &Snapshot, store: &Store, plan: &mut Plan) -> Removal 
         }
         Some(RemovalPod::Running) => None,
         Some(RemovalPod::Evicted) => Some(PodAction::Delete(removal_pod::name(owner))),
-        None => Some(PodAction::Create(removal_pod::build(owner, store, &task.work, &snapshot.config))),
+        None => Some(PodAction::Create(removal_pod::build(owner, store, &task.request, &snapshot.config))),
     };
     Removal::UnderWay
 }

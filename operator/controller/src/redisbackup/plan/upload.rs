@@ -6,7 +6,7 @@ use larder_api::{
     backup::{BackupShard, Store},
     status::Phase,
 };
-use larder_protocol::transfer::{File, Part, Progress as TaskState, SHARD_FILE_PREFIX, Share, Verb};
+use larder_protocol::backup::{BackupFile, FileShard, SHARD_FILE_PREFIX, ShardScope, StoreOperation, TaskState};
 
 use super::progress::{Plan, Progress, REPEAT};
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 /// Returns `None` if the pod has gone. Another then starts over in a new folder, since the first may still be writing.
 pub fn of_one_pod(snapshot: &Snapshot, sources: &BackupSources, store: &Store, plan: &mut Plan) -> Option<Progress> {
     let uid = snapshot.previous.pod_uid.as_ref()?;
-    let state = sources.progress(uid, &task_id(Verb::BackUp, store, None));
+    let state = sources.progress(uid, &task_id(StoreOperation::BackUp, store, None));
     if let Some(TaskState::Done(Some(file))) = state {
         (plan.record.bytes, plan.record.sha256) = (Some(file.bytes as i64), Some(file.sha256.clone()));
         return Some(Progress::new(Phase::Ready, "Complete", format!("{} bytes are in {}", file.bytes, store.url)));
@@ -46,8 +46,8 @@ pub fn of_shards(snapshot: &Snapshot, sources: &BackupSources, store: &Store, pl
     let (uploading, mut files) = (Progress::uploading("each shard", &store.url), Vec::new());
     plan.requeue_after = Some(REPEAT);
     for (place, shard) in snapshot.previous.shards.iter().enumerate() {
-        let part = Some(Part::File(file_name(shard)));
-        match sources.progress(&shard.pod_uid, &task_id(Verb::BackUp, store, part.clone())) {
+        let part = Some(ShardScope::File(file_name(shard)));
+        match sources.progress(&shard.pod_uid, &task_id(StoreOperation::BackUp, store, part.clone())) {
             Some(TaskState::Done(Some(file))) => files.push((file.clone(), &shard.slots)),
             _ if sources.staying(&shard.pod_uid).is_none() => {
                 if let Some(pod) = sources.best_of(shard.index as u32) {
@@ -72,13 +72,13 @@ pub fn of_shards(snapshot: &Snapshot, sources: &BackupSources, store: &Store, pl
         return failed("slots were moved during the backup".into());
     }
     let (of, bytes) = (files.len() as u32, files.iter().map(|(file, _)| file.bytes).sum::<u64>());
-    let with_share = |(index, (file, slots)): (u32, (File, &String))| File {
-        shard: Some(Share { index, of, slots: slots.parse().unwrap_or_default() }),
+    let with_share = |(index, (file, slots)): (u32, (BackupFile, &String))| BackupFile {
+        shard: Some(FileShard { index, of, slots: slots.parse().unwrap_or_default() }),
         ..file
     };
     let (first, manifest) =
-        (&snapshot.previous.shards[0], Some(Part::Manifest((0..).zip(files).map(with_share).collect())));
-    match sources.progress(&first.pod_uid, &task_id(Verb::BackUp, store, manifest.clone())) {
+        (&snapshot.previous.shards[0], Some(ShardScope::Manifest((0..).zip(files).map(with_share).collect())));
+    match sources.progress(&first.pod_uid, &task_id(StoreOperation::BackUp, store, manifest.clone())) {
         Some(TaskState::Done(_)) => {
             plan.record.bytes = Some(bytes as i64);
             Progress::new(Phase::Ready, "Complete", format!("{bytes} bytes of {of} shards are in {}", store.url))
@@ -95,9 +95,18 @@ fn file_name(shard: &BackupShard) -> String {
     format!("{SHARD_FILE_PREFIX}{}-{}.rdb", shard.index, shard.pod_uid.split('-').next().unwrap_or_default())
 }
 
-fn send(snapshot: &Snapshot, store: &Store, uid: &str, part: Option<Part>, plan: &mut Plan) -> Result<(), Reason> {
+fn send(
+    snapshot: &Snapshot,
+    store: &Store,
+    uid: &str,
+    part: Option<ShardScope>,
+    plan: &mut Plan,
+) -> Result<(), Reason> {
     plan.requeue_after.get_or_insert(REPEAT);
-    plan.tasks.push((uid.into(), StoreCredentials::find(store, &snapshot.secrets)?.task(Verb::BackUp, store, part)));
+    plan.tasks.push((
+        uid.into(),
+        StoreCredentials::find(store, &snapshot.secrets)?.task(StoreOperation::BackUp, store, part),
+    ));
     Ok(())
 }
 

@@ -20,7 +20,7 @@ pub struct Identity {
     pub certificate: Vec<u8>,
     pub key: Vec<u8>,
     /// The same two, parsed.
-    pub link: larder_link::Credentials,
+    pub link: larder_link::LinkCredentials,
     pub operator_password: Vec<u8>,
     pub replication_password: Vec<u8>,
     /// The password of the user `default`, for as long as the spec names no Secret for it.
@@ -36,7 +36,7 @@ impl Identity {
         let made = rcgen::generate_simple_self_signed([SERVER_NAME.to_owned()]).map_err(|error| failed(&error))?;
         let (certificate, key) = (made.cert.pem().into_bytes(), made.signing_key.serialize_pem().into_bytes());
         Ok(Self {
-            link: larder_link::Credentials::from_pem(&certificate, &key).map_err(|error| failed(&error))?,
+            link: larder_link::LinkCredentials::from_pem(&certificate, &key).map_err(|error| failed(&error))?,
             certificate,
             key,
             operator_password: random_hex::<24>()?.into(),
@@ -48,7 +48,7 @@ impl Identity {
     pub fn in_system_secret(stored: &SecretData) -> Option<Self> {
         let (certificate, key) = (stored.bytes(secret::CERTIFICATE)?, stored.bytes(secret::KEY)?);
         Some(Self {
-            link: larder_link::Credentials::from_pem(&certificate, &key).ok()?,
+            link: larder_link::LinkCredentials::from_pem(&certificate, &key).ok()?,
             certificate,
             key,
             operator_password: stored.bytes(secret::OPERATOR_PASSWORD)?,

@@ -4,7 +4,7 @@ use futures::future::{join, join3};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
 use kube::api::ObjectMeta;
 use larder_protocol::{
-    record::{ANNOTATION, Record},
+    record::{ANNOTATION, LeaseRecord},
     wire::Settings,
 };
 
@@ -89,18 +89,20 @@ async fn apply_shared_resources(
 }
 
 /// The agents own the Lease's record. The operator writes only the first one, and then returns it.
-async fn apply_lease(writer: &Writer<'_>, shared: &SharedResources) -> Result<Option<Record>> {
+async fn apply_lease(writer: &Writer<'_>, shared: &SharedResources) -> Result<Option<LeaseRecord>> {
     let lease = writer.apply(&shared.lease).await?;
     if !shared.mark_fresh
         || lease.decode::<Lease>()?.metadata.annotations.is_some_and(|all| all.contains_key(ANNOTATION))
     {
         return Ok(None);
     }
-    write_record(writer, &lease, Record { fresh: true, ..Record::default() }, "no pod has ever run").await.map(Some)
+    write_record(writer, &lease, LeaseRecord { fresh: true, ..LeaseRecord::default() }, "no pod has ever run")
+        .await
+        .map(Some)
 }
 
 /// Fails if the Lease has changed since this version.
-pub async fn write_record(writer: &Writer<'_>, lease: &Object, record: Record, why: &str) -> Result<Record> {
+pub async fn write_record(writer: &Writer<'_>, lease: &Object, record: LeaseRecord, why: &str) -> Result<LeaseRecord> {
     let metadata = ObjectMeta {
         resource_version: Some(lease.resource_version.clone()),
         annotations: Some([(ANNOTATION.into(), record.to_annotation())].into()),

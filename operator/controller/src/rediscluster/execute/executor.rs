@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use larder_api::{backup::LAST_BACKUP_FINALIZER, status::Condition};
 use larder_protocol::{
-    record::Record,
+    record::LeaseRecord,
     wire::{Frame, Settings},
 };
 
@@ -104,7 +104,7 @@ impl Executor<'_> {
         let written = children::write_record(
             &self.writer,
             &lease,
-            Record { epoch: 1, ..Record::default() },
+            LeaseRecord { epoch: 1, ..LeaseRecord::default() },
             "every slot has an owner",
         );
         results.record = results.problems.check(written.await);

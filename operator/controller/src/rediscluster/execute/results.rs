@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use larder_protocol::record::Record;
+use larder_protocol::record::LeaseRecord;
 
 use crate::{
     kubernetes::{Problems, Reason},
@@ -15,7 +15,7 @@ pub struct Results {
     pub released: bool,
     /// Why the last backup could not be created.
     pub last_backup_refusal: Option<Reason>,
-    pub record: Option<Record>,
+    pub record: Option<LeaseRecord>,
     pub system_secret: Option<SystemSecret>,
     pub has_connection_secret: bool,
     /// By name.

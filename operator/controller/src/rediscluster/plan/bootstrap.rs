@@ -4,10 +4,7 @@
 use std::collections::BTreeMap;
 
 use larder_api::follow::DataOrigin;
-use larder_protocol::{
-    shards::Slots,
-    transfer::{Source, Task},
-};
+use larder_protocol::{backup::StoreTask, shards::Slots, source::Source};
 
 use crate::kubernetes::Reason;
 
@@ -24,7 +21,7 @@ pub struct BootstrapState {
     /// What is under way, for status.
     pub progress: Option<Reason>,
     /// The restore tasks to send, each with the UID of its pod.
-    pub tasks: Vec<(String, Task)>,
+    pub tasks: Vec<(String, StoreTask)>,
     /// The server to replicate from, with the UID of the primary that has yet to hear of it.
     pub source: Option<(String, Source)>,
 }

@@ -6,7 +6,7 @@ use larder_api::{
     redis::RedisClusterSpec,
     requests::{RESTART, Requests},
 };
-use larder_protocol::wire::Command;
+use larder_protocol::wire::AgentCommand;
 
 use super::{
     bootstrap::BootstrapState,
@@ -143,7 +143,8 @@ impl Plan {
             let mut planned = self.resources.iter().flat_map(|resources| &resources.statefulsets).map(|it| &it.desired);
             planned.any(|set| set.names == *group.names() && set.replicas < group.workload.size())
         };
-        let names_a_pod = |(_, notice): &PodCommand| matches!(notice, Command::Vacant { pods, .. } if !pods.is_empty());
+        let names_a_pod =
+            |(_, notice): &PodCommand| matches!(notice, AgentCommand::Vacant { pods, .. } if !pods.is_empty());
         matches!(self.step, Some(Step::Restart(_) | Step::RemoveShard(_)))
             || snapshot.groups.iter().any(shrinks)
             || self.vacancy_notices.iter().any(names_a_pod)

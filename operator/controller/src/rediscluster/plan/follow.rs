@@ -7,7 +7,7 @@ use larder_api::{
     follow::{DataOrigin, Follow},
     redis::RedisClusterSpec,
 };
-use larder_protocol::transfer::{Source, SourceLink, SourceTls};
+use larder_protocol::source::{Source, SourceLink, SourceTlsFiles};
 
 use super::bootstrap::BootstrapState;
 use crate::{
@@ -47,7 +47,7 @@ pub fn plan(
         return Some(());
     };
     let address = format!("{}:{}", source.host, source.port);
-    let link = report.following.as_ref().filter(|known| known.revision == source.revision).map(|known| &known.link);
+    let link = report.source.as_ref().filter(|known| known.revision == source.revision).map(|known| &known.link);
     if link.is_none() {
         state.source = Some((pod.uid.clone(), source));
         problems.requeue_after(REPEAT);
@@ -64,9 +64,8 @@ pub fn plan(
 
 fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Problems) {
     let is_told_to_follow = snapshot.settings().map(|settings| settings.following);
-    let has_stopped = snapshot
-        .lease_holder()
-        .is_some_and(|(pod, it)| snapshot.applied_config(pod).is_some() && it.following.is_none());
+    let has_stopped =
+        snapshot.lease_holder().is_some_and(|(pod, it)| snapshot.applied_config(pod).is_some() && it.source.is_none());
     match state.origin {
         // A cut-over now would open an incomplete copy for writes.
         None if is_told_to_follow == Some(true) && snapshot.record.epoch > 0 => {
@@ -110,7 +109,7 @@ fn source(follow: &Follow, inputs: &Inputs) -> Result<Source, Reason> {
         tls: follow
             .tls
             .as_ref()
-            .map(|_| SourceTls { authorities: text("ca.crt"), identity: text("tls.crt").zip(text("tls.key")) }),
+            .map(|_| SourceTlsFiles { authorities: text("ca.crt"), identity: text("tls.crt").zip(text("tls.key")) }),
     };
     if serde_json::json!(source).to_string().len() > MAX_BYTES {
         return Err(unavailable(&format!("the Secrets in spec.follow have more than {MAX_BYTES} bytes")));

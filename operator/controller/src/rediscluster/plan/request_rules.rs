@@ -1,10 +1,10 @@
 //! When a switchover or a forced promotion is allowed, and which command carries it out. Each topology has its own rules.
 
 use larder_protocol::{
-    failover::State,
+    failover::AgentState,
     roles::Roles,
-    shards::{Cluster, Data, Node, Order, Shard, Succession},
-    wire::Command,
+    shards::{FailoverMode, Freshness, NodeReport, Shard, ShardCommand, ShardedCluster},
+    wire::AgentCommand,
 };
 
 use super::slots;
@@ -52,11 +52,11 @@ impl RequestRules for Roles<'_> {
 
     fn approve_promotion(&self, pod: &str) -> Approval {
         let mut states = self.pods.iter().filter_map(|it| Some(&it.status?.state));
-        if states.any(|state| matches!(state, State::Primary | State::Replica | State::Promoting)) {
+        if states.any(|state| matches!(state, AgentState::Primary | AgentState::Replica | AgentState::Promoting)) {
             return Err("the cluster has a primary; ask for a switchover instead".into());
         }
         let status = self.pods.iter().find(|it| it.name == pod).and_then(|it| it.status);
-        let status = status.filter(|status| matches!(status.state, State::Electing(_)));
+        let status = status.filter(|status| matches!(status.state, AgentState::Electing(_)));
         let position = status.ok_or(format!("{pod} is not running, is loading, or cannot be reached"))?.position;
         let last = self.record.holder_pod().unwrap_or("the last primary");
         let loss = match position {
@@ -66,44 +66,45 @@ impl RequestRules for Roles<'_> {
             ),
             None => format!("it has no data, so all that {last} and the other pods hold is lost"),
         };
-        let command = Command::Force { epoch: self.record.epoch, position };
+        let command = AgentCommand::Force { epoch: self.record.epoch, position };
         Ok((format!("a forced promotion of {pod}: {loss}"), (pod.into(), command)))
     }
 }
 
-fn shard_of<'c, 'a>(cluster: &'c Cluster<'a>, pod: &str) -> Option<&'c Shard<'a>> {
-    cluster.shards.iter().find(|shard| shard.members.iter().any(|member| member.pod == pod))
+fn shard_of<'c, 'a>(cluster: &'c ShardedCluster<'a>, pod: &str) -> Option<&'c Shard<'a>> {
+    cluster.shards.iter().find(|shard| shard.pods.iter().any(|member| member.name == pod))
 }
 
-fn node_of<'a>(cluster: &Cluster<'a>, pod: &str) -> Option<&'a Node> {
-    cluster.nodes().find(|(member, _)| member.pod == pod).map(|(_, node)| node)
+fn node_of<'a>(cluster: &ShardedCluster<'a>, pod: &str) -> Option<&'a NodeReport> {
+    cluster.nodes().find(|(member, _)| member.name == pod).map(|(_, node)| node)
 }
 
-impl RequestRules for Cluster<'_> {
+impl RequestRules for ShardedCluster<'_> {
     fn epoch(&self, pod: &str) -> u64 {
         node_of(self, pod).map_or(0, |node| node.view.my_primary().unwrap_or(&node.view.me).epoch)
     }
 
     fn primary_of_group(&self, pod: &str) -> Option<&str> {
-        self.leader(shard_of(self, pod)?).filter(|(_, node)| node.serving).map(|(member, _)| &*member.pod)
+        self.primary(shard_of(self, pod)?).filter(|(_, node)| node.serving).map(|(member, _)| &*member.name)
     }
 
     fn is_promoting(&self, pod: &str) -> bool {
-        node_of(self, pod).is_some_and(Node::owns_slots)
+        node_of(self, pod).is_some_and(NodeReport::owns_slots)
     }
 
     fn may_take_over(&self, pod: &str) -> bool {
-        node_of(self, pod).is_some_and(|node| node.data == Data::Fresh)
+        node_of(self, pod).is_some_and(|node| node.data == Freshness::Fresh)
     }
 
     fn approve_switchover(&self, pod: &str) -> Approval {
-        let led = shard_of(self, pod).and_then(|shard| Some((shard, self.leader(shard)?)));
+        let led = shard_of(self, pod).and_then(|shard| Some((shard, self.primary(shard)?)));
         let (shard, (primary, node)) = led.ok_or("its shard has no primary to hand over")?;
-        if self.is_moving() || !node.owns_slots() {
+        if self.is_migrating() || !node.owns_slots() {
             return Err("slots are being moved; ask again when the resharding is over".into());
         }
-        let command = self.successor(shard, |member| member.pod == pod).and_then(|to| slots::handover(self, shard, to));
-        Ok((describe_handover(&primary.pod, pod), command.ok_or(format!("{pod} is not in sync"))?))
+        let command =
+            self.successor(shard, |member| member.name == pod).and_then(|to| slots::handover(self, shard, to));
+        Ok((describe_handover(&primary.name, pod), command.ok_or(format!("{pod} is not in sync"))?))
     }
 
     fn approve_promotion(&self, pod: &str) -> Approval {
@@ -113,8 +114,8 @@ impl RequestRules for Cluster<'_> {
         let node = node_of(self, pod).ok_or(format!("the engine of {pod} is not running, or cannot be reached"))?;
         let order = match node.view.me.follows.clone() {
             Some(_) if node.linked => return Err(format!("{pod} is still connected to its primary")),
-            Some(of) => Order::Succeed { of, how: Succession::Takeover },
-            None if node.owns_slots() => Order::Serve(node.id().into()),
+            Some(of) => ShardCommand::Failover { of, mode: FailoverMode::Takeover },
+            None if node.owns_slots() => ShardCommand::OpenPorts(node.id().into()),
             None => {
                 return Err(format!(
                     "{pod} has no data; to start the shard empty, delete its other pods and their volumes"
@@ -122,8 +123,10 @@ impl RequestRules for Cluster<'_> {
             }
         };
         let loss = match node.data {
-            Data::None => "it has no data, so all that its shard holds is lost",
-            Data::Stale | Data::Fresh => "whatever its shard's primary accepted since they were last in sync is lost",
+            Freshness::None => "it has no data, so all that its shard holds is lost",
+            Freshness::Stale | Freshness::Fresh => {
+                "whatever its shard's primary accepted since they were last in sync is lost"
+            }
         };
         Ok((format!("a forced promotion of {pod}: {loss}"), slots::command((pod.into(), order))))
     }

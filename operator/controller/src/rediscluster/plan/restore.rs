@@ -8,9 +8,9 @@ use larder_api::{
     redis::RedisClusterSpec,
 };
 use larder_protocol::{
+    backup::{BackupFile, ShardScope, StoreOperation, TaskState},
     shards::Slots,
-    transfer::{File, Part, Progress, Verb},
-    wire::Report,
+    wire::AgentReport,
 };
 
 use super::bootstrap::BootstrapState;
@@ -55,12 +55,12 @@ pub fn plan(
 
     let mut loaded = Vec::new();
     for Loader { pod, report, part } in &loaders {
-        let task = credentials.task(Verb::Restore, store, part.clone());
+        let task = credentials.task(StoreOperation::Restore, store, part.clone());
         match report.tasks.get(&task.id) {
-            Some(Progress::Failed(error)) => problems
+            Some(TaskState::Failed(error)) => problems
                 .failures
                 .push(Reason::new(FAILED, format!("{} cannot restore {}: {error}", pod.name, store.url))),
-            Some(Progress::Done(file)) if report.node.is_some() => loaded.push((*pod, file.as_ref())),
+            Some(TaskState::Done(file)) if report.node.is_some() => loaded.push((*pod, file.as_ref())),
             _ => {}
         }
         state.tasks.push((pod.uid.clone(), task));
@@ -72,7 +72,7 @@ pub fn plan(
             "the shards loaded different backups, since a newer one appeared meanwhile; name one backup's folder";
         problems.failures.push(Reason::new(FAILED, message));
     } else if loaded.len() == snapshot.groups.len() {
-        let slots = |file: &File| file.shard.as_ref().map_or(Slots::all(), |share| share.slots.clone());
+        let slots = |file: &BackupFile| file.shard.as_ref().map_or(Slots::all(), |share| share.slots.clone());
         state.restored_slots = Some(files().map(|(pod, file)| (pod.name.clone(), slots(file))).collect());
     }
 }
@@ -80,8 +80,8 @@ pub fn plan(
 /// A pod that downloads a file.
 struct Loader<'a> {
     pod: &'a PodState,
-    report: &'a Report,
-    part: Option<Part>,
+    report: &'a AgentReport,
+    part: Option<ShardScope>,
 }
 
 /// Without shards, every pod that is connected. With shards, the first pod of each, once all of those are connected.
@@ -91,7 +91,7 @@ fn loaders(snapshot: &Snapshot) -> Vec<Loader<'_>> {
     }
     let firsts = snapshot.groups.iter().map(|group| {
         let pod = group.workload.pod(0)?;
-        Some(Loader { pod, report: snapshot.report(pod)?, part: Some(Part::Shard(group.index())) })
+        Some(Loader { pod, report: snapshot.report(pod)?, part: Some(ShardScope::Shard(group.index())) })
     });
     firsts.collect::<Option<_>>().unwrap_or_default()
 }

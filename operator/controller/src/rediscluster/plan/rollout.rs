@@ -6,7 +6,7 @@
 use larder_api::{redis::RedisClusterSpec, status::Runtime};
 use larder_protocol::{
     rollout::{self, GroupPlan, Primary},
-    shards::Member,
+    shards::ShardPod,
 };
 
 use super::{slots, step::Step};
@@ -94,7 +94,7 @@ impl<'a> Rollout<'a> {
                 let is_updated =
                     |name: &str| snapshot.pod(name).is_some_and(|pod| pod.revision == self.runtime.revision);
                 let shard = cluster.shard(group.index())?;
-                let best = cluster.successor(shard, |it: &Member| it.pod == successor || is_updated(&it.pod))?;
+                let best = cluster.successor(shard, |it: &ShardPod| it.name == successor || is_updated(&it.name))?;
                 slots::handover(cluster, shard, best)
             }
         };
@@ -113,7 +113,7 @@ fn planner_input(
     let mut input = workload.rollout(spec.replicas as u32, revision, spec.storage.is_some());
     for (planned, pod) in input.pods.iter_mut().zip(&workload.pods) {
         planned.settings_unconfirmed =
-            snapshot.report(pod).map_or(pod.ready, |it| !it.taken.refused_at_start.is_empty());
+            snapshot.report(pod).map_or(pod.ready, |it| !it.applied.refused_at_start.is_empty());
     }
     let shards = match topology {
         Topology::Unsharded(roles) => return roles.describe(input, |pod| workload.names.ordinal(pod)),
@@ -123,8 +123,8 @@ fn planner_input(
     for (planned, pod) in input.pods.iter_mut().zip(&workload.pods) {
         planned.in_sync &= primary.is_some() && shards.is_in_sync(group.index(), pod);
     }
-    input.primary = match primary.and_then(|(member, node)| Some((workload.names.ordinal(&member.pod)?, node))) {
-        Some((ordinal, node)) if node.owns_slots() || !node.view.marks.is_empty() => Primary::Serving(ordinal),
+    input.primary = match primary.and_then(|(member, node)| Some((workload.names.ordinal(&member.name)?, node))) {
+        Some((ordinal, node)) if node.owns_slots() || !node.view.open_slots.is_empty() => Primary::Serving(ordinal),
         // It has nothing to hand over, and the engines would hold no election for it.
         Some(_) => Primary::NotNeeded,
         None => Primary::Absent { last: workload.pods.last().map(|pod| pod.ordinal).filter(|_| snapshot.formed) },

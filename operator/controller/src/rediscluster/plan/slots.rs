@@ -4,8 +4,8 @@
 use std::collections::BTreeSet;
 
 use larder_protocol::{
-    shards::{Cluster, Data, Member, Order, SLOTS, Shard, Slots, Succession, assign},
-    wire::Command,
+    shards::{FailoverMode, Freshness, SLOTS, Shard, ShardCommand, ShardPod, ShardedCluster, Slots, assign},
+    wire::AgentCommand,
 };
 
 use super::{bootstrap::BootstrapState, step::Step};
@@ -14,18 +14,18 @@ use crate::{
     rediscluster::snapshot::{Shards, Snapshot},
 };
 
-pub fn command((pod, order): (String, Order)) -> PodCommand {
-    (pod, Command::Shard(order))
+pub fn command((pod, order): (String, ShardCommand)) -> PodCommand {
+    (pod, AgentCommand::Shard(order))
 }
 
-pub fn handover(cluster: &Cluster, shard: &Shard, to: &Member) -> Option<PodCommand> {
-    let of = cluster.leader(shard)?.1.id().into();
-    Some(command((to.pod.clone(), Order::Succeed { of, how: Succession::Handover })))
+pub fn handover(cluster: &ShardedCluster, shard: &Shard, to: &ShardPod) -> Option<PodCommand> {
+    let of = cluster.primary(shard)?.1.id().into();
+    Some(command((to.name.clone(), ShardCommand::Failover { of, mode: FailoverMode::Handover })))
 }
 
 /// All engines agree on who owns which slot, and no slot is moving.
 pub fn are_stable(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> bool {
-    snapshot.formed && cluster.is_agreed() && !cluster.is_moving()
+    snapshot.formed && cluster.slots_agreed() && !cluster.is_migrating()
 }
 
 /// The spec no longer wants this shard, and it owns no slots, either now or in the last status.
@@ -39,17 +39,17 @@ pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<Step> {
     let (surplus, cluster) = (existing.find(|index| is_surplus(snapshot, shards, *index))?, &shards.cluster);
     // Once every primary has the new number of shards, none begins a move to a shard beyond it.
     let has_settings =
-        |member: &Member| snapshot.pod(&member.pod).is_some_and(|pod| snapshot.applied_config(pod).is_some());
+        |member: &ShardPod| snapshot.pod(&member.name).is_some_and(|pod| snapshot.applied_config(pod).is_some());
     let all_know = snapshot.settings().is_some_and(|settings| settings.shards == Some(cluster.wanted))
-        && cluster.shards.iter().filter_map(|shard| cluster.leader(shard)).all(|(member, _)| has_settings(member));
+        && cluster.shards.iter().filter_map(|shard| cluster.primary(shard)).all(|(member, _)| has_settings(member));
     (are_stable(snapshot, shards) && all_know).then_some(Step::RemoveShard(surplus))
 }
 
 /// For a healthy cluster: the next move of slots or else a handover that spreads the primaries over the nodes.
 pub fn rebalance(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> Option<Step> {
-    match cluster.next_move() {
+    match cluster.next_migration() {
         Some(order) => snapshot.backups.running.is_none().then(|| Step::MoveSlots(command(order))),
-        None => cluster.relief().and_then(|(shard, to)| handover(cluster, shard, to)).map(Step::Handover),
+        None => cluster.spreading_handover().and_then(|(shard, to)| handover(cluster, shard, to)).map(Step::Handover),
     }
 }
 
@@ -61,14 +61,16 @@ pub fn repairs(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: 
         // thousands of ranges would be too many to report.
         let Some(restored) = &bootstrap.restored_slots else { return Vec::new() };
         for (member, node) in cluster.nodes() {
-            let missing = restored.get(&member.pod).map(|slots| slots.without(&node.view.me.slots));
-            orders.extend(missing.filter(|slots| !slots.is_empty()).map(|it| (member.pod.clone(), Order::Claim(it))));
+            let missing = restored.get(&member.name).map(|slots| slots.without(&node.view.me.slots));
+            orders.extend(
+                missing.filter(|slots| !slots.is_empty()).map(|it| (member.name.clone(), ShardCommand::AddSlots(it))),
+            );
         }
     }
     if orders.is_empty() {
         orders = cluster.repairs(snapshot.formed && !bootstrap.restoring);
         let assignment = assign_unowned(snapshot, cluster).filter(|_| !bootstrap.restoring);
-        orders.extend(assignment.or_else(|| cluster.unfinished_move()));
+        orders.extend(assignment.or_else(|| cluster.unfinished_migration()));
     }
     orders.into_iter().map(command).collect()
 }
@@ -82,14 +84,14 @@ pub fn has_just_formed(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, boo
 
 /// One shard at a time, so that each primary is chosen knowing where the others are. Status must report a loss of data
 /// before the lost slots are served again, empty.
-fn assign_unowned(snapshot: &Snapshot, cluster: &Cluster) -> Option<(String, Order)> {
+fn assign_unowned(snapshot: &Snapshot, cluster: &ShardedCluster) -> Option<(String, ShardCommand)> {
     let unowned = cluster.unowned().filter(|_| unreported_losses(snapshot, cluster).is_empty())?;
     let (index, slots) = assign(&cluster.layout()?, &unowned, cluster.wanted).pop_first()?;
-    Some((cluster.leader(cluster.shard(index)?)?.0.pod.clone(), Order::Claim(slots)))
+    Some((cluster.primary(cluster.shard(index)?)?.0.name.clone(), ShardCommand::AddSlots(slots)))
 }
 
 /// The shards that have lost their data, and whose loss status does not show yet.
-pub fn unreported_losses(snapshot: &Snapshot, cluster: &Cluster) -> BTreeSet<u32> {
+pub fn unreported_losses(snapshot: &Snapshot, cluster: &ShardedCluster) -> BTreeSet<u32> {
     let Some(unowned) = cluster.unowned() else { return BTreeSet::new() };
     let previous = &snapshot.previous.shards;
     if snapshot.formed {
@@ -98,7 +100,7 @@ pub fn unreported_losses(snapshot: &Snapshot, cluster: &Cluster) -> BTreeSet<u32
         return previous.iter().filter(|shard| had_some(&shard.slots)).map(|shard| shard.index as u32).collect();
     }
     // A new cluster that starts from an earlier one's volumes has lost the shards whose volumes are missing.
-    let has_data = cluster.nodes().any(|(_, node)| node.data != Data::None);
+    let has_data = cluster.nodes().any(|(_, node)| node.data != Freshness::None);
     let is_reported = |index: u32| previous.iter().any(|it| it.index as u32 == index && it.data_lost_at.is_some());
     let empty =
         cluster.layout().into_iter().flatten().filter(|(index, slots)| slots.is_empty() && *index < cluster.wanted);

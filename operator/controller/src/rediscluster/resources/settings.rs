@@ -4,7 +4,7 @@ use larder_api::{
     auth::{self, DEFAULT_USER},
     redis::RedisClusterSpec,
 };
-use larder_protocol::wire::{Logs, Sentinel, Settings, Tls, User};
+use larder_protocol::wire::{AclUser, LogFields, SentinelSettings, Settings, TlsSettings};
 
 use super::engine_config;
 use crate::{
@@ -31,7 +31,7 @@ pub fn settings(
     let PlannedSettings { pods, revision, restoring, following } = planned;
     let failover = spec.failover.unwrap_or_default();
     let user = |auth::User { name, rules, .. }: &auth::User| {
-        Some(User { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
+        Some(AclUser { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
     };
     let users: Vec<_> = spec.users.iter().filter_map(user).collect();
     let password_hashes = credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default();
@@ -44,8 +44,8 @@ pub fn settings(
         sentinel: spec
             .sentinel
             .clone()
-            .map(|it| Sentinel { master_name: it.master_name, allow_anonymous: it.allow_anonymous }),
-        logs: Logs {
+            .map(|it| SentinelSettings { master_name: it.master_name, allow_anonymous: it.allow_anonymous }),
+        logs: LogFields {
             env: operator.log_origin.env.clone(),
             cluster_id: operator.log_origin.cluster_id.clone(),
             namespace: owner.key.namespace.clone(),
@@ -63,9 +63,9 @@ pub fn settings(
     }
 }
 
-fn tls(spec: &RedisClusterSpec, credentials: &Credentials) -> Option<Tls> {
+fn tls(spec: &RedisClusterSpec, credentials: &Credentials) -> Option<TlsSettings> {
     let certificate = credentials.certificate.as_ref()?;
-    Some(Tls {
+    Some(TlsSettings {
         certificate: certificate.server.certificate.clone(),
         key: certificate.server.key.clone(),
         // A replica presents the cluster's own certificate when it connects to its primary.

@@ -5,10 +5,10 @@ use larder_api::{
     redis::{RedisClusterSpec, RedisClusterStatus},
 };
 use larder_protocol::{
-    failover::State,
-    record::Record,
-    transfer::SourceLink,
-    wire::{Report, Settings, Taken},
+    failover::AgentState,
+    record::LeaseRecord,
+    source::SourceLink,
+    wire::{AgentReport, AppliedConfig, Settings},
 };
 
 use super::{
@@ -40,7 +40,7 @@ pub struct Snapshot {
     pub leftover_claims: Vec<ClaimState>,
     pub recorded: Recorded,
     /// From the Lease. It is empty if there is none.
-    pub record: Record,
+    pub record: LeaseRecord,
     /// The shards have at some time owned all slots.
     pub formed: bool,
     /// By pod UID.
@@ -119,37 +119,36 @@ impl Snapshot {
     }
 
     /// What the pod's agent last reported, if it is connected.
-    pub fn report(&self, pod: &PodState) -> Option<&Report> {
+    pub fn report(&self, pod: &PodState) -> Option<&AgentReport> {
         match self.connections.get(&pod.uid)? {
             Connection::Up(report) => Some(report),
             Connection::Connecting | Connection::Down => None,
         }
     }
 
-    pub fn reports(&self) -> impl Iterator<Item = (&PodState, &Report)> {
+    pub fn reports(&self) -> impl Iterator<Item = (&PodState, &AgentReport)> {
         self.pods().filter_map(|pod| Some((pod, self.report(pod)?)))
     }
 
-    pub fn state(&self, pod: &PodState) -> Option<&State> {
+    pub fn state(&self, pod: &PodState) -> Option<&AgentState> {
         self.report(pod).map(|report| &report.status.state)
     }
 
     /// What the pod's engine accepted and refused, once it has been given the current settings.
-    pub fn applied_config(&self, pod: &PodState) -> Option<&Taken> {
-        let is_current = |applied: &&Taken| self.settings().is_none_or(|it| it.live_revision == applied.live_revision);
-        self.report(pod).map(|report| &report.taken).filter(is_current)
+    pub fn applied_config(&self, pod: &PodState) -> Option<&AppliedConfig> {
+        let is_current =
+            |applied: &&AppliedConfig| self.settings().is_none_or(|it| it.live_revision == applied.live_revision);
+        self.report(pod).map(|report| &report.applied).filter(is_current)
     }
 
     /// The pod that the Lease names, if its agent is connected.
-    pub fn lease_holder(&self) -> Option<(&PodState, &Report)> {
+    pub fn lease_holder(&self) -> Option<(&PodState, &AgentReport)> {
         let holder = self.record.holder.as_ref()?;
         self.reports().find(|(pod, _)| pod.uid == holder.uid)
     }
 
     /// The primary is in sync with the server in `spec.follow`.
     pub fn has_source_data(&self) -> bool {
-        self.lease_holder()
-            .and_then(|(_, report)| report.following.as_ref())
-            .is_some_and(|it| it.link == SourceLink::Up)
+        self.lease_holder().and_then(|(_, report)| report.source.as_ref()).is_some_and(|it| it.link == SourceLink::Up)
     }
 }

@@ -7,7 +7,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 use larder_api::{names::Names, redis::RedisClusterSpec};
-use larder_protocol::transfer::Progress;
+use larder_protocol::backup::TaskState;
 
 use super::{
     backups::Backups,
@@ -127,7 +127,7 @@ fn identity_in(system_secret: Option<Secret>) -> Option<Arc<Identity>> {
 fn add_expected_shards(reader: Reader, snapshot: &mut Snapshot) -> Result<()> {
     let Some(wanted) = snapshot.spec.valid.as_ref().and_then(|spec| spec.shards) else { return Ok(()) };
     let in_backup = snapshot.reports().flat_map(|(_, report)| report.tasks.values()).filter_map(|task| match task {
-        Progress::Done(Some(file)) => Some(file.shard.as_ref()?.of),
+        TaskState::Done(Some(file)) => Some(file.shard.as_ref()?.of),
         _ => None,
     });
     let on_volumes = snapshot.claims().filter(|claim| !claim.blank).filter_map(|claim| Some(claim.shard? + 1));

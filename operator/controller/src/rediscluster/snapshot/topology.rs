@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use larder_protocol::{
     roles::{PodReport, Roles},
-    shards::{Cluster, Member, Node, Presence, Shard},
+    shards::{NodeReport, Presence, Shard, ShardPod, ShardedCluster},
 };
 
 use super::{
@@ -23,14 +23,14 @@ pub enum Topology<'a> {
 
 pub struct Shards<'a> {
     snapshot: &'a Snapshot,
-    pub cluster: Cluster<'a>,
+    pub cluster: ShardedCluster<'a>,
 }
 
 impl<'a> Topology<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         if snapshot.sharded {
             let shards = snapshot.groups.iter().map(|group| shard(snapshot, group)).collect();
-            return Self::Sharded(Shards { snapshot, cluster: Cluster::new(shards, snapshot.wanted_groups()) });
+            return Self::Sharded(Shards { snapshot, cluster: ShardedCluster::new(shards, snapshot.wanted_groups()) });
         }
         let report = |pod: &'a PodState| PodReport {
             name: &pod.name,
@@ -54,8 +54,8 @@ impl<'a> Topology<'a> {
 
 impl Shards<'_> {
     /// The shard's primary, even if it does not serve yet.
-    pub fn primary(&self, index: u32) -> Option<(&Member<'_>, &Node)> {
-        self.cluster.leader(self.cluster.shard(index)?)
+    pub fn primary(&self, index: u32) -> Option<(&ShardPod<'_>, &NodeReport)> {
+        self.cluster.primary(self.cluster.shard(index)?)
     }
 
     pub fn is_in_sync(&self, index: u32, pod: &PodState) -> bool {
@@ -76,15 +76,15 @@ fn shard<'a>(snapshot: &'a Snapshot, group: &'a ReplicationGroup) -> Shard<'a> {
     let ordinals = (0..workload.size().max(coming.unwrap_or(0))).chain(workload.pods.iter().map(|pod| pod.ordinal));
     let member = |ordinal: u32| {
         let pod = workload.pod(ordinal);
-        Member {
-            pod: workload.names.pod(ordinal),
+        ShardPod {
+            name: workload.names.pod(ordinal),
             address: pod.and_then(|pod| pod.address),
             host: pod.and_then(|pod| pod.node.as_deref()),
             leaving: replicas.is_some_and(|replicas| ordinal >= replicas) || pod.is_some_and(|pod| pod.terminating),
             presence: presence(snapshot, group, ordinal),
         }
     };
-    Shard { index, members: BTreeSet::from_iter(ordinals).into_iter().map(member).collect() }
+    Shard { index, pods: BTreeSet::from_iter(ordinals).into_iter().map(member).collect() }
 }
 
 fn presence<'a>(snapshot: &'a Snapshot, group: &ReplicationGroup, ordinal: u32) -> Presence<'a> {

@@ -7,7 +7,7 @@ use larder_api::{
     requests::{RequestOutcome, RequestStatus},
     status::Condition,
 };
-use larder_protocol::failover::State;
+use larder_protocol::failover::AgentState;
 
 use super::{refused_settings, sharded, topology::TopologyStatus, unsharded};
 use crate::{
@@ -123,7 +123,7 @@ fn add_pending_changes(snapshot: &Snapshot, plan: &Plan, health: &mut Health) {
     if let Some(progress) = plan.bootstrap.progress.clone().filter(|_| health.any_running) {
         (health.progress, health.synchronizing) = (Some(progress), true);
     }
-    let is_serving = |pod: &&PodState| matches!(snapshot.state(pod), Some(State::Primary | State::Replica));
+    let is_serving = |pod: &&PodState| matches!(snapshot.state(pod), Some(AgentState::Primary | AgentState::Replica));
     if let Some(pod) = snapshot.pods().filter(is_serving).find(|pod| snapshot.applied_config(pod).is_none()) {
         let message = format!("{} has not yet applied the new settings, users, passwords or certificate", pod.name);
         health.progress.get_or_insert(Reason::new("ApplyingSettings", message));

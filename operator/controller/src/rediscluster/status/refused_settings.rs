@@ -21,7 +21,7 @@ pub fn find(snapshot: &Snapshot) -> Option<Reason> {
             "SettingRefused",
             &pod.name,
             "config",
-            snapshot.report(pod)?.taken.refused_at_start.first_key_value()?,
+            snapshot.report(pod)?.applied.refused_at_start.first_key_value()?,
         ))
     });
     let live = updated().find_map(|pod| {

@@ -1,7 +1,7 @@
 //! The progress of a resharding.
 
 use larder_api::shards::Resharding;
-use larder_protocol::shards::{Cluster, Overflow};
+use larder_protocol::shards::{Overflow, ShardedCluster};
 
 use crate::{
     kubernetes::{Health, Reason},
@@ -9,13 +9,13 @@ use crate::{
 };
 
 /// Returns `None` unless slots are left to move. Also adds to `health` how the moves are going.
-pub fn progress(snapshot: &Snapshot, cluster: &Cluster, health: &mut Health) -> Option<Resharding> {
+pub fn progress(snapshot: &Snapshot, cluster: &ShardedCluster, health: &mut Health) -> Option<Resharding> {
     let previous = snapshot.previous.resharding.filter(|previous| previous.shards as u32 == cluster.wanted);
     // At the instant when a slot changes its owner, the reports disagree, and the previous count stands.
     let moves = cluster.moves();
     let left = moves.as_ref().map(|moves| moves.iter().map(|step| step.slots.len() as i32).sum());
-    let left = left.or(previous.map(|it| it.slots - it.moved)).filter(|left| *left > 0 || cluster.is_moving())?;
-    if let Some(overflow) = moves.and_then(|moves| cluster.overflow(&moves)).filter(|_| !cluster.is_moving()) {
+    let left = left.or(previous.map(|it| it.slots - it.moved)).filter(|left| *left > 0 || cluster.is_migrating())?;
+    if let Some(overflow) = moves.and_then(|moves| cluster.overflow(&moves)).filter(|_| !cluster.is_migrating()) {
         // A rollout that is under way may be raising the memory limit.
         if health.progress.is_none() {
             health.failure.get_or_insert(would_not_fit(overflow, cluster.wanted));
@@ -30,7 +30,7 @@ pub fn progress(snapshot: &Snapshot, cluster: &Cluster, health: &mut Health) -> 
     }
     health.progress.get_or_insert(Reason::new("Resharding", message));
     if let Some((pod, error)) =
-        cluster.nodes().find_map(|(member, node)| Some((&member.pod, node.move_failure.as_ref()?)))
+        cluster.nodes().find_map(|(member, node)| Some((&member.name, node.migration_error.as_ref()?)))
     {
         let message = format!("a move of slots has failed on {pod}, and is tried again: {error}");
         health.warning.get_or_insert(Reason::new("MoveFailed", message));

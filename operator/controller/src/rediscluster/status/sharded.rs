@@ -2,7 +2,7 @@
 
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{requests::PROMOTE, shards::ShardStatus, status::Condition};
-use larder_protocol::shards::{Cluster, Data, Shard, Slots, Succession};
+use larder_protocol::shards::{FailoverMode, Freshness, Shard, ShardedCluster, Slots};
 
 use super::{
     resharding,
@@ -42,18 +42,19 @@ pub fn describe(
     if let Some(leaving) = cluster.shards.iter().find(|shard| shard.index >= cluster.wanted) {
         health.progress.get_or_insert(Reason::new("Resharding", format!("removing shard {}", leaving.index)));
     }
-    if health.unready_pod.is_none() && cluster.relief().is_some() {
+    if health.unready_pod.is_none() && cluster.spreading_handover().is_some() {
         health.progress.get_or_insert(Reason::new("ChangingPrimary", "spreading the primaries over the nodes"));
     }
-    if health.unready_pod.is_none() && !cluster.is_tidy() {
+    if health.unready_pod.is_none() && !cluster.is_converged() {
         // Every planned change ends like this, and is then still progress, not degradation.
         let is_planned = previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
         let reason = Reason::new("UpdatingTopology", "not all engines know each other's roles and slots yet");
         if is_planned { &mut health.progress } else { &mut health.unready_pod }.get_or_insert(reason);
     }
 
-    let primaries = || cluster.shards.iter().filter_map(|shard| cluster.leader(shard)).filter(|(_, node)| node.serving);
-    let reports = primaries().filter_map(|(member, _)| snapshot.report(snapshot.pod(&member.pod)?));
+    let primaries =
+        || cluster.shards.iter().filter_map(|shard| cluster.primary(shard)).filter(|(_, node)| node.serving);
+    let reports = primaries().filter_map(|(member, _)| snapshot.report(snapshot.pod(&member.name)?));
     let epoch = primaries().map(|(_, node)| node.view.me.epoch.max(1) as i64).max();
     TopologyStatus {
         primary: None,
@@ -68,15 +69,15 @@ pub fn describe(
 
 fn describe_shards(
     snapshot: &Snapshot,
-    cluster: &Cluster,
+    cluster: &ShardedCluster,
     bootstrap: &BootstrapState,
     now: Timestamp,
 ) -> (Vec<ShardStatus>, Vec<Event>) {
     let losses = if bootstrap.restoring { [].into() } else { unreported_losses(snapshot, cluster) };
-    let primaries = cluster.shards.iter().filter_map(|shard| cluster.leader(shard));
+    let primaries = cluster.shards.iter().filter_map(|shard| cluster.primary(shard));
     let (owned, mut events) = (Slots::union(primaries.map(|(_, node)| &node.view.me.slots)), Vec::new());
     let describe = |shard: &Shard| {
-        let (index, leader) = (shard.index, cluster.leader(shard));
+        let (index, leader) = (shard.index, cluster.primary(shard));
         let last = snapshot.previous.shards.iter().find(|it| it.index as u32 == index).cloned().unwrap_or_default();
         // Slots that no primary reports stay with the shard that last had them, until they are known to be lost.
         let mut kept = last.slots.parse::<Slots>().unwrap_or_default().without(&owned);
@@ -91,10 +92,10 @@ fn describe_shards(
         let serving = leader.filter(|(_, node)| node.serving && (node.owns_slots() || kept.is_empty()));
         // If no agent names the primary, the last one counts for as long as its pod is ready.
         let is_ready = |pod: &String| leader.is_none() && snapshot.pod(pod).is_some_and(|pod| pod.ready);
-        let primary = serving.map(|(member, _)| member.pod.clone()).or(last.primary.clone().filter(is_ready));
+        let primary = serving.map(|(member, _)| member.name.clone()).or(last.primary.clone().filter(is_ready));
         let is_new = |epoch: u64| primary != last.primary && Some(epoch as i64) > snapshot.previous.epoch;
         if let Some((member, node)) = serving.filter(|(_, node)| is_new(node.view.me.epoch)) {
-            events.extend(node.promoted_by.map(|how| new_primary(&member.pod, index, how)));
+            events.extend(node.promoted_by.map(|how| new_primary(&member.name, index, how)));
         }
         let slots = Slots::union(leader.map(|(_, node)| &node.view.me.slots).into_iter().chain([&kept]));
         // While a backup is being loaded, the slots are in thousands of ranges.
@@ -104,12 +105,12 @@ fn describe_shards(
     (cluster.shards.iter().map(describe).collect(), events)
 }
 
-fn new_primary(pod: &str, index: u32, how: Succession) -> Event {
+fn new_primary(pod: &str, index: u32, how: FailoverMode) -> Event {
     let (reason, why) = match how {
-        Succession::Handover => ("HandedOver", "the previous primary handed over, and no write was lost"),
-        Succession::Takeover => ("FailedOver", "the previous primary stopped or went silent"),
+        FailoverMode::Handover => ("HandedOver", "the previous primary handed over, and no write was lost"),
+        FailoverMode::Takeover => ("FailedOver", "the previous primary stopped or went silent"),
     };
-    Event::new(how == Succession::Takeover, reason, format!("{pod} is the primary of shard {index}: {why}"))
+    Event::new(how == FailoverMode::Takeover, reason, format!("{pod} is the primary of shard {index}: {why}"))
 }
 
 pub fn why_out_of_sync(snapshot: &Snapshot, shards: &Shards, index: u32, pod: &PodState) -> Option<String> {
@@ -128,7 +129,7 @@ pub fn why_out_of_sync(snapshot: &Snapshot, shards: &Shards, index: u32, pod: &P
 }
 
 fn why_no_primary(shard: &Shard) -> Reason {
-    let missing = Vec::from_iter(shard.members.iter().filter(|member| !member.is_known()).map(|member| &*member.pod));
+    let missing = Vec::from_iter(shard.pods.iter().filter(|member| !member.is_known()).map(|member| &*member.name));
     if missing.is_empty() {
         return Reason::new(NO_PRIMARY, format!("no pod of shard {} takes writes yet", shard.index));
     }
@@ -137,11 +138,11 @@ fn why_no_primary(shard: &Shard) -> Reason {
     Reason::new("WaitingForPods", format!("shard {} has no primary: {cause}; {remedy}", shard.index))
 }
 
-fn failover_readiness(cluster: &Cluster, shards: &[ShardStatus], replicas: u32) -> Result<Reason, Reason> {
+fn failover_readiness(cluster: &ShardedCluster, shards: &[ShardStatus], replicas: u32) -> Result<Reason, Reason> {
     let owners = || shards.iter().filter(|it| !it.slots.is_empty()).filter_map(|it| cluster.shard(it.index as u32));
     // By each replica's own report. What the other engines have heard lags after every handover.
     let lacks_successor = |shard: &&Shard| {
-        !shard.nodes().any(|(member, node)| node.data == Data::Fresh && !node.is_primary() && !member.leaving)
+        !shard.nodes().any(|(member, node)| node.data == Freshness::Fresh && !node.is_primary() && !member.leaving)
     };
     match (owners().find(lacks_successor), cluster.crowded_host()) {
         _ if owners().next().is_none() => Err(Reason::new(NO_PRIMARY, "no shard has slots yet")),

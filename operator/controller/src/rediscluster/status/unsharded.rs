@@ -2,8 +2,8 @@
 
 use larder_api::requests::PROMOTE;
 use larder_protocol::{
-    failover::{State, Waiting},
-    record::{self, Record},
+    failover::{AgentState, ElectionWait},
+    record::{self, LeaseRecord},
     roles::{PodReport, Roles},
 };
 
@@ -24,7 +24,7 @@ pub fn describe(
 ) -> TopologyStatus {
     let (primary, previous_epoch) = (roles.primary(), snapshot.previous.epoch);
     health.synchronizing =
-        snapshot.pods().any(|pod| matches!(snapshot.state(pod), Some(State::Loading | State::Syncing)));
+        snapshot.pods().any(|pod| matches!(snapshot.state(pod), Some(AgentState::Loading | AgentState::Syncing)));
     if let Some(primary) = primary {
         let is_following = snapshot.settings().is_some_and(|settings| settings.following);
         let role = if is_following { "follows the source, and takes no writes" } else { "takes writes" };
@@ -59,18 +59,18 @@ pub fn describe(
 pub fn why_out_of_sync(snapshot: &Snapshot, roles: &Roles, pod: &PodState) -> Option<String> {
     let Some(report) = snapshot.report(pod) else { return Some(why_not_reporting(pod)) };
     let why = match &report.status.state {
-        State::Primary if roles.primary().is_some_and(|primary| primary.uid == pod.uid) => return None,
+        AgentState::Primary if roles.primary().is_some_and(|primary| primary.uid == pod.uid) => return None,
         // Its last report, from before it was cut off.
-        State::Primary => "is not the primary that the Lease names, and has not rejoined",
-        State::Replica if roles.is_eligible(&pod.uid) => return None,
-        State::Starting if !report.status.reaches_api => "is starting, and has not reached the API server",
-        State::Starting => "is starting",
-        State::Loading => "is loading its data",
-        State::Replica | State::Syncing => "is catching up with the primary",
-        State::AwaitingUpgrade => "runs an older engine than the primary, and stays detached until it is upgraded",
-        State::Electing(_) => "has no contact with a primary",
-        State::Promoting => "is becoming the primary",
-        State::Fencing => "is stepping down",
+        AgentState::Primary => "is not the primary that the Lease names, and has not rejoined",
+        AgentState::Replica if roles.is_eligible(&pod.uid) => return None,
+        AgentState::Starting if !report.status.reaches_api => "is starting, and has not reached the API server",
+        AgentState::Starting => "is starting",
+        AgentState::Loading => "is loading its data",
+        AgentState::Replica | AgentState::Syncing => "is catching up with the primary",
+        AgentState::AwaitingUpgrade => "runs an older engine than the primary, and stays detached until it is upgraded",
+        AgentState::Electing(_) => "has no contact with a primary",
+        AgentState::Promoting => "is becoming the primary",
+        AgentState::Fencing => "is stepping down",
     };
     Some(why.into())
 }
@@ -78,23 +78,23 @@ pub fn why_out_of_sync(snapshot: &Snapshot, roles: &Roles, pod: &PodState) -> Op
 fn why_no_primary(roles: &Roles) -> Reason {
     let electing = || {
         roles.pods.iter().filter_map(|pod| match &pod.status?.state {
-            State::Electing(waiting) => Some((pod.name, waiting)),
+            AgentState::Electing(waiting) => Some((pod.name, waiting)),
             _ => None,
         })
     };
     let force = |pod: &str| format!("annotate with {PROMOTE}={pod}@TOKEN");
     let needs_user = electing().find_map(|(_, waiting)| match waiting {
-        Waiting::Pods(pods) => {
+        ElectionWait::Pods(pods) => {
             let cause = format!("waiting for {}, which may have the newest data", pods.join(", "));
             Some(Reason::new("WaitingForPods", format!("{cause}; to go on without it, {}", force("POD"))))
         }
-        Waiting::Force { newest } => {
+        ElectionWait::Force { newest } => {
             let cause = format!("the last primary's data is gone, and the newest stale copy is on {newest}");
             Some(Reason::new("OnlyStaleData", format!("{cause}; to serve that, {}", force(newest))))
         }
-        Waiting::ApiServer | Waiting::Election => None,
+        ElectionWait::ApiServer | ElectionWait::Election => None,
     });
-    let is_cut_off = electing().all(|(_, waiting)| *waiting == Waiting::ApiServer);
+    let is_cut_off = electing().all(|(_, waiting)| *waiting == ElectionWait::ApiServer);
     let cut_off = electing().next().filter(|_| is_cut_off).map(|(pod, _)| {
         Reason::new("ApiServerUnreachable", format!("{pod} cannot reach the API server, which an election needs"))
     });
@@ -118,8 +118,8 @@ fn failover_readiness(roles: &Roles, replicas: u32) -> Result<Reason, Reason> {
     }
 }
 
-fn new_primary(pod: &str, record: &Record) -> Event {
-    use record::Reason::*;
+fn new_primary(pod: &str, record: &LeaseRecord) -> Event {
+    use record::PromotionReason::*;
     let (warning, reason, why) = match record.reason.unwrap_or(Unknown) {
         Start => (false, "PrimaryStarted", "it starts empty, since no pod had data"),
         Handover => (false, "HandedOver", "the previous primary handed over, and no write was lost"),

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use larder_api::{names::Names, redis::RedisClusterStatus};
 use larder_protocol::{
-    failover::{State, Status, Waiting},
-    record::{Member, Record},
-    shards::{Data, Node, Order, Peer, Slots, View},
-    wire::{Command, Report, Taken},
+    failover::{AgentState, AgentStatus, ElectionWait},
+    record::{LeaseRecord, Member},
+    shards::{ClusterNode, ClusterView, Freshness, NodeReport, ShardCommand, Slots},
+    wire::{AgentCommand, AgentReport, AppliedConfig},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -56,7 +56,7 @@ impl Model {
             groups: Vec::new(),
             leftover_claims: Vec::new(),
             recorded: Default::default(),
-            record: Record::default(),
+            record: LeaseRecord::default(),
             formed: false,
             connections: [].into(),
             system_secret: None,
@@ -122,7 +122,7 @@ impl Model {
         if let Some(resources) = &plan.resources {
             let secret = Secret::deserialize(resources.shared.system_secret.body()).unwrap();
             (results.system_secret, results.has_connection_secret) = (Some(SystemSecret::new(&secret.into())), true);
-            results.record = resources.shared.mark_fresh.then(|| Record { fresh: true, ..Record::default() });
+            results.record = resources.shared.mark_fresh.then(|| LeaseRecord { fresh: true, ..LeaseRecord::default() });
             for set in &resources.statefulsets {
                 results
                     .statefulsets
@@ -130,7 +130,7 @@ impl Model {
             }
         }
         if plan.mark_formed {
-            results.record = Some(Record { epoch: 1, ..Record::default() });
+            results.record = Some(LeaseRecord { epoch: 1, ..LeaseRecord::default() });
         }
         results.restarted = if let Some(Step::Restart(pod)) = &plan.step { Some(pod.uid.clone()) } else { None };
         results.started_scheduled_backup = plan.schedule.as_ref().is_some_and(|it| it.start.is_some());
@@ -177,10 +177,10 @@ impl Model {
 
     fn obey_command(&mut self, (pod, command): &PodCommand) {
         match command {
-            Command::Handover { to, .. } => self.promote(to),
-            Command::Force { .. } | Command::Shard(Order::Succeed { .. }) => self.promote(pod),
-            Command::Shard(Order::Claim(slots)) => self.assign(pod, slots),
-            Command::Shard(Order::Move(transfer)) => self.assign(&transfer.to, &transfer.slots),
+            AgentCommand::Handover { to, .. } => self.promote(to),
+            AgentCommand::Force { .. } | AgentCommand::Shard(ShardCommand::Failover { .. }) => self.promote(pod),
+            AgentCommand::Shard(ShardCommand::AddSlots(slots)) => self.assign(pod, slots),
+            AgentCommand::Shard(ShardCommand::Migrate(transfer)) => self.assign(&transfer.to, &transfer.slots),
             _ => {}
         }
     }
@@ -225,46 +225,61 @@ impl Model {
         }
         self.primaries.retain(|index, _| self.snapshot.group(*index).is_some());
         let peers = Vec::from_iter(self.snapshot.pods().map(|pod| self.peer(pod)));
-        let connection =
-            |(pod, me): (&PodState, &Peer)| (pod.uid.clone(), Connection::Up(self.report(pod, me, &peers).into()));
+        let connection = |(pod, me): (&PodState, &ClusterNode)| {
+            (pod.uid.clone(), Connection::Up(self.report(pod, me, &peers).into()))
+        };
         self.snapshot.connections = self.snapshot.pods().zip(&peers).map(connection).collect();
         if self.snapshot.sharded {
             self.snapshot.formed = self.snapshot.record.epoch > 0;
         } else if self.snapshot.pods().next().is_some() {
-            let member = |pod: &PodState| Member { pod: pod.name.clone(), uid: pod.uid.clone(), run: String::new() };
+            let member = |pod: &PodState| Member { pod: pod.name.clone(), uid: pod.uid.clone(), run_id: String::new() };
             let holder = self.snapshot.pods().find(|pod| self.is_primary(pod)).map(member);
             let eligible = self.snapshot.pods().filter(|pod| !self.is_primary(pod)).map(member).collect();
-            self.snapshot.record = Record { epoch: self.epoch, holder, eligible, ..Record::default() };
+            self.snapshot.record = LeaseRecord { epoch: self.epoch, holder, eligible, ..LeaseRecord::default() };
         }
     }
 
     /// A node's ID is its pod's name.
-    fn peer(&self, pod: &PodState) -> Peer {
+    fn peer(&self, pod: &PodState) -> ClusterNode {
         let group = self.group_of(&pod.name);
-        let peer = Peer { id: pod.name.clone(), address: pod.address, answers: true, ..Peer::default() };
+        let peer =
+            ClusterNode { id: pod.name.clone(), address: pod.address, reachable: true, ..ClusterNode::default() };
         if self.is_primary(pod) {
-            return Peer { epoch: self.epoch, slots: self.slots.get(&group).cloned().unwrap_or_default(), ..peer };
+            return ClusterNode {
+                epoch: self.epoch,
+                slots: self.slots.get(&group).cloned().unwrap_or_default(),
+                ..peer
+            };
         }
-        Peer {
+        ClusterNode {
             follows: Some(self.snapshot.names.of_shard(group).pod(*self.primaries.get(&group).unwrap_or(&0))),
             ..peer
         }
     }
 
-    fn report(&self, pod: &PodState, me: &Peer, all: &[Peer]) -> Report {
-        let state = if self.is_primary(pod) { State::Primary } else { State::Replica };
-        let view = View {
+    fn report(&self, pod: &PodState, me: &ClusterNode, all: &[ClusterNode]) -> AgentReport {
+        let state = if self.is_primary(pod) { AgentState::Primary } else { AgentState::Replica };
+        let view = ClusterView {
             me: me.clone(),
             peers: all.iter().filter(|it| it.id != me.id).cloned().collect(),
-            marks: Vec::new(),
+            open_slots: Vec::new(),
         };
-        let node =
-            Node { view, serving: true, up: true, data: Data::Fresh, linked: me.follows.is_some(), ..Node::default() };
-        Report {
-            status: Status { state, epoch: self.epoch, ready: true, reaches_api: true, ..Status::default() },
-            taken: Taken { live_revision: self.snapshot.settings().unwrap().live_revision.clone(), ..Taken::default() },
+        let node = NodeReport {
+            view,
+            serving: true,
+            cluster_ok: true,
+            data: Freshness::Fresh,
+            linked: me.follows.is_some(),
+            ..NodeReport::default()
+        };
+        AgentReport {
+            status: AgentStatus { state, epoch: self.epoch, ready: true, reaches_api: true, ..AgentStatus::default() },
+            applied: AppliedConfig {
+                live_revision: self.snapshot.settings().unwrap().live_revision.clone(),
+                ..AppliedConfig::default()
+            },
             node: self.snapshot.sharded.then_some(node),
-            ..Report::default()
+            ..AgentReport::default()
         }
     }
 }
@@ -276,7 +291,7 @@ impl Model {
         pods.find(|it| it.name == format!("shop-redis-{pod}")).unwrap()
     }
 
-    pub fn edit_report(&mut self, pod: &str, edit: impl FnOnce(&mut Report)) {
+    pub fn edit_report(&mut self, pod: &str, edit: impl FnOnce(&mut AgentReport)) {
         let uid = self.pod(pod).uid.clone();
         if let Some(Connection::Up(report)) = self.snapshot.connections.get_mut(&uid) {
             edit(std::sync::Arc::make_mut(report));
@@ -297,13 +312,13 @@ impl Model {
     pub fn fall_behind(&mut self, pod: &str) {
         self.pod(pod).ready = false;
         self.edit_report(pod, |report| {
-            (report.status.state, report.status.ready) = (State::Syncing, false);
-            report.node.iter_mut().for_each(|node| (node.linked, node.data) = (false, Data::Stale));
+            (report.status.state, report.status.ready) = (AgentState::Syncing, false);
+            report.node.iter_mut().for_each(|node| (node.linked, node.data) = (false, Freshness::Stale));
         });
     }
 
-    pub fn elect(&mut self, pod: &str, waiting: Waiting) {
-        self.edit_report(pod, |report| report.status.state = State::Electing(waiting));
+    pub fn elect(&mut self, pod: &str, waiting: ElectionWait) {
+        self.edit_report(pod, |report| report.status.state = AgentState::Electing(waiting));
     }
 
     pub fn remove(&mut self, pod: &str) {
@@ -316,7 +331,7 @@ impl Model {
 pub fn describe(step: &Step) -> String {
     let text = match step {
         Step::Restart(pod) => format!("restart {}", pod.name),
-        Step::Handover((_, Command::Handover { to, .. }) | (to, _)) => format!("hand over to {to}"),
+        Step::Handover((_, AgentCommand::Handover { to, .. }) | (to, _)) => format!("hand over to {to}"),
         Step::MoveSlots(_) => "move slots".into(),
         Step::RemoveShard(index) => format!("remove shard {index}"),
     };

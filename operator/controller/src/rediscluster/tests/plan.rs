@@ -8,10 +8,10 @@ use larder_api::{
     status::Phase,
 };
 use larder_protocol::{
-    failover::{State, Waiting},
-    record::Record,
-    transfer::{Following, SourceLink},
-    wire::Command,
+    failover::{AgentState, ElectionWait},
+    record::LeaseRecord,
+    source::{SourceLink, SourceStatus},
+    wire::AgentCommand,
 };
 use serde_json::{Value, json};
 
@@ -83,7 +83,7 @@ fn the_first_step_of_a_rollout_depends_on_the_state_of_the_cluster() {
         ("a replica has crashed", |it| it.crash("2"), Some("restart 2")),
         ("a replica is missing", |it| it.remove("2"), None),
         ("the primary cannot be reached", |it| it.disconnect("0"), None),
-        ("the Lease was lost", |it| it.snapshot.record = Record::default(), None),
+        ("the Lease was lost", |it| it.snapshot.record = LeaseRecord::default(), None),
         ("a new primary is attaching its replicas", |it| it.snapshot.record.takeover = Some(Default::default()), None),
         ("a switchover was asked for", |it| it.annotate(SWITCHOVER, "shop-redis-2@1"), None),
         ("a claim is someone else's", |it| it.snapshot.groups[0].foreign_claims = vec![2], None),
@@ -109,7 +109,7 @@ fn a_setting_that_the_first_restarted_pod_refuses_stops_the_rollout_of_every_sha
     model.reconcile();
     model.recover();
     assert!(model.plan().step.is_some());
-    model.edit_report("0-1", |it| it.taken.refused_at_start = [("databases".into(), "no".into())].into());
+    model.edit_report("0-1", |it| it.applied.refused_at_start = [("databases".into(), "no".into())].into());
     assert!(model.plan().step.is_none());
 }
 
@@ -142,7 +142,7 @@ fn the_nodes_of_a_shard_whose_statefulset_was_deleted_are_not_forgotten() {
     model.remove("2-0");
     model.snapshot.groups[2].workload.statefulset = None;
     for pod in ["0-0", "1-0"] {
-        model.edit_report(pod, |it| it.node.as_mut().unwrap().view.peers[1].answers = false);
+        model.edit_report(pod, |it| it.node.as_mut().unwrap().view.peers[1].reachable = false);
     }
     let plan = model.plan();
     assert_eq!((plan.commands, plan.resources.unwrap().statefulsets.len()), (Vec::new(), 3));
@@ -240,7 +240,7 @@ fn an_election_is_told_to_skip_only_pods_that_can_hold_no_data() {
         change(&mut model);
         let plan = model.plan();
         let vacant = plan.vacancy_notices.first().map(|(_, notice)| match notice {
-            Command::Vacant { pods, .. } => pods.join(","),
+            AgentCommand::Vacant { pods, .. } => pods.join(","),
             other => panic!("{other:?}"),
         });
         assert_eq!(vacant, expected.map(|pods| pods.join(",")), "{spec}");
@@ -271,7 +271,7 @@ fn take_over(model: &mut Model, pod: &str) {
 #[test]
 fn a_switchover_is_recorded_before_it_is_sent_and_outlasts_the_moment_with_no_primary() {
     use RequestOutcome::*;
-    let fence: Change = |it| it.edit_report("0", |report| report.status.state = State::Fencing);
+    let fence: Change = |it| it.edit_report("0", |report| report.status.state = AgentState::Fencing);
     let outcomes =
         serve(Model::running(json!({})), SWITCHOVER, "1", [|_| {}, |_| {}, fence, |it| take_over(it, "shop-redis-1")]);
     assert_eq!(outcomes, [(Accepted, false), (Accepted, true), (Accepted, false), (Done, false)]);
@@ -293,7 +293,7 @@ fn a_request_that_is_unsafe_or_overtaken_is_refused() {
     );
     assert_eq!(serve(model.clone(), SWITCHOVER, "7", [|_| {}]), [(RequestOutcome::Refused, false)]);
     assert_eq!(serve(model.clone(), PROMOTE, "1", [|_| {}]), [(RequestOutcome::Refused, false)]);
-    let stall: Change = |it| ["0", "1", "2"].into_iter().for_each(|pod| it.elect(pod, Waiting::Election));
+    let stall: Change = |it| ["0", "1", "2"].into_iter().for_each(|pod| it.elect(pod, ElectionWait::Election));
     let outcomes = serve(model, PROMOTE, "1", [stall, |it| take_over(it, "shop-redis-2")]);
     assert_eq!(outcomes, [(RequestOutcome::Accepted, false), (RequestOutcome::Refused, false)]);
 }
@@ -301,10 +301,10 @@ fn a_request_that_is_unsafe_or_overtaken_is_refused() {
 #[test]
 fn a_promotion_that_the_lease_shows_before_the_agent_reports_it_is_done() {
     use RequestOutcome::*;
-    let stall: Change = |it| ["0", "1", "2"].into_iter().for_each(|pod| it.elect(pod, Waiting::Election));
+    let stall: Change = |it| ["0", "1", "2"].into_iter().for_each(|pod| it.elect(pod, ElectionWait::Election));
     let lease_only: Change = |it| {
         take_over(it, "shop-redis-1");
-        it.elect("1", Waiting::Election);
+        it.elect("1", ElectionWait::Election);
     };
     let outcomes = serve(Model::running(json!({})), PROMOTE, "1", [stall, |_| {}, lease_only, |it| it.recover()]);
     assert_eq!(outcomes, [(Accepted, false), (Accepted, true), (Accepted, false), (Done, false)]);
@@ -342,7 +342,7 @@ fn a_cut_over_happens_only_after_the_source_was_copied() {
         let mut model = Model::running(json!({"follow": {"host": "old"}}));
         let (_, source) = model.plan().bootstrap.source.unwrap();
         let link = if is_copied { SourceLink::Up } else { SourceLink::Copying };
-        model.edit_report("0", |report| report.following = Some(Following { revision: source.revision, link }));
+        model.edit_report("0", |report| report.source = Some(SourceStatus { revision: source.revision, link }));
         assert!(model.reconcile().0.bootstrap.source.is_none());
         model.edit(json!({}));
         model.converge();

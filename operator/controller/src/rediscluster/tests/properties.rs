@@ -6,9 +6,9 @@ use larder_api::{
     status::Phase,
 };
 use larder_protocol::{
-    failover::Waiting,
-    shards::{Order, Succession},
-    wire::Command,
+    failover::ElectionWait,
+    shards::{FailoverMode, ShardCommand},
+    wire::AgentCommand,
 };
 use serde_json::{Value, json};
 
@@ -41,7 +41,7 @@ fn add_random_fault(random: &mut Rng, model: &mut Model) {
         1 => model.disconnect(pod),
         2 => model.fall_behind(pod),
         3 => model.remove(pod),
-        4 => model.elect(pod, Waiting::Election),
+        4 => model.elect(pod, ElectionWait::Election),
         5 => (model.pod(pod).terminating, model.pod(pod).ready) = (true, false),
         6 => model.annotate(SWITCHOVER, &format!("{name}@{}", random.u32(..))),
         7 => model.annotate(RESTART, &random.u32(..).to_string()),
@@ -51,8 +51,12 @@ fn add_random_fault(random: &mut Rng, model: &mut Model) {
 
 /// The step, and the commands beside it that pause writes as well.
 fn disruptions(plan: &Plan) -> usize {
-    let is_handover = |command: &Command| {
-        matches!(command, Command::Handover { .. } | Command::Shard(Order::Succeed { how: Succession::Handover, .. }))
+    let is_handover = |command: &AgentCommand| {
+        matches!(
+            command,
+            AgentCommand::Handover { .. }
+                | AgentCommand::Shard(ShardCommand::Failover { mode: FailoverMode::Handover, .. })
+        )
     };
     plan.step.iter().count() + plan.commands.iter().filter(|(_, command)| is_handover(command)).count()
 }
@@ -65,7 +69,7 @@ fn assert_safe(snapshot: &Snapshot, plan: &Plan, case: &str) {
         let primary = match &topology {
             Topology::Unsharded(roles) => roles.primary().map(|pod| pod.name),
             Topology::Sharded(shards) => {
-                shards.primary(group.index()).filter(|(_, it)| it.owns_slots()).map(|(it, _)| &*it.pod)
+                shards.primary(group.index()).filter(|(_, it)| it.owns_slots()).map(|(it, _)| &*it.name)
             }
         };
         let primary = primary.and_then(|name| snapshot.pod(name));

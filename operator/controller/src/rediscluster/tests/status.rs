@@ -5,7 +5,7 @@ use larder_api::{
     status::{CommonStatus, Condition},
 };
 use larder_protocol::{
-    failover::{State, Waiting},
+    failover::{AgentState, ElectionWait},
     record,
     shards::Slots,
 };
@@ -39,7 +39,7 @@ fn check(spec: Value, cases: &[(&str, Change, &str)]) {
     }
 }
 
-fn stall(model: &mut Model, waiting: Waiting) {
+fn stall(model: &mut Model, waiting: ElectionWait) {
     model.remove("0");
     ["1", "2"].into_iter().for_each(|pod| model.elect(pod, waiting.clone()));
 }
@@ -67,18 +67,18 @@ fn each_situation_has_its_phase_and_conditions() {
                 |it| it.disconnect("0"),
                 "Running PodsNotReady [Degraded FailoverReady] 3/3",
             ),
-            ("an election", |it| stall(it, Waiting::Election), "Running NoPrimary [Degraded] 2/2"),
+            ("an election", |it| stall(it, ElectionWait::Election), "Running NoPrimary [Degraded] 2/2"),
             (
                 "an election waits for a pod",
-                |it| stall(it, Waiting::Pods(vec!["a".into()])),
+                |it| stall(it, ElectionWait::Pods(vec!["a".into()])),
                 "Running WaitingForPods [Degraded] 2/2",
             ),
             (
                 "only stale data is left",
-                |it| stall(it, Waiting::Force { newest: "a".into() }),
+                |it| stall(it, ElectionWait::Force { newest: "a".into() }),
                 "Running OnlyStaleData [Degraded] 2/2",
             ),
-            ("no API server", |it| stall(it, Waiting::ApiServer), "Running ApiServerUnreachable [Degraded] 2/2"),
+            ("no API server", |it| stall(it, ElectionWait::ApiServer), "Running ApiServerUnreachable [Degraded] 2/2"),
             ("a rollout", |it| it.annotate(RESTART, "1"), "Running RollingOut [Progressing FailoverReady] 2/3"),
             ("a scale-up", |it| it.edit(json!({"replicas": 4})), "Running Scaling [Progressing FailoverReady] 3/3"),
             (
@@ -88,7 +88,7 @@ fn each_situation_has_its_phase_and_conditions() {
             ),
             (
                 "a refused setting",
-                |it| it.edit_report("1", |it| it.taken.refused_settings = [("hz".into(), "no".into())].into()),
+                |it| it.edit_report("1", |it| it.applied.refused_settings = [("hz".into(), "no".into())].into()),
                 "Failed SettingRefused [Degraded FailoverReady] 3/3",
             ),
             (
@@ -153,8 +153,8 @@ fn a_view_that_would_mislead_leaves_the_last_status() {
         ("the agents are yet to be reached", |it| it.snapshot.mode = Mode::WaitingForAgents),
         ("a read has failed", |it| it.snapshot.failed_read = Some(api_error(503))),
         ("a handover is ending", |it| {
-            it.snapshot.record.reason = Some(record::Reason::Handover);
-            it.edit_report("0", |report| report.status.state = State::Promoting);
+            it.snapshot.record.reason = Some(record::PromotionReason::Handover);
+            it.edit_report("0", |report| report.status.state = AgentState::Promoting);
         }),
     ];
     for (situation, change) in cases {
@@ -178,7 +178,7 @@ fn a_write_that_failed_is_not_reported_as_done() {
 
 #[test]
 fn each_change_of_primary_gets_one_event() {
-    use record::Reason::*;
+    use record::PromotionReason::*;
     for (cause, reason, warning) in
         [(Handover, "HandedOver", false), (Silence, "FailedOver", true), (Forced, "Promoted", true)]
     {

@@ -4,9 +4,9 @@
 use std::net::IpAddr;
 
 use crate::shards::{
-    command::{Order, Succession},
+    command::{FailoverMode, ShardCommand},
     slots::Slots,
-    view::View,
+    view::ClusterView,
 };
 
 /// An engine command that changes the cluster. All but `FlushAll` are subcommands of `CLUSTER`.
@@ -19,7 +19,7 @@ pub enum ClusterOp {
     FlushAll,
     Replicate(String),
     ResetHard,
-    Failover(Succession),
+    Failover(FailoverMode),
     SetSlots(Slots, SlotState),
 }
 
@@ -33,37 +33,44 @@ pub enum SlotState {
 }
 
 /// `link_up` is the engine's `master_link_status`. Only a failover depends on it.
-pub fn plan_command(command: &Order, view: &View, link_up: bool) -> Vec<ClusterOp> {
+pub fn plan_command(command: &ShardCommand, view: &ClusterView, link_up: bool) -> Vec<ClusterOp> {
     let me = &view.me;
     match command {
-        Order::Meet(addresses) => addresses.iter().copied().map(ClusterOp::Meet).collect(),
-        Order::Forget(ids) => {
-            let unreachable = ids.iter().filter(|id| view.find(id).is_some_and(|node| !node.answers));
+        ShardCommand::Meet(addresses) => addresses.iter().copied().map(ClusterOp::Meet).collect(),
+        ShardCommand::Forget(ids) => {
+            let unreachable = ids.iter().filter(|id| view.find(id).is_some_and(|node| !node.reachable));
             unreachable.cloned().map(ClusterOp::Forget).collect()
         }
-        Order::Claim(slots) if me.follows.is_none() && slots.iter().all(|slot| view.owner_of(slot).is_none()) => {
+        ShardCommand::AddSlots(slots)
+            if me.follows.is_none() && slots.iter().all(|slot| view.owner_of(slot).is_none()) =>
+        {
             vec![ClusterOp::AddSlots(slots.clone()), ClusterOp::BumpEpoch]
         }
-        Order::Follow(id) if me.slots.is_empty() && me.follows.as_ref() != Some(id) => {
+        ShardCommand::Replicate(id) if me.slots.is_empty() && me.follows.as_ref() != Some(id) => {
             // The engine refuses to demote a primary that has keys. This one owns no slot, so its keys are leftovers.
             let flush = me.follows.is_none().then_some(ClusterOp::FlushAll);
             flush.into_iter().chain([ClusterOp::Replicate(id.clone())]).collect()
         }
-        Order::Abandon(id) if me.follows.as_ref() == Some(id) => vec![ClusterOp::ResetHard],
+        ShardCommand::Reset(id) if me.follows.as_ref() == Some(id) => vec![ClusterOp::ResetHard],
         // A handover needs a running primary. A takeover from a running primary would lose writes.
-        Order::Succeed { of, how }
-            if me.follows.as_ref() == Some(of) && view.is_linked(link_up) == (*how == Succession::Handover) =>
+        ShardCommand::Failover { of, mode }
+            if me.follows.as_ref() == Some(of) && view.is_linked(link_up) == (*mode == FailoverMode::Handover) =>
         {
-            vec![ClusterOp::Failover(*how)]
+            vec![ClusterOp::Failover(*mode)]
         }
-        Order::Unmark(slots) => vec![ClusterOp::SetSlots(slots.clone(), SlotState::Stable)],
+        ShardCommand::CloseSlots(slots) => vec![ClusterOp::SetSlots(slots.clone(), SlotState::Stable)],
         _ => Vec::new(),
     }
 }
 
 /// Opens slots on the target of a migration. A pod that is not `ready` resumes open slots, but opens no new ones.
-pub fn plan_import(slots: Slots, source: String, view: &View, ready: bool) -> Result<Vec<ClusterOp>, &'static str> {
-    if !ready && !view.marks.iter().any(|open| slots.contains(open.slot)) {
+pub fn plan_import(
+    slots: Slots,
+    source: String,
+    view: &ClusterView,
+    ready: bool,
+) -> Result<Vec<ClusterOp>, &'static str> {
+    if !ready && !view.open_slots.iter().any(|open| slots.contains(open.slot)) {
         return Err("the pod is not ready");
     }
     // An engine refuses keys of a slot with no owner, and ignores gossip about a slot that it is importing.
@@ -75,6 +82,6 @@ pub fn plan_import(slots: Slots, source: String, view: &View, ready: bool) -> Re
 }
 
 /// Makes the target of a migration the owner of slots whose keys have all arrived.
-pub fn plan_ownership(slots: Slots, view: &View) -> Vec<ClusterOp> {
+pub fn plan_ownership(slots: Slots, view: &ClusterView) -> Vec<ClusterOp> {
     vec![ClusterOp::SetSlots(slots, SlotState::Node(view.me.id.clone()))]
 }

@@ -5,9 +5,9 @@ use std::{fmt, time::Duration};
 use crate::{
     failover::EngineVersion,
     shards::{
-        command::{Order, Succession, Transfer},
-        report::{Memory, Method},
-        view::{Peer, View},
+        command::{FailoverMode, ShardCommand, SlotMigration},
+        report::{MemoryUsage, MigrationMethod},
+        view::{ClusterNode, ClusterView},
     },
     wire::Settings,
 };
@@ -43,19 +43,19 @@ impl ShardConfig {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ShardSample {
     /// Some engines refuse `CLUSTER NODES` while they load.
-    pub view: Option<View>,
+    pub view: Option<ClusterView>,
     /// `cluster_state` is `ok`.
     pub cluster_ok: bool,
     pub ports_open: bool,
     pub version: EngineVersion,
-    pub method: Method,
+    pub method: MigrationMethod,
     pub loading: bool,
     /// The role according to `INFO`.
     pub is_primary: bool,
     pub link_up: bool,
     pub offset: u64,
     pub has_keys: bool,
-    pub memory: Memory,
+    pub memory: MemoryUsage,
 }
 
 #[derive(Clone, Debug)]
@@ -67,7 +67,7 @@ pub enum ShardInput {
     /// An engine process is about to start.
     EngineStarting {
         /// The `nodes.conf` that the previous process left.
-        saved_view: Option<View>,
+        saved_view: Option<ClusterView>,
         /// The volume holds this node's own data, as opposed to nothing or a downloaded backup.
         has_data: bool,
     },
@@ -76,13 +76,13 @@ pub enum ShardInput {
     EngineBusy,
     EngineExited,
     /// From the operator, or from a primary that wants this replica as its successor.
-    Command(Order),
+    Command(ShardCommand),
     /// The agent has run a command or a migration request, so the engine's view may have changed.
     CommandFinished,
     MigrationFinished(Result<(), String>),
     /// A [`ShardAction::FindSuccessor`] has ended. `asked` tells whether a replica was asked to take over.
     SearchFinished {
-        mode: Succession,
+        mode: FailoverMode,
         asked: bool,
     },
     /// The pod got SIGTERM, and may spend `limit` on handing over.
@@ -101,22 +101,22 @@ pub enum ShardAction {
     /// Delete `nodes.conf`, so that the next engine process gets a new node ID.
     DropNodeId,
     /// Queue a command. When its turn comes, `plan_command` says what to send to the engine.
-    Run(Order),
+    Run(ShardCommand),
     /// Look for keys in slots that other nodes own, and set those slots to importing.
     ReopenStraySlots,
     /// Run a `MigrationMachine`.
-    StartMigration(Transfer),
+    StartMigration(SlotMigration),
     /// Let the running migration end as soon as no slot is half moved.
     StopMigration,
     /// Drop the running migration at once.
     AbortMigration,
     /// Ask the best replica of `view.me` to replace it.
     FindSuccessor {
-        view: View,
-        mode: Succession,
+        view: ClusterView,
+        mode: FailoverMode,
     },
     /// Log what follows in the trace of this primary's replacement.
-    BeginTrace(Peer),
+    BeginTrace(ClusterNode),
     EndTrace,
     Log(ShardEvent),
     /// Stop the engine cleanly, and exit.
@@ -137,7 +137,7 @@ pub enum ShardEvent {
 impl fmt::Display for ShardEvent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::OpeningPorts { id } => Order::Serve(id.clone()).fmt(f),
+            Self::OpeningPorts { id } => ShardCommand::OpenPorts(id.clone()).fmt(f),
             Self::Promoted { epoch } => write!(f, "promoted to primary of epoch {epoch}"),
             Self::InSync { primary } => write!(f, "in sync with the primary {primary:.8}"),
             Self::MigrationFailed(_) => write!(f, "a slot migration has failed"),

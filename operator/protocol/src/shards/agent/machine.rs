@@ -8,11 +8,11 @@ use super::{
     tracker::NodeTracker,
 };
 use crate::{
-    failover::{Status, Time},
+    failover::{AgentStatus, Time},
     shards::{
-        command::{Order, Succession, Transfer},
-        report::{Data, Method, Node},
-        view::View,
+        command::{FailoverMode, ShardCommand, SlotMigration},
+        report::{Freshness, MigrationMethod, NodeReport},
+        view::ClusterView,
     },
 };
 
@@ -37,12 +37,12 @@ pub struct ShardMachine {
     config: ShardConfig,
     operator_connected: bool,
     tracker: NodeTracker,
-    node: Option<Node>,
+    node: Option<NodeReport>,
     /// The volume has data, and its `nodes.conf` lists slots but no replica. So no other pod can have newer data.
     has_only_copy: bool,
     ports_requested: bool,
     /// The commands that were run lately, each with the time until which a repeat is ignored.
-    recent_commands: Vec<(Order, Time)>,
+    recent_commands: Vec<(ShardCommand, Time)>,
     migrating: bool,
     migration_failure: Option<(String, Time)>,
     shutdown: Option<GracefulShutdown>,
@@ -89,10 +89,10 @@ impl ShardMachine {
                 (self.migrating, self.migration_failure) = (false, result.err().map(|error| (error, now)));
                 self.sample_now(now, &mut out);
             }
-            ShardInput::SearchFinished { mode: Succession::Handover, asked } => {
+            ShardInput::SearchFinished { mode: FailoverMode::Handover, asked } => {
                 self.shutdown.iter_mut().for_each(|shutdown| shutdown.search_finished(now, asked));
             }
-            ShardInput::SearchFinished { mode: Succession::Takeover, .. } => {}
+            ShardInput::SearchFinished { mode: FailoverMode::Takeover, .. } => {}
             ShardInput::Terminate { limit } => {
                 out.extend(self.trace_own_replacement());
                 out.extend([ShardAction::Log(ShardEvent::Terminating), ShardAction::StopMigration]);
@@ -115,15 +115,15 @@ impl ShardMachine {
     }
 
     /// `None` until the engine has loaded its data.
-    pub fn node(&self) -> Option<&Node> {
+    pub fn node(&self) -> Option<&NodeReport> {
         self.node.as_ref()
     }
 
-    pub fn status(&self, now: Time) -> Status {
+    pub fn status(&self, now: Time) -> AgentStatus {
         let ready = self.shutdown.is_none()
             && self.tracker.answered_within(now, self.config.node_timeout)
-            && self.node().is_some_and(|node| node.serving && (node.is_primary() || node.data == Data::Fresh));
-        Status { ready, ..self.tracker.status(self.node()) }
+            && self.node().is_some_and(|node| node.serving && (node.is_primary() || node.data == Freshness::Fresh));
+        AgentStatus { ready, ..self.tracker.status(self.node()) }
     }
 
     fn on_tick(&mut self, now: Time, out: &mut Vec<ShardAction>) {
@@ -149,12 +149,12 @@ impl ShardMachine {
         (self.node, self.tracker, self.ports_requested) = (None, NodeTracker::default(), false);
     }
 
-    fn on_start(&mut self, saved_view: Option<View>, has_data: bool, out: &mut Vec<ShardAction>) {
+    fn on_start(&mut self, saved_view: Option<ClusterView>, has_data: bool, out: &mut Vec<ShardAction>) {
         // An empty engine under the old ID would claim the old slots, and its replicas would copy its emptiness.
         out.extend((!has_data).then_some(ShardAction::DropNodeId));
         let as_primary = saved_view.filter(|view| !view.me.slots.is_empty());
         self.has_only_copy = has_data && as_primary.as_ref().is_some_and(|view| view.my_replicas().next().is_none());
-        out.extend(as_primary.map(|view| ShardAction::FindSuccessor { view, mode: Succession::Takeover }));
+        out.extend(as_primary.map(|view| ShardAction::FindSuccessor { view, mode: FailoverMode::Takeover }));
     }
 
     fn on_sample(&mut self, now: Time, sample: ShardSample, out: &mut Vec<ShardAction>) {
@@ -163,7 +163,7 @@ impl ShardMachine {
             return;
         };
         let failure = self.migration_failure.as_ref().filter(|(_, at)| now < *at + REPORT_FAILURE_FOR);
-        (node.moving, node.move_failure) = (self.migrating, failure.map(|(error, _)| error.clone()));
+        (node.migrating, node.migration_error) = (self.migrating, failure.map(|(error, _)| error.clone()));
         let before = self.node.take().unwrap_or_default();
         if node != before {
             self.fast_sampling_until = now + FAST_SAMPLING_TIME;
@@ -174,7 +174,7 @@ impl ShardMachine {
             self.recent_commands.clear();
             // In Redis, a replica of a migration's target gets the moved keys but not the importing state, so no
             // client would find those keys.
-            out.extend((node.method == Method::KeyByKey).then_some(ShardAction::ReopenStraySlots));
+            out.extend((node.method == MigrationMethod::KeyByKey).then_some(ShardAction::ReopenStraySlots));
         } else if node.linked && !(before.linked && before.view.me.follows == node.view.me.follows) {
             let primary = node.view.me.follows.clone().unwrap_or_default();
             out.push(ShardAction::Log(ShardEvent::InSync { primary }));
@@ -188,22 +188,22 @@ impl ShardMachine {
         self.node = Some(node);
     }
 
-    fn on_command(&mut self, now: Time, command: Order, out: &mut Vec<ShardAction>) {
+    fn on_command(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {
         let Some(node) = self.node.as_ref().filter(|_| self.shutdown.is_none()) else { return };
         match command {
-            Order::Serve(id) if id == node.id() && node.is_primary() && !self.ports_requested => {
+            ShardCommand::OpenPorts(id) if id == node.id() && node.is_primary() && !self.ports_requested => {
                 self.ports_requested = true;
                 out.extend([ShardAction::OpenPorts, ShardAction::Log(ShardEvent::OpeningPorts { id })]);
                 self.sample_now(now, out);
             }
-            Order::Move(migration) if self.may_start(now, &migration, node) => {
+            ShardCommand::Migrate(migration) if self.may_start(now, &migration, node) => {
                 self.migrating = true;
                 out.push(ShardAction::StartMigration(migration));
             }
-            Order::Serve(_) | Order::Move(_) => {}
+            ShardCommand::OpenPorts(_) | ShardCommand::Migrate(_) => {}
             command => {
-                if let (Order::Succeed { how, .. }, Some(primary)) = (&command, node.view.my_primary()) {
-                    self.tracker.requested_failover = Some(*how);
+                if let (ShardCommand::Failover { mode, .. }, Some(primary)) = (&command, node.view.my_primary()) {
+                    self.tracker.requested_failover = Some(*mode);
                     out.push(ShardAction::BeginTrace(primary.clone()));
                 }
                 self.run_unless_repeated(now, command, out);
@@ -211,16 +211,16 @@ impl ShardMachine {
         }
     }
 
-    fn may_start(&self, now: Time, migration: &Transfer, node: &Node) -> bool {
-        let driver = if migration.method == Method::Import { &migration.to } else { &migration.from };
+    fn may_start(&self, now: Time, migration: &SlotMigration, node: &NodeReport) -> bool {
+        let driver = if migration.method == MigrationMethod::Import { &migration.to } else { &migration.from };
         let backing_off = self.migration_failure.as_ref().is_some_and(|(_, at)| now < *at + MIGRATION_BACKOFF);
         Some(migration.shards) == self.config.shards && node.id() == driver && !self.migrating && !backing_off
     }
 
-    fn run_unless_repeated(&mut self, now: Time, command: Order, out: &mut Vec<ShardAction>) {
+    fn run_unless_repeated(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {
         self.recent_commands.retain(|(_, until)| now < *until);
         if self.recent_commands.iter().all(|(recent, _)| *recent != command) {
-            let is_handover = matches!(command, Order::Succeed { how: Succession::Handover, .. });
+            let is_handover = matches!(command, ShardCommand::Failover { mode: FailoverMode::Handover, .. });
             let until = now + if is_handover { IGNORE_REPEATED_HANDOVER } else { IGNORE_REPEAT };
             self.recent_commands.push((command.clone(), until));
             out.push(ShardAction::Run(command));

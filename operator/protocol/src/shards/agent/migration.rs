@@ -7,10 +7,10 @@ use std::net::IpAddr;
 
 use super::commands::{ClusterOp, SlotState};
 use crate::shards::{
-    command::{Ask, Transfer},
-    report::Method,
+    command::{MigrationRequest, SlotMigration},
+    report::MigrationMethod,
     slots::Slots,
-    view::View,
+    view::ClusterView,
 };
 
 /// How many slots are opened together. The engine syncs `nodes.conf` to disk after each batch.
@@ -21,7 +21,7 @@ const BYTES_PER_MIGRATE: u64 = 2 << 20;
 /// What the agent does next. It passes the result to [`MigrationMachine::step`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MigrationStep {
-    /// Yields [`StepOutput::View`].
+    /// Yields [`StepOutput::ClusterView`].
     ReadView,
     /// Log the start of the migration to the pod at this address.
     Begin(IpAddr),
@@ -43,7 +43,7 @@ pub enum MigrationStep {
     PollImport,
     CancelImport,
 
-    AskTarget(Ask),
+    AskTarget(MigrationRequest),
     Apply(ClusterOp),
     /// Move some keys of this slot. Yields [`StepOutput::MoreKeys`] unless the slot is now empty.
     MoveKeys(u16),
@@ -54,7 +54,7 @@ pub enum MigrationStep {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StepOutput {
     Done,
-    View(View),
+    View(ClusterView),
     /// The engine is running a script.
     Busy,
     Job(JobState),
@@ -70,7 +70,7 @@ pub struct JobState {
 
 #[derive(Clone, Debug)]
 pub struct MigrationMachine {
-    migration: Transfer,
+    migration: SlotMigration,
     current: MigrationStep,
     /// Key by key: the slots that are open now, and those that are still to be opened.
     batch: Slots,
@@ -80,7 +80,7 @@ pub struct MigrationMachine {
 }
 
 impl MigrationMachine {
-    pub fn new(migration: Transfer) -> Self {
+    pub fn new(migration: SlotMigration) -> Self {
         let remaining = migration.slots.clone();
         Self { migration, current: MigrationStep::ReadView, batch: Slots::default(), remaining, result: Ok(()) }
     }
@@ -108,15 +108,17 @@ impl MigrationMachine {
         use MigrationStep::*;
         let (method, target) = (self.migration.method, self.migration.to.clone());
         match done {
-            Begin(_) if method == Method::Import => StartImport,
+            Begin(_) if method == MigrationMethod::Import => StartImport,
             Begin(_) => CopyLibraries,
-            CopyLibraries if method == Method::Export => UseOperatorLogin,
+            CopyLibraries if method == MigrationMethod::Export => UseOperatorLogin,
             UseOperatorLogin => StartExport,
             StartExport => PollExport,
             StartImport => PollImport,
             UseReplicaLogin | CancelImport => Finish(self.result.clone()),
             CopyLibraries | Apply(ClusterOp::SetSlots(_, SlotState::Node(_))) => self.open_batch(stopping),
-            AskTarget(Ask::Import { slots, .. }) => Apply(ClusterOp::SetSlots(slots, SlotState::Migrating(target))),
+            AskTarget(MigrationRequest::Import { slots, .. }) => {
+                Apply(ClusterOp::SetSlots(slots, SlotState::Migrating(target)))
+            }
             Apply(_) => self.move_keys_after(None),
             MoveKeys(slot) => self.move_keys_after(Some(slot)),
             AskTarget(_) => Apply(ClusterOp::SetSlots(self.batch.clone(), SlotState::Node(target))),
@@ -124,8 +126,8 @@ impl MigrationMachine {
         }
     }
 
-    fn check(&self, view: &View) -> MigrationStep {
-        let Transfer { slots, from, to, .. } = &self.migration;
+    fn check(&self, view: &ClusterView) -> MigrationStep {
+        let SlotMigration { slots, from, to, .. } = &self.migration;
         // The operator repeats its commands, so one may arrive after the slots have moved.
         if view.find(from).is_none_or(|source| !slots.without(&source.slots).is_empty()) {
             return MigrationStep::Finish(Ok(()));
@@ -168,14 +170,17 @@ impl MigrationMachine {
         }
         self.batch = self.remaining.iter().take(SLOTS_PER_BATCH).collect();
         self.remaining = self.remaining.without(&self.batch);
-        MigrationStep::AskTarget(Ask::Import { slots: self.batch.clone(), from: self.migration.from.clone() })
+        MigrationStep::AskTarget(MigrationRequest::Import {
+            slots: self.batch.clone(),
+            from: self.migration.from.clone(),
+        })
     }
 
     fn move_keys_after(&self, emptied: Option<u16>) -> MigrationStep {
         match self.batch.iter().find(|slot| Some(*slot) > emptied) {
             Some(slot) => MigrationStep::MoveKeys(slot),
             // The target takes ownership first. In the other order, each node would redirect clients to the other.
-            None => MigrationStep::AskTarget(Ask::Own(self.batch.clone())),
+            None => MigrationStep::AskTarget(MigrationRequest::TakeOwnership(self.batch.clone())),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::io::{ShardAction, ShardEvent};
 use crate::{
     failover::Time,
-    shards::{command::Succession, report::Node},
+    shards::{command::FailoverMode, report::NodeReport},
 };
 
 /// The engine abandons a manual failover after 5 s. A second one must not start before then.
@@ -33,25 +33,25 @@ impl GracefulShutdown {
     }
 
     /// `replica_may_join` tells whether it is worth waiting for a replica when there is none now.
-    pub fn step(&mut self, now: Time, node: Option<&Node>, replica_may_join: bool) -> Vec<ShardAction> {
+    pub fn step(&mut self, now: Time, node: Option<&NodeReport>, replica_may_join: bool) -> Vec<ShardAction> {
         let Some(node) = node.filter(|node| node.is_primary() && node.serving) else {
             let is_redirecting = self.was_primary_at.is_some_and(|at| now <= at + REDIRECT_TIME);
             return if is_redirecting { Vec::new() } else { vec![ShardAction::Exit] };
         };
         // A promoted replica does not always inherit the migrating or importing state of a slot.
-        if (node.moving || !node.view.marks.is_empty()) && now < self.started + self.limit / 2 {
+        if (node.migrating || !node.view.open_slots.is_empty()) && now < self.started + self.limit / 2 {
             return Vec::new();
         }
         if !node.owns_slots() {
             return vec![ShardAction::Exit];
         }
         self.was_primary_at = Some(now);
-        let has_replica = node.view.my_replicas().any(|replica| replica.answers);
+        let has_replica = node.view.my_replicas().any(|replica| replica.reachable);
         if now > self.started + self.limit || !(has_replica || replica_may_join) {
             return vec![ShardAction::Log(ShardEvent::NoSuccessor), ShardAction::Exit];
         }
         match self.next_search.take_if(|due| now >= *due) {
-            Some(_) => vec![ShardAction::FindSuccessor { view: node.view.clone(), mode: Succession::Handover }],
+            Some(_) => vec![ShardAction::FindSuccessor { view: node.view.clone(), mode: FailoverMode::Handover }],
             None => Vec::new(),
         }
     }

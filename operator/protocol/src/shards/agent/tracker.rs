@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::io::ShardSample;
 use crate::{
-    failover::{EngineVersion, LOADING_HANG_FACTOR, State, Status, Time},
+    failover::{AgentState, AgentStatus, EngineVersion, LOADING_HANG_FACTOR, Time},
     shards::{
-        command::Succession,
-        report::{Data, Memory, Node},
-        view::View,
+        command::FailoverMode,
+        report::{Freshness, MemoryUsage, NodeReport},
+        view::ClusterView,
     },
 };
 
@@ -30,13 +30,19 @@ pub(super) struct NodeTracker {
     /// When the agent itself last resumed after a freeze.
     pub resumed_at: Option<Time>,
     /// The last failover that this replica was told to start.
-    pub requested_failover: Option<Succession>,
+    pub requested_failover: Option<FailoverMode>,
     version: EngineVersion,
 }
 
 impl NodeTracker {
     /// Returns `None` if the sample is unusable, as while the engine is loading.
-    pub fn observe(&mut self, now: Time, sample: ShardSample, last: Option<&Node>, timeout: Duration) -> Option<Node> {
+    pub fn observe(
+        &mut self,
+        now: Time,
+        sample: ShardSample,
+        last: Option<&NodeReport>,
+        timeout: Duration,
+    ) -> Option<NodeReport> {
         let was_silent = self.sampled_at.is_some_and(|at| now > at + timeout);
         (self.sampled_at, self.version, self.loading) = (Some(now), sample.version, sample.loading);
         if self.loading {
@@ -61,35 +67,35 @@ impl NodeTracker {
         let is_recent = |at: Time| now < at + timeout * FRESH_TIMEOUTS;
         let was_replaced = is_replica && self.isolated_at.is_some_and(is_recent);
         let data = match self.complete_at {
-            Some(at) if is_recent(at) && !was_replaced => Data::Fresh,
-            Some(_) => Data::Stale,
-            None if sample.has_keys => Data::Stale,
-            None => Data::None,
+            Some(at) if is_recent(at) && !was_replaced => Freshness::Fresh,
+            Some(_) => Freshness::Stale,
+            None if sample.has_keys => Freshness::Stale,
+            None => Freshness::None,
         };
         let promoted_by = last.filter(|_| !is_replica).and_then(|last| match last.is_primary() {
             true => last.promoted_by,
             false => Some(self.classify_promotion(last, &view)),
         });
-        Some(Node {
+        Some(NodeReport {
             promoted_by,
             offset: if is_replica && !linked { sample.offset } else { 0 },
-            memory: if is_replica { Memory::default() } else { damp(sample.memory, last.map(|last| last.memory)) },
+            memory: if is_replica { MemoryUsage::default() } else { damp(sample.memory, last.map(|last| last.memory)) },
             method: sample.method,
             view,
             serving: sample.ports_open,
-            up: sample.cluster_ok,
+            cluster_ok: sample.cluster_ok,
             data,
             linked,
-            ..Node::default()
+            ..NodeReport::default()
         })
     }
 
     /// A crash and an election can both happen between two samples. So a promotion counts as a lossless handover only
     /// if one was requested and the old primary is still reachable.
-    fn classify_promotion(&mut self, last: &Node, view: &View) -> Succession {
+    fn classify_promotion(&mut self, last: &NodeReport, view: &ClusterView) -> FailoverMode {
         let old_primary = last.view.me.follows.as_deref().and_then(|id| view.find(id));
-        let took_part = last.linked && old_primary.is_some_and(|it| it.answers);
-        self.requested_failover.take().filter(|_| took_part).unwrap_or(Succession::Takeover)
+        let took_part = last.linked && old_primary.is_some_and(|it| it.reachable);
+        self.requested_failover.take().filter(|_| took_part).unwrap_or(FailoverMode::Takeover)
     }
 
     pub fn answered_within(&self, now: Time, limit: Duration) -> bool {
@@ -97,28 +103,28 @@ impl NodeTracker {
     }
 
     /// A user can still end a script, so `BUSY` counts as a hang only if a replica has the data.
-    pub fn is_hung(&self, now: Time, timeout: Duration, node: Option<&Node>) -> bool {
+    pub fn is_hung(&self, now: Time, timeout: Duration, node: Option<&NodeReport>) -> bool {
         let is_syncing = self.loading || node.is_some_and(|it| !it.is_primary() && !it.linked);
-        let has_replica = node.is_some_and(|it| it.view.my_replicas().any(|replica| replica.answers));
+        let has_replica = node.is_some_and(|it| it.view.my_replicas().any(|replica| replica.reachable));
         let alive_at = self.sampled_at.max(self.resumed_at).max(self.busy_at.filter(|_| !has_replica));
         let timeout = timeout * if is_syncing { LOADING_HANG_FACTOR } else { 1 };
         self.sampled_at.and(alive_at).is_some_and(|at| now > at + timeout)
     }
 
-    pub fn status(&self, node: Option<&Node>) -> Status {
+    pub fn status(&self, node: Option<&NodeReport>) -> AgentStatus {
         let state = match node {
-            _ if self.loading => State::Loading,
-            Some(node) if node.serving && node.is_primary() => State::Primary,
-            Some(node) if node.serving && node.linked => State::Replica,
-            Some(node) if !node.is_primary() => State::Syncing,
-            _ => State::Starting,
+            _ if self.loading => AgentState::Loading,
+            Some(node) if node.serving && node.is_primary() => AgentState::Primary,
+            Some(node) if node.serving && node.linked => AgentState::Replica,
+            Some(node) if !node.is_primary() => AgentState::Syncing,
+            _ => AgentState::Starting,
         };
-        Status { state, version: self.version, ..Status::default() }
+        AgentStatus { state, version: self.version, ..AgentStatus::default() }
     }
 }
 
 /// Keeps the last figure through small changes, since each new report causes a reconcile.
-fn damp(current: Memory, last: Option<Memory>) -> Memory {
+fn damp(current: MemoryUsage, last: Option<MemoryUsage>) -> MemoryUsage {
     let threshold = (current.capacity.max(current.used) / 64).max(MIN_MEMORY_CHANGE);
     last.filter(|last| last.capacity == current.capacity && last.used.abs_diff(current.used) < threshold)
         .unwrap_or(current)

@@ -1,6 +1,6 @@
 //! The ways in which a plausible protocol ends with two primaries, or with the wrong one.
 
-use larder_protocol::failover::{EngineMode, Waiting};
+use larder_protocol::failover::{ElectionWait, EngineMode};
 
 use super::{
     FENCE, FOREVER,
@@ -83,7 +83,7 @@ fn a_claim_that_lands_late_finds_the_old_primary_fenced() {
         // The primary is back in touch as soon as a claim is on its way, and nobody can see the Lease.
         world.inject_cluster_fault(ClusterFault::DelaySwaps(secs(9)));
         world.inject(0, PodFault::Isolate(FOREVER));
-        world.expect_waiting(1, Waiting::Election);
+        world.expect_waiting(1, ElectionWait::Election);
         world.run_for(ms(600));
         world.network.partitions.clear();
         world.inject(0, PodFault::CutFromApi(FOREVER));
@@ -224,7 +224,7 @@ fn a_replica_that_answers_but_falls_behind_is_not_eligible() {
 fn a_claimant_that_dies_while_it_waits_passes_the_wait_on() {
     play(2, Volumes, |world| {
         world.inject(1, PodFault::CutBetween(0, FOREVER));
-        world.expect_waiting(1, Waiting::Pods(vec![pod_name(0)]));
+        world.expect_waiting(1, ElectionWait::Pods(vec![pod_name(0)]));
         let epoch = world.record().epoch;
         world.inject(1, PodFault::Force);
         world.expect("pod 1 claims", |world| world.record().epoch == epoch + 1);

@@ -8,8 +8,8 @@ pub mod recovery;
 use std::{panic, time::Duration};
 
 use larder_protocol::{
-    failover::{State, Waiting},
-    record::Record,
+    failover::{AgentState, ElectionWait},
+    record::LeaseRecord,
 };
 
 use crate::{
@@ -94,8 +94,8 @@ impl World {
     }
 
     #[track_caller]
-    fn expect_waiting(&mut self, ordinal: usize, waiting: Waiting) {
-        let state = Some(State::Electing(waiting));
+    fn expect_waiting(&mut self, ordinal: usize, waiting: ElectionWait) {
+        let state = Some(AgentState::Electing(waiting));
         self.expect(&format!("pod {ordinal} is {state:?}"), |world| {
             world.pod_at(ordinal).and_then(|pod| world.state(pod)) == state
         });
@@ -117,7 +117,7 @@ impl World {
         self.writers().find(serves).map(|pod| self.pods[pod].ordinal)
     }
 
-    fn record(&self) -> &Record {
+    fn record(&self) -> &LeaseRecord {
         &self.api.last_written
     }
 

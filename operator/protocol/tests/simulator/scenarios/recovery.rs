@@ -1,8 +1,8 @@
 //! Whose data wins after restarts, and after the loss of the Lease.
 
 use larder_protocol::{
-    failover::{FailoverInput, Position, State, Waiting},
-    record::Reason,
+    failover::{AgentState, ElectionWait, FailoverInput, Position},
+    record::PromotionReason,
 };
 
 use super::{
@@ -38,8 +38,8 @@ crate::tests![
     a_recreated_lease_is_noticed_as_soon_as_the_operator_names_another_counter,
 ];
 
-fn waits_for(ordinals: &[usize]) -> Waiting {
-    Waiting::Pods(ordinals.iter().copied().map(pod_name).collect())
+fn waits_for(ordinals: &[usize]) -> ElectionWait {
+    ElectionWait::Pods(ordinals.iter().copied().map(pod_name).collect())
 }
 
 fn cut_power_to_all(world: &mut World) {
@@ -196,7 +196,7 @@ fn after_a_full_stop_the_pod_with_the_newest_files_is_waited_for() {
         world.expect_no_primary_for(secs(15));
         bring_back(world, &[0]);
         world.expect_primary(0);
-        assert_eq!((world.writes_lost(), world.record().reason), (0, Some(Reason::Recovery)));
+        assert_eq!((world.writes_lost(), world.record().reason), (0, Some(PromotionReason::Recovery)));
     });
 }
 
@@ -205,7 +205,7 @@ fn after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for() {
         cut_power_to_all(world);
         bring_back(world, &[1, 2]);
         world.expect_new_primary();
-        assert_eq!(world.record().reason, Some(Reason::Start));
+        assert_eq!(world.record().reason, Some(PromotionReason::Start));
     });
 }
 
@@ -232,7 +232,7 @@ fn a_stale_replacement_pod_is_not_taken_for_a_force_deleted_primary() {
         world.run_for(secs(5));
         world.inject(0, PodFault::CrashContainer);
         world.expect("a user must decide", |world| {
-            matches!(world.state(1), Some(State::Electing(Waiting::Force { .. })))
+            matches!(world.state(1), Some(AgentState::Electing(ElectionWait::Force { .. })))
         });
         world.expect_no_primary_for(secs(15));
     });
@@ -265,11 +265,11 @@ fn stale_data_is_promoted_only_by_force() {
         world.inject(1, PodFault::Isolate(secs(8)));
         world.run_for(secs(7));
         world.inject(0, PodFault::CrashEngine);
-        world.expect_waiting(0, Waiting::Force { newest: pod_name(1) });
+        world.expect_waiting(0, ElectionWait::Force { newest: pod_name(1) });
         world.expect_no_primary_for(secs(15));
         world.inject(1, PodFault::Force);
         world.expect_primary(1);
-        assert_eq!(world.record().reason, Some(Reason::Forced));
+        assert_eq!(world.record().reason, Some(PromotionReason::Forced));
     });
 }
 

@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use larder_protocol::{
     bootstrap::source::{SourceAction, SourceInput, SourceMachine},
-    transfer::{Following, Source, SourceLink},
+    source::{Source, SourceLink, SourceStatus},
 };
 use larder_telemetry::event;
 use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
@@ -75,7 +75,7 @@ impl SourceFollower {
         }
     }
 
-    pub fn status(&self) -> Option<&Following> {
+    pub fn status(&self) -> Option<&SourceStatus> {
         self.machine.status()
     }
 }

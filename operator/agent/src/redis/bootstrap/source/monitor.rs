@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Result, anyhow, ensure};
 use larder_protocol::{
     bootstrap::source::{LinkMonitor, SourceInput, SyncProgress},
-    transfer::{Following, Source},
+    source::{Source, SourceStatus},
 };
 use redis::{AsyncConnectionConfig, aio::MultiplexedConnection, cmd};
 use tokio::{
@@ -44,7 +44,7 @@ impl SourceMonitor {
             let progress = self.engine_progress().await.ok();
             let (link, lag) = monitor.step(clock::now(), source_offset, progress);
             set_source_lag(Some(lag));
-            let status = Following { revision: self.source.revision.clone(), link };
+            let status = SourceStatus { revision: self.source.revision.clone(), link };
             let _ = events.send(AgentEvent::Source(SourceInput::Status(status)));
             let _ = timeout(POLL_INTERVAL, catch_up.changed()).await;
         }

@@ -4,7 +4,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use larder_protocol::transfer::{Source, SourceTls};
+use larder_protocol::source::{Source, SourceTlsFiles};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -32,7 +32,7 @@ pub async fn serve(
     let mut connections = JoinSet::new();
     loop {
         let (mut local, source, last_error) =
-            (larder_link::listen::next_caller(&listener).await, source.clone(), last_error.clone());
+            (larder_link::listen::accept(&listener).await, source.clone(), last_error.clone());
         while connections.try_join_next().is_some() {}
         connections.spawn(async move {
             let relayed = async {
@@ -56,7 +56,7 @@ async fn connect(source: &Source) -> Result<Box<dyn Stream>> {
     Ok(Box::new(TlsConnector::from(Arc::new(config(tls)?)).connect(source.host.clone().try_into()?, socket).await?))
 }
 
-fn config(SourceTls { authorities, identity }: &SourceTls) -> Result<ClientConfig> {
+fn config(SourceTlsFiles { authorities, identity }: &SourceTlsFiles) -> Result<ClientConfig> {
     let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect::<Vec<_>>();
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(

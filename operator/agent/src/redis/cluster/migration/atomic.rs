@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result};
 use larder_protocol::shards::{
-    Transfer,
+    SlotMigration,
     agent::{JobState, StepOutput},
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use crate::redis::engine::info::{ReplyMap, map_text};
 
-pub async fn start_export(engine: &mut MultiplexedConnection, migration: &Transfer) -> RedisResult<()> {
+pub async fn start_export(engine: &mut MultiplexedConnection, migration: &SlotMigration) -> RedisResult<()> {
     let mut start = cmd("CLUSTER");
     start.arg(&["MIGRATESLOTS", "SLOTSRANGE"]).arg(migration.slots.ranges()).arg("NODE").arg(&migration.to);
     start.exec_async(engine).await
@@ -27,7 +27,7 @@ pub async fn cancel_export(engine: &mut MultiplexedConnection) -> RedisResult<()
 }
 
 /// Returns the import's ID.
-pub async fn start_import(engine: &mut MultiplexedConnection, migration: &Transfer) -> RedisResult<String> {
+pub async fn start_import(engine: &mut MultiplexedConnection, migration: &SlotMigration) -> RedisResult<String> {
     cmd("CLUSTER").arg(&["MIGRATION", "IMPORT"]).arg(migration.slots.ranges()).query_async(engine).await
 }
 

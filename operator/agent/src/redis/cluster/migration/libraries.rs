@@ -1,7 +1,7 @@
 //! Copies the function libraries (`FUNCTION LOAD`) from a migration's source to its target.
 
 use anyhow::Result;
-use larder_protocol::{shards::Ask, wire::MAX_FRAME};
+use larder_protocol::{shards::MigrationRequest, wire::MAX_FRAME};
 use larder_telemetry::event;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
@@ -15,7 +15,7 @@ pub async fn copy(engine: &mut MultiplexedConnection, target: &mut PeerClient) -
     for library in libraries {
         let (name, code) = (map_text(&library, "library_name"), map_text(&library, "library_code"));
         if code.len() < MAX_FRAME / 2 {
-            target.request(Ask::Library(code)).await?;
+            target.request(MigrationRequest::LoadLibrary(code)).await?;
         } else {
             tracing::warn!(event = event::RESHARDING, "the function library {name} is too large to copy");
         }

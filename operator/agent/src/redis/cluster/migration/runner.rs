@@ -10,9 +10,9 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use larder_link::Credentials;
+use larder_link::LinkCredentials;
 use larder_protocol::shards::{
-    Order, Transfer,
+    ShardCommand, SlotMigration,
     agent::{MigrationMachine, MigrationStep, ShardInput, StepOutput},
 };
 use larder_telemetry::event;
@@ -40,10 +40,10 @@ pub struct MigrationRunner {
 }
 
 struct MigrationWorker {
-    migration: Transfer,
+    migration: SlotMigration,
     engine: MultiplexedConnection,
     users: SystemUsers,
-    credentials: Credentials,
+    credentials: LinkCredentials,
     engine_port: u16,
     target_address: Option<IpAddr>,
     target: Option<PeerClient>,
@@ -52,7 +52,7 @@ struct MigrationWorker {
 }
 
 impl MigrationRunner {
-    pub fn start(&mut self, migration: Transfer, context: &AgentContext) {
+    pub fn start(&mut self, migration: SlotMigration, context: &AgentContext) {
         let (users, credentials) = (context.system_users(), context.credentials.borrow().clone());
         let (engine_port, stopping) = (context.settings().engine_port(), self.stopping.clone());
         let work = async move {
@@ -108,7 +108,7 @@ impl MigrationWorker {
         match step {
             MigrationStep::ReadView => return Ok(StepOutput::View(commands::read_view(engine).await?)),
             MigrationStep::Begin(address) => {
-                info!(event = event::RESHARDING, slots = %migration.slots, "{}", Order::Move(migration.clone()));
+                info!(event = event::RESHARDING, slots = %migration.slots, "{}", ShardCommand::Migrate(migration.clone()));
                 self.target_address = Some(address);
             }
             MigrationStep::CopyLibraries => {

@@ -2,7 +2,7 @@
 
 use anyhow::{Error, Result};
 use larder_protocol::shards::{
-    Ask,
+    MigrationRequest,
     agent::{plan_import, plan_ownership},
 };
 
@@ -16,18 +16,18 @@ use crate::{
 };
 
 /// Returns the error, if the request failed.
-pub async fn answer_migration_request(request: Ask, ready: bool) -> Option<String> {
+pub async fn answer_migration_request(request: MigrationRequest, ready: bool) -> Option<String> {
     execute(request, ready).await.err().map(|error| truncate(&one_line(&error)))
 }
 
-async fn execute(request: Ask, ready: bool) -> Result<()> {
+async fn execute(request: MigrationRequest, ready: bool) -> Result<()> {
     let engine = &mut connect_with_mounted_password().await?;
     let operations = match request {
-        Ask::Library(code) => return Ok(libraries::load(engine, &code).await?),
-        Ask::Import { slots, from } => {
+        MigrationRequest::LoadLibrary(code) => return Ok(libraries::load(engine, &code).await?),
+        MigrationRequest::Import { slots, from } => {
             plan_import(slots, from, &read_view(engine).await?, ready).map_err(Error::msg)?
         }
-        Ask::Own(slots) => plan_ownership(slots, &read_view(engine).await?),
+        MigrationRequest::TakeOwnership(slots) => plan_ownership(slots, &read_view(engine).await?),
     };
     // One by one, so that none runs after an error.
     for operation in operations {

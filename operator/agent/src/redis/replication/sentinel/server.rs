@@ -38,7 +38,7 @@ pub fn serve(view: &watch::Sender<SentinelView>, domain: &str) -> anyhow::Result
 async fn accept_clients(listener: TcpListener, addressing: Addressing, view: watch::Receiver<SentinelView>) {
     let (permits, mut acceptors) = (Arc::new(Semaphore::new(MAX_CLIENTS)), AcceptorCache::default());
     loop {
-        let socket = listen::next_caller(&listener).await;
+        let socket = listen::accept(&listener).await;
         let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
         let acceptor = match addressing {
             Addressing::Plain => None,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use larder_protocol::wire::Tls;
+use larder_protocol::wire::TlsSettings;
 use rustls::{
     RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -12,17 +12,17 @@ use tokio_rustls::TlsAcceptor;
 
 /// Caches the TLS acceptor until the settings change.
 #[derive(Default)]
-pub struct AcceptorCache(Option<(Tls, Option<TlsAcceptor>)>);
+pub struct AcceptorCache(Option<(TlsSettings, Option<TlsAcceptor>)>);
 
 impl AcceptorCache {
-    pub fn get(&mut self, tls: &Tls) -> Option<TlsAcceptor> {
+    pub fn get(&mut self, tls: &TlsSettings) -> Option<TlsAcceptor> {
         self.0.take_if(|(known, _)| known != tls);
         let build = || config(tls).inspect_err(|error| tracing::warn!(%error, "cannot serve Sentinel's port with TLS"));
         self.0.get_or_insert_with(|| (tls.clone(), build().ok().map(|config| Arc::new(config).into()))).1.clone()
     }
 }
 
-fn config(tls: &Tls) -> anyhow::Result<ServerConfig> {
+fn config(tls: &TlsSettings) -> anyhow::Result<ServerConfig> {
     let certificates = |text: &str| CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect::<Vec<_>>();
     // The parser's own message can quote a line of its input.
     let key = PrivateKeyDer::from_pem_slice(tls.key.as_bytes()).map_err(|_| anyhow::anyhow!("the key is not PEM"))?;

@@ -3,22 +3,22 @@
 use std::net::IpAddr;
 
 use larder_protocol::{
-    failover::{AnnouncedRole, Heartbeat, State, Status},
+    failover::{AgentState, AgentStatus, AnnouncedRole, Heartbeat},
     launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
-    record::{Member, Record},
-    wire::{PodRef, Sentinel, Settings, Tls},
+    record::{LeaseRecord, Member},
+    wire::{PodRef, SentinelSettings, Settings, TlsSettings},
 };
 
 use super::resp::{Reply, text};
 
 #[derive(Clone, Debug)]
 pub struct SentinelView {
-    pub sentinel: Option<Sentinel>,
+    pub sentinel: Option<SentinelSettings>,
     /// The hashes of all users' passwords, since most clients send Sentinel no user name.
     pub password_hashes: Vec<String>,
     /// The last primary whose heartbeat said that it was serving.
     pub primary: Option<KnownPrimary>,
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsSettings>,
     me: PodRef,
     peers: Vec<PodRef>,
     eligible: Vec<Member>,
@@ -76,7 +76,7 @@ impl SentinelView {
         let is_new = matches!(heartbeat.role, AnnouncedRole::Serving { .. })
             && self.primary.as_ref().is_none_or(|known| known.epoch < epoch);
         if is_new {
-            let (pod, run) = (heartbeat.from.pod.clone(), heartbeat.from.run.clone());
+            let (pod, run) = (heartbeat.from.pod.clone(), heartbeat.from.run_id.clone());
             self.primary = Some(KnownPrimary { address: heartbeat.address, pod, epoch, run });
         }
         is_new
@@ -86,9 +86,9 @@ impl SentinelView {
         std::mem::replace(&mut self.peers, peers.cloned().collect()) != self.peers
     }
 
-    pub fn set_record(&mut self, record: Option<&Record>, status: &Status) -> bool {
+    pub fn set_record(&mut self, record: Option<&LeaseRecord>, status: &AgentStatus) -> bool {
         let eligible = record.map_or(&[][..], |record| &record.eligible);
-        let down = matches!(status.state, State::Electing(_) | State::Fencing)
+        let down = matches!(status.state, AgentState::Electing(_) | AgentState::Fencing)
             || self.primary.as_ref().is_none_or(|primary| primary.epoch != status.epoch);
         let changed = down != self.down || eligible != self.eligible;
         if changed {
@@ -124,7 +124,7 @@ impl SentinelView {
             Some(describe(
                 &pod.name,
                 addressing.endpoint(&pod.name, pod.address, ENGINE_PORTS),
-                &member.run,
+                &member.run_id,
                 "slave",
                 more,
             ))
@@ -153,7 +153,7 @@ fn describe<const N: usize>(
 #[cfg(test)]
 impl SentinelView {
     pub fn behind_password(password: &[u8]) -> Self {
-        let sentinel = Some(Sentinel { master_name: "shop".into(), allow_anonymous: false });
+        let sentinel = Some(SentinelSettings { master_name: "shop".into(), allow_anonymous: false });
         let settings = Settings {
             sentinel,
             password_hashes: vec![crate::redis::engine::acl::sha256(password)],

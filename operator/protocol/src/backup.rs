@@ -1,4 +1,4 @@
-//! Backups, restores and external sources: the messages about them, and the layout of a backup in its bucket.
+//! The messages about backups and restores, and the layout of a backup in its bucket.
 //!
 //! Credentials travel only in these messages. No pod stores them.
 
@@ -24,30 +24,30 @@ pub fn is_store_variable(name: &str) -> bool {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Manifest {
+pub struct BackupManifest {
     /// Raised only if an earlier release would restore the wrong data.
     pub format: u32,
     pub engine: String,
     pub engine_version: String,
-    pub files: Vec<File>,
+    pub files: Vec<BackupFile>,
 }
 
-impl Manifest {
+impl BackupManifest {
     pub const FORMAT: u32 = 1;
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct File {
+pub struct BackupFile {
     pub name: String,
     pub bytes: u64,
     pub sha256: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub shard: Option<Share>,
+    pub shard: Option<FileShard>,
 }
 
 /// Which shard a file of a sharded backup is from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Share {
+pub struct FileShard {
     pub index: u32,
     /// How many files the backup has.
     pub of: u32,
@@ -57,9 +57,10 @@ pub struct Share {
 /// An operation on an object store. The operator may send it any number of times, and the agent does it once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Task {
+pub struct StoreTask {
     pub id: String,
-    pub work: Work,
+    #[serde(rename = "work")]
+    pub request: StoreRequest,
     /// Environment variables from the object store's Secret.
     pub variables: BTreeMap<String, String>,
     pub traceparent: Option<String>,
@@ -67,23 +68,25 @@ pub struct Task {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Work {
-    pub verb: Verb,
+pub struct StoreRequest {
+    #[serde(rename = "verb")]
+    pub operation: StoreOperation,
     pub url: String,
     pub endpoint: Option<String>,
     pub region: Option<String>,
     /// Absent for a cluster without shards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub part: Option<Part>,
+    #[serde(rename = "part")]
+    pub scope: Option<ShardScope>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Part {
+pub enum ShardScope {
     /// Write one shard's file under this name, and no manifest.
     File(String),
     /// Write the manifest of these files.
-    Manifest(Vec<File>),
+    Manifest(Vec<BackupFile>),
     /// Download the file of this shard, if there is one.
     Shard(u32),
     /// Remove every shard's file.
@@ -92,7 +95,7 @@ pub enum Part {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Verb {
+pub enum StoreOperation {
     BackUp,
     Restore,
     Remove,
@@ -100,47 +103,10 @@ pub enum Verb {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Progress {
+pub enum TaskState {
     Running,
     /// With the file that was written or read.
-    Done(Option<File>),
+    Done(Option<BackupFile>),
     /// The agent retries after a backoff, if the operator sends the task again.
-    Failed(String),
-}
-
-/// The external server that a cluster replicates from during a migration.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Source {
-    /// Changes whenever any other field does.
-    pub revision: String,
-    pub host: String,
-    pub port: u16,
-    pub username: Option<String>,
-    pub password: Vec<u8>,
-    pub tls: Option<SourceTls>,
-}
-
-/// All values are PEM.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct SourceTls {
-    pub authorities: Option<String>,
-    /// A certificate and its key.
-    pub identity: Option<(String, String)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Following {
-    pub revision: String,
-    pub link: SourceLink,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum SourceLink {
-    Copying,
-    Up,
     Failed(String),
 }

@@ -1,0 +1,42 @@
+//! The messages about the external server that a cluster with `spec.follow` replicates from.
+//!
+//! Its credentials travel only in these messages. No pod stores them.
+
+use serde::{Deserialize, Serialize};
+
+/// The external server that a cluster replicates from during a migration.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Source {
+    /// Changes whenever any other field does.
+    pub revision: String,
+    pub host: String,
+    pub port: u16,
+    pub username: Option<String>,
+    pub password: Vec<u8>,
+    pub tls: Option<SourceTlsFiles>,
+}
+
+/// All values are PEM.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct SourceTlsFiles {
+    pub authorities: Option<String>,
+    /// A certificate and its key.
+    pub identity: Option<(String, String)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceStatus {
+    pub revision: String,
+    pub link: SourceLink,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum SourceLink {
+    Copying,
+    Up,
+    Failed(String),
+}
