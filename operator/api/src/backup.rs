@@ -61,7 +61,7 @@ pub struct RedisBackupStatus {
     pub observed_generation: Option<i64>,
     /// The folder that holds this backup. To restore it, you can copy this into `restore.store` of a new RedisCluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub store: Option<Store>,
+    pub store: Option<BackupStore>,
     /// The pod that the backup is taken from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
@@ -98,7 +98,7 @@ pub struct BackupShard {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Store {
+pub struct BackupStore {
     /// `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is used as written, without
     /// percent-decoding.
     #[schemars(length(max = 1024), pattern(r"^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$"))]
@@ -122,7 +122,7 @@ pub struct Store {
 #[serde(rename_all = "camelCase")]
 pub struct BackupConfig {
     /// The bucket and path for backups. Each backup gets a folder under `NAMESPACE/NAME/` there.
-    pub store: Store,
+    pub store: BackupStore,
     /// When to take backups, as a cron expression in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are
     /// taken only on demand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -169,7 +169,7 @@ pub struct RestoreConfig {
     /// Where to restore from, instead of `backupName`. The URL can name an RDB file, the folder of one backup, or the
     /// parent folder of several. In the last case, the newest complete backup is restored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub store: Option<Store>,
+    pub store: Option<BackupStore>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -25,7 +25,7 @@ pub struct Follow {
     pub password_secret_ref: Option<SecretKeyRef>,
     /// If set, Larder connects to the source with TLS. The source's certificate must be valid for `host`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tls: Option<SourceTls>,
+    pub tls: Option<FollowTls>,
 }
 
 fn default_port() -> i32 {
@@ -34,7 +34,7 @@ fn default_port() -> i32 {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct SourceTls {
+pub struct FollowTls {
     /// The Secret, in the same namespace, that holds the source's CA in `ca.crt`. Without `ca.crt`, the public CAs are
     /// trusted. If the source requires a client certificate, add `tls.crt` and `tls.key`.
     #[serde(default, skip_serializing_if = "Option::is_none")]

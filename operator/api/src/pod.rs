@@ -17,7 +17,7 @@ pub(crate) const IMAGE_PATTERN: &str = r"^[!-~]+$";
     || quantity(string(self.limits['memory'])).compareTo(quantity('16Mi')) >= 0")
     .message("must be at least 16Mi; use a unit such as Mi, because m means a thousandth of a byte")
     .field_path(".limits.memory"))]
-pub struct Resources {
+pub struct ContainerResources {
     /// The container's resource limits, such as `memory: 1Gi`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32))]
@@ -28,7 +28,7 @@ pub struct Resources {
     pub requests: BTreeMap<String, Quantity>,
 }
 
-impl Default for Resources {
+impl Default for ContainerResources {
     fn default() -> Self {
         let memory = BTreeMap::from([("memory".to_owned(), Quantity::Text("512Mi".into()))]);
         Self { limits: memory.clone(), requests: memory }

@@ -9,17 +9,17 @@ use serde_json::Value;
 
 pub use crate::backup::DeletionPolicy;
 use crate::{
-    auth::{Auth, User, UserStatus},
+    auth::{AclUser, Auth, UserStatus},
     backup::{BackupConfig, RestoreConfig, ScheduleStatus},
     follow::{DataOrigin, Follow},
     names::name_rule,
     network::NetworkPolicy,
-    pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
+    pod::{ContainerResources, IMAGE_PATTERN, PodTemplate, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     requests::Requests,
     shards::{Resharding, ShardStatus},
     status::CommonStatus,
-    tls::Tls,
+    tls::TlsConfig,
 };
 
 /// The desired state. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.
@@ -107,7 +107,7 @@ pub struct RedisClusterSpec {
     /// The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory
     /// request and limit are both 512Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resources: Option<Resources>,
+    pub resources: Option<ContainerResources>,
     /// Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in
     /// memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -123,11 +123,11 @@ pub struct RedisClusterSpec {
     /// ACL users in addition to `default`, each with its own password and rules. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub users: Vec<User>,
+    pub users: Vec<AclUser>,
     /// If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added
     /// or removed later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsConfig>,
     /// If set, Larder creates a NetworkPolicy that admits only these clients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
@@ -149,7 +149,7 @@ pub struct RedisClusterSpec {
     pub failover: Option<Failover>,
     /// If set, clients can find the primary with the Sentinel protocol, through the Service `NAME-redis-sentinel`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sentinel: Option<Sentinel>,
+    pub sentinel: Option<SentinelConfig>,
     /// A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
     /// merge by name, and `null` removes a field. The engine's container is named `cache`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -280,7 +280,7 @@ impl Default for Failover {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Sentinel {
+pub struct SentinelConfig {
     /// The master name that clients ask Sentinel for.
     #[schemars(length(max = 128), pattern(r"^[!-~]+$"))]
     pub master_name: String,
@@ -289,7 +289,7 @@ pub struct Sentinel {
     pub allow_anonymous: bool,
 }
 
-impl Default for Sentinel {
+impl Default for SentinelConfig {
     fn default() -> Self {
         Self { master_name: "mymaster".into(), allow_anonymous: false }
     }

@@ -11,7 +11,7 @@ use crate::names::OBJECT_NAME_PATTERN;
 #[x_kube(validation = Rule::new("!has(self.secretName) || !has(self.dnsNames) || size(self.dnsNames) == 0")
     .message("cannot be combined with secretName; add the names to your own certificate instead")
     .field_path(".dnsNames"))]
-pub struct Tls {
+pub struct TlsConfig {
     /// The Secret, in the same namespace, that holds your certificate in `tls.crt`, `tls.key` and `ca.crt`, as
     /// cert-manager writes it. Renewing the certificate restarts no pod. If absent, Larder creates a CA for this cache.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    connection::{Connection, collection, is_not_found},
+    connection::{ApiConnection, collection, is_not_found},
     json::{name_of, true_condition},
 };
 
@@ -52,7 +52,7 @@ pub fn resource_path(kind: &str, namespace: Option<&str>) -> String {
 }
 
 pub struct Cache<'a> {
-    pub connection: &'a Connection,
+    pub connection: &'a ApiConnection,
     pub kind: &'static str,
     /// The resource as it was last read.
     pub object: Value,
@@ -60,7 +60,7 @@ pub struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     /// A name without a kind means the RedisCluster if there is one, and otherwise the Memcached.
-    pub async fn find(connection: &'a Connection, CacheName { kind, name }: &CacheName) -> Result<Self> {
+    pub async fn find(connection: &'a ApiConnection, CacheName { kind, name }: &CacheName) -> Result<Self> {
         let namespace = &connection.namespace;
         for kind in [REDIS, MEMCACHED].into_iter().filter(|it| kind.is_none_or(|kind| kind == *it)) {
             match connection.get(&resource_path(kind, Some(namespace)), name).await {
@@ -71,7 +71,7 @@ impl<'a> Cache<'a> {
         bail!("{} {name:?} not found in the namespace {namespace}", kind.unwrap_or("RedisCluster or Memcached"))
     }
 
-    pub async fn all(connection: &'a Connection, namespace: Option<&str>) -> Result<Vec<Self>> {
+    pub async fn all(connection: &'a ApiConnection, namespace: Option<&str>) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for kind in [REDIS, MEMCACHED] {
             let objects = connection.list(&resource_path(kind, namespace), &ListParams::default()).await?;

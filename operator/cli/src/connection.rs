@@ -18,7 +18,7 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 pub const OPERATOR_SELECTOR: &str = "app.kubernetes.io/name=larder,app.kubernetes.io/component=operator";
 
 #[derive(Clone)]
-pub struct Connection {
+pub struct ApiConnection {
     pub client: Client,
     pub namespace: String,
     pub timeout: Duration,
@@ -60,7 +60,7 @@ pub async fn with_timeout<T>(timeout: Duration, request: impl Future<Output = ku
     }
 }
 
-impl Connection {
+impl ApiConnection {
     pub async fn get(&self, collection: &str, name: &str) -> Result<Value> {
         let request = Request::new(collection).get(name, &Default::default())?;
         with_timeout(self.timeout, self.client.request(request)).await

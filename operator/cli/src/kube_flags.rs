@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use k8s_openapi::jiff::SignedDuration;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 
-use crate::connection::{Connection, DEFAULT_TIMEOUT};
+use crate::connection::{ApiConnection, DEFAULT_TIMEOUT};
 
 /// `status` and `report` go on without a pod's metrics, so an unreachable pod should not delay them for long.
 const METRICS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -79,7 +79,7 @@ impl KubeFlags {
         texts.chain(groups).chain(insecure).map(OsString::from).chain(file).collect()
     }
 
-    pub async fn connect(&self) -> Result<Connection> {
+    pub async fn connect(&self) -> Result<ApiConnection> {
         let (context, cluster, user) = (self.context.clone(), self.cluster.clone(), self.user.clone());
         let is_named = self.kubeconfig.is_some() || context.is_some() || cluster.is_some() || user.is_some();
         let mut config = match self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
@@ -107,7 +107,7 @@ impl KubeFlags {
         let timeout = self.request_timeout.unwrap_or(DEFAULT_TIMEOUT);
         // Connection options, as in kubectl, zero means no timeout.
         let timeout = if timeout.is_zero() { Duration::MAX } else { timeout };
-        Ok(Connection {
+        Ok(ApiConnection {
             namespace: self.namespace.clone().unwrap_or(config.default_namespace.clone()),
             timeout,
             metrics_timeout: timeout.min(METRICS_TIMEOUT),

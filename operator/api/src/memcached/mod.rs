@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use crate::{
     names::name_rule,
     network::NetworkPolicy,
-    pod::{IMAGE_PATTERN, PodTemplate, Resources, UpdatePolicy, VERSION_PATTERN},
+    pod::{ContainerResources, IMAGE_PATTERN, PodTemplate, UpdatePolicy, VERSION_PATTERN},
     quantity::Quantity,
     redis::default_replicas,
     status::CommonStatus,
-    tls::Tls,
+    tls::TlsConfig,
 };
 
 /// The desired state. Every field is optional.
@@ -65,14 +65,14 @@ pub struct MemcachedSpec {
     /// The resources of the `cache` container. Larder derives the memory for items from the memory limit, or from the
     /// request if there is no limit. If absent, the memory request and limit are both 512Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub resources: Option<Resources>,
+    pub resources: Option<ContainerResources>,
     /// Memcached's settings. Changing them restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config: Option<Config>,
     /// If set, clients use TLS on port 11212. Adding or removing it, or changing `allowPlaintext` or
     /// `requireClientCertificate`, restarts the pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tls: Option<Tls>,
+    pub tls: Option<TlsConfig>,
     /// If set, Larder creates a NetworkPolicy that admits only these clients.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,

@@ -1,7 +1,7 @@
 //! Rules for `backup`, `restore` and `follow`.
 
 use super::Findings;
-use crate::{backup::Store, redis::RedisClusterSpec, schedule::Schedule};
+use crate::{backup::BackupStore, redis::RedisClusterSpec, schedule::Schedule};
 
 impl Findings {
     pub(super) fn backup_and_restore(&mut self, spec: &RedisClusterSpec) {
@@ -21,7 +21,7 @@ impl Findings {
         }
     }
 
-    fn store(&mut self, path: &str, store: &Store) {
+    fn store(&mut self, path: &str, store: &BackupStore) {
         let place = store.url.split_once("://").map_or("", |(_, place)| place);
         let mut parts = place.strip_suffix('/').unwrap_or(place).split('/');
         if parts.any(|part| matches!(part, "" | "." | "..") || part.contains(char::is_control)) {

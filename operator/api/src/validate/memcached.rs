@@ -1,7 +1,7 @@
-use super::{Finding, Findings, Spec, pod::memory_limit};
+use super::{Finding, Findings, ValidateSpec, pod::memory_limit};
 use crate::memcached::MemcachedSpec;
 
-impl Spec for MemcachedSpec {
+impl ValidateSpec for MemcachedSpec {
     fn findings(&self) -> Vec<Finding> {
         let (mut findings, resources, template) =
             (Findings::default(), self.resources.as_ref(), self.pod_template.as_ref());

@@ -47,7 +47,7 @@ impl<'a> VersionContext<'a> {
     }
 }
 
-pub trait Spec: Serialize + DeserializeOwned {
+pub trait ValidateSpec: Serialize + DeserializeOwned {
     /// The errors and warnings for this spec on its own.
     fn findings(&self) -> Vec<Finding>;
 
@@ -59,7 +59,7 @@ pub trait Spec: Serialize + DeserializeOwned {
 
 /// Returns errors first. An error that `old` also has becomes a warning, so that a release with stricter rules never
 /// blocks updates to an existing resource.
-pub fn check<S: Spec>(spec: &S, old: Option<&S>, history: VersionContext) -> Vec<Finding> {
+pub fn check<S: ValidateSpec>(spec: &S, old: Option<&S>, history: VersionContext) -> Vec<Finding> {
     let mut findings = own_findings(spec);
     if let Some(old) = old {
         let inherited = own_findings(old);
@@ -72,7 +72,7 @@ pub fn check<S: Spec>(spec: &S, old: Option<&S>, history: VersionContext) -> Vec
     findings
 }
 
-fn own_findings(spec: &impl Spec) -> Vec<Finding> {
+fn own_findings(spec: &impl ValidateSpec) -> Vec<Finding> {
     let (mut findings, spec) = (Findings(spec.findings()), json!(spec));
     findings.0.extend((depth(&spec) > MAX_SPEC_DEPTH).then(too_deep));
     let bytes = spec.to_string().len();
@@ -102,14 +102,14 @@ pub fn review(object: &Value, old: Option<&Value>, default_version: Option<&str>
     }
 }
 
-fn review_as<S: Spec>(object: &Value, old: Option<&Value>, history: VersionContext) -> Vec<Finding> {
+fn review_as<S: ValidateSpec>(object: &Value, old: Option<&Value>, history: VersionContext) -> Vec<Finding> {
     match read_spec::<S>(object) {
         Ok(spec) => check(&spec, old.and_then(|old| read_spec(old).ok()).as_ref(), history),
         Err(finding) => vec![finding],
     }
 }
 
-pub fn read_spec<S: Spec>(object: &Value) -> Result<S, Finding> {
+pub fn read_spec<S: ValidateSpec>(object: &Value) -> Result<S, Finding> {
     let empty = json!({});
     let spec = object.get("spec").filter(|spec| !spec.is_null()).unwrap_or(&empty);
     if spec == TOO_DEEP {

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use super::Findings;
 use crate::{
     network::{LabelSelector, NetworkPolicy, SelectorOperator},
-    tls::Tls,
+    tls::TlsConfig,
 };
 
 impl Findings {
-    pub(super) fn network(&mut self, tls: Option<&Tls>, policy: Option<&NetworkPolicy>) {
+    pub(super) fn network(&mut self, tls: Option<&TlsConfig>, policy: Option<&NetworkPolicy>) {
         if tls.is_some_and(|tls| tls.allow_plaintext && tls.require_client_certificate) {
             let cause = "lets clients with no certificate connect, despite requireClientCertificate";
             self.warning("spec.tls.allowPlaintext", cause, "remove it when all clients use TLS");

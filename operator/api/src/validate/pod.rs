@@ -7,12 +7,12 @@ use serde::Deserialize;
 use super::Findings;
 use crate::{
     names::CONTAINER,
-    pod::{PodTemplate, Resources},
+    pod::{ContainerResources, PodTemplate},
     quantity::{Quantity, nanos},
 };
 
 /// The memory limit of the cache container, in bytes. A limit in the pod template overrides the one in `resources`.
-pub(super) fn memory_limit(resources: Option<&Resources>, template: Option<&PodTemplate>) -> Option<u64> {
+pub(super) fn memory_limit(resources: Option<&ContainerResources>, template: Option<&PodTemplate>) -> Option<u64> {
     let containers = template.and_then(|template| template.0.get("spec")?["containers"].as_array());
     let cache = containers.into_iter().flatten().find(|container| container["name"] == CONTAINER);
     match cache.and_then(|cache| cache["resources"]["limits"].get("memory")) {
@@ -23,7 +23,12 @@ pub(super) fn memory_limit(resources: Option<&Resources>, template: Option<&PodT
 
 impl Findings {
     /// `unlimited` describes the consequence of having no memory limit, for the warning.
-    pub(super) fn pod(&mut self, resources: Option<&Resources>, template: Option<&PodTemplate>, unlimited: &str) {
+    pub(super) fn pod(
+        &mut self,
+        resources: Option<&ContainerResources>,
+        template: Option<&PodTemplate>,
+        unlimited: &str,
+    ) {
         if memory_limit(resources, template).is_none() {
             self.warning("spec.resources.limits.memory", format!("is not set, so {unlimited}"), "set a limit");
         }
@@ -41,7 +46,7 @@ impl Findings {
         }
     }
 
-    fn requests(&mut self, Resources { limits, requests }: &Resources) {
+    fn requests(&mut self, ContainerResources { limits, requests }: &ContainerResources) {
         let amount = |quantity: &Quantity| nanos(&quantity.to_string());
         for (list, amounts) in [("limits", limits), ("requests", requests)] {
             amounts.iter().for_each(|(name, it)| self.amount(&format!("spec.resources.{list}[{name}]"), it));

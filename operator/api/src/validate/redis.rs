@@ -1,5 +1,5 @@
 use super::{
-    Finding, Findings, Spec, VersionContext,
+    Finding, Findings, ValidateSpec, VersionContext,
     pod::memory_limit,
     series::{self, ReleaseSeries},
     settings,
@@ -9,7 +9,7 @@ use crate::redis::{RedisClusterSpec, ServiceType};
 /// Some settings reach the pod in one environment variable, which Linux limits to 128 KiB.
 pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
 
-impl Spec for RedisClusterSpec {
+impl ValidateSpec for RedisClusterSpec {
     fn findings(&self) -> Vec<Finding> {
         let (mut findings, resources, template) =
             (Findings::default(), self.resources.as_ref(), self.pod_template.as_ref());

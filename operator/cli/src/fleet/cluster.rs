@@ -10,14 +10,14 @@ use kube::{
 use serde_json::Value;
 
 use crate::{
-    connection::{Connection, DEFAULT_TIMEOUT, collection, is_not_found},
+    connection::{ApiConnection, DEFAULT_TIMEOUT, collection, is_not_found},
     json::{name_of, text},
 };
 
 pub struct FleetCluster {
     pub context: String,
     /// Its namespace is the operator's.
-    pub connection: Connection,
+    pub connection: ApiConnection,
 }
 
 impl FleetCluster {
@@ -27,7 +27,7 @@ impl FleetCluster {
         let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
         // The client keeps its default retries, so that a briefly overloaded API server does not stop a rollout.
         let client = kube::Config::from_custom_kubeconfig(file, &options).await?.try_into()?;
-        let connection = Connection {
+        let connection = ApiConnection {
             client,
             namespace: namespace.into(),
             timeout: DEFAULT_TIMEOUT,

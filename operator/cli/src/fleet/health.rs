@@ -42,7 +42,7 @@ pub fn upgrade_and_caches(snapshot: &ClusterSnapshot, record: &RolloutRecord) ->
         (UpgradeState::Done, Some(cache)) => {
             UpgradeState::Waiting(format!("{} is not Ready: {}", cache.id, cache.message))
         }
-        (verdict, _) => verdict,
+        (state, _) => state,
     }
 }
 

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::{
     cache::{Cache, CacheName},
-    connection::{Connection, collection},
+    connection::{ApiConnection, collection},
     json::name_of,
     kube_flags::parse_duration,
     output::{OutputArgs, print_json, print_line, warn},
@@ -61,13 +61,13 @@ pub struct ReportArgs {
 
 struct Archive<'a> {
     tar: tar::Builder<GzEncoder<File>>,
-    connection: &'a Connection,
+    connection: &'a ApiConnection,
     args: &'a ReportArgs,
     collector: TraceCollector,
     missing: Vec<String>,
 }
 
-pub async fn run(args: ReportArgs, connection: &Connection) -> Result<()> {
+pub async fn run(args: ReportArgs, connection: &ApiConnection) -> Result<()> {
     let caches = match &args.name {
         Some(name) => vec![Cache::find(connection, name).await?],
         None => Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?,

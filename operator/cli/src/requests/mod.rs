@@ -12,7 +12,7 @@ use larder_api::requests;
 use self::runner::RequestRunner;
 use crate::{
     cache::{Cache, CacheName, is_ready},
-    connection::Connection,
+    connection::ApiConnection,
     json::name_of,
     output::OutputArgs,
 };
@@ -99,7 +99,7 @@ impl WaitArgs {
     }
 }
 
-pub async fn run(request: RequestCommand, connection: &Connection) -> Result<()> {
+pub async fn run(request: RequestCommand, connection: &ApiConnection) -> Result<()> {
     let find = async |name| Cache::find(connection, &name).await;
     match request {
         RequestCommand::Switchover { name, to, wait } => {

@@ -9,7 +9,7 @@ use larder_api::status::Phase;
 use super::{RequestRunner, WaitArgs};
 use crate::{
     cache::{Cache, MEMCACHED},
-    connection::Connection,
+    connection::ApiConnection,
     output::print_line,
 };
 
@@ -48,7 +48,7 @@ fn reason_to_skip(cache: &Cache, allow_data_loss: bool) -> Option<&'static str> 
 }
 
 /// After a failure, waits for the restarts in progress, and starts no new one.
-pub async fn restart(args: &OutdatedArgs, wait: WaitArgs, connection: &Connection) -> Result<()> {
+pub async fn restart(args: &OutdatedArgs, wait: WaitArgs, connection: &ApiConnection) -> Result<()> {
     let mut caches = Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?;
     caches.retain(|cache| cache.status().common.outdated);
     if caches.is_empty() && !wait.output.is_json() {

@@ -20,7 +20,7 @@ use serde_json::Value;
 
 use crate::{
     cache::{Cache, CacheName, REDIS, is_ready, shard_of},
-    connection::Connection,
+    connection::ApiConnection,
     json::{items, name_of},
     output::{OutputArgs, print, print_json},
 };
@@ -74,7 +74,7 @@ struct PodOverview {
     clients: Option<u64>,
 }
 
-pub async fn run(StatusArgs { name, output }: StatusArgs, connection: &Connection) -> Result<()> {
+pub async fn run(StatusArgs { name, output }: StatusArgs, connection: &ApiConnection) -> Result<()> {
     let overview = overview(&Cache::find(connection, &name).await?).await;
     if output.is_json() {
         print_json(&overview);

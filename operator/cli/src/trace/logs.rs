@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
 
 use crate::{
-    connection::{Connection, OPERATOR_SELECTOR, collection, with_timeout},
+    connection::{ApiConnection, OPERATOR_SELECTOR, collection, with_timeout},
     json::{items, name_of},
     output::warn,
 };
@@ -27,7 +27,7 @@ pub struct OperatorNamespace {
 }
 
 impl OperatorNamespace {
-    pub async fn pods(&self, connection: &Connection) -> Result<Vec<Value>> {
+    pub async fn pods(&self, connection: &ApiConnection) -> Result<Vec<Value>> {
         let selector = ListParams::default().labels(OPERATOR_SELECTOR);
         let list = async |namespace| connection.list(&collection("v1", namespace, "pods"), &selector).await;
         let pods = match list(self.operator_namespace.as_deref()).await {
@@ -68,7 +68,7 @@ impl ContainerLog {
 
     pub async fn read(
         &self,
-        connection: &Connection,
+        connection: &ApiConnection,
         since: Option<Timestamp>,
         follow: bool,
         mut take: impl AsyncFnMut(&str),
@@ -88,7 +88,7 @@ impl ContainerLog {
 }
 
 pub struct LogSources {
-    pub connection: Connection,
+    pub connection: ApiConnection,
     pub operator: OperatorNamespace,
     /// The namespace of the cache pods, which `selector` selects.
     pub namespace: Option<String>,
@@ -162,7 +162,7 @@ async fn forward(line: Option<LogLine>, lines: &mpsc::Sender<LogLine>) {
 /// Returns the time of the last line read, and whether the stream ended with an error.
 async fn follow_one(
     log: ContainerLog,
-    connection: Connection,
+    connection: ApiConnection,
     seen: Option<Timestamp>,
     has_failed: bool,
     lines: mpsc::Sender<LogLine>,

@@ -38,7 +38,7 @@ fn neither_a_manifest_nor_its_file_name_steers_the_terminal() {
 }
 
 #[test]
-fn a_closed_pipe_changes_no_verdict() {
+fn a_closed_pipe_does_not_change_the_exit_code() {
     let workdir = Workdir::new();
     workdir.put("shop.yaml", manifest("name: shop", "replicas: 0"));
     for format in ["text", "json"] {

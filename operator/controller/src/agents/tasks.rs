@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use larder_api::backup::Store;
+use larder_api::backup::BackupStore;
 use larder_protocol::backup::{ShardScope, StoreOperation, StoreRequest, StoreTask, is_store_variable};
 
 use crate::kubernetes::{Reason, SecretData, hash};
@@ -11,7 +11,7 @@ use crate::kubernetes::{Reason, SecretData, hash};
 /// Well within one frame, and within the limit for one environment variable.
 const MAX_BYTES: usize = 100 * 1024;
 
-pub fn work(verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> StoreRequest {
+pub fn work(verb: StoreOperation, store: &BackupStore, part: Option<ShardScope>) -> StoreRequest {
     StoreRequest {
         operation: verb,
         url: store.url.clone(),
@@ -22,7 +22,7 @@ pub fn work(verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> St
 }
 
 /// The ID under which an agent reports on this work. It is derived from the work, so it survives a restart of either side.
-pub fn task_id(verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> String {
+pub fn task_id(verb: StoreOperation, store: &BackupStore, part: Option<ShardScope>) -> String {
     hash(&work(verb, store, part))
 }
 
@@ -31,7 +31,7 @@ pub struct StoreCredentials(BTreeMap<String, String>);
 
 impl StoreCredentials {
     /// Finds the store's Secret in `secrets`. A store that names none uses the pod's cloud identity.
-    pub fn find(store: &Store, secrets: &BTreeMap<String, SecretData>) -> Result<Self, Reason> {
+    pub fn find(store: &BackupStore, secrets: &BTreeMap<String, SecretData>) -> Result<Self, Reason> {
         let Some(name) = &store.secret_name else { return Ok(Self(BTreeMap::new())) };
         let unavailable =
             |fault: &str| Reason::new("StoreKeysUnavailable", format!("the store's Secret {name} {fault}"));
@@ -47,7 +47,7 @@ impl StoreCredentials {
         Ok(Self(variables))
     }
 
-    pub fn task(&self, verb: StoreOperation, store: &Store, part: Option<ShardScope>) -> StoreTask {
+    pub fn task(&self, verb: StoreOperation, store: &BackupStore, part: Option<ShardScope>) -> StoreTask {
         let work = work(verb, store, part);
         StoreTask { id: hash(&work), request: work, variables: self.0.clone(), traceparent: None }
     }
@@ -59,7 +59,7 @@ mod tests {
 
     #[test]
     fn a_task_keeps_its_id_through_an_upgrade() {
-        let store = Store {
+        let store = BackupStore {
             url: "s3://bucket/$(HOME)".into(),
             endpoint: None,
             region: Some("north".into()),

@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 use larder_api::{
     status::Condition,
-    validate::{self, Finding, Spec, VersionContext},
+    validate::{self, Finding, ValidateSpec, VersionContext},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 
@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Validates the spec, since the webhook may be off or down. `applied` is the last spec that was applied, as JSON.
-    pub fn spec<S: Spec>(&self, applied: Option<&str>) -> ValidatedSpec<S> {
+    pub fn spec<S: ValidateSpec>(&self, applied: Option<&str>) -> ValidatedSpec<S> {
         let (manifest, applied) = (self.0.object.json(), applied.and_then(|text| serde_json::from_str::<S>(text).ok()));
         let history = VersionContext::of(&manifest, Some(self.0.shared.config.images.default_version_for(&manifest)));
         let requested_replicas = manifest["spec"]["replicas"].as_u64().unwrap_or(0) as u32;

@@ -7,7 +7,7 @@ use kube::api::ObjectMeta;
 use larder_api::{
     memcached::{MemcachedSpec, MemcachedStatus},
     names::Names,
-    tls::Tls,
+    tls::TlsConfig,
 };
 use serde::Deserialize;
 
@@ -77,7 +77,7 @@ pub async fn observe(reader: Reader<'_>, source: ReadFrom, now: Timestamp) -> Re
 
 async fn certificate_source(
     reader: Reader<'_>,
-    tls: Option<&Tls>,
+    tls: Option<&TlsConfig>,
     names: &Names,
     now: Timestamp,
 ) -> Result<Option<CertificateSource>> {

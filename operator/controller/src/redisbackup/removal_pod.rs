@@ -4,7 +4,7 @@ use k8s_openapi::{
     api::core::v1::{Container, EnvFromSource, Pod, PodSpec, ResourceRequirements, SecretEnvSource},
     apimachinery::pkg::api::resource::Quantity,
 };
-use larder_api::backup::Store;
+use larder_api::backup::BackupStore;
 use larder_protocol::{backup::StoreRequest, launch::env};
 
 use crate::{
@@ -41,7 +41,7 @@ pub fn name(owner: &Owner) -> String {
     format!("backup-removal-{}", owner.short_uid())
 }
 
-pub fn build(owner: &Owner, store: &Store, work: &StoreRequest, config: &OperatorConfig) -> Child {
+pub fn build(owner: &Owner, store: &BackupStore, work: &StoreRequest, config: &OperatorConfig) -> Child {
     // Kubernetes would expand `$(NAME)` in the value, and reads `$$` as one dollar sign.
     let work = serde_json::json!(work).to_string().replace('$', "$$");
     let amounts =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use larder_api::{backup::Store, status::Condition};
+use larder_api::{backup::BackupStore, status::Condition};
 use larder_protocol::{backup::TaskState, failover::AgentState, roles::Roles};
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct BackupSources {
     /// From the cluster's `spec.backup`.
-    pub store: Option<Store>,
+    pub store: Option<BackupStore>,
     pub pods: Vec<SourcePod>,
     /// For each replication group that has one: the name of the best pod to back up.
     pub best: BTreeMap<u32, String>,

@@ -1,7 +1,7 @@
 //! Tests of the pure stages. They need no Kubernetes.
 
 use larder_api::{
-    backup::{DeletionPolicy, FILES_FINALIZER, RedisBackupSpec, Store},
+    backup::{BackupStore, DeletionPolicy, FILES_FINALIZER, RedisBackupSpec},
     status::Phase,
 };
 use larder_protocol::backup::{BackupFile, ShardScope, StoreOperation, TaskState};
@@ -198,7 +198,7 @@ fn the_finalizer_goes_only_when_the_files_have_gone_or_are_to_stay() {
 
 #[test]
 fn the_removal_pod_is_as_recorded() {
-    let store = Store {
+    let store = BackupStore {
         url: "s3://bucket/$(HOME)".into(),
         endpoint: None,
         region: Some("north".into()),

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use larder_api::{
     names::Names,
-    tls::{CertificateStatus, Tls},
+    tls::{CertificateStatus, TlsConfig},
 };
 use larder_protocol::launch::secret::{AUTHORITIES, SERVER_CERTIFICATE, SERVER_KEY};
 
@@ -47,7 +47,7 @@ impl CertificateSource {
     /// when the plan is executed. Clients may dial any of `services`, and the pods' names are under the last one.
     pub async fn observe(
         reader: Reader<'_>,
-        tls: &Tls,
+        tls: &TlsConfig,
         user_secrets: &BTreeMap<String, SecretData>,
         names: &Names,
         services: &[String],
@@ -156,7 +156,7 @@ fn hosts(namespace: &str, services: &[String]) -> Vec<String> {
 #[cfg(test)]
 impl CertificateSource {
     /// A source whose certificates and keys are fixed words, so that the children built from it never change.
-    pub fn fixed(tls: &Tls) -> Self {
+    pub fn fixed(tls: &TlsConfig) -> Self {
         let pair = |name| Pair { certificate: format!("{name} certificate"), key: format!("{name} key") };
         let mut authority = Authority::renew(|_| None, "shop", &[], 1_800_000_000).unwrap();
         (authority.server, authority.client, authority.bundle) = (pair("server"), pair("client"), "authorities".into());

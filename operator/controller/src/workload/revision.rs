@@ -4,7 +4,7 @@
 //! So an upgrade of the operator restarts nothing.
 
 use larder_api::{
-    pod::{PodTemplate, Resources, UpdatePolicy},
+    pod::{ContainerResources, PodTemplate, UpdatePolicy},
     quantity::{Quantity, nanos},
     status::Runtime,
 };
@@ -18,7 +18,7 @@ pub struct RevisionInputs<'a> {
     pub engine: &'a str,
     pub version: Option<&'a str>,
     pub image: Option<&'a str>,
-    pub resources: Resources,
+    pub resources: ContainerResources,
     pub template: Option<&'a PodTemplate>,
     /// The fields that only this kind has.
     pub own_fields: Value,
@@ -117,8 +117,11 @@ mod tests {
     #[test]
     fn saying_the_same_in_other_words_restarts_nothing() {
         let limits = [("memory".to_owned(), Quantity::Number(512 << 20))].into();
-        let same =
-            RevisionInputs { version: Some("9.1"), resources: Resources { limits, requests: [].into() }, ..plain() };
+        let same = RevisionInputs {
+            version: Some("9.1"),
+            resources: ContainerResources { limits, requests: [].into() },
+            ..plain()
+        };
         assert_eq!(after_upgrade(&same, &first()).revision, first().revision);
     }
 

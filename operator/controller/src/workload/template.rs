@@ -17,7 +17,7 @@ use k8s_openapi::{
 use kube::api::ObjectMeta;
 use larder_api::{
     names::{CONTAINER, Names, REVISION_ANNOTATION},
-    pod::{PodTemplate, Resources},
+    pod::{ContainerResources, PodTemplate},
     status::Runtime,
 };
 use larder_protocol::launch::{AGENT_DIR, AGENT_PROGRAM, PROBE_PORT, SECRET_DIR};
@@ -96,7 +96,7 @@ impl PatchedTemplate {
 fn shared(
     owner: &Owner,
     names: &Names,
-    resources: &Resources,
+    resources: &ContainerResources,
     runtime: &Runtime,
     config: &OperatorConfig,
 ) -> PodTemplateSpec {
@@ -180,7 +180,7 @@ fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
     }
 }
 
-fn requirements(resources: &Resources) -> ResourceRequirements {
+fn requirements(resources: &ContainerResources) -> ResourceRequirements {
     let quantities = |list: &BTreeMap<String, larder_api::quantity::Quantity>| {
         (!list.is_empty()).then(|| list.iter().map(|(name, it)| (name.clone(), Quantity(it.to_string()))).collect())
     };

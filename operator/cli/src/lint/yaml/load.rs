@@ -22,21 +22,21 @@ pub fn document(document: &RawDocument, used: &mut Size) -> Result<Rc<YamlNode>,
     let text =
         if document.is_json { Cow::Owned(document.text.replace('\t', " ")) } else { Cow::Borrowed(document.text) };
     let mut dialect = (!document.is_json).then(|| Dialect::new(document)).transpose()?;
-    let mut loader = Loader { used, open: Vec::new(), anchors: HashMap::new(), root: None };
+    let mut builder = DocumentBuilder { used, open: Vec::new(), anchors: HashMap::new(), root: None };
     for event in Parser::new_from_str_with_options(&text, granit_parser::options! { emit_comments: false }) {
         let (event, span) =
             event.map_err(|error| ParseError::syntax(&error, &text, document.line(error.marker().line())))?;
         if let Some(dialect) = &mut dialect {
             dialect.check(&event, &span)?;
         }
-        loader.event(event, document.line(span.start.line()))?;
+        builder.event(event, document.line(span.start.line()))?;
     }
-    Ok(loader
+    Ok(builder
         .root
         .unwrap_or_else(|| Rc::new(YamlNode { line: document.first_line, content: Content::Scalar(Value::Null) })))
 }
 
-struct Loader<'a> {
+struct DocumentBuilder<'a> {
     used: &'a mut Size,
     open: Vec<Collection>,
     anchors: HashMap<usize, LoadedNode>,
@@ -61,7 +61,7 @@ struct Collection {
     key: Option<LoadedNode>,
 }
 
-impl Loader<'_> {
+impl DocumentBuilder<'_> {
     fn event(&mut self, event: Event, line: usize) -> Result<(), ParseError> {
         match event {
             Event::DocumentStart(..) if self.root.is_some() => Err(ParseError::new(

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use larder_api::{backup::Store, status::Phase};
+use larder_api::{backup::BackupStore, status::Phase};
 use larder_protocol::backup::{ShardScope, StoreOperation, TaskState};
 
 use super::progress::{Plan, PodAction, Progress, REPEAT};
@@ -42,12 +42,12 @@ pub fn plan(snapshot: &Snapshot, plan: &mut Plan) -> Option<Progress> {
     Some(progress)
 }
 
-pub fn removal_failing(store: &Store, cause: &str) -> Progress {
+pub fn removal_failing(store: &BackupStore, cause: &str) -> Progress {
     let remedy = "set spec.whenDeleted to Retain to leave the files";
     Progress::new(Phase::Terminating, "FilesNotRemoved", format!("{remedy}; {} cannot be removed: {cause}", store.url))
 }
 
-fn next_attempt(snapshot: &Snapshot, store: &Store, plan: &mut Plan) -> Removal {
+fn next_attempt(snapshot: &Snapshot, store: &BackupStore, plan: &mut Plan) -> Removal {
     let (previous, owner) = (&snapshot.previous, &snapshot.resource.owner);
     let task = match StoreCredentials::find(store, &snapshot.secrets) {
         Ok(credentials) => {

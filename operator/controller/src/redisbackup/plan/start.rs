@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::jiff::Timestamp;
-use larder_api::backup::{BackupShard, Store};
+use larder_api::backup::{BackupShard, BackupStore};
 
 use super::progress::{Plan, Progress};
 use crate::{
@@ -37,7 +37,7 @@ pub fn plan(snapshot: &Snapshot, sources: &BackupSources, now: Timestamp, plan: 
     let (root, time) = (base.url.trim_end_matches('/'), now.strftime("%Y%m%dT%H%M%S%3fZ"));
     let url = format!("{root}/{}/{cluster}/{time}-{}", owner.key.namespace, owner.short_uid());
     plan.requeue_after = Some(Duration::ZERO);
-    Ok(Progress::uploading(who, &plan.record.store.insert(Store { url, ..base.clone() }).url))
+    Ok(Progress::uploading(who, &plan.record.store.insert(BackupStore { url, ..base.clone() }).url))
 }
 
 fn pick_shards(sources: &BackupSources, layout: &SlotLayout) -> Result<Vec<BackupShard>, Reason> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use larder_api::{
-    backup::{BackupShard, Store},
+    backup::{BackupShard, BackupStore},
     status::Phase,
 };
 use larder_protocol::backup::{BackupFile, FileShard, SHARD_FILE_PREFIX, ShardScope, StoreOperation, TaskState};
@@ -19,7 +19,12 @@ use crate::{
 };
 
 /// Returns `None` if the pod has gone. Another then starts over in a new folder, since the first may still be writing.
-pub fn of_one_pod(snapshot: &Snapshot, sources: &BackupSources, store: &Store, plan: &mut Plan) -> Option<Progress> {
+pub fn of_one_pod(
+    snapshot: &Snapshot,
+    sources: &BackupSources,
+    store: &BackupStore,
+    plan: &mut Plan,
+) -> Option<Progress> {
     let uid = snapshot.previous.pod_uid.as_ref()?;
     let state = sources.progress(uid, &task_id(StoreOperation::BackUp, store, None));
     if let Some(TaskState::Done(Some(file))) = state {
@@ -42,7 +47,7 @@ pub fn of_one_pod(snapshot: &Snapshot, sources: &BackupSources, store: &Store, p
 }
 
 /// All shards upload a file at once. Then the first writes the manifest, which makes the backup complete.
-pub fn of_shards(snapshot: &Snapshot, sources: &BackupSources, store: &Store, plan: &mut Plan) -> Progress {
+pub fn of_shards(snapshot: &Snapshot, sources: &BackupSources, store: &BackupStore, plan: &mut Plan) -> Progress {
     let (uploading, mut files) = (Progress::uploading("each shard", &store.url), Vec::new());
     plan.requeue_after = Some(REPEAT);
     for (place, shard) in snapshot.previous.shards.iter().enumerate() {
@@ -97,7 +102,7 @@ fn file_name(shard: &BackupShard) -> String {
 
 fn send(
     snapshot: &Snapshot,
-    store: &Store,
+    store: &BackupStore,
     uid: &str,
     part: Option<ShardScope>,
     plan: &mut Plan,

@@ -1,7 +1,7 @@
 //! Which of the engine's ports are open. TLS is turned on and off in two steps, by way of both ports being open, so that
 //! no replica dials a port that its primary has yet to open.
 
-use larder_api::tls::Tls;
+use larder_api::tls::TlsConfig;
 use larder_protocol::wire::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ impl Ports {
         }
     }
 
-    pub fn wanted(tls: Option<&Tls>) -> Self {
+    pub fn wanted(tls: Option<&TlsConfig>) -> Self {
         Self { plain: tls.is_none_or(|it| it.allow_plaintext), tls: tls.is_some(), tls_in_use: tls.is_some() }
     }
 
@@ -40,8 +40,8 @@ mod tests {
     #[test]
     fn the_port_that_replicas_move_to_is_open_on_every_pod_first() {
         let plain = Ports::wanted(None);
-        let [tls, lenient] =
-            [false, true].map(|allow_plaintext| Ports::wanted(Some(&Tls { allow_plaintext, ..Tls::default() })));
+        let [tls, lenient] = [false, true]
+            .map(|allow_plaintext| Ports::wanted(Some(&TlsConfig { allow_plaintext, ..TlsConfig::default() })));
         for (from, to) in [(plain, tls), (plain, lenient), (tls, plain)] {
             let between = from.towards(to, true);
             assert_eq!(between, Ports { plain: true, tls: true, ..from });

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use larder_api::{
-    backup::{RestoreConfig, Store},
+    backup::{BackupStore, RestoreConfig},
     follow::DataOrigin,
     redis::RedisClusterSpec,
 };
@@ -100,7 +100,7 @@ fn source<'a>(
     snapshot: &'a Snapshot,
     restore: &'a RestoreConfig,
     inputs: &Inputs,
-) -> Result<(&'a Store, StoreCredentials), Reason> {
+) -> Result<(&'a BackupStore, StoreCredentials), Reason> {
     let store = restore_store(restore, &snapshot.backups).ok_or_else(|| {
         let name = restore.backup_name.as_deref().unwrap_or_default();
         let fault = if snapshot.backups.to_restore.is_some() { "is not complete" } else { "does not exist" };

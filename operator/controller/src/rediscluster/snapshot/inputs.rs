@@ -7,7 +7,7 @@ use std::{
 
 use larder_api::{
     auth::{DEFAULT_USER, SecretKeyRef},
-    backup::{RestoreConfig, Store},
+    backup::{BackupStore, RestoreConfig},
     redis::RedisClusterSpec,
     status::Phase,
 };
@@ -32,7 +32,7 @@ pub fn password_references(spec: &RedisClusterSpec) -> impl Iterator<Item = (&st
 }
 
 /// The folder to restore from: the one in the spec, or that of the RedisBackup which the spec names, once it is complete.
-pub fn restore_store<'a>(restore: &'a RestoreConfig, backups: &'a Backups) -> Option<&'a Store> {
+pub fn restore_store<'a>(restore: &'a RestoreConfig, backups: &'a Backups) -> Option<&'a BackupStore> {
     let complete = backups.to_restore.as_ref().filter(|backup| backup.status.phase == Some(Phase::Ready));
     restore.store.as_ref().or_else(|| complete?.status.store.as_ref())
 }
