@@ -1,10 +1,10 @@
-//! How `fleet status` reports the responses of an API server, here a stub. The cluster tests cover rollouts.
+//! How `fleet` handles the responses of an API server, here a stub. The cluster tests cover real rollouts.
 
 use std::{
     fs,
-    io::{BufRead, BufReader, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
-    process::Command,
+    process::{Command, Output},
     thread,
 };
 
@@ -16,8 +16,11 @@ fn stub_api_server(respond: fn(&str) -> Value) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
         for mut stream in listener.incoming().map(Result::unwrap) {
-            let lines = BufReader::new(&stream).lines().map(Result::unwrap);
-            let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+            let mut request = BufReader::new(&stream);
+            let head: Vec<_> = (&mut request).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            // Closing a connection with an unread body would reset it.
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            request.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
             let body = respond(&head[0]);
             if !body.is_null() {
                 let code = body["code"].as_u64().unwrap_or(200);
@@ -32,8 +35,8 @@ fn failure(code: u16, message: &str) -> Value {
     json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": message})
 }
 
-/// The row that `fleet status` prints for a fleet of this one cluster, and whether the command succeeded.
-fn fleet_status(server: &str) -> (Value, bool) {
+/// Runs a `fleet` command on a fleet of this one cluster, with a stub for cosign.
+fn run_fleet(server: &str, arguments: &[&str]) -> Output {
     let kubeconfig = json!({
         "clusters": [{"name": "stub", "cluster": {"server": server}}],
         "contexts": [{"name": "stub", "context": {"cluster": "stub"}}],
@@ -47,8 +50,13 @@ fn fleet_status(server: &str) -> (Value, bool) {
     fs::write(directory.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
     fs::write(directory.path().join("fleet.yaml"), fleet.to_string()).unwrap();
     let mut plugin = Command::new(env!("CARGO_BIN_EXE_kubectl-larder"));
-    plugin.args(["fleet", "status", "--kubeconfig=kubeconfig", "--output=json"]).current_dir(&directory).env_clear();
-    let output = plugin.output().unwrap();
+    plugin.env_clear().env("PATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stubs")).current_dir(&directory);
+    plugin.args(["fleet", "--kubeconfig=kubeconfig"]).args(arguments).output().unwrap()
+}
+
+/// The cluster's row in `fleet status`, and whether the command succeeded.
+fn fleet_status(server: &str) -> (Value, bool) {
+    let output = run_fleet(server, &["status", "--output=json"]);
     let mut rows: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     (rows[0].take(), output.status.success())
 }
@@ -72,4 +80,28 @@ fn a_denied_request_fails_with_the_api_servers_message() {
 fn a_dropped_connection_means_that_the_cluster_is_unreachable() {
     let (row, succeeded) = fleet_status(&stub_api_server(|_| Value::Null));
     assert!(!succeeded && row["state"].as_str().unwrap().starts_with("cannot reach the API server: "), "{row}");
+}
+
+#[test]
+fn a_dry_run_succeeds_although_the_namespace_does_not_exist_yet() {
+    let server = stub_api_server(|request| match request {
+        _ if request.starts_with("GET ") => json!({"items": []}),
+        _ if !request.contains("dryRun=All") => failure(400, "this is not a dry run"),
+        _ if request.starts_with("PATCH /api/v1/namespaces/larder-system?") => json!({}),
+        _ => failure(404, "namespace not found"),
+    });
+    let output = run_fleet(&server, &["rollout", "--dry-run"]);
+    let progress = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && progress.contains("stub: would pin the catalog"), "{output:?}");
+}
+
+#[test]
+fn a_rejected_apply_stops_the_rollout() {
+    let server = stub_api_server(|request| {
+        if request.starts_with("GET ") { json!({"items": []}) } else { failure(404, "no such resource") }
+    });
+    let output = run_fleet(&server, &["rollout"]);
+    let error = String::from_utf8_lossy(&output.stderr);
+    assert!(error.contains("stub: cannot apply Namespace larder-system: no such resource"), "{output:?}");
+    assert!(!output.status.success());
 }
