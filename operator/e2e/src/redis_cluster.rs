@@ -6,7 +6,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use larder_lab::Process;
-use redis::{Connection, cmd};
+use redis::{Connection, RedisError, cmd};
 use serde_json::Value;
 
 use crate::{Resource, TestEnv, eventually, text};
@@ -110,7 +110,12 @@ impl<'a> RedisCluster<'a> {
     /// Connects to one pod as Larder's own user, which may run every command.
     pub fn try_admin(&self, pod: &str) -> Result<Connection> {
         let password = self.env.secret(&format!("{}-system", self.base), "operator-password");
-        connect((self.env.pod_address(pod)?, 6379).into(), "larder-operator", &password, TIMEOUT)
+        let address = (self.env.pod_address(pod)?, 6379).into();
+        let dial = || connect(address, "larder-operator", &password, TIMEOUT);
+        // Shortly after its start or its demotion, a replica disconnects the clients of `default`. Until AUTH, that
+        // includes this one.
+        let is_dropped = |error: &anyhow::Error| error.downcast_ref().is_some_and(RedisError::is_connection_dropped);
+        dial().or_else(|error| if is_dropped(&error) { dial() } else { Err(error) })
     }
 
     #[track_caller]
