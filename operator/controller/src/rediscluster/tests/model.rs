@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use larder_api::{names::Names, redis::RedisClusterStatus};
 use larder_protocol::{
     failover::{AgentState, AgentStatus, ElectionWait},
@@ -32,6 +32,7 @@ use crate::{
 pub struct Model {
     /// Tests change it freely. [`Self::recover`] undoes their faults.
     pub snapshot: Snapshot,
+    pub now: Timestamp,
     /// By group: the ordinal of its primary, if that is not 0.
     primaries: BTreeMap<u32, u32>,
     slots: BTreeMap<u32, Slots>,
@@ -68,7 +69,8 @@ impl Model {
             failed_read: None,
             warnings: Default::default(),
         };
-        let mut model = Self { snapshot, primaries: [].into(), slots: [].into(), epoch: 1, serial: 0 };
+        let mut model =
+            Self { snapshot, now: testing::now(), primaries: [].into(), slots: [].into(), epoch: 1, serial: 0 };
         model.edit(spec);
         model
     }
@@ -103,14 +105,14 @@ impl Model {
     }
 
     pub fn plan(&self) -> Plan {
-        plan(&self.snapshot, testing::now())
+        plan(&self.snapshot, self.now)
     }
 
     /// One reconcile, whose writes all succeed. Neither the pods nor the agents react yet.
     pub fn reconcile(&mut self) -> (Plan, Option<StatusUpdate<RedisClusterStatus>>) {
         let plan = self.plan();
         let results = self.results_of(&plan);
-        let (update, _) = status(&self.snapshot, &plan, &results, testing::now());
+        let (update, _) = status(&self.snapshot, &plan, &results, self.now);
         self.snapshot = results.applied_to(&self.snapshot);
         update.iter().for_each(|update| self.snapshot.previous = update.status.clone());
         self.snapshot.last_password = self.snapshot.system_secret.as_ref().and_then(|it| it.password.clone());

@@ -103,6 +103,18 @@ fn the_first_step_of_a_rollout_depends_on_the_state_of_the_cluster() {
 }
 
 #[test]
+fn a_rollout_waits_for_a_replica_that_is_behind_even_while_kubernetes_calls_it_ready() {
+    for (spec, replica) in [(json!({}), "1"), (json!({"shards": 3}), "0-1")] {
+        let mut model = Model::running(spec);
+        model.annotate(RESTART, "now");
+        model.advance();
+        model.fall_behind(replica);
+        model.pod(replica).ready = true;
+        assert_eq!(model.plan().step.as_ref().map(describe), None, "{replica}");
+    }
+}
+
+#[test]
 fn a_setting_that_the_first_restarted_pod_refuses_stops_the_rollout_of_every_shard() {
     let mut model = Model::running(json!({"shards": 3, "replicas": 2}));
     model.edit(json!({"shards": 3, "replicas": 2, "config": {"databases": 4}}));

@@ -1,6 +1,7 @@
 //! What must hold for any spec and any faults. Each case follows from its seed, which a failure prints.
 
 use fastrand::Rng;
+use k8s_openapi::jiff::SignedDuration;
 use larder_api::{
     requests::{RESTART, SWITCHOVER},
     status::Phase,
@@ -39,7 +40,11 @@ fn add_random_fault(random: &mut Rng, model: &mut Model) {
     match random.u8(..9) {
         0 => model.crash(pod),
         1 => model.disconnect(pod),
-        2 => model.fall_behind(pod),
+        2 => {
+            model.fall_behind(pod);
+            // The readiness probe may not have noticed yet.
+            model.pod(pod).ready = random.bool();
+        }
         3 => model.remove(pod),
         4 => model.elect(pod, ElectionWait::Election),
         5 => (model.pod(pod).terminating, model.pod(pod).ready) = (true, false),
@@ -140,6 +145,7 @@ fn every_change_converges_and_then_nothing_is_planned_or_written() {
         model.edit(second);
         model.converge_checking(|snapshot, plan| assert_safe(snapshot, plan, &case));
 
+        model.now += SignedDuration::from_hours(1);
         let (before, system_secret) = (model.snapshot.clone(), model.plan().resources.unwrap().shared.system_secret);
         let (plan, update) = model.reconcile();
         let (update, resources) = (update.unwrap(), plan.resources.as_ref().unwrap());
