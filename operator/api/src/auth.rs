@@ -45,7 +45,7 @@ fn default_key() -> String {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, KubeSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct AclUser {
+pub struct UserConfig {
     /// The name that the user logs in with. It must not be `default` or start with `larder-`.
     #[schemars(length(max = 64), pattern(r"^[a-zA-Z0-9][-._@a-zA-Z0-9]*$"))]
     #[x_kube(validation = Rule::new("self != 'default' && !self.startsWith('larder-')")

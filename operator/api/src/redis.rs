@@ -9,7 +9,7 @@ use serde_json::Value;
 
 pub use crate::backup::DeletionPolicy;
 use crate::{
-    auth::{AclUser, Auth, UserStatus},
+    auth::{Auth, UserConfig, UserStatus},
     backup::{BackupConfig, RestoreConfig, ScheduleStatus},
     follow::{DataOrigin, Follow},
     names::name_rule,
@@ -123,7 +123,7 @@ pub struct RedisClusterSpec {
     /// ACL users in addition to `default`, each with its own password and rules. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
-    pub users: Vec<AclUser>,
+    pub users: Vec<UserConfig>,
     /// If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added
     /// or removed later.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,7 +1,7 @@
 //! Rules for a RedisCluster's `users`.
 
 use super::Findings;
-use crate::auth::AclUser;
+use crate::auth::UserConfig;
 
 /// The allowed rules that are a fixed word. All other allowed rules start with one of [`PREFIXES`].
 const KEYWORDS: [&str; 8] =
@@ -30,7 +30,7 @@ const ADMIN_COMMANDS: [&str; 17] = [
 ];
 
 impl Findings {
-    pub(super) fn users(&mut self, users: &[AclUser]) {
+    pub(super) fn users(&mut self, users: &[UserConfig]) {
         for (index, user) in users.iter().enumerate() {
             self.rules(&format!("spec.users[{index}].rules"), &user.rules);
         }

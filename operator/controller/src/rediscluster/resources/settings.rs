@@ -30,7 +30,7 @@ pub fn settings(
 ) -> Settings {
     let PlannedSettings { pods, revision, restoring, following } = planned;
     let failover = spec.failover.unwrap_or_default();
-    let user = |auth::AclUser { name, rules, .. }: &auth::AclUser| {
+    let user = |auth::UserConfig { name, rules, .. }: &auth::UserConfig| {
         Some(AclUser { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
     };
     let users: Vec<_> = spec.users.iter().filter_map(user).collect();
