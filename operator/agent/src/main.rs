@@ -37,7 +37,7 @@ enum Subcommand {
     /// Write a backup to an object store, download one, or remove one
     Store {
         /// The operation and the bucket's URL, as JSON
-        #[arg(long, env = larder_protocol::launch::env::WORK, value_parser = |text: &str| serde_json::from_str::<StoreRequest>(text))]
+        #[arg(long, env = larder_protocol::launch::env::WORK, value_parser = parse_request)]
         work: StoreRequest,
     },
     /// Run valkey-cli or redis-cli as the system user, which may use every command
@@ -70,6 +70,10 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+fn parse_request(text: &str) -> serde_json::Result<StoreRequest> {
+    serde_json::from_str(text)
 }
 
 fn install(path: &PathBuf) -> anyhow::Result<()> {

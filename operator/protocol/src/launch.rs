@@ -59,7 +59,7 @@ pub mod env {
     pub const TLS: &str = "LARDER_TLS";
     pub const ALLOW_PLAINTEXT: &str = "LARDER_ALLOW_PLAINTEXT";
     pub const REQUIRE_CLIENT_CERTIFICATE: &str = "LARDER_REQUIRE_CLIENT_CERTIFICATE";
-    /// For `larder-agent store`: [`Work`](crate::backup::Work) as JSON.
+    /// For `larder-agent store`: [`StoreRequest`](crate::backup::StoreRequest) as JSON.
     pub const WORK: &str = "LARDER_WORK";
     pub const THREADS: &str = "LARDER_THREADS";
     pub const MAX_CONNECTIONS: &str = "LARDER_MAX_CONNECTIONS";

@@ -11,7 +11,7 @@
 //! | [`engine_restart`] | Whether an agent restarts an engine that has exited |
 //! | [`peer_discovery`] | Which addresses an agent sends heartbeats to |
 //! | [`settings`] | Whether an agent uses the operator's settings or the mounted ones |
-//! | [`record`], [`wire`], [`backup`], [`source`], [`launch`] | Formats that must stay compatible with earlier releases |
+//! | [`record`], [`wire`], [`backup`], [`source`], [`launch`] | Formats that must stay compatible |
 
 pub mod backup;
 pub mod backup_tasks;

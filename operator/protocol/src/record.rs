@@ -82,8 +82,8 @@ impl LeaseRecord {
 
     /// All that may take over: the holder, the eligible replicas, and the previous epoch's members.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
-        let heirs = self.takeover.iter().flat_map(|takeover| &takeover.previous_members);
-        self.holder.iter().chain(&self.eligible).chain(heirs)
+        let previous = self.takeover.iter().flat_map(|takeover| &takeover.previous_members);
+        self.holder.iter().chain(&self.eligible).chain(previous)
     }
 
     pub fn holder_pod(&self) -> Option<&str> {

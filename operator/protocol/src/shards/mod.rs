@@ -1,8 +1,8 @@
 //! A cluster in the engine's own cluster mode. The engines gossip and elect; these functions decide the rest.
 //!
-//! Each agent reports a [`NodeReport`]. From all reports, the operator gets its next [`ShardCommand`]s from [`ShardedCluster::repairs`] and
-//! [`ShardedCluster::next_migration`]. These keep no state between calls, so the operator can resume after any crash. The agent's
-//! own decisions are in [`agent`].
+//! Each agent sends a [`NodeReport`]. From all reports, the operator gets its next [`ShardCommand`]s from
+//! [`ShardedCluster::repairs`] and [`ShardedCluster::next_migration`]. These keep no state between calls, so the
+//! operator can resume after any crash. The agent's own decisions are in [`agent`].
 
 pub mod agent;
 mod balance;

@@ -108,7 +108,7 @@ impl World {
         self.pods[pod].engine = Some(engine);
         trace!(
             self,
-            "{}: engine r{run} starts with {:?}, stamp {:?}", self.pods[pod].uid, volume.keys, volume.position
+            "{}: engine r{run} starts with {:?}, position {:?}", self.pods[pod].uid, volume.keys, volume.position
         );
         let load = self.rng.millis(5, 1500);
         self.as_engine(load * u32::from(loading), pod, move |world| world.engine(pod).loading = false);

@@ -60,7 +60,7 @@ impl World {
                 continue;
             }
             if self.api.last_written.holder.as_ref().is_some_and(|holder| holder.uid == self.pods[to].uid) {
-                self.counters.add("beacons to the holder", 1);
+                self.counters.add("heartbeats to the holder", 1);
             }
             let copies = if self.is_lossy() { self.rng.pick(&[0, 0, 1, 1, 1, 1, 1, 2]) } else { 1 };
             for _ in 0..copies {

@@ -21,7 +21,7 @@ const BYTES_PER_MIGRATE: u64 = 2 << 20;
 /// What the agent does next. It passes the result to [`MigrationMachine::step`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MigrationStep {
-    /// Yields [`StepOutput::ClusterView`].
+    /// Yields [`StepOutput::View`].
     ReadView,
     /// Log the start of the migration to the pod at this address.
     Begin(IpAddr),

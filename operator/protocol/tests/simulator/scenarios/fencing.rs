@@ -99,11 +99,11 @@ fn a_force_deleted_primary_with_no_replica_stops_before_its_successor_starts() {
         world.inject(1, PodFault::PowerCut(FOREVER));
         world.expect_eligible(&[]);
         world.inject(0, PodFault::ForceDelete);
-        world.expect("the namesake exists", |world| world.pod_at(0).is_some());
+        world.expect("the replacement exists", |world| world.pod_at(0).is_some());
         world.inject(0, PodFault::CutBetween(2, FOREVER));
-        world.expect("the namesake claims", |world| world.record().holder.iter().any(|it| world.pods[2].runs(it)));
+        world.expect("the replacement claims", |world| world.record().holder.iter().any(|it| world.pods[2].runs(it)));
         assert_eq!(world.writers().collect::<Vec<_>>(), [0]);
-        world.expect("the namesake is promoted", |world| world.writers().eq([2]));
+        world.expect("the replacement is promoted", |world| world.writers().eq([2]));
     });
 }
 

@@ -175,7 +175,8 @@ fn a_newer_epoch_beats_a_higher_offset() {
         world.expect_primary(1);
         world.run_for(ms(300));
         world.drain();
-        let (old, new) = (world.volumes[0].position.expect("a stamp"), world.volumes[1].position.expect("a stamp"));
+        let (old, new) =
+            (world.volumes[0].position.expect("a position"), world.volumes[1].position.expect("a position"));
         assert!(old.offset > new.offset && old.epoch < new.epoch, "{old:?} {new:?}");
         cut_power_to_all(world);
         world.inject_cluster_fault(ClusterFault::DeleteLease);

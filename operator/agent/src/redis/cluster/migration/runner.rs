@@ -108,13 +108,15 @@ impl MigrationWorker {
         match step {
             MigrationStep::ReadView => return Ok(StepOutput::View(commands::read_view(engine).await?)),
             MigrationStep::Begin(address) => {
-                info!(event = event::RESHARDING, slots = %migration.slots, "{}", ShardCommand::Migrate(migration.clone()));
+                let command = ShardCommand::Migrate(migration.clone());
+                info!(event = event::RESHARDING, slots = %migration.slots, "{command}");
                 self.target_address = Some(address);
             }
             MigrationStep::CopyLibraries => {
                 let address = self.target_address.context("the target is unknown")?;
                 let target = PeerClient::connect(address, &self.credentials).await;
-                libraries::copy(engine, self.target.insert(target.context("cannot reach the target's agent")?)).await?;
+                let target = target.context("cannot reach the target's agent")?;
+                libraries::copy(engine, self.target.insert(target)).await?;
             }
             MigrationStep::UseOperatorLogin => users.use_operator_login(engine).await?,
             MigrationStep::StartExport => atomic::start_export(engine, migration).await?,
