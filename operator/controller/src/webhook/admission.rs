@@ -14,18 +14,14 @@ use serde_json::{Value, value::RawValue};
 
 use super::{
     metrics::{one_of, version_label},
+    review::{ReviewRequest, ReviewResponse},
     state::State,
 };
 use crate::images::Images;
 
-#[derive(Deserialize)]
-pub(super) struct Review {
-    request: Request,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Request {
+pub(super) struct Request {
     uid: String,
     name: String,
     /// What the client sent. The objects have been converted to `v1`.
@@ -43,15 +39,7 @@ struct Version {
 }
 
 #[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Answer {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response,
-}
-
-#[derive(Serialize)]
-struct Response {
+pub(super) struct Response {
     uid: String,
     allowed: bool,
     warnings: Vec<String>,
@@ -59,7 +47,10 @@ struct Response {
     status: Option<Status>,
 }
 
-pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, review: Json<Review>) -> Json<Answer> {
+pub(super) async fn handle(
+    extract::State(state): extract::State<Arc<State>>,
+    review: Json<ReviewRequest<Request>>,
+) -> Json<ReviewResponse<Response>> {
     let request = &review.request;
     let response = state.metrics.timed(VALIDATE_PATH, || respond(request, findings(request, &state.images)));
     let labels = vec![
@@ -68,7 +59,7 @@ pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, re
         ("result", if response.allowed { "allowed" } else { "refused" }.into()),
     ];
     state.metrics.reviews.get_or_create(&labels).inc();
-    Json(Answer { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
+    Json(ReviewResponse { api_version: "admission.k8s.io/v1", kind: "AdmissionReview", response })
 }
 
 fn findings(request: &Request, images: &Images) -> Vec<Finding> {

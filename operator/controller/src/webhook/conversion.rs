@@ -11,15 +11,14 @@ use serde_json::{
     value::{RawValue, to_raw_value},
 };
 
-use super::{metrics::version_label, state::State};
+use super::{
+    metrics::version_label,
+    review::{ReviewRequest, ReviewResponse},
+    state::State,
+};
 
 #[derive(Deserialize)]
-pub(super) struct Review {
-    request: Request,
-}
-
-#[derive(Deserialize)]
-struct Request {
+pub(super) struct Request {
     uid: String,
     #[serde(rename = "desiredAPIVersion")]
     to: String,
@@ -28,21 +27,16 @@ struct Request {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Answer {
-    api_version: &'static str,
-    kind: &'static str,
-    response: Response,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Response {
+pub(super) struct Response {
     uid: String,
     result: Status,
     converted_objects: Vec<Box<RawValue>>,
 }
 
-pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, review: Json<Review>) -> Json<Answer> {
+pub(super) async fn handle(
+    extract::State(state): extract::State<Arc<State>>,
+    review: Json<ReviewRequest<Request>>,
+) -> Json<ReviewResponse<Response>> {
     let Request { uid, to, objects } = review.0.request;
     let all = || objects.into_iter().map(|object| convert_one(&state, &object, &to)).collect();
     let (result, converted_objects) = match state.metrics.timed(CONVERT_PATH, all) {
@@ -54,7 +48,7 @@ pub(super) async fn handle(extract::State(state): extract::State<Arc<State>>, re
         }
     };
     let response = Response { uid, result, converted_objects };
-    Json(Answer { api_version: "apiextensions.k8s.io/v1", kind: "ConversionReview", response })
+    Json(ReviewResponse { api_version: "apiextensions.k8s.io/v1", kind: "ConversionReview", response })
 }
 
 fn convert_one(state: &State, object: &RawValue, to: &str) -> Result<Box<RawValue>, String> {

@@ -4,6 +4,7 @@ mod admission;
 mod certificates;
 mod conversion;
 mod metrics;
+mod review;
 mod server;
 mod state;
 

@@ -14,7 +14,7 @@ use crate::{
     kubernetes::{Event, Writer},
     rediscluster::{
         credentials::{Identities, Identity},
-        plan::{Plan, Step, is_pending},
+        plan::{DisruptiveStep, Plan, is_pending},
         snapshot::Snapshot,
     },
     runtime::{Kind, Result},
@@ -77,14 +77,16 @@ impl Executor<'_> {
     }
 
     /// Returns the step's command, if an agent carries it out.
-    async fn take_step(&self, snapshot: &Snapshot, step: &Step, results: &mut Results) -> Option<PodCommand> {
+    async fn take_step(&self, snapshot: &Snapshot, step: &DisruptiveStep, results: &mut Results) -> Option<PodCommand> {
         match step {
-            Step::Handover(command) | Step::MoveSlots(command) => return Some(command.clone()),
-            Step::Restart(pod) => {
+            DisruptiveStep::Handover(command) | DisruptiveStep::MoveSlots(command) => return Some(command.clone()),
+            DisruptiveStep::Restart(pod) => {
                 results.restarted =
                     results.problems.check(restart_pod(&self.writer, pod).await).map(|()| pod.uid.clone())
             }
-            Step::RemoveShard(index) => drop(results.problems.check(self.remove_shard(snapshot, *index).await)),
+            DisruptiveStep::RemoveShard(index) => {
+                drop(results.problems.check(self.remove_shard(snapshot, *index).await))
+            }
         }
         None
     }

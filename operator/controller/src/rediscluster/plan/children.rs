@@ -9,7 +9,7 @@ use super::{
     bootstrap::BootstrapState,
     claims::{self, ClaimChange},
     rollout::{GroupRollout, Rollout},
-    step::Step,
+    step::DisruptiveStep,
 };
 use crate::{
     kubernetes::Child,
@@ -20,7 +20,7 @@ use crate::{
             settings::{PlannedSettings, settings},
             statefulset::{StatefulSetBuilder, budget},
         },
-        snapshot::{Inputs, Snapshot},
+        snapshot::{ChildInputs, Snapshot},
     },
     runtime::Kind,
     workload::{StatefulSetPlan, network_policy, revision::RevisionInputs},
@@ -61,7 +61,7 @@ impl Resources {
     pub(super) fn shared(
         snapshot: &Snapshot,
         spec: &RedisClusterSpec,
-        inputs: &Inputs,
+        inputs: &ChildInputs,
         credentials: &Credentials,
         rollout: &Rollout,
         bootstrap: &BootstrapState,
@@ -114,7 +114,7 @@ impl Resources {
         spec: &RedisClusterSpec,
         inputs: &RevisionInputs,
         rollout: &Rollout,
-        step: Option<&Step>,
+        step: Option<&DisruptiveStep>,
     ) {
         let (owner, names, runtime) = (&snapshot.resource.owner, &snapshot.names, &rollout.runtime);
         let builder = StatefulSetBuilder { owner, names, spec, inputs, runtime, config: &snapshot.config };
@@ -127,7 +127,7 @@ impl Resources {
             ));
         }
         // A shard's budget is deleted before its StatefulSet. If the operator crashes in between, it must not come back.
-        let stays = |it: &&GroupRollout| !matches!(step, Some(Step::RemoveShard(index)) if *index == it.group.index());
+        let stays = |it: &&GroupRollout| !matches!(step, Some(DisruptiveStep::RemoveShard(index)) if *index == it.group.index());
         self.budgets = budgets(snapshot, spec, rollout.groups.iter().filter(stays));
         self.claims = claims::plan(snapshot, spec.storage.as_ref(), rollout);
     }

@@ -17,7 +17,7 @@ use super::{
     rollout::Rollout,
     schedule::{self, SchedulePlan},
     slots,
-    step::Step,
+    step::DisruptiveStep,
 };
 use crate::{
     agents::PodCommand,
@@ -36,7 +36,7 @@ pub struct Plan {
     pub last_backup: LastBackupPlan,
     /// Absent if nothing may be applied.
     pub resources: Option<Resources>,
-    pub step: Option<Step>,
+    pub step: Option<DisruptiveStep>,
     /// Every slot has an owner for the first time, which is recorded in the Lease.
     pub mark_formed: bool,
     pub schedule: Option<SchedulePlan>,
@@ -145,7 +145,7 @@ impl Plan {
         };
         let names_a_pod =
             |(_, notice): &PodCommand| matches!(notice, AgentCommand::Vacant { pods, .. } if !pods.is_empty());
-        matches!(self.step, Some(Step::Restart(_) | Step::RemoveShard(_)))
+        matches!(self.step, Some(DisruptiveStep::Restart(_) | DisruptiveStep::RemoveShard(_)))
             || snapshot.groups.iter().any(shrinks)
             || self.vacancy_notices.iter().any(names_a_pod)
     }

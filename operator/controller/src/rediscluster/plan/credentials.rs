@@ -12,7 +12,7 @@ use crate::{
     kubernetes::{Problems, Reason},
     rediscluster::{
         credentials::{Credentials, Ports},
-        snapshot::{Inputs, Snapshot, password_references},
+        snapshot::{ChildInputs, Snapshot, password_references},
     },
     tls::Certificate,
 };
@@ -24,7 +24,7 @@ const MAX_PASSWORD: usize = 16 * 1024;
 pub fn plan(
     snapshot: &Snapshot,
     spec: &RedisClusterSpec,
-    inputs: &Inputs,
+    inputs: &ChildInputs,
     now: Timestamp,
     problems: &mut Problems,
 ) -> Option<Credentials> {
@@ -49,7 +49,7 @@ pub fn plan(
     Some(Credentials { identity: inputs.identity.clone(), password, keyring, ports, certificate })
 }
 
-fn password(inputs: &Inputs, user: &str, SecretKeyRef { name, key }: &SecretKeyRef) -> Result<Vec<u8>, Reason> {
+fn password(inputs: &ChildInputs, user: &str, SecretKeyRef { name, key }: &SecretKeyRef) -> Result<Vec<u8>, Reason> {
     let fault = match inputs.secrets.get(name).map(|secret| secret.bytes(key)) {
         None => "does not exist".into(),
         Some(None) => format!("has no key {key}, or it is empty"),

@@ -12,7 +12,7 @@ use larder_protocol::source::{Source, SourceLink, SourceTlsFiles};
 use super::bootstrap::BootstrapState;
 use crate::{
     kubernetes::{Problems, Reason, SecretData, hash},
-    rediscluster::snapshot::{Inputs, Snapshot},
+    rediscluster::snapshot::{ChildInputs, Snapshot},
 };
 
 const UNAVAILABLE: &str = "SourceUnavailable";
@@ -24,7 +24,7 @@ const MAX_BYTES: usize = 100 * 1024;
 pub fn plan(
     snapshot: &Snapshot,
     spec: &RedisClusterSpec,
-    inputs: &Inputs,
+    inputs: &ChildInputs,
     state: &mut BootstrapState,
     problems: &mut Problems,
 ) -> Option<()> {
@@ -84,7 +84,7 @@ fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Prob
     }
 }
 
-fn source(follow: &Follow, inputs: &Inputs) -> Result<Source, Reason> {
+fn source(follow: &Follow, inputs: &ChildInputs) -> Result<Source, Reason> {
     let unavailable = |message: &str| Reason::new(UNAVAILABLE, message);
     let (reference, tls_name) =
         (follow.password_secret_ref.as_ref(), follow.tls.as_ref().and_then(|it| it.secret_name.as_ref()));

@@ -25,4 +25,4 @@ pub use requests::is_pending;
 pub use retention::Disposal;
 pub use schedule::{BACKUP_FAILING, SchedulePlan};
 pub use slots::unreported_losses;
-pub use step::Step;
+pub use step::DisruptiveStep;

@@ -17,7 +17,7 @@ use super::bootstrap::BootstrapState;
 use crate::{
     agents::tasks::StoreCredentials,
     kubernetes::{Problems, Reason},
-    rediscluster::snapshot::{Inputs, Snapshot, Topology, restore_store},
+    rediscluster::snapshot::{ChildInputs, Snapshot, Topology, restore_store},
     workload::PodState,
 };
 
@@ -28,7 +28,7 @@ const REPEAT: Duration = Duration::from_secs(5);
 pub fn plan(
     snapshot: &Snapshot,
     spec: &RedisClusterSpec,
-    inputs: &Inputs,
+    inputs: &ChildInputs,
     topology: &Topology,
     state: &mut BootstrapState,
     problems: &mut Problems,
@@ -99,7 +99,7 @@ fn loaders(snapshot: &Snapshot) -> Vec<Loader<'_>> {
 fn source<'a>(
     snapshot: &'a Snapshot,
     restore: &'a RestoreConfig,
-    inputs: &Inputs,
+    inputs: &ChildInputs,
 ) -> Result<(&'a BackupStore, StoreCredentials), Reason> {
     let store = restore_store(restore, &snapshot.backups).ok_or_else(|| {
         let name = restore.backup_name.as_deref().unwrap_or_default();

@@ -9,7 +9,7 @@ use larder_protocol::{
     shards::ShardPod,
 };
 
-use super::{slots, step::Step};
+use super::{slots, step::DisruptiveStep};
 use crate::{
     rediscluster::snapshot::{ReplicationGroup, Shards, Snapshot, Topology},
     runtime::{Error, Kind},
@@ -52,7 +52,12 @@ impl<'a> Rollout<'a> {
         self.groups.iter().filter_map(clash).collect()
     }
 
-    pub fn next_step(&self, snapshot: &Snapshot, spec: &RedisClusterSpec, topology: &Topology) -> Option<Step> {
+    pub fn next_step(
+        &self,
+        snapshot: &Snapshot,
+        spec: &RedisClusterSpec,
+        topology: &Topology,
+    ) -> Option<DisruptiveStep> {
         let shards = if let Topology::Sharded(shards) = topology { Some(shards) } else { None };
         let is_healthy = |group: &ReplicationGroup, ordinal| {
             group.workload.pod(ordinal).is_some_and(|pod| pod.ready && topology.is_in_sync(group, pod))
@@ -82,9 +87,11 @@ impl<'a> Rollout<'a> {
         GroupRollout { group, plan }: &GroupRollout,
         snapshot: &Snapshot,
         topology: &Topology,
-    ) -> Option<Step> {
+    ) -> Option<DisruptiveStep> {
         let successor = match plan.step? {
-            rollout::Step::Restart(ordinal) => return group.workload.pod(ordinal).cloned().map(Step::Restart),
+            rollout::Step::Restart(ordinal) => {
+                return group.workload.pod(ordinal).cloned().map(DisruptiveStep::Restart);
+            }
             rollout::Step::Handover { to } => group.names().pod(to),
         };
         let command = match topology {
@@ -98,7 +105,7 @@ impl<'a> Rollout<'a> {
                 slots::handover(cluster, shard, best)
             }
         };
-        command.map(Step::Handover)
+        command.map(DisruptiveStep::Handover)
     }
 }
 

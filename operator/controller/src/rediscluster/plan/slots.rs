@@ -8,7 +8,7 @@ use larder_protocol::{
     wire::AgentCommand,
 };
 
-use super::{bootstrap::BootstrapState, step::Step};
+use super::{bootstrap::BootstrapState, step::DisruptiveStep};
 use crate::{
     agents::PodCommand,
     rediscluster::snapshot::{Shards, Snapshot},
@@ -34,7 +34,7 @@ pub fn is_surplus(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, index: u
     snapshot.formed && index >= cluster.wanted && !has_slots && !snapshot.had_slots(index)
 }
 
-pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<Step> {
+pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<DisruptiveStep> {
     let mut existing = snapshot.groups.iter().filter(|group| group.workload.exists()).map(|group| group.index());
     let (surplus, cluster) = (existing.find(|index| is_surplus(snapshot, shards, *index))?, &shards.cluster);
     // Once every primary has the new number of shards, none begins a move to a shard beyond it.
@@ -42,14 +42,17 @@ pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<Step> {
         |member: &ShardPod| snapshot.pod(&member.name).is_some_and(|pod| snapshot.applied_config(pod).is_some());
     let all_know = snapshot.settings().is_some_and(|settings| settings.shards == Some(cluster.wanted))
         && cluster.shards.iter().filter_map(|shard| cluster.primary(shard)).all(|(member, _)| has_settings(member));
-    (are_stable(snapshot, shards) && all_know).then_some(Step::RemoveShard(surplus))
+    (are_stable(snapshot, shards) && all_know).then_some(DisruptiveStep::RemoveShard(surplus))
 }
 
 /// For a healthy cluster: the next move of slots or else a handover that spreads the primaries over the nodes.
-pub fn rebalance(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> Option<Step> {
+pub fn rebalance(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> Option<DisruptiveStep> {
     match cluster.next_migration() {
-        Some(order) => snapshot.backups.running.is_none().then(|| Step::MoveSlots(command(order))),
-        None => cluster.spreading_handover().and_then(|(shard, to)| handover(cluster, shard, to)).map(Step::Handover),
+        Some(order) => snapshot.backups.running.is_none().then(|| DisruptiveStep::MoveSlots(command(order))),
+        None => cluster
+            .spreading_handover()
+            .and_then(|(shard, to)| handover(cluster, shard, to))
+            .map(DisruptiveStep::Handover),
     }
 }
 

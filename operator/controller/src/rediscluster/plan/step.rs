@@ -2,7 +2,7 @@ use crate::{agents::PodCommand, workload::PodState};
 
 /// A change that clients can notice. A plan has at most one, and the next is planned only once the cluster has recovered.
 #[derive(Clone, Debug)]
-pub enum Step {
+pub enum DisruptiveStep {
     /// Deletes an outdated pod.
     Restart(PodState),
     Handover(PodCommand),

@@ -14,7 +14,7 @@ use larder_protocol::{
 use super::{
     backups::Backups,
     group::{ClaimState, ReplicationGroup},
-    inputs::Inputs,
+    inputs::ChildInputs,
 };
 use crate::{
     agents::{Connection, Endpoint},
@@ -53,7 +53,7 @@ pub struct Snapshot {
     pub last_password: Option<Vec<u8>>,
     pub backups: Backups,
     /// Present if the cluster is active and every read succeeded.
-    pub inputs: Option<Inputs>,
+    pub inputs: Option<ChildInputs>,
     /// A read from the API server that failed. Commands are still sent, since they need no API server.
     pub failed_read: Option<Error>,
     pub warnings: Warnings,

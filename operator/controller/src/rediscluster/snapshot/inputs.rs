@@ -16,7 +16,7 @@ use super::backups::Backups;
 use crate::{kubernetes::SecretData, rediscluster::credentials::Identity, tls::CertificateSource};
 
 #[derive(Clone)]
-pub struct Inputs {
+pub struct ChildInputs {
     /// The Secrets that the spec names, less those that do not exist.
     pub secrets: BTreeMap<String, SecretData>,
     /// The stored identity or, if there is none, a newly generated one.

@@ -12,7 +12,7 @@ mod topology;
 pub use backups::{BackupState, last_backup_name};
 pub use cluster::{Mode, Snapshot};
 pub use group::{ClaimState, ReplicationGroup};
-pub use inputs::{Inputs, password_references, restore_store};
+pub use inputs::{ChildInputs, password_references, restore_store};
 pub use lease::record_in;
 pub use observe::Observer;
 pub use stored::from_store;

@@ -13,7 +13,7 @@ use super::{
     backups::Backups,
     cluster::{Mode, Snapshot},
     group::{ClaimState, ReplicationGroup},
-    inputs::{Inputs, secret_names},
+    inputs::{ChildInputs, secret_names},
     lease::record_in,
     stored::{from_objects, from_store, group},
 };
@@ -99,7 +99,8 @@ impl Observer<'_> {
             Some(tls) => Some(CertificateSource::observe(reader, tls, &secrets, &names, &services, now).await?),
             None => None,
         };
-        snapshot.inputs = Some(Inputs { secrets, certificate_source, identity: self.identity(snapshot, spec).await? });
+        snapshot.inputs =
+            Some(ChildInputs { secrets, certificate_source, identity: self.identity(snapshot, spec).await? });
         Ok(())
     }
 

@@ -19,8 +19,8 @@ use crate::{
     rediscluster::{
         credentials::{Identity, SystemSecret},
         execute::Results,
-        plan::{Plan, Step, plan},
-        snapshot::{ClaimState, Inputs, Mode, ReplicationGroup, Snapshot, password_references},
+        plan::{DisruptiveStep, Plan, plan},
+        snapshot::{ChildInputs, ClaimState, Mode, ReplicationGroup, Snapshot, password_references},
         status::status,
     },
     runtime::Kind,
@@ -65,7 +65,7 @@ impl Model {
             has_connection_secret: false,
             last_password: None,
             backups: Default::default(),
-            inputs: Some(Inputs { secrets: [].into(), identity: identity.into(), certificate_source: None }),
+            inputs: Some(ChildInputs { secrets: [].into(), identity: identity.into(), certificate_source: None }),
             failed_read: None,
             warnings: Default::default(),
         };
@@ -134,7 +134,8 @@ impl Model {
         if plan.mark_formed {
             results.record = Some(LeaseRecord { epoch: 1, ..LeaseRecord::default() });
         }
-        results.restarted = if let Some(Step::Restart(pod)) = &plan.step { Some(pod.uid.clone()) } else { None };
+        results.restarted =
+            if let Some(DisruptiveStep::Restart(pod)) = &plan.step { Some(pod.uid.clone()) } else { None };
         results.started_scheduled_backup = plan.schedule.as_ref().is_some_and(|it| it.start.is_some());
         results
     }
@@ -171,9 +172,9 @@ impl Model {
     fn obey(&mut self, plan: &Plan) {
         plan.commands.iter().for_each(|command| self.obey_command(command));
         match &plan.step {
-            Some(Step::Handover(command) | Step::MoveSlots(command)) => self.obey_command(command),
-            Some(Step::RemoveShard(index)) => self.snapshot.groups.retain(|group| group.index() != *index),
-            Some(Step::Restart(_)) | None => {}
+            Some(DisruptiveStep::Handover(command) | DisruptiveStep::MoveSlots(command)) => self.obey_command(command),
+            Some(DisruptiveStep::RemoveShard(index)) => self.snapshot.groups.retain(|group| group.index() != *index),
+            Some(DisruptiveStep::Restart(_)) | None => {}
         }
     }
 
@@ -330,12 +331,12 @@ impl Model {
 }
 
 /// A step in a few words, with the ends of the pods' names.
-pub fn describe(step: &Step) -> String {
+pub fn describe(step: &DisruptiveStep) -> String {
     let text = match step {
-        Step::Restart(pod) => format!("restart {}", pod.name),
-        Step::Handover((_, AgentCommand::Handover { to, .. }) | (to, _)) => format!("hand over to {to}"),
-        Step::MoveSlots(_) => "move slots".into(),
-        Step::RemoveShard(index) => format!("remove shard {index}"),
+        DisruptiveStep::Restart(pod) => format!("restart {}", pod.name),
+        DisruptiveStep::Handover((_, AgentCommand::Handover { to, .. }) | (to, _)) => format!("hand over to {to}"),
+        DisruptiveStep::MoveSlots(_) => "move slots".into(),
+        DisruptiveStep::RemoveShard(index) => format!("remove shard {index}"),
     };
     text.replace("shop-redis-", "")
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::model::{Model, describe};
 use crate::rediscluster::{
-    plan::{Plan, Step},
+    plan::{DisruptiveStep, Plan},
     snapshot::{Mode, Snapshot, Topology},
 };
 
@@ -85,10 +85,10 @@ fn assert_safe(snapshot: &Snapshot, plan: &Plan, case: &str) {
             "{case}: a primary is scaled away"
         );
         match &plan.step {
-            Some(Step::RemoveShard(index)) => {
+            Some(DisruptiveStep::RemoveShard(index)) => {
                 assert!(*index != group.index() || primary.is_none(), "{case}: the shard has slots")
             }
-            Some(Step::Restart(pod)) if group.names().ordinal(&pod.name).is_some() => {
+            Some(DisruptiveStep::Restart(pod)) if group.names().ordinal(&pod.name).is_some() => {
                 let is_healthy =
                     |ordinal| group.workload.pod(ordinal).is_some_and(|it| it.ready && topology.is_in_sync(group, it));
                 // While volumes are being added, Kubernetes creates no pod after the first that lacks one.
