@@ -39,7 +39,8 @@ impl Queues {
         }
     }
 
-    /// Queues every resource. A failover that the last leader did not live to report is finished in its own trace.
+    /// Queues every resource, once this operator pod leads. If the previous leading pod died before it had written a
+    /// failover into status, that status write joins the failover's trace.
     pub fn on_leadership(&self, context: &Context) {
         Kind::ROOTS.into_iter().for_each(|kind| self.of(kind).open(|| context.store.keys(kind)));
         for (key, trace) in failover_traces::unreported(&context.store) {
@@ -48,8 +49,8 @@ impl Queues {
         }
     }
 
-    /// Wakes routing and the cluster's backups. What a reconcile wrote or read is already in the store when the watch
-    /// delivers it, so the watch wakes nobody.
+    /// Queues routing and the cluster's backups. They would miss what the reconcile wrote or read, because a watch event
+    /// is ignored when the store has that version already.
     pub fn on_cluster_reconciled(&self, context: &Context, key: Key) {
         for (backup, _) in context.cluster_references.referrers(&key) {
             self.backups.push(backup, Cause::wake(format!("RedisCluster {} was reconciled", key.name)));

@@ -1,4 +1,5 @@
-//! Applies children. It skips a child that already matches, and never touches an object that belongs to someone else.
+//! Applies children, which also repairs those that someone has edited or deleted. It skips a child that already matches,
+//! and never touches an object that belongs to someone else.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     child::{Child, hash},
-    drift::differences,
+    diff::differences,
     events::Event,
     merge::merge,
     writer::Writer,
@@ -44,7 +45,8 @@ impl Writer<'_> {
             Found::Existing(live) if live.matches.get() == Some(&hash) => live,
             Found::Existing(live) => self.update(child, &hash, live).await?,
         };
-        // This holds even if a mutating webhook changed the child, which would otherwise be applied again and again.
+        // Remember that this version needs no further apply. If a mutating webhook changed the child, it would otherwise
+        // be applied in every reconcile.
         let _ = applied.matches.set(hash);
         Ok(applied)
     }
@@ -110,7 +112,8 @@ impl Writer<'_> {
             request(child, hash, ObjectMeta { uid: Some(live.uid.clone()), resource_version, ..ObjectMeta::default() });
         let mut result = api.apply(kind, key, &body).await;
         if is_drift && body["spec"].is_object() && result.as_ref().is_err_and(|error| error.code() == Some(422)) {
-            // Some edits cannot be merged with. After a change of a port's number, two ports would have the same name.
+            // An apply cannot undo every edit: if someone changed a port's number, it would add a second port of the same
+            // name. So the whole spec is replaced first.
             api.replace(kind, key, &with_spec_of(current, &body)).await?;
             result = api.apply(kind, key, &body).await;
         }

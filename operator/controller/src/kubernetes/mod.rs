@@ -8,7 +8,7 @@ mod apply;
 mod child;
 mod conditions;
 mod context;
-mod drift;
+mod diff;
 mod events;
 mod finalizers;
 mod health;

@@ -29,7 +29,7 @@ impl<'a> Writer<'a> {
         self.owner().key.sibling(name)
     }
 
-    /// The API client, for a write with this reason whose result the store should learn only from the watch.
+    /// An API client whose writes log this reason. The store learns of them from [`record`](Self::record), or else from the watch.
     pub fn api(&self, why: impl Into<String>) -> Api {
         self.context.shared.api.because(why)
     }

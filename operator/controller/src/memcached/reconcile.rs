@@ -20,7 +20,14 @@ pub async fn reconcile(shared: &Context, key: &Key) -> ReconcileResult {
 
     let (mut plan, mut snapshot) = observe_and_plan(ReadFrom::Store).await?;
     if plan.restart.is_some() {
-        (plan, snapshot) = observe_and_plan(ReadFrom::ApiServer).await?;
+        match observe_and_plan(ReadFrom::ApiServer).await {
+            Ok(fresh) => (plan, snapshot) = fresh,
+            // Only the restart needs the fresh read, so the children are still applied.
+            Err(error) => {
+                plan.restart = None;
+                plan.problems.record(error);
+            }
+        }
     }
     let results = execute(&mut writer, &plan).instrument(stage("execute")).await;
     let (update, problems) = status(&snapshot, &plan, &results, now);

@@ -26,6 +26,7 @@ pub async fn execute(writer: &mut Writer<'_>, agents: &Agents, snapshot: &Snapsh
     if let Some(present) = plan.finalizer {
         writer.set_finalizer(FILES_FINALIZER, present).await?;
     }
+    plan.failed_read.clone().map_or(Ok(()), Err)?;
     let cluster = writer.key(&snapshot.spec.cluster_name);
     plan.tasks.iter().for_each(|(uid, task)| agents.send_task(&cluster, uid, task));
     match &plan.removal_pod {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::Pod;
 use larder_api::{
-    backup::{FILES_FINALIZER, RedisBackupSpec, RedisBackupStatus},
+    backup::{DeletionPolicy, FILES_FINALIZER, RedisBackupSpec, RedisBackupStatus},
     status::Phase,
 };
 use serde::Deserialize;
@@ -28,8 +28,8 @@ pub struct Snapshot {
     pub previous: RedisBackupStatus,
     /// Absent if the cluster does not exist, or if there is nothing to do.
     pub sources: Option<BackupSources>,
-    /// The store's Secret, if it names one that exists.
-    pub secrets: BTreeMap<String, SecretData>,
+    /// The store's Secret, if it names one that exists. A failed read matters only if a task must be sent.
+    pub secrets: Result<BTreeMap<String, SecretData>>,
     pub removal_pod: Option<RemovalPod>,
 }
 
@@ -44,7 +44,11 @@ pub enum Mode {
 impl Snapshot {
     pub fn mode(&self) -> Mode {
         match self.resource.deleting {
-            true if self.resource.has_finalizer(FILES_FINALIZER) => Mode::RemovingFiles,
+            true if self.spec.when_deleted == DeletionPolicy::Delete
+                && self.resource.has_finalizer(FILES_FINALIZER) =>
+            {
+                Mode::RemovingFiles
+            }
             false if !self.previous.phase.is_some_and(Phase::ends_a_backup) => Mode::BackingUp,
             _ => Mode::Idle,
         }
@@ -63,7 +67,7 @@ pub async fn observe(reader: Reader<'_>, shared: &Context, agents: &Agents) -> R
         spec: reader.decode::<WithSpec>()?.spec,
         previous: reader.status(),
         sources: None,
-        secrets: BTreeMap::new(),
+        secrets: Ok(BTreeMap::new()),
         removal_pod: reader.child::<Pod>(&removal_pod::name(owner))?.map(RemovalPod::from),
     };
     let cluster = Some(&snapshot.spec.cluster_name).filter(|_| snapshot.mode() != Mode::Idle);
@@ -76,6 +80,6 @@ pub async fn observe(reader: Reader<'_>, shared: &Context, agents: &Agents) -> R
     }
     let store = snapshot.previous.store.as_ref().or(snapshot.sources.as_ref().and_then(|it| it.store.as_ref()));
     let secret = cluster.and(store).and_then(|store| store.secret_name.clone());
-    snapshot.secrets = reader.user_secrets(secret.into_iter().collect()).await?;
+    snapshot.secrets = reader.user_secrets(secret.into_iter().collect()).await;
     Ok(snapshot)
 }

@@ -37,7 +37,7 @@ impl Fixture {
             spec: RedisBackupSpec { cluster_name: "shop".into(), when_deleted: DeletionPolicy::Retain },
             previous: Default::default(),
             sources: None,
-            secrets: [].into(),
+            secrets: Ok([].into()),
             removal_pod: None,
         };
         Self { backup, cluster: Some(Model::running(spec)) }
@@ -194,6 +194,19 @@ fn the_finalizer_goes_only_when_the_files_have_gone_or_are_to_stay() {
         };
         assert_eq!((planned, plan.finalizer), (action, finalizer));
     }
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_holds_up_only_a_task() {
+    let mut fixture = Fixture::new(json!({}));
+    fixture.reconcile();
+    let unreadable = Snapshot { secrets: Err(testing::api_error(500)), ..fixture.backup.clone() };
+    assert!(plan(&unreadable, now()).failed_read.is_some());
+
+    fixture.reconcile_and_report(done());
+    fixture.backup.secrets = unreadable.secrets;
+    assert!(fixture.reconcile().failed_read.is_none());
+    assert_eq!(fixture.state(), (Phase::Ready, "Complete"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Points the write Service at the pod that the Lease names.
 //!
-//! This is a small controller of its own, which every replica of the operator runs. A failover then does not wait for
-//! a new leader, whose predecessor may have been on the node that failed.
+//! This is a small controller of its own, which every operator pod runs, whether or not it leads. The leading pod may have
+//! been on the node that failed, and a failover must not wait for its successor.
 
 use std::collections::BTreeMap;
 
@@ -48,14 +48,15 @@ pub async fn route(context: &Context, cluster: &Key) -> ReconcileResult {
         return Ok(None);
     };
     let (service, mut lease) = (service.decode()?, lease.decode()?);
-    // Unless the epoch is higher, another replica may have routed by a newer Lease than this one's store has.
+    // If the stored Lease is no newer than the Service's route, the store may lag behind what another operator pod has
+    // seen. So the Lease is read again before the route is changed.
     if plan(cluster, &service, &lease).is_some_and(|route| !route.is_newer()) {
         lease = context.api.get(&key).await?.unwrap_or_default();
     }
     let Some(route) = plan(cluster, &service, &lease) else { return Ok(None) };
     let write = execute(context, &service, &route);
     if route.is_newer() {
-        // Whatever woke this replica, a new epoch is routed in the trace that began it.
+        // Whatever woke this controller, a new epoch is routed in the trace that began it.
         let (namespace, resource, resource_kind) = (&cluster.namespace, &cluster.name, "RedisCluster");
         let span = tracing::info_span!("route", trace_id = %trace_in(&lease), namespace, resource_kind, resource);
         write.instrument(span).await?;
@@ -88,7 +89,7 @@ async fn execute(context: &Context, service: &Service, route: &Route) -> Result<
         metadata: ObjectMeta {
             name: Some(key.name.clone()),
             uid: service.metadata.uid.clone(),
-            // With the version, a slower replica cannot undo a later route.
+            // With the version, a slower operator pod cannot undo a later route.
             resource_version: service.metadata.resource_version.clone(),
             annotations: Some([(EPOCH.into(), epoch.to_string())].into()),
             ..ObjectMeta::default()

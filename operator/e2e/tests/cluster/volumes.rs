@@ -98,6 +98,14 @@ fn data_outlives_the_resource_unless_it_is_told_not_to() {
     cache.delete();
     assert_eq!(env.list(CLAIM, "").len(), 2);
 
+    // A resource that never gets a pod must not take the volumes with it.
+    let mut misspelt = spec.clone();
+    misspelt["podTemplate"]["spec"]["nodeSelectr"] = json!({});
+    let refused = RedisCluster::create(&env, "shop", misspelt);
+    refused.wait_for_reason("Ready", "ChildRefused");
+    assert!(env.list(CLAIM, "").iter().all(|claim| claim["metadata"]["ownerReferences"].is_null()));
+    refused.delete();
+
     let cache = RedisCluster::ready(&env, "shop", spec);
     cache.assert_filled();
     cache.delete();

@@ -27,7 +27,8 @@ use crate::redis::{
     event::EngineEvent,
 };
 
-/// When a pause expires, the paused writes run. So it is far longer than any write permit, and is ended by command.
+/// The timeout for `CLIENT PAUSE`. The paused writes would run when it expires, so it is an hour, and the agent ends the
+/// pause by command.
 const PAUSE_MS: &str = "3600000";
 const RETRY: Duration = Duration::from_millis(20);
 
@@ -37,7 +38,7 @@ pub struct ReplicationDriver {
     /// The last mode that the engine has entered.
     applied: ModeRequest,
     /// The engine may be taking writes, or may have clients that think so.
-    was_primary: bool,
+    may_have_writers: bool,
     serves_stale: bool,
     /// A full sync has replaced the data, and the append-only file has not been rewritten yet.
     unsaved: bool,
@@ -57,7 +58,7 @@ impl ReplicationDriver {
             context,
             black_hole,
             applied: ModeRequest::default(),
-            was_primary: false,
+            may_have_writers: false,
             serves_stale: false,
             unsaved: false,
             last_sample: None,
@@ -85,7 +86,7 @@ impl ReplicationDriver {
             let converged = self.converge(&mut engine, &desired).await;
             let sampled = self.sample(&mut engine).await;
             match converged.and(sampled) {
-                Ok(()) if !self.was_primary && self.disconnects.polls_fast(clock::now()) => {
+                Ok(()) if !self.may_have_writers && self.disconnects.polls_fast(clock::now()) => {
                     drop(timeout(RETRY, self.context.desired.changed()).await)
                 }
                 Ok(()) => drop(self.context.desired.changed().await),
@@ -114,7 +115,7 @@ impl ReplicationDriver {
             match desired.mode_request.mode {
                 EngineMode::Detached => self.replicate_from(engine, self.black_hole).await?,
                 EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await?,
-                EngineMode::Paused { .. } if !self.was_primary => {}
+                EngineMode::Paused { .. } if !self.may_have_writers => {}
                 EngineMode::Paused { .. } => {
                     cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?
                 }
@@ -147,8 +148,8 @@ impl ReplicationDriver {
 
     /// An engine that has taken writes never goes back to an external source.
     async fn promote(&mut self, engine: &mut MultiplexedConnection, upstream: Upstream) -> RedisResult<()> {
-        if upstream == Upstream::None || self.was_primary {
-            self.was_primary = true;
+        if upstream == Upstream::None || self.may_have_writers {
+            self.may_have_writers = true;
             cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
             cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
             return self.leave_source(engine).await;
@@ -198,13 +199,13 @@ impl ReplicationDriver {
         cmd("REPLICAOF").arg(primary.ip().to_string()).arg(primary.port()).exec_async(engine).await?;
         self.replica_of = Some(primary);
         self.leave_source(engine).await?;
-        if self.was_primary {
+        if self.may_have_writers {
             // Disconnect clients before ending the pause, so that their paused writes never run.
             self.disconnects.demoted(clock::now());
             disconnect::all_of_type(engine, "normal").await?;
             disconnect::all_of_type(engine, "pubsub").await?;
             cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
-            self.was_primary = false;
+            self.may_have_writers = false;
         }
         Ok(())
     }
@@ -215,7 +216,9 @@ impl ReplicationDriver {
         let (id, loading) = (info.text("master_replid").unwrap_or_default(), info.is_loading());
         // A partial sync keeps the old replication ID as the second one; a full sync does not.
         let full_sync = self.last_sample.as_ref().is_some_and(|last| {
-            !self.was_primary && last.replication_id != id && info.text("master_replid2") != Some(&last.replication_id)
+            !self.may_have_writers
+                && last.replication_id != id
+                && info.text("master_replid2") != Some(&last.replication_id)
         });
         let rewriting = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
         self.unsaved = loading || ((self.unsaved || full_sync) && rewriting);
@@ -230,14 +233,14 @@ impl ReplicationDriver {
             has_keys: info.has_keys(),
             loaded_position: self.context.loaded_position,
         };
-        let has_data = sample.link_up || self.was_primary;
+        let has_data = sample.link_up || self.may_have_writers;
         self.last_sample = Some(sample.clone());
         if has_data && !self.serves_stale {
             cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", "yes"]).exec_async(engine).await?;
             self.serves_stale = true;
         }
         self.context.send(EngineEvent::Sample(sample));
-        if self.was_primary || loading {
+        if self.may_have_writers || loading {
             return Ok(());
         }
         match self.disconnects.step(clock::now(), info.refused_writes()) {

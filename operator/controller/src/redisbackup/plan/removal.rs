@@ -7,12 +7,9 @@ use larder_api::{backup::BackupStore, status::Phase};
 use larder_protocol::backup::{ShardScope, StoreOperation, TaskState};
 
 use super::progress::{Plan, PodAction, Progress, REPEAT};
-use crate::{
-    agents::tasks::StoreCredentials,
-    redisbackup::{
-        removal_pod::{self, RemovalPod},
-        snapshot::Snapshot,
-    },
+use crate::redisbackup::{
+    removal_pod::{self, RemovalPod},
+    snapshot::Snapshot,
 };
 
 /// How long to wait after a removal has failed.
@@ -43,13 +40,14 @@ pub fn plan(snapshot: &Snapshot, plan: &mut Plan) -> Option<Progress> {
 }
 
 pub fn removal_failing(store: &BackupStore, cause: &str) -> Progress {
-    let remedy = "set spec.whenDeleted to Retain to leave the files";
+    // The remedy comes before the cause, since a long message is cut off at its end.
+    let remedy = "the deletion is blocked; set spec.whenDeleted to Retain to leave the files";
     Progress::new(Phase::Terminating, "FilesNotRemoved", format!("{remedy}; {} cannot be removed: {cause}", store.url))
 }
 
 fn next_attempt(snapshot: &Snapshot, store: &BackupStore, plan: &mut Plan) -> Removal {
     let (previous, owner) = (&snapshot.previous, &snapshot.resource.owner);
-    let task = match StoreCredentials::find(store, &snapshot.secrets) {
+    let task = match plan.credentials(snapshot, store) {
         Ok(credentials) => {
             credentials.task(StoreOperation::Remove, store, (!previous.shards.is_empty()).then_some(ShardScope::All))
         }

@@ -7,7 +7,6 @@ use larder_api::backup::{BackupShard, BackupStore};
 
 use super::progress::{Plan, Progress};
 use crate::{
-    agents::tasks::StoreCredentials,
     kubernetes::Reason,
     redisbackup::{
         snapshot::Snapshot,
@@ -20,7 +19,7 @@ pub fn plan(snapshot: &Snapshot, sources: &BackupSources, now: Timestamp, plan: 
     let (cluster, owner) = (&snapshot.spec.cluster_name, &snapshot.resource.owner);
     let base =
         sources.store.as_ref().ok_or(Reason::new("NoStore", format!("RedisCluster {cluster} has no spec.backup")))?;
-    StoreCredentials::find(base, &snapshot.secrets)?;
+    plan.credentials(snapshot, base)?;
     let who = match &sources.slots {
         Some(layout) => {
             plan.record.shards = pick_shards(sources, layout)?;

@@ -10,10 +10,7 @@ use larder_protocol::backup::{BackupFile, FileShard, SHARD_FILE_PREFIX, ShardSco
 
 use super::progress::{Plan, Progress, REPEAT};
 use crate::{
-    agents::{
-        Connection,
-        tasks::{StoreCredentials, task_id},
-    },
+    agents::{Connection, tasks::task_id},
     kubernetes::Reason,
     redisbackup::{snapshot::Snapshot, sources::BackupSources},
 };
@@ -108,10 +105,8 @@ fn send(
     plan: &mut Plan,
 ) -> Result<(), Reason> {
     plan.requeue_after.get_or_insert(REPEAT);
-    plan.tasks.push((
-        uid.into(),
-        StoreCredentials::find(store, &snapshot.secrets)?.task(StoreOperation::BackUp, store, part),
-    ));
+    let task = plan.credentials(snapshot, store)?.task(StoreOperation::BackUp, store, part);
+    plan.tasks.push((uid.into(), task));
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use larder_protocol::{launch::secret::SETTINGS, wire::Settings};
 use serde_json::json;
 
-use super::{identity::Identity, keyring::Keyring, ports::Ports};
+use super::{identity::Identity, password_rotation::Keyring, ports::Ports};
 use crate::{kubernetes::SecretData, tls::Certificate};
 
 /// The password of the user `default`, in the system Secret and in the connection Secret.

@@ -42,7 +42,11 @@ pub async fn apply(
     for budget in &resources.budgets {
         results.problems.check(writer.apply(budget).await);
     }
-    reconcile_claims(writer, &resources.claims, &mut results.problems).await;
+    // A cluster whose StatefulSet is refused may be deleted and created again, and must not take retained volumes with it.
+    let all_applied = results.statefulsets.len() == resources.statefulsets.len();
+    for change in resources.claims.iter().filter(|change| all_applied || matches!(change, ClaimChange::Disown(..))) {
+        change_claim(writer, change, &mut results.problems).await;
+    }
     is_current
 }
 
@@ -56,7 +60,7 @@ async fn apply_shared_resources(
     let problems = &mut results.problems;
     problems.check_all(writer.apply_all(&shared.ca_secret).await)?;
 
-    // A Role and a RoleBinding take the API server longest, so each is written beside other children.
+    // The Role and the RoleBinding are the slowest writes, so each runs concurrently with others.
     let stored = async {
         results.record = apply_lease(writer, shared).await?;
         Ok(SystemSecret::new(&writer.apply(&shared.system_secret).await?.decode::<Secret>()?.into()))
@@ -111,17 +115,16 @@ pub async fn write_record(writer: &Writer<'_>, lease: &Object, record: LeaseReco
     writer.patch_metadata(Kind::Lease, &lease.key.name, metadata, why).await.map(|()| record)
 }
 
-async fn reconcile_claims(writer: &Writer<'_>, changes: &[ClaimChange], problems: &mut Problems) {
+async fn change_claim(writer: &Writer<'_>, change: &ClaimChange, problems: &mut Problems) {
     const KIND: Kind = Kind::PersistentVolumeClaim;
-    for change in changes {
-        match change {
-            ClaimChange::SetOwners(name, metadata) => problems.check(
-                writer.patch_metadata(KIND, name, (**metadata).clone(), "storage.whenDeleted says otherwise").await,
-            ),
-            ClaimChange::Grow(name, patch) => problems.check_or_warn(
-                "VolumeCannotGrow",
-                writer.patch(KIND, name, patch, "it is smaller than storage.size").await,
-            ),
-        };
-    }
+    match change {
+        ClaimChange::Own(name, metadata) | ClaimChange::Disown(name, metadata) => {
+            let why = "its owners do not match storage.whenDeleted";
+            problems.check(writer.patch_metadata(KIND, name, (**metadata).clone(), why).await)
+        }
+        ClaimChange::Grow(name, patch) => {
+            let grown = writer.patch(KIND, name, patch, "it is smaller than storage.size").await;
+            problems.check_or_warn("VolumeCannotGrow", grown)
+        }
+    };
 }

@@ -85,7 +85,7 @@ impl Executor<'_> {
                     results.problems.check(restart_pod(&self.writer, pod).await).map(|()| pod.uid.clone())
             }
             DisruptiveStep::RemoveShard(index) => {
-                drop(results.problems.check(self.remove_shard(snapshot, *index).await))
+                results.problems.check(self.remove_shard(snapshot, *index).await);
             }
         }
         None

@@ -17,7 +17,9 @@ use crate::{
 /// Each has the name of a claim, and a merge patch for it.
 #[derive(Debug)]
 pub enum ClaimChange {
-    SetOwners(String, Box<ObjectMeta>),
+    /// Makes the claim go when the cluster is deleted.
+    Own(String, Box<ObjectMeta>),
+    Disown(String, Box<ObjectMeta>),
     Grow(String, Box<PersistentVolumeClaim>),
 }
 
@@ -38,7 +40,8 @@ fn set_owners(claim: &ClaimState, owner: &Owner, should_own: bool) -> Option<Cla
     // The patch replaces the whole list, so it carries the version that the list was read at.
     let resource_version = Some(claim.resource_version.clone());
     let patch = ObjectMeta { resource_version, owner_references: Some(owners), ..ObjectMeta::default() };
-    (own.is_empty() == should_own).then(|| ClaimChange::SetOwners(claim.name.clone(), patch.into()))
+    let change = if should_own { ClaimChange::Own } else { ClaimChange::Disown };
+    (own.is_empty() == should_own).then(|| change(claim.name.clone(), patch.into()))
 }
 
 fn grow(claim: &ClaimState, storage: &Storage) -> Option<ClaimChange> {

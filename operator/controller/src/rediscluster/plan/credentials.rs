@@ -17,7 +17,7 @@ use crate::{
     tls::Certificate,
 };
 
-/// The engines accept no longer argument from a client that has yet to authenticate.
+/// The longest argument that the engines accept from a client that is not authenticated yet.
 const MAX_PASSWORD: usize = 16 * 1024;
 
 /// If a user's Secret is unusable, the last good password or certificate stays. Returns `None` if there is none.

@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct LastBackupPlan {
-    /// Whether the finalizer must be added or removed.
+    /// `Some(true)` adds the finalizer, and `Some(false)` removes it.
     pub finalizer: Option<bool>,
     pub action: Option<LastBackup>,
     /// What the deletion is waiting for.
@@ -73,5 +73,5 @@ fn next_action(snapshot: &Snapshot, now: Timestamp) -> (Option<LastBackup>, Opti
 pub fn last_backup_failing(name: &str, cause: &str) -> Reason {
     // The remedy comes first, since a long message is cut off at its end.
     let remedy = "set spec.backup.beforeDeletion to false to delete the cluster with no last backup";
-    Reason::new(FAILING, format!("{remedy}; RedisBackup {name}: {cause}"))
+    Reason::new(FAILING, format!("the deletion is blocked; {remedy}; RedisBackup {name}: {cause}"))
 }

@@ -3,10 +3,10 @@
 mod bootstrap;
 mod children;
 mod claims;
-mod cluster;
 mod credentials;
 mod follow;
 mod last_backup;
+mod next_step;
 mod request_rules;
 mod requests;
 mod restore;
@@ -19,10 +19,163 @@ mod step;
 pub use bootstrap::BootstrapState;
 pub use children::{Resources, SharedResources};
 pub use claims::ClaimChange;
-pub use cluster::{Plan, plan};
 pub use last_backup::{LastBackup, last_backup_failing};
 pub use requests::is_pending;
 pub use retention::Disposal;
 pub use schedule::{BACKUP_FAILING, SchedulePlan};
 pub use slots::unreported_losses;
 pub use step::DisruptiveStep;
+
+use k8s_openapi::jiff::Timestamp;
+use larder_api::{
+    backup::LAST_BACKUP_FINALIZER,
+    redis::RedisClusterSpec,
+    requests::{RESTART, Requests},
+};
+use larder_protocol::wire::AgentCommand;
+
+use self::{last_backup::LastBackupPlan, rollout::Rollout};
+use crate::{
+    agents::PodCommand,
+    kubernetes::Problems,
+    rediscluster::{
+        resources::statefulset::revision_inputs,
+        snapshot::{Mode, ReplicationGroup, Snapshot, Topology},
+    },
+    runtime::Error,
+    workload::revision,
+};
+
+/// The fields are in the order in which they are executed.
+#[derive(Default)]
+pub struct Plan {
+    pub last_backup: LastBackupPlan,
+    /// Absent if nothing may be applied.
+    pub resources: Option<Resources>,
+    pub step: Option<DisruptiveStep>,
+    /// Every slot has an owner for the first time, which is recorded in the Lease.
+    pub mark_formed: bool,
+    pub schedule: Option<SchedulePlan>,
+    pub bootstrap: BootstrapState,
+    /// The commands for users' requests, and those that repair the shards' topology. Each is repeated until it shows.
+    pub commands: Vec<PodCommand>,
+    /// These tell an election which pods it need not wait for.
+    pub vacancy_notices: Vec<PodCommand>,
+    /// The users' requests, as status should show them.
+    pub requests: Requests,
+    pub problems: Problems,
+}
+
+pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
+    let topology = Topology::new(snapshot);
+    let mut plan = Plan {
+        requests: snapshot.previous.requests.clone(),
+        bootstrap: BootstrapState { origin: snapshot.previous.origin, ..BootstrapState::default() },
+        vacancy_notices: vacancy_notices(snapshot, &topology),
+        ..Plan::default()
+    };
+    plan.last_backup = last_backup::plan(snapshot, now, &mut plan.problems);
+    snapshot.failed_read.iter().for_each(|error| plan.problems.record(error.clone()));
+    match &snapshot.mode {
+        Mode::Active => {
+            (plan.requests, plan.commands) = requests::plan(snapshot, &topology);
+            snapshot.spec.valid.iter().for_each(|spec| plan.converge(snapshot, spec, &topology, now));
+        }
+        Mode::Deleting => {
+            // The last backup needs every shard, and no slot that is half moved.
+            let resource = &snapshot.resource;
+            if resource.has_finalizer(LAST_BACKUP_FINALIZER) && snapshot.formed && !resource.is_paused() {
+                plan.repair_shards(snapshot, &topology);
+            }
+        }
+        Mode::WaitingForPredecessor(kind, name) => {
+            plan.problems.record(Error::Deleting { kind: *kind, name: name.clone() })
+        }
+        Mode::WaitingForAgents | Mode::Paused => {}
+    }
+    plan
+}
+
+impl Plan {
+    fn converge(&mut self, snapshot: &Snapshot, spec: &RedisClusterSpec, topology: &Topology, now: Timestamp) {
+        self.resources = self.plan_resources(snapshot, spec, topology, now);
+        // Even if the restore could not be planned, the shards must not be formed empty.
+        self.bootstrap.restoring |=
+            snapshot.sharded && !snapshot.formed && spec.restore.is_some() && self.bootstrap.origin.is_none();
+        self.repair_shards(snapshot, topology);
+        self.schedule =
+            spec.backup.as_ref().and_then(|backup| schedule::plan(snapshot, backup, now, &mut self.problems));
+    }
+
+    /// Also plans the bootstrap and the step. Returns `None` where a problem leaves nothing that is safe to apply.
+    fn plan_resources(
+        &mut self,
+        snapshot: &Snapshot,
+        spec: &RedisClusterSpec,
+        topology: &Topology,
+        now: Timestamp,
+    ) -> Option<Resources> {
+        let (inputs, problems) = (snapshot.inputs.as_ref()?, &mut self.problems);
+        let revision_inputs = revision_inputs(spec, snapshot.resource.annotation(RESTART));
+        let (recorded, images) = (snapshot.recorded.runtime.as_ref(), &snapshot.config.images);
+        let runtime = revision::choose(&revision_inputs, recorded, images, snapshot.pods());
+        let rollout = Rollout::plan(snapshot, spec, topology, runtime);
+
+        // A StatefulSet would use someone else's claim, and the engine would overwrite the data on it.
+        let clashes = rollout.claim_clashes();
+        let has_clash = !clashes.is_empty();
+        clashes.into_iter().for_each(|clash| problems.record(clash));
+        if has_clash && !snapshot.has_statefulset() {
+            return None;
+        }
+        restore::plan(snapshot, spec, inputs, topology, &mut self.bootstrap, problems);
+        follow::plan(snapshot, spec, inputs, &mut self.bootstrap, problems)?;
+        let credentials = credentials::plan(snapshot, spec, inputs, now, problems)?;
+
+        let mut resources = Resources::shared(snapshot, spec, inputs, &credentials, &rollout, &self.bootstrap);
+        let is_blocked = has_clash || (resources.is_new && !problems.is_empty());
+        if is_blocked {
+            resources.budgets =
+                children::budgets(snapshot, spec, rollout.groups.iter().filter(|it| it.group.workload.exists()));
+            return Some(resources);
+        }
+        // A request changes the primary too, so it counts as this plan's disruptive step.
+        self.step =
+            next_step::pick(snapshot, spec, topology, &rollout).filter(|_| !requests::is_pending(&self.requests));
+        resources.add_groups(snapshot, spec, &revision_inputs, &rollout, self.step.as_ref());
+        Some(resources)
+    }
+
+    fn repair_shards(&mut self, snapshot: &Snapshot, topology: &Topology) {
+        if let Topology::Sharded(shards) = topology {
+            self.commands.extend(slots::repairs(snapshot, shards, &self.bootstrap));
+            self.mark_formed = slots::has_just_formed(snapshot, shards, &self.bootstrap);
+        }
+    }
+
+    /// Whether the plan deletes a pod, or lets an election go ahead without one. Such a plan must be made again from
+    /// what the API server says now, since the store may lag.
+    pub fn is_irreversible(&self, snapshot: &Snapshot) -> bool {
+        let shrinks = |group: &ReplicationGroup| {
+            let mut planned = self.resources.iter().flat_map(|resources| &resources.statefulsets).map(|it| &it.desired);
+            planned.any(|set| set.names == *group.names() && set.replicas < group.workload.size())
+        };
+        let names_a_pod =
+            |(_, notice): &PodCommand| matches!(notice, AgentCommand::Vacant { pods, .. } if !pods.is_empty());
+        matches!(self.step, Some(DisruptiveStep::Restart(_) | DisruptiveStep::RemoveShard(_)))
+            || snapshot.groups.iter().any(shrinks)
+            || self.vacancy_notices.iter().any(names_a_pod)
+    }
+}
+
+fn vacancy_notices(snapshot: &Snapshot, topology: &Topology) -> Vec<PodCommand> {
+    let (Topology::Unsharded(roles), [group]) = (topology, &snapshot.groups[..]) else { return Vec::new() };
+    let workload = &group.workload;
+    let holds_no_data = |ordinal: &u32| {
+        workload.pod(*ordinal).is_none_or(|pod| pod.node.is_none())
+            && group.claim(*ordinal).map_or(!workload.has_volumes(), |claim| claim.blank)
+    };
+    let vacant = Vec::from_iter((0..workload.size()).filter(holds_no_data).map(|ordinal| workload.names.pod(ordinal)));
+    // If the pods could not be read afresh, one that looks vacant may have started meanwhile.
+    if snapshot.is_stale && !vacant.is_empty() { Vec::new() } else { roles.vacancy_notices(vacant) }
+}

@@ -1,17 +1,12 @@
-//! Plans each group's size, and picks the one disruptive step of the whole cluster.
-//!
-//! The order within a group is decided by [`larder_protocol::rollout`]. Groups are updated one after the other. Pods
-//! come before slots, so that a higher memory limit is in place before a scale-in that needs it.
+//! Gives each replication group to the rollout planner, [`larder_protocol::rollout`], which returns its size and which of
+//! its pods is next.
 
 use larder_api::{redis::RedisClusterSpec, status::Runtime};
-use larder_protocol::{
-    rollout::{self, GroupPlan, Primary},
-    shards::ShardPod,
-};
+use larder_protocol::rollout::{self, GroupPlan, Primary};
 
-use super::{slots, step::DisruptiveStep};
+use super::slots;
 use crate::{
-    rediscluster::snapshot::{ReplicationGroup, Shards, Snapshot, Topology},
+    rediscluster::snapshot::{ReplicationGroup, Snapshot, Topology},
     runtime::{Error, Kind},
 };
 
@@ -50,62 +45,6 @@ impl<'a> Rollout<'a> {
             Some(Error::NameClash { kind: Kind::PersistentVolumeClaim, name: it.group.names().claim(*ordinal) })
         };
         self.groups.iter().filter_map(clash).collect()
-    }
-
-    pub fn next_step(
-        &self,
-        snapshot: &Snapshot,
-        spec: &RedisClusterSpec,
-        topology: &Topology,
-    ) -> Option<DisruptiveStep> {
-        let shards = if let Topology::Sharded(shards) = topology { Some(shards) } else { None };
-        let is_healthy = |group: &ReplicationGroup, ordinal| {
-            group.workload.pod(ordinal).is_some_and(|pod| pod.ready && topology.is_in_sync(group, pod))
-        };
-        // A pod that serves nobody goes first, so that a corrected spec is never stuck behind a broken pod.
-        let broken = self
-            .groups
-            .iter()
-            .find(|it| matches!(it.plan.step, Some(rollout::Step::Restart(ordinal)) if !is_healthy(it.group, ordinal)));
-        let urgent = shards.and_then(|shards| slots::removal(snapshot, shards));
-        let urgent = urgent.or_else(|| self.step_of(broken?, snapshot, topology));
-        if urgent.is_some() || shards.is_some_and(|shards| !slots::are_stable(snapshot, shards)) {
-            return urgent;
-        }
-        let is_unfinished = |it: &&GroupRollout| {
-            let stays = it.group.index() < snapshot.wanted_groups();
-            it.plan.step.is_some() || (stays && !(0..spec.replicas as u32).all(|ordinal| is_healthy(it.group, ordinal)))
-        };
-        match self.groups.iter().find(is_unfinished) {
-            Some(group) => self.step_of(group, snapshot, topology),
-            None => slots::rebalance(snapshot, shards?),
-        }
-    }
-
-    fn step_of(
-        &self,
-        GroupRollout { group, plan }: &GroupRollout,
-        snapshot: &Snapshot,
-        topology: &Topology,
-    ) -> Option<DisruptiveStep> {
-        let successor = match plan.step? {
-            rollout::Step::Restart(ordinal) => {
-                return group.workload.pod(ordinal).cloned().map(DisruptiveStep::Restart);
-            }
-            rollout::Step::Handover { to } => group.names().pod(to),
-        };
-        let command = match topology {
-            Topology::Unsharded(roles) => roles.handover(&successor),
-            Topology::Sharded(Shards { cluster, .. }) => {
-                // Any updated pod will do, and another may spread the primaries better over the nodes.
-                let is_updated =
-                    |name: &str| snapshot.pod(name).is_some_and(|pod| pod.revision == self.runtime.revision);
-                let shard = cluster.shard(group.index())?;
-                let best = cluster.successor(shard, |it: &ShardPod| it.name == successor || is_updated(&it.name))?;
-                slots::handover(cluster, shard, best)
-            }
-        };
-        command.map(DisruptiveStep::Handover)
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Snapshot {
     pub inputs: Option<ChildInputs>,
     /// A read from the API server that failed. Commands are still sent, since they need no API server.
     pub failed_read: Option<Error>,
+    /// That read was the fresh one of the pods and the Lease, so these are only the stored ones.
+    pub is_stale: bool,
     pub warnings: Warnings,
 }
 

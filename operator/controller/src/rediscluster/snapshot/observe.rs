@@ -39,7 +39,7 @@ impl Observer<'_> {
         if source == ReadFrom::ApiServer {
             match self.read_afresh(&snapshot).await {
                 Ok(fresh) => snapshot = fresh,
-                Err(error) => snapshot.failed_read = Some(error),
+                Err(error) => (snapshot.failed_read, snapshot.is_stale) = (Some(error), true),
             }
         }
         self.add_identity(&mut snapshot)?;

@@ -67,6 +67,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         backups: Backups::default(),
         inputs: None,
         failed_read: None,
+        is_stale: false,
         warnings: Warnings::default(),
         previous,
         names,

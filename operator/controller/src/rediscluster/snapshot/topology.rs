@@ -10,10 +10,7 @@ use larder_protocol::{
     shards::{NodeReport, Presence, Shard, ShardPod, ShardedCluster},
 };
 
-use super::{
-    cluster::{Mode, Snapshot},
-    group::ReplicationGroup,
-};
+use super::{cluster::Snapshot, group::ReplicationGroup};
 use crate::workload::PodState;
 
 pub enum Topology<'a> {
@@ -69,10 +66,10 @@ impl Shards<'_> {
 fn shard<'a>(snapshot: &'a Snapshot, group: &'a ReplicationGroup) -> Shard<'a> {
     let (workload, index) = (&group.workload, group.index());
     let replicas = snapshot.spec.valid.as_ref().map(|spec| spec.replicas as u32);
-    // A StatefulSet that is about to be created counts with its pods. Their volumes may hold nodes that must not be
-    // forgotten meanwhile.
+    // Every pod that the spec asks for counts, even if someone has deleted or shrunk the StatefulSet. Its volume may hold
+    // the newest data, so its node must not be forgotten or replaced meanwhile.
     let is_needed = !snapshot.formed || index < snapshot.wanted_groups() || snapshot.had_slots(index);
-    let coming = replicas.filter(|_| snapshot.mode == Mode::Active && is_needed && !workload.exists());
+    let coming = replicas.filter(|_| is_needed);
     let ordinals = (0..workload.size().max(coming.unwrap_or(0))).chain(workload.pods.iter().map(|pod| pod.ordinal));
     let member = |ordinal: u32| {
         let pod = workload.pod(ordinal);

@@ -67,6 +67,7 @@ impl Model {
             backups: Default::default(),
             inputs: Some(ChildInputs { secrets: [].into(), identity: identity.into(), certificate_source: None }),
             failed_read: None,
+            is_stale: false,
             warnings: Default::default(),
         };
         let mut model =

@@ -149,15 +149,19 @@ fn slots_do_not_move_while_a_backup_runs() {
 }
 
 #[test]
-fn the_nodes_of_a_shard_whose_statefulset_was_deleted_are_not_forgotten() {
-    let mut model = Model::running(json!({"shards": 3, "replicas": 1, "storage": {"size": "1Gi"}}));
-    model.remove("2-0");
-    model.snapshot.groups[2].workload.statefulset = None;
-    for pod in ["0-0", "1-0"] {
-        model.edit_report(pod, |it| it.node.as_mut().unwrap().view.peers[1].reachable = false);
+fn the_nodes_of_a_shard_whose_statefulset_was_deleted_or_shrunk_are_not_forgotten() {
+    let delete: Change = |it| it.snapshot.groups[2].workload.statefulset = None;
+    let shrink: Change = |it| it.snapshot.groups[2].workload.statefulset.as_mut().unwrap().replicas = 0;
+    for change in [delete, shrink] {
+        let mut model = Model::running(json!({"shards": 3, "replicas": 1, "storage": {"size": "1Gi"}}));
+        model.remove("2-0");
+        change(&mut model);
+        for pod in ["0-0", "1-0"] {
+            model.edit_report(pod, |it| it.node.as_mut().unwrap().view.peers[1].reachable = false);
+        }
+        let plan = model.plan();
+        assert_eq!((plan.commands, plan.resources.unwrap().statefulsets[2].desired.replicas), (Vec::new(), 1));
     }
-    let plan = model.plan();
-    assert_eq!((plan.commands, plan.resources.unwrap().statefulsets.len()), (Vec::new(), 3));
 }
 
 #[test]
@@ -232,7 +236,8 @@ fn claims_grow_and_get_an_owner_as_the_spec_says() {
         let resources = model.plan().resources.unwrap();
         let changes = resources.claims.iter().map(|change| match change {
             ClaimChange::Grow(name, _) => format!("grow {name}"),
-            ClaimChange::SetOwners(name, _) => format!("own {name}"),
+            ClaimChange::Own(name, _) => format!("own {name}"),
+            ClaimChange::Disown(name, _) => format!("disown {name}"),
         });
         assert_eq!(changes.collect::<String>(), expected);
         assert_eq!(resources.statefulsets[0].replaces.is_some(), expected.starts_with("grow"));
@@ -244,7 +249,8 @@ fn an_election_is_told_to_skip_only_pods_that_can_hold_no_data() {
     let cases: [(Value, Change, Option<&[&str]>); _] = [
         (json!({}), |_| {}, Some(&["shop-redis-0"])),
         (json!({"storage": {"size": "1Gi"}}), |_| {}, Some(&[])),
-        (json!({}), |it| it.snapshot.failed_read = Some(api_error(503)), None),
+        (json!({}), |it| it.snapshot.failed_read = Some(api_error(403)), Some(&["shop-redis-0"])),
+        (json!({}), |it| it.snapshot.is_stale = true, None),
     ];
     for (spec, change, expected) in cases {
         let mut model = Model::running(spec.clone());

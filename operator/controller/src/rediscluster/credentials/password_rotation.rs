@@ -31,7 +31,8 @@ struct OldPassword {
 }
 
 impl Keyring {
-    /// The keyring once these are the passwords. A user whose password is `None` keeps its last one, if it had any.
+    /// Makes `passwords` the current ones, and keeps those they replace for `overlap` seconds.
+    /// A user whose password is `None` keeps its last one, if it had any.
     pub fn rotated(&self, passwords: &BTreeMap<&str, Option<Vec<u8>>>, overlap: i64, now: Timestamp) -> Self {
         let keys = |(user, password): (&&str, &Option<Vec<u8>>)| {
             let (before, given) = (self.0.get(*user), password.as_ref().map(|it| hex::encode(Sha256::digest(it))));
