@@ -32,7 +32,7 @@ impl Owner {
 
     /// The object carries the labels of this resource, or of an earlier one with the same name.
     pub(super) fn has_labelled(&self, object: &Object) -> bool {
-        object.root.as_ref().is_some_and(|(kind, key)| (*kind, key) == (self.kind, &self.key))
+        object.root_key() == Some((self.kind, self.key.clone()))
     }
 
     /// Enough of the UID to tell this resource from an earlier one with the same name.

@@ -54,7 +54,7 @@ impl Dispatcher {
 
     fn notify(&self, event: WatchEvent, old: Option<&Object>, new: &Object) {
         self.metrics.watched(event.kind, "queued");
-        for root in old.into_iter().chain([new]).filter_map(|object| object.root.clone()).collect::<BTreeSet<_>>() {
+        for root in old.into_iter().chain([new]).filter_map(Object::root_key).collect::<BTreeSet<_>>() {
             (self.listener)(Notification::Related { root, event: event.clone(), old, new });
         }
     }

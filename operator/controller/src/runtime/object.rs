@@ -24,8 +24,8 @@ pub struct Object {
     pub key: Key,
     pub uid: String,
     pub resource_version: String,
-    /// The Larder resource that this object's labels name. A Larder resource is its own root.
-    pub root: Option<(Kind, Key)>,
+    /// The kind and the name of the Larder resource that this object's labels name. A Larder resource is its own root.
+    pub root: Option<(Kind, Box<str>)>,
     /// The UID of its controlling owner.
     pub owner: Option<String>,
     pub deleting: bool,
@@ -49,11 +49,11 @@ impl Object {
         let metadata = ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default();
         let key = Key::of(&metadata);
         let root = if Kind::ROOTS.contains(&kind) {
-            Some((kind, key.clone()))
+            Some((kind, key.name.as_str().into()))
         } else {
             let label = |name| metadata.labels.as_ref()?.get(name);
             let kind = Kind::ROOTS.into_iter().find(|root| label(KIND_LABEL) == Some(&root.to_string()));
-            kind.zip(label(NAME_LABEL).map(|name| key.sibling(name)))
+            kind.zip(label(NAME_LABEL).map(|name| name.as_str().into()))
         };
         Self {
             owner: controller_uid(&metadata).map(String::from),
@@ -67,6 +67,10 @@ impl Object {
             key,
             root,
         }
+    }
+
+    pub fn root_key(&self) -> Option<(Kind, Key)> {
+        self.root.as_ref().map(|(kind, name)| (*kind, self.key.sibling(&**name)))
     }
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {

@@ -2,7 +2,10 @@
 //! the one before it wrote even if the watch lags.
 
 use std::{
+    borrow::Borrow,
+    cmp::Ordering,
     collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::Deref,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -21,9 +24,53 @@ pub struct Store(Mutex<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    objects: BTreeMap<(Kind, Key), Arc<Object>>,
+    objects: BTreeMap<Kind, BTreeSet<ByKey>>,
     deleted: VecDeque<(String, Option<u128>)>,
 }
+
+impl Inner {
+    #[expect(clippy::mutable_key_type, reason = "the order depends only on the key, which never changes")]
+    fn of(&mut self, kind: Kind) -> &mut BTreeSet<ByKey> {
+        self.objects.entry(kind).or_default()
+    }
+}
+
+/// An object that is ordered by its key. A set of these needs no second copy of each key, as a map would.
+struct ByKey(Arc<Object>);
+
+impl Deref for ByKey {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.0
+    }
+}
+
+impl Borrow<Key> for ByKey {
+    fn borrow(&self) -> &Key {
+        &self.key
+    }
+}
+
+impl Ord for ByKey {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.key.cmp(&other.key)
+    }
+}
+
+impl PartialOrd for ByKey {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key
+    }
+}
+
+impl Eq for ByKey {}
 
 impl Store {
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -31,40 +78,34 @@ impl Store {
     }
 
     pub fn get(&self, kind: Kind, key: &Key) -> Option<Arc<Object>> {
-        self.lock().objects.get(&(kind, key.clone())).cloned()
+        self.lock().of(kind).get(key).map(|object| object.0.clone())
     }
 
     pub fn all(&self, kind: Kind) -> Vec<Arc<Object>> {
-        let inner = self.lock();
-        let range = inner.objects.range((kind, Key::global(""))..).take_while(|((of, _), _)| *of == kind);
-        range.map(|(_, object)| object.clone()).collect()
+        self.lock().of(kind).iter().map(|object| object.0.clone()).collect()
     }
 
     pub fn keys(&self, kind: Kind) -> Vec<Key> {
-        self.all(kind).iter().map(|object| object.key.clone()).collect()
+        self.lock().of(kind).iter().map(|object| object.key.clone()).collect()
     }
 
     /// The objects whose names start with the key's name.
     pub fn with_prefix(&self, kind: Kind, prefix: &Key) -> Vec<Arc<Object>> {
-        let matches = |key: &Key| key.namespace == prefix.namespace && key.name.starts_with(&prefix.name);
-        let inner = self.lock();
-        let range =
-            inner.objects.range((kind, prefix.clone())..).take_while(|((of, key), _)| *of == kind && matches(key));
-        range.map(|(_, object)| object.clone()).collect()
+        let matches = |it: &&ByKey| it.key.namespace == prefix.namespace && it.key.name.starts_with(&prefix.name);
+        self.lock().of(kind).range::<Key, _>(prefix..).take_while(matches).map(|object| object.0.clone()).collect()
     }
 
     /// Stores the response to a call, unless the watch has delivered something newer. An object without Larder's
     /// labels is not watched, and so not stored.
     pub fn record_response(&self, kind: Kind, value: Value) -> Arc<Object> {
         let object = Arc::new(Object::new(kind, value));
-        let (mut inner, place) = (self.lock(), (kind, object.key.clone()));
-        let version = object.resource_version.parse().ok();
+        let (mut inner, version) = (self.lock(), object.resource_version.parse().ok());
         let deleted = inner.deleted.iter().any(|(uid, at)| *uid == object.uid && *at >= version);
         if object.root.is_some()
             && !deleted
-            && inner.objects.get(&place).is_none_or(|known| !object.is_older_than(known))
+            && inner.of(kind).get(&object.key).is_none_or(|known| !object.is_older_than(known))
         {
-            inner.objects.insert(place, object.clone());
+            inner.of(kind).replace(ByKey(object.clone()));
         }
         object
     }
@@ -72,22 +113,21 @@ impl Store {
     /// Stores what a watch delivered, and returns the version that it replaces, if any. Returns `None` if the store
     /// has this version or a later one.
     pub(super) fn record_event(&self, kind: Kind, object: &Arc<Object>, listed: bool) -> Option<Option<Arc<Object>>> {
-        let (mut inner, place) = (self.lock(), (kind, object.key.clone()));
+        let mut inner = self.lock();
         // A list is accepted even if its versions are older, as they are after a restore of etcd.
-        let known = inner.objects.get(&place);
-        if known.is_some_and(|known| {
+        if inner.of(kind).get(&object.key).is_some_and(|known| {
             known.resource_version == object.resource_version || (!listed && object.is_older_than(known))
         }) {
             return None;
         }
-        Some(inner.objects.insert(place, object.clone()))
+        Some(inner.of(kind).replace(ByKey(object.clone())).map(|replaced| replaced.0))
     }
 
     pub(super) fn record_deletion(&self, kind: Kind, object: &Object) {
-        let (mut inner, place) = (self.lock(), (kind, object.key.clone()));
+        let mut inner = self.lock();
         // An object that loses its labels is reported as deleted too, and its repaired version may be stored already.
-        if inner.objects.get(&place).is_some_and(|known| known.uid == object.uid && !object.is_older_than(known)) {
-            inner.objects.remove(&place);
+        if inner.of(kind).get(&object.key).is_some_and(|it| it.uid == object.uid && !object.is_older_than(it)) {
+            inner.of(kind).remove(&object.key);
         }
         if inner.deleted.len() == RECENT_DELETIONS {
             inner.deleted.pop_front();
@@ -102,10 +142,9 @@ impl Store {
         namespace: Option<&str>,
         listed: &BTreeSet<Key>,
     ) -> Vec<Arc<Object>> {
-        let is_gone = |(of, key): &(Kind, Key), _: &mut _| {
-            *of == kind && namespace.is_none_or(|namespace| namespace == key.namespace) && !listed.contains(key)
-        };
-        self.lock().objects.extract_if(.., is_gone).map(|(_, object)| object).collect()
+        let is_gone =
+            |it: &ByKey| namespace.is_none_or(|namespace| namespace == it.key.namespace) && !listed.contains(&it.key);
+        self.lock().of(kind).extract_if(.., is_gone).map(|object| object.0).collect()
     }
 }
 

@@ -27,8 +27,8 @@ use super::{
     watch_client::rate_limited,
 };
 
-/// Small pages keep the memory of a relist low.
-const PAGE: u32 = 100;
+/// Small pages keep the memory of a relist low: each kind has a page in flight, with all its `managedFields`.
+const PAGE: u32 = 50;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// Routing waits for the watch, so it must come back soon after the API server does.
 const LAST_RETRY: Duration = Duration::from_secs(3);
