@@ -1,8 +1,6 @@
 //! `kubectl larder backup`: creates a RedisBackup, and waits until it is complete.
 
-use std::time::Instant;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use larder_api::{
     backup::RedisBackupStatus,
     status::{Condition, Phase},
@@ -10,7 +8,7 @@ use larder_api::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::runner::{POLL, RequestRunner, WAITING};
+use super::runner::{RequestRunner, WAITING};
 use crate::{
     cache::{REDIS, resource_path},
     json::name_of,
@@ -18,7 +16,7 @@ use crate::{
 
 impl RequestRunner<'_> {
     pub async fn back_up(&self, name: Option<String>) -> Result<()> {
-        let (cache, started) = (self.cache, Instant::now());
+        let cache = self.cache;
         ensure!(cache.kind == REDIS, "{cache} cannot be backed up; only a RedisCluster can");
         ensure!(
             cache.object["spec"]["backup"].is_object(),
@@ -31,28 +29,16 @@ impl RequestRunner<'_> {
             "metadata": name.map_or(json!({"generateName": format!("{}-", cache.name())}), |name| json!({"name": name})),
             "spec": {"clusterName": cache.name()},
         });
-        let (created, mut last) = (cache.connection.create(&backups, &backup).await?, String::new());
+        let created = cache.connection.create(&backups, &backup).await?;
         let name = name_of(&created);
-        loop {
+        self.poll(&format!("RedisBackup {name} was not cancelled"), async || {
             let status = RedisBackupStatus::deserialize(&cache.connection.get(&backups, name).await?["status"]);
             let RedisBackupStatus { phase, conditions, .. } = status.unwrap_or_default();
             let ready = conditions.iter().find(|condition| condition.name == Condition::READY);
             let line = format!("RedisBackup {name}: {}", ready.map_or(WAITING, |ready| &ready.message));
-            match phase {
-                Some(Phase::Failed) => bail!(line),
-                _ if line != last => self.report(&line, phase == Some(Phase::Ready)),
-                _ => {}
-            }
-            if phase == Some(Phase::Ready) {
-                return Ok(());
-            }
-            ensure!(
-                started.elapsed() < self.timeout,
-                "timed out after {:?}; RedisBackup {name} was not cancelled",
-                self.timeout
-            );
-            last = line;
-            tokio::time::sleep(POLL).await;
-        }
+            ensure!(phase != Some(Phase::Failed), line);
+            Ok((phase == Some(Phase::Ready), line))
+        })
+        .await
     }
 }

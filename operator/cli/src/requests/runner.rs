@@ -16,7 +16,7 @@ use crate::{
     output::{OutputArgs, print_json, print_line},
 };
 
-pub const POLL: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_millis(500);
 
 pub struct RequestRunner<'a> {
     pub cache: &'a Cache<'a>,
@@ -83,20 +83,22 @@ impl RequestRunner<'_> {
 
     /// Polls the status until `check` reports that the request is done, and prints each new message from it.
     async fn wait_until(&self, check: impl Fn(&RedisClusterStatus) -> Result<(bool, String)>) -> Result<()> {
+        let on_timeout = "the request still stands, and the operator may yet carry it out";
+        self.poll(on_timeout, async || check(&self.cache.reread().await?.status())).await
+    }
+
+    /// Calls `check` until it reports that the work is done, and prints each new message from it.
+    pub(super) async fn poll(&self, on_timeout: &str, check: impl AsyncFn() -> Result<(bool, String)>) -> Result<()> {
         let (started, mut last) = (Instant::now(), Default::default());
         loop {
-            let now = check(&self.cache.reread().await?.status())?;
+            let now = check().await?;
             if now != last {
                 self.report(&now.1, now.0);
             }
             if now.0 {
                 return Ok(());
             }
-            ensure!(
-                started.elapsed() < self.timeout,
-                "timed out after {:?}; the request still stands, and the operator may yet carry it out",
-                self.timeout
-            );
+            ensure!(started.elapsed() < self.timeout, "timed out after {:?}; {on_timeout}", self.timeout);
             last = now;
             tokio::time::sleep(POLL).await;
         }
