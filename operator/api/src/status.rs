@@ -132,4 +132,9 @@ impl CommonStatus {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.name == name)
     }
+
+    /// Whether the condition of this name is present and true.
+    pub fn is_true(&self, name: &str) -> bool {
+        self.condition(name).is_some_and(Condition::is_true)
+    }
 }

@@ -9,6 +9,7 @@ use kube::api::ObjectMeta;
 use larder_api::status::{CommonStatus, Phase};
 use larder_telemetry::LogOrigin;
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::{references::ReferenceIndex, resource::Resource};
 use crate::{
@@ -51,7 +52,7 @@ struct WithoutSpec {
 fn default_if_malformed<'de, D: serde::Deserializer<'de>>(
     deserializer: D,
 ) -> std::result::Result<CommonStatus, D::Error> {
-    Ok(CommonStatus::deserialize(serde_json::Value::deserialize(deserializer)?).unwrap_or_default())
+    Ok(CommonStatus::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
 }
 
 impl Context {
@@ -81,6 +82,8 @@ pub struct ReconcileContext<'a> {
     pub(super) shared: &'a Context,
     /// The resource as it was when the reconcile began.
     pub(super) object: Arc<Object>,
+    /// The same, parsed. It stays untyped until validation has checked it.
+    pub(super) manifest: Value,
     pub(super) resource: Resource,
     /// The part of its status that all kinds have.
     pub(super) status: CommonStatus,
@@ -91,8 +94,11 @@ impl<'a> ReconcileContext<'a> {
     /// Returns `None` if the resource does not exist.
     pub fn begin(shared: &'a Context, kind: Kind, key: &Key) -> Result<Option<Self>> {
         let Some(object) = shared.store.get(kind, key) else { return Ok(None) };
-        let WithoutSpec { metadata, status } = object.decode()?;
-        Ok(Some(Self { shared, object, resource: Resource::new(kind, metadata), status, confirmed: false.into() }))
+        let manifest = object.json();
+        let WithoutSpec { metadata, status } =
+            WithoutSpec::deserialize(&manifest).map_err(|error| Error::undecodable(&key.name, &error))?;
+        let resource = Resource::new(kind, metadata);
+        Ok(Some(Self { shared, object, manifest, resource, status, confirmed: false.into() }))
     }
 
     /// Reads an object of this namespace from the API server, and updates the store with it.

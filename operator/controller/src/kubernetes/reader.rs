@@ -11,7 +11,8 @@ use larder_api::{
     status::Condition,
     validate::{self, Finding, ValidateSpec, VersionContext},
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::{
     conditions::Reason,
@@ -19,7 +20,7 @@ use super::{
     resource::{Resource, ValidatedSpec},
     secret::SecretData,
 };
-use crate::runtime::{Kind, KnownKind, Object, Result};
+use crate::runtime::{Error, Kind, KnownKind, Object, Result};
 
 /// Where a snapshot gets its pods, StatefulSets and Lease.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,26 +47,23 @@ impl<'a> Reader<'a> {
         &self.0.resource
     }
 
-    /// Decodes the parts of the resource that `T` names.
-    pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
-        self.0.object.decode()
+    /// Decodes the part of the resource at this JSON pointer. An absent part reads as null.
+    pub fn field<T: DeserializeOwned>(&self, pointer: &str) -> Result<T> {
+        T::deserialize(self.0.manifest.pointer(pointer).unwrap_or(&Value::Null))
+            .map_err(|error| Error::undecodable(self.0.resource.name(), &error))
     }
 
     /// The resource's last status. One that cannot be read counts as empty, and is written anew.
     pub fn status<S: DeserializeOwned + Default>(&self) -> S {
-        #[derive(Deserialize)]
-        struct WithStatus<S> {
-            status: S,
-        }
-        self.decode().map_or_else(|_| S::default(), |WithStatus { status }| status)
+        self.field("/status").unwrap_or_default()
     }
 
     /// Validates the spec, since the webhook may be off or down. `applied` is the last spec that was applied, as JSON.
     pub fn spec<S: ValidateSpec>(&self, applied: Option<&str>) -> ValidatedSpec<S> {
-        let (manifest, applied) = (self.0.object.json(), applied.and_then(|text| serde_json::from_str::<S>(text).ok()));
-        let history = VersionContext::of(&manifest, Some(self.0.shared.config.images.default_version_for(&manifest)));
-        let requested_replicas = manifest["spec"]["replicas"].as_u64().unwrap_or(0) as u32;
-        let errors = match validate::read_spec::<S>(&manifest) {
+        let (manifest, applied) = (&self.0.manifest, applied.and_then(|text| serde_json::from_str::<S>(text).ok()));
+        let history = VersionContext::of(manifest, Some(self.0.shared.config.images.default_version_for(manifest)));
+        let requested_replicas = self.field("/spec/replicas").unwrap_or(0);
+        let errors = match validate::read_spec::<S>(manifest) {
             Ok(spec) => {
                 let mut findings = validate::check(&spec, applied.as_ref(), history);
                 findings.retain(Finding::is_error);

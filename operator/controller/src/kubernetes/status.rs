@@ -60,19 +60,18 @@ pub fn transition_events(old: &CommonStatus, new: &CommonStatus) -> Vec<Event> {
     if let Some((phase, ready)) = new.phase.zip(new.condition(Condition::READY))
         && (old.phase != new.phase || changed(Condition::READY).is_some())
     {
-        let degraded = new.condition(Condition::DEGRADED).is_some_and(Condition::is_true);
+        let degraded = new.is_true(Condition::DEGRADED);
         events.push(Event::new(degraded, &ready.reason, format!("{phase:?}: {}", ready.message)));
     }
-    let was = |name, test: fn(&Condition) -> bool| old.condition(name).is_some_and(test);
     if let Some(progressing) = changed(Condition::PROGRESSING) {
         if progressing.reason == Condition::PAUSED {
             events.push(Event::normal(Condition::PAUSED, &progressing.message));
-        } else if was(Condition::PROGRESSING, |old| old.reason == Condition::PAUSED) {
+        } else if old.condition(Condition::PROGRESSING).is_some_and(|old| old.reason == Condition::PAUSED) {
             events.push(Event::normal("Resumed", "the pause has ended, and the operator applies the spec again"));
         }
     }
     if let Some(failover) = new.condition(Condition::FAILOVER_READY)
-        && failover.is_true() != was(Condition::FAILOVER_READY, Condition::is_true)
+        && failover.is_true() != old.is_true(Condition::FAILOVER_READY)
     {
         let reason = if failover.is_true() { "FailoverReady" } else { "FailoverNotReady" };
         events.push(Event::new(!failover.is_true(), reason, &failover.message));

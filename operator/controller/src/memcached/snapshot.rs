@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry, jiff::Timestamp};
-use kube::api::ObjectMeta;
 use larder_api::{
     memcached::{MemcachedSpec, MemcachedStatus},
     names::Names,
     tls::TlsConfig,
 };
-use serde::Deserialize;
 
 use crate::{
     kubernetes::{OperatorConfig, ReadFrom, Reader, Resource, ValidatedSpec},
@@ -44,10 +42,6 @@ impl Snapshot {
 }
 
 pub async fn observe(reader: Reader<'_>, source: ReadFrom, now: Timestamp) -> Result<Snapshot> {
-    #[derive(Deserialize)]
-    struct WithMetadata {
-        metadata: ObjectMeta,
-    }
     let (names, previous) = (Names::memcached(reader.resource().name()), reader.status::<MemcachedStatus>());
     let pods = match source {
         ReadFrom::Store => pods_from_store(reader, &names)?,
@@ -60,7 +54,7 @@ pub async fn observe(reader: Reader<'_>, source: ReadFrom, now: Timestamp) -> Re
         config: reader.config(),
         resource: reader.resource().clone(),
         spec: reader.spec(recorded.applied_spec.as_deref()),
-        managed_fields: reader.decode::<WithMetadata>()?.metadata.managed_fields.unwrap_or_default(),
+        managed_fields: reader.field::<Option<_>>("/metadata/managedFields")?.unwrap_or_default(),
         has_connection_secret: reader.child::<Secret>(names.base())?.is_some(),
         certificate: system_secret.and_then(|secret| Certificate::in_system_secret(&secret.into())),
         certificate_source: None,

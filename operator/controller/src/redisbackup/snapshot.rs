@@ -7,7 +7,6 @@ use larder_api::{
     backup::{DeletionPolicy, FILES_FINALIZER, RedisBackupSpec, RedisBackupStatus},
     status::Phase,
 };
-use serde::Deserialize;
 
 use super::{
     removal_pod::{self, RemovalPod},
@@ -56,15 +55,11 @@ impl Snapshot {
 }
 
 pub async fn observe(reader: Reader<'_>, shared: &Context, agents: &Agents) -> Result<Snapshot> {
-    #[derive(Deserialize)]
-    struct WithSpec {
-        spec: RedisBackupSpec,
-    }
     let owner = &reader.resource().owner;
     let mut snapshot = Snapshot {
         config: reader.config(),
         resource: reader.resource().clone(),
-        spec: reader.decode::<WithSpec>()?.spec,
+        spec: reader.field("/spec")?,
         previous: reader.status(),
         sources: None,
         secrets: Ok(BTreeMap::new()),

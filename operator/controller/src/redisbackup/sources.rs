@@ -103,7 +103,7 @@ fn best_in_shard(shards: &Shards, group: &ReplicationGroup) -> Option<String> {
 
 fn slot_layout(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> SlotLayout {
     // A resharding that is paused or has failed does not hold up backups.
-    let is_progressing = snapshot.previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+    let is_progressing = snapshot.previous.common.is_true(Condition::PROGRESSING);
     let primaries = cluster.shards.iter().filter_map(|shard| Some((shard.index, cluster.primary(shard)?.1)));
     let owners =
         primaries.filter(|(_, node)| node.owns_slots()).map(|(index, node)| (index, node.view.me.slots.to_string()));

@@ -20,7 +20,7 @@ pub enum Error {
 
 impl Error {
     /// serde's own message can quote a value, which may be a Secret's.
-    pub(super) fn undecodable(name: &str, error: &serde_json::Error) -> Self {
+    pub fn undecodable(name: &str, error: &serde_json::Error) -> Self {
         Self::Internal(format!("cannot decode the object {name:?}: unexpected content at byte {}", error.column()))
     }
 

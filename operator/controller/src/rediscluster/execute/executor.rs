@@ -125,7 +125,7 @@ impl Executor<'_> {
             results.problems.requeue_after(REPEAT);
         }
         // During a planned change, the next change of primary belongs in the operator's trace.
-        let is_progressing = snapshot.previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+        let is_progressing = snapshot.previous.common.is_true(Condition::PROGRESSING);
         self.agents.set_trace(key, larder_telemetry::current(), (is_commanding || is_progressing).then_some(epoch + 1));
         plan.bootstrap.tasks.iter().for_each(|(uid, task)| self.agents.send_task(key, uid, task));
         if let Some((uid, source)) = &plan.bootstrap.source {

@@ -40,7 +40,7 @@ use crate::{
     kubernetes::Problems,
     rediscluster::{
         resources::statefulset::revision_inputs,
-        snapshot::{Mode, ReplicationGroup, Snapshot, Topology},
+        snapshot::{ApiReads, Mode, ReplicationGroup, Snapshot, Topology},
     },
     runtime::Error,
     workload::revision,
@@ -75,7 +75,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         ..Plan::default()
     };
     plan.last_backup = last_backup::plan(snapshot, now, &mut plan.problems);
-    snapshot.failed_read.iter().for_each(|error| plan.problems.record(error.clone()));
+    snapshot.api_reads.error().into_iter().for_each(|error| plan.problems.record(error.clone()));
     match &snapshot.mode {
         Mode::Active => {
             (plan.requests, plan.commands) = requests::plan(snapshot, &topology);
@@ -115,7 +115,7 @@ impl Plan {
         topology: &Topology,
         now: Timestamp,
     ) -> Option<Resources> {
-        let (inputs, problems) = (snapshot.inputs.as_ref()?, &mut self.problems);
+        let (inputs, problems) = (snapshot.api_reads.inputs()?, &mut self.problems);
         let revision_inputs = revision_inputs(spec, snapshot.resource.annotation(RESTART));
         let (recorded, images) = (snapshot.recorded.runtime.as_ref(), &snapshot.config.images);
         let runtime = revision::choose(&revision_inputs, recorded, images, snapshot.pods());
@@ -177,5 +177,6 @@ fn vacancy_notices(snapshot: &Snapshot, topology: &Topology) -> Vec<PodCommand> 
     };
     let vacant = Vec::from_iter((0..workload.size()).filter(holds_no_data).map(|ordinal| workload.names.pod(ordinal)));
     // If the pods could not be read afresh, one that looks vacant may have started meanwhile.
-    if snapshot.is_stale && !vacant.is_empty() { Vec::new() } else { roles.vacancy_notices(vacant) }
+    let is_stale = matches!(snapshot.api_reads, ApiReads::RefreshFailed(_));
+    if is_stale && !vacant.is_empty() { Vec::new() } else { roles.vacancy_notices(vacant) }
 }

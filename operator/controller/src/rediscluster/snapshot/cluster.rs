@@ -52,13 +52,29 @@ pub struct Snapshot {
     /// The last password of the user `default` that was handed out.
     pub last_password: Option<Vec<u8>>,
     pub backups: Backups,
-    /// Present if the cluster is active and every read succeeded.
-    pub inputs: Option<ChildInputs>,
-    /// A read from the API server that failed. Commands are still sent, since they need no API server.
-    pub failed_read: Option<Error>,
-    /// That read was the fresh one of the pods and the Lease, so these are only the stored ones.
-    pub is_stale: bool,
+    pub api_reads: ApiReads,
     pub warnings: Warnings,
+}
+
+/// The outcome of the reads from the API server. After a failure, commands are still sent, since they need no API server.
+#[derive(Clone)]
+pub enum ApiReads {
+    /// The cluster is not active, so no children are built.
+    NotNeeded,
+    Succeeded(ChildInputs),
+    InputsFailed(Error),
+    /// The pods and the Lease could not be read afresh, so the snapshot has the stored ones.
+    RefreshFailed(Error),
+}
+
+impl ApiReads {
+    pub fn inputs(&self) -> Option<&ChildInputs> {
+        if let Self::Succeeded(inputs) = self { Some(inputs) } else { None }
+    }
+
+    pub fn error(&self) -> Option<&Error> {
+        if let Self::InputsFailed(error) | Self::RefreshFailed(error) = self { Some(error) } else { None }
+    }
 }
 
 /// What the operator may do. The first that applies counts.

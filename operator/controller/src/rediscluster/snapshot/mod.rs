@@ -10,7 +10,7 @@ mod stored;
 mod topology;
 
 pub use backups::{BackupState, last_backup_name};
-pub use cluster::{Mode, Snapshot};
+pub use cluster::{ApiReads, Mode, Snapshot};
 pub use group::{ClaimState, ReplicationGroup};
 pub use inputs::{ChildInputs, password_references, restore_store};
 pub use lease::record_in;

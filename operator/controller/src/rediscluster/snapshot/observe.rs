@@ -11,7 +11,7 @@ use larder_protocol::backup::TaskState;
 
 use super::{
     backups::Backups,
-    cluster::{Mode, Snapshot},
+    cluster::{ApiReads, Mode, Snapshot},
     group::{ClaimState, ReplicationGroup},
     inputs::{ChildInputs, secret_names},
     lease::record_in,
@@ -39,7 +39,7 @@ impl Observer<'_> {
         if source == ReadFrom::ApiServer {
             match self.read_afresh(&snapshot).await {
                 Ok(fresh) => snapshot = fresh,
-                Err(error) => (snapshot.failed_read, snapshot.is_stale) = (Some(error), true),
+                Err(error) => snapshot.api_reads = ApiReads::RefreshFailed(error),
             }
         }
         self.add_identity(&mut snapshot)?;
@@ -54,8 +54,9 @@ impl Observer<'_> {
             snapshot.groups.iter_mut().for_each(|group| group.workload.pods.clear());
         }
         snapshot.backups = snapshot.spec.valid.as_ref().map(|spec| Backups::observe(reader, spec)).unwrap_or_default();
-        if let Some(spec) = snapshot.active_spec().filter(|_| snapshot.failed_read.is_none()).cloned() {
-            snapshot.failed_read = self.add_inputs(&mut snapshot, &spec, now).await.err();
+        if let Some(spec) = snapshot.active_spec().filter(|_| snapshot.api_reads.error().is_none()).cloned() {
+            let inputs = self.read_inputs(&mut snapshot, &spec, now).await;
+            snapshot.api_reads = inputs.map_or_else(ApiReads::InputsFailed, ApiReads::Succeeded);
         }
         let workloads = snapshot.groups.iter().map(|group| &group.workload).collect();
         snapshot.warnings = Warnings::observe(reader, workloads, now).await;
@@ -83,7 +84,13 @@ impl Observer<'_> {
         Ok(())
     }
 
-    async fn add_inputs(&self, snapshot: &mut Snapshot, spec: &RedisClusterSpec, now: Timestamp) -> Result<()> {
+    /// Also adds the claims that the store lacks to the snapshot.
+    async fn read_inputs(
+        &self,
+        snapshot: &mut Snapshot,
+        spec: &RedisClusterSpec,
+        now: Timestamp,
+    ) -> Result<ChildInputs> {
         let (reader, names) = (self.reader, snapshot.names.clone());
         if spec.storage.is_some() {
             for group in &mut snapshot.groups {
@@ -99,9 +106,7 @@ impl Observer<'_> {
             Some(tls) => Some(CertificateSource::observe(reader, tls, &secrets, &names, &services, now).await?),
             None => None,
         };
-        snapshot.inputs =
-            Some(ChildInputs { secrets, certificate_source, identity: self.identity(snapshot, spec).await? });
-        Ok(())
+        Ok(ChildInputs { secrets, certificate_source, identity: self.identity(snapshot, spec).await? })
     }
 
     /// A new identity is generated here, since the plan must not depend on chance. It is stored only by the execute stage.

@@ -10,11 +10,11 @@ use larder_api::{
     names::{DATA_VOLUME, Names},
     redis::RedisClusterStatus,
 };
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 
 use super::{
     backups::Backups,
-    cluster::{Mode, Snapshot},
+    cluster::{ApiReads, Mode, Snapshot},
     group::{ClaimState, ReplicationGroup},
     lease::record_in,
 };
@@ -26,8 +26,8 @@ use crate::{
     workload::{Recorded, Warnings, Workload, pods_from_store},
 };
 
-/// The cluster as it exists, from the store and the agents' reports alone. Its mode is `Paused`, so nothing can be
-/// planned from it.
+/// The cluster as it exists, from the store and the agents' reports alone. It has no inputs for the children, so no
+/// change can be planned from it.
 pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
     let names = Names::redis(reader.resource().name());
     from_objects(reader, agents, &pods_from_store(reader, &names)?, reader.child(names.base())?)
@@ -36,7 +36,8 @@ pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
 /// The same, with these pods and this Lease.
 pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease: Option<Lease>) -> Result<Snapshot> {
     let (names, previous) = (Names::redis(reader.resource().name()), reader.status::<RedisClusterStatus>());
-    let sharded = asks_for_shards(reader) || !previous.shards.is_empty();
+    // The groups must be known before the rest of the spec can be validated.
+    let sharded = reader.field::<Option<IgnoredAny>>("/spec/shards")?.is_some() || !previous.shards.is_empty();
     let mut claims = Vec::new();
     for claim in reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base())) {
         claims.extend(ClaimState::new(claim.decode()?, &names).filter(|claim| claim.shard.is_some() == sharded));
@@ -57,7 +58,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         config: reader.config(),
         resource: reader.resource().clone(),
         spec: reader.spec(recorded.applied_spec.as_deref()),
-        mode: Mode::Paused,
+        mode: Mode::Active,
         formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
         has_connection_secret: connection_secret.is_some(),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
@@ -65,9 +66,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         connections: [].into(),
         identity: None,
         backups: Backups::default(),
-        inputs: None,
-        failed_read: None,
-        is_stale: false,
+        api_reads: ApiReads::NotNeeded,
         warnings: Warnings::default(),
         previous,
         names,
@@ -81,19 +80,6 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     snapshot.connections =
         endpoints.iter().filter_map(|it| Some((it.uid.into(), agents.connection(cluster, it)?))).collect();
     Ok(snapshot)
-}
-
-/// Reads this one field, since the groups must be known before the rest of the spec can be validated.
-fn asks_for_shards(reader: Reader) -> bool {
-    #[derive(Deserialize)]
-    struct Manifest {
-        spec: Spec,
-    }
-    #[derive(Deserialize)]
-    struct Spec {
-        shards: Option<IgnoredAny>,
-    }
-    reader.decode::<Manifest>().is_ok_and(|manifest| manifest.spec.shards.is_some())
 }
 
 /// The shards with a StatefulSet or a pod, and those that last had slots: a StatefulSet may have been deleted by hand.

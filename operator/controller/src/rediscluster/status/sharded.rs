@@ -47,7 +47,7 @@ pub fn describe(
     }
     if health.unready_pod.is_none() && !cluster.is_converged() {
         // Every planned change ends like this, and is then still progress, not degradation.
-        let is_planned = previous.common.condition(Condition::PROGRESSING).is_some_and(Condition::is_true);
+        let is_planned = previous.common.is_true(Condition::PROGRESSING);
         let reason = Reason::new("UpdatingTopology", "not all engines know each other's roles and slots yet");
         if is_planned { &mut health.progress } else { &mut health.unready_pod }.get_or_insert(reason);
     }

@@ -20,7 +20,7 @@ use crate::{
         credentials::{Identity, SystemSecret},
         execute::Results,
         plan::{DisruptiveStep, Plan, plan},
-        snapshot::{ChildInputs, ClaimState, Mode, ReplicationGroup, Snapshot, password_references},
+        snapshot::{ApiReads, ChildInputs, ClaimState, Mode, ReplicationGroup, Snapshot, password_references},
         status::status,
     },
     runtime::Kind,
@@ -65,9 +65,11 @@ impl Model {
             has_connection_secret: false,
             last_password: None,
             backups: Default::default(),
-            inputs: Some(ChildInputs { secrets: [].into(), identity: identity.into(), certificate_source: None }),
-            failed_read: None,
-            is_stale: false,
+            api_reads: ApiReads::Succeeded(ChildInputs {
+                secrets: [].into(),
+                identity: identity.into(),
+                certificate_source: None,
+            }),
             warnings: Default::default(),
         };
         let mut model =
@@ -88,7 +90,8 @@ impl Model {
         let snapshot = &mut self.snapshot;
         snapshot.spec = testing::valid_spec(&spec);
         snapshot.resource.generation = Some(snapshot.previous.common.observed_generation.unwrap_or(0) + 1);
-        let (spec, inputs) = (snapshot.spec.valid.as_ref().unwrap(), snapshot.inputs.as_mut().unwrap());
+        let spec = snapshot.spec.valid.as_ref().unwrap();
+        let ApiReads::Succeeded(inputs) = &mut snapshot.api_reads else { panic!("a read has failed") };
         for (_, reference) in password_references(spec) {
             let password = format!("p@ss of {}", reference.name);
             inputs.secrets.insert(reference.name.clone(), SecretData::from_iter([("password", password.as_bytes())]));
@@ -99,6 +102,11 @@ impl Model {
             let workload = Workload { names, statefulset: None, pods: Vec::new() };
             snapshot.groups.push(ReplicationGroup { workload, claims: Vec::new(), foreign_claims: Vec::new() });
         }
+    }
+
+    pub fn inputs(&mut self) -> &mut ChildInputs {
+        let ApiReads::Succeeded(inputs) = &mut self.snapshot.api_reads else { panic!("a read has failed") };
+        inputs
     }
 
     pub fn annotate(&mut self, name: &str, value: &str) {

@@ -21,7 +21,7 @@ use crate::{
     rediscluster::{
         credentials::Ports,
         plan::{ClaimChange, Disposal, LastBackup, Plan},
-        snapshot::{BackupState, ClaimState, Mode},
+        snapshot::{ApiReads, BackupState, ClaimState, Mode},
     },
     runtime::Kind,
 };
@@ -90,7 +90,7 @@ fn the_first_step_of_a_rollout_depends_on_the_state_of_the_cluster() {
         ("it is paused", |it| it.snapshot.mode = Mode::Paused, None),
         ("it is being deleted", |it| it.snapshot.mode = Mode::Deleting, None),
         ("the operator has just started", |it| it.snapshot.mode = Mode::WaitingForAgents, None),
-        ("a read has failed", |it| (it.snapshot.inputs, it.snapshot.failed_read) = (None, Some(api_error(503))), None),
+        ("a read has failed", |it| it.snapshot.api_reads = ApiReads::InputsFailed(api_error(503)), None),
     ];
     for (situation, change, expected) in cases {
         let mut model = Model::running(json!({}));
@@ -171,7 +171,7 @@ fn a_new_cluster_gets_no_pods_while_something_is_in_the_way() {
     let cases: [(Value, Change, Option<&str>); _] = [
         (storage, |it| it.snapshot.groups[0].foreign_claims = vec![1], Some("NameClash")),
         (follow, |it| it.snapshot.groups[0].claims = vec![ClaimState::default()], Some("VolumesExist")),
-        (secret, |it| it.snapshot.inputs.as_mut().unwrap().secrets.clear(), Some("PasswordUnavailable")),
+        (secret, |it| it.inputs().secrets.clear(), Some("PasswordUnavailable")),
         (json!({"restore": {"backupName": "missing"}}), |_| {}, Some("RestoreFailed")),
         (json!({}), |it| it.snapshot.mode = Mode::WaitingForPredecessor(Kind::Pod, "shop-redis-0".into()), None),
     ];
@@ -202,7 +202,7 @@ fn the_lease_is_marked_fresh_only_if_no_pod_can_have_data() {
 fn a_password_secret_that_disappears_leaves_the_last_password() {
     let mut model = Model::running(json!({"auth": {"passwordSecretRef": {"name": "main"}}}));
     let before = model.plan().resources.unwrap().shared;
-    model.snapshot.inputs.as_mut().unwrap().secrets.clear();
+    model.inputs().secrets.clear();
     let plan = model.plan();
     assert_eq!(first_failure(&plan), Some("PasswordUnavailable"));
     let after = plan.resources.unwrap().shared;
@@ -249,8 +249,8 @@ fn an_election_is_told_to_skip_only_pods_that_can_hold_no_data() {
     let cases: [(Value, Change, Option<&[&str]>); _] = [
         (json!({}), |_| {}, Some(&["shop-redis-0"])),
         (json!({"storage": {"size": "1Gi"}}), |_| {}, Some(&[])),
-        (json!({}), |it| it.snapshot.failed_read = Some(api_error(403)), Some(&["shop-redis-0"])),
-        (json!({}), |it| it.snapshot.is_stale = true, None),
+        (json!({}), |it| it.snapshot.api_reads = ApiReads::InputsFailed(api_error(403)), Some(&["shop-redis-0"])),
+        (json!({}), |it| it.snapshot.api_reads = ApiReads::RefreshFailed(api_error(503)), None),
     ];
     for (spec, change, expected) in cases {
         let mut model = Model::running(spec.clone());
@@ -350,7 +350,7 @@ fn shards_that_await_a_restore_are_never_formed_empty() {
     model.reconcile();
     model.recover();
     assert_eq!((model.plan().bootstrap.tasks.len(), model.plan().commands), (3, Vec::new()));
-    (model.snapshot.inputs, model.snapshot.failed_read) = (None, Some(api_error(503)));
+    model.snapshot.api_reads = ApiReads::InputsFailed(api_error(503));
     assert_eq!(model.plan().commands, []);
 }
 

@@ -17,7 +17,11 @@ use crate::{
         Reason,
         testing::{api_error, now},
     },
-    rediscluster::{execute::Results, snapshot::Mode, status::status},
+    rediscluster::{
+        execute::Results,
+        snapshot::{ApiReads, Mode},
+        status::status,
+    },
     runtime::Kind,
 };
 
@@ -131,7 +135,7 @@ fn with_shards_the_worst_shard_decides() {
 #[test]
 fn the_first_reconcile_writes_a_status_whatever_happens() {
     let wait: Change = |it| it.snapshot.mode = Mode::WaitingForPredecessor(Kind::Pod, "shop-redis-0".into());
-    let fail: Change = |it| (it.snapshot.inputs, it.snapshot.failed_read) = (None, Some(api_error(503)));
+    let fail: Change = |it| it.snapshot.api_reads = ApiReads::InputsFailed(api_error(503));
     for spec in [json!({}), json!({"shards": 3})] {
         for (change, reason) in
             [(|_| {}, "Creating"), (fail, "Creating"), (wait, "WaitingForDeletion")] as [(Change, _); 3]
@@ -151,7 +155,7 @@ fn the_first_reconcile_writes_a_status_whatever_happens() {
 fn a_view_that_would_mislead_leaves_the_last_status() {
     let cases: [(&str, Change); _] = [
         ("the agents are yet to be reached", |it| it.snapshot.mode = Mode::WaitingForAgents),
-        ("a read has failed", |it| it.snapshot.failed_read = Some(api_error(503))),
+        ("a read has failed", |it| it.snapshot.api_reads = ApiReads::InputsFailed(api_error(503))),
         ("a handover is ending", |it| {
             it.snapshot.record.reason = Some(record::PromotionReason::Handover);
             it.edit_report("0", |report| report.status.state = AgentState::Promoting);
