@@ -356,6 +356,44 @@ tests:
         eval_time: 60m
         exp_samples: [{value: 0}]
 
+  - name: LarderDataLost fires
+    interval: 1m
+    input_series:
+      - series: 'larder_data_lost{name="shop"}'
+        values: 0x8 1x5
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderDataLost", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 1}]
+  - name: LarderDataLost stays quiet
+    interval: 1m
+    input_series:
+      - series: 'larder_data_lost{name="shop"}'
+        values: 1x5 0x8
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderDataLost", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 0}]
+
+  - name: LarderVolumeFilling fires
+    interval: 1m
+    input_series:
+      - series: 'larder_volume_used_ratio{name="shop"}'
+        values: 0.85x12
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderVolumeFilling", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 1}]
+  - name: LarderVolumeFilling stays quiet
+    interval: 1m
+    input_series:
+      - series: 'larder_volume_used_ratio{name="shop"}'
+        values: _x9 0.85 stale
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderVolumeFilling", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 0}]
+
   - name: LarderBackupOverdue fires
     interval: 1m
     input_series:

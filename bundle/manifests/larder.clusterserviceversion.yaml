@@ -129,7 +129,7 @@ spec:
       - description: The TLS certificate that the pods serve.
         displayName: Certificate
         path: certificate
-      - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+      - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and AgentsCurrent.
         displayName: Conditions
         path: conditions
         x-descriptors:
@@ -148,7 +148,7 @@ spec:
       - description: The names of the pods.
         displayName: Pods
         path: pods
-      - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+      - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
         displayName: Ready replicas
         path: readyReplicas
       - description: The number of pods that exist. With shards, the highest number in any shard.
@@ -202,7 +202,7 @@ spec:
       - description: The TLS certificate that the pods serve.
         displayName: Certificate
         path: certificate
-      - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+      - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and AgentsCurrent.
         displayName: Conditions
         path: conditions
         x-descriptors:
@@ -221,7 +221,7 @@ spec:
         path: phase
         x-descriptors:
         - urn:alm:descriptor:io.kubernetes.phase
-      - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+      - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
         displayName: Ready replicas
         path: readyReplicas
       - description: The number of pods that exist. With shards, the highest number in any shard.
@@ -334,7 +334,7 @@ spec:
         path: replicas
         x-descriptors:
         - urn:alm:descriptor:com.tectonic.ui:podCount
-      - description: The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory request and limit are both 512Mi.
+      - description: The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory request and limit are both 512Mi. With neither a CPU request nor a CPU limit, the pod requests 100m.
         displayName: Resources
         path: resources
         x-descriptors:
@@ -379,17 +379,23 @@ spec:
       - description: The TLS certificate that the pods serve.
         displayName: Certificate
         path: certificate
-      - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+      - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and AgentsCurrent.
         displayName: Conditions
         path: conditions
         x-descriptors:
         - urn:alm:descriptor:io.kubernetes.conditions
+      - description: The last time that the cache went on without its data, or with old data. Absent if it never has.
+        displayName: Data loss
+        path: dataLoss
       - description: The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
         displayName: Engine version
         path: engineVersion
       - description: A counter that rises with each change of primary and each move of slots.
         displayName: Epoch
         path: epoch
+      - description: The last few changes of primary, newest first.
+        displayName: Failovers
+        path: failovers
       - description: The generation of the spec that this status describes.
         displayName: Observed generation
         path: observedGeneration
@@ -407,7 +413,7 @@ spec:
       - description: The pod that accepts writes. Absent if there is no primary, or if the cache has shards.
         displayName: Primary
         path: primary
-      - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+      - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
         displayName: Ready replicas
         path: readyReplicas
       - description: The number of pods that exist. With shards, the highest number in any shard.
@@ -529,6 +535,13 @@ spec:
         - apiGroups:
           - ''
           resources:
+          - secrets
+          - serviceaccounts
+          verbs:
+          - delete
+        - apiGroups:
+          - ''
+          resources:
           - pods
           verbs:
           - list
@@ -569,6 +582,7 @@ spec:
           - create
           - patch
           - update
+          - delete
         - apiGroups:
           - rbac.authorization.k8s.io
           resources:
@@ -581,6 +595,7 @@ spec:
           - create
           - patch
           - update
+          - delete
         - apiGroups:
           - networking.k8s.io
           resources:
@@ -605,6 +620,19 @@ spec:
           - patch
           - update
           - delete
+        - apiGroups:
+          - admissionregistration.k8s.io
+          resourceNames:
+          - larder-routing
+          resources:
+          - validatingadmissionpolicies
+          - validatingadmissionpolicybindings
+          verbs:
+          - get
+          - list
+          - watch
+          - create
+          - patch
         - apiGroups:
           - apiextensions.k8s.io
           resourceNames:

@@ -316,7 +316,9 @@ spec:
                 - sha256
                 type: object
               conditions:
-                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+                description: |-
+                  The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and
+                  AgentsCurrent.
                 items:
                   properties:
                     lastTransitionTime:
@@ -381,7 +383,7 @@ spec:
                 type: array
               readyReplicas:
                 default: 0
-                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
                 format: int32
                 type: integer
               replicas:
@@ -517,7 +519,9 @@ spec:
                 - sha256
                 type: object
               conditions:
-                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+                description: |-
+                  The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and
+                  AgentsCurrent.
                 items:
                   properties:
                     lastTransitionTime:
@@ -582,7 +586,7 @@ spec:
                 type: string
               readyReplicas:
                 default: 0
-                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
                 format: int32
                 type: integer
               replicas:

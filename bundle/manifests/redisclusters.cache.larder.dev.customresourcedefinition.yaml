@@ -183,8 +183,8 @@ spec:
                   hangSeconds:
                     default: 60
                     description: |-
-                      An engine that does not answer for this long is killed and restarted. Set it above the time of your slowest
-                      command.
+                      An engine that does not answer for this long is replaced, if another pod has its data. Set it above the time of
+                      your slowest command.
                     format: int32
                     maximum: 86400.0
                     minimum: 5.0
@@ -377,7 +377,7 @@ spec:
               resources:
                 description: |-
                   The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory
-                  request and limit are both 512Mi.
+                  request and limit are both 512Mi. With neither a CPU request nor a CPU limit, the pod requests 100m.
                 nullable: true
                 properties:
                   limits:
@@ -724,7 +724,9 @@ spec:
                 - sha256
                 type: object
               conditions:
-                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+                description: |-
+                  The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and
+                  AgentsCurrent.
                 items:
                   properties:
                     lastTransitionTime:
@@ -759,6 +761,40 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              dataLoss:
+                description: The last time that the cache went on without its data, or with old data. Absent if it never has.
+                nullable: true
+                properties:
+                  acknowledged:
+                    description: True once a user has acknowledged this loss.
+                    type: boolean
+                  epoch:
+                    description: The epoch in which that happened.
+                    format: int64
+                    type: integer
+                  message:
+                    description: What happened, in words.
+                    type: string
+                  reason:
+                    description: The kind of loss.
+                    enum:
+                    - AllCopiesLost
+                    - StaleCopyPromoted
+                    - ForcedPromotion
+                    - ShardLost
+                    type: string
+                  time:
+                    description: |-
+                      When the cache went on without the data. To acknowledge the loss, set the annotation
+                      `cache.larder.dev/acknowledge-loss` to this value.
+                    format: date-time
+                    type: string
+                required:
+                - epoch
+                - message
+                - reason
+                - time
+                type: object
               engineVersion:
                 description: The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
                 nullable: true
@@ -768,6 +804,48 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              failovers:
+                description: The last few changes of primary, newest first.
+                items:
+                  properties:
+                    cause:
+                      description: Why the primary changed, in words.
+                      type: string
+                    epoch:
+                      description: The epoch that it began.
+                      format: int64
+                      type: integer
+                    from:
+                      description: The pod that was the primary before.
+                      nullable: true
+                      type: string
+                    possibleLoss:
+                      description: Which acknowledged writes may be missing since.
+                      type: string
+                    reason:
+                      description: The reason of the Event that announced the change, such as FailedOver or HandedOver.
+                      type: string
+                    shard:
+                      description: The number of its shard, if the cache has shards.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    time:
+                      description: When the new primary took over.
+                      format: date-time
+                      type: string
+                    to:
+                      description: The new primary.
+                      type: string
+                  required:
+                  - cause
+                  - epoch
+                  - possibleLoss
+                  - reason
+                  - time
+                  - to
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
@@ -807,7 +885,7 @@ spec:
                 type: string
               readyReplicas:
                 default: 0
-                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
                 format: int32
                 type: integer
               replicas:

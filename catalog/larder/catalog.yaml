@@ -170,7 +170,7 @@ properties:
         - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and AgentsCurrent.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -189,7 +189,7 @@ properties:
         - description: The names of the pods.
           displayName: Pods
           path: pods
-        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
           displayName: Ready replicas
           path: readyReplicas
         - description: The number of pods that exist. With shards, the highest number in any shard.
@@ -243,7 +243,7 @@ properties:
         - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and AgentsCurrent.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -262,7 +262,7 @@ properties:
           path: phase
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.phase
-        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
           displayName: Ready replicas
           path: readyReplicas
         - description: The number of pods that exist. With shards, the highest number in any shard.
@@ -375,7 +375,7 @@ properties:
           path: replicas
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:podCount
-        - description: The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory request and limit are both 512Mi.
+        - description: The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory request and limit are both 512Mi. With neither a CPU request nor a CPU limit, the pod requests 100m.
           displayName: Resources
           path: resources
           x-descriptors:
@@ -420,17 +420,23 @@ properties:
         - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and AgentsCurrent.
           displayName: Conditions
           path: conditions
           x-descriptors:
           - urn:alm:descriptor:io.kubernetes.conditions
+        - description: The last time that the cache went on without its data, or with old data. Absent if it never has.
+          displayName: Data loss
+          path: dataLoss
         - description: The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
           displayName: Engine version
           path: engineVersion
         - description: A counter that rises with each change of primary and each move of slots.
           displayName: Epoch
           path: epoch
+        - description: The last few changes of primary, newest first.
+          displayName: Failovers
+          path: failovers
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
@@ -448,7 +454,7 @@ properties:
         - description: The pod that accepts writes. Absent if there is no primary, or if the cache has shards.
           displayName: Primary
           path: primary
-        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+        - description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
           displayName: Ready replicas
           path: readyReplicas
         - description: The number of pods that exist. With shards, the highest number in any shard.

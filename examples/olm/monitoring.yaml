@@ -1243,6 +1243,19 @@ spec:
       for: 1m
       labels:
         severity: critical
+    - alert: LarderDataLost
+      annotations:
+        summary: '{{ $labels.namespace }}/{{ $labels.name }} has lost data, and nobody has acknowledged that.'
+      expr: max by (namespace, kind, name) (larder_data_lost) == 1
+      labels:
+        severity: critical
+    - alert: LarderVolumeFilling
+      annotations:
+        summary: A volume of {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.
+      expr: max by (namespace, kind, name) (larder_volume_used_ratio) >= 0.8
+      for: 2m
+      labels:
+        severity: warning
     - alert: LarderResourceFailed
       annotations:
         summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} needs attention.'

@@ -72,6 +72,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No pod of {{ $labels.namespace }}/{{ $labels.name }} takes writes.
+      - alert: LarderDataLost
+        expr: max by (namespace, kind, name) (larder_data_lost) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.namespace }}/{{ $labels.name }} has lost data, and nobody has acknowledged that.'
+      - alert: LarderVolumeFilling
+        expr: max by (namespace, kind, name) (larder_volume_used_ratio) >= 0.8
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A volume of {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.
       - alert: LarderResourceFailed
         expr: max by (namespace, kind, name) (larder_resource_phase{phase="Failed"})
         for: 5m

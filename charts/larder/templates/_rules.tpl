@@ -29,6 +29,10 @@
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
   verbs: [get, list, watch, create, patch, update]
+# Give children a second owner until the last backup is complete. The API server requires delete for that.
+- apiGroups: [""]
+  resources: [secrets, serviceaccounts]
+  verbs: [delete]
 # Restart pods in a safe order, and attach them to a recreated StatefulSet.
 - apiGroups: [""]
   resources: [pods]
@@ -45,14 +49,14 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, create]
-# Manage the Lease that records each RedisCluster's primary.
+# Manage the Lease that records each RedisCluster's primary, and the one that is that second owner.
 - apiGroups: ["coordination.k8s.io"]
   resources: [leases]
-  verbs: [get, list, watch, create, patch, update]
-# Give a RedisCluster's pods access to that Lease.
+  verbs: [get, list, watch, create, patch, update, delete]
+# Give a RedisCluster's pods access to their Lease and their write Service. Delete is for the second owner.
 - apiGroups: ["rbac.authorization.k8s.io"]
   resources: [roles, rolebindings]
-  verbs: [get, list, watch, create, patch, update]
+  verbs: [get, list, watch, create, patch, update, delete]
 # Manage NetworkPolicies, and delete one when it is turned off.
 - apiGroups: ["networking.k8s.io"]
   resources: [networkpolicies]
@@ -93,6 +97,14 @@
   resources: [customresourcedefinitions]
   resourceNames: [memcacheds.cache.larder.dev]
   verbs: [get, list, watch, patch]
+{{- end }}
+
+{{- define "larder.rules.routing" -}}
+# Keep the admission policy that lets a cache pod point its write Service at itself, and change nothing else.
+- apiGroups: ["admissionregistration.k8s.io"]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [larder-routing]
+  verbs: [get, list, watch, create, patch]
 {{- end }}
 
 {{- define "larder.rules.migration" -}}

@@ -320,7 +320,9 @@ spec:
                 - sha256
                 type: object
               conditions:
-                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+                description: |-
+                  The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and
+                  AgentsCurrent.
                 items:
                   properties:
                     lastTransitionTime:
@@ -385,7 +387,7 @@ spec:
                 type: array
               readyReplicas:
                 default: 0
-                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
                 format: int32
                 type: integer
               replicas:
@@ -521,7 +523,9 @@ spec:
                 - sha256
                 type: object
               conditions:
-                description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+                description: |-
+                  The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and
+                  AgentsCurrent.
                 items:
                   properties:
                     lastTransitionTime:
@@ -586,7 +590,7 @@ spec:
                 type: string
               readyReplicas:
                 default: 0
-                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+                description: The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
                 format: int32
                 type: integer
               replicas:

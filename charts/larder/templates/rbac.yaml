@@ -15,6 +15,9 @@ metadata:
 {{ include "larder.grant" (dict "root" . "name" "larder-certificate" "namespace" .Release.Namespace "rules" "certificate") }}
 {{ include "larder.grant" (dict "root" . "name" "larder-trust" "namespace" "" "rules" "trust") }}
 {{- end }}
+{{- if or .Values.webhook.enabled (not .Values.namespaces) }}
+{{ include "larder.grant" (dict "root" . "name" "larder-routing" "namespace" "" "rules" "routing") }}
+{{- end }}
 {{- if and .Values.webhook.enabled (not .Values.namespaces) }}
 {{ include "larder.grant" (dict "root" . "name" "larder-migration" "namespace" "" "rules" "migration") }}
 {{- end }}

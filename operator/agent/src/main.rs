@@ -4,7 +4,6 @@ mod backup;
 mod engine_log;
 mod error_chain;
 mod memcached;
-mod memory_limits;
 mod pid1;
 mod probes;
 mod process;
@@ -32,6 +31,8 @@ enum Subcommand {
     Install { path: PathBuf },
     /// Run Valkey or Redis
     Redis(redis::RedisArgs),
+    /// Freeze the engine with this process ID when a deadline passes. The agent of a primary runs this
+    FenceTimer { engine: libc::pid_t },
     /// Run Memcached
     Memcached(memcached::MemcachedArgs),
     /// Write a backup to an object store, download one, or remove one
@@ -59,6 +60,7 @@ fn main() -> ExitCode {
     let result = match command {
         Subcommand::Install { path } => install(&path),
         Subcommand::Cli { engine, shard, arguments } => redis::exec_client(engine, shard.is_some(), &arguments),
+        Subcommand::FenceTimer { engine } => redis::run_watchdog(engine).context("cannot run the fence timer"),
         Subcommand::Store { work } => backup::run(&work),
         Subcommand::Redis(args) => supervise(&log, redis::run(args)),
         Subcommand::Memcached(args) => supervise(&log, memcached::run(args)),
@@ -106,6 +108,6 @@ mod tests {
     fn the_subcommands_keep_their_names() {
         let program = AgentCli::command();
         let names = Vec::from_iter(program.get_subcommands().map(clap::Command::get_name));
-        assert_eq!(names, ["install", "redis", "memcached", "store", "cli"]);
+        assert_eq!(names, ["install", "redis", "fence-timer", "memcached", "store", "cli"]);
     }
 }

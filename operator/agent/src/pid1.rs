@@ -1,4 +1,4 @@
-//! A minimal init process. PID 1 ignores the SIGKILL of its own fence timer, so the agent must not be PID 1.
+//! A minimal init process. It reaps the forks that a killed engine leaves, which the agent would never wait for.
 
 use std::{io, mem::MaybeUninit, ptr};
 

@@ -13,7 +13,8 @@ use crate::engine_log::EngineLog;
 pub struct EngineProcess {
     pub log: EngineLog,
     child: Child,
-    group: libc::pid_t,
+    /// Also the ID of its process group.
+    pub id: libc::pid_t,
 }
 
 impl EngineProcess {
@@ -32,17 +33,17 @@ impl EngineProcess {
         command.stdout(pipe.try_clone()?).stderr(pipe);
         let mut child = (command.stdin(std::process::Stdio::piped()).process_group(0).spawn())
             .with_context(|| format!("cannot start {program}; is this the engine's image?"))?;
-        let group = child.id().context("the engine has no process ID")? as libc::pid_t;
+        let id = child.id().context("the engine has no process ID")? as libc::pid_t;
         if let Some(mut stdin) = child.stdin.take() {
             // An engine that does not read its input has exited, which `wait` reports.
             tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         }
-        Ok(Self { log, child, group })
+        Ok(Self { log, child, id })
     }
 
     /// Kills the engine and its forks. The engine executes nothing more once this returns.
     pub fn kill(&self) {
-        self.signal(-self.group, libc::SIGKILL);
+        signal(-self.id, libc::SIGKILL);
     }
 
     /// Safe to cancel.
@@ -55,16 +56,16 @@ impl EngineProcess {
 
     /// Asks the engine to save and exit, and kills it if it takes too long.
     pub async fn stop(&mut self, limit: Duration) {
-        self.signal(self.group, libc::SIGTERM);
+        signal(self.id, libc::SIGTERM);
         if tokio::time::timeout(limit, self.wait()).await.is_err() {
             tracing::warn!("the engine did not stop in {limit:?}, and is killed");
             self.kill();
         }
         self.log.last_lines().await;
     }
+}
 
-    fn signal(&self, target: libc::pid_t, signal: libc::c_int) {
-        // SAFETY: a plain system call.
-        unsafe { libc::kill(target, signal) };
-    }
+pub fn signal(target: libc::pid_t, signal: libc::c_int) {
+    // SAFETY: a plain system call.
+    unsafe { libc::kill(target, signal) };
 }

@@ -6,6 +6,7 @@ pub mod auth;
 pub mod backup;
 pub mod distribution;
 pub mod follow;
+pub mod history;
 pub mod memcached;
 pub mod names;
 pub mod network;

@@ -8,6 +8,8 @@ pub const KIND_LABEL: &str = "cache.larder.dev/kind";
 pub const SHARD_LABEL: &str = "cache.larder.dev/shard";
 /// The annotation with the revision of the template that a pod was created from.
 pub const REVISION_ANNOTATION: &str = "cache.larder.dev/revision";
+/// With a RedisCluster's UID, the name of the Lease that keeps its children until its last backup is complete.
+pub const HOLD_PREFIX: &str = "larder-hold-";
 pub const CONTAINER: &str = "cache";
 pub const DATA_VOLUME: &str = "data";
 

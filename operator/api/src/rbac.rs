@@ -74,6 +74,13 @@ pub const CACHES: &[Rule] = &[
         verbs: MANAGE,
     },
     Rule {
+        why: "Give children a second owner until the last backup is complete. The API server requires delete for that.",
+        group: "",
+        resources: &["secrets", "serviceaccounts"],
+        names: &[],
+        verbs: &["delete"],
+    },
+    Rule {
         why: "Restart pods in a safe order, and attach them to a recreated StatefulSet.",
         group: "",
         resources: &["pods"],
@@ -102,18 +109,18 @@ pub const CACHES: &[Rule] = &[
         verbs: &["list", "create"],
     },
     Rule {
-        why: "Manage the Lease that records each RedisCluster's primary.",
+        why: "Manage the Lease that records each RedisCluster's primary, and the one that is that second owner.",
         group: "coordination.k8s.io",
         resources: &["leases"],
         names: &[],
-        verbs: MANAGE,
+        verbs: MANAGE_AND_DELETE,
     },
     Rule {
-        why: "Give a RedisCluster's pods access to that Lease.",
+        why: "Give a RedisCluster's pods access to their Lease and their write Service. Delete is for the second owner.",
         group: "rbac.authorization.k8s.io",
         resources: &["roles", "rolebindings"],
         names: &[],
-        verbs: MANAGE,
+        verbs: MANAGE_AND_DELETE,
     },
     Rule {
         why: "Manage NetworkPolicies, and delete one when it is turned off.",
@@ -175,6 +182,17 @@ pub const TRUST: &[Rule] = &[
         verbs: &["get", "list", "watch", "patch"],
     },
 ];
+
+pub const ROUTING_POLICY: &str = "larder-routing";
+
+/// Needed cluster-wide, so that a failover can move the write Service while no operator runs.
+pub const ROUTING: &[Rule] = &[Rule {
+    why: "Keep the admission policy that lets a cache pod point its write Service at itself, and change nothing else.",
+    group: "admissionregistration.k8s.io",
+    resources: &["validatingadmissionpolicies", "validatingadmissionpolicybindings"],
+    names: &[ROUTING_POLICY],
+    verbs: &["get", "list", "watch", "create", "patch"],
+}];
 
 /// Needed cluster-wide for the storage migration, if the operator serves all namespaces and has webhooks.
 pub const MIGRATION: &[Rule] = &[

@@ -12,6 +12,7 @@ use crate::{
     auth::{Auth, UserConfig, UserStatus},
     backup::{BackupConfig, RestoreConfig, ScheduleStatus},
     follow::{DataOrigin, Follow},
+    history::{DataLoss, PrimaryChange},
     names::name_rule,
     network::NetworkPolicy,
     pod::{ContainerResources, IMAGE_PATTERN, PodTemplate, UpdatePolicy, VERSION_PATTERN},
@@ -105,7 +106,7 @@ pub struct RedisClusterSpec {
     #[schemars(range(min = 1, max = crate::shards::MAX))]
     pub shards: Option<i32>,
     /// The resources of the `cache` container. Larder derives `maxmemory` from the memory limit. If absent, the memory
-    /// request and limit are both 512Mi.
+    /// request and limit are both 512Mi. With neither a CPU request nor a CPU limit, the pod requests 100m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<ContainerResources>,
     /// Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in
@@ -162,6 +163,19 @@ pub struct RedisClusterSpec {
 
 pub(crate) fn default_replicas() -> i32 {
     3
+}
+
+impl RedisClusterSpec {
+    /// In bytes.
+    pub fn memory_limit(&self) -> Option<u64> {
+        crate::validate::memory_limit(self.resources.as_ref(), self.pod_template.as_ref())
+    }
+
+    /// In bytes, if `config` sets it.
+    pub fn maxmemory(&self) -> Option<u64> {
+        let (_, value) = self.config.iter().find(|(name, _)| name.eq_ignore_ascii_case("maxmemory"))?;
+        crate::validate::settings::engine_bytes(&value.text()?)
+    }
 }
 
 impl RedisClusterStatus {
@@ -266,8 +280,8 @@ pub struct Failover {
     /// this time.
     #[schemars(range(min = 1, max = 60))]
     pub fence_seconds: i32,
-    /// An engine that does not answer for this long is killed and restarted. Set it above the time of your slowest
-    /// command.
+    /// An engine that does not answer for this long is replaced, if another pod has its data. Set it above the time of
+    /// your slowest command.
     #[schemars(range(min = 5, max = 86400))]
     pub hang_seconds: i32,
 }
@@ -314,6 +328,12 @@ pub struct RedisClusterStatus {
     /// A counter that rises with each change of primary and each move of slots.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub epoch: Option<i64>,
+    /// The last few changes of primary, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failovers: Vec<PrimaryChange>,
+    /// The last time that the cache went on without its data, or with old data. Absent if it never has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_loss: Option<DataLoss>,
     /// The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine_version: Option<String>,

@@ -20,7 +20,7 @@ pub struct CommonStatus {
     /// The number of pods that exist. With shards, the highest number in any shard.
     #[serde(default)]
     pub replicas: i32,
-    /// The number of pods that are ready and in sync. With shards, the lowest number in any shard.
+    /// The number of pods that are ready and in sync. With shards, the lowest number in any shard that has slots.
     #[serde(default)]
     pub ready_replicas: i32,
     /// The label selector of the pods, for the scale subresource.
@@ -42,7 +42,8 @@ pub struct CommonStatus {
     /// The last valid spec, as JSON. While the current spec is invalid, Larder manages the cache according to this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_spec: Option<String>,
-    /// The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady.
+    /// The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, DataLost and
+    /// AgentsCurrent.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -116,6 +117,8 @@ impl Condition {
     pub const PROGRESSING: &str = "Progressing";
     pub const DEGRADED: &str = "Degraded";
     pub const FAILOVER_READY: &str = "FailoverReady";
+    pub const DATA_LOST: &str = "DataLost";
+    pub const AGENTS_CURRENT: &str = "AgentsCurrent";
 
     /// The reason of Progressing while the pause annotation is set.
     pub const PAUSED: &str = "Paused";

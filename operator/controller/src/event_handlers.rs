@@ -8,7 +8,7 @@ use crate::{
     agents::SETTLE,
     kubernetes::Context,
     observability::Metrics,
-    rediscluster::failover_traces,
+    rediscluster::{failover_traces, holds},
     runtime::{Cause, CauseKind, EventType, Key, Kind, Notification, Queue, ReconcileLogger},
 };
 
@@ -43,6 +43,12 @@ impl Queues {
     /// failover into status, that status write joins the failover's trace.
     pub fn on_leadership(&self, context: &Context) {
         Kind::ROOTS.into_iter().for_each(|kind| self.of(kind).open(|| context.store.keys(kind)));
+        for key in
+            holds::clusters(&context.store).into_iter().filter(|it| context.store.get(Kind::RedisCluster, it).is_none())
+        {
+            self.clusters
+                .push(key, Cause::wake("this replica has begun to lead, and finds a deleted cluster's children"));
+        }
         for (key, trace) in failover_traces::unreported(&context.store) {
             let cause = Cause::wake("this replica has begun to lead, and finds a new primary");
             self.clusters.push(key, cause.in_trace(CauseKind::Failover, trace));

@@ -30,7 +30,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 fn is_traced(module: &str) -> bool {
     let is_in = |parts: &[&str]| parts.iter().any(|part| module.contains(part));
     is_in(&["::kubernetes", "::workload", "::redis", "::memcached", "::agents", "::reconcile_logger"])
-        && !is_in(&["::connection", "::storage_migration"])
+        && !is_in(&["::connection", "::storage_migration", "::routing_policy"])
 }
 
 /// Each agent takes a socket, and a container's soft limit may be 1,024.

@@ -77,6 +77,7 @@ async fn serve(
     let config = OperatorConfig {
         images: args.images,
         assigns_uids: serves_openshift(&api).await,
+        has_routing_policy: rediscluster::routing_policy::install(&api).await,
         log_origin: larder_telemetry::origin(),
     };
     let queues = Queues::new(&metrics);
@@ -107,6 +108,9 @@ async fn serve(
     }
     context.metrics.leading.set(1);
     queues.on_leadership(&context);
+    if context.config.has_routing_policy {
+        tasks.spawn(rediscluster::routing_policy::keep(context.api.clone()));
+    }
     // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
     if namespaces.is_empty() && args.webhooks.webhook_certificates != Certificates::Off {
         let under_way = context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");

@@ -10,20 +10,28 @@ const STABLE_AFTER: Duration = Duration::from_secs(30);
 /// A new process gets the hang timeout for its first answer, but at least this long.
 const MIN_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// How long the agent waits before it lets an engine try damaged files again. A user may have repaired them.
+pub const LOAD_RETRY: Duration = Duration::from_secs(15);
+
 #[derive(Clone, Debug, Default)]
 pub struct RestartPolicy {
     started_at: Time,
     answered: bool,
+    loaded: bool,
     short_runs: u32,
 }
 
 impl RestartPolicy {
     pub fn engine_started(&mut self, now: Time) {
-        (self.started_at, self.answered) = (now, false);
+        (self.started_at, self.answered, self.loaded) = (now, false, false);
     }
 
-    pub fn engine_answered(&mut self) {
-        self.answered = true;
+    pub fn engine_answered(&mut self, loading: bool) {
+        (self.answered, self.loaded) = (true, self.loaded || !loading);
+    }
+
+    pub fn has_loaded(&self) -> bool {
+        self.loaded
     }
 
     /// The state machines watch an engine only from its first answer on. This covers the time before.
@@ -40,4 +48,10 @@ impl RestartPolicy {
         }
         restart
     }
+}
+
+/// Whether these last lines of an engine, which exited before it had loaded its data, are about its files.
+pub fn blames_files(last_lines: &str) -> bool {
+    let lines = last_lines.to_lowercase();
+    ["aof", "append only", "append-only", "rdb"].iter().any(|word| lines.contains(word))
 }

@@ -9,9 +9,10 @@
 //! | [`backup_tasks`] | When an agent runs and retries backups and downloads |
 //! | [`disconnect`] | When a former primary disconnects its clients |
 //! | [`engine_restart`] | Whether an agent restarts an engine that has exited |
+//! | [`memory`] | How a memory limit is divided, and when an agent slows the writers |
 //! | [`peer_discovery`] | Which addresses an agent sends heartbeats to |
 //! | [`settings`] | Whether an agent uses the operator's settings or the mounted ones |
-//! | [`record`], [`wire`], [`backup`], [`source`], [`launch`] | Formats that must stay compatible |
+//! | [`record`], [`wire`], [`health`], [`backup`], [`source`], [`launch`] | Formats that must stay compatible |
 
 pub mod backup;
 pub mod backup_tasks;
@@ -19,7 +20,9 @@ pub mod bootstrap;
 pub mod disconnect;
 pub mod engine_restart;
 pub mod failover;
+pub mod health;
 pub mod launch;
+pub mod memory;
 pub mod peer_discovery;
 pub mod record;
 pub mod roles;

@@ -5,6 +5,11 @@ use serde::{Deserialize, Serialize};
 /// The Lease annotation that holds the [`LeaseRecord`], as JSON.
 pub const ANNOTATION: &str = "cache.larder.dev/record";
 
+/// The annotation of the write Service that holds the epoch which its selector is for.
+pub const ROUTED_EPOCH: &str = "cache.larder.dev/epoch";
+/// The label by which that Service selects the holder.
+pub const POD_NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+
 /// One engine process. Roles belong to a process, so an engine that restarts loses its role.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Member {
@@ -39,6 +44,25 @@ pub struct LeaseRecord {
     pub fence_ms: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<PromotionReason>,
+    /// When the holder claimed the Lease, in seconds since 1970.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claimed_at: Option<u64>,
+    /// The name of the pod that held it before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_holder: Option<String>,
+    /// Every later record keeps this, so that an operator which was away for several epochs still reports it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_loss: Option<Loss>,
+}
+
+/// A promotion that gave up data of any age: a forced one, or that of an empty or stale pod when no other had data.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub epoch: u64,
+    /// In seconds since 1970.
+    pub at: u64,
+    pub pod: String,
+    pub reason: PromotionReason,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +102,23 @@ impl LeaseRecord {
 
     pub fn to_annotation(&self) -> String {
         serde_json::json!(self).to_string()
+    }
+
+    /// Completes a claim that replaces the record `before`, by a node whose data is from `data_epoch`.
+    pub fn for_reason(self, reason: PromotionReason, before: &Self, data_epoch: u64) -> Self {
+        let (at, pod) = (self.claimed_at.unwrap_or(0), self.holder_pod().unwrap_or_default().to_owned());
+        let is_first_start = before.reason == Some(PromotionReason::Start) && before.takeover.is_some();
+        let has_served = before.holder.is_some() && !is_first_start;
+        let is_stale = (data_epoch < before.epoch && before.takeover.is_none())
+            || (data_epoch <= before.epoch && before.members().all(|member| member.pod != pod));
+        let is_loss = match reason {
+            PromotionReason::Forced => true,
+            PromotionReason::Start => has_served,
+            PromotionReason::Recovery => has_served && is_stale,
+            _ => false,
+        };
+        let last_loss = is_loss.then_some(Loss { epoch: self.epoch, at, pod, reason }).or(before.last_loss.clone());
+        Self { reason: Some(reason), last_loss, ..self }
     }
 
     /// All that may take over: the holder, the eligible replicas, and the previous epoch's members.

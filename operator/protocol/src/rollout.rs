@@ -1,7 +1,8 @@
 //! Plans rollouts and scaling: the size of each StatefulSet, and which pod to restart or hand over to next.
 //!
 //! The same rules serve a RedisCluster without shards, each shard of one with shards, and a Memcached. Replicas restart
-//! one at a time, and the primary restarts last, after a handover.
+//! one at a time, and the primary restarts last, after a handover. A lone pod whose restart would lose the data gets a
+//! *spare pod* to hand over to, which is removed again afterwards.
 
 /// One pod of a StatefulSet.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -10,13 +11,16 @@ pub struct Pod {
     pub outdated: bool,
     /// It was created before the StatefulSet had a volume. Kubernetes creates no later pod while such a pod exists.
     pub lacks_volume: bool,
+    /// Its data is on a volume that its replacement gets too.
+    pub keeps_data: bool,
     /// It is ready and, in a RedisCluster, it is the primary or has all of the primary's data.
     pub in_sync: bool,
-    /// Its container is not running, so deleting it loses nothing.
+    /// Its container is not running, and deleting it loses nothing.
     pub down: bool,
     pub terminating: bool,
-    /// Its engine has refused a setting that it reads at start, or the pod is ready but its agent cannot be asked.
-    pub settings_unconfirmed: bool,
+    /// Its engine has refused a setting that it reads at start, or has too little room for the data. Or the pod is ready,
+    /// but its agent cannot be asked.
+    pub unsound: bool,
 }
 
 /// The pods of one StatefulSet.
@@ -53,6 +57,8 @@ pub enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GroupPlan {
+    /// The size that the spec asks for, or 2 while there is to be a spare pod.
+    pub wanted: u32,
     /// The size that the StatefulSet may have now.
     pub size: u32,
     /// The StatefulSet must do without its new volume for now.
@@ -63,32 +69,51 @@ pub struct GroupPlan {
 
 /// Plans each group of one cache.
 pub fn plan(groups: Vec<Group>) -> Vec<GroupPlan> {
-    // If an updated pod runs without a setting, further restarts would take its last good value from the others too.
-    let is_held = groups.iter().flat_map(|group| &group.pods).any(|pod| pod.settings_unconfirmed && !pod.outdated);
+    // Further restarts would give the other pods the same fault.
+    let is_held = groups.iter().flat_map(|group| &group.pods).any(|pod| pod.unsound && !pod.outdated);
+    let mut has_spare_pod = false;
     let plan = |mut group: Group| {
+        // One group at a time, unless the pod is already stopping.
+        let cannot_wait = group.size > 1 || group.pods.iter().any(|pod| pod.terminating);
+        if group.needs_spare_pod() && (cannot_wait || !has_spare_pod) {
+            (group.wanted, has_spare_pod) = (2, true);
+        }
         let defer_volume = group.must_defer_volume();
         for pod in &mut group.pods {
             // While the volume is deferred, a restarted pod would come back without it.
             pod.lacks_volume &= !defer_volume;
             pod.outdated &= !(is_held && pod.in_sync);
         }
-        GroupPlan { size: group.safe_size(), defer_volume, step: group.next_step().filter(|_| !group.regrouping) }
+        let step = group.next_step().filter(|_| !group.regrouping);
+        GroupPlan { wanted: group.wanted, size: group.safe_size(), defer_volume, step }
     };
     groups.into_iter().map(plan).collect()
 }
 
 impl Group {
-    /// A scale-down keeps the primary's pod until that has handed over.
+    fn needs_spare_pod(&self) -> bool {
+        let is_going = |pod: &Pod| !pod.keeps_data && (pod.outdated || pod.lacks_volume || pod.terminating);
+        self.wanted == 1
+            && match (self.primary, self.pods.iter().find(|pod| pod.ordinal == 0)) {
+                (Primary::Serving(_), Some(first)) => is_going(first),
+                (Primary::Serving(primary), None) => primary == 1,
+                // As in the middle of the handover to the spare pod.
+                (Primary::Absent { last: Some(_) }, first) => self.size > 1 && first.is_none_or(is_going),
+                (Primary::Absent { last: None } | Primary::NotNeeded, _) => false,
+            }
+    }
+
+    /// A scale-down keeps the primary's pod until that has handed over, and an in-sync replica until one that stays is.
     fn safe_size(&self) -> u32 {
         match self.primary {
             Primary::Serving(primary) if primary >= self.wanted => self.size.max(primary + 1),
-            Primary::Absent { last: Some(last) } if last >= self.wanted => self.size.max(last + 1),
-            // In an election, any pod that is still there may be the one with the data.
-            Primary::Absent { last: Some(_) }
-                if self.pods.iter().any(|pod| pod.ordinal >= self.wanted && pod.in_sync) =>
-            {
-                self.size
+            Primary::Serving(primary) if self.wanted > 1 => {
+                let mut replicas = self.pods.iter().filter(|it| it.ordinal != primary && it.in_sync && !it.terminating);
+                let first = replicas.next().map_or(0, |pod| pod.ordinal + 1);
+                self.wanted.max(first.min(self.size))
             }
+            // With no primary, any pod may be the one with the data.
+            Primary::Absent { last: Some(last) } => self.wanted.max(self.size).max(last + 1),
             _ => self.wanted,
         }
     }
@@ -99,7 +124,7 @@ impl Group {
         let staying = || self.pods.iter().filter(|pod| !pod.terminating);
         let resizing = self.size != self.wanted || staying().any(|pod| pod.ordinal >= self.wanted);
         let first_is_alone = self.wanted > 1 && staying().all(|pod| pod.ordinal == 0);
-        staying().any(|pod| pod.lacks_volume) && (resizing || first_is_alone)
+        staying().any(|pod| pod.lacks_volume && pod.ordinal < self.wanted) && (resizing || first_is_alone)
     }
 
     fn next_step(&self) -> Option<Step> {
@@ -136,7 +161,7 @@ impl Group {
             return None;
         }
         let next = blocker.or_else(|| outdated().next()).or_else(|| staying().find(|pod| pod.outdated))?;
-        if Some(next.ordinal) != primary || self.wanted == 1 {
+        if Some(next.ordinal) != primary || (self.wanted == 1 && next.keeps_data) {
             return Some(Step::Restart(next.ordinal));
         }
         handover()
@@ -147,18 +172,19 @@ impl Group {
 mod tests {
     use super::*;
 
-    /// One word for each pod: `o` outdated, `v` lacks its volume, `!` not in sync, `x` down, `t` terminating,
-    /// `?` settings unconfirmed, `-` missing, `.` none of these.
+    /// One word for each pod: `o` outdated, `v` lacks its volume, `k` keeps its data, `!` not in sync, `x` down, `t` terminating,
+    /// `?` unsound, `-` missing, `.` none of these.
     fn group(pods: &str, wanted: u32, primary: Primary) -> Group {
         let words = || pods.split(' ').zip(0..);
         let pods = words().filter(|(word, _)| *word != "-").map(|(word, ordinal)| Pod {
             ordinal,
             outdated: word.contains(['o', 'v']),
             lacks_volume: word.contains('v'),
+            keeps_data: word.contains('k'),
             in_sync: !word.contains(['!', 'x']),
             down: word.contains('x'),
             terminating: word.contains('t'),
-            settings_unconfirmed: word.contains('?'),
+            unsound: word.contains('?'),
         });
         Group { pods: pods.collect(), size: words().count() as u32, wanted, primary, regrouping: false }
     }
@@ -194,9 +220,38 @@ mod tests {
     }
 
     #[test]
-    fn a_lone_primary_restarts_without_a_handover() {
-        assert_eq!(step("o", 1, 0), Some(Step::Restart(0)));
-        assert_eq!(step("o -", 2, 0), None);
+    fn a_lone_primary_restarts_in_place_only_if_its_volume_keeps_the_data() {
+        assert_eq!(step("ok", 1, 0), Some(Step::Restart(0)));
+        assert_eq!(step("o", 1, 0), None);
+        assert_eq!(step("ok -", 2, 0), None);
+    }
+
+    #[test]
+    fn a_spare_pod_carries_a_lone_pods_data_through_its_restart() {
+        for (pods, primary, size, step) in [
+            ("o", 0, 2, None),
+            ("t", 0, 2, None),
+            ("o !", 0, 2, None),
+            ("o .", 0, 2, Some(Step::Handover { to: 1 })),
+            ("o .", 1, 2, Some(Step::Restart(0))),
+            ("- .", 1, 2, None),
+            ("! .", 1, 2, None),
+            (". .", 1, 2, Some(Step::Handover { to: 0 })),
+            (". .", 0, 1, None),
+            ("o o o", 0, 2, None),
+            ("kt", 0, 1, None),
+        ] {
+            let plan = plan(vec![group(pods, 1, Primary::Serving(primary))])[0];
+            assert_eq!((plan.size, plan.step), (size, step), "{pods} with the primary {primary}");
+        }
+        let shards = plan(vec![group("o", 1, Primary::Serving(0)); 3]);
+        assert_eq!(Vec::from_iter(shards.iter().map(|it| (it.size, it.step))), [(2, None), (1, None), (1, None)]);
+    }
+
+    #[test]
+    fn a_scale_down_keeps_the_only_replica_that_is_in_sync() {
+        let size = |pods, wanted| group(pods, wanted, Primary::Serving(0)).safe_size();
+        assert_eq!([size(". ! . . .", 2), size(". . . . .", 2), size(". ! !", 2), size(". ! .", 1)], [3, 2, 2, 1]);
     }
 
     #[test]
@@ -206,7 +261,7 @@ mod tests {
         assert_eq!(group("! . .", 1, Primary::Serving(2)).next_step(), None);
         assert_eq!(group(". . .", 1, Primary::Serving(0)).safe_size(), 1);
         assert_eq!(group("! ! x", 1, Primary::Absent { last: Some(2) }).safe_size(), 3);
-        assert_eq!(group("x ! .", 1, Primary::Absent { last: Some(0) }).safe_size(), 3);
+        assert_eq!(group("x ! !", 1, Primary::Absent { last: Some(0) }).safe_size(), 3);
     }
 
     #[test]
@@ -225,7 +280,7 @@ mod tests {
     }
 
     #[test]
-    fn an_updated_pod_with_unconfirmed_settings_holds_back_the_healthy_pods_of_every_group() {
+    fn an_updated_pod_that_is_unsound_holds_back_the_healthy_pods_of_every_group() {
         let steps = |groups: [&str; 2]| {
             let plans = plan(groups.map(|pods| group(pods, 3, Primary::Serving(0))).into());
             [plans[0].step, plans[1].step]

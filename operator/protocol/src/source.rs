@@ -15,6 +15,9 @@ pub struct Source {
     pub username: Option<String>,
     pub password: Vec<u8>,
     pub tls: Option<SourceTlsFiles>,
+    /// The replication ID of a new history that the user has agreed to copy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted_history: Option<String>,
 }
 
 /// All values are PEM.
@@ -39,4 +42,11 @@ pub enum SourceLink {
     Copying,
     Up,
     Failed(String),
+    /// The source's data no longer continues the copy, so the engine is kept from syncing with it.
+    #[serde(rename_all = "camelCase")]
+    Diverged {
+        /// The source's replication ID.
+        history: String,
+        is_empty: bool,
+    },
 }

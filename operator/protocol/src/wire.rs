@@ -10,13 +10,15 @@ use serde::{Deserialize, Serialize};
 use crate::{
     backup::{StoreTask, TaskState},
     failover::{AgentStatus, Heartbeat, Position},
+    health::EngineHealth,
     launch::{REDIS_PORT, REDIS_TLS_PORT},
     shards::{MigrationRequest, NodeReport, ShardCommand},
     source::{Source, SourceStatus},
 };
 
-/// Raised when agents gain a feature that the operator must check for before using it.
-pub const VERSION: u32 = 1;
+/// Raised when agents gain a feature that the operator must check for before using it. From 2 on, an agent never
+/// destroys the last copy of the data, and reports [`EngineHealth`].
+pub const VERSION: u32 = 2;
 
 /// The longest frame, in bytes.
 pub const MAX_FRAME: usize = 256 * 1024;
@@ -84,7 +86,10 @@ pub struct OperatorTrace {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AgentReport {
+    /// The agent's [`VERSION`]. It is 0 for version 1, which does not send it.
+    pub version: u32,
     pub status: AgentStatus,
+    pub health: EngineHealth,
     #[serde(rename = "taken")]
     pub applied: AppliedConfig,
     /// By task ID.
@@ -137,6 +142,9 @@ pub struct Settings {
     pub restoring: bool,
     /// The primary takes no writes, and replicates from the external source that the operator sends it.
     pub following: bool,
+    /// When `following` ends, the primary takes writes even if it cannot get the source's last ones.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub force_cut_over: bool,
     /// The number of shards in the spec. An agent starts no slot migration that was planned for another number.
     pub shards: Option<u32>,
 }

@@ -35,6 +35,7 @@ fn record() -> Value {
     json!({
         "counter": 7, "epoch": 2, "fresh": true, "holder": member("a"), "eligible": [member("b")],
         "takeover": {"waitMs": 2500, "heirs": [member("c")]}, "solo": true, "fenceMs": 2000, "reason": "Start",
+        "claimedAt": 9, "previousHolder": "c", "lastLoss": {"epoch": 1, "at": 8, "pod": "c", "reason": "Forced"},
     })
 }
 
@@ -82,7 +83,11 @@ fn heartbeats() {
 #[test]
 fn reports() {
     let peer = json!({"id": "a", "address": "10.0.0.1", "follows": "b", "epoch": 3, "slots": "0-9", "answers": true});
+    let health = json!({
+        "memory": {"used": 1, "capacity": 2}, "volume": {"percent": 80, "size": 9}, "writeFailed": true, "loadError": "no",
+    });
     let frame = json!({"report": {
+        "version": 2, "health": health,
         "status": {
             "state": "primary", "epoch": 2, "ready": true, "reachesApi": true, "version": {"major": 9, "minor": 1},
             "position": {"epoch": 2, "offset": 5},
@@ -107,7 +112,11 @@ fn reports() {
         {"electing": {"force": {"newest": "a"}}},
     ]);
     assert_variants(&frame, "/report/status/state", states);
-    assert_variants(&frame, "/report/following/link", json!(["copying", "up", {"failed": "no"}]));
+    assert_variants(
+        &frame,
+        "/report/following/link",
+        json!(["copying", "up", {"failed": "no"}, {"diverged": {"history": "ab", "isEmpty": true}}]),
+    );
     assert_variants(&frame, "/report/node/data", json!(["none", "stale", "fresh"]));
     assert_variants(&frame, "/report/node/promotedBy", json!(["handover", "takeover"]));
     assert_variants(&frame, "/report/node/method", json!(["export", "import", "keyByKey"]));

@@ -58,10 +58,10 @@ impl TextStyle {
     /// The style for this value of `phase` or of a condition.
     pub fn of_state(subject: &str, value: &str) -> Self {
         match (subject, value) {
-            ("phase", "Failed") | ("Degraded", "True") | ("FailoverReady", "False") => Self::Bad,
-            ("phase", "Ready") | ("Degraded" | "Progressing", "False") | ("Ready" | "FailoverReady", "True") => {
-                Self::Good
-            }
+            ("phase", "Failed") | ("Degraded" | "DataLost", "True") | ("FailoverReady", "False") => Self::Bad,
+            ("phase", "Ready")
+            | ("Degraded" | "Progressing" | "DataLost", "False")
+            | ("Ready" | "FailoverReady" | "AgentsCurrent", "True") => Self::Good,
             _ => Self::Changing,
         }
     }

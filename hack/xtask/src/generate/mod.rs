@@ -83,6 +83,7 @@ fn files() -> Result<Vec<(String, String)>> {
         ("own", rbac::OWN_NAMESPACE),
         ("certificate", rbac::OWN_CERTIFICATE),
         ("trust", rbac::TRUST),
+        ("routing", rbac::ROUTING),
         ("migration", rbac::MIGRATION),
     ]
     .map(|(name, rules)| define_rules(name, rules));

@@ -2,13 +2,11 @@
 
 use anyhow::Result;
 use larder_protocol::backup::{BackupFile, BackupManifest, MANIFEST_FILE, RDB_FILE, SHARD_FILE_PREFIX};
+use larder_protocol::memory::MIB;
 use object_store::{Error, MultipartUpload, ObjectStoreExt};
 
 use super::{bucket::Bucket, checksum::Checksum};
-use crate::{
-    memory_limits::MIB,
-    redis::{RdbStream, engine_name_and_version},
-};
+use crate::redis::{RdbStream, engine_name_and_version};
 
 /// One part is in memory at a time. S3 allows 10,000 parts, and some stores require them to be of equal size.
 fn part_size(data: u64) -> usize {

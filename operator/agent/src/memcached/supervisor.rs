@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use larder_protocol::launch::{MEMCACHED_PORT, env};
+use larder_protocol::memory;
 use larder_telemetry::LogOrigin;
 use tokio::{
     io::BufReader,
@@ -19,7 +20,6 @@ use super::{
     metrics, tls,
 };
 use crate::{
-    memory_limits,
     probes::{self, ProbeState},
     process::EngineProcess,
 };
@@ -40,7 +40,7 @@ pub struct MemcachedArgs {
     #[arg(long, env = env::MAX_CONNECTIONS, default_value_t = 1024)]
     max_connections: u64,
     /// The size of the largest item, in bytes
-    #[arg(long, env = env::MAX_ITEM_SIZE, default_value_t = memory_limits::MIB)]
+    #[arg(long, env = env::MAX_ITEM_SIZE, default_value_t = memory::MIB)]
     max_item_size: u64,
     /// The pod's UID, for log lines
     #[arg(long, env = env::POD_UID, default_value = "")]
@@ -73,7 +73,7 @@ pub async fn run(args: MemcachedArgs) -> anyhow::Result<()> {
         format!("--max-item-size={}", args.max_item_size.next_multiple_of(CHUNK)),
     ]);
     if args.memory > 0 {
-        command.arg(format!("--memory-limit={}", memory_limits::memcached_mib(args.memory, args.max_connections)));
+        command.arg(format!("--memory-limit={}", memory::memcached_mib(args.memory, args.max_connections)));
     }
     let mut engine = EngineProcess::start(command, String::new())?;
     tokio::select! {

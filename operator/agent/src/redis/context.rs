@@ -7,6 +7,7 @@ use larder_protocol::{
     backup_tasks::TaskInput,
     bootstrap::{restore::pod_restores, source::SourceInput},
     failover::AgentStatus,
+    health::EngineHealth,
     launch::DATA_DIR,
     settings::SettingsState,
     shards::NodeReport,
@@ -63,7 +64,8 @@ impl AgentContext {
         let restores = pod_restores(settings.restoring, &args.pod_name, args.shard.is_some());
         let files = RestoreFiles::new(DATA_DIR.into(), DOWNLOAD_PATH.into(), args.persistent);
         let tasks = TaskRunner::new(restores, files, events.clone());
-        let report = AgentReport { applied, kept_volume: tasks.kept_volume, ..AgentReport::default() };
+        let report =
+            AgentReport { version: VERSION, applied, kept_volume: tasks.kept_volume, ..AgentReport::default() };
         let (users, config) = (SystemUsers::new(&secret, settings, args.shard), LiveConfig::new(settings));
         Ok(Self {
             hello: Hello { version: VERSION, pod: Some(args.pod()) },
@@ -130,9 +132,9 @@ impl AgentContext {
 
     /// Call this when the settings or the Lease may have changed. `epoch` is the Lease's, once it has been read.
     pub fn update_bootstrap(&mut self, epoch: Option<u64>) {
-        let Settings { restoring, following, .. } = *self.settings();
+        let Settings { restoring, following, force_cut_over, .. } = *self.settings();
         self.step_tasks(TaskInput::Update { restoring, epoch });
-        self.step_source(SourceInput::Update { following, epoch });
+        self.step_source(SourceInput::Update { following, force_cut_over, epoch });
     }
 
     pub fn step_tasks(&mut self, input: TaskInput) {
@@ -158,6 +160,10 @@ impl AgentContext {
             self.trace.log_new_refusals(&report.applied, &applied);
             report.applied = applied;
         });
+    }
+
+    pub fn report_health(&self, health: EngineHealth) {
+        self.report.send_if_modified(|report| std::mem::replace(&mut report.health, health) != report.health);
     }
 
     /// Updates the readiness probe, and the report to the operator.

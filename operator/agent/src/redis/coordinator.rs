@@ -24,7 +24,7 @@ pub trait Coordinator: Launcher {
     fn engine_exiting(&mut self, _context: &mut AgentContext) {}
 
     /// Called once the agent has decided to go on after an engine's exit.
-    fn engine_exited(&mut self, context: &mut AgentContext) -> Result<()>;
+    fn engine_exited(&mut self, context: &mut AgentContext, load_failed: bool) -> Result<()>;
 
     /// Called on SIGTERM.
     fn terminate(&mut self, context: &mut AgentContext) -> Result<()>;

@@ -4,6 +4,7 @@ use larder_protocol::{
     backup_tasks::TaskInput,
     bootstrap::source::SourceInput,
     failover::{EngineSample, FailoverInput},
+    health::EngineHealth,
     shards::agent::{ShardInput, ShardSample},
     wire::{AppliedConfig, OperatorTrace, PodRef, SettingsUpdate},
 };
@@ -28,6 +29,18 @@ pub enum EngineEvent {
     /// The engine replied `BUSY`: a script is running.
     Busy,
     ConfigApplied(AppliedConfig),
+    Health(EngineHealth),
+}
+
+impl EngineEvent {
+    /// `None` unless this is a sample.
+    pub fn is_loading(&self) -> Option<bool> {
+        match self {
+            Self::Sample(sample) => Some(sample.loading),
+            Self::ShardSample(sample) => Some(sample.loading),
+            Self::Busy | Self::ConfigApplied(_) | Self::Health(_) => None,
+        }
+    }
 }
 
 pub type EventSender = mpsc::UnboundedSender<AgentEvent>;

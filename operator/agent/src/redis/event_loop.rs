@@ -1,9 +1,9 @@
 //! The agent's event loop, with and without shards. Nothing in it blocks.
 
-use std::{process::ExitStatus, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
-use larder_protocol::{backup_tasks::TaskInput, bootstrap::restore::RestoreStage};
+use larder_protocol::{backup_tasks::TaskInput, bootstrap::restore::RestoreStage, health::EngineHealth};
 use tokio::{
     signal::unix::{SignalKind, signal},
     sync::mpsc,
@@ -16,6 +16,7 @@ use super::{
     cluster::ClusterCoordinator,
     context::AgentContext,
     coordinator::Coordinator,
+    engine::supervisor::EngineExit,
     event::{AgentEvent, EngineEvent},
     replication::ReplicationCoordinator,
     server,
@@ -77,8 +78,9 @@ impl EventLoop {
             }
             AgentEvent::Engine(process, _) if !context.engine.is_current(process) => {}
             AgentEvent::Engine(_, EngineEvent::ConfigApplied(applied)) => context.report_applied_config(applied),
-            AgentEvent::Engine(_, EngineEvent::Sample(_) | EngineEvent::ShardSample(_)) => {
-                context.engine.record_answer();
+            AgentEvent::Engine(_, EngineEvent::Health(health)) => context.report_health(health),
+            AgentEvent::Engine(_, ref answer) => {
+                answer.is_loading().into_iter().for_each(|loading| context.engine.record_answer(loading));
                 coordinator.handle(context, event)?;
             }
             event => coordinator.handle(context, event)?,
@@ -86,13 +88,20 @@ impl EventLoop {
         Ok(())
     }
 
-    fn engine_exited(&mut self, exit: Result<ExitStatus>, from_download: bool) -> Result<()> {
+    fn engine_exited(&mut self, exit: Result<EngineExit>, from_download: bool) -> Result<()> {
         self.coordinator.engine_exiting(&mut self.context);
+        let mut load_error = None;
         match exit {
             Err(error) if from_download => self.context.step_tasks(TaskInput::LoadFailed(format!("{error:#}"))),
-            exit => self.context.trace.log_engine_exit(exit?),
+            exit => {
+                let exit = exit?;
+                self.context.trace.log_engine_exit(exit.status);
+                load_error = exit.load_error;
+            }
         }
-        self.coordinator.engine_exited(&mut self.context)
+        let load_failed = load_error.is_some();
+        self.context.report_health(EngineHealth { load_error, ..EngineHealth::default() });
+        self.coordinator.engine_exited(&mut self.context, load_failed)
     }
 
     fn housekeeping(&mut self) -> Result<()> {

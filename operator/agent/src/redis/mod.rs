@@ -3,12 +3,12 @@
 //! | Module | Job |
 //! |---|---|
 //! | `event_loop` | Receives each `event`, and passes it to the shared `context` or to the `coordinator` |
-//! | `replication` | The coordinator without shards: Lease, heartbeats, fencing, Sentinel discovery |
+//! | `replication` | The coordinator without shards: Lease, heartbeats, fence timer, routing, Sentinel discovery |
 //! | `cluster` | The coordinator with shards: cluster commands, slot migrations |
 //! | `server` | Accepts connections from the operator and from other agents |
 //! | `backup_tasks` | Runs backups and downloads in child processes |
 //! | `bootstrap` | Gives a new cluster its first data, from a backup or an external server |
-//! | `engine` | The engine's process, connection, config and ACLs |
+//! | `engine` | The engine's process, connection, config, ACLs, memory and volume |
 //! | `settings`, `trace` | The operator's settings, and the trace that log lines belong to |
 //!
 //! Imports run one way: no module imports from its parent, or from a module that imports it.
@@ -34,3 +34,4 @@ pub use bootstrap::restore::DOWNLOAD_PATH;
 pub use cli::exec_client;
 pub use engine::rdb_stream::{RdbStream, engine_name_and_version};
 pub use event_loop::run;
+pub use replication::run_watchdog;

@@ -150,21 +150,26 @@ impl TraceTracker {
             FailoverEvent::HandingOver { .. }
             | FailoverEvent::HandoverAbandoned { .. }
             | FailoverEvent::Stopping(StopCause::Handover) => (event::HANDOVER, Some(self.last_served_epoch + 1)),
-            FailoverEvent::Stopping(_) | FailoverEvent::KilledToFence => {
+            FailoverEvent::Stopping(_) | FailoverEvent::Suspending | FailoverEvent::Frozen => {
                 (event::FENCE, Some(self.last_served_epoch + 1))
             }
             FailoverEvent::KilledForHanging => {
                 self.begin_for_crash();
                 (event::CRASH, None)
             }
+            FailoverEvent::Resuming | FailoverEvent::KilledAfterFreeze => (event::FENCE, None),
+            FailoverEvent::FilesSetAside | FailoverEvent::LocalCopy(_) => (event::CRASH, None),
             FailoverEvent::Following { .. } | FailoverEvent::Eligible(_) => (event::REPLICATION, None),
         };
         target_epoch.into_iter().for_each(|epoch| self.begin_for_epoch(epoch));
         self.span().in_scope(|| match entry {
-            FailoverEvent::KilledToFence | FailoverEvent::KilledForHanging => warn!(event, "{entry}"),
+            FailoverEvent::Frozen
+            | FailoverEvent::KilledAfterFreeze
+            | FailoverEvent::KilledForHanging
+            | FailoverEvent::FilesSetAside => warn!(event, "{entry}"),
             _ => info!(event, "{entry}"),
         });
-        if matches!(entry, FailoverEvent::HandoverAbandoned { .. }) {
+        if matches!(entry, FailoverEvent::HandoverAbandoned { .. } | FailoverEvent::Resuming) {
             self.end();
         }
     }
@@ -176,7 +181,7 @@ impl TraceTracker {
             ShardEvent::Promoted { .. } => info!(event = event::PROMOTION, "{entry}"),
             ShardEvent::InSync { .. } => info!(event = event::REPLICATION, "{entry}"),
             ShardEvent::MigrationFailed(error) => warn!(event = event::RESHARDING, error, "{entry}"),
-            ShardEvent::KilledForHanging => warn!(event = event::CRASH, "{entry}"),
+            ShardEvent::KilledForHanging | ShardEvent::FilesSetAside => warn!(event = event::CRASH, "{entry}"),
             ShardEvent::Terminating => info!("{entry}"),
             ShardEvent::NoSuccessor => warn!(event = event::FENCE, "{entry}"),
         }

@@ -11,6 +11,7 @@ pub mod settings;
 mod users;
 
 pub use finding::{Finding, Severity};
+pub(crate) use pod::memory_limit;
 pub use pod::{is_label_value, is_qualified_name};
 pub use redis::MAX_CONFIG_BYTES;
 use serde::{Serialize, de::DeserializeOwned};

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// The memory limit of the cache container, in bytes. A limit in the pod template overrides the one in `resources`.
-pub(super) fn memory_limit(resources: Option<&ContainerResources>, template: Option<&PodTemplate>) -> Option<u64> {
+pub(crate) fn memory_limit(resources: Option<&ContainerResources>, template: Option<&PodTemplate>) -> Option<u64> {
     let containers = template.and_then(|template| template.0.get("spec")?["containers"].as_array());
     let cache = containers.into_iter().flatten().find(|container| container["name"] == CONTAINER);
     match cache.and_then(|cache| cache["resources"]["limits"].get("memory")) {

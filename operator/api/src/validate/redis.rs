@@ -1,6 +1,5 @@
 use super::{
     Finding, Findings, ValidateSpec, VersionContext,
-    pod::memory_limit,
     series::{self, ReleaseSeries},
     settings,
 };
@@ -15,7 +14,7 @@ impl ValidateSpec for RedisClusterSpec {
             (Findings::default(), self.resources.as_ref(), self.pod_template.as_ref());
         findings.pod(resources, template, "the engine may take most of its node's memory");
         if self.replicas == 1 {
-            let loss = if self.storage.is_some() { "" } else { ", and each restart loses all data" };
+            let loss = if self.storage.is_some() { "" } else { ", and a crash loses all data" };
             findings.warning("spec.replicas", format!("with one pod there is no failover{loss}"), "use 2 or more");
         }
         if self.shards.is_some_and(|shards| shards < 3) {
@@ -40,7 +39,7 @@ impl ValidateSpec for RedisClusterSpec {
         let validator = settings::ConfigValidator {
             engine: self.engine,
             is_known_image: self.image.is_none() && !is_newer,
-            memory_limit: memory_limit(resources, template),
+            memory_limit: self.memory_limit(),
         };
         findings.0.extend(self.config.iter().filter_map(|(name, value)| validator.check(name, value)));
         let bytes: usize = self.config.iter().map(|(name, it)| name.len() + it.text().map_or(0, |it| it.len())).sum();

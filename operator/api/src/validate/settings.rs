@@ -120,7 +120,7 @@ impl ConfigValidator {
 }
 
 /// The engines' own units, in which `1m` is a million bytes and `1mb` is a mebibyte.
-fn engine_bytes(text: &str) -> Option<u64> {
+pub(crate) fn engine_bytes(text: &str) -> Option<u64> {
     let (digits, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit()).unwrap_or(text.len()));
     let factor = match unit.to_ascii_lowercase().as_str() {
         "" | "b" => 1,

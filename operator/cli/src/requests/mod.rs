@@ -63,6 +63,13 @@ pub enum RequestCommand {
         #[command(flatten)]
         wait: WaitArgs,
     },
+    /// Confirm that you have dealt with a loss of data. This ends its alert, and lets older backups expire again
+    Acknowledge {
+        /// The name of the RedisCluster
+        name: CacheName,
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
     /// Stop the operator from changing a cache. Failover still works
     Pause {
         /// The cache, as NAME or KIND/NAME
@@ -121,6 +128,7 @@ pub async fn run(request: RequestCommand, connection: &ApiConnection) -> Result<
         RequestCommand::Restart { name: Some(name), wait, .. } => wait.on(&find(name).await?).restart().await,
         RequestCommand::Restart { name: None, many, wait } => outdated::restart(&many, wait, connection).await,
         RequestCommand::Backup { name, backup_name, wait } => wait.on(&find(name).await?).back_up(backup_name).await,
+        RequestCommand::Acknowledge { name, wait } => wait.on(&find(name).await?).acknowledge_loss().await,
         RequestCommand::Pause { name, wait } => wait.on(&find(name).await?).set_paused(true).await,
         RequestCommand::Resume { name, wait } => wait.on(&find(name).await?).set_paused(false).await,
     }

@@ -26,7 +26,7 @@ pub struct OutdatedArgs {
     /// With --outdated: how many caches to restart at a time
     #[arg(long, default_value = "3", value_name = "NUMBER")]
     at_once: NonZeroUsize,
-    /// With --outdated: also restart caches that come back empty (Memcached, or a single pod with no volume)
+    /// With --outdated: also restart Memcached, which comes back empty
     #[arg(long)]
     allow_data_loss: bool,
     /// With --outdated: only list the caches that would be restarted
@@ -35,12 +35,11 @@ pub struct OutdatedArgs {
 }
 
 fn reason_to_skip(cache: &Cache, allow_data_loss: bool) -> Option<&'static str> {
-    let spec = &cache.object["spec"];
     if cache.is_paused() {
         Some("it is paused")
     } else if cache.status().common.phase != Some(Phase::Ready) {
         Some("it is not Ready")
-    } else if !allow_data_loss && (cache.kind == MEMCACHED || (spec["replicas"] == 1 && spec["storage"].is_null())) {
+    } else if !allow_data_loss && cache.kind == MEMCACHED {
         Some("it would lose its data; --allow-data-loss accepts that")
     } else {
         None

@@ -54,6 +54,21 @@ impl RequestRunner<'_> {
         .await
     }
 
+    pub async fn acknowledge_loss(&self) -> Result<()> {
+        let Some(loss) = self.cache.status().data_loss else { bail!("{} has no loss of data on record", self.cache) };
+        self.cache.annotate(requests::ACKNOWLEDGE_LOSS, Some(&loss.time)).await?;
+        self.wait_until(|status| match &status.data_loss {
+            Some(latest) if latest.time != loss.time => {
+                bail!("data was lost again at {}: {}", latest.time, latest.message)
+            }
+            Some(latest) if latest.acknowledged => {
+                Ok((true, format!("acknowledged: at {}, {}", loss.time, loss.message)))
+            }
+            _ => Ok((false, WAITING.into())),
+        })
+        .await
+    }
+
     pub async fn set_paused(&self, paused: bool) -> Result<()> {
         self.cache.annotate(requests::PAUSED, paused.then_some("true")).await?;
         self.wait_until(|status| {

@@ -8,6 +8,7 @@ use anyhow::Result;
 use futures::future::join_all;
 use larder_api::{
     backup::ScheduleStatus,
+    history::{DataLoss, PrimaryChange},
     names::REVISION_ANNOTATION,
     redis::RedisClusterStatus,
     shards::{Resharding, ShardStatus},
@@ -43,6 +44,9 @@ pub struct Overview {
     phase: Option<Phase>,
     primary: Option<String>,
     epoch: Option<i64>,
+    /// Newest first.
+    failovers: Vec<PrimaryChange>,
+    data_loss: Option<DataLoss>,
     shards: Vec<ShardStatus>,
     resharding: Option<Resharding>,
     /// The total over all shards.
@@ -119,6 +123,8 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
         } else {
             status.common.ready_replicas
         },
+        failovers: status.failovers,
+        data_loss: status.data_loss,
         shards: status.shards,
         resharding: status.resharding,
         primary: status.primary,
@@ -190,6 +196,8 @@ fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
             (Condition::DEGRADED, true) => "Needs attention",
             (Condition::PROGRESSING, _) if condition.reason == Condition::PAUSED => "Paused",
             (Condition::FAILOVER_READY, false) => "Cannot fail over",
+            (Condition::DATA_LOST, true) => "Data lost",
+            (Condition::AGENTS_CURRENT, false) => "At risk",
             _ => continue,
         };
         if !found.iter().any(|said: &String| said.ends_with(&condition.message)) {

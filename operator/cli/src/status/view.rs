@@ -41,6 +41,11 @@ pub fn draw(overview: &Overview, colour: bool) -> String {
     lines.extend(table(["SHARD", "PRIMARY", "SLOTS", "DATA LOST", "RANGES"], shards, colour));
     let titles = ["POD", "ROLE", "STATE", "NODE", "RESTARTS", "LAG", "MEMORY", "KEYS", "CLIENTS"];
     lines.extend(table(titles, overview.pods.iter().map(row), colour));
+    let failovers = overview.failovers.iter().map(|it| {
+        [&it.time, it.from.as_deref().unwrap_or("-"), &it.to, &it.reason, &it.possible_loss]
+            .map(|text| (text.to_owned(), TextStyle::Plain))
+    });
+    lines.extend(table(["PRIMARY CHANGED", "FROM", "TO", "REASON", "MAY BE LOST"], failovers, colour));
     let conditions = overview.conditions.iter().map(|it| {
         let mut row = [&it.name, &it.status, &it.reason, &it.last_transition_time, &it.message]
             .map(|text| (text.clone(), TextStyle::Plain));

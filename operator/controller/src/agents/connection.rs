@@ -114,8 +114,16 @@ impl ConnectionTask {
             Connection::Up(report) => Some(report.traceparent.as_ref()?.parse::<TraceContext>().ok()?.trace),
             Connection::Connecting | Connection::Down => None,
         };
+        // A busy cache's memory changes all the time, and only a reconcile that is under way anyway needs the figure.
+        let without_memory = |connection: &Connection| {
+            let mut connection = connection.clone();
+            if let Connection::Up(report) = &mut connection {
+                Arc::make_mut(report).health.memory.used = 0;
+            }
+            connection
+        };
         let cause = Cause::wake(match &connection {
-            _ if connection == before => return,
+            _ if without_memory(&connection) == without_memory(&before) => return,
             Connection::Up(report) => format!("the agent of {} reports {:?}", self.pod, report.status.state),
             Connection::Connecting | Connection::Down => format!("the agent of {} cannot be reached", self.pod),
         });

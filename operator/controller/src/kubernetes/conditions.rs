@@ -31,6 +31,11 @@ impl Reason {
     }
 }
 
+/// A time as status shows it, in whole seconds.
+pub fn timestamp(time: Timestamp) -> String {
+    time.strftime("%FT%TZ").to_string()
+}
+
 pub struct ConditionBuilder<'a> {
     pub previous: &'a [Condition],
     pub generation: Option<i64>,
@@ -42,13 +47,12 @@ impl ConditionBuilder<'_> {
     /// status write cause another.
     pub fn build(&self, name: &str, is_true: bool, reason: &Reason) -> Condition {
         let unchanged = self.previous.iter().find(|old| old.name == name && old.is_true() == is_true);
-        let now = || self.now.strftime("%FT%TZ").to_string();
         Condition {
             name: name.into(),
             status: if is_true { "True" } else { "False" }.into(),
             reason: reason.code.into(),
             message: reason.message.clone(),
-            last_transition_time: unchanged.map_or_else(now, |old| old.last_transition_time.clone()),
+            last_transition_time: unchanged.map_or_else(|| timestamp(self.now), |old| old.last_transition_time.clone()),
             observed_generation: self.generation,
         }
     }

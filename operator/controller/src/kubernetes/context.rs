@@ -23,6 +23,8 @@ pub struct OperatorConfig {
     pub images: Images,
     /// The platform gives pods their UID, as OpenShift does.
     pub assigns_uids: bool,
+    /// The admission policy exists that limits what a cache pod may do with its write Service.
+    pub has_routing_policy: bool,
     /// What the agents' log lines say about where they come from.
     pub log_origin: LogOrigin,
 }
@@ -97,7 +99,9 @@ impl<'a> ReconcileContext<'a> {
         let manifest = object.json();
         let WithoutSpec { metadata, status } =
             WithoutSpec::deserialize(&manifest).map_err(|error| Error::undecodable(&key.name, &error))?;
-        let resource = Resource::new(kind, metadata);
+        let mut resource = Resource::new(kind, metadata);
+        let hold = shared.store.get(Kind::Lease, &key.sibling(resource.owner.hold_name()));
+        resource.owner.hold = hold.filter(|hold| !hold.deleting).map(|hold| hold.uid.clone());
         Ok(Some(Self { shared, object, manifest, resource, status, confirmed: false.into() }))
     }
 

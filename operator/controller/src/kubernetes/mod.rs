@@ -24,8 +24,9 @@ mod status_log;
 mod writer;
 
 pub use child::{Child, hash};
-pub use conditions::{ConditionBuilder, Reason};
+pub use conditions::{ConditionBuilder, Reason, timestamp};
 pub use context::{Context, OperatorConfig, ReconcileContext};
+pub use diff::differences;
 pub use events::Event;
 pub use finalizers::finalizers_with;
 pub use health::Health;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::{
-    Metadata,
+    Metadata, Resource,
+    api::coordination::v1::Lease,
     apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
 };
 use kube::api::ObjectMeta;
-use larder_api::names::{KIND_LABEL, NAME_LABEL, Names, SHARD_LABEL};
+use larder_api::names::{HOLD_PREFIX, KIND_LABEL, NAME_LABEL, Names, SHARD_LABEL};
 
 use super::child::Child;
 use crate::runtime::{Key, Kind, KnownKind, Object, controller_uid};
@@ -19,6 +20,8 @@ pub struct Owner {
     pub kind: Kind,
     pub key: Key,
     pub uid: String,
+    /// The UID of the Lease that is the children's second owner, if there is one. See `rediscluster::holds`.
+    pub hold: Option<String>,
 }
 
 impl Owner {
@@ -87,7 +90,26 @@ impl Owner {
         (metadata.name, metadata.namespace) = (Some(name.into()), Some(self.key.namespace.clone()));
         metadata.labels.get_or_insert_default().extend(self.labels());
         let owner = OwnerReference { controller: Some(true), block_owner_deletion: Some(true), ..self.reference() };
-        metadata.owner_references = Some(vec![owner]);
+        let hold = self.hold.clone().map(|uid| OwnerReference {
+            api_version: Lease::API_VERSION.into(),
+            kind: Kind::Lease.to_string(),
+            name: self.hold_name(),
+            uid,
+            ..OwnerReference::default()
+        });
+        metadata.owner_references = Some([owner].into_iter().chain(hold).collect());
         Child::new(object.metadata(), &object)
+    }
+
+    pub fn hold_name(&self) -> String {
+        format!("{HOLD_PREFIX}{}", self.uid)
+    }
+
+    /// The Lease that is to be the children's second owner. It has no owner itself.
+    pub fn hold_lease(&self) -> Child {
+        let (name, namespace) = (Some(self.hold_name()), Some(self.key.namespace.clone()));
+        // With the labels of a claim, so that Argo CD does not prune it.
+        let metadata = ObjectMeta { name, namespace, labels: Some(self.claim_labels()), ..ObjectMeta::default() };
+        Child::new(&metadata.clone(), &Lease { metadata, spec: None })
     }
 }

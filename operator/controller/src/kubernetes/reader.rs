@@ -87,6 +87,10 @@ impl<'a> Reader<'a> {
         self.0.child(K::KIND, name).map(|child| child.decode()).transpose()
     }
 
+    pub fn has_child(&self, kind: Kind, name: &str) -> bool {
+        self.0.child(kind, name).is_some()
+    }
+
     /// The objects of this namespace whose names start with `prefix`, whoever owns them.
     pub fn with_prefix(&self, kind: Kind, prefix: &str) -> Vec<Arc<Object>> {
         self.0.shared.store.with_prefix(kind, &self.0.resource.owner.key.sibling(prefix))

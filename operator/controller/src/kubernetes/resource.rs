@@ -20,7 +20,7 @@ pub struct Resource {
 /// The spec that a reconcile goes by.
 #[derive(Clone, Debug)]
 pub struct ValidatedSpec<S> {
-    /// The resource's spec or, if that is invalid, the last one that was applied.
+    /// The resource's spec or, if that is invalid or held back, the last one that was applied.
     pub valid: Option<S>,
     /// What is wrong with the resource's spec.
     pub error: Option<Reason>,
@@ -39,7 +39,7 @@ impl<S> ValidatedSpec<S> {
 impl Resource {
     pub fn new(kind: Kind, metadata: ObjectMeta) -> Self {
         Self {
-            owner: Owner { kind, key: Key::of(&metadata), uid: metadata.uid.unwrap_or_default() },
+            owner: Owner { kind, key: Key::of(&metadata), uid: metadata.uid.unwrap_or_default(), hold: None },
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
             annotations: metadata.annotations.unwrap_or_default(),

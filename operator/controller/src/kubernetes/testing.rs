@@ -24,7 +24,7 @@ pub fn now() -> Timestamp {
 
 pub fn config(agent_image: &str, assigns_uids: bool) -> Arc<OperatorConfig> {
     let images = images(&["--agent-image", agent_image]);
-    Arc::new(OperatorConfig { images, assigns_uids, log_origin: Default::default() })
+    Arc::new(OperatorConfig { images, assigns_uids, has_routing_policy: true, log_origin: Default::default() })
 }
 
 /// A resource called `shop`, in the namespace `team`.

@@ -18,7 +18,7 @@ use crate::{
         revision::RevisionInputs,
         service_port,
         template::{
-            PatchedTemplate, SYSTEM_VOLUME, container_port, container_resource, pod_field, system_secret_mount,
+            PatchedTemplate, SYSTEM_VOLUME, container_port, container_resource, pod_field, probe, system_secret_mount,
             variable,
         },
     },
@@ -55,7 +55,7 @@ pub fn connection_secret(
 }
 
 pub fn budget(owner: &Owner, names: &Names) -> Child {
-    disruption_budget(owner, names, BudgetLimit::MaxUnavailable(1))
+    disruption_budget(owner, names, BudgetLimit::MaxUnavailable(1), false)
 }
 
 fn settings(spec: &MemcachedSpec) -> Vec<EnvVar> {
@@ -102,6 +102,8 @@ pub fn statefulset(
         command: Some(vec![AGENT_PROGRAM.into(), "memcached".into()]),
         env: Some(settings(spec)),
         ports: Some(vec![container_port("memcached", MEMCACHED_PORT)]),
+        // Valkey and Redis get none: a restart for a stall could destroy the last copy of their data.
+        liveness_probe: Some(probe("/healthz", 10, 6)),
         volume_mounts: spec.tls.as_ref().map(|_| vec![system_secret_mount()]),
         ..Container::default()
     };

@@ -27,6 +27,10 @@ pub struct CacheGauges {
     /// Absent until a RedisCluster has had its first primary.
     pub has_primary: Option<bool>,
     pub older_agent: bool,
+    /// Absent for a Memcached.
+    pub data_lost: Option<bool>,
+    /// From 0 to 1. Absent while every volume has plenty of room.
+    pub fullest_volume: Option<f64>,
     /// In seconds since 1970.
     pub certificate_expiry: Option<i64>,
     /// In seconds since 1970.
@@ -94,6 +98,12 @@ impl ResourceMetrics {
         };
         each("larder_pods_missing", "spec.replicas minus the ready pods", |_, it| Some(it.gauges.pods_missing.into()));
         each("larder_primary_available", "1 while a pod takes writes", |_, it| it.gauges.has_primary.map(f64::from));
+        each("larder_data_lost", "1 from a loss of data until a user acknowledges it", |_, it| {
+            it.gauges.data_lost.map(f64::from)
+        });
+        each("larder_volume_used_ratio", "How full the fullest volume is, from 0.8 on", |_, it| {
+            it.gauges.fullest_volume
+        });
         each("larder_cache_certificate_expiry_timestamp_seconds", "When a cache's certificate expires", |_, it| {
             it.gauges.certificate_expiry.map(|time| time as f64)
         });

@@ -12,10 +12,12 @@
 mod credentials;
 mod execute;
 pub mod failover_traces;
+pub mod holds;
 mod plan;
 mod reconcile;
 mod resources;
 mod routing;
+pub mod routing_policy;
 pub mod snapshot;
 mod status;
 #[cfg(test)]

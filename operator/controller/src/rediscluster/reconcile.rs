@@ -3,7 +3,7 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use tracing::Instrument;
 
-use super::{credentials::Identities, execute::Executor, plan::plan, snapshot::Observer, status::status};
+use super::{credentials::Identities, execute::Executor, holds, plan::plan, snapshot::Observer, status::status};
 use crate::{
     agents::Agents,
     kubernetes::{Context, ReadFrom, Reader, ReconcileContext, Writer},
@@ -22,6 +22,7 @@ impl Controller {
 
     pub async fn reconcile(&self, shared: &Context, key: &Key) -> ReconcileResult {
         let (agents, identities, now) = (&*self.agents, &self.identities, Timestamp::now());
+        holds::release_abandoned(shared, key).await?;
         let Some(context) = ReconcileContext::begin(shared, Kind::RedisCluster, key)? else {
             shared.forget(Kind::RedisCluster, key);
             agents.forget(key);

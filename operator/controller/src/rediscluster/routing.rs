@@ -1,7 +1,8 @@
 //! Points the write Service at the pod that the Lease names.
 //!
 //! This is a small controller of its own, which every operator pod runs, whether or not it leads. The leading pod may have
-//! been on the node that failed, and a failover must not wait for its successor.
+//! been on the node that failed, and a failover must not wait for its successor. If no operator pod runs, the
+//! new primary's agent routes instead: see `routing_policy`.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use k8s_openapi::api::{
 };
 use kube::api::{ObjectMeta, PatchParams};
 use larder_api::names::Names;
+use larder_protocol::record::{POD_NAME_LABEL, ROUTED_EPOCH};
 use larder_telemetry::event;
 use tracing::Instrument;
 
@@ -20,8 +22,6 @@ use crate::{
     runtime::{Key, Kind, ReconcileResult, Result, controller_uid},
 };
 
-/// On the Service: the epoch that its selector is for.
-const EPOCH: &str = "cache.larder.dev/epoch";
 /// A field manager of its own, so that the main controller's apply neither sets nor removes the selector.
 const FIELD_MANAGER: &str = "larder-routing";
 
@@ -68,12 +68,17 @@ pub async fn route(context: &Context, cluster: &Key) -> ReconcileResult {
 
 /// Returns `None` if the Service is routed correctly, or if it and the Lease do not belong to the same cluster.
 fn plan(cluster: &Key, service: &Service, lease: &Lease) -> Option<Route> {
-    let owner = Owner { kind: Kind::RedisCluster, key: cluster.clone(), uid: controller_uid(&lease.metadata)?.into() };
+    let owner = Owner {
+        kind: Kind::RedisCluster,
+        key: cluster.clone(),
+        uid: controller_uid(&lease.metadata)?.into(),
+        hold: None,
+    };
     let record = record_in(lease);
     let primary = record.holder_pod().filter(|_| owner.owns(&service.metadata))?.to_owned();
     let mut selector = owner.selector();
-    selector.insert("statefulset.kubernetes.io/pod-name".into(), primary.clone());
-    let routed_epoch = service.metadata.annotations.as_ref().and_then(|all| all.get(EPOCH)?.parse().ok());
+    selector.insert(POD_NAME_LABEL.into(), primary.clone());
+    let routed_epoch = service.metadata.annotations.as_ref().and_then(|all| all.get(ROUTED_EPOCH)?.parse().ok());
     let current = service.spec.as_ref().and_then(|spec| spec.selector.as_ref());
     (routed_epoch != Some(record.epoch) || current != Some(&selector)).then_some(Route {
         primary,
@@ -91,7 +96,7 @@ async fn execute(context: &Context, service: &Service, route: &Route) -> Result<
             uid: service.metadata.uid.clone(),
             // With the version, a slower operator pod cannot undo a later route.
             resource_version: service.metadata.resource_version.clone(),
-            annotations: Some([(EPOCH.into(), epoch.to_string())].into()),
+            annotations: Some([(ROUTED_EPOCH.into(), epoch.to_string())].into()),
             ..ObjectMeta::default()
         },
         spec: Some(ServiceSpec { selector: Some(route.selector.clone()), ..ServiceSpec::default() }),

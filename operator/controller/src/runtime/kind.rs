@@ -59,6 +59,8 @@ pub enum Kind {
     Event,
     CustomResourceDefinition,
     ValidatingWebhookConfiguration,
+    ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding,
     OperatorCondition,
 }
 
@@ -89,7 +91,9 @@ impl Kind {
             Self::PodDisruptionBudget => "policy",
             Self::NetworkPolicy => "networking.k8s.io",
             Self::CustomResourceDefinition => "apiextensions.k8s.io",
-            Self::ValidatingWebhookConfiguration => "admissionregistration.k8s.io",
+            Self::ValidatingWebhookConfiguration
+            | Self::ValidatingAdmissionPolicy
+            | Self::ValidatingAdmissionPolicyBinding => "admissionregistration.k8s.io",
             Self::OperatorCondition => "operators.coreos.com",
             _ => "",
         };
@@ -129,6 +133,8 @@ known_kinds! {
     Event: core::v1::Event,
     CustomResourceDefinition: apiextensions::v1::CustomResourceDefinition,
     ValidatingWebhookConfiguration: admissionregistration::v1::ValidatingWebhookConfiguration,
+    ValidatingAdmissionPolicy: admissionregistration::v1::ValidatingAdmissionPolicy,
+    ValidatingAdmissionPolicyBinding: admissionregistration::v1::ValidatingAdmissionPolicyBinding,
 }
 
 impl fmt::Display for Kind {

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use kube::api::ObjectMeta;
 use larder_api::{
     memcached::convert::V1ALPHA1,
-    names::{KIND_LABEL, NAME_LABEL},
+    names::{HOLD_PREFIX, KIND_LABEL, NAME_LABEL},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -38,9 +38,13 @@ pub struct Object {
     json: CompressedJson,
 }
 
-/// The UID of the object's controlling owner.
+/// The UID of the object's controlling owner. A foreground deletion removes that reference from a child that has a hold
+/// as its second owner. The hold's name then still gives the UID, as it does for the hold itself.
 pub fn controller_uid(metadata: &ObjectMeta) -> Option<&str> {
-    metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true)).map(|owner| &*owner.uid)
+    let owners = || metadata.owner_references.iter().flatten();
+    let controller = owners().find(|owner| owner.controller == Some(true)).map(|owner| &*owner.uid);
+    let mut names = owners().map(|owner| &owner.name).chain(&metadata.name);
+    controller.or_else(|| names.find_map(|name| name.strip_prefix(HOLD_PREFIX)))
 }
 
 impl Object {

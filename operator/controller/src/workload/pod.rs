@@ -23,6 +23,8 @@ pub struct PodState {
     pub node: Option<String>,
     /// The cache container is running.
     pub running: bool,
+    /// It has been started at some time, and so may have left files on the pod's disk.
+    pub has_run: bool,
     pub ready: bool,
     pub terminating: bool,
     /// Its data is on a volume claim.
@@ -56,6 +58,8 @@ impl PodState {
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
             running: cache.and_then(|cache| cache.state.as_ref()).is_some_and(|state| state.running.is_some()),
+            has_run: cache
+                .is_some_and(|it| it.restart_count > 0 || it.state.as_ref().is_some_and(|it| it.waiting.is_none())),
             ready: ready && !terminating,
             terminating,
             has_claim: volumes.any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some()),

@@ -145,10 +145,11 @@ impl Workload {
             ordinal: pod.ordinal,
             outdated: self.is_outdated(pod, revision),
             lacks_volume: persistent && !pod.has_claim,
+            keeps_data: persistent && pod.has_claim,
             in_sync: pod.ready,
             down: !pod.running,
             terminating: pod.terminating,
-            settings_unconfirmed: false,
+            unsound: false,
         });
         rollout::Group { pods: pods.collect(), size: self.size(), wanted, ..rollout::Group::default() }
     }

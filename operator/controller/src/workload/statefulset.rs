@@ -99,11 +99,11 @@ pub enum BudgetLimit {
     MaxUnavailable(i32),
 }
 
-pub fn disruption_budget(owner: &Owner, names: &Names, limit: BudgetLimit) -> Child {
+/// With `guards_unready`, a pod that is not ready can be evicted only while the ready ones meet the limit.
+pub fn disruption_budget(owner: &Owner, names: &Names, limit: BudgetLimit, guards_unready: bool) -> Child {
     let mut spec = PodDisruptionBudgetSpec {
         selector: Some(owner.selector_of(names)),
-        // A pod that is not ready never blocks a drain.
-        unhealthy_pod_eviction_policy: Some("AlwaysAllow".into()),
+        unhealthy_pod_eviction_policy: Some(if guards_unready { "IfHealthyBudget" } else { "AlwaysAllow" }.into()),
         ..PodDisruptionBudgetSpec::default()
     };
     match limit {

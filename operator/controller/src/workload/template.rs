@@ -31,6 +31,8 @@ use crate::kubernetes::{OperatorConfig, Owner, merge::merge};
 pub const SYSTEM_VOLUME: &str = "larder-system";
 /// The volume that the init container copies the agent to.
 const AGENT_VOLUME: &str = "larder";
+const INIT_CONTAINER: &str = "agent";
+const DEFAULT_CPU: &str = "100m";
 /// The stock images start as root, so a UID must be given. This is the one of Valkey's and Redis's own user.
 const UID: i64 = 999;
 
@@ -54,10 +56,23 @@ impl PatchedTemplate {
         if let Some(PodTemplate(patch)) = inputs.template {
             merge(&mut template.0, &json!(patch));
         }
+        template.request_cpu_by_default();
         template
             .overlay_metadata(ObjectMeta { labels: owner.selector_of(names).match_labels, ..ObjectMeta::default() });
         template.set_annotation(REVISION_ANNOTATION, runtime.revision.clone());
         template
+    }
+
+    /// Without a request, a pod gets next to no CPU on a busy node. A limit implies a request.
+    fn request_cpu_by_default(&mut self) {
+        for (list, name) in [("initContainers", INIT_CONTAINER), ("containers", CONTAINER)] {
+            let containers = self.0.pointer_mut(&format!("/spec/{list}")).and_then(Value::as_array_mut);
+            for container in containers.into_iter().flatten().filter(|container| container["name"] == name) {
+                if ["requests", "limits"].iter().all(|kind| container["resources"][kind]["cpu"].is_null()) {
+                    merge(container, &json!({"resources": {"requests": {"cpu": DEFAULT_CPU}}}));
+                }
+            }
+        }
     }
 
     fn overlay(&mut self, part: PodTemplateSpec) {
@@ -113,12 +128,11 @@ fn shared(
     };
     let install = Container {
         command: Some(["/larder-agent", "install", AGENT_PROGRAM].map(String::from).into()),
-        ..container("agent", &runtime.agent_image)
+        ..container(INIT_CONTAINER, &runtime.agent_image)
     };
     let cache = Container {
         ports: Some(vec![container_port("probes", PROBE_PORT)]),
         readiness_probe: Some(probe("/readyz", 2, 2)),
-        liveness_probe: Some(probe("/healthz", 10, 6)),
         ..container(CONTAINER, &runtime.engine_image)
     };
     let metadata = ObjectMeta {
@@ -166,7 +180,7 @@ fn spread_over_zones(pods: LabelSelector) -> TopologySpreadConstraint {
     }
 }
 
-fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
+pub fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
     Probe {
         http_get: Some(HTTPGetAction {
             path: Some(path.into()),

@@ -43,7 +43,7 @@ spec:
     matchLabels:
       cache.larder.dev/kind: RedisCluster
       cache.larder.dev/name: shop
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -71,6 +71,15 @@ rules:
   - shop-redis
   resources:
   - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ''
+  resourceNames:
+  - shop-redis
+  resources:
+  - services
   verbs:
   - get
   - patch
@@ -391,13 +400,6 @@ spec:
           value: '30'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -423,6 +425,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -452,6 +455,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

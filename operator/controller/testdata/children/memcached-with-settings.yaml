@@ -231,6 +231,7 @@ spec:
           timeoutSeconds: 5
         resources:
           requests:
+            cpu: 100m
             memory: 1Gi
         securityContext:
           allowPrivilegeEscalation: false
@@ -253,6 +254,7 @@ spec:
         name: agent
         resources:
           requests:
+            cpu: 100m
             memory: 1Gi
         securityContext:
           allowPrivilegeEscalation: false

@@ -226,6 +226,7 @@ spec:
         resources:
           limits: {}
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -253,6 +254,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

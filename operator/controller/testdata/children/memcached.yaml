@@ -187,6 +187,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -211,6 +212,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

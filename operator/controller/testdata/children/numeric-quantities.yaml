@@ -74,6 +74,15 @@ rules:
   verbs:
   - get
   - patch
+- apiGroups:
+  - ''
+  resourceNames:
+  - shop-redis
+  resources:
+  - services
+  verbs:
+  - get
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -391,13 +400,6 @@ spec:
           value: '60'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121

@@ -43,7 +43,7 @@ spec:
     matchLabels:
       cache.larder.dev/kind: RedisCluster
       cache.larder.dev/name: shop
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -71,6 +71,15 @@ rules:
   - shop-redis
   resources:
   - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ''
+  resourceNames:
+  - shop-redis
+  resources:
+  - services
   verbs:
   - get
   - patch
@@ -410,6 +419,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -445,6 +455,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

@@ -466,13 +466,6 @@ spec:
           value: '0'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -498,6 +491,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -527,6 +521,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -701,13 +696,6 @@ spec:
           value: '1'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -733,6 +721,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -762,6 +751,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -936,13 +926,6 @@ spec:
           value: '2'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -968,6 +951,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -997,6 +981,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

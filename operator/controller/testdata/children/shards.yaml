@@ -44,7 +44,7 @@ spec:
       cache.larder.dev/kind: RedisCluster
       cache.larder.dev/name: shop
       cache.larder.dev/shard: '0'
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -72,7 +72,7 @@ spec:
       cache.larder.dev/kind: RedisCluster
       cache.larder.dev/name: shop
       cache.larder.dev/shard: '1'
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -100,7 +100,7 @@ spec:
       cache.larder.dev/kind: RedisCluster
       cache.larder.dev/name: shop
       cache.larder.dev/shard: '2'
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
 apiVersion: v1
 data:
@@ -397,13 +397,6 @@ spec:
           value: '0'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -429,6 +422,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -458,6 +452,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -616,13 +611,6 @@ spec:
           value: '1'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -648,6 +636,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -677,6 +666,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -835,13 +825,6 @@ spec:
           value: '2'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -867,6 +850,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -896,6 +880,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

@@ -97,7 +97,7 @@ spec:
     matchLabels:
       cache.larder.dev/kind: RedisCluster
       cache.larder.dev/name: shop
-  unhealthyPodEvictionPolicy: AlwaysAllow
+  unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -125,6 +125,15 @@ rules:
   - shop-redis
   resources:
   - leases
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ''
+  resourceNames:
+  - shop-redis
+  resources:
+  - services
   verbs:
   - get
   - patch
@@ -498,13 +507,6 @@ spec:
           value: '60'
         image: valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
-        livenessProbe:
-          failureThreshold: 6
-          httpGet:
-            path: /healthz
-            port: probes
-          periodSeconds: 10
-          timeoutSeconds: 5
         name: cache
         ports:
         - containerPort: 9121
@@ -530,6 +532,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false
@@ -559,6 +562,7 @@ spec:
           limits:
             memory: 512Mi
           requests:
+            cpu: 100m
             memory: 512Mi
         securityContext:
           allowPrivilegeEscalation: false

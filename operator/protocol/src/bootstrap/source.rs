@@ -19,6 +19,7 @@ pub enum SourceInput {
     /// The settings or the Lease may have changed. `following` is from the settings, and `epoch` from the Lease.
     Update {
         following: bool,
+        force_cut_over: bool,
         epoch: Option<u64>,
     },
     /// The operator names the source to the primary of this epoch.
@@ -40,7 +41,7 @@ pub enum SourceAction {
         source: Box<Source>,
     },
     Disconnect,
-    /// Wait until the engine has all that the source has now, or can get no more.
+    /// Wait until the engine has all that the source has now, however long it is out of reach.
     CatchUp,
     LogLink(SourceLink),
     LogCutOver,
@@ -65,9 +66,12 @@ impl SourceMachine {
     pub fn step(&mut self, input: SourceInput) -> Vec<SourceAction> {
         let mut out = Vec::new();
         match input {
-            SourceInput::Update { following, epoch } => {
+            SourceInput::Update { following, force_cut_over, epoch } => {
                 (self.following, self.epoch) = (following, epoch);
                 out.extend(self.connection.take_if(|it| Some(it.epoch) != epoch).map(|_| SourceAction::Disconnect));
+                if !following && force_cut_over && self.connection.take().is_some() {
+                    out.extend([SourceAction::LogCutOver, SourceAction::Disconnect]);
+                }
                 if let Some(connection) = self.connection.as_mut().filter(|it| !following && !it.catching_up) {
                     connection.catching_up = true;
                     out.push(SourceAction::CatchUp);
@@ -117,9 +121,28 @@ pub struct SyncProgress {
 }
 
 impl SyncProgress {
-    /// Whether the cut-over should still wait for the engine to reach this offset.
-    pub fn is_approaching(self, offset: u64) -> bool {
-        self.copying || (self.link_up && self.offset < offset)
+    /// Whether the engine has all that the source had at this offset.
+    pub fn has_reached(self, offset: u64) -> bool {
+        self.link_up && !self.copying && self.offset >= offset
+    }
+}
+
+/// A server's replication history, from `INFO`.
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub id: String,
+    pub offset: u64,
+    /// The ID from before its last promotion or restart, and the first offset that is not part of that history.
+    pub previous: (String, u64),
+    pub has_keys: bool,
+}
+
+impl History {
+    /// Whether syncing with `source` loses nothing that this copy has, or the user has accepted that it does.
+    pub fn may_sync_with(&self, source: &Self, accepted: Option<&str>) -> bool {
+        let continues = (self.id == source.id && self.offset <= source.offset)
+            || (self.id == source.previous.0 && self.offset < source.previous.1);
+        !self.has_keys || continues || accepted == Some(&source.id)
     }
 }
 

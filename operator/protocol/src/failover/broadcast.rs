@@ -1,20 +1,18 @@
 //! The heartbeat that an agent sends to its peers, and when it sends it.
 
-use super::{AnnouncedRole, EngineMode, FailoverAction, FailoverMachine, Heartbeat, Role, Time};
+use super::{AnnouncedRole, Dataset, FailoverAction, FailoverMachine, Heartbeat, Role, Time};
 
 impl FailoverMachine {
     pub(super) fn heartbeat(&self) -> Heartbeat {
         let engine = self.engine.as_ref();
         let role = match &self.role {
-            Role::Primary(primary) if self.is_promoted() => AnnouncedRole::Serving {
+            Role::Primary(primary) if self.is_promoted(primary) => AnnouncedRole::Serving {
                 base_offset: primary.base_offset,
                 handover: primary.handover.as_ref().and_then(|it| it.target()),
             },
             // A replica that connected before the promotion would be refused, and would retry only after a second.
             Role::Primary(_) | Role::Preparing => AnnouncedRole::Preparing,
-            Role::Electing(_) if engine.is_some_and(|engine| engine.mode() == Some(EngineMode::Detached)) => {
-                AnnouncedRole::Electing
-            }
+            Role::Electing(_) if engine.is_some_and(|engine| engine.is_at_rest()) => AnnouncedRole::Electing,
             _ => AnnouncedRole::Idle,
         };
         Heartbeat {
@@ -25,14 +23,27 @@ impl FailoverMachine {
             version: engine.map(|engine| engine.sample.version).unwrap_or_default(),
             lease: self.lease.view.clone(),
             role,
-            data: engine.map(|engine| engine.data()).unwrap_or_default(),
+            data: self.announced_data(),
             has_keys: engine.is_some_and(|engine| engine.sample.has_keys),
             terminating: self.termination.is_some(),
             reaches_api: self.lease.reachable_since.is_some(),
             ack: self.replica.ack,
             vote: self.replica.vote,
+            first_boot: Some(self.me.saved_vote.since_boot).filter(|first| *first != self.me.boot),
+            extra_wait_ms: Some(self.stalls.extra_wait().as_millis() as u16).filter(|ms| *ms > 0),
+            disk_full: engine.is_some_and(|engine| engine.sample.disk_full),
             stop_notice: self.lease.record().and_then(|record| self.stop_notice(record)),
         }
+    }
+
+    fn announced_data(&self) -> Dataset {
+        let Some(engine) = &self.engine else { return Dataset::None };
+        // A hung engine would win the election that is meant to replace it. So it stands only once the replicas have had
+        // their chance, for which they need the API server.
+        let stands_back = engine.hung_since.is_some_and(|hung| {
+            self.lease.reachable_since.is_none_or(|since| self.stepped_at < since.max(hung) + self.timing().fence * 4)
+        });
+        if stands_back { Dataset::Loading } else { engine.data() }
     }
 
     /// Sends an urgent change to all peers at once, an acknowledgement to the holder at once, and anything else with

@@ -91,6 +91,7 @@ impl<'a> Candidates<'a> {
         let rank = |node: &'a Heartbeat| {
             let tie = (
                 !node.terminating,
+                !node.disk_full,
                 self.is_holder_pod(node),
                 Reverse(node.version),
                 Reverse(pod_order(&node.from.pod)),

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    AnnouncedRole, Dataset, ElectionWait, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Role, Time,
+    AnnouncedRole, Dataset, ElectionWait, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Role, SavedVote,
+    Time,
     candidates::{Candidates, ElectionDecision},
     timing::Timing,
 };
@@ -33,8 +34,10 @@ impl FailoverMachine {
     ) {
         self.set_mode(EngineMode::Detached, out);
         let me = self.member();
-        if now >= self.replica.promised_until && record.eligible.contains(&me) {
-            self.replica.vote = self.replica.vote.max(Some(record.counter));
+        let is_new_vote = self.replica.vote < Some(record.counter);
+        if is_new_vote && now >= self.replica.promised_until && record.eligible.contains(&me) {
+            self.replica.vote = Some(record.counter);
+            out.push(FailoverAction::SaveVote(SavedVote { counter: self.replica.vote, ..self.me.saved_vote }));
         }
         self.role = Role::Electing(election.clone());
 
@@ -50,7 +53,9 @@ impl FailoverMachine {
                     && self.lease.may_swap(now, timing.heartbeat_interval())
                 {
                     out.push(FailoverAction::Log(FailoverEvent::Claiming { epoch: claim.epoch, reason }));
-                    self.lease.swap(now, LeaseRecord { reason: Some(reason), ..claim }, timing.fence, out);
+                    let claim =
+                        claim.for_reason(reason, record, self.heartbeat().data.position().unwrap_or_default().epoch);
+                    self.lease.swap(now, claim, timing.fence, out);
                 }
                 ElectionWait::Election
             }
@@ -98,6 +103,8 @@ impl FailoverMachine {
             holder: Some(me.from.clone()),
             takeover: Some(Takeover { wait_ms: own.max(inherited), previous_members }),
             fence_ms: self.fence_ms(),
+            claimed_at: Some((self.me.clock_origin + now).as_secs()),
+            previous_holder: record.holder_pod().map(String::from),
             ..LeaseRecord::default()
         };
         (decision, claim)

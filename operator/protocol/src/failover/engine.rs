@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{EngineMode, EngineSample, ModeRequest, Time};
+use super::{EngineMode, EngineSample, LocalCopy, ModeRequest, PAUSE_TIME, Time};
 
 /// How new a dataset is. The epoch is compared first: after a split, the older epoch can have the higher offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,6 +44,16 @@ pub(super) struct EngineTracker {
     /// When the engine last replied at all, including with `BUSY`.
     pub answered_at: Time,
     pub request: ModeRequest,
+    requested_at: Time,
+    /// From when the engine may acknowledge writes. `None` for a replica, and in the future while it is paused.
+    pub writable_from: Option<Time>,
+    pub frozen: bool,
+    pub resumed_at: Time,
+    /// When it lost the primary's role for hanging, unless it has been resumed since.
+    pub hung_since: Option<Time>,
+    pub keeps_local_copy: bool,
+    /// The last time at which its promotion waited for the local copy.
+    pub saving_at: Time,
     /// As of the last sample that was not loading.
     dataset: Dataset,
     before_load: Option<EngineSample>,
@@ -65,6 +75,13 @@ impl EngineTracker {
             sampled_at: now,
             answered_at: now,
             request: ModeRequest::default(),
+            requested_at: now,
+            writable_from: None,
+            frozen: false,
+            resumed_at: now,
+            hung_since: None,
+            keeps_local_copy: sample.local_copy != LocalCopy::Off,
+            saving_at: Time::ZERO,
             dataset: sample.loaded_position.map_or(Dataset::None, Dataset::Stored),
             before_load: None,
             followed: None,
@@ -82,7 +99,35 @@ impl EngineTracker {
         (self.sample.request == self.request).then_some(self.request.mode)
     }
 
+    /// Whether its data no longer changes.
+    pub fn is_at_rest(&self) -> bool {
+        self.frozen || self.mode() == Some(EngineMode::Detached)
+    }
+
+    /// Returns the request to send, unless this mode was the last to be requested.
+    pub fn request_mode(&mut self, now: Time, mode: EngineMode) -> Option<ModeRequest> {
+        if self.request.mode == mode {
+            return None;
+        }
+        (self.request, self.requested_at) = (ModeRequest { serial: self.request.serial + 1, mode }, now);
+        if matches!(mode, EngineMode::Primary { .. }) {
+            self.writable_from = Some(Time::ZERO);
+        }
+        Some(self.request)
+    }
+
+    pub fn resume(&mut self, now: Time) {
+        (self.resumed_at, self.answered_at, self.hung_since) = (now, now, None);
+    }
+
     pub fn observe(&mut self, now: Time, sample: EngineSample) {
+        match sample.request.mode {
+            _ if sample.request != self.request => {}
+            EngineMode::Primary { .. } => {}
+            // Half, because the engine times a pause by the wall clock.
+            EngineMode::Paused { .. } => self.writable_from = Some(self.requested_at + PAUSE_TIME / 2),
+            EngineMode::Detached | EngineMode::Follow { .. } => self.writable_from = None,
+        }
         match sample.request.mode {
             EngineMode::Follow { epoch, base_offset, .. } if sample.request != self.sample.request => {
                 self.followed = Some(FollowedPrimary {

@@ -70,8 +70,9 @@ impl FailoverMachine {
             .filter(|request| now >= request.not_before)
             .map(|request| request.to.as_str());
         let terminating = self.termination.is_some_and(|terminating| now >= terminating.not_before);
+        let disk_full = self.engine.as_ref().is_some_and(|engine| engine.sample.disk_full);
         let promoted = self.engine.as_ref().is_some_and(|engine| engine.mode() == Some(EngineMode::Primary { epoch }));
-        if (asked.is_none() && !terminating) || !promoted || now < primary.no_handover_before {
+        if (asked.is_none() && !terminating && !disk_full) || !promoted || now < primary.no_handover_before {
             return;
         }
         let is_candidate = |peer: &&Heartbeat| {
@@ -79,14 +80,12 @@ impl FailoverMachine {
                 && primary.permit.is_caught_up(now, &peer.from, timing)
                 && peer.reaches_api
                 && !peer.terminating
-                && (terminating || asked == Some(&peer.from.pod))
+                && (terminating || asked == Some(&peer.from.pod) || (disk_full && !peer.disk_full))
         };
         // Prefer the oldest engine version, because every other pod can replicate from it.
-        let successor = self
-            .peers
-            .recent(now, timing)
-            .filter(is_candidate)
-            .min_by_key(|peer| (Reverse(asked == Some(&peer.from.pod)), peer.version, pod_order(&peer.from.pod)));
+        let successor = self.peers.recent(now, timing).filter(is_candidate).min_by_key(|peer| {
+            (Reverse(asked == Some(&peer.from.pod)), peer.disk_full, peer.version, pod_order(&peer.from.pod))
+        });
         let Some(to) = successor.map(|peer| peer.from.clone()) else { return };
         // After this node steps down, a new primary needs the API server. So check first that it is reachable.
         if !self.lease.reached_within(now, timing.heartbeat_interval()) {

@@ -30,6 +30,14 @@ pub struct Heartbeat {
     /// The sender has timed out on the holder, and will never again acknowledge a record with this counter or a lower
     /// one.
     pub vote: Option<u64>,
+    /// If `vote` also covers earlier agent processes of this pod: the `boot` of the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_boot: Option<u64>,
+    /// The sender has stalled lately, and asks for this much more time before it is taken for dead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_wait_ms: Option<u16>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disk_full: bool,
     #[serde(rename = "ending")]
     pub stop_notice: Option<StopNotice>,
 }
@@ -119,6 +127,10 @@ impl fmt::Display for EngineVersion {
 impl Heartbeat {
     pub(super) fn counter(&self) -> Option<u64> {
         self.lease.as_ref().map(|view| view.record.counter)
+    }
+
+    pub(super) fn votes_since_boot(&self) -> u64 {
+        self.first_boot.unwrap_or(self.boot)
     }
 
     /// Whether to send this heartbeat now, without waiting for the next regular one.

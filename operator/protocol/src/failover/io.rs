@@ -2,6 +2,8 @@
 
 use std::{net::IpAddr, time::Duration};
 
+use serde::{Deserialize, Serialize};
+
 use super::{EngineVersion, FailoverEvent, Heartbeat, Position, Time};
 use crate::{record::LeaseRecord, wire::Settings};
 
@@ -13,6 +15,20 @@ pub struct AgentIdentity {
     pub address: IpAddr,
     /// Distinguishes this agent process from earlier ones in the same pod.
     pub boot: u64,
+    pub has_volume: bool,
+    /// What the earlier agent processes of this pod left.
+    pub saved_vote: SavedVote,
+    /// The time since 1970 at which this process's clock read zero. It only dates records.
+    pub clock_origin: Duration,
+}
+
+/// A pod's last vote. It outlives the agent, so that a restarted pod can tell the primary that it has not voted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SavedVote {
+    /// The first agent process whose votes this covers.
+    pub since_boot: u64,
+    pub counter: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +36,7 @@ pub struct FailoverConfig {
     /// The pods that the cluster should have, in order.
     pub pods: Vec<String>,
     pub fence: Duration,
-    /// An engine that gives no answer for this long is killed.
+    /// An engine that gives no answer for this long is replaced, if another has the data.
     pub hang_timeout: Duration,
     /// Follow a primary with a newer engine too. Set if this pod matches the spec, so that a downgrade can proceed.
     pub follow_newer: bool,
@@ -46,6 +62,10 @@ pub enum FailoverInput {
     /// The engine replied `BUSY`: a script is running.
     EngineBusy,
     EngineExited,
+    /// Follows `EngineExited` if the engine could not load the files on the volume.
+    LoadFailed,
+    /// The kernel timer has frozen the engine, and is no longer armed. This can also happen before its time.
+    FenceTimerExpired,
     /// Every [`FailoverAction::ReadLease`] and [`FailoverAction::SwapLease`] gets exactly one of these.
     LeaseResponse(LeaseRequest, LeaseResponse),
     Config(FailoverConfig),
@@ -74,24 +94,33 @@ pub enum FailoverInput {
 /// The agent carries these out in order.
 #[derive(Clone, Debug)]
 pub enum FailoverAction {
-    /// Arm the kernel timer that kills the agent and the engine at this time, or disarm it.
+    /// Arm the kernel timer that freezes the engine at this time, or disarm it.
     SetFenceTimer(Option<Time>),
+    /// SIGSTOP the engine.
+    Freeze,
+    /// SIGCONT the engine, unless the kernel timer has expired by then.
+    Resume,
     /// Put the engine into this mode, then sample it. A later request replaces one that has not begun.
     /// [`EngineMode::Primary`] waits until every earlier [`FailoverAction::SavePosition`] is on disk.
     SetMode(ModeRequest),
     Sample,
     /// SIGKILL the engine, and start another. Mode requests that the old one had not begun are dropped.
     Kill,
-    /// Store this position beside the data, if there is a volume.
+    /// Move the files that cannot be loaded out of the engine's way, and start an empty one.
+    SetFilesAside,
+    /// Start or stop keeping a [`LocalCopy`] of this engine's data.
+    SetLocalCopy(bool),
+    /// Store this position beside the data, if that is on a volume or in a local copy.
     SavePosition(Position),
+    SaveVote(SavedVote),
     /// Send to the peer at this address, or to all.
     Send(Option<IpAddr>, Box<Heartbeat>),
     /// A consistent read of the Lease.
     ReadLease(LeaseRequest),
     /// Compare-and-swap: replace the Lease's record if its UID and resource version are still these.
-    SwapLease(LeaseRequest, VersionedRecord),
+    SwapLease(LeaseRequest, Box<VersionedRecord>),
     Log(FailoverEvent),
-    /// Stop the engine cleanly, finish saving its position, and exit.
+    /// Stop the engine, cleanly unless it is frozen. Then finish saving its position, and exit.
     Exit,
 }
 
@@ -115,7 +144,7 @@ pub enum EngineMode {
     Primary {
         epoch: u64,
     },
-    /// A primary with writes paused. The pause must last at least twice the fence time, so that fencing comes first.
+    /// A primary with writes paused, for [`PAUSE_TIME`](super::PAUSE_TIME).
     Paused {
         epoch: u64,
     },
@@ -136,6 +165,20 @@ pub struct EngineSample {
     pub has_keys: bool,
     /// The saved position of the files that this process started from.
     pub loaded_position: Option<Position>,
+    pub local_copy: LocalCopy,
+    /// The volume has no room, or the engine cannot write to it.
+    pub disk_full: bool,
+}
+
+/// The state of the append-only file that a pod without a volume keeps on its own disk after a crash in its group.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum LocalCopy {
+    #[default]
+    Off,
+    /// Unless the engine is a primary, it accepts no client meanwhile.
+    Saving,
+    Saved,
+    Failed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

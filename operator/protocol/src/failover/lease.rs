@@ -128,6 +128,6 @@ impl LeaseTracker {
         let Some(view) = &self.view else { return };
         let lease = VersionedRecord { uid: view.uid.clone(), resource_version: view.resource_version.clone(), record };
         (self.swapping, self.last_swap) = (true, Some(now));
-        out.push(FailoverAction::SwapLease(LeaseRequest { started: now, is_swap: true, timeout }, lease));
+        out.push(FailoverAction::SwapLease(LeaseRequest { started: now, is_swap: true, timeout }, lease.into()));
     }
 }

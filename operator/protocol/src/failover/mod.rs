@@ -14,40 +14,45 @@
 //! Modules:
 //!
 //! - `write_permit`: when the permit ends, and why no other node can take writes before then.
-//! - `primary`, `handover`: updating the eligible replicas, fencing, and stepping down without losing a write.
+//! - `primary`, `handover`: updating the eligible replicas, suspending writes, and stepping down without losing one.
+//! - `fence`, `discard`, `local_copy`: stopping writes, and never destroying the last copy of the data.
 //! - `replica`, `election`, `candidates`: following the holder, voting, and whose data wins.
-//! - `engine`, `lease`, `peers`: what a node knows about each.
+//! - `engine`, `lease`, `peers`, `stalls`: what a node knows about each.
 //! - `heartbeat`, `broadcast`: the message between nodes, and when it is sent.
 
 mod broadcast;
 mod candidates;
+mod discard;
 mod election;
 mod engine;
+mod fence;
 mod handover;
 mod heartbeat;
 mod io;
 mod lease;
+mod local_copy;
 mod peers;
 mod periodic;
 mod primary;
 mod replica;
+mod stalls;
 mod status;
 mod timing;
 mod write_permit;
 
+pub use discard::LOADING_HANG_FACTOR;
 pub use engine::{Dataset, Position};
 pub use heartbeat::{Ack, AnnouncedRole, EngineVersion, HandoverTarget, Heartbeat, LeaseView, StopNotice};
 pub use io::{
     AgentIdentity, EngineMode, EngineSample, FailoverAction, FailoverConfig, FailoverInput, LeaseRequest,
-    LeaseResponse, ModeRequest, VersionedRecord,
+    LeaseResponse, LocalCopy, ModeRequest, SavedVote, VersionedRecord,
 };
-pub use periodic::LOADING_HANG_FACTOR;
 pub use status::{AgentState, AgentStatus, ElectionWait, FailoverEvent, StopCause};
-pub use timing::{Time, Timing};
+pub use timing::{PAUSE_TIME, SPARE_POD_WAIT, Time, Timing};
 
 use self::{
     election::Election, engine::EngineTracker, handover::HandoverRequest, lease::LeaseTracker, peers::PeerHeartbeats,
-    primary::PrimaryRole, replica::ReplicaRole, timing::KUBE_PROXY_DELAY,
+    primary::PrimaryRole, replica::ReplicaRole, stalls::StallHistory, timing::KUBE_PROXY_DELAY,
 };
 use crate::record::{LeaseRecord, Member};
 
@@ -59,6 +64,10 @@ pub struct FailoverMachine {
     engine: Option<EngineTracker>,
     /// The run ID of the last engine that exited. A sample of it may still arrive.
     dead_run_id: String,
+    /// The last engine exited because it could not load the files on the volume.
+    load_failed: bool,
+    /// When an engine of the group last crashed, as far as this node knows.
+    last_crash: Option<Time>,
     lease: LeaseTracker,
     peers: PeerHeartbeats,
     replica: ReplicaRole,
@@ -75,7 +84,7 @@ pub struct FailoverMachine {
     last_broadcast: Time,
     next_heartbeat: Time,
     stepped_at: Time,
-    resumed_at: Time,
+    stalls: StallHistory,
     exited: bool,
 }
 
@@ -85,11 +94,12 @@ enum Role {
     Electing(Election),
     Preparing,
     Primary(Box<PrimaryRole>),
-    Fencing { record: LeaseRecord, kill_at: Time, successor: Option<String> },
+    Fencing { record: Box<LeaseRecord>, permit_end: Time, successor: Option<String> },
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Termination {
+    started: Time,
     not_before: Time,
     deadline: Time,
 }
@@ -97,14 +107,16 @@ struct Termination {
 impl FailoverMachine {
     pub fn new(now: Time, me: AgentIdentity, config: FailoverConfig) -> Self {
         Self {
+            replica: ReplicaRole { vote: me.saved_vote.counter, ..ReplicaRole::default() },
             me,
             config,
             role: Role::Replica,
             engine: None,
             dead_run_id: String::new(),
+            load_failed: false,
+            last_crash: None,
             lease: LeaseTracker::default(),
             peers: PeerHeartbeats::default(),
-            replica: ReplicaRole::default(),
             fence_deadline: None,
             own_stop_notice: None,
             heard_stop_notice: None,
@@ -117,7 +129,7 @@ impl FailoverMachine {
             last_broadcast: now,
             next_heartbeat: now,
             stepped_at: now,
-            resumed_at: now,
+            stalls: StallHistory::default(),
             exited: false,
         }
     }
@@ -127,14 +139,14 @@ impl FailoverMachine {
         if self.exited {
             return out;
         }
-        if now > self.next_heartbeat + self.timing().fence {
-            self.resumed_at = now;
-        }
+        self.stalls.observe(now, self.next_heartbeat, self.timing());
         self.stepped_at = now;
         let is_tick = matches!(input, FailoverInput::Tick);
         let ack_due = self.record_input(now, input, &mut out);
-        self.kill_hung_engine(now, &mut out);
         self.step_role(now, &mut out);
+        out.splice(..0, self.enforce_fence(now));
+        self.discard_if_superseded(now, &mut out);
+        self.update_local_copy(now, &mut out);
         self.save_position_if_due(now, &mut out);
         self.read_lease(now, &mut out);
 
@@ -144,7 +156,7 @@ impl FailoverMachine {
         }
         let offset = self.engine.as_ref().map(|engine| engine.sample.offset);
         let catching_up = self.handover_offset() > offset && matches!(self.role, Role::Replica);
-        if heartbeat_due || catching_up || (is_tick && self.is_joining(now)) {
+        if heartbeat_due || catching_up || (is_tick && (self.is_joining(now) || matches!(self.role, Role::Preparing))) {
             out.push(FailoverAction::Sample);
         }
         self.broadcast(now, heartbeat_due, ack_due, &mut out);
@@ -169,10 +181,15 @@ impl FailoverMachine {
             FailoverInput::Sample(sample) => match &mut self.engine {
                 _ if sample.run_id == self.dead_run_id => {}
                 Some(engine) if engine.sample.run_id == sample.run_id => engine.observe(now, sample),
-                _ => self.engine = Some(EngineTracker::new(now, sample)),
+                _ => (self.engine, self.load_failed) = (Some(EngineTracker::new(now, sample)), false),
             },
             FailoverInput::EngineBusy => self.engine.iter_mut().for_each(|engine| engine.answered_at = now),
-            FailoverInput::EngineExited => self.forget_engine(),
+            FailoverInput::EngineExited => {
+                self.last_crash = self.engine.as_ref().map(|_| now).or(self.last_crash);
+                self.forget_engine();
+            }
+            FailoverInput::LoadFailed => self.load_failed = true,
+            FailoverInput::FenceTimerExpired => self.record_timer_expiry(out),
             FailoverInput::LeaseResponse(request, response) => self.lease.record_response(now, request, response),
             FailoverInput::Config(config) => self.config = config,
             FailoverInput::Handover { epoch, to } => {
@@ -199,13 +216,14 @@ impl FailoverMachine {
             FailoverInput::Terminate { deadline } => {
                 // A terminating pod changes two Services, which takes kube-proxy two syncs.
                 let not_before = now + (KUBE_PROXY_DELAY * 2).min(deadline.saturating_sub(now) / 2);
-                self.termination = self.termination.or(Some(Termination { not_before, deadline }))
+                self.termination = self.termination.or(Some(Termination { started: now, not_before, deadline }))
             }
         }
         false
     }
 
     fn receive_heartbeat(&mut self, now: Time, heartbeat: &Heartbeat) -> bool {
+        self.detect_peer_crash(now, heartbeat);
         if heartbeat.from.uid == self.me.uid || !self.peers.insert(now, heartbeat, self.timing()) {
             return false;
         }
@@ -233,13 +251,10 @@ impl FailoverMachine {
             Role::Primary(primary) if primary.record.holder == Some(self.member()) => {
                 self.step_primary(now, primary, &record, out)
             }
-            Role::Primary(primary) => {
-                self.set_fence_timer(None, out);
-                self.end_epoch(&primary.record, None);
-            }
+            Role::Primary(primary) => self.end_epoch(&primary.record, None),
             role => self.role = role,
         }
-        self.finish_fence(now, out);
+        self.finish_stepping_down();
         if matches!(self.role, Role::Primary(_) | Role::Fencing { .. }) {
             return;
         }
@@ -284,7 +299,9 @@ impl FailoverMachine {
             // After a scale-down, a replica that is still a member would take over without the last writes.
             let mut members = self.lease.record().into_iter().flat_map(LeaseRecord::members);
             let alone = self.is_only_pod() && members.all(|member| member.pod == self.me.pod);
-            now >= termination.deadline || alone || deleted
+            let has_only_copy = !self.me.has_volume && self.engine.as_ref().is_some_and(|it| it.sample.has_keys);
+            let awaits_spare_pod = has_only_copy && now < termination.started + SPARE_POD_WAIT;
+            now >= termination.deadline || (alone && !awaits_spare_pod) || deleted
         })
     }
 
@@ -308,9 +325,9 @@ impl FailoverMachine {
         self.config.pods == [self.me.pod.as_str()]
     }
 
-    fn is_promoted(&self) -> bool {
+    fn is_promoted(&self, primary: &PrimaryRole) -> bool {
         let mode = self.engine.as_ref().map(|engine| engine.sample.request.mode);
-        matches!(mode, Some(EngineMode::Primary { .. } | EngineMode::Paused { .. }))
+        matches!(mode, Some(EngineMode::Primary { epoch } | EngineMode::Paused { epoch }) if epoch == primary.record.epoch)
     }
 
     /// The fence time from this node's settings, which it writes into the record.

@@ -1,6 +1,6 @@
 //! The latest heartbeat of each peer.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{Heartbeat, Time, timing::Timing};
 
@@ -25,6 +25,10 @@ impl PeerHeartbeats {
 
     pub fn get(&self, uid: &str) -> Option<&Heartbeat> {
         self.by_uid.get(uid).map(|(_, heartbeat)| heartbeat)
+    }
+
+    pub fn was_heard_within(&self, uid: &str, now: Time, age: Duration) -> bool {
+        self.by_uid.get(uid).is_some_and(|(heard, _)| now < *heard + age)
     }
 
     /// The heartbeats that arrived within the fence time.

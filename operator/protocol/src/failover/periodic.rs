@@ -1,27 +1,17 @@
-//! What a node does in every role: it saves the engine's position, kills a hung engine, and reads the Lease.
+//! What a node does in every role: it saves the engine's position, reads the Lease, and picks its next tick.
 
 use super::{
-    EngineMode, FailoverAction, FailoverEvent, FailoverMachine, ModeRequest, Position, Role, Time,
+    EngineMode, FailoverAction, FailoverMachine, Position, Role, Time,
     timing::{FAST_TICK, IDLE_READ_INTERVAL},
 };
 
 /// The saved position lags behind the data by at most this. The engine syncs its append-only file just as often.
 const SAVE_POSITION_INTERVAL: Time = Time::from_secs(1);
 
-/// The hang timeout is multiplied by this while an engine loads, since flushing a large dataset first blocks it.
-pub const LOADING_HANG_FACTOR: u32 = 10;
-
 impl FailoverMachine {
     pub(super) fn set_mode(&mut self, mode: EngineMode, out: &mut Vec<FailoverAction>) {
-        if let Some(engine) = self.engine.as_mut().filter(|engine| engine.request.mode != mode) {
-            engine.request = ModeRequest { serial: engine.request.serial + 1, mode };
-            out.push(FailoverAction::SetMode(engine.request));
-        }
-    }
-
-    pub(super) fn kill(&mut self, event: FailoverEvent, out: &mut Vec<FailoverAction>) {
-        out.extend([FailoverAction::Kill, FailoverAction::Log(event)]);
-        self.forget_engine();
+        let request = self.engine.as_mut().and_then(|engine| engine.request_mode(self.stepped_at, mode));
+        out.extend(request.map(FailoverAction::SetMode));
     }
 
     pub(super) fn forget_engine(&mut self) {
@@ -31,19 +21,6 @@ impl FailoverMachine {
             self.forced_epoch = None;
         }
         self.saved_position = None;
-    }
-
-    pub(super) fn kill_hung_engine(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
-        let Some(engine) = &self.engine else { return };
-        let syncing = matches!(engine.request.mode, EngineMode::Follow { .. }) && !engine.sample.link_up;
-        let limit = self.config.hang_timeout * if engine.sample.loading || syncing { LOADING_HANG_FACTOR } else { 1 };
-        // A user can still end a script, so `BUSY` counts as a hang only if a replica has the data.
-        let replaceable = matches!(&self.role, Role::Primary(primary) if !primary.record.eligible.is_empty());
-        let alive_at = if replaceable { engine.sampled_at } else { engine.answered_at };
-        // Time in which the agent itself was frozen does not count against the engine.
-        if now > alive_at.max(self.resumed_at) + limit {
-            self.kill(FailoverEvent::KilledForHanging, out);
-        }
     }
 
     pub(super) fn save_position(&mut self, now: Time, position: Position, out: &mut Vec<FailoverAction>) {
@@ -65,11 +42,16 @@ impl FailoverMachine {
 
     pub(super) fn read_lease(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
         let timing = self.timing();
+        let holder = self.lease.record().and_then(|record| self.holder_heartbeat(record));
         let interval = match &self.role {
             Role::Preparing => timing.heartbeat_interval(),
             Role::Electing(election) if now < election.since + timing.fence * 8 => timing.read_interval(),
             Role::Electing(_) => timing.fence,
             _ if self.lease.view.is_none() || self.termination.is_some() => timing.read_interval(),
+            // The holder goes by our answer in deciding whether to make way.
+            _ if holder.is_some_and(|holder| !holder.reaches_api) && self.lease.reachable_since.is_some() => {
+                timing.read_interval()
+            }
             _ if self.lease.reachable_since.is_none() || self.lease.is_lost() => timing.fence,
             _ => IDLE_READ_INTERVAL,
         };
@@ -91,16 +73,15 @@ impl FailoverMachine {
         let soon = self.stepped_at + FAST_TICK;
         let due = match &self.role {
             Role::Primary(primary) if primary.handover.is_some() || primary.record.takeover.is_some() => Some(soon),
+            Role::Primary(primary) if primary.suspended_since.is_some() => Some(soon),
             Role::Primary(_) => self.fence_deadline.map(|end| end.saturating_sub(timing.heartbeat_interval())),
-            Role::Fencing { kill_at, .. } => Some(*kill_at),
-            Role::Preparing => Some(soon),
+            Role::Fencing { .. } | Role::Preparing => Some(soon),
             Role::Electing(election) => (now < election.since + timing.fence * 4).then_some(soon),
             Role::Replica if self.is_joining(now) => Some(soon),
             Role::Replica => self.lease.record().map(|record| self.election_due(record)),
         };
         // A time that has passed since the last step still needs its tick. An earlier one has had it.
-        due.filter(|due| *due > self.stepped_at)
-            .map_or(self.next_heartbeat, |due| due.min(self.next_heartbeat))
-            .max(now)
+        let pending = due.into_iter().chain(self.freeze_at()).filter(|due| *due > self.stepped_at);
+        pending.fold(self.next_heartbeat, Time::min).max(now)
     }
 }

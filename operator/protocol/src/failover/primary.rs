@@ -1,10 +1,17 @@
-//! The holder's side: waiting for promotion, keeping the list of eligible replicas current, and fencing.
+//! The holder's side: waiting for promotion, keeping the list of eligible replicas current, and suspending writes while
+//! it has no permit.
+
+use std::time::Duration;
 
 use super::{
-    EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Position, Role, StopNotice, Time, engine::Dataset,
+    EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, Position, Role, Time, engine::Dataset,
     handover::Handover, status::StopCause, write_permit::WritePermit,
 };
 use crate::record::{LeaseRecord, Member};
+
+/// How long writes stay suspended, and the role is kept, while no replica could take it. A container can restart in
+/// this time.
+const SUSPENSION_WITHOUT_API: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub(super) struct PrimaryRole {
@@ -12,6 +19,8 @@ pub(super) struct PrimaryRole {
     pub record: LeaseRecord,
     pub base_offset: u64,
     pub permit: WritePermit,
+    /// Since when writes are paused, because the permit has ended. They go on if it is renewed.
+    pub suspended_since: Option<Time>,
     pub handover: Option<Handover>,
     /// No handover starts before this.
     pub no_handover_before: Time,
@@ -19,27 +28,32 @@ pub(super) struct PrimaryRole {
 
 impl FailoverMachine {
     pub(super) fn step_preparing(&mut self, now: Time, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {
-        let timing = self.timing();
-        let clear_at = self.promotion_due(record);
-        if now > clear_at + timing.yield_time() || self.must_exit(now) {
+        let (timing, clear_at, must_save) =
+            (self.timing(), self.promotion_due(record), self.must_save_first(now, record));
+        self.engine.iter_mut().filter(|_| must_save).for_each(|engine| engine.saving_at = now);
+        let ready_at = self.engine.as_ref().map_or(clear_at, |engine| clear_at.max(engine.saving_at));
+        if now > ready_at + timing.yield_time() + self.stalls.extra_wait() || self.must_exit(now) {
             out.push(FailoverAction::Log(FailoverEvent::Stopping(StopCause::NotPromoted)));
             return self.end_epoch(record, None);
         }
         self.set_mode(EngineMode::Detached, out);
         let Some(engine) = &self.engine else { return };
         let confirmed = self.lease.confirmed.filter(|started| now <= *started + timing.replica_timeout());
-        let settled = engine.mode() == Some(EngineMode::Detached) && engine.data() != Dataset::Loading;
+        let settled = engine.is_at_rest() && engine.data() != Dataset::Loading && !must_save;
         let Some(confirmed) = confirmed.filter(|_| settled && now >= clear_at && !self.lease.is_lost()) else { return };
 
         let base_offset = engine.sample.offset;
-        let permit = WritePermit::new(now, confirmed, record);
-        self.set_fence_timer(permit.end(record), out);
         self.save_position(now, Position { epoch: record.epoch, offset: base_offset }, out);
         self.set_mode(EngineMode::Primary { epoch: record.epoch }, out);
         out.push(FailoverAction::Log(FailoverEvent::Promoted { epoch: record.epoch, reason: record.reason }));
-        let primary =
-            PrimaryRole { record: record.clone(), base_offset, permit, handover: None, no_handover_before: now };
-        self.role = Role::Primary(Box::new(primary));
+        self.role = Role::Primary(Box::new(PrimaryRole {
+            record: record.clone(),
+            base_offset,
+            permit: WritePermit::new(now, confirmed, record),
+            suspended_since: None,
+            handover: None,
+            no_handover_before: now,
+        }));
     }
 
     pub(super) fn step_primary(
@@ -50,7 +64,7 @@ impl FailoverMachine {
         out: &mut Vec<FailoverAction>,
     ) {
         if (record.epoch, &record.holder) != (primary.record.epoch, &primary.record.holder) {
-            return self.fence(now, &primary, StopCause::Replaced, None, out);
+            return self.step_down(now, &primary, StopCause::Replaced, None, out);
         }
         if record.eligible != primary.record.eligible {
             out.push(FailoverAction::Log(FailoverEvent::Eligible(
@@ -65,23 +79,52 @@ impl FailoverMachine {
             primary.permit.record_offset(engine.sampled_at, engine.sample.offset, record);
         }
 
-        if primary.permit.end(record).is_some_and(|end| now + self.timing().heartbeat_interval() >= end) {
-            return self.fence(now, &primary, StopCause::PermitEnded, None, out);
-        }
-        if self.must_exit(now) {
-            return self.fence(now, &primary, StopCause::Terminating, None, out);
+        self.suspend_or_resume(now, &mut primary, out);
+        if let Some(cause) = self.why_step_down(now, &primary) {
+            self.engine.iter_mut().for_each(|engine| engine.hung_since = (cause == StopCause::Hung).then_some(now));
+            return self.step_down(now, &primary, cause, None, out);
         }
         if let Some(successor) = self.step_handover(now, &mut primary, out) {
-            return self.fence(now, &primary, StopCause::Handover, Some(successor), out);
+            return self.step_down(now, &primary, StopCause::Handover, Some(successor), out);
         }
         self.update_record(now, &mut primary, out);
-        self.set_fence_timer(primary.permit.end(record), out);
         self.role = Role::Primary(primary);
+    }
+
+    fn suspend_or_resume(&mut self, now: Time, primary: &mut PrimaryRole, out: &mut Vec<FailoverAction>) {
+        let (epoch, margin) = (primary.record.epoch, self.timing().heartbeat_interval());
+        let has_permit = primary.permit.end(&primary.record).is_none_or(|end| now + margin < end);
+        if has_permit && primary.suspended_since.take().is_some() {
+            out.push(FailoverAction::Log(FailoverEvent::Resuming));
+            self.set_mode(EngineMode::Primary { epoch }, out);
+        } else if !has_permit && primary.suspended_since.is_none() {
+            (primary.suspended_since, primary.handover) = (Some(now), None);
+            out.push(FailoverAction::Log(FailoverEvent::Suspending));
+            self.set_mode(EngineMode::Paused { epoch }, out);
+        }
+    }
+
+    fn why_step_down(&self, now: Time, primary: &PrimaryRole) -> Option<StopCause> {
+        let timing = self.timing();
+        let replicas = || self.peers.recent(now, timing).filter(|peer| primary.record.eligible.contains(&peer.from));
+        let can_take_over = |peer: &Heartbeat| peer.reaches_api;
+        let patience = match replicas().next() {
+            Some(_) if !replicas().any(can_take_over) => SUSPENSION_WITHOUT_API,
+            _ => timing.replica_timeout() + self.stalls.extra_wait(),
+        };
+        if primary.suspended_since.is_some_and(|since| now >= since.max(self.stalls.ended) + patience) {
+            Some(StopCause::PermitEnded)
+        } else if self.must_exit(now) {
+            Some(StopCause::Terminating)
+        } else {
+            (self.is_hung(now, !primary.record.eligible.is_empty()) && replicas().any(can_take_over))
+                .then_some(StopCause::Hung)
+        }
     }
 
     fn update_record(&mut self, now: Time, primary: &mut PrimaryRole, out: &mut Vec<FailoverAction>) {
         let timing = self.timing();
-        let mut eligible = primary.permit.in_sync(now, &primary.record);
+        let mut eligible = primary.permit.in_sync(now, self.stalls.ended, &primary.record);
         eligible
             .retain(|member| self.peers.get(&member.uid).is_some_and(|peer| peer.from == *member && !peer.terminating));
         let wanted = LeaseRecord {
@@ -94,7 +137,10 @@ impl FailoverMachine {
         if primary.permit.needs_reads(&primary.record) {
             self.lease.read_every(now, timing.read_interval(), timing.fence, out);
         }
-        if wanted == primary.record && !primary.permit.has_pending_swap() && !self.lease.is_lost() {
+        // A replica that has voted acknowledges nothing until the record changes.
+        let has_voted = |member: &Member| self.peers.get(&member.uid).is_some_and(|it| it.vote >= Some(wanted.counter));
+        let is_current = wanted == primary.record && !wanted.eligible.iter().any(has_voted);
+        if is_current && !primary.permit.has_pending_swap() && !self.lease.is_lost() {
             return;
         }
         // An unanswered swap limits the permit until the API server is back, so send none while it is unreachable.
@@ -108,56 +154,13 @@ impl FailoverMachine {
                 && self.peers.recent(now, timing).any(|peer| peer.from == *member && !peer.terminating)
         };
         let mut previous_members = primary.record.takeover.iter().flat_map(|takeover| &takeover.previous_members);
-        let awaits_previous_members = now < primary.permit.promoted_at() + timing.replica_timeout()
+        let awaits_previous_members = now
+            < primary.permit.promoted_at().max(self.stalls.ended) + timing.replica_timeout()
             && previous_members.any(|member| wanted.eligible.is_empty() || is_coming(member));
         if !awaits_previous_members && self.lease.may_swap(now, timing.heartbeat_interval()) {
             let wanted = LeaseRecord { counter: self.lease.next_counter(), ..wanted };
             primary.permit.propose(now, &wanted);
-            self.set_fence_timer(primary.permit.end(&primary.record), out);
             self.lease.swap(now, wanted, timing.fence, out);
-        }
-    }
-
-    fn fence(
-        &mut self,
-        now: Time,
-        primary: &PrimaryRole,
-        cause: StopCause,
-        successor: Option<String>,
-        out: &mut Vec<FailoverAction>,
-    ) {
-        let timing = self.timing();
-        // Kill the engine just before the kernel timer expires, since that would kill the agent too.
-        let kill_at =
-            self.fence_deadline.map_or(now + timing.fence, |end| end.saturating_sub(timing.heartbeat_interval() / 4));
-        out.push(FailoverAction::Log(FailoverEvent::Stopping(cause)));
-        self.set_mode(EngineMode::Detached, out);
-        self.role = Role::Fencing { record: primary.record.clone(), kill_at, successor };
-    }
-
-    pub(super) fn finish_fence(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
-        let Role::Fencing { record, kill_at, successor } = self.role.clone() else { return };
-        if self.engine.as_ref().is_some_and(|engine| engine.mode().is_none()) {
-            if now < kill_at {
-                return;
-            }
-            self.kill(FailoverEvent::KilledToFence, out);
-        }
-        self.set_fence_timer(None, out);
-        self.end_epoch(&record, successor);
-    }
-
-    pub(super) fn end_epoch(&mut self, record: &LeaseRecord, successor: Option<String>) {
-        if let Some(holder) = &record.holder {
-            self.own_stop_notice = Some(StopNotice { epoch: record.epoch, run_id: holder.run_id.clone(), successor });
-        }
-        self.role = Role::Replica;
-    }
-
-    pub(super) fn set_fence_timer(&mut self, deadline: Option<Time>, out: &mut Vec<FailoverAction>) {
-        if self.fence_deadline != deadline {
-            self.fence_deadline = deadline;
-            out.push(FailoverAction::SetFenceTimer(deadline));
         }
     }
 }

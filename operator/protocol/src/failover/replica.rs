@@ -4,7 +4,7 @@
 use super::{
     Ack, AnnouncedRole, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, Time, timing::Timing,
 };
-use crate::record::LeaseRecord;
+use crate::record::{LeaseRecord, Member};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct ReplicaRole {
@@ -43,8 +43,13 @@ impl FailoverMachine {
         }
         // Count from the end of the holder's wait, or two nodes that cannot hear each other would take the Lease from
         // each other for ever.
-        self.promotion_due(record).max(self.replica.holder_heard_at.unwrap_or_default())
-            + self.timing().election_timeout()
+        let silent_since = self.promotion_due(record).max(self.replica.holder_heard_at.unwrap_or_default());
+        // Once another replica has voted, an election goes ahead, and must not miss this node's data.
+        let has_voted = |it: &Member| self.peers.get(&it.uid).is_some_and(|peer| peer.vote >= Some(record.counter));
+        let asked = self.holder_heartbeat(record).and_then(|holder| holder.extra_wait_ms).unwrap_or(0);
+        let extra_wait = self.stalls.extra_wait().max(Time::from_millis(asked.into()));
+        let extra_wait = if record.eligible.iter().any(has_voted) { Time::ZERO } else { extra_wait };
+        silent_since + self.timing().election_timeout() + extra_wait
     }
 
     /// When the previous primary's permit has certainly ended, so that the holder may be promoted.
@@ -63,12 +68,16 @@ impl FailoverMachine {
         !self.config.follow_newer && self.engine.as_ref().is_some_and(|engine| engine.sample.version < holder.version)
     }
 
+    /// If our data is from a later epoch, the record is outdated, unless the API server has confirmed it.
+    pub(super) fn is_credible(&self, record: &LeaseRecord) -> bool {
+        let position = self.engine.as_ref().map(|engine| engine.data().position().unwrap_or_default());
+        position.is_some_and(|position| position.epoch <= record.epoch) || self.lease.confirmed.is_some()
+    }
+
     pub(super) fn step_replica(&mut self, now: Time, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {
         let Some(engine) = &self.engine else { return };
-        // If our data is from a later epoch, the record is outdated, unless the API server has confirmed it.
-        let own_epoch = engine.data().position().map_or(0, |position| position.epoch);
-        let is_credible = own_epoch <= record.epoch || self.lease.confirmed.is_some();
-        let holder = self.holder_heartbeat(record).filter(|holder| is_credible && !self.is_too_old_for(holder));
+        let holder =
+            self.holder_heartbeat(record).filter(|holder| self.is_credible(record) && !self.is_too_old_for(holder));
         let wanted = match holder.map(|holder| (holder.address, &holder.role)) {
             Some((address, AnnouncedRole::Serving { base_offset, .. })) => {
                 EngineMode::Follow { address, epoch: record.epoch, base_offset: *base_offset }

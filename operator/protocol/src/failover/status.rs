@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Dataset, EngineMode, EngineVersion, FailoverMachine, Position, Role, Time};
+use super::{Dataset, EngineMode, EngineVersion, FailoverMachine, LocalCopy, Position, Role, Time};
 use crate::record::PromotionReason;
 
 /// No field changes in a healthy cluster, so the agent sends this only when it changes.
@@ -19,6 +19,12 @@ pub struct AgentStatus {
     pub version: EngineVersion,
     /// Set only during an election, when the position no longer changes.
     pub position: Option<Position>,
+    /// The engine is past the hang timeout, and is left running because no other pod is known to have its data.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hung: bool,
+    /// The engine accepts no client until its local copy is complete.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub saving: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,8 +67,13 @@ pub enum FailoverEvent {
     HandingOver { to: String },
     HandoverAbandoned { to: String },
     Stopping(StopCause),
-    KilledToFence,
+    Suspending,
+    Resuming,
+    Frozen,
+    KilledAfterFreeze,
     KilledForHanging,
+    FilesSetAside,
+    LocalCopy(bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +83,7 @@ pub enum StopCause {
     Replaced,
     Terminating,
     NotPromoted,
+    Hung,
 }
 
 impl fmt::Display for FailoverEvent {
@@ -88,13 +100,22 @@ impl fmt::Display for FailoverEvent {
             Self::HandingOver { to } => write!(f, "pausing writes to hand over to {to}"),
             Self::HandoverAbandoned { to } => write!(f, "resuming writes: {to} did not catch up"),
             Self::Stopping(StopCause::Handover) => write!(f, "stepping down: the successor has every write"),
+            Self::Suspending => write!(f, "fencing: no answer from the replicas or the Lease, so writes are paused"),
+            Self::Resuming => write!(f, "resuming writes: no other pod has taken over"),
             Self::Stopping(StopCause::PermitEnded) => {
-                write!(f, "fencing: cannot reach the replicas or the Lease, so writes must stop")
+                write!(f, "stepping down: the replicas and the Lease stay silent")
+            }
+            Self::Stopping(StopCause::Hung) => {
+                write!(f, "stepping down: the engine did not answer within failover.hangSeconds")
             }
             Self::Stopping(StopCause::Replaced) => write!(f, "fencing: the Lease names another holder"),
             Self::Stopping(StopCause::Terminating) => write!(f, "stepping down with no successor: the pod must stop"),
             Self::Stopping(StopCause::NotPromoted) => write!(f, "giving up the Lease without having been promoted"),
-            Self::KilledToFence => write!(f, "killed the engine: it did not stop taking writes in time"),
+            Self::Frozen => write!(f, "froze the engine: it did not stop taking writes in time"),
+            Self::KilledAfterFreeze => write!(f, "killed the frozen engine: another pod now serves the data"),
+            Self::FilesSetAside => write!(f, "set the damaged files aside, to copy the primary's data instead"),
+            Self::LocalCopy(true) => write!(f, "saving the data to this pod's disk, in case more engines crash"),
+            Self::LocalCopy(false) => write!(f, "deleting the copy on this pod's disk: the group has recovered"),
             Self::KilledForHanging => write!(f, "killed the engine: it did not answer within failover.hangSeconds"),
         }
     }
@@ -118,7 +139,8 @@ impl FailoverMachine {
             record.and_then(|record| self.holder_heartbeat(record)).is_some_and(|peer| self.is_too_old_for(peer));
         status.state = match (&self.role, engine.request.mode) {
             _ if engine.data() == Dataset::Loading => AgentState::Loading,
-            (Role::Primary(_), _) if self.is_promoted() => AgentState::Primary,
+            (Role::Primary(primary), _) if primary.suspended_since.is_some() => AgentState::Fencing,
+            (Role::Primary(primary), _) if self.is_promoted(primary) => AgentState::Primary,
             (Role::Primary(_) | Role::Preparing, _) => AgentState::Promoting,
             (Role::Fencing { .. }, _) => AgentState::Fencing,
             (Role::Electing(election), _) => AgentState::Electing(election.waiting.clone()),
@@ -127,7 +149,9 @@ impl FailoverMachine {
             (Role::Replica, EngineMode::Follow { .. }) => AgentState::Syncing,
             (Role::Replica, _) => AgentState::Starting,
         };
-        status.ready = status.state == AgentState::Primary || in_sync;
+        status.saving = engine.sample.local_copy == LocalCopy::Saving && engine.writable_from.is_none();
+        status.hung = self.is_hung(now, false);
+        status.ready = status.state == AgentState::Primary || (in_sync && !status.saving);
         status.version = engine.sample.version;
         status.position = engine.data().position().filter(|_| matches!(self.role, Role::Electing(_)));
         status

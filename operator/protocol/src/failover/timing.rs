@@ -15,6 +15,13 @@ pub const IDLE_READ_INTERVAL: Duration = Duration::from_secs(30);
 /// has usually just changed an endpoint: without the pause, clients would wait out that second with no primary.
 pub const KUBE_PROXY_DELAY: Duration = Duration::from_millis(1200);
 
+/// How long the engine is told to pause. The paused writes would run when this ends, so the agent ends a pause by
+/// command, long before.
+pub const PAUSE_TIME: Duration = Duration::from_secs(3600);
+
+/// How long a terminating pod with the only copy of the data waits for the operator to add a pod to hand over to.
+pub const SPARE_POD_WAIT: Duration = Duration::from_secs(5);
+
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     pub fence: Duration,
@@ -25,7 +32,7 @@ impl Timing {
         Self { fence: Duration::from_millis(fence_ms) }
     }
 
-    /// The interval between heartbeats, and between samples. Fencing starts one interval before the permit ends.
+    /// The interval between heartbeats, and between samples. Writes are paused one interval before the permit ends.
     pub fn heartbeat_interval(self) -> Duration {
         self.fence / 8
     }

@@ -4,6 +4,9 @@
 //! acknowledgement, and any other node after its swap. So the permit ends T after the primary sent the last heartbeat
 //! that every eligible replica acknowledged. With no eligible replica, it ends T after the start of the last request
 //! that found the primary in the Lease.
+//!
+//! An eligible replica whose engine has ended without having voted can never vote, so the others suffice. That keeps
+//! writes going when the API server is down, and the record cannot be changed.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -39,6 +42,11 @@ struct LastAck {
     round: HeartbeatRound,
     /// The replica's lag was small enough to become eligible.
     caught_up: bool,
+    /// The heartbeat's `boot` and `serial`.
+    sent: (u64, u64),
+    votes_since_boot: u64,
+    /// The replica's engine has since ended, and has not voted.
+    ended: bool,
 }
 
 impl WritePermit {
@@ -75,7 +83,9 @@ impl WritePermit {
             return None;
         }
         let acked = |member| self.acks.get(member).map_or(Time::ZERO, |acked: &LastAck| acked.round.until);
-        let end = record.eligible.iter().map(acked).min().unwrap_or(self.confirmed_until.max(floor));
+        let may_vote = |member: &&Member| self.acks.get(member).is_none_or(|acked| !acked.ended);
+        let promised = record.eligible.iter().filter(may_vote).map(acked).min();
+        let end = promised.or(record.eligible.iter().map(acked).min()).unwrap_or(self.confirmed_until.max(floor));
         // Until the first swap, the previous epoch's members may take over without these writes. Limit that loss to T.
         let limit = self.promoted_at + Timing::from_millis(record.fence_ms).fence;
         Some(if record.takeover.is_some() { end.min(limit) } else { end })
@@ -138,12 +148,18 @@ impl WritePermit {
 
     /// Counts a replica's acknowledgement, if its data is recent enough to take over with.
     pub fn acknowledge(&mut self, now: Time, heartbeat: &Heartbeat, record: &LeaseRecord) {
+        let (sent, votes_since_boot) = ((heartbeat.boot, heartbeat.serial), heartbeat.votes_since_boot());
+        for (member, acked) in self.acks.iter_mut().filter(|(member, _)| member.uid == heartbeat.from.uid) {
+            let has_not_voted = votes_since_boot == acked.votes_since_boot && heartbeat.vote < Some(record.counter);
+            acked.ended |= *member != heartbeat.from && sent > acked.sent && has_not_voted;
+        }
         let Some(ack) = heartbeat.ack.filter(|ack| ack.epoch == record.epoch) else { return };
         let Some(position) = heartbeat.data.live().filter(|position| position.epoch == record.epoch) else { return };
         let Some(&round) = self.rounds.iter().find(|round| round.serial == ack.round) else { return };
         let timing = self.timing(record);
         if self.covers(position.offset, timing.max_lag()) {
-            let acked = LastAck { round, caught_up: self.covers(position.offset, timing.max_lag_to_join()) };
+            let caught_up = self.covers(position.offset, timing.max_lag_to_join());
+            let acked = LastAck { round, caught_up, sent, votes_since_boot, ended: false };
             self.acks.retain(|member, acked| acked.round.until > now || record.eligible.contains(member));
             self.acks.insert(heartbeat.from.clone(), acked);
         }
@@ -155,11 +171,13 @@ impl WritePermit {
             .is_some_and(|acked| acked.caught_up && now <= acked.round.started + timing.heartbeat_interval() * 2)
     }
 
-    /// The replicas that should become eligible, or stay so.
-    pub fn in_sync(&self, now: Time, record: &LeaseRecord) -> Vec<Member> {
+    /// The replicas that should become eligible, or stay so. A replica's silence counts only from `listening_since`, the
+    /// end of the primary's own last stall.
+    pub fn in_sync(&self, now: Time, listening_since: Time, record: &LeaseRecord) -> Vec<Member> {
         let timing = self.timing(record);
         let stays = |member, acked: &LastAck| {
-            record.eligible.contains(member) && now < acked.round.started + timing.replica_timeout()
+            record.eligible.contains(member)
+                && now < acked.round.started.max(listening_since) + timing.replica_timeout()
         };
         let earned =
             self.acks.iter().filter(|(member, acked)| stays(member, acked) || self.is_caught_up(now, member, timing));

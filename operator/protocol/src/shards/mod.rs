@@ -18,7 +18,7 @@ mod view;
 pub use balance::{SlotMove, assign, moves};
 pub use cluster::{Presence, Shard, ShardPod, ShardPrimary, ShardedCluster};
 pub use command::{FailoverMode, MigrationRequest, ShardCommand, SlotMigration};
-pub use report::{Freshness, MemoryUsage, MigrationMethod, NodeReport};
+pub use report::{Freshness, MigrationMethod, NodeReport};
 pub use resharding::Overflow;
 pub use slots::{SLOTS, Slots};
 pub use view::{ClusterNode, ClusterView, OpenSlot};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterView, FailoverMode};
-use crate::failover::EngineVersion;
+use crate::{failover::EngineVersion, health::MemoryUsage};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -39,16 +39,6 @@ pub enum Freshness {
     /// The data is from the volume, or the link has been down for three node timeouts.
     Stale,
     Fresh,
-}
-
-/// In bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct MemoryUsage {
-    /// The memory that keys and values use. Small changes are not reported.
-    pub used: u64,
-    /// The memory that they may use; 0 if there is no limit.
-    pub capacity: u64,
 }
 
 /// How an engine migrates slots.

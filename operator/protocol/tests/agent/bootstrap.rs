@@ -3,7 +3,7 @@
 use larder_protocol::{
     bootstrap::{
         restore::{RestoreStage, VolumeContent, pod_restores},
-        source::{LinkMonitor, SourceAction, SourceInput, SourceMachine, SyncProgress},
+        source::{History, LinkMonitor, SourceAction, SourceInput, SourceMachine, SyncProgress},
     },
     source::{Source, SourceLink, SourceStatus},
 };
@@ -31,7 +31,7 @@ fn source(revision: &str) -> Box<Source> {
 
 #[test]
 fn a_source_is_followed_only_in_its_epoch_and_writes_begin_only_after_the_catch_up() {
-    let update = |following, epoch| SourceInput::Update { following, epoch: Some(epoch) };
+    let update = |following, epoch| SourceInput::Update { following, force_cut_over: false, epoch: Some(epoch) };
     let follow = |epoch, revision| SourceInput::Follow { epoch, source: source(revision) };
     let connect = |epoch, revision| SourceAction::Connect { epoch, source: source(revision) };
     let up = |revision: &str| SourceInput::Status(SourceStatus { revision: revision.into(), link: SourceLink::Up });
@@ -79,17 +79,50 @@ fn a_link_fails_if_the_source_is_down_or_no_sync_begins_in_30_seconds() {
         let link = match link {
             SourceLink::Copying => "copying",
             SourceLink::Up => "up",
-            SourceLink::Failed(_) => "failed",
+            SourceLink::Failed(_) | SourceLink::Diverged { .. } => "failed",
         };
         assert_eq!((link, lag), expected, "at {at} s");
     }
 }
 
 #[test]
-fn a_cut_over_waits_only_while_the_engine_can_still_catch_up() {
-    for (link_up, copying, offset, waits) in
-        [(true, false, 99, true), (true, false, 100, false), (false, true, 0, true), (false, false, 99, false)]
+fn a_cut_over_waits_until_the_engine_has_caught_up_or_it_is_forced() {
+    for (link_up, copying, offset, done) in
+        [(true, false, 99, false), (true, false, 100, true), (false, true, 0, false), (false, false, 100, false)]
     {
-        assert_eq!(SyncProgress { link_up, copying, offset }.is_approaching(100), waits);
+        assert_eq!(SyncProgress { link_up, copying, offset }.has_reached(100), done);
+    }
+    let update = |following, force_cut_over| SourceInput::Update { following, force_cut_over, epoch: Some(1) };
+    let mut machine = SourceMachine::default();
+    let inputs = [
+        update(true, true),
+        SourceInput::Follow { epoch: 1, source: source("x") },
+        update(false, false),
+        update(false, true),
+    ];
+    let allows_writes = inputs.map(|input| {
+        machine.step(input);
+        machine.allows_writes()
+    });
+    assert_eq!(allows_writes, [false, false, false, true]);
+}
+
+#[test]
+fn a_copy_is_replaced_only_by_data_that_continues_it_or_that_a_user_has_accepted() {
+    let history = |id: &str, offset, previous: (&str, u64)| History {
+        id: id.into(),
+        offset,
+        previous: (previous.0.into(), previous.1),
+        has_keys: true,
+    };
+    let copy = history("a", 100, ("", 0));
+    for (what, source, may_sync) in [
+        ("it has gone on", history("a", 500, ("", 0)), true),
+        ("it has failed over", history("b", 500, ("a", 101)), true),
+        ("it has restarted from an old snapshot", history("b", 60, ("a", 51)), false),
+        ("it has restarted empty", history("b", 0, ("", 0)), false),
+    ] {
+        assert_eq!([None, Some("c")].map(|accepted| copy.may_sync_with(&source, accepted)), [may_sync; 2], "{what}");
+        assert!(copy.may_sync_with(&source, Some(&source.id)) && History::default().may_sync_with(&source, None));
     }
 }

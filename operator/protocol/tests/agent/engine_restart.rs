@@ -16,7 +16,7 @@ fn an_engine_is_restarted_until_it_fails_five_times_in_quick_succession() {
         let (mut policy, mut now) = (RestartPolicy::default(), 0);
         let restarted = lifetimes.iter().take_while(|lifetime| {
             policy.engine_started(secs(now));
-            answers.then(|| policy.engine_answered());
+            answers.then(|| policy.engine_answered(false));
             now += **lifetime;
             policy.engine_exited(secs(now), from_download)
         });
@@ -31,6 +31,6 @@ fn a_new_engine_gets_the_hang_timeout_but_at_least_a_minute_for_its_first_answer
     for (at, hang_timeout, stuck) in [(160, 5, false), (161, 5, true), (161, 90, false), (191, 90, true)] {
         assert_eq!(policy.is_stuck_starting(secs(at), secs(hang_timeout)), stuck, "{at} {hang_timeout}");
     }
-    policy.engine_answered();
+    policy.engine_answered(false);
     assert!(!policy.is_stuck_starting(secs(999), secs(5)));
 }

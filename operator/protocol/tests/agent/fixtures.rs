@@ -42,6 +42,7 @@ pub fn sample(a: &str, b: &str) -> ShardSample {
         is_primary,
         link_up: !is_primary,
         has_keys: true,
+        has_replica: b == MY_REPLICA,
         offset: 77,
         ..ShardSample::default()
     }
@@ -53,7 +54,13 @@ pub fn migration(range: &str, method: MigrationMethod) -> SlotMigration {
 }
 
 pub fn config() -> ShardConfig {
-    ShardConfig { node_timeout: secs(5), hang_timeout: secs(20), shards: Some(2), expects_replicas: true }
+    ShardConfig {
+        node_timeout: secs(5),
+        hang_timeout: secs(20),
+        shards: Some(2),
+        expects_replicas: true,
+        has_volume: true,
+    }
 }
 
 pub struct ShardHarness {

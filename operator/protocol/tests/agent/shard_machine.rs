@@ -2,10 +2,12 @@
 
 use larder_protocol::{
     failover::AgentState,
+    health::MemoryUsage,
     shards::{
-        FailoverMode, Freshness, MemoryUsage, MigrationMethod, ShardCommand, SlotMigration,
+        FailoverMode, Freshness, MigrationMethod, ShardCommand, SlotMigration,
         agent::{ShardAction, ShardConfig, ShardEvent, ShardInput, ShardSample},
     },
+    wire::AgentReport,
     wire::Settings,
 };
 
@@ -26,7 +28,7 @@ fn failover(mode: FailoverMode) -> ShardCommand {
 #[test]
 fn replicas_are_expected_only_from_the_pods_own_stateful_set() {
     let settings = Settings { pods: ["s-1-0", "s-1-1", "s-10-0"].map(String::from).into(), ..Settings::default() };
-    assert_eq!(["s-1-0", "s-10-0"].map(|pod| ShardConfig::new(&settings, pod).expects_replicas), [true, false]);
+    assert_eq!(["s-1-0", "s-10-0"].map(|pod| ShardConfig::new(&settings, pod, true).expects_replicas), [true, false]);
 }
 
 #[test]
@@ -169,9 +171,9 @@ fn a_promoted_replica_looks_for_stray_keys_only_if_it_migrates_key_by_key() {
 }
 
 #[test]
-fn a_hung_engine_is_killed_unless_it_loads_or_runs_a_script_on_the_only_copy() {
+fn a_silent_engine_counts_as_hung_unless_it_loads_or_runs_a_script_on_the_only_copy() {
     let loading = ShardSample { loading: true, ..ShardSample::default() };
-    // The last sample and whether the engine then answers BUSY; after how many seconds it is killed.
+    // The last sample and whether the engine then answers BUSY; after how many seconds it counts as hung.
     for (case, last_sample, busy, expected) in [
         ("never answered", None, false, None),
         ("silent", Some(sample(PRIMARY, NO_SLOTS)), false, Some(21)),
@@ -182,11 +184,11 @@ fn a_hung_engine_is_killed_unless_it_loads_or_runs_a_script_on_the_only_copy() {
     ] {
         let mut agent = ShardHarness::new();
         last_sample.map(|sample| agent.observe(sample));
-        let killed_after = (1..300).find(|_| {
+        let hung_after = (1..300).find(|_| {
             busy.then(|| agent.step(ShardInput::EngineBusy));
-            agent.run_for(secs(1)).contains(&ShardAction::Kill)
+            agent.run_for(secs(1)).contains(&ShardAction::AskSiblings)
         });
-        assert_eq!(killed_after, expected, "{case}");
+        assert_eq!(hung_after, expected, "{case}");
     }
 }
 
@@ -194,8 +196,8 @@ fn a_hung_engine_is_killed_unless_it_loads_or_runs_a_script_on_the_only_copy() {
 fn a_freeze_of_the_agent_does_not_count_against_the_engine() {
     let mut agent = ShardHarness::with(sample(PRIMARY, MY_REPLICA));
     agent.now += secs(60);
-    assert!(!agent.run_for(secs(20)).contains(&ShardAction::Kill));
-    assert!(agent.run_for(secs(1)).contains(&ShardAction::Kill));
+    assert!(!agent.run_for(secs(20)).contains(&ShardAction::AskSiblings));
+    assert!(agent.run_for(secs(1)).contains(&ShardAction::AskSiblings));
 }
 
 #[test]
@@ -288,4 +290,44 @@ fn a_failover_is_traced_under_the_old_primary() {
     let mut observe = || replica.machine.step(replica.now, ShardInput::Sample(sample(PROMOTED, FAILED).into()));
     assert_eq!(observe()[0], ShardAction::BeginTrace(view(REPLICA, PRIMARY).peers.remove(0)));
     assert_eq!(observe(), [ShardAction::EndTrace]);
+}
+
+/// The report of the pod `b`, whose own sample is this one with the names swapped.
+fn sibling(mut sample: ShardSample) -> ShardInput {
+    let view = sample.view.as_mut().unwrap();
+    (view.me.id, view.peers[0].id) = ("b".into(), "a".into());
+    view.me.follows.iter_mut().for_each(|primary| *primary = "a".into());
+    let agent = ShardHarness::with(sample);
+    let (status, node) = (agent.machine.status(agent.now), agent.machine.node().cloned());
+    ShardInput::SiblingReport(AgentReport { status, node, ..AgentReport::default() }.into())
+}
+
+#[test]
+fn a_hung_engine_is_killed_and_damaged_files_are_set_aside_only_if_another_pod_has_the_data() {
+    let empty_replica = ShardSample { has_keys: false, ..unlinked_replica() };
+    let syncing = ShardSample { has_replica: false, ..sample(PRIMARY, MY_REPLICA) };
+    for (own, other, kills, sets_aside) in [
+        (sample(PRIMARY, MY_REPLICA), sample(PROMOTED, FAILED), true, true),
+        (sample(PRIMARY, MY_REPLICA), unlinked_replica(), true, false),
+        (sample(PRIMARY, MY_REPLICA), empty_replica, false, false),
+        (syncing, unlinked_replica(), false, false),
+        (sample(REPLICA, PRIMARY), sample(NO_SLOTS, REPLICA), false, false),
+    ] {
+        let mut hung = ShardHarness::with(own);
+        assert_eq!(hung.step(sibling(other.clone())), []);
+        assert!(!hung.run_for(secs(30)).contains(&ShardAction::Kill) && hung.machine.status(hung.now).hung);
+        assert_eq!(hung.step(sibling(other.clone())).contains(&ShardAction::Kill), kills, "{other:?}");
+        let mut damaged = ShardHarness::new();
+        damaged.step(ShardInput::LoadFailed);
+        assert_eq!(damaged.step(sibling(other)).contains(&ShardAction::SetFilesAside), sets_aside);
+    }
+}
+
+#[test]
+fn a_primary_with_a_full_disk_looks_for_a_successor() {
+    let mut agent = ShardHarness::with(sample(PRIMARY, MY_REPLICA));
+    let search = ShardAction::FindSuccessor { view: view(PRIMARY, MY_REPLICA), mode: FailoverMode::Handover };
+    let mut searches =
+        || agent.observe(ShardSample { disk_full: true, ..sample(PRIMARY, MY_REPLICA) }).contains(&search);
+    assert_eq!([searches(), searches()], [true, false]);
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use larder_protocol::shards::*;
+use larder_protocol::{health::MemoryUsage, shards::*};
 
 use crate::fixtures::healthy;
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use larder_protocol::failover::{
     AgentIdentity, EngineMode, FailoverAction, FailoverEvent, FailoverInput, FailoverMachine, ModeRequest, Position,
-    Time,
+    SavedVote, Time,
 };
 
 use crate::{
@@ -18,6 +18,7 @@ pub struct SimAgent {
     pub boot: u64,
     pub frozen_until: Duration,
     deadline: Option<Time>,
+    timer_expired: bool,
     tick_at: Option<Duration>,
     /// The mode request that has not begun yet.
     request: Option<ModeRequest>,
@@ -32,12 +33,21 @@ impl World {
     pub fn start_agent(&mut self, pod: usize) {
         let boot = self.new_id();
         let it = &mut self.pods[pod];
-        let me = AgentIdentity { pod: pod_name(it.ordinal), uid: it.uid.clone(), address: it.address, boot };
+        let me = AgentIdentity {
+            pod: pod_name(it.ordinal),
+            uid: it.uid.clone(),
+            address: it.address,
+            boot,
+            has_volume: self.setup.volumes,
+            saved_vote: *it.saved_vote.get_or_insert(SavedVote { since_boot: boot, counter: None }),
+            clock_origin: Duration::ZERO,
+        };
         it.agent = Some(SimAgent {
             machine: FailoverMachine::new(it.clock.read(self.now), me, it.options.clone()),
             boot,
             frozen_until: Duration::ZERO,
             deadline: None,
+            timer_expired: false,
             tick_at: None,
             request: None,
             asking: false,
@@ -72,8 +82,11 @@ impl World {
     }
 
     fn step(&mut self, pod: usize, input: FailoverInput) {
+        if std::mem::take(&mut self.agent(pod).timer_expired) {
+            self.step(pod, FailoverInput::FenceTimerExpired);
+        }
         let (clock, now) = (self.pods[pod].clock, self.now);
-        let agent = self.agent(pod);
+        let Some(agent) = &mut self.pods[pod].agent else { return };
         let (boot, actions) = (agent.boot, agent.machine.step(clock.read(now), input));
         let wake = clock.when(agent.machine.wake_at(clock.read(now)));
         if agent.tick_at != Some(wake) {
@@ -91,8 +104,8 @@ impl World {
 
     fn execute(&mut self, pod: usize, boot: u64, action: FailoverAction) {
         match action {
-            FailoverAction::SetFenceTimer(_) | FailoverAction::Kill
-                if self.setup.disabled_safeguard == Some(DisabledSafeguard::NoFence) => {}
+            FailoverAction::SetFenceTimer(_) | FailoverAction::Freeze
+                if self.setup.disabled_safeguard == Some(DisabledSafeguard::Fence) => {}
             FailoverAction::SetFenceTimer(deadline) => self.set_kernel_timer(pod, boot, deadline),
             FailoverAction::SetMode(request) => {
                 // A request for an engine that has died is not passed to the next one.
@@ -102,15 +115,24 @@ impl World {
                 self.ask_engine(pod, boot);
             }
             FailoverAction::Sample => self.ask_engine(pod, boot),
-            FailoverAction::Kill => self.crash_engine(pod),
+            FailoverAction::Freeze => self.freeze_engine(pod),
+            FailoverAction::Resume => self.pods[pod].engine.iter_mut().for_each(|engine| engine.frozen = false),
+            FailoverAction::Kill => self.kill_engine(pod),
+            FailoverAction::SetFilesAside => self.set_files_aside(pod),
+            FailoverAction::SetLocalCopy(wanted) => {
+                self.set_local_copy(pod, wanted);
+                self.ask_engine(pod, boot);
+            }
+            FailoverAction::SaveVote(vote) => self.pods[pod].saved_vote = Some(vote),
             FailoverAction::SavePosition(position) => {
+                self.pods[pod].engine.iter_mut().for_each(|engine| engine.last_position = Some(position));
                 self.agent(pod).unsaved_positions.push(position);
                 let written = self.now + self.rng.millis(1, 10);
                 self.as_agent(written, pod, boot, move |world| world.save_positions(pod));
             }
             FailoverAction::Send(address, heartbeat) => self.send(pod, address, &heartbeat),
             FailoverAction::ReadLease(call) => self.call_api(pod, boot, call, None),
-            FailoverAction::SwapLease(call, lease) => self.call_api(pod, boot, call, Some(lease)),
+            FailoverAction::SwapLease(call, lease) => self.call_api(pod, boot, call, Some(*lease)),
             FailoverAction::Log(event) => self.log(pod, &event),
             FailoverAction::Exit => {
                 self.save_positions(pod);
@@ -123,11 +145,17 @@ impl World {
         trace!(self, "{}: {event}", self.pods[pod].uid);
         match event {
             FailoverEvent::Promoted { reason: Some(reason), .. } => {
-                self.counters.add(&format!("promotions: {reason:?}"), 1)
+                self.counters.add(&format!("promotions: {reason:?}"), 1);
+                if self.pods[pod].engine.as_ref().is_some_and(|engine| engine.is_primary) {
+                    self.counters.add("promotions of a frozen engine", 1);
+                    self.begin_branch(pod);
+                }
             }
             FailoverEvent::Stopping(cause) => self.counters.add(&format!("fences: {cause:?}"), 1),
             FailoverEvent::HandoverAbandoned { .. } => self.counters.add("handovers abandoned", 1),
-            FailoverEvent::KilledToFence => self.counters.add("kills: to fence", 1),
+            FailoverEvent::Resuming => self.counters.add("suspensions that ended in the same epoch", 1),
+            FailoverEvent::Frozen => self.counters.add("freezes", 1),
+            FailoverEvent::KilledAfterFreeze => self.counters.add("kills: after a freeze", 1),
             FailoverEvent::KilledForHanging => self.counters.add("kills: for hanging", 1),
             _ => {}
         }
@@ -140,10 +168,25 @@ impl World {
         self.at(self.pods[pod].clock.when(time), move |world| {
             if world.pods[pod].agent.as_ref().is_some_and(|agent| (agent.boot, agent.deadline) == (boot, deadline)) {
                 trace!(world, "{}: the kernel timer fires", world.pods[pod].uid);
-                world.counters.add("kills: by the kernel timer", 1);
-                world.end_container(pod);
+                world.counters.add("freezes: by the kernel timer", 1);
+                world.agent(pod).timer_expired = world.pods[pod].engine.is_some();
+                world.freeze_engine(pod);
             }
         });
+    }
+
+    fn freeze_engine(&mut self, pod: usize) {
+        match self.setup.disabled_safeguard {
+            Some(DisabledSafeguard::Freeze) => self.kill_engine(pod),
+            _ => self.pods[pod].engine.iter_mut().for_each(|engine| engine.frozen = true),
+        }
+    }
+
+    fn kill_engine(&mut self, pod: usize) {
+        if let Some(run) = self.pods[pod].engine.as_ref().map(|engine| engine.run) {
+            self.check_discard(pod, Some(run));
+            self.crash_engine(pod);
+        }
     }
 
     fn save_positions(&mut self, pod: usize) {
@@ -165,6 +208,12 @@ impl World {
     fn start_engine_soon(&mut self, pod: usize, boot: u64) {
         let start = self.agent(pod).answered_at.max(self.now) + self.rng.millis(10, 300);
         self.as_agent(start, pod, boot, move |world| {
+            world.agent(pod).timer_expired = false;
+            if world.volume(pod).is_some_and(|volume| volume.is_damaged) {
+                world.answer(pod, boot, FailoverInput::LoadFailed);
+                return world
+                    .as_agent(world.now + ms(2000), pod, boot, move |world| world.start_engine_soon(pod, boot));
+            }
             world.start_engine(pod);
             world.ask_engine(pod, boot);
         });

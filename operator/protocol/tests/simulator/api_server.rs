@@ -16,6 +16,8 @@ pub struct ApiServer {
     pub lease: Option<VersionedRecord>,
     /// The last record that an agent wrote. It outlives the Lease, so that the checks can use it.
     pub last_written: LeaseRecord,
+    /// When its holder last changed. The write Service follows a moment later.
+    pub last_claim: Duration,
     /// Until then, swaps are applied but their replies are lost.
     pub replies_lost_until: Duration,
     /// Until then, swaps are delayed on their way to the server.
@@ -29,6 +31,7 @@ impl ApiServer {
         Self {
             lease: Some(VersionedRecord { uid: "lease".into(), resource_version: "0".into(), record: record.clone() }),
             last_written: record,
+            last_claim: Duration::ZERO,
             replies_lost_until: Duration::ZERO,
             swaps_delayed_until: Duration::ZERO,
             swaps_sent: 0,
@@ -95,6 +98,9 @@ impl World {
         trace!(self, "Lease: {}", describe(&wanted.record));
         self.counters.add("swaps that landed late", u64::from(late));
         self.record_known_limits(&wanted.record);
+        if wanted.record.holder != self.api.last_written.holder {
+            self.api.last_claim = self.now;
+        }
         let record = LeaseRecord::parse(Some(&wanted.record.to_annotation()));
         let lease =
             VersionedRecord { uid: lease.uid, resource_version: self.new_id().to_string(), record: record.clone() };

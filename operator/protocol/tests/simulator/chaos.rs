@@ -19,6 +19,8 @@ const CRASHES: &[FaultKind] = &[
     |world, pod, _| world.inject(pod, PodFault::ForceDelete),
     |world, pod, _| world.inject(pod, PodFault::LoseVolume),
     |world, pod, _| world.inject(pod, PodFault::RollBackVolume),
+    |world, pod, _| world.inject(pod, PodFault::DamageFiles),
+    |world, _, span| world.inject_cluster_fault(ClusterFault::KillerCommand(PodFault::CrashEngine, span)),
     |world, _, _| world.stop_all(),
 ];
 
@@ -29,6 +31,9 @@ const STALLS: &[FaultKind] = &[
     |world, pod, span| world.inject(pod, PodFault::Lag(span, span * 2)),
     |world, _, span| world.lag_all(span, span * 2),
     |world, pod, _| world.inject(pod, PodFault::FullSync),
+    |world, pod, span| world.inject(pod, PodFault::Stop(span)),
+    |world, pod, span| world.inject(pod, PodFault::Starve(span * 2)),
+    |world, pod, span| world.inject(pod, PodFault::FillDisk(span)),
 ];
 
 const PARTITIONS: &[FaultKind] = &[
@@ -54,8 +59,8 @@ const USER_ACTIONS: &[FaultKind] = &[
     |world, pod, _| world.inject(pod, PodFault::Force),
     |world, _, _| world.inject_cluster_fault(ClusterFault::SnapshotVolumes),
     |world, _, _| world.change_fence(),
-    |world, _, _| world.change_spec(1),
-    |world, _, _| world.change_spec(1),
+    |world, _, _| world.change_spec(),
+    |world, _, _| world.change_spec(),
 ];
 
 #[derive(Default)]
@@ -115,9 +120,9 @@ impl World {
     }
 
     /// A change of spec, or a user's request.
-    pub fn change_spec(&mut self, fewest_pods: usize) {
+    pub fn change_spec(&mut self) {
         let change = match self.rng.between(0, 9) {
-            0..=2 => ClusterFault::Scale(self.rng.between(fewest_pods as u64, MAX_PODS as u64) as usize),
+            0..=2 => ClusterFault::Scale(self.rng.between(1, MAX_PODS as u64) as usize),
             3..=5 => ClusterFault::Switchover(self.rng.between(0, self.operator.wanted as u64 - 1) as usize),
             6 => ClusterFault::Restart,
             7 => ClusterFault::Upgrade,

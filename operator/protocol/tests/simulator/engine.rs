@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::{EngineMode, EngineSample, ModeRequest, Position};
+use larder_protocol::failover::{EngineMode, EngineSample, LocalCopy, ModeRequest, PAUSE_TIME, Position};
 
 use crate::{
     history::KeySet,
@@ -12,21 +12,6 @@ use crate::{
 
 /// How often each client may write.
 pub const CLIENT_INTERVAL: Duration = ms(40);
-
-/// The shortest pause that `EngineMode::Paused` allows, in fence times.
-const PAUSE: u32 = 2;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Volume {
-    pub keys: KeySet,
-    /// The data that survives a power cut, and when it was synced.
-    pub synced: (KeySet, Duration),
-    pub position: Option<Position>,
-    /// The volume was restored from a snapshot or taken from a running engine, and its data has not been replaced
-    /// since.
-    pub is_old_copy: bool,
-    pub snapshot: (KeySet, Option<Position>),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stall {
@@ -62,7 +47,11 @@ pub struct SimEngine {
     /// How many full syncs it has begun to load.
     pub loads: u32,
     pub stalled: Option<(Stall, Duration)>,
+    /// By the fence.
+    pub frozen: bool,
     pub was_sampled: bool,
+    pub local_copy: LocalCopy,
+    pub last_position: Option<Position>,
     stored: Option<Position>,
 }
 
@@ -72,21 +61,21 @@ impl SimEngine {
     }
 
     pub fn stall(&self, now: Duration) -> Option<Stall> {
-        self.stalled.filter(|(_, until)| now < *until).map(|(stall, _)| stall)
+        self.frozen.then_some(Stall::Frozen).or(self.stalled.filter(|(_, until)| now < *until).map(|(stall, _)| stall))
+    }
+
+    pub fn may_write(&self, now: Duration) -> bool {
+        self.is_primary && now >= self.paused_until && !self.frozen
     }
 
     pub fn takes_writes(&self, now: Duration) -> bool {
-        self.is_primary && now >= self.paused_until && self.stall(now).is_none()
+        self.may_write(now) && self.stall(now).is_none()
     }
 }
 
 impl World {
     pub fn engine(&mut self, pod: usize) -> &mut SimEngine {
         self.pods[pod].engine.as_mut().expect("only a running engine acts")
-    }
-
-    pub fn volume(&mut self, pod: usize) -> Option<&mut Volume> {
-        self.pods[pod].has_volume.then(|| &mut self.volumes[self.pods[pod].ordinal])
     }
 
     /// Runs `work` after the delay, if this engine process is still running.
@@ -103,9 +92,10 @@ impl World {
         let volume = self.volume(pod).map(|volume| *volume).unwrap_or_default();
         let (run, loading) = (self.new_id(), self.history.count(volume.keys) > 0);
         let stream = Stream { id: self.new_id(), offset: 0 };
-        let engine =
-            SimEngine { run, keys: volume.keys, stream, loading, stored: volume.position, ..SimEngine::default() };
-        self.pods[pod].engine = Some(engine);
+        let local_copy = if self.pods[pod].local_copy.is_some() { LocalCopy::Saved } else { LocalCopy::Off };
+        let (keys, stored) = (volume.keys, volume.position);
+        self.pods[pod].engine =
+            Some(SimEngine { run, keys, stream, loading, stored, local_copy, ..SimEngine::default() });
         trace!(
             self,
             "{}: engine r{run} starts with {:?}, position {:?}", self.pods[pod].uid, volume.keys, volume.position
@@ -114,19 +104,20 @@ impl World {
         self.as_engine(load * u32::from(loading), pod, move |world| world.engine(pod).loading = false);
 
         let was_primary = self.api.last_written.holder.as_ref().is_some_and(|holder| holder.uid == self.pods[pod].uid);
-        if was_primary && self.setup.disabled_safeguard == Some(DisabledSafeguard::NoStartGuard) {
+        if was_primary && self.setup.disabled_safeguard == Some(DisabledSafeguard::StartGuard) {
             self.promote(pod);
         }
     }
 
     pub fn end_engine(&mut self, pod: usize) {
-        if self.pods[pod].engine.take().is_some() {
+        if let Some(engine) = self.pods[pod].engine.take() {
+            self.history.record_end(engine.run, self.now);
             self.drop_replicas(pod);
         }
     }
 
     pub fn sample(&mut self, pod: usize) -> EngineSample {
-        let version = self.pods[pod].version;
+        let (version, disk_full) = (self.pods[pod].version, self.now < self.pods[pod].disk_full_until);
         let keys = self.engine(pod).keys;
         let has_keys = self.history.count(keys) > 0;
         let engine = self.engine(pod);
@@ -141,6 +132,8 @@ impl World {
             offset: engine.stream.offset,
             has_keys: has_keys && !engine.loading,
             loaded_position: engine.stored,
+            local_copy: engine.local_copy,
+            disk_full,
         }
     }
 
@@ -149,15 +142,16 @@ impl World {
         self.run_blocked_write(pod);
         let (keys, offset) = (self.engine(pod).keys, self.engine(pod).stream.offset);
         trace!(self, "{}: engine is {:?} at offset {offset}, with {keys:?}", self.pods[pod].uid, request.mode);
-        let pause_end = self.now + ms(self.api.last_written.fence_ms) * PAUSE;
-        let unfenced = self.setup.disabled_safeguard == Some(DisabledSafeguard::NoFence);
+        let pause_end = self.now + PAUSE_TIME;
+        let unfenced = self.setup.disabled_safeguard == Some(DisabledSafeguard::Fence);
         let engine = self.engine(pod);
         engine.request = request;
         match request.mode {
             EngineMode::Primary { .. } if engine.is_primary => engine.paused_until = Duration::ZERO,
             EngineMode::Primary { .. } => self.promote(pod),
-            EngineMode::Paused { .. } => engine.paused_until = pause_end,
+            _ if !engine.is_primary && matches!(request.mode, EngineMode::Paused { .. }) => {}
             _ if engine.is_primary && unfenced => {}
+            EngineMode::Paused { .. } => engine.paused_until = pause_end,
             EngineMode::Detached | EngineMode::Follow { .. } => {
                 (engine.is_primary, engine.blocked_write, engine.paused_until) = (false, false, Duration::ZERO);
                 self.relink(pod);
@@ -165,12 +159,18 @@ impl World {
         }
     }
 
-    fn promote(&mut self, pod: usize) {
+    /// The engine's data becomes the group's.
+    pub fn begin_branch(&mut self, pod: usize) {
         self.check_promotion(pod);
-        let keys = self.engine(pod).keys;
-        let (keys, id) = (self.history.fork(keys), self.new_id());
+        let &mut SimEngine { keys, run, .. } = self.engine(pod);
+        self.engine(pod).keys = self.history.fork(keys, run, self.api.last_written.epoch);
+    }
+
+    fn promote(&mut self, pod: usize) {
+        self.begin_branch(pod);
+        let id = self.new_id();
         let engine = self.engine(pod);
-        (engine.is_primary, engine.keys, engine.link) = (true, keys, ReplicationLink::default());
+        (engine.is_primary, engine.link) = (true, ReplicationLink::default());
         (engine.earlier_stream, engine.stream.id) = (engine.stream, id);
         self.drop_replicas(pod);
         if let Some(volume) = self.volume(pod) {
@@ -178,22 +178,12 @@ impl World {
         }
     }
 
-    /// The file gets each write at once, and is synced each second.
-    pub fn append_to_file(&mut self, pod: usize) {
-        let (now, keys, unsaved) = (self.now, self.engine(pod).keys, self.engine(pod).unsaved);
-        if let Some(volume) = self.volume(pod).filter(|_| !unsaved) {
-            volume.keys = keys;
-            if now >= volume.synced.1 + ms(1000) {
-                volume.synced = (keys, now);
-            }
-        }
-    }
-
     /// A client sits beside every engine, and writes to it whenever it is a primary.
     pub fn run_clients(&mut self) {
         self.check_service();
         let fence = ms(self.api.last_written.fence_ms);
-        for pod in self.writers().collect::<Vec<_>>() {
+        let is_primary = |pod: &usize| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.is_primary);
+        for pod in self.running().filter(is_primary).collect::<Vec<_>>() {
             let (now, writes) = (self.now, self.rng.percent(self.setup.traffic));
             let engine = self.engine(pod);
             engine.blocked_write |= writes;

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::FailoverInput;
+use larder_protocol::failover::{FailoverInput, LocalCopy};
 
 use crate::{
-    engine::{Stall, Volume},
+    disk::Volume,
+    engine::Stall,
     network::{CONTROL_PLANE, Partition},
     pod::PodPhase,
-    world::{World, ms, trace},
+    world::{World, ms, secs, trace},
 };
 
 /// What happens to one pod.
@@ -26,6 +27,13 @@ pub enum PodFault {
     RollBackVolume,
     FreezeAgent(Duration),
     StallEngine(Stall, Duration),
+    /// None of its processes runs.
+    Stop(Duration),
+    /// It is short of CPU: its processes run only in short bursts.
+    Starve(Duration),
+    /// Its engine crashes, and cannot load its files until they are repaired.
+    DamageFiles,
+    FillDisk(Duration),
     /// Replication to the pod lags by the first duration, and that lasts for the second.
     Lag(Duration, Duration),
     Isolate(Duration),
@@ -46,6 +54,8 @@ pub enum ClusterFault {
     LoseSwapReplies(Duration),
     DelaySwaps(Duration),
     LossyNetwork(Duration),
+    /// For this long, a client retries a command that has this effect on the pod that the write Service leads to.
+    KillerCommand(PodFault, Duration),
     DeleteLease,
     DamageLease,
     SnapshotVolumes,
@@ -103,6 +113,19 @@ impl World {
             PodFault::StallEngine(stall, span) => {
                 self.pods[pod].engine.iter_mut().for_each(|it| it.stalled = Some((stall, now + span)));
             }
+            PodFault::Stop(span) => {
+                self.inject(pod, PodFault::FreezeAgent(span));
+                self.inject(pod, PodFault::StallEngine(Stall::Frozen, span));
+            }
+            PodFault::Starve(span) => {
+                self.pods[pod].starved_until = now + span;
+                self.starve(pod);
+            }
+            PodFault::DamageFiles => {
+                self.volume(pod).into_iter().for_each(|volume| volume.is_damaged = true);
+                self.crash_engine(pod);
+            }
+            PodFault::FillDisk(span) => self.pods[pod].disk_full_until = now + span,
             PodFault::Lag(lag, span) => self.pods[pod].lag = (now + span, lag),
             PodFault::Isolate(span) => self.cut_both_ways(machine, None, span),
             PodFault::DropInbound(span) => self.cut(None, machine, span),
@@ -114,6 +137,14 @@ impl World {
                 let status = self.status(pod).unwrap_or_default();
                 self.tell(pod, FailoverInput::Force { epoch: status.epoch, position: status.position });
             }
+        }
+    }
+
+    fn starve(&mut self, pod: usize) {
+        if let Some(rest) = self.pods[pod].starved_until.checked_sub(self.now) {
+            let (stall, burst) = (self.rng.millis(100, 4000).min(rest), self.rng.millis(20, 800));
+            self.inject(pod, PodFault::Stop(stall));
+            self.after(stall + burst, move |world| world.starve(pod));
         }
     }
 
@@ -131,6 +162,7 @@ impl World {
             ClusterFault::LoseSwapReplies(span) => self.api.replies_lost_until = now + span,
             ClusterFault::DelaySwaps(span) => self.api.swaps_delayed_until = now + span,
             ClusterFault::LossyNetwork(span) => self.network.lossy_until = now + span,
+            ClusterFault::KillerCommand(effect, span) => self.retry_killer_command(effect, now + span),
             ClusterFault::DeleteLease => self.api.lease = None,
             ClusterFault::DamageLease => self.damage_lease(),
             ClusterFault::SnapshotVolumes => {
@@ -148,7 +180,28 @@ impl World {
         }
     }
 
-    /// Ends every fault. Force-deleted pods are stopped, as their kubelets would on coming back.
+    fn retry_killer_command(&mut self, effect: PodFault, until: Duration) {
+        let holder = self.api.last_written.holder.as_ref();
+        let routed = self.running().find(|pod| holder.is_some_and(|holder| holder.uid == self.pods[*pod].uid));
+        let is_reached = |pod: &usize| {
+            self.pods[*pod].engine.as_ref().is_some_and(|engine| {
+                // A replica answers reads too, unless it has yet to sync or is saving its local copy.
+                let serves_stale = engine.stream.offset > 0 && engine.local_copy != LocalCopy::Saving;
+                (engine.is_primary || serves_stale) && engine.stall(self.now).is_none()
+            })
+        };
+        if let Some(pod) = routed.filter(is_reached).filter(|_| self.now > self.api.last_claim + ms(50)) {
+            self.counters.add("engines that ran out of memory", 1);
+            self.inject(pod, effect);
+        }
+        let pause = self.rng.millis(200, 600);
+        if self.now + pause < until {
+            self.after(pause, move |world| world.retry_killer_command(effect, until));
+        }
+    }
+
+    /// Ends every fault. Force-deleted pods are stopped, as their kubelets would on coming back. An agent
+    /// that would stay frozen is restarted.
     pub fn heal(&mut self) {
         trace!(self, "* all faults end");
         (self.chaos, self.network) = Default::default();
@@ -156,10 +209,13 @@ impl World {
         (self.operator.away_until, self.operator.pending_until) = Default::default();
         for pod in 0..self.pods.len() {
             let it = &mut self.pods[pod];
-            it.lag = Default::default();
+            (it.lag, it.disk_full_until, it.starved_until) = Default::default();
+            it.local_copy.iter_mut().chain(&mut self.volumes).for_each(|volume| volume.is_damaged = false);
             it.engine.iter_mut().for_each(|engine| engine.stalled = None);
             if it.phase == PodPhase::ForceDeleted {
                 self.end_pod(pod);
+            } else if it.agent.as_ref().is_some_and(|agent| agent.frozen_until > self.now + secs(60)) {
+                self.end_container(pod);
             }
         }
     }

@@ -12,6 +12,9 @@ pub struct KeySet {
 #[derive(Default)]
 pub struct Branch {
     pub parent: Option<KeySet>,
+    /// The engine process that is the branch's primary, and when it ended.
+    pub engine: (u64, Option<Duration>),
+    pub epoch: u64,
     /// How long the branch's primary has taken writes, not counting pauses and stalls.
     pub served: Duration,
     /// When each key was acknowledged, on the clock of `served`.
@@ -31,9 +34,13 @@ impl History {
         Self { branches: vec![Branch::default()] }
     }
 
-    pub fn fork(&mut self, from: KeySet) -> KeySet {
-        self.branches.push(Branch { parent: Some(from), ..Branch::default() });
+    pub fn fork(&mut self, from: KeySet, run: u64, epoch: u64) -> KeySet {
+        self.branches.push(Branch { parent: Some(from), engine: (run, None), epoch, ..Branch::default() });
         self.latest()
+    }
+
+    pub fn record_end(&mut self, run: u64, now: Duration) {
+        self.branches.iter_mut().filter(|it| it.engine.0 == run).for_each(|it| it.engine.1 = Some(now));
     }
 
     pub fn write(&mut self, keys: &mut KeySet) {

@@ -1,4 +1,4 @@
-//! Checks the six invariants against what engines and volumes really hold, and not what nodes believe.
+//! Checks the promises of docs/failover.md, by their numbers, against what engines and volumes really hold, and not what nodes believe.
 
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ const CONVERGENCE: Duration = secs(180);
 pub enum Guarantee {
     /// With any faults: no write older than the loss bound is lost while some pod still has it.
     BoundedLoss,
+    /// Stalls, starvation, or a command that kills engines: the bound holds, so the cache never ends up empty.
+    KeepsData,
     /// One pod or node is lost from a healthy shard: the bound holds, and writes confirmed by `WAIT 1` survive.
     ConfirmedSurvive,
     /// Planned changes only.
@@ -49,7 +51,7 @@ impl World {
         }
     }
 
-    /// Invariant 1. A paused or frozen primary counts, since the writes that wait in it may yet run.
+    /// Invariant 1.
     pub fn check_one_writer(&mut self) {
         if self.writers().nth(1).is_none() {
             return;
@@ -84,11 +86,12 @@ impl World {
         let has = |keys: KeySet| self.history.share(keys, branch) > key;
         (0..self.operator.size).find(|ordinal| {
             let engine = self.pod_at(*ordinal).and_then(|pod| self.pods[pod].engine.as_ref());
-            engine.map_or(has(self.volumes[*ordinal].keys), |engine| has(engine.keys))
+            let local_copy = self.pod_at(*ordinal).and_then(|pod| self.pods[pod].local_copy);
+            engine.map_or(has(local_copy.unwrap_or(self.volumes[*ordinal]).keys), |engine| has(engine.keys))
         })
     }
 
-    /// Invariants 2, 3 and 4, at the instant that decides which writes are lost.
+    /// Invariants 2, 3, 4, 7 and 8, at the instant that decides which writes are lost.
     pub fn check_promotion(&mut self, pod: usize) {
         let (kept, guarantee, uid) = (self.engine(pod).keys, self.setup.guarantee, self.pods[pod].uid.clone());
         if self.limits.unbounded.take().is_some_and(|member| member.pod == pod_name(self.pods[pod].ordinal)) {
@@ -112,7 +115,27 @@ impl World {
                 self.violate(4, what);
             } else if let Some(owner) = owner {
                 self.violate(2, format!("{what}, which {} has", pod_name(owner)));
+            } else if guarantee >= Guarantee::KeepsData {
+                self.violate(7, what);
+            } else if !self.is_loss_recorded() {
+                self.violate(8, format!("{what}, and the record shows no loss"));
             }
+        }
+    }
+
+    /// Of a Lease that was lost, the operator reports a start with no data by itself.
+    fn is_loss_recorded(&self) -> bool {
+        let (record, last_served) = (&self.api.last_written, self.history.branches[self.history.latest().branch].epoch);
+        record.last_loss.as_ref().is_some_and(|loss| loss.epoch > last_served) || self.limits.lost_history
+    }
+
+    /// Invariant 7, when an agent kills the engine process `run`, or sets its files aside: the group's newest primary
+    /// is another engine, and was running as recently as a delayed heartbeat can show.
+    pub fn check_discard(&mut self, pod: usize, run: Option<u64>) {
+        let (primary, ended) = self.history.branches[self.history.latest().branch].engine;
+        let is_gone = ended.is_some_and(|ended| self.now > ended + secs(6));
+        if (run == Some(primary) || is_gone) && !self.limits.was_forced {
+            self.violate(7, format!("{} discards its data, and no primary has it", self.pods[pod].uid));
         }
     }
 
@@ -129,7 +152,7 @@ impl World {
         let end = self.now + CONVERGENCE;
         let mut settled_since = None;
         // Messages, swaps and requests from before may still take effect, so the cluster must stay settled for a while.
-        let calm = if self.setup.guarantee == Guarantee::BoundedLoss { secs(6) } else { ms(1500) };
+        let calm = if self.setup.guarantee <= Guarantee::KeepsData { secs(6) } else { ms(1500) };
         while self.checks.violation.is_none() {
             settled_since = self.is_settled().then(|| settled_since.unwrap_or(self.now));
             if settled_since.is_some_and(|since| self.now >= since + calm) {
@@ -150,7 +173,7 @@ impl World {
             self.state(*pod) == Some(AgentState::Electing(ElectionWait::Force { newest }))
         };
         let Some(pod) = self.running().find(asks) else { return };
-        if self.setup.guarantee > Guarantee::BoundedLoss {
+        if self.setup.guarantee > Guarantee::KeepsData {
             return self.violate(6, format!("{} waits for a forced promotion", self.pods[pod].uid));
         }
         self.counters.add("waits for a forced promotion", 1);

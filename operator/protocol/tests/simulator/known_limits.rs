@@ -13,6 +13,9 @@ pub struct KnownLimits {
     pub unfenced: Vec<Member>,
     /// A claimant whose promotion may lose any number of writes.
     pub unbounded: Option<Member>,
+    pub was_forced: bool,
+    /// A node has claimed a Lease whose earlier records it never saw.
+    pub lost_history: bool,
 }
 
 impl World {
@@ -26,11 +29,13 @@ impl World {
         let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
 
         let unfenced = last.holder.clone().filter(|holder| {
-            let acknowledged = last.eligible.iter().all(|member| self.pod_running(member).is_some());
-            let all_duplicated = last.eligible.iter().chain([holder]).all(|member| self.had_a_duplicate(member));
-            let needs_no_lease = last.solo || (acknowledged && !last.eligible.is_empty());
+            let running = || last.eligible.iter().filter(|member| self.pod_running(member).is_some());
+            let all_duplicated = running().chain([holder]).all(|member| self.had_a_duplicate(member));
+            let needs_no_lease = last.solo || running().next().is_some();
             needs_no_lease && (forced || (by_restart && all_duplicated))
         });
+        self.limits.was_forced |= forced;
+        self.limits.lost_history |= last.holder.is_some() && next.previous_holder.is_none();
         self.limits.unfenced.extend(unfenced);
         if forced || unexposed {
             self.limits.unbounded = Some(claimant.clone());

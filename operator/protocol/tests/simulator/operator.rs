@@ -13,7 +13,7 @@ use larder_protocol::{
 use crate::{
     network::CONTROL_PLANE,
     pod::{PodPhase, pod_name},
-    world::{MAX_PODS, Setup, World, ms, secs},
+    world::{DisabledSafeguard, MAX_PODS, Setup, World, ms, secs},
 };
 
 pub const HANG: Duration = secs(8);
@@ -160,10 +160,11 @@ impl World {
             ordinal: it.ordinal as u32,
             outdated: it.revision != self.operator.revision,
             lacks_volume: false,
+            keeps_data: it.has_volume || self.setup.disabled_safeguard == Some(DisabledSafeguard::SparePod),
             in_sync: ready,
-            down: it.agent.is_none(),
+            down: it.agent.is_none() && (it.has_volume || it.saved_vote.is_none()),
             terminating,
-            settings_unconfirmed: ready && status.is_none(),
+            unsound: ready && status.is_none(),
         };
         ObservedPod { name: pod_name(it.ordinal), uid: it.uid.clone(), status, rollout }
     }

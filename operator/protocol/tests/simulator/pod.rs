@@ -6,17 +6,18 @@ use std::{
 };
 
 use larder_protocol::{
-    failover::{EngineVersion, FailoverConfig, FailoverInput, Time},
+    failover::{EngineVersion, FailoverConfig, FailoverInput, SavedVote, Time},
     record::Member,
 };
 
 use crate::{
     agent::SimAgent,
+    disk::Volume,
     engine::SimEngine,
     world::{World, secs, trace},
 };
 
-const GRACE: Duration = secs(30);
+const GRACE: Duration = secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PodPhase {
@@ -56,6 +57,10 @@ pub struct SimPod {
     pub version: EngineVersion,
     pub revision: u64,
     pub has_volume: bool,
+    pub local_copy: Option<Volume>,
+    pub disk_full_until: Duration,
+    pub starved_until: Duration,
+    pub saved_vote: Option<SavedVote>,
     /// The last config that the operator sent.
     pub options: FailoverConfig,
     /// The config in its Secret when the pod was created. A restarted container may still read that.
@@ -102,6 +107,10 @@ impl World {
             version: self.operator.version,
             revision: self.operator.revision,
             has_volume: self.setup.volumes,
+            local_copy: None,
+            disk_full_until: Duration::ZERO,
+            starved_until: Duration::ZERO,
+            saved_vote: None,
             options: self.operator.options(self.operator.version),
             mounted: self.operator.options(self.operator.version),
             agent: None,
@@ -154,7 +163,7 @@ impl World {
         if self.pods[pod].agent.is_none() {
             return self.end_pod(pod);
         }
-        let deadline = self.pods[pod].clock.read(self.now + GRACE - secs(5));
+        let deadline = self.pods[pod].clock.read(self.now + GRACE * 3 / 4);
         self.tell(pod, FailoverInput::Terminate { deadline });
         self.after(GRACE, move |world| world.end_pod(pod));
     }

@@ -15,16 +15,19 @@ pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: boo
         0 => (Guarantee::NoLoss, planned_changes),
         1 | 2 => (Guarantee::ConfirmedSurvive, single_losses),
         3 if seed % 30 == 3 => (Guarantee::NoFailedWrite, control_plane_outage),
+        3 if seed % 30 == 13 => (Guarantee::KeepsData, memory_exhaustion),
+        4 => (Guarantee::KeepsData, starvation),
         _ => (Guarantee::BoundedLoss, all_faults),
     };
     let volumes = rng.percent(50);
     let pods = rng.pick(&[1, 2, 2, 2, 3, 3, 3, 3, 4, 5]);
     let setup = Setup {
-        pods: if guarantee == Guarantee::ConfirmedSurvive { pods.max(2) } else { pods },
+        pods: if guarantee == Guarantee::ConfirmedSurvive || seed % 30 == 13 { pods.max(2) } else { pods },
         volumes,
         fence: ms(rng.pick(&[1000, 2000, 2000, 2000, 3000])),
         skew: rng.pick(&[0, 10, 50]),
         traffic: rng.pick(&[0, 5, 50, 100, 100, 100]),
+        save_time: ms(rng.pick(&[20, 300, 3000])),
         guarantee: guarantee.min(Guarantee::NoLoss).max(Guarantee::ConfirmedSurvive),
         disabled_safeguard,
         traced,
@@ -57,12 +60,6 @@ fn all_faults(world: &mut World) {
 
 /// Changes of spec overlap. An eviction waits for a settled cluster, as the disruption budget makes it.
 fn planned_changes(world: &mut World) {
-    // The restart of a lone pod with no volume loses its data, as it must.
-    let fewest_pods = if world.setup.volumes { 1 } else { 2 };
-    if world.operator.wanted < fewest_pods {
-        world.inject_cluster_fault(ClusterFault::Scale(fewest_pods));
-        world.converge();
-    }
     for _ in 0..world.rng.between(1, 4) {
         let span = world.some_time();
         world.lag_all(ms(100), secs(60));
@@ -70,7 +67,7 @@ fn planned_changes(world: &mut World) {
             world.converge();
             world.some_pod().into_iter().for_each(|pod| world.inject(pod, PodFault::Evict(span)));
         } else {
-            world.change_spec(fewest_pods);
+            world.change_spec();
         }
         world.run_for(span);
     }
@@ -98,6 +95,36 @@ fn single_losses(world: &mut World) {
         world.heal();
         world.converge();
     }
+}
+
+/// Any set of pods stalls, hangs or is short of CPU.
+fn starvation(world: &mut World) {
+    for _ in 0..world.rng.between(1, 6) {
+        for pod in world.running().collect::<Vec<_>>() {
+            let span = world.some_time();
+            let faults = [
+                PodFault::Stop(span),
+                PodFault::Starve(span * 3),
+                PodFault::FreezeAgent(span),
+                PodFault::StallEngine(Stall::Frozen, span + HANG / 2),
+            ];
+            if world.rng.percent(60) {
+                let fault = world.rng.pick(&faults);
+                world.inject(pod, fault);
+            }
+        }
+        let pause = world.some_time();
+        world.run_for(pause);
+    }
+}
+
+/// Under cgroup v2, running out of memory ends the whole container.
+fn memory_exhaustion(world: &mut World) {
+    let (effect, span) =
+        (world.rng.pick(&[PodFault::CrashEngine, PodFault::CrashContainer]), world.rng.millis(2000, 30_000));
+    world.run_for(secs(10));
+    world.inject_cluster_fault(ClusterFault::KillerCommand(effect, span));
+    world.run_for(span);
 }
 
 fn control_plane_outage(world: &mut World) {

@@ -147,7 +147,7 @@ impl World {
     }
 
     fn rewrite_file(&mut self, pod: usize) {
-        self.engine(pod).unsaved = self.pods[pod].has_volume;
+        self.engine(pod).unsaved = self.volume(pod).is_some();
         let (rewrite, loads) = (self.sync_step(), self.engine(pod).loads);
         self.as_engine(rewrite, pod, move |world| {
             let (now, engine) = (world.now, world.engine(pod));

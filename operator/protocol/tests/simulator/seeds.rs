@@ -11,6 +11,9 @@ crate::tests![
     a_seed_always_gives_the_same_run,
     without_the_fence_two_primaries_are_found,
     without_the_empty_start_guard_a_wiped_replica_is_found,
+    a_fence_that_kills_is_found_to_destroy_the_last_copy,
+    without_a_local_copy_a_killer_command_is_found_to_empty_the_cache,
+    without_a_spare_pod_a_rollout_is_found_to_lose_data,
     the_invariants_hold_for_thousands_of_seeds,
 ];
 
@@ -25,9 +28,14 @@ const MUST_HAPPEN: &[&str] = &[
     "full syncs",
     "full syncs that failed after the flush",
     "handovers abandoned",
-    "kills: by the kernel timer",
+    "engines that ran out of memory",
+    "fences: Hung",
+    "files set aside",
+    "freezes: by the kernel timer",
+    "kills: after a freeze",
     "kills: for hanging",
-    "kills: to fence",
+    "local copies",
+    "promotions of a frozen engine",
     "partial syncs",
     "promotions: Forced",
     "promotions: Handover",
@@ -37,6 +45,7 @@ const MUST_HAPPEN: &[&str] = &[
     "promotions: Stopped",
     "replies to swaps lost",
     "stops of all pods",
+    "suspensions that ended in the same epoch",
     "swaps that landed late",
     "waits for a forced promotion",
 ];
@@ -106,9 +115,21 @@ fn is_found(disabled_safeguard: DisabledSafeguard, invariant: u8) -> bool {
 }
 
 fn without_the_fence_two_primaries_are_found() {
-    assert!(is_found(DisabledSafeguard::NoFence, 1));
+    assert!(is_found(DisabledSafeguard::Fence, 1));
 }
 
 fn without_the_empty_start_guard_a_wiped_replica_is_found() {
-    assert!(is_found(DisabledSafeguard::NoStartGuard, 2));
+    assert!(is_found(DisabledSafeguard::StartGuard, 2));
+}
+
+fn a_fence_that_kills_is_found_to_destroy_the_last_copy() {
+    assert!(is_found(DisabledSafeguard::Freeze, 7));
+}
+
+fn without_a_local_copy_a_killer_command_is_found_to_empty_the_cache() {
+    assert!(is_found(DisabledSafeguard::LocalCopy, 7));
+}
+
+fn without_a_spare_pod_a_rollout_is_found_to_lose_data() {
+    assert!(is_found(DisabledSafeguard::SparePod, 3));
 }

@@ -7,7 +7,7 @@ use larder_protocol::failover::{AgentState, AgentStatus};
 use crate::{
     api_server::ApiServer,
     chaos::Chaos,
-    engine::Volume,
+    disk::Volume,
     history::History,
     invariants::{CheckResults, Guarantee},
     known_limits::KnownLimits,
@@ -41,10 +41,15 @@ pub(crate) use trace;
 /// A safeguard that the simulated agent leaves out, to show that the checks notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DisabledSafeguard {
-    /// No kernel timer, no kill, and a demotion is reported but not carried out.
-    NoFence,
+    /// Nothing freezes an engine, and a pause or a demotion is reported but not carried out.
+    Fence,
+    /// An engine is killed instead of frozen.
+    Freeze,
+    LocalCopy,
+    /// A lone pod restarts in place, as if it had a volume.
+    SparePod,
     /// An engine restarts in the role that it had.
-    NoStartGuard,
+    StartGuard,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +61,8 @@ pub struct Setup {
     pub skew: u64,
     /// The chance, in percent, that a client writes when it is its turn.
     pub traffic: u64,
+    /// How long an engine takes to write a local copy.
+    pub save_time: Duration,
     pub guarantee: Guarantee,
     pub disabled_safeguard: Option<DisabledSafeguard>,
     pub traced: bool,
@@ -176,9 +183,10 @@ impl World {
         self.pods.iter().rposition(|pod| pod.ordinal == ordinal && pod.is_listed())
     }
 
-    /// The pods whose engines are primaries, paused or not.
+    /// The pods whose engines could acknowledge a write. A stalled primary counts, since it may go on at any time.
     pub fn writers(&self) -> impl Iterator<Item = usize> {
-        (0..self.pods.len()).filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.is_primary))
+        (0..self.pods.len())
+            .filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.may_write(self.now)))
     }
 
     pub fn status(&self, pod: usize) -> Option<AgentStatus> {

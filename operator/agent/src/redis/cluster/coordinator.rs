@@ -1,6 +1,6 @@
 //! Feeds the [`ShardMachine`], and carries out its actions.
 
-use std::{fs, path::Path};
+use std::{fs, net::IpAddr, path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use larder_protocol::{
@@ -9,16 +9,17 @@ use larder_protocol::{
     launch::DATA_DIR,
     shards::{
         ClusterView,
-        agent::{ShardAction, ShardConfig, ShardInput, ShardMachine},
+        agent::{ShardAction, ShardConfig, ShardInput, ShardMachine, is_sibling},
     },
 };
-use tokio::task::JoinHandle;
+use tokio::{task::JoinHandle, time::timeout};
 use tracing::Instrument;
 
 use super::{
     commands::{CommandQueue, QueuedCommand},
     driver::ClusterDriver,
     migration::MigrationRunner,
+    peer_client::PeerClient,
     startup_config, successor,
 };
 use crate::redis::{
@@ -27,28 +28,33 @@ use crate::redis::{
     context::AgentContext,
     coordinator::Coordinator,
     engine::{
-        data_dir::{AOF_MANIFEST, NODES_FILE},
+        data_dir::{self, NODES_FILE},
         live_config::LiveConfig,
         supervisor::{DriverContext, Launcher},
     },
     event::{AgentEvent, EngineEvent},
 };
 
+const SIBLING_TIMEOUT: Duration = Duration::from_secs(1);
+
 pub struct ClusterCoordinator {
     machine: ShardMachine,
     commands: CommandQueue,
     migration: MigrationRunner,
     operator_connected: bool,
+    /// The other pods of this shard, according to the operator.
+    siblings: Vec<IpAddr>,
     done: bool,
 }
 
 impl ClusterCoordinator {
     pub fn start(context: &mut AgentContext) -> Self {
         let mut this = Self {
-            machine: ShardMachine::new(clock::now(), ShardConfig::new(context.settings(), &context.args.pod_name)),
+            machine: ShardMachine::new(clock::now(), config(context)),
             commands: CommandQueue::start(context.events.clone()),
             migration: MigrationRunner::default(),
             operator_connected: false,
+            siblings: Vec::new(),
             done: false,
         };
         this.prepare_engine_start(context);
@@ -59,7 +65,7 @@ impl ClusterCoordinator {
         let data = Path::new(DATA_DIR);
         let saved_view = fs::read_to_string(data.join(NODES_FILE)).ok().and_then(|text| ClusterView::parse(&text));
         let has_data = context.args.persistent
-            && data.join(AOF_MANIFEST).exists()
+            && data_dir::has_append_only_files()
             && *context.tasks.restore_stage() == RestoreStage::Finished;
         self.step(context, ShardInput::EngineStarting { saved_view, has_data });
     }
@@ -80,6 +86,8 @@ impl ClusterCoordinator {
             ShardAction::Sample => context.engine.request_sample(),
             ShardAction::OpenPorts => context.engine.open_ports(),
             ShardAction::Kill => context.engine.kill(),
+            ShardAction::AskSiblings => self.siblings.iter().for_each(|address| ask_sibling(context, *address)),
+            ShardAction::SetFilesAside => context.engine.set_files_aside(),
             ShardAction::DropNodeId => _ = fs::remove_file(Path::new(DATA_DIR).join(NODES_FILE)),
             ShardAction::Run(command) => self.commands.push(QueuedCommand::Run(command), context.trace.span()),
             ShardAction::ReopenStraySlots => self.commands.push(QueuedCommand::ReopenStraySlots, context.trace.span()),
@@ -102,12 +110,30 @@ impl ClusterCoordinator {
     }
 }
 
+fn ask_sibling(context: &AgentContext, address: IpAddr) {
+    let (credentials, events, me) =
+        (context.credentials.borrow().clone(), context.events.clone(), context.args.pod_name.clone());
+    tokio::spawn(timeout(SIBLING_TIMEOUT, async move {
+        // The address may have passed to a pod of another shard.
+        let mut peer = PeerClient::connect(address, &credentials).await.ok().filter(|it| is_sibling(&it.pod, &me))?;
+        events.send(AgentEvent::Shard(ShardInput::SiblingReport(peer.next_report().await.ok()?.into()))).ok()
+    }));
+}
+
+fn config(context: &AgentContext) -> ShardConfig {
+    ShardConfig::new(context.settings(), &context.args.pod_name, context.args.persistent)
+}
+
 impl Coordinator for ClusterCoordinator {
     fn handle(&mut self, context: &mut AgentContext, event: AgentEvent) -> Result<()> {
         match event {
             AgentEvent::Shard(input) => self.step(context, input),
             AgentEvent::Engine(_, EngineEvent::ShardSample(sample)) => self.step(context, ShardInput::Sample(sample)),
             AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, ShardInput::EngineBusy),
+            AgentEvent::Settings(update) => {
+                let siblings = update.addresses.iter().filter(|(pod, _)| is_sibling(pod, &context.args.pod_name));
+                self.siblings = siblings.map(|(_, address)| *address).collect();
+            }
             _ => {}
         }
         Ok(())
@@ -125,7 +151,7 @@ impl Coordinator for ClusterCoordinator {
     fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
         // A shard has no Lease, and so no epoch.
         context.update_bootstrap(None);
-        self.step(context, ShardInput::Config(ShardConfig::new(context.settings(), &context.args.pod_name)));
+        self.step(context, ShardInput::Config(config(context)));
         Ok(())
     }
 
@@ -133,8 +159,11 @@ impl Coordinator for ClusterCoordinator {
         self.step(context, ShardInput::EngineExited);
     }
 
-    fn engine_exited(&mut self, context: &mut AgentContext) -> Result<()> {
+    fn engine_exited(&mut self, context: &mut AgentContext, load_failed: bool) -> Result<()> {
         self.prepare_engine_start(context);
+        if load_failed {
+            self.step(context, ShardInput::LoadFailed);
+        }
         Ok(())
     }
 

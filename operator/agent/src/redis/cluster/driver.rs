@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use larder_protocol::shards::{ClusterView, MemoryUsage, agent::ShardSample};
+use larder_protocol::shards::{ClusterView, agent::ShardSample};
 use redis::{RedisResult, Value, aio::MultiplexedConnection, cmd, from_redis_value, pipe};
 use tokio::time::sleep;
 
@@ -82,6 +82,7 @@ impl ClusterDriver {
         let [nodes, cluster_info] = replies.map(|reply| from_redis_value::<String>(reply).unwrap_or_default());
         let sections = ["server", "replication", "persistence", "keyspace", "memory"];
         let info = Info(cmd("INFO").arg(&sections).query_async(engine).await?);
+        let disk_full = self.context.report_health(&info).is_disk_full();
         self.context.send(EngineEvent::ShardSample(Box::new(ShardSample {
             view: ClusterView::parse(&nodes),
             cluster_ok: Info(cluster_info).text("cluster_state") == Some("ok"),
@@ -93,18 +94,10 @@ impl ClusterDriver {
             link_up: info.is_link_up(),
             offset: info.number("master_repl_offset"),
             has_keys: info.has_keys(),
-            memory: data_memory(&info),
+            has_replica: info.replicas().any(|is_attached| is_attached),
+            memory: info.data_memory(),
+            disk_full,
         })));
         Ok(())
     }
-}
-
-/// Counts only keys and values, since the engine's buffers do not move with a slot.
-fn data_memory(info: &Info) -> MemoryUsage {
-    let sum = |fields: &[&str]| fields.iter().map(|field| info.number(field)).sum::<u64>();
-    let overhead = ["used_memory_startup", "mem_total_replication_buffers", "mem_aof_buffer", "mem_clients_normal"];
-    let (used, limit) = (info.number("used_memory").saturating_sub(sum(&overhead)), info.number("maxmemory"));
-    // A capacity of 0 means no limit, so a real limit gives at least 1.
-    let capacity = limit.saturating_sub(sum(&["used_memory_startup", "repl_backlog_size"])).max(limit.min(1));
-    MemoryUsage { used, capacity }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use larder_protocol::{failover::EngineVersion, shards::MigrationMethod};
+use larder_protocol::{failover::EngineVersion, health::MemoryUsage, shards::MigrationMethod};
 use redis::{Value, from_redis_value};
 
 /// A reply that is a list of field names and values.
@@ -47,6 +47,22 @@ impl Info {
 
     pub fn has_keys(&self) -> bool {
         self.0.lines().any(|line| line.starts_with("db") && line.contains(":keys=") && !line.contains(":keys=0,"))
+    }
+
+    /// For each replica: whether it has finished its full sync, and has acknowledged an offset.
+    pub fn replicas(&self) -> impl Iterator<Item = bool> {
+        let lines = self.0.lines().filter(|line| line.starts_with("slave") && line.contains(":ip="));
+        lines.map(|line| line.contains(",state=online,") && !line.contains(",offset=0,"))
+    }
+
+    /// Counts only keys and values, since the engine's buffers do not move with the data.
+    pub fn data_memory(&self) -> MemoryUsage {
+        let sum = |fields: &[&str]| fields.iter().map(|field| self.number(field)).sum::<u64>();
+        let overhead = ["used_memory_startup", "mem_total_replication_buffers", "mem_aof_buffer", "mem_clients_normal"];
+        let (used, limit) = (self.number("used_memory").saturating_sub(sum(&overhead)), self.number("maxmemory"));
+        // A capacity of 0 means no limit, so a real limit gives at least 1.
+        let capacity = limit.saturating_sub(sum(&["used_memory_startup", "repl_backlog_size"])).max(limit.min(1));
+        MemoryUsage { used, capacity }
     }
 
     /// How many writes the engine has refused because it is a replica.

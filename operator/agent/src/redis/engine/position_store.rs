@@ -23,8 +23,7 @@ pub struct PositionStore {
 }
 
 impl PositionStore {
-    /// With no directory, nothing is written.
-    pub fn start(directory: Option<PathBuf>) -> Self {
+    pub fn start(directory: PathBuf) -> Self {
         let (wanted, mut next) = watch::channel(None);
         let (done, written) = watch::channel(None);
         tokio::spawn(async move {
@@ -32,7 +31,8 @@ impl PositionStore {
             loop {
                 let _ = timeout(if failing { RETRY } else { Duration::MAX }, next.changed()).await;
                 let position = *next.borrow_and_update();
-                if let Some((directory, position)) = directory.clone().zip(position) {
+                if let Some(position) = position {
+                    let directory = directory.clone();
                     let result = tokio::task::spawn_blocking(move || write(&directory, position)).await;
                     if let (Ok(Err(error)), false) = (&result, failing) {
                         tracing::error!(%error, "cannot store the data's position on the volume");
@@ -87,7 +87,7 @@ mod tests {
         let manifest = volume.path().join(AOF_MANIFEST);
         fs::create_dir(manifest.parent().unwrap()).unwrap();
         File::create(&manifest).unwrap();
-        let store = PositionStore::start(Some(volume.path().into()));
+        let store = PositionStore::start(volume.path().into());
         store.save(Position { epoch: 4, offset: 99 });
         store.flushed().await;
         assert_eq!(read(volume.path()), Some(Position { epoch: 4, offset: 99 }));

@@ -2,16 +2,18 @@
 
 use std::{fmt::Write, path::Path};
 
-use larder_protocol::launch::DATA_DIR;
+use larder_protocol::{launch::DATA_DIR, memory};
 
 use super::{
     acl::{REPLICATION_USER, SystemUsers},
     connection::socket_path,
 };
-use crate::{memory_limits, redis::args::RedisArgs};
+use crate::redis::args::RedisArgs;
 
 /// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
 pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";
+
+pub const ALL_ADDRESSES: [&str; 2] = ["*", "-::*"];
 
 pub fn modules_in(directory: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -23,7 +25,7 @@ pub fn modules_in(directory: &Path) -> Vec<String> {
 }
 
 /// Defaults first, then the user's settings, then what Larder manages: for the engine, the last line wins.
-pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String]) -> String {
+pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String], append_only: bool) -> String {
     let mut text = String::new();
     let mut line = |words: &[&str]| text.push_str(&line(words));
 
@@ -33,7 +35,7 @@ pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String]) -> Stri
     line(&["replica-lazy-flush", "yes"]);
     line(&["rdb-del-sync-files", "yes"]);
     if args.memory > 0 {
-        let memory = memory_limits::redis(args.memory);
+        let memory = memory::redis(args.memory);
         line(&["maxmemory", &memory.maxmemory.to_string()]);
         line(&["repl-backlog-size", &memory.backlog.to_string()]);
         line(&["client-output-buffer-limit", "replica", &memory.replica_buffer.to_string(), "0", "0"]);
@@ -45,11 +47,11 @@ pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String]) -> Stri
 
     // The driver opens the port, once the users and the other settings are in place.
     line(&["port", "0"]);
-    line(&["bind", "*", "-::*"]);
+    line(&["bind", ALL_ADDRESSES[0], ALL_ADDRESSES[1]]);
     line(&["unixsocket", &socket_path().to_string_lossy()]);
     line(&["unixsocketperm", "600"]);
     line(&["dir", DATA_DIR]);
-    line(&["appendonly", if args.persistent { "yes" } else { "no" }]);
+    line(&["appendonly", if append_only { "yes" } else { "no" }]);
     line(&["replica-announce-ip", &args.pod_ip.to_string()]);
     // A primary that drops its backlog stops counting its offset.
     line(&["repl-backlog-ttl", "0"]);

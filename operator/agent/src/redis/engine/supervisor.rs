@@ -4,26 +4,30 @@
 //! Each process has a *driver*: a task that brings it into the [`DesiredState`] and samples it. The driver may hang
 //! together with the engine, which the event loop never does.
 
-use std::{path::Path, process::ExitStatus, sync::Arc, time::Duration};
+use std::{os::unix::process::ExitStatusExt, path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use larder_protocol::{
-    engine_restart::RestartPolicy,
-    failover::{ModeRequest, Position},
+    engine_restart::{LOAD_RETRY, RestartPolicy, blames_files},
+    failover::{ModeRequest, Position, Time},
+    health::{EngineHealth, VolumeUsage},
     launch::DATA_DIR,
 };
-use tokio::{process::Command, sync::watch, task::JoinHandle};
+use tokio::{process::Command, sync::watch, task::JoinHandle, time::sleep};
 
 use super::{
     acl::SystemUsers,
     data_dir,
+    info::Info,
     live_config::LiveConfig,
+    memory_guard,
     position_store::{self, PositionStore},
     startup_config,
     upstream::Upstream,
+    volume,
 };
 use crate::{
-    process::EngineProcess,
+    process::{EngineProcess, signal},
     redis::{
         args::{EngineKind, RedisArgs},
         clock,
@@ -48,6 +52,10 @@ pub struct DesiredState {
     pub mode_request: ModeRequest,
     /// Without shards only.
     pub upstream: Upstream,
+    /// Without shards only. Whether a replica answers reads while it has no link to a primary.
+    pub serves_stale: bool,
+    /// Without shards only. Whether a pod without a volume keeps an append-only file.
+    pub local_copy: bool,
     /// With shards only. Without, the ports open as soon as the config is applied.
     pub ports_open: bool,
 }
@@ -60,6 +68,8 @@ pub struct DriverContext {
     pub positions: PositionStore,
     /// The position of the files that the process started from.
     pub loaded_position: Option<Position>,
+    volume: watch::Receiver<Option<VolumeUsage>>,
+    health: Option<EngineHealth>,
     process: u64,
     events: EventSender,
 }
@@ -68,6 +78,27 @@ impl DriverContext {
     pub fn send(&self, event: EngineEvent) {
         let _ = self.events.send(AgentEvent::Engine(self.process, event));
     }
+
+    /// Sends the engine's health if it has changed.
+    pub fn report_health(&mut self, info: &Info) -> EngineHealth {
+        let health = EngineHealth {
+            memory: info.data_memory().damped(self.health.as_ref().map(|last| last.memory).unwrap_or_default()),
+            volume: *self.volume.borrow(),
+            write_failed: info.any(&["aof_enabled"]) && info.text("aof_last_write_status") == Some("err"),
+            load_error: None,
+        };
+        // While the engine loads, an earlier failure to do so still stands.
+        if !info.is_loading() && self.health.replace(health.clone()).as_ref() != Some(&health) {
+            self.send(EngineEvent::Health(health.clone()));
+        }
+        health
+    }
+}
+
+pub struct EngineExit {
+    pub status: ExitStatus,
+    /// The last lines of its log, if it could not load its files.
+    pub load_error: Option<String>,
 }
 
 pub struct Supervisor {
@@ -76,69 +107,108 @@ pub struct Supervisor {
     events: EventSender,
     desired: watch::Sender<DesiredState>,
     policy: RestartPolicy,
+    volume: watch::Receiver<Option<VolumeUsage>>,
     running: Option<RunningEngine>,
+    position: Option<Position>,
+    next_start: Time,
     /// How many processes have been started, which is also the number of the latest.
     started: u64,
 }
 
 struct RunningEngine {
     process: EngineProcess,
-    driver: JoinHandle<()>,
+    /// The driver and the memory guard.
+    tasks: [JoinHandle<()>; 2],
+    frozen: bool,
     killed: bool,
+}
+
+impl RunningEngine {
+    fn stop_tasks(&self) {
+        self.tasks.iter().for_each(JoinHandle::abort);
+    }
 }
 
 impl Supervisor {
     pub fn new(args: RedisArgs, users: SystemUsers, config: LiveConfig, events: EventSender) -> Self {
-        let positions = PositionStore::start(args.persistent.then(|| DATA_DIR.into()));
+        let positions = PositionStore::start(DATA_DIR.into());
         let desired = watch::Sender::new(DesiredState {
             users,
             config: Arc::new(config),
             mode_request: ModeRequest::default(),
             upstream: Upstream::Pending,
+            serves_stale: false,
+            local_copy: false,
             ports_open: false,
         });
-        Self { args, positions, events, desired, policy: RestartPolicy::default(), running: None, started: 0 }
+        Self {
+            volume: volume::watch(args.persistent),
+            args,
+            positions,
+            events,
+            desired,
+            policy: RestartPolicy::default(),
+            running: None,
+            position: None,
+            next_start: Time::ZERO,
+            started: 0,
+        }
     }
 
     /// Starts an engine if none is running, and returns when it has exited. Safe to cancel.
     ///
     /// If the engine is not to be restarted, the result is an error with the last lines of its log.
-    pub async fn run_until_exit(&mut self, launcher: &dyn Launcher, from_download: bool) -> Result<ExitStatus> {
+    pub async fn run_until_exit(&mut self, launcher: &dyn Launcher, from_download: bool) -> Result<EngineExit> {
         let engine = match &mut self.running {
             Some(engine) => engine,
             None => {
+                if let Some(delay) = self.next_start.checked_sub(clock::now()) {
+                    sleep(delay).await;
+                }
                 self.positions.flushed().await;
                 let engine = self.start(launcher, from_download)?;
                 self.running.insert(engine)
             }
         };
         let status = engine.process.wait().await?;
-        engine.driver.abort();
-        if !self.policy.engine_exited(clock::now(), from_download) {
-            let lines = engine.process.log.last_lines().await;
+        engine.stop_tasks();
+        // After a crash, the peers must hear of it first. The log's end can take a second to arrive.
+        let may_be_its_files = !self.policy.has_loaded() && !from_download && status.signal() != Some(libc::SIGKILL);
+        let lines = if may_be_its_files { Some(engine.process.log.last_lines().await) } else { None };
+        let load_error = lines.clone().filter(|lines| blames_files(lines) && data_dir::has_append_only_files());
+        if load_error.is_some() {
+            self.next_start = clock::now() + LOAD_RETRY;
+        } else if !self.policy.engine_exited(clock::now(), from_download) {
+            let lines = lines.unwrap_or_default() + &engine.process.log.last_lines().await;
             self.running = None;
             bail!("{} ended with {status}: {lines}", self.args.engine.program("server"));
         }
         self.running = None;
-        Ok(status)
+        Ok(EngineExit { status, load_error })
     }
 
     fn start(&mut self, launcher: &dyn Launcher, from_download: bool) -> Result<RunningEngine> {
         let data = Path::new(DATA_DIR);
         data_dir::remove_leftovers(data, self.args.persistent || from_download);
         self.started += 1;
-        self.desired
-            .send_modify(|desired| (desired.mode_request, desired.ports_open) = (ModeRequest::default(), false));
+        let local_copy = !self.args.persistent && data_dir::has_append_only_files();
+        self.desired.send_modify(|desired| {
+            (desired.mode_request, desired.ports_open) = (ModeRequest::default(), false);
+            (desired.serves_stale, desired.local_copy) = (false, local_copy);
+        });
         let DesiredState { users, config, .. } = self.desired.borrow().clone();
         let modules = match self.args.engine {
             EngineKind::Redis => startup_config::modules_in(Path::new(startup_config::REDIS_MODULES)),
             EngineKind::Valkey => Vec::new(),
         };
-        let loaded_position = if self.args.persistent { position_store::read(data) } else { None };
+        let loaded_position = position_store::read(data);
+        self.position = loaded_position;
         let mut command = Command::new(self.args.engine.program("server"));
         command.arg("-").current_dir(data);
-        let text =
-            startup_config::render(&self.args, &users, &modules) + &launcher.topology_config(&self.args, &config)?;
+        // SAFETY: `signal` is async-signal-safe.
+        unsafe { command.pre_exec(|| Ok(_ = libc::signal(memory_guard::CANCEL_FORK, libc::SIG_IGN))) };
+        let text = startup_config::render(&self.args, &users, &modules, self.args.persistent || local_copy)
+            + &launcher.topology_config(&self.args, &config)?;
         let process = EngineProcess::start(command, text)?;
         self.policy.engine_started(clock::now());
         let driver = launcher.spawn_driver(DriverContext {
@@ -146,10 +216,15 @@ impl Supervisor {
             users,
             positions: self.positions.clone(),
             loaded_position,
+            volume: self.volume.clone(),
+            health: None,
             process: self.started,
             events: self.events.clone(),
         });
-        Ok(RunningEngine { process, driver, killed: false })
+        let desired = self.desired.subscribe();
+        let guard =
+            tokio::spawn(memory_guard::run(process.id, move || desired.borrow().users.operator_password.clone()));
+        Ok(RunningEngine { process, tasks: [driver, guard], frozen: false, killed: false })
     }
 
     /// Whether the process with this number is still running, so that its events count.
@@ -157,8 +232,12 @@ impl Supervisor {
         process == self.started && self.running.as_ref().is_some_and(|engine| !engine.killed)
     }
 
-    pub fn record_answer(&mut self) {
-        self.policy.engine_answered();
+    pub fn process_id(&self) -> Option<libc::pid_t> {
+        self.running.as_ref().map(|engine| engine.process.id)
+    }
+
+    pub fn record_answer(&mut self, loading: bool) {
+        self.policy.engine_answered(loading);
     }
 
     pub fn kill_if_stuck_starting(&mut self, hang_timeout: Duration) {
@@ -184,8 +263,49 @@ impl Supervisor {
         self.desired.send_modify(|_| {});
     }
 
-    pub fn save_position(&self, position: Position) {
-        self.positions.save(position);
+    pub fn set_serves_stale(&self, serves: bool) {
+        self.desired.send_if_modified(|desired| std::mem::replace(&mut desired.serves_stale, serves) != serves);
+    }
+
+    pub fn set_local_copy(&mut self, wanted: bool) {
+        self.desired.send_modify(|desired| desired.local_copy = wanted);
+        self.position.into_iter().for_each(|position| self.save_position(position));
+    }
+
+    pub fn save_position(&mut self, position: Position) {
+        self.position = Some(position);
+        if self.args.persistent || self.desired.borrow().local_copy {
+            self.positions.save(position);
+        }
+    }
+
+    /// Has no effect while an engine runs, since that may be loading the files after all.
+    pub fn set_files_aside(&mut self) {
+        if self.running.is_none() {
+            match data_dir::set_aside() {
+                Ok(()) => self.next_start = Time::ZERO,
+                Err(error) => tracing::warn!(%error, "cannot set the damaged files aside"),
+            }
+        }
+    }
+
+    pub fn freeze(&mut self) {
+        if let Some(engine) = &mut self.running {
+            signal(engine.process.id, libc::SIGSTOP);
+            engine.frozen = true;
+        }
+    }
+
+    pub fn is_frozen(&self) -> bool {
+        self.running.as_ref().is_some_and(|engine| engine.frozen)
+    }
+
+    /// `send_signal` gets the engine's process ID.
+    pub fn resume(&mut self, send_signal: impl FnOnce(libc::pid_t)) {
+        if let Some(engine) = &mut self.running {
+            send_signal(engine.process.id);
+            engine.frozen = false;
+        }
     }
 
     pub fn apply_config(&self, users: SystemUsers, config: LiveConfig) {
@@ -201,7 +321,7 @@ impl Supervisor {
     pub fn kill(&mut self) {
         if let Some(engine) = &mut self.running {
             engine.process.kill();
-            engine.driver.abort();
+            engine.stop_tasks();
             engine.killed = true;
         }
     }
@@ -209,7 +329,11 @@ impl Supervisor {
     /// Lets the engine save and exit, and waits until its last position is on disk.
     pub async fn stop(&mut self) {
         if let Some(engine) = &mut self.running {
-            engine.driver.abort();
+            engine.stop_tasks();
+            // To save, it would have to run, and would then acknowledge its buffered writes.
+            if engine.frozen {
+                engine.process.kill();
+            }
             engine.process.stop(self.args.save_time()).await;
         }
         self.positions.flushed().await;

@@ -1,9 +1,14 @@
 //! Feeds the failover state machine, and carries out its actions.
 
-use std::net::{SocketAddr, TcpListener};
+use std::{
+    net::{SocketAddr, TcpListener},
+    time::UNIX_EPOCH,
+};
 
 use anyhow::{Context, Result};
-use larder_protocol::failover::{AgentIdentity, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, Time};
+use larder_protocol::failover::{
+    AgentIdentity, AgentState, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, Time,
+};
 use tokio::{sync::watch, task::JoinHandle};
 
 use super::{
@@ -11,7 +16,9 @@ use super::{
     fence_timer::FenceTimer,
     lease::LeaseClient,
     peers::PeerLinks,
+    routing::Router,
     sentinel::{self, SentinelView},
+    votes,
 };
 use crate::redis::{
     args::RedisArgs,
@@ -31,6 +38,7 @@ pub struct ReplicationCoordinator {
     lease: LeaseClient,
     peers: PeerLinks,
     fence_timer: FenceTimer,
+    router: Router,
     sentinel: watch::Sender<SentinelView>,
     /// A detached engine replicates from this address, which never answers. A closed port would fill the engine's log.
     black_hole: SocketAddr,
@@ -45,13 +53,26 @@ impl ReplicationCoordinator {
         sentinel::serve(&sentinel, &args.peers)?;
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let boot = now.as_nanos() as u64;
-        let me = AgentIdentity { pod: args.pod_name.clone(), uid: args.pod_uid.clone(), address: args.pod_ip, boot };
+        let me = AgentIdentity {
+            pod: args.pod_name.clone(),
+            uid: args.pod_uid.clone(),
+            address: args.pod_ip,
+            boot,
+            has_volume: args.persistent,
+            saved_vote: votes::load(boot)?,
+            clock_origin: UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(now),
+        };
+        // The protocol decides when to try again.
+        let mut config = kube::Config::incluster().context("cannot find the API server")?;
+        config.default_retry = false;
+        let client = kube::Client::try_from(config).context("cannot create the Kubernetes client")?;
         Ok(Self {
             machine: FailoverMachine::new(now, me, FailoverConfig::new(settings, &args.revision)),
-            lease: LeaseClient::new(args.lease.clone(), context.events.clone())
-                .context("cannot create the Kubernetes client")?,
+            lease: LeaseClient::new(client.clone(), args.lease.clone(), context.events.clone()),
+            // The write Service has the Lease's name.
+            router: Router::new(client, args.lease.clone(), args.pod_name.clone()),
             peers: PeerLinks::new(args.pod(), context.credentials.subscribe()),
-            fence_timer: FenceTimer::new().context("cannot create the fence timer")?,
+            fence_timer: FenceTimer::default(),
             sentinel,
             black_hole: listener.local_addr()?,
             _black_hole_listener: listener,
@@ -60,6 +81,18 @@ impl ReplicationCoordinator {
     }
 
     fn step(&mut self, context: &mut AgentContext, input: FailoverInput) -> Result<()> {
+        let expired = self.fence_timer.take_expiry().is_some_and(|engine| context.engine.process_id() == Some(engine));
+        // The signal is repeated, in case someone else has resumed the engine.
+        if expired || context.engine.is_frozen() {
+            context.engine.freeze();
+        }
+        if expired {
+            self.feed(context, FailoverInput::FenceTimerExpired)?;
+        }
+        self.feed(context, input)
+    }
+
+    fn feed(&mut self, context: &mut AgentContext, input: FailoverInput) -> Result<()> {
         let now = clock::now();
         if let FailoverInput::Heartbeat(heartbeat) = &input {
             self.sentinel.send_if_modified(|view| view.observe_heartbeat(heartbeat));
@@ -72,6 +105,8 @@ impl ReplicationCoordinator {
         }
         let (status, record) = (self.machine.status(now), self.machine.record());
         self.sentinel.send_if_modified(|view| view.set_record(record, &status));
+        self.router.update((status.state == AgentState::Primary).then_some(status.epoch), || context.trace.span());
+        context.engine.set_serves_stale(status.ready);
         context.trace.end_if_settled(&status, record);
         context.report_status(status, None);
         Ok(())
@@ -79,10 +114,18 @@ impl ReplicationCoordinator {
 
     fn execute(&mut self, context: &mut AgentContext, action: FailoverAction) -> Result<()> {
         match action {
-            FailoverAction::SetFenceTimer(at) => self.fence_timer.set(at).context("cannot set the fence timer")?,
+            FailoverAction::SetFenceTimer(deadline) => match context.engine.process_id().zip(deadline) {
+                Some((engine, deadline)) => self.fence_timer.set(engine, deadline),
+                None => self.fence_timer.disarm(),
+            },
+            FailoverAction::Freeze => context.engine.freeze(),
+            FailoverAction::Resume => context.engine.resume(|engine| self.fence_timer.resume_engine(engine)),
             FailoverAction::SetMode(mode) => context.engine.set_mode(mode),
             FailoverAction::Sample => context.engine.request_sample(),
             FailoverAction::Kill => context.engine.kill(),
+            FailoverAction::SetFilesAside => context.engine.set_files_aside(),
+            FailoverAction::SetLocalCopy(wanted) => context.engine.set_local_copy(wanted),
+            FailoverAction::SaveVote(vote) => votes::save(vote)?,
             FailoverAction::SavePosition(position) => context.engine.save_position(position),
             FailoverAction::Send(to, heartbeat) => {
                 self.sentinel.send_if_modified(|view| view.observe_heartbeat(&heartbeat));
@@ -90,7 +133,7 @@ impl ReplicationCoordinator {
             }
             FailoverAction::ReadLease(request) => self.lease.send(request, None),
             FailoverAction::SwapLease(request, lease) => {
-                context.trace.span().in_scope(|| self.lease.send(request, Some(lease)))
+                context.trace.span().in_scope(|| self.lease.send(request, Some(*lease)))
             }
             FailoverAction::Log(entry) => context.trace.log_failover_event(&entry),
             FailoverAction::Exit => self.done = true,
@@ -130,8 +173,9 @@ impl Coordinator for ReplicationCoordinator {
         self.step(context, FailoverInput::Config(FailoverConfig::new(context.settings(), &context.args.revision)))
     }
 
-    fn engine_exited(&mut self, context: &mut AgentContext) -> Result<()> {
-        self.step(context, FailoverInput::EngineExited)
+    fn engine_exited(&mut self, context: &mut AgentContext, load_failed: bool) -> Result<()> {
+        self.step(context, FailoverInput::EngineExited)?;
+        if load_failed { self.step(context, FailoverInput::LoadFailed) } else { Ok(()) }
     }
 
     fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {

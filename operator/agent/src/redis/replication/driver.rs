@@ -8,13 +8,13 @@ use std::{
 
 use larder_protocol::{
     disconnect::{Disconnect, DisconnectSchedule},
-    failover::{EngineMode, EngineSample, ModeRequest},
+    failover::{EngineMode, EngineSample, ModeRequest, PAUSE_TIME},
     launch::REDIS_TLS_PORT,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::time::{sleep, timeout};
 
-use super::disconnect;
+use super::{disconnect, local_copy::LocalCopyWriter};
 use crate::redis::{
     clock,
     engine::{
@@ -27,9 +27,6 @@ use crate::redis::{
     event::EngineEvent,
 };
 
-/// The timeout for `CLIENT PAUSE`. The paused writes would run when it expires, so it is an hour, and the agent ends the
-/// pause by command.
-const PAUSE_MS: &str = "3600000";
 const RETRY: Duration = Duration::from_millis(20);
 
 pub struct ReplicationDriver {
@@ -39,7 +36,9 @@ pub struct ReplicationDriver {
     applied: ModeRequest,
     /// The engine may be taking writes, or may have clients that think so.
     may_have_writers: bool,
+    has_had_data: bool,
     serves_stale: bool,
+    local_copy: LocalCopyWriter,
     /// A full sync has replaced the data, and the append-only file has not been rewritten yet.
     unsaved: bool,
     last_sample: Option<EngineSample>,
@@ -54,11 +53,14 @@ pub struct ReplicationDriver {
 
 impl ReplicationDriver {
     pub fn new(context: DriverContext, black_hole: SocketAddr) -> Self {
+        let local_copy = LocalCopyWriter::new(context.desired.borrow().local_copy);
         Self {
             context,
+            local_copy,
             black_hole,
             applied: ModeRequest::default(),
             may_have_writers: false,
+            has_had_data: false,
             serves_stale: false,
             unsaved: false,
             last_sample: None,
@@ -117,7 +119,12 @@ impl ReplicationDriver {
                 EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await?,
                 EngineMode::Paused { .. } if !self.may_have_writers => {}
                 EngineMode::Paused { .. } => {
-                    cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(engine).await?
+                    cmd("CLIENT")
+                        .arg("PAUSE")
+                        .arg(PAUSE_TIME.as_millis() as u64)
+                        .arg("WRITE")
+                        .exec_async(engine)
+                        .await?
                 }
                 EngineMode::Primary { epoch } => {
                     self.context.positions.flushed().await;
@@ -131,6 +138,8 @@ impl ReplicationDriver {
             self.applied = desired.mode_request;
         }
         self.apply_config(engine, desired).await?;
+        let serving = matches!(self.applied.mode, EngineMode::Primary { .. } | EngineMode::Paused { .. });
+        self.local_copy.converge(engine, desired.local_copy, serving).await?;
         match self.applied.mode {
             // The primary's port has changed, because TLS was turned on or off.
             EngineMode::Follow { address, .. } if self.replica_of != Some(self.engine_at(address)) => {
@@ -211,7 +220,7 @@ impl ReplicationDriver {
     }
 
     async fn sample(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
-        let sections = ["server", "replication", "persistence", "keyspace", "errorstats"];
+        let sections = ["server", "replication", "persistence", "memory", "keyspace", "errorstats"];
         let info = Info(cmd("INFO").arg(&sections).query_async(engine).await?);
         let (id, loading) = (info.text("master_replid").unwrap_or_default(), info.is_loading());
         // A partial sync keeps the old replication ID as the second one; a full sync does not.
@@ -222,6 +231,7 @@ impl ReplicationDriver {
         });
         let rewriting = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
         self.unsaved = loading || ((self.unsaved || full_sync) && rewriting);
+        self.local_copy.observe(&info);
         let sample = EngineSample {
             run_id: info.text("run_id").unwrap_or_default().into(),
             version: info.version(),
@@ -232,14 +242,18 @@ impl ReplicationDriver {
             offset: info.number("master_repl_offset"),
             has_keys: info.has_keys(),
             loaded_position: self.context.loaded_position,
+            local_copy: self.local_copy.state,
+            disk_full: self.context.report_health(&info).is_disk_full(),
         };
-        let has_data = sample.link_up || self.may_have_writers;
+        self.has_had_data |= sample.link_up || self.may_have_writers;
         self.last_sample = Some(sample.clone());
-        if has_data && !self.serves_stale {
-            cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", "yes"]).exec_async(engine).await?;
-            self.serves_stale = true;
-        }
         self.context.send(EngineEvent::Sample(sample));
+        let serves_stale = self.has_had_data && self.context.desired.borrow().serves_stale;
+        if serves_stale != self.serves_stale {
+            let value = if serves_stale { "yes" } else { "no" };
+            cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", value]).exec_async(engine).await?;
+            self.serves_stale = serves_stale;
+        }
         if self.may_have_writers || loading {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Reads and updates the cluster's Lease, the only Kubernetes object that a cache pod may access.
+//! Reads and updates the cluster's Lease.
 
 use std::{
     sync::{
@@ -10,7 +10,7 @@ use std::{
 
 use k8s_openapi::api::coordination::v1::Lease as LeaseObject;
 use kube::{
-    Api, Client, Config, ResourceExt,
+    Api, Client, ResourceExt,
     api::{Patch, PatchParams},
     core::Request,
 };
@@ -33,11 +33,8 @@ pub struct LeaseClient {
 }
 
 impl LeaseClient {
-    pub fn new(name: String, events: EventSender) -> anyhow::Result<Self> {
-        // The protocol decides when to try again.
-        let mut config = Config::incluster()?;
-        config.default_retry = false;
-        Ok(Self { api: Api::default_namespaced(Client::try_from(config)?), name, events, failing: Arc::default() })
+    pub fn new(client: Client, name: String, events: EventSender) -> Self {
+        Self { api: Api::default_namespaced(client), name, events, failing: Arc::default() }
     }
 
     /// Reads the Lease, or with a `replacement` does a compare-and-swap. The response arrives as an event.

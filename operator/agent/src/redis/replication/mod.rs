@@ -5,7 +5,11 @@ mod disconnect;
 mod driver;
 mod fence_timer;
 mod lease;
+mod local_copy;
 mod peers;
+mod routing;
 mod sentinel;
+mod votes;
 
 pub use coordinator::ReplicationCoordinator;
+pub use fence_timer::run_watchdog;

@@ -1,5 +1,7 @@
 //! Applies the children.
 
+use std::time::Duration;
+
 use futures::future::{join, join3};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Secret};
 use kube::api::ObjectMeta;
@@ -44,7 +46,7 @@ pub async fn apply(
     }
     // A cluster whose StatefulSet is refused may be deleted and created again, and must not take retained volumes with it.
     let all_applied = results.statefulsets.len() == resources.statefulsets.len();
-    for change in resources.claims.iter().filter(|change| all_applied || matches!(change, ClaimChange::Disown(..))) {
+    for change in resources.claims.iter().filter(|_| all_applied) {
         change_claim(writer, change, &mut results.problems).await;
     }
     is_current
@@ -59,6 +61,13 @@ async fn apply_shared_resources(
 ) -> Option<()> {
     let problems = &mut results.problems;
     problems.check_all(writer.apply_all(&shared.ca_secret).await)?;
+    if problems.check_all(writer.apply_all(&shared.hold).await).is_some()
+        && shared.hold.is_some()
+        && writer.owner().hold.is_none()
+    {
+        // The next reconcile knows its UID, and gives it to the children.
+        problems.requeue_after(Duration::ZERO);
+    }
 
     // The Role and the RoleBinding are the slowest writes, so each runs concurrently with others.
     let stored = async {
@@ -115,7 +124,7 @@ pub async fn write_record(writer: &Writer<'_>, lease: &Object, record: LeaseReco
     writer.patch_metadata(Kind::Lease, &lease.key.name, metadata, why).await.map(|()| record)
 }
 
-async fn change_claim(writer: &Writer<'_>, change: &ClaimChange, problems: &mut Problems) {
+pub async fn change_claim(writer: &Writer<'_>, change: &ClaimChange, problems: &mut Problems) {
     const KIND: Kind = Kind::PersistentVolumeClaim;
     match change {
         ClaimChange::Own(name, metadata) | ClaimChange::Disown(name, metadata) => {

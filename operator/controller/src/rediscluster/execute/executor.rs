@@ -33,6 +33,9 @@ pub struct Executor<'a> {
 impl Executor<'_> {
     pub async fn execute(&mut self, snapshot: &Snapshot, plan: &Plan) -> Results {
         let mut results = Results::default();
+        for change in &plan.claims_to_keep {
+            children::change_claim(&self.writer, change, &mut results.problems).await;
+        }
         if let Some(present) = plan.last_backup.finalizer {
             let is_set =
                 results.problems.check(self.writer.set_finalizer(LAST_BACKUP_FINALIZER, present).await).is_some();

@@ -16,6 +16,8 @@ pub struct BootstrapState {
     pub restoring: bool,
     /// The primary takes no writes, and replicates from the server in `spec.follow`.
     pub following: bool,
+    /// The user has agreed to a cut-over without the last writes of that server.
+    pub force_cut_over: bool,
     /// With shards, once every file is loaded: the slots of each pod that has loaded one.
     pub restored_slots: Option<BTreeMap<String, Slots>>,
     /// What is under way, for status.

@@ -38,6 +38,8 @@ pub struct Resources {
 
 /// The children that all groups share.
 pub struct SharedResources {
+    /// See `rediscluster::holds`.
+    pub hold: Option<Child>,
     pub ca_secret: Option<Child>,
     pub lease: Child,
     /// No pod has ever run, which the Lease must say before any can start.
@@ -76,26 +78,32 @@ impl Resources {
             revision: rollout.runtime.revision.clone(),
             restoring: bootstrap.restoring,
             following: bootstrap.following,
+            force_cut_over: bootstrap.force_cut_over,
         };
         let settings = settings(owner, spec, credentials, planned, &snapshot.config);
         let mut services =
             Vec::from([services::pods, services::write, services::read].map(|it| it(owner, names, spec, ports)));
         services.extend(spec.sentinel.as_ref().map(|_| services::sentinel(owner, names, ports)));
+        let wants_hold = spec.backup.as_ref().is_some_and(|backup| backup.before_deletion);
         let obsolete = [
+            (!wants_hold).then(|| (Kind::Lease, owner.hold_name())),
             spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
             spec.sentinel.is_none().then(|| (Kind::Service, names.sentinel_service())),
         ];
         let is_new = !snapshot.has_statefulset() && snapshot.pods().next().is_none();
         // No pod can start without the system Secret, which is written after the Lease.
         let has_never_run = snapshot.previous.common.runtime.is_none() && snapshot.system_secret.is_none();
+        // The policy covers only a Service of ours. A new cluster gets pods only once it has one.
+        let may_route = snapshot.config.has_routing_policy && (snapshot.has_write_service || is_new);
         let shared = SharedResources {
+            hold: wants_hold.then(|| owner.hold_lease()),
             ca_secret: inputs.certificate_source.as_ref().and_then(|source| source.ca_secret(owner)),
             lease: owner.child(names.base(), Lease::default()),
             mark_fresh: is_new && has_never_run && snapshot.claims().next().is_none(),
             system_secret: secrets::system(owner, names, credentials, &settings),
             identity: credentials.identity.clone(),
             service_account: rbac::service_account(owner, names),
-            role: (!snapshot.sharded).then(|| rbac::role(owner, names)),
+            role: (!snapshot.sharded).then(|| rbac::role(owner, names, may_route)),
             role_binding: (!snapshot.sharded).then(|| rbac::role_binding(owner, names)),
             connection_secret: secrets::connection(owner, names, credentials),
             services,
@@ -138,5 +146,9 @@ pub(super) fn budgets<'a>(
     spec: &RedisClusterSpec,
     groups: impl Iterator<Item = &'a GroupRollout<'a>>,
 ) -> Vec<Child> {
-    groups.map(|it| budget(&snapshot.resource.owner, it.group.names(), spec)).collect()
+    let has_volumes =
+        |it: &GroupRollout| spec.storage.is_some() && it.group.workload.pods.iter().all(|pod| pod.has_claim);
+    groups
+        .map(|it| budget(&snapshot.resource.owner, it.group.names(), it.plan.wanted.max(it.plan.size), has_volumes(it)))
+        .collect()
 }

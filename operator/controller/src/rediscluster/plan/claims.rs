@@ -23,10 +23,19 @@ pub enum ClaimChange {
     Grow(String, Box<PersistentVolumeClaim>),
 }
 
-pub fn plan(snapshot: &Snapshot, storage: Option<&Storage>, rollout: &Rollout) -> Vec<ClaimChange> {
-    let should_own = storage.is_some_and(|storage| storage.when_deleted == DeletionPolicy::Delete);
+/// For `whenDeleted: Retain`. That takes effect whatever else is paused, invalid or refused.
+pub fn to_keep(snapshot: &Snapshot) -> Vec<ClaimChange> {
+    if snapshot.deletes_volumes { Vec::new() } else { owner_changes(snapshot, false) }
+}
+
+fn owner_changes(snapshot: &Snapshot, should_own: bool) -> Vec<ClaimChange> {
     let all = snapshot.claims().filter(|claim| !claim.deleting);
-    let mut changes = Vec::from_iter(all.filter_map(|claim| set_owners(claim, &snapshot.resource.owner, should_own)));
+    all.filter_map(|claim| set_owners(claim, &snapshot.resource.owner, should_own)).collect()
+}
+
+pub fn plan(snapshot: &Snapshot, storage: Option<&Storage>, rollout: &Rollout) -> Vec<ClaimChange> {
+    let should_own = snapshot.deletes_volumes && storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete);
+    let mut changes = if should_own { owner_changes(snapshot, true) } else { Vec::new() };
     let in_use =
         rollout.groups.iter().flat_map(|it| it.group.claims.iter().filter(|claim| claim.ordinal < it.plan.size));
     changes.extend(in_use.filter(|claim| !claim.deleting).filter_map(|claim| grow(claim, storage?)));

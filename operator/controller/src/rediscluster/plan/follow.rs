@@ -6,6 +6,7 @@ use std::time::Duration;
 use larder_api::{
     follow::{DataOrigin, Follow},
     redis::RedisClusterSpec,
+    requests::{ACCEPT_SOURCE, FORCE_CUT_OVER},
 };
 use larder_protocol::source::{Source, SourceLink, SourceTlsFiles};
 
@@ -43,7 +44,9 @@ pub fn plan(
         return None;
     }
     state.following = true;
-    let Some((source, (pod, report))) = problems.require(source(follow, inputs)).zip(snapshot.lease_holder()) else {
+    let accepted = snapshot.resource.annotation(ACCEPT_SOURCE).map(str::trim);
+    let Some((source, (pod, report))) = problems.require(source(follow, inputs, accepted)).zip(snapshot.lease_holder())
+    else {
         return Some(());
     };
     let address = format!("{}:{}", source.host, source.port);
@@ -57,6 +60,16 @@ pub fn plan(
         Some(SourceLink::Failed(error)) => {
             problems.failures.push(Reason::new(UNAVAILABLE, format!("{} cannot follow {address}: {error}", pod.name)))
         }
+        Some(SourceLink::Diverged { history, is_empty }) => {
+            let what = if *is_empty { "is empty now" } else { "has other data now, as after a restart" };
+            let copy = format!("to replace the copy with that, annotate with {ACCEPT_SOURCE}={history}");
+            let keep =
+                format!("to keep the copy and take writes, remove spec.follow and annotate with {FORCE_CUT_OVER}=true");
+            problems.failures.push(Reason::new(
+                "SourceDiverged",
+                format!("{address} {what}, so it is no longer followed; {copy}; {keep}"),
+            ))
+        }
         _ => state.progress = Some(Reason::new("CopyingSource", format!("{} is copying {address}", pod.name))),
     }
     Some(())
@@ -66,6 +79,14 @@ fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Prob
     let is_told_to_follow = snapshot.settings().map(|settings| settings.following);
     let has_stopped =
         snapshot.lease_holder().is_some_and(|(pod, it)| snapshot.applied_config(pod).is_some() && it.source.is_none());
+    let is_forced = snapshot.resource.annotation(FORCE_CUT_OVER).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    state.force_cut_over = is_forced && state.origin == Some(DataOrigin::Following);
+    let link = snapshot.lease_holder().and_then(|(_, report)| report.source.as_ref()).map(|source| &source.link);
+    let is_linked = match link {
+        Some(link) => *link == SourceLink::Up,
+        // An agent that has cut over reports no link.
+        None => is_told_to_follow == Some(false),
+    };
     match state.origin {
         // A cut-over now would open an incomplete copy for writes.
         None if is_told_to_follow == Some(true) && snapshot.record.epoch > 0 => {
@@ -77,6 +98,13 @@ fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Prob
         Some(DataOrigin::Following) if is_told_to_follow == Some(false) && has_stopped => {
             state.origin = Some(DataOrigin::CutOver)
         }
+        Some(DataOrigin::Following) if !is_linked && !is_forced => {
+            state.following = is_told_to_follow == Some(true);
+            let cause = "the cut-over waits, because the link to the source is down and its last writes may be missing";
+            let remedy =
+                format!("bring the source back, or restore spec.follow, or annotate with {FORCE_CUT_OVER}=true");
+            problems.failures.push(Reason::new("CutOverBlocked", format!("{cause}; {remedy}")));
+        }
         Some(DataOrigin::Following) => {
             state.progress = Some(Reason::new("CuttingOver", "the primary is replicating the source's last writes"))
         }
@@ -84,7 +112,7 @@ fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Prob
     }
 }
 
-fn source(follow: &Follow, inputs: &ChildInputs) -> Result<Source, Reason> {
+fn source(follow: &Follow, inputs: &ChildInputs, accepted_history: Option<&str>) -> Result<Source, Reason> {
     let unavailable = |message: &str| Reason::new(UNAVAILABLE, message);
     let (reference, tls_name) =
         (follow.password_secret_ref.as_ref(), follow.tls.as_ref().and_then(|it| it.secret_name.as_ref()));
@@ -101,7 +129,8 @@ fn source(follow: &Follow, inputs: &ChildInputs) -> Result<Source, Reason> {
     // The Secrets' versions stand in for their contents, so that no password can be guessed from the revision.
     let versions = [of_password, of_tls].map(|secret: Option<&SecretData>| secret?.resource_version.clone());
     let source = Source {
-        revision: hash(&(follow, versions)),
+        revision: hash(&(follow, versions, accepted_history)),
+        accepted_history: accepted_history.map(String::from),
         host: follow.host.clone(),
         port: follow.port as u16,
         username: follow.username.clone(),

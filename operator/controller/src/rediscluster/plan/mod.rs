@@ -4,6 +4,7 @@ mod bootstrap;
 mod children;
 mod claims;
 mod credentials;
+mod data_loss;
 mod follow;
 mod last_backup;
 mod next_step;
@@ -26,9 +27,12 @@ pub use schedule::{BACKUP_FAILING, SchedulePlan};
 pub use slots::unreported_losses;
 pub use step::DisruptiveStep;
 
+use std::time::Duration;
+
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     backup::LAST_BACKUP_FINALIZER,
+    history::DataLoss,
     redis::RedisClusterSpec,
     requests::{RESTART, Requests},
 };
@@ -40,15 +44,19 @@ use crate::{
     kubernetes::Problems,
     rediscluster::{
         resources::statefulset::revision_inputs,
-        snapshot::{ApiReads, Mode, ReplicationGroup, Snapshot, Topology},
+        snapshot::{ApiReads, Mode, NOT_ENOUGH_ROOM, ReplicationGroup, Snapshot, Topology},
     },
     runtime::Error,
     workload::revision,
 };
 
+/// No report wakes a reconcile when keys are deleted.
+const ROOM_POLL: Duration = Duration::from_secs(5);
+
 /// The fields are in the order in which they are executed.
 #[derive(Default)]
 pub struct Plan {
+    pub claims_to_keep: Vec<ClaimChange>,
     pub last_backup: LastBackupPlan,
     /// Absent if nothing may be applied.
     pub resources: Option<Resources>,
@@ -63,12 +71,15 @@ pub struct Plan {
     pub vacancy_notices: Vec<PodCommand>,
     /// The users' requests, as status should show them.
     pub requests: Requests,
+    /// The latest loss of data, as status should show it.
+    pub data_loss: Option<DataLoss>,
     pub problems: Problems,
 }
 
 pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     let topology = Topology::new(snapshot);
     let mut plan = Plan {
+        claims_to_keep: claims::to_keep(snapshot),
         requests: snapshot.previous.requests.clone(),
         bootstrap: BootstrapState { origin: snapshot.previous.origin, ..BootstrapState::default() },
         vacancy_notices: vacancy_notices(snapshot, &topology),
@@ -93,6 +104,14 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         }
         Mode::WaitingForAgents | Mode::Paused => {}
     }
+    plan.data_loss = data_loss::latest(snapshot, &topology, &plan.requests, &plan.bootstrap, now);
+    if let Some(backup) = snapshot.active_spec().and_then(|spec| spec.backup.as_ref()) {
+        plan.schedule = schedule::plan(snapshot, backup, plan.data_loss.as_ref(), now, &mut plan.problems);
+    }
+    let is_held = snapshot.spec.error.as_ref().is_some_and(|error| error.code == NOT_ENOUGH_ROOM);
+    if is_held || snapshot.groups.iter().any(|it| it.workload.pods.iter().any(|pod| snapshot.is_overfull(it, pod))) {
+        plan.problems.requeue_after(ROOM_POLL);
+    }
     plan
 }
 
@@ -103,8 +122,6 @@ impl Plan {
         self.bootstrap.restoring |=
             snapshot.sharded && !snapshot.formed && spec.restore.is_some() && self.bootstrap.origin.is_none();
         self.repair_shards(snapshot, topology);
-        self.schedule =
-            spec.backup.as_ref().and_then(|backup| schedule::plan(snapshot, backup, now, &mut self.problems));
     }
 
     /// Also plans the bootstrap and the step. Returns `None` where a problem leaves nothing that is safe to apply.
@@ -140,8 +157,7 @@ impl Plan {
             return Some(resources);
         }
         // A request changes the primary too, so it counts as this plan's disruptive step.
-        self.step =
-            next_step::pick(snapshot, spec, topology, &rollout).filter(|_| !requests::is_pending(&self.requests));
+        self.step = next_step::pick(snapshot, topology, &rollout).filter(|_| !requests::is_pending(&self.requests));
         resources.add_groups(snapshot, spec, &revision_inputs, &rollout, self.step.as_ref());
         Some(resources)
     }

@@ -5,7 +5,6 @@
 //! 3. Restart or hand over in the first group that is unfinished. Groups are updated one after the other.
 //! 4. Move slots. This is last, so that a higher memory limit is in place before a scale-in that needs it.
 
-use larder_api::redis::RedisClusterSpec;
 use larder_protocol::{rollout::Step, shards::ShardPod};
 
 use super::{
@@ -15,12 +14,7 @@ use super::{
 };
 use crate::rediscluster::snapshot::{ReplicationGroup, Shards, Snapshot, Topology};
 
-pub fn pick(
-    snapshot: &Snapshot,
-    spec: &RedisClusterSpec,
-    topology: &Topology,
-    rollout: &Rollout,
-) -> Option<DisruptiveStep> {
+pub fn pick(snapshot: &Snapshot, topology: &Topology, rollout: &Rollout) -> Option<DisruptiveStep> {
     let shards = if let Topology::Sharded(shards) = topology { Some(shards) } else { None };
     if let Some(removal) = shards.and_then(|shards| slots::removal(snapshot, shards)) {
         return Some(removal);
@@ -39,7 +33,7 @@ pub fn pick(
     }
     let is_unfinished = |it: &&GroupRollout| {
         let stays = it.group.index() < snapshot.wanted_groups();
-        it.plan.step.is_some() || (stays && !(0..spec.replicas as u32).all(|ordinal| is_healthy(it.group, ordinal)))
+        it.plan.step.is_some() || (stays && !(0..it.plan.wanted).all(|ordinal| is_healthy(it.group, ordinal)))
     };
     match rollout.groups.iter().find(is_unfinished) {
         Some(group) => step_of(group),

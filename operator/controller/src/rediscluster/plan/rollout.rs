@@ -58,8 +58,10 @@ fn planner_input(
     let workload = &group.workload;
     let mut input = workload.rollout(spec.replicas as u32, revision, spec.storage.is_some());
     for (planned, pod) in input.pods.iter_mut().zip(&workload.pods) {
-        planned.settings_unconfirmed =
-            snapshot.report(pod).map_or(pod.ready, |it| !it.applied.refused_at_start.is_empty());
+        planned.unsound = snapshot.is_overfull(group, pod)
+            || snapshot.report(pod).map_or(pod.ready, |it| !it.applied.refused_at_start.is_empty());
+        // A container that has crashed may have left a local copy, which goes with the pod.
+        planned.down &= pod.has_claim || !pod.has_run || workload.size() == 1 || snapshot.sharded;
     }
     let shards = match topology {
         Topology::Unsharded(roles) => return roles.describe(input, |pod| workload.names.ordinal(pod)),

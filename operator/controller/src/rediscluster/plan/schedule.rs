@@ -5,6 +5,7 @@ use std::time::Duration;
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     backup::{BackupConfig, ScheduleStatus},
+    history::DataLoss,
     schedule::Schedule,
     status::Phase,
 };
@@ -39,6 +40,7 @@ impl SchedulePlan {
 pub fn plan(
     snapshot: &Snapshot,
     backup: &BackupConfig,
+    loss: Option<&DataLoss>,
     now: Timestamp,
     problems: &mut Problems,
 ) -> Option<SchedulePlan> {
@@ -63,7 +65,10 @@ pub fn plan(
     until_next.try_into().into_iter().for_each(|delay| problems.requeue_after(delay));
     problems.warning = problems.warning.take().or_else(|| latest_failure(made));
 
-    let all = made.iter().cloned().zip(disposals(made.iter().map(|it| it.status.phase), backup.keep as usize));
+    // Backups of a cache that has lost its data must not push out the ones that still have it.
+    let lost_at = loss.filter(|loss| !loss.acknowledged).and_then(|loss| loss.time.parse::<Timestamp>().ok());
+    let expirable = || made.iter().filter(|it| Some(it.created) > lost_at);
+    let all = expirable().cloned().zip(disposals(expirable().map(|it| it.status.phase), backup.keep as usize));
     let newest = newest.map(|it| it.name.clone());
     Some(SchedulePlan {
         start,

@@ -1,10 +1,10 @@
-//! The pods' ServiceAccount, and its one permission: to read and patch the cluster's own Lease.
+//! The pods' ServiceAccount, and its permission to read and patch the cluster's own Lease and write Service.
 
 use k8s_openapi::{
     Resource,
     api::{
         coordination::v1::Lease,
-        core::v1::ServiceAccount,
+        core::v1::{Service, ServiceAccount},
         rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject},
     },
 };
@@ -16,15 +16,17 @@ pub fn service_account(owner: &Owner, names: &Names) -> Child {
     owner.child(names.base(), ServiceAccount::default())
 }
 
-pub fn role(owner: &Owner, names: &Names) -> Child {
-    let rule = PolicyRule {
-        api_groups: Some(vec![Lease::GROUP.into()]),
-        resources: Some(vec![Lease::URL_PATH_SEGMENT.into()]),
+pub fn role(owner: &Owner, names: &Names, may_route: bool) -> Child {
+    let rule = |group: &str, resource: &str| PolicyRule {
+        api_groups: Some(vec![group.into()]),
+        resources: Some(vec![resource.into()]),
         resource_names: Some(vec![names.base().into()]),
         verbs: vec!["get".into(), "patch".into()],
         non_resource_urls: None,
     };
-    owner.child(names.base(), Role { rules: Some(vec![rule]), ..Role::default() })
+    let mut rules = vec![rule(Lease::GROUP, Lease::URL_PATH_SEGMENT)];
+    rules.extend(may_route.then(|| rule(Service::GROUP, Service::URL_PATH_SEGMENT)));
+    owner.child(names.base(), Role { rules: Some(rules), ..Role::default() })
 }
 
 pub fn role_binding(owner: &Owner, names: &Names) -> Child {

@@ -45,7 +45,8 @@ pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports)
 /// Selects every ready pod, the primary too, so that reads go on when it is alone.
 pub fn read(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
     let targets = ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() };
-    for_clients(owner, &names.read_service(), spec, open, targets)
+    // It gets no second owner, so that it shows how the cluster was deleted.
+    for_clients(&Owner { hold: None, ..owner.clone() }, &names.read_service(), spec, open, targets)
 }
 
 pub fn sentinel(owner: &Owner, names: &Names, open: Ports) -> Child {

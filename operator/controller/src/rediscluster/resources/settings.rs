@@ -19,6 +19,7 @@ pub struct PlannedSettings {
     pub revision: String,
     pub restoring: bool,
     pub following: bool,
+    pub force_cut_over: bool,
 }
 
 pub fn settings(
@@ -28,7 +29,7 @@ pub fn settings(
     planned: PlannedSettings,
     operator: &OperatorConfig,
 ) -> Settings {
-    let PlannedSettings { pods, revision, restoring, following } = planned;
+    let PlannedSettings { pods, revision, restoring, following, force_cut_over } = planned;
     let failover = spec.failover.unwrap_or_default();
     let user = |auth::UserConfig { name, rules, .. }: &auth::UserConfig| {
         Some(AclUser { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
@@ -56,6 +57,7 @@ pub fn settings(
         revision,
         restoring,
         following,
+        force_cut_over,
         tls,
         password_hashes,
         users,

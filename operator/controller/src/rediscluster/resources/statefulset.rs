@@ -146,7 +146,8 @@ pub fn volume_size(storage: &Storage) -> VolumeResourceRequirements {
     }
 }
 
-/// A drain waits only for the last pod that is in sync, and never for a pod that has no replica.
-pub fn budget(owner: &Owner, group: &Names, spec: &RedisClusterSpec) -> Child {
-    disruption_budget(owner, group, BudgetLimit::MinAvailable((spec.replicas > 1).into()))
+/// A drain waits only for the last pod that is in sync, and never for a pod that has no replica. While no pod is in sync,
+/// it also waits for those without a volume, since any of them may have the last copy.
+pub fn budget(owner: &Owner, group: &Names, pods: u32, has_volumes: bool) -> Child {
+    disruption_budget(owner, group, BudgetLimit::MinAvailable((pods > 1).into()), pods > 1 && !has_volumes)
 }

@@ -1,5 +1,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
+use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     names::Names,
     redis::{RedisClusterSpec, RedisClusterStatus},
@@ -7,6 +8,7 @@ use larder_api::{
 use larder_protocol::{
     failover::AgentState,
     record::LeaseRecord,
+    roles::Roles,
     source::SourceLink,
     wire::{AgentReport, AppliedConfig, Settings},
 };
@@ -15,10 +17,11 @@ use super::{
     backups::Backups,
     group::{ClaimState, ReplicationGroup},
     inputs::ChildInputs,
+    room,
 };
 use crate::{
     agents::{Connection, Endpoint},
-    kubernetes::{OperatorConfig, Resource, ValidatedSpec},
+    kubernetes::{OperatorConfig, Resource, ValidatedSpec, timestamp},
     rediscluster::credentials::{Identity, SystemSecret},
     runtime::{Error, Kind},
     workload::{PodState, Recorded, Warnings},
@@ -49,6 +52,9 @@ pub struct Snapshot {
     /// The identity that the system Secret has, or had before it was edited or deleted.
     pub identity: Option<Arc<Identity>>,
     pub has_connection_secret: bool,
+    pub has_write_service: bool,
+    /// `spec.storage.whenDeleted` is `Delete`, as the user wrote it, even in a spec that is not applied.
+    pub deletes_volumes: bool,
     /// The last password of the user `default` that was handed out.
     pub last_password: Option<Vec<u8>>,
     pub backups: Backups,
@@ -163,6 +169,40 @@ impl Snapshot {
     pub fn lease_holder(&self) -> Option<(&PodState, &AgentReport)> {
         let holder = self.record.holder.as_ref()?;
         self.reports().find(|(pod, _)| pod.uid == holder.uid)
+    }
+
+    /// Whether the pod has the revision that was last applied.
+    pub fn is_updated(&self, pod: &PodState) -> bool {
+        self.recorded.runtime.as_ref().is_some_and(|runtime| runtime.revision == pod.revision)
+    }
+
+    /// Whether this pod is updated, and has too little room for the data that the outdated pods of its group still hold.
+    pub fn is_overfull(&self, group: &ReplicationGroup, pod: &PodState) -> bool {
+        let memory = |pod: &PodState| self.report(pod).map(|report| report.health.memory).unwrap_or_default();
+        let outdated = group.workload.pods.iter().filter(|other| !self.is_updated(other));
+        self.is_updated(pod) && room::is_overfull(memory(pod), outdated.map(memory))
+    }
+
+    /// When the Lease's holder claimed it. An agent of version 1 does not say.
+    pub fn claimed_at(&self) -> Option<String> {
+        Some(timestamp(Timestamp::from_second(self.record.claimed_at? as i64).ok()?))
+    }
+
+    /// Whether a pod serves whose promotion the last status does not show. After a lost Lease, the epoch can repeat.
+    pub fn has_unreported_primary(&self, roles: &Roles) -> bool {
+        let is_later = self.claimed_at().zip(self.previous.failovers.first()).is_some_and(|(at, last)| at > last.time);
+        roles.primary().is_some() && (self.previous.epoch != Some(self.record.epoch as i64) || is_later)
+    }
+
+    /// Falls back to the last applied spec, as for an invalid one, if the data would not fit into the new pods.
+    pub fn hold_back_spec_without_room(&mut self) {
+        let applied = self.recorded.applied_spec.as_ref().and_then(|text| serde_json::from_str(text).ok());
+        let used = self.reports().map(|(_, report)| report.health.memory.used).max().unwrap_or(0);
+        if let Some(reason) =
+            applied.as_ref().zip(self.spec.valid.as_ref()).and_then(|(old, new)| room::check(old, new, used))
+        {
+            (self.spec.valid, self.spec.error) = (applied, Some(reason));
+        }
     }
 
     /// The primary is in sync with the server in `spec.follow`.

@@ -6,6 +6,7 @@ mod group;
 mod inputs;
 mod lease;
 mod observe;
+mod room;
 mod stored;
 mod topology;
 
@@ -15,5 +16,6 @@ pub use group::{ClaimState, ReplicationGroup};
 pub use inputs::{ChildInputs, password_references, restore_store};
 pub use lease::record_in;
 pub use observe::Observer;
+pub use room::NOT_ENOUGH_ROOM;
 pub use stored::from_store;
 pub use topology::{Shards, Topology};

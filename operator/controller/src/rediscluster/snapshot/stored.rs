@@ -8,7 +8,7 @@ use k8s_openapi::api::{
 };
 use larder_api::{
     names::{DATA_VOLUME, Names},
-    redis::RedisClusterStatus,
+    redis::{DeletionPolicy, RedisClusterStatus},
 };
 use serde::de::IgnoredAny;
 
@@ -61,6 +61,10 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         mode: Mode::Active,
         formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
         has_connection_secret: connection_secret.is_some(),
+        has_write_service: reader.has_child(Kind::Service, names.base()),
+        deletes_volumes: reader
+            .field("/spec/storage/whenDeleted")
+            .is_ok_and(|it: DeletionPolicy| it == DeletionPolicy::Delete),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
         leftover_claims: claims,
         connections: [].into(),
@@ -79,6 +83,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());
     snapshot.connections =
         endpoints.iter().filter_map(|it| Some((it.uid.into(), agents.connection(cluster, it)?))).collect();
+    snapshot.hold_back_spec_without_room();
     Ok(snapshot)
 }
 

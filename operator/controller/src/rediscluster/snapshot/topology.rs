@@ -40,6 +40,16 @@ impl<'a> Topology<'a> {
         Self::Unsharded(Roles { record: &snapshot.record, pods: snapshot.pods().map(report).collect() })
     }
 
+    /// The name of the pod that is the group's primary, and has its ports open.
+    pub fn primary(&self, group: &ReplicationGroup) -> Option<&str> {
+        match self {
+            Self::Unsharded(roles) => roles.primary().map(|pod| pod.name),
+            Self::Sharded(shards) => {
+                shards.primary(group.index()).filter(|(_, it)| it.serving).map(|(it, _)| &*it.name)
+            }
+        }
+    }
+
     /// The pod is its group's primary, or has all of that primary's data.
     pub fn is_in_sync(&self, group: &ReplicationGroup, pod: &PodState) -> bool {
         match self {
@@ -66,18 +76,23 @@ impl Shards<'_> {
 fn shard<'a>(snapshot: &'a Snapshot, group: &'a ReplicationGroup) -> Shard<'a> {
     let (workload, index) = (&group.workload, group.index());
     let replicas = snapshot.spec.valid.as_ref().map(|spec| spec.replicas as u32);
+    let wants_volume = snapshot.spec.valid.as_ref().is_some_and(|spec| spec.storage.is_some());
     // Every pod that the spec asks for counts, even if someone has deleted or shrunk the StatefulSet. Its volume may hold
     // the newest data, so its node must not be forgotten or replaced meanwhile.
     let is_needed = !snapshot.formed || index < snapshot.wanted_groups() || snapshot.had_slots(index);
     let coming = replicas.filter(|_| is_needed);
     let ordinals = (0..workload.size().max(coming.unwrap_or(0))).chain(workload.pods.iter().map(|pod| pod.ordinal));
+    // A spare pod stays until the lone pod has been replaced.
+    let is_replaced = |pod: &PodState| snapshot.is_updated(pod) && !pod.terminating && (pod.has_claim || !wants_volume);
+    let staying =
+        replicas.map(|replicas| if workload.pod(0).is_some_and(is_replaced) { replicas } else { replicas.max(2) });
     let member = |ordinal: u32| {
         let pod = workload.pod(ordinal);
         ShardPod {
             name: workload.names.pod(ordinal),
             address: pod.and_then(|pod| pod.address),
             host: pod.and_then(|pod| pod.node.as_deref()),
-            leaving: replicas.is_some_and(|replicas| ordinal >= replicas) || pod.is_some_and(|pod| pod.terminating),
+            leaving: staying.is_some_and(|staying| ordinal >= staying) || pod.is_some_and(|pod| pod.terminating),
             presence: presence(snapshot, group, ordinal),
         }
     };

@@ -9,7 +9,7 @@ use larder_api::{
 };
 use larder_protocol::failover::AgentState;
 
-use super::{refused_settings, sharded, topology::TopologyStatus, unsharded};
+use super::{engine_health, history, refused_settings, sharded, topology::TopologyStatus, unsharded};
 use crate::{
     kubernetes::{Event, Health, Problems, Reason, StatusUpdate, transition_events},
     observability::CacheGauges,
@@ -71,27 +71,42 @@ fn describe(
     let why_unusable = |workload: &Workload, pod: &PodState| why_unusable(snapshot, topology, workload, pod);
     let mut health = cache.health(staying().map(|group| &group.workload), replicas, why_unusable);
     let own = match topology {
-        Topology::Unsharded(roles) => unsharded::describe(snapshot, roles, &plan.bootstrap, replicas, &mut health),
+        Topology::Unsharded(roles) => unsharded::describe(snapshot, roles, &plan.bootstrap, replicas, now, &mut health),
         Topology::Sharded(shards) => sharded::describe(snapshot, shards, &plan.bootstrap, replicas, now, &mut health),
     };
     health.deletion_blocker = results.last_backup_refusal.clone().or(plan.last_backup.blocker.clone());
     add_pending_changes(snapshot, plan, &mut health);
+    engine_health::add_problems(snapshot, topology, &mut health);
 
     // With shards, these count the pods of one shard, as `spec.replicas` does: the most that exist and the fewest ready.
     let ready = |group: &ReplicationGroup| {
         group.workload.pods.iter().filter(|pod| pod.ready && topology.is_in_sync(group, pod)).count()
     };
     let pods = staying().map(|group| group.workload.pods.len()).max().unwrap_or(0);
-    let mut common = cache.build(&health, pods, staying().map(ready).min().unwrap_or(0));
-    let TopologyStatus { primary, shards, resharding, epoch, engine_version, failover, mut events } = own;
-    let (Ok(reason) | Err(reason)) = &failover;
-    common.conditions.push(cache.conditions().build(Condition::FAILOVER_READY, failover.is_ok(), reason));
+    // A shard that is still waiting for its pods, as behind a quota, serves nobody yet.
+    let has_slots = |group: &&ReplicationGroup| snapshot.had_slots(group.index());
+    let fewest_ready = staying().filter(has_slots).map(ready).min().or(staying().map(ready).min());
+    let mut common = cache.build(&health, pods, fewest_ready.unwrap_or(0));
+    let TopologyStatus { primary, shards, resharding, epoch, engine_version, failover, changes, mut events } = own;
+    // Each outcome is `Ok` if all is well, which for DataLost means false.
+    for (name, outcome, when_well) in [
+        (Condition::FAILOVER_READY, failover, true),
+        (Condition::DATA_LOST, history::loss_reason(plan.data_loss.as_ref()), false),
+        (Condition::AGENTS_CURRENT, engine_health::agent_versions(snapshot), true),
+    ] {
+        let (Ok(reason) | Err(reason)) = &outcome;
+        common.conditions.push(cache.conditions().build(name, outcome.is_ok() == when_well, reason));
+    }
+    events.extend(changes.iter().map(history::change_event));
+    events.extend(history::loss_event(previous.data_loss.as_ref(), plan.data_loss.as_ref()));
     let status = RedisClusterStatus {
         common,
         primary,
         shards,
         resharding,
         epoch,
+        failovers: history::with_changes(&previous.failovers, changes),
+        data_loss: plan.data_loss.clone(),
         engine_version: engine_version
             .map(|it| format!("{}.{}", it.major, it.minor))
             .or(previous.engine_version.clone()),
@@ -169,6 +184,8 @@ fn cluster_gauges(snapshot: &Snapshot, status: &RedisClusterStatus) -> CacheGaug
     let all_shards_served = status.shards.iter().all(|shard| shard.primary.is_some() || shard.slots.is_empty());
     let has_primary = if snapshot.sharded { all_shards_served } else { status.primary.is_some() };
     CacheGauges {
+        data_lost: Some(status.common.is_true(Condition::DATA_LOST)),
+        fullest_volume: engine_health::fullest_volume(snapshot),
         has_primary: status.epoch.map(|_| has_primary),
         backup_due: status.backup.as_ref().and_then(|it| it.due.parse::<Timestamp>().ok()).map(|time| time.as_second()),
         ..gauges(&status.common, snapshot.spec.requested_replicas, &snapshot.config)

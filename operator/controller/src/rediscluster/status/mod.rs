@@ -2,6 +2,8 @@
 //! results.
 
 mod cluster;
+mod engine_health;
+mod history;
 mod refused_settings;
 mod resharding;
 mod sharded;

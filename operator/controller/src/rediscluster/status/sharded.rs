@@ -1,15 +1,16 @@
 //! The status of a cluster with shards, which follows from its engines' views of each other.
 
 use k8s_openapi::jiff::Timestamp;
-use larder_api::{requests::PROMOTE, shards::ShardStatus, status::Condition};
+use larder_api::{history::PrimaryChange, requests::PROMOTE, shards::ShardStatus, status::Condition};
 use larder_protocol::shards::{FailoverMode, Freshness, Shard, ShardedCluster, Slots};
 
 use super::{
+    history::HANDED_OVER,
     resharding,
     topology::{NO_PRIMARY, TopologyStatus, single_pod, why_not_reporting},
 };
 use crate::{
-    kubernetes::{Event, Health, Reason},
+    kubernetes::{Event, Health, Reason, timestamp},
     rediscluster::{
         plan::{BootstrapState, unreported_losses},
         snapshot::{Shards, Snapshot},
@@ -31,7 +32,7 @@ pub fn describe(
     health.ready_message =
         format!("{} shards take writes; all {} pods are in sync", cluster.wanted, snapshot.pods().count());
 
-    let (shards, events) = describe_shards(snapshot, cluster, bootstrap, now);
+    let (shards, changes, events) = describe_shards(snapshot, cluster, bootstrap, now);
     let unserved = shards.iter().find(|shard| shard.primary.is_none() && !shard.slots.is_empty());
     if !snapshot.formed || (previous.epoch.is_none() && unserved.is_some()) {
         health.progress.get_or_insert(Reason::new("Creating", "joining the pods into one cluster"));
@@ -63,6 +64,7 @@ pub fn describe(
         failover: failover_readiness(cluster, &shards, replicas),
         shards,
         resharding,
+        changes,
         events,
     }
 }
@@ -72,10 +74,11 @@ fn describe_shards(
     cluster: &ShardedCluster,
     bootstrap: &BootstrapState,
     now: Timestamp,
-) -> (Vec<ShardStatus>, Vec<Event>) {
+) -> (Vec<ShardStatus>, Vec<PrimaryChange>, Vec<Event>) {
     let losses = if bootstrap.restoring { [].into() } else { unreported_losses(snapshot, cluster) };
     let primaries = cluster.shards.iter().filter_map(|shard| cluster.primary(shard));
     let (owned, mut events) = (Slots::union(primaries.map(|(_, node)| &node.view.me.slots)), Vec::new());
+    let mut changes = Vec::new();
     let describe = |shard: &Shard| {
         let (index, leader) = (shard.index, cluster.primary(shard));
         let last = snapshot.previous.shards.iter().find(|it| it.index as u32 == index).cloned().unwrap_or_default();
@@ -87,7 +90,7 @@ fn describe_shards(
                 "ShardLost",
                 format!("no pod has the data of shard {index}; it starts again, empty"),
             ));
-            (kept, data_lost_at) = (Slots::default(), Some(now.strftime("%FT%TZ").to_string()));
+            (kept, data_lost_at) = (Slots::default(), Some(timestamp(now)));
         }
         let serving = leader.filter(|(_, node)| node.serving && (node.owns_slots() || kept.is_empty()));
         // If no agent names the primary, the last one counts for as long as its pod is ready.
@@ -95,28 +98,44 @@ fn describe_shards(
         let primary = serving.map(|(member, _)| member.name.clone()).or(last.primary.clone().filter(is_ready));
         let is_new = |epoch: u64| primary != last.primary && Some(epoch as i64) > snapshot.previous.epoch;
         if let Some((member, node)) = serving.filter(|(_, node)| is_new(node.view.me.epoch)) {
-            events.extend(node.promoted_by.map(|how| new_primary(&member.name, index, how)));
+            let earlier = snapshot.previous.failovers.iter().find(|it| it.shard == Some(index as i32));
+            changes.extend(node.promoted_by.map(describe_promotion).map(|[reason, cause, possible_loss]| {
+                PrimaryChange {
+                    time: timestamp(now),
+                    epoch: node.view.me.epoch as i64,
+                    shard: Some(index as i32),
+                    from: last.primary.clone().or(earlier.map(|it| it.to.clone())),
+                    to: member.name.clone(),
+                    reason,
+                    cause,
+                    possible_loss,
+                }
+            }));
         }
         let slots = Slots::union(leader.map(|(_, node)| &node.view.me.slots).into_iter().chain([&kept]));
         // While a backup is being loaded, the slots are in thousands of ranges.
         let slots = if snapshot.formed { slots.to_string() } else { String::new() };
         ShardStatus { index: index as i32, primary, slots, data_lost_at }
     };
-    (cluster.shards.iter().map(describe).collect(), events)
+    (cluster.shards.iter().map(describe).collect(), changes, events)
 }
 
-fn new_primary(pod: &str, index: u32, how: FailoverMode) -> Event {
-    let (reason, why) = match how {
-        FailoverMode::Handover => ("HandedOver", "the previous primary handed over, and no write was lost"),
-        FailoverMode::Takeover => ("FailedOver", "the previous primary stopped or went silent"),
+/// The reason, the cause, and what may be lost.
+fn describe_promotion(how: FailoverMode) -> [String; 3] {
+    let words = match how {
+        FailoverMode::Handover => [HANDED_OVER, "the previous primary handed over, and no write was lost", "nothing"],
+        FailoverMode::Takeover => {
+            ["FailedOver", "the previous primary stopped or went silent", "the writes that had not reached it"]
+        }
     };
-    Event::new(how == FailoverMode::Takeover, reason, format!("{pod} is the primary of shard {index}: {why}"))
+    words.map(String::from)
 }
 
 pub fn why_out_of_sync(snapshot: &Snapshot, shards: &Shards, index: u32, pod: &PodState) -> Option<String> {
     let Some(report) = snapshot.report(pod) else { return Some(why_not_reporting(pod)) };
     let why = match &report.node {
         _ if shards.is_in_sync(index, pod) => return None,
+        None if report.health.load_error.is_some() => "cannot load its files",
         None => "is starting",
         Some(node) if node.is_primary() && !node.serving => "is joining the cluster",
         Some(node) if !node.serving && node.linked => "is starting",

@@ -1,4 +1,7 @@
-use larder_api::shards::{Resharding, ShardStatus};
+use larder_api::{
+    history::PrimaryChange,
+    shards::{Resharding, ShardStatus},
+};
 use larder_protocol::{failover::EngineVersion, launch::AGENT_PORT};
 
 use crate::{
@@ -15,6 +18,8 @@ pub struct TopologyStatus {
     pub engine_version: Option<EngineVersion>,
     /// The reason for the condition `FailoverReady`, as `Ok` if that is true.
     pub failover: Result<Reason, Reason>,
+    /// The changes of primary that the last status does not show.
+    pub changes: Vec<PrimaryChange>,
     pub events: Vec<Event>,
 }
 

@@ -1,15 +1,19 @@
 //! The status of a cluster without shards, which follows from its Lease.
 
-use larder_api::requests::PROMOTE;
+use k8s_openapi::jiff::Timestamp;
+use larder_api::{history::PrimaryChange, requests::PROMOTE};
 use larder_protocol::{
     failover::{AgentState, ElectionWait},
-    record::{self, LeaseRecord},
+    record,
     roles::{PodReport, Roles},
 };
 
-use super::topology::{NO_PRIMARY, TopologyStatus, single_pod, why_not_reporting};
+use super::{
+    history::HANDED_OVER,
+    topology::{NO_PRIMARY, TopologyStatus, single_pod, why_not_reporting},
+};
 use crate::{
-    kubernetes::{Event, Health, Reason},
+    kubernetes::{Health, Reason, timestamp},
     rediscluster::{plan::BootstrapState, snapshot::Snapshot},
     workload::PodState,
 };
@@ -20,6 +24,7 @@ pub fn describe(
     roles: &Roles,
     bootstrap: &BootstrapState,
     replicas: u32,
+    now: Timestamp,
     health: &mut Health,
 ) -> TopologyStatus {
     let (primary, previous_epoch) = (roles.primary(), snapshot.previous.epoch);
@@ -48,17 +53,18 @@ pub fn describe(
         epoch,
         engine_version: primary.and_then(|pod| pod.status).map(|status| status.version),
         failover: failover_readiness(roles, replicas),
-        events: primary
-            .iter()
-            .filter(|_| epoch != previous_epoch)
-            .map(|pod| new_primary(pod.name, roles.record))
-            .collect(),
+        changes: Vec::from_iter(
+            primary.filter(|_| snapshot.has_unreported_primary(roles)).map(|pod| change(snapshot, pod.name, now)),
+        ),
+        events: Vec::new(),
     }
 }
 
 pub fn why_out_of_sync(snapshot: &Snapshot, roles: &Roles, pod: &PodState) -> Option<String> {
     let Some(report) = snapshot.report(pod) else { return Some(why_not_reporting(pod)) };
     let why = match &report.status.state {
+        _ if report.status.saving => "is saving the data to its own disk, after a crash in the cache",
+        _ if report.health.load_error.is_some() => "cannot load its files",
         AgentState::Primary if roles.primary().is_some_and(|primary| primary.uid == pod.uid) => return None,
         // Its last report, from before it was cut off.
         AgentState::Primary => "is not the primary that the Lease names, and has not rejoined",
@@ -70,7 +76,7 @@ pub fn why_out_of_sync(snapshot: &Snapshot, roles: &Roles, pod: &PodState) -> Op
         AgentState::AwaitingUpgrade => "runs an older engine than the primary, and stays detached until it is upgraded",
         AgentState::Electing(_) => "has no contact with a primary",
         AgentState::Promoting => "is becoming the primary",
-        AgentState::Fencing => "is stepping down",
+        AgentState::Fencing => "has stopped taking writes, since another pod may have taken over",
     };
     Some(why.into())
 }
@@ -98,7 +104,13 @@ fn why_no_primary(roles: &Roles) -> Reason {
     let cut_off = electing().next().filter(|_| is_cut_off).map(|(pod, _)| {
         Reason::new("ApiServerUnreachable", format!("{pod} cannot reach the API server, which an election needs"))
     });
-    needs_user.or(cut_off).unwrap_or_else(|| Reason::new(NO_PRIMARY, "no pod takes writes yet"))
+    let saving = roles.holder().filter(|pod| pod.status.is_some_and(|status| status.saving)).map(|pod| {
+        Reason::new(
+            NO_PRIMARY,
+            format!("{} has the last copy, and saves it to its own disk before it takes over", pod.name),
+        )
+    });
+    needs_user.or(cut_off).or(saving).unwrap_or_else(|| Reason::new(NO_PRIMARY, "no pod takes writes yet"))
 }
 
 fn failover_readiness(roles: &Roles, replicas: u32) -> Result<Reason, Reason> {
@@ -118,16 +130,39 @@ fn failover_readiness(roles: &Roles, replicas: u32) -> Result<Reason, Reason> {
     }
 }
 
-fn new_primary(pod: &str, record: &LeaseRecord) -> Event {
+fn change(snapshot: &Snapshot, pod: &str, now: Timestamp) -> PrimaryChange {
     use record::PromotionReason::*;
-    let (warning, reason, why) = match record.reason.unwrap_or(Unknown) {
-        Start => (false, "PrimaryStarted", "it starts empty, since no pod had data"),
-        Handover => (false, "HandedOver", "the previous primary handed over, and no write was lost"),
-        Stopped => (true, "FailedOver", "the previous primary crashed or fenced itself"),
-        Silence => (true, "FailedOver", "the previous primary went silent"),
-        Recovery => (true, "Recovered", "it had the newest data"),
-        Forced => (true, "Promoted", "a user forced its promotion"),
-        Unknown => (false, "PrimaryChanged", "the agents elected it"),
+    let (record, previous) = (&snapshot.record, &snapshot.previous);
+    let last_writes = |extra: u64| format!("the writes of the last {} s", (record.fence_ms * 2).div_ceil(1000) + extra);
+    let from = record
+        .previous_holder
+        .clone()
+        .or(previous.failovers.first().map(|it| it.to.clone()))
+        .or(previous.primary.clone());
+    let is_loss = record.last_loss.as_ref().is_some_and(|loss| loss.epoch == record.epoch);
+    let (reason, cause, possible_loss) = match record.reason.unwrap_or(Unknown) {
+        Start if previous.epoch.is_none() => {
+            ("PrimaryStarted", "it starts empty, since no pod had data", "nothing".into())
+        }
+        Start => ("PrimaryStarted", "it starts empty, since no pod had data", "everything".into()),
+        Handover => (HANDED_OVER, "the previous primary handed over, and no write was lost", "nothing".into()),
+        Stopped => ("FailedOver", "the previous primary crashed or fenced itself", last_writes(0)),
+        Silence => ("FailedOver", "the previous primary went silent", last_writes(0)),
+        Recovery if is_loss => ("Recovered", "only its older copy was left", "all writes since that copy".into()),
+        // A file is synced once a second.
+        Recovery => ("Recovered", "it had the newest data", last_writes(1)),
+        Forced => ("Promoted", "a user forced its promotion", "whatever it lacked".into()),
+        Unknown => ("PrimaryChanged", "the agents elected it", last_writes(0)),
     };
-    Event::new(warning, reason, format!("{pod} is the primary of epoch {}: {why}", record.epoch))
+    let (time, epoch) = (snapshot.claimed_at().unwrap_or(timestamp(now)), record.epoch as i64);
+    PrimaryChange {
+        time,
+        epoch,
+        shard: None,
+        from,
+        to: pod.into(),
+        reason: reason.into(),
+        cause: cause.into(),
+        possible_loss,
+    }
 }

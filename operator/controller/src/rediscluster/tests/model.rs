@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
-use larder_api::{names::Names, redis::RedisClusterStatus};
+use k8s_openapi::{
+    api::core::v1::Secret,
+    jiff::{SignedDuration, Timestamp},
+};
+use larder_api::{backup::RedisBackupStatus, names::Names, redis::RedisClusterStatus, status::Phase};
 use larder_protocol::{
     failover::{AgentState, AgentStatus, ElectionWait},
     record::{LeaseRecord, Member},
     shards::{ClusterNode, ClusterView, Freshness, NodeReport, ShardCommand, Slots},
-    wire::{AgentCommand, AgentReport, AppliedConfig},
+    wire::{AgentCommand, AgentReport, AppliedConfig, VERSION},
 };
 use serde::Deserialize;
 use serde_json::Value;
@@ -20,7 +23,9 @@ use crate::{
         credentials::{Identity, SystemSecret},
         execute::Results,
         plan::{DisruptiveStep, Plan, plan},
-        snapshot::{ApiReads, ChildInputs, ClaimState, Mode, ReplicationGroup, Snapshot, password_references},
+        snapshot::{
+            ApiReads, BackupState, ChildInputs, ClaimState, Mode, ReplicationGroup, Snapshot, password_references,
+        },
         status::status,
     },
     runtime::Kind,
@@ -63,6 +68,8 @@ impl Model {
             system_secret: None,
             identity: None,
             has_connection_secret: false,
+            has_write_service: true,
+            deletes_volumes: false,
             last_password: None,
             backups: Default::default(),
             api_reads: ApiReads::Succeeded(ChildInputs {
@@ -89,6 +96,8 @@ impl Model {
     pub fn edit(&mut self, spec: Value) {
         let snapshot = &mut self.snapshot;
         snapshot.spec = testing::valid_spec(&spec);
+        snapshot.deletes_volumes = spec["storage"]["whenDeleted"] == "Delete";
+        snapshot.hold_back_spec_without_room();
         snapshot.resource.generation = Some(snapshot.previous.common.observed_generation.unwrap_or(0) + 1);
         let spec = snapshot.spec.valid.as_ref().unwrap();
         let ApiReads::Succeeded(inputs) = &mut snapshot.api_reads else { panic!("a read has failed") };
@@ -285,6 +294,7 @@ impl Model {
             ..NodeReport::default()
         };
         AgentReport {
+            version: VERSION,
             status: AgentStatus { state, epoch: self.epoch, ready: true, reaches_api: true, ..AgentStatus::default() },
             applied: AppliedConfig {
                 live_revision: self.snapshot.settings().unwrap().live_revision.clone(),
@@ -348,4 +358,14 @@ pub fn describe(step: &DisruptiveStep) -> String {
         DisruptiveStep::RemoveShard(index) => format!("remove shard {index}"),
     };
     text.replace("shop-redis-", "")
+}
+
+pub fn backup(name: &str, phase: Phase, age_seconds: i64) -> BackupState {
+    let status = RedisBackupStatus { phase: Some(phase), ..RedisBackupStatus::default() };
+    BackupState {
+        name: name.into(),
+        uid: name.into(),
+        created: testing::now() - SignedDuration::from_secs(age_seconds),
+        status,
+    }
 }

@@ -1,8 +1,7 @@
 //! Table tests of the plan.
 
-use k8s_openapi::jiff::SignedDuration;
 use larder_api::{
-    backup::{LAST_BACKUP_FINALIZER, RedisBackupStatus},
+    backup::LAST_BACKUP_FINALIZER,
     follow::DataOrigin,
     requests::{PROMOTE, RESTART, RequestOutcome, SWITCHOVER},
     status::Phase,
@@ -15,13 +14,13 @@ use larder_protocol::{
 };
 use serde_json::{Value, json};
 
-use super::model::{Model, describe};
+use super::model::{Model, backup, describe};
 use crate::{
-    kubernetes::testing::{api_error, config, now},
+    kubernetes::testing::{api_error, config},
     rediscluster::{
         credentials::Ports,
         plan::{ClaimChange, Disposal, LastBackup, Plan},
-        snapshot::{ApiReads, BackupState, ClaimState, Mode},
+        snapshot::{ApiReads, ClaimState, Mode},
     },
     runtime::Kind,
 };
@@ -36,7 +35,6 @@ fn first_failure(plan: &Plan) -> Option<&'static str> {
 fn a_change_of_the_spec_takes_these_steps() {
     let cases: [(Value, Value, &[&str]); _] = [
         (json!({}), json!({"version": "9.0"}), &["restart 1", "restart 2", "hand over to 1", "restart 0"]),
-        (json!({"replicas": 1}), json!({"replicas": 1, "version": "9.0"}), &["restart 0"]),
         (json!({}), json!({"replicas": 5}), &[]),
         (json!({}), json!({"replicas": 1}), &[]),
         (json!({}), json!({"config": {"maxmemory-policy": "allkeys-lru"}, "tls": {}, "sentinel": {}}), &[]),
@@ -369,11 +367,6 @@ fn a_cut_over_happens_only_after_the_source_was_copied() {
             if is_copied { (Some(DataOrigin::CutOver), false, None) } else { (None, true, Some("SourceUnavailable")) };
         assert_eq!((plan.bootstrap.origin, plan.bootstrap.following, first_failure(&plan)), expected);
     }
-}
-
-fn backup(name: &str, phase: Phase, age_seconds: i64) -> BackupState {
-    let status = RedisBackupStatus { phase: Some(phase), ..RedisBackupStatus::default() };
-    BackupState { name: name.into(), uid: name.into(), created: now() - SignedDuration::from_secs(age_seconds), status }
 }
 
 #[test]

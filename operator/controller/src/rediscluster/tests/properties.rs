@@ -101,7 +101,7 @@ fn assert_safe(snapshot: &Snapshot, plan: &Plan, case: &str) {
                     pod.name
                 );
                 assert!(
-                    replicas == 1 || !pod.running || primary.is_none_or(|it| it.uid != pod.uid),
+                    (replicas == 1 && pod.has_claim) || !pod.running || primary.is_none_or(|it| it.uid != pod.uid),
                     "{case}: the primary is restarted"
                 );
                 assert!(plan.is_irreversible(snapshot), "{case}");

@@ -191,7 +191,12 @@ fn each_change_of_primary_gets_one_event() {
         model.recover();
         model.snapshot.record.reason = Some(cause);
         let update = model.reconcile().1.unwrap();
-        assert_eq!(Vec::from_iter(update.events.iter().map(|it| (&*it.reason, it.warning))), [(reason, warning)]);
+        assert_eq!(
+            Vec::from_iter(
+                update.events.iter().filter(|it| it.reason != "DataLost").map(|it| (&*it.reason, it.warning))
+            ),
+            [(reason, warning)]
+        );
         assert_eq!((update.status.primary.as_deref(), update.status.epoch), (Some("shop-redis-1"), Some(2)));
         assert_eq!(model.reconcile().1.unwrap().events, []);
     }
@@ -211,5 +216,6 @@ fn a_lost_shard_is_in_status_before_its_slots_are_served_again() {
     let update = update.unwrap();
     assert!(plan.commands.is_empty() && update.status.shards[2].data_lost_at.is_some());
     assert!(update.events.iter().any(|event| event.reason == "ShardLost" && event.warning));
+    assert!(update.status.common.is_true(Condition::DATA_LOST));
     assert_eq!(model.plan().commands.len(), 1);
 }

@@ -4,39 +4,44 @@ use std::{fmt, time::Duration};
 
 use crate::{
     failover::EngineVersion,
+    health::MemoryUsage,
     shards::{
         command::{FailoverMode, ShardCommand, SlotMigration},
-        report::{MemoryUsage, MigrationMethod},
+        report::MigrationMethod,
         view::{ClusterNode, ClusterView},
     },
-    wire::Settings,
+    wire::{AgentReport, Settings},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ShardConfig {
     /// The engine's `cluster-node-timeout`.
     pub node_timeout: Duration,
-    /// An engine that does not answer for this long is killed.
+    /// An engine that does not answer for this long is killed, if another has the data.
     pub hang_timeout: Duration,
     /// The number of shards that the cluster should have.
     pub shards: Option<u32>,
     /// Whether this pod's shard should have other pods.
     pub expects_replicas: bool,
+    pub has_volume: bool,
 }
 
 impl ShardConfig {
-    pub fn new(settings: &Settings, pod: &str) -> Self {
-        // A pod's name is that of its shard's StatefulSet, then a dash and an ordinal.
-        fn stateful_set(pod: &str) -> Option<&str> {
-            pod.rsplit_once('-').map(|(name, _)| name)
-        }
+    pub fn new(settings: &Settings, pod: &str, has_volume: bool) -> Self {
         Self {
             node_timeout: Duration::from_millis(settings.node_timeout_ms()),
             hang_timeout: Duration::from_millis(settings.hang_ms),
             shards: settings.shards,
-            expects_replicas: settings.pods.iter().any(|it| it != pod && stateful_set(it) == stateful_set(pod)),
+            expects_replicas: settings.pods.iter().any(|it| is_sibling(it, pod)),
+            has_volume,
         }
     }
+}
+
+/// Whether these are two pods of one shard. A pod's name is that of its shard's StatefulSet, a dash and an ordinal.
+pub fn is_sibling(one: &str, other: &str) -> bool {
+    let [a, b] = [one, other].map(|pod| pod.rsplit_once('-').map(|(stateful_set, _)| stateful_set));
+    one != other && a == b
 }
 
 /// The engine's replies to `CLUSTER NODES`, `CLUSTER INFO` and `INFO`, asked in that order.
@@ -55,7 +60,10 @@ pub struct ShardSample {
     pub link_up: bool,
     pub offset: u64,
     pub has_keys: bool,
+    /// A replica has finished its full sync, and is attached.
+    pub has_replica: bool,
     pub memory: MemoryUsage,
+    pub disk_full: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -75,6 +83,10 @@ pub enum ShardInput {
     /// The engine replied `BUSY`: a script is running.
     EngineBusy,
     EngineExited,
+    /// Follows `EngineExited` if the engine could not load the files on the volume.
+    LoadFailed,
+    /// An answer to [`ShardAction::AskSiblings`].
+    SiblingReport(Box<AgentReport>),
     /// From the operator, or from a primary that wants this replica as its successor.
     Command(ShardCommand),
     /// The agent has run a command or a migration request, so the engine's view may have changed.
@@ -98,6 +110,10 @@ pub enum ShardAction {
     OpenPorts,
     /// SIGKILL the engine. The supervisor starts another.
     Kill,
+    /// Get a report from each other pod of this shard.
+    AskSiblings,
+    /// Move the files that cannot be loaded out of the engine's way, and start an empty one.
+    SetFilesAside,
     /// Delete `nodes.conf`, so that the next engine process gets a new node ID.
     DropNodeId,
     /// Queue a command. When its turn comes, `plan_command` says what to send to the engine.
@@ -130,6 +146,7 @@ pub enum ShardEvent {
     InSync { primary: String },
     MigrationFailed(String),
     KilledForHanging,
+    FilesSetAside,
     Terminating,
     NoSuccessor,
 }
@@ -142,6 +159,7 @@ impl fmt::Display for ShardEvent {
             Self::InSync { primary } => write!(f, "in sync with the primary {primary:.8}"),
             Self::MigrationFailed(_) => write!(f, "a slot migration has failed"),
             Self::KilledForHanging => write!(f, "killed the engine: it did not answer within failover.hangSeconds"),
+            Self::FilesSetAside => write!(f, "set the damaged files aside, to copy the primary's data instead"),
             Self::Terminating => write!(f, "received SIGTERM"),
             Self::NoSuccessor => write!(f, "stepping down with no successor: the pod must stop"),
         }

@@ -8,12 +8,13 @@ use super::{
     tracker::NodeTracker,
 };
 use crate::{
-    failover::{AgentStatus, Time},
+    failover::{AgentStatus, SPARE_POD_WAIT, Time},
     shards::{
         command::{FailoverMode, ShardCommand, SlotMigration},
         report::{Freshness, MigrationMethod, NodeReport},
         view::ClusterView,
     },
+    wire::AgentReport,
 };
 
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(400);
@@ -40,7 +41,11 @@ pub struct ShardMachine {
     node: Option<NodeReport>,
     /// The volume has data, and its `nodes.conf` lists slots but no replica. So no other pod can have newer data.
     has_only_copy: bool,
+    /// The last engine exited because it could not load the files on the volume.
+    load_failed: bool,
     ports_requested: bool,
+    /// A primary whose disk is full looks for a successor again at this time.
+    next_disk_handover: Time,
     /// The commands that were run lately, each with the time until which a repeat is ignored.
     recent_commands: Vec<(ShardCommand, Time)>,
     migrating: bool,
@@ -60,7 +65,9 @@ impl ShardMachine {
             tracker: NodeTracker::default(),
             node: None,
             has_only_copy: false,
+            load_failed: false,
             ports_requested: false,
+            next_disk_handover: now,
             recent_commands: Vec::new(),
             migrating: false,
             migration_failure: None,
@@ -82,6 +89,8 @@ impl ShardMachine {
             ShardInput::Sample(sample) => self.on_sample(now, *sample, &mut out),
             ShardInput::EngineBusy => self.tracker.busy_at = Some(now),
             ShardInput::EngineExited => self.on_exit(&mut out),
+            ShardInput::LoadFailed => self.load_failed = true,
+            ShardInput::SiblingReport(report) => self.on_sibling_report(now, &report, &mut out),
             ShardInput::Command(command) => self.on_command(now, command, &mut out),
             ShardInput::CommandFinished => self.sample_now(now, &mut out),
             ShardInput::MigrationFinished(result) => {
@@ -101,7 +110,9 @@ impl ShardMachine {
         }
         if let Some(shutdown) = &mut self.shutdown {
             // Only the operator can add a replica, and it disconnects when the cluster is being deleted.
-            let replica_may_join = self.operator_connected && self.config.expects_replicas;
+            let awaits_spare_pod =
+                !self.config.has_volume && self.tracker.has_keys && now < shutdown.started + SPARE_POD_WAIT;
+            let replica_may_join = self.operator_connected && (self.config.expects_replicas || awaits_spare_pod);
             out.extend(shutdown.step(now, self.node.as_ref(), replica_may_join));
         }
         let is_fast = now < self.fast_sampling_until || self.shutdown.is_some();
@@ -123,7 +134,7 @@ impl ShardMachine {
         let ready = self.shutdown.is_none()
             && self.tracker.answered_within(now, self.config.node_timeout)
             && self.node().is_some_and(|node| node.serving && (node.is_primary() || node.data == Freshness::Fresh));
-        AgentStatus { ready, ..self.tracker.status(self.node()) }
+        AgentStatus { ready, hung: self.is_hung(now), ..self.tracker.status(self.node()) }
     }
 
     fn on_tick(&mut self, now: Time, out: &mut Vec<ShardAction>) {
@@ -137,9 +148,31 @@ impl ShardMachine {
                 self.tracker.resumed_at = Some(now);
             }
             self.next_hang_check = now + HANG_CHECK_INTERVAL;
-            if self.tracker.is_hung(now, self.config.hang_timeout, self.node()) {
-                out.extend([ShardAction::Log(ShardEvent::KilledForHanging), ShardAction::Kill]);
-            }
+            out.extend((self.load_failed || self.is_hung(now)).then_some(ShardAction::AskSiblings));
+        }
+    }
+
+    fn is_hung(&self, now: Time) -> bool {
+        self.tracker.is_hung(now, self.config.hang_timeout, self.node())
+    }
+
+    /// Kills a hung engine, or sets damaged files aside, if this other pod has the shard's data.
+    fn on_sibling_report(&mut self, now: Time, report: &AgentReport, out: &mut Vec<ShardAction>) {
+        let Some(sibling) = &report.node else { return };
+        let serves = report.status.ready && sibling.is_primary() && sibling.owns_slots();
+        // Engines hold no election without a majority of primaries, so a replica may still be waiting to take over.
+        let can_take_over = self.tracker.had_replica
+            && sibling.data != Freshness::None
+            && self.node().is_some_and(|node| sibling.follows(node.id()));
+        if self.load_failed && serves {
+            (self.load_failed, self.has_only_copy) = (false, false);
+            out.extend([
+                ShardAction::Log(ShardEvent::FilesSetAside),
+                ShardAction::SetFilesAside,
+                ShardAction::DropNodeId,
+            ]);
+        } else if self.is_hung(now) && (serves || can_take_over) {
+            out.extend([ShardAction::Log(ShardEvent::KilledForHanging), ShardAction::Kill]);
         }
     }
 
@@ -158,6 +191,8 @@ impl ShardMachine {
     }
 
     fn on_sample(&mut self, now: Time, sample: ShardSample, out: &mut Vec<ShardAction>) {
+        let disk_full = sample.disk_full;
+        self.load_failed = false;
         let Some(mut node) = self.tracker.observe(now, sample, self.node.as_ref(), self.config.node_timeout) else {
             self.node.take_if(|_| self.tracker.loading);
             return;
@@ -184,6 +219,10 @@ impl ShardMachine {
         if !self.ports_requested && (node.linked || (self.has_only_copy && node.owns_slots())) {
             self.ports_requested = true;
             out.push(ShardAction::OpenPorts);
+        }
+        if disk_full && node.is_primary() && node.owns_slots() && !self.migrating && now >= self.next_disk_handover {
+            self.next_disk_handover = now + IGNORE_REPEATED_HANDOVER;
+            out.push(ShardAction::FindSuccessor { view: node.view.clone(), mode: FailoverMode::Handover });
         }
         self.node = Some(node);
     }

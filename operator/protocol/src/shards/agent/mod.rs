@@ -19,7 +19,7 @@ mod successor;
 mod tracker;
 
 pub use commands::{ClusterOp, SlotState, plan_command, plan_import, plan_ownership};
-pub use io::{ShardAction, ShardConfig, ShardEvent, ShardInput, ShardSample};
+pub use io::{ShardAction, ShardConfig, ShardEvent, ShardInput, ShardSample, is_sibling};
 pub use machine::ShardMachine;
 pub use migration::{JobState, MigrationMachine, MigrationStep, StepOutput, key_batches};
 pub use successor::{Suitability, assess_replica, best_successor};

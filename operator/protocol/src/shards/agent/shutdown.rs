@@ -16,7 +16,7 @@ const REDIRECT_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub(super) struct GracefulShutdown {
-    started: Time,
+    pub started: Time,
     limit: Duration,
     /// When the next search for a successor may start. `None` while one is running.
     next_search: Option<Time>,

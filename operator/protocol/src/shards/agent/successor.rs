@@ -25,7 +25,7 @@ pub fn assess_replica<'a>(report: &'a AgentReport, primary_id: &str, mode: Failo
         return Suitability::Unsuitable;
     };
     match mode {
-        FailoverMode::Handover if node.linked => Suitability::Suitable(node),
+        FailoverMode::Handover if node.linked && !report.health.is_disk_full() => Suitability::Suitable(node),
         // A replica reports its offset only after it has noticed that the link is down.
         FailoverMode::Takeover if node.linked => Suitability::NotYetKnown,
         FailoverMode::Takeover if node.data == Freshness::Fresh => Suitability::Suitable(node),

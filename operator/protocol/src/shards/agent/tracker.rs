@@ -5,17 +5,16 @@ use std::time::Duration;
 use super::io::ShardSample;
 use crate::{
     failover::{AgentState, AgentStatus, EngineVersion, LOADING_HANG_FACTOR, Time},
+    health::MemoryUsage,
     shards::{
         command::FailoverMode,
-        report::{Freshness, MemoryUsage, NodeReport},
+        report::{Freshness, NodeReport},
         view::ClusterView,
     },
 };
 
 /// A replica's data counts as fresh for this many node timeouts after its link went down.
 const FRESH_TIMEOUTS: u32 = 3;
-/// Memory use is reported again only once it has changed by 1/64 of the capacity, and by at least this many bytes.
-const MIN_MEMORY_CHANGE: u64 = 512 * 1024;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct NodeTracker {
@@ -25,6 +24,8 @@ pub(super) struct NodeTracker {
     /// When the engine was last a primary that could have been replaced without knowing it: cut off, or just unfrozen.
     isolated_at: Option<Time>,
     pub loading: bool,
+    pub has_keys: bool,
+    pub had_replica: bool,
     /// When the engine last replied `BUSY`.
     pub busy_at: Option<Time>,
     /// When the agent itself last resumed after a freeze.
@@ -45,6 +46,7 @@ impl NodeTracker {
     ) -> Option<NodeReport> {
         let was_silent = self.sampled_at.is_some_and(|at| now > at + timeout);
         (self.sampled_at, self.version, self.loading) = (Some(now), sample.version, sample.loading);
+        (self.has_keys, self.had_replica) = (sample.has_keys, sample.has_replica);
         if self.loading {
             self.complete_at = None;
             return None;
@@ -79,7 +81,11 @@ impl NodeTracker {
         Some(NodeReport {
             promoted_by,
             offset: if is_replica && !linked { sample.offset } else { 0 },
-            memory: if is_replica { MemoryUsage::default() } else { damp(sample.memory, last.map(|last| last.memory)) },
+            memory: if is_replica {
+                MemoryUsage::default()
+            } else {
+                last.map_or(sample.memory, |last| sample.memory.damped(last.memory))
+            },
             method: sample.method,
             view,
             serving: sample.ports_open,
@@ -105,8 +111,7 @@ impl NodeTracker {
     /// A user can still end a script, so `BUSY` counts as a hang only if a replica has the data.
     pub fn is_hung(&self, now: Time, timeout: Duration, node: Option<&NodeReport>) -> bool {
         let is_syncing = self.loading || node.is_some_and(|it| !it.is_primary() && !it.linked);
-        let has_replica = node.is_some_and(|it| it.view.my_replicas().any(|replica| replica.reachable));
-        let alive_at = self.sampled_at.max(self.resumed_at).max(self.busy_at.filter(|_| !has_replica));
+        let alive_at = self.sampled_at.max(self.resumed_at).max(self.busy_at.filter(|_| !self.had_replica));
         let timeout = timeout * if is_syncing { LOADING_HANG_FACTOR } else { 1 };
         self.sampled_at.and(alive_at).is_some_and(|at| now > at + timeout)
     }
@@ -121,11 +126,4 @@ impl NodeTracker {
         };
         AgentStatus { state, version: self.version, ..AgentStatus::default() }
     }
-}
-
-/// Keeps the last figure through small changes, since each new report causes a reconcile.
-fn damp(current: MemoryUsage, last: Option<MemoryUsage>) -> MemoryUsage {
-    let threshold = (current.capacity.max(current.used) / 64).max(MIN_MEMORY_CHANGE);
-    last.filter(|last| last.capacity == current.capacity && last.used.abs_diff(current.used) < threshold)
-        .unwrap_or(current)
 }

@@ -16,15 +16,15 @@ use crate::{
 };
 
 crate::tests![
-    a_frozen_agent_takes_its_engine_with_it_within_the_fence_time,
+    a_frozen_agents_engine_is_frozen_within_the_fence_time,
     a_replica_whose_admission_got_no_reply_binds_the_primary,
     a_swap_that_changes_nothing_else_still_voids_a_late_one,
     a_claim_that_lands_late_finds_the_old_primary_fenced,
     a_force_deleted_primary_with_no_replica_stops_before_its_successor_starts,
-    a_pause_that_expires_runs_no_write_behind_a_successor,
+    a_paused_primary_runs_no_write_behind_a_successor,
     a_handover_to_a_replica_that_falls_behind_is_abandoned,
     an_eviction_during_a_scale_down_to_one_pod_loses_nothing,
-    a_busy_engine_is_fenced_by_killing_it,
+    a_busy_engine_is_fenced_by_freezing_it,
     a_slow_command_causes_no_failover,
     a_hung_engine_is_replaced_by_a_replica_that_lagged,
     a_write_confirmed_by_a_replica_that_is_not_eligible_survives,
@@ -40,10 +40,10 @@ fn is_paused(world: &World) -> bool {
     world.pods[0].engine.as_ref().is_some_and(|engine| matches!(engine.request.mode, EngineMode::Paused { .. }))
 }
 
-fn a_frozen_agent_takes_its_engine_with_it_within_the_fence_time() {
+fn a_frozen_agents_engine_is_frozen_within_the_fence_time() {
     play(3, Memory, |world| {
         world.inject(0, PodFault::FreezeAgent(FOREVER));
-        let took = world.expect("the engine is dead", |world| world.pods[0].engine.is_none());
+        let took = world.expect("the engine is frozen", |world| world.pods[0].engine.iter().any(|it| it.frozen));
         assert!(took <= FENCE * 102 / 100, "{took:?}");
         world.expect_new_primary();
     });
@@ -107,7 +107,7 @@ fn a_force_deleted_primary_with_no_replica_stops_before_its_successor_starts() {
     });
 }
 
-fn a_pause_that_expires_runs_no_write_behind_a_successor() {
+fn a_paused_primary_runs_no_write_behind_a_successor() {
     for freeze in [ms(900), ms(1600), FOREVER] {
         play(3, Memory, |world| {
             world.inject(1, PodFault::Lag(ms(100), FOREVER));
@@ -143,13 +143,13 @@ fn an_eviction_during_a_scale_down_to_one_pod_loses_nothing() {
     });
 }
 
-fn a_busy_engine_is_fenced_by_killing_it() {
+fn a_busy_engine_is_fenced_by_freezing_it() {
     for stall in [Stall::Script, Stall::Frozen] {
         play(3, Memory, |world| {
             world.inject(0, PodFault::StallEngine(stall, secs(4)));
             world.inject(0, PodFault::Isolate(FOREVER));
             world.expect_new_primary();
-            assert_eq!((world.counters.of("kills: to fence"), world.counters.of("kills: by the kernel timer")), (1, 0));
+            assert_eq!((world.counters.of("freezes"), world.counters.of("freezes: by the kernel timer")), (1, 0));
         });
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod downtime;
 pub mod fencing;
+pub mod last_copy;
 pub mod overhead;
 pub mod recovery;
 
@@ -40,6 +41,7 @@ fn settled(seed: u64, pods: usize, storage: StorageKind) -> World {
         fence: FENCE,
         skew: 10,
         traffic: 100,
+        save_time: ms(100),
         guarantee,
         disabled_safeguard: None,
         traced: true,

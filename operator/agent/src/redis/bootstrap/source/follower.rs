@@ -60,6 +60,9 @@ impl SourceFollower {
                 SourceAction::LogLink(SourceLink::Failed(error)) => {
                     warn!(event = event::TRANSFER, error, "cannot follow the source")
                 }
+                SourceAction::LogLink(SourceLink::Diverged { history, .. }) => {
+                    warn!(event = event::TRANSFER, history, "not following the source: its data has been replaced")
+                }
                 SourceAction::LogCutOver => {
                     info!(event = event::TRANSFER, "stopped following the source, to take writes")
                 }
@@ -85,10 +88,10 @@ impl SourceSession {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         listener.set_nonblocking(true)?;
         let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
-        let (last_error, catch_up) = (watch::Sender::new(None), watch::Sender::new(false));
-        let monitor = SourceMonitor::new(source.clone(), address, last_error.subscribe());
+        let (diverged, catch_up) = (watch::Sender::new(None), watch::Sender::new(false));
+        let monitor = SourceMonitor::new(source.clone(), address, diverged.subscribe());
         let monitor = monitor.run(catch_up.subscribe(), events);
-        let tunnel = tunnel::serve(listener, source.clone(), last_error);
+        let tunnel = tunnel::serve(listener, source.clone(), diverged);
         let task = tokio::spawn(async { futures::join!(monitor, tunnel) }).abort_handle();
         Ok(Self { upstream: Upstream::Source { epoch, address, source }, catch_up, task })
     }

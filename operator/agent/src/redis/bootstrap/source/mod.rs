@@ -1,6 +1,7 @@
 //! Replicates from an external server, the *source*, while a cluster has `spec.follow`.
 
 mod follower;
+mod history;
 mod monitor;
 mod tunnel;
 

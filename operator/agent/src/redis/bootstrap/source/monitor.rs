@@ -2,18 +2,15 @@
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use larder_protocol::{
-    bootstrap::source::{LinkMonitor, SourceInput, SyncProgress},
-    source::{Source, SourceStatus},
+    bootstrap::source::{History, LinkMonitor, SourceInput, SyncProgress},
+    source::{Source, SourceLink, SourceStatus},
 };
-use redis::{AsyncConnectionConfig, aio::MultiplexedConnection, cmd};
-use tokio::{
-    sync::watch::Receiver,
-    time::{sleep, timeout},
-};
+use redis::{AsyncConnectionConfig, RedisConnectionInfo, aio::MultiplexedConnection, cmd};
+use tokio::{sync::watch::Receiver, time::timeout};
 
-use super::tunnel::CONNECT_TIMEOUT;
+use super::tunnel::{self, CONNECT_TIMEOUT};
 use crate::redis::{
     clock,
     engine::{connection::connect_with_mounted_password, info::Info, metrics::set_source_lag, refusal::truncate},
@@ -26,34 +23,40 @@ const CATCH_UP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub struct SourceMonitor {
     source: Arc<Source>,
     tunnel: SocketAddr,
-    tunnel_error: Receiver<Option<String>>,
+    diverged: Receiver<Option<History>>,
     to_source: Option<MultiplexedConnection>,
     to_engine: Option<MultiplexedConnection>,
 }
 
 impl SourceMonitor {
-    pub fn new(source: Arc<Source>, tunnel: SocketAddr, tunnel_error: Receiver<Option<String>>) -> Self {
-        Self { source, tunnel, tunnel_error, to_source: None, to_engine: None }
+    pub fn new(source: Arc<Source>, tunnel: SocketAddr, diverged: Receiver<Option<History>>) -> Self {
+        Self { source, tunnel, diverged, to_source: None, to_engine: None }
     }
 
-    /// Reports the link's state until `catch_up` is set. It then waits for the engine to catch up, and says so.
+    /// Reports the link's state. Once `catch_up` is set, it ends as soon as the engine has all that the source had then.
     pub async fn run(mut self, mut catch_up: Receiver<bool>, events: EventSender) {
-        let mut monitor = LinkMonitor::new(clock::now());
-        while !*catch_up.borrow_and_update() {
-            let source_offset = self.source_offset().await.map_err(|error| truncate(&error.to_string()));
+        let (mut monitor, mut target) = (LinkMonitor::new(clock::now()), None);
+        loop {
+            let is_catching_up = *catch_up.borrow_and_update();
+            let source_offset = self.source_offset().await.map_err(|error| truncate(&format!("{error:#}")));
             let progress = self.engine_progress().await.ok();
+            // An offset counts only while the link stays up, since the source may return with another history.
+            let is_linked = is_catching_up && progress.is_some_and(|progress| progress.link_up);
+            target = target.or(source_offset.clone().ok()).filter(|_| is_linked);
+            if progress.zip(target).is_some_and(|(progress, offset)| progress.has_reached(offset)) {
+                return drop(events.send(AgentEvent::Source(SourceInput::CaughtUp)));
+            }
             let (link, lag) = monitor.step(clock::now(), source_offset, progress);
+            let link = match self.diverged.borrow().clone() {
+                Some(source) => SourceLink::Diverged { history: source.id, is_empty: !source.has_keys },
+                None => link,
+            };
             set_source_lag(Some(lag));
             let status = SourceStatus { revision: self.source.revision.clone(), link };
             let _ = events.send(AgentEvent::Source(SourceInput::Status(status)));
-            let _ = timeout(POLL_INTERVAL, catch_up.changed()).await;
+            let _ = timeout(if target.is_some() { CATCH_UP_POLL_INTERVAL } else { POLL_INTERVAL }, catch_up.changed())
+                .await;
         }
-        if let Ok(offset) = self.source_offset().await {
-            while self.engine_progress().await.is_ok_and(|progress| progress.is_approaching(offset)) {
-                sleep(CATCH_UP_POLL_INTERVAL).await;
-            }
-        }
-        let _ = events.send(AgentEvent::Source(SourceInput::CaughtUp));
     }
 
     async fn engine_progress(&mut self) -> Result<SyncProgress> {
@@ -77,8 +80,7 @@ impl SourceMonitor {
         {
             return Ok(offset);
         }
-        let result = self.query_source().await;
-        result.map_err(|error| self.tunnel_error.borrow().clone().map_or(error, |cause| anyhow!(cause)))
+        self.query_source().await
     }
 
     async fn query_source(&mut self) -> Result<u64> {
@@ -93,10 +95,11 @@ impl SourceMonitor {
     }
 
     async fn connect_to_source(&self) -> Result<MultiplexedConnection> {
-        let limit = Some(CONNECT_TIMEOUT + POLL_INTERVAL);
-        let config = AsyncConnectionConfig::new().set_response_timeout(limit).set_connection_timeout(limit);
-        let client = redis::Client::open(format!("redis://{}", self.tunnel))?;
-        let mut source = client.get_multiplexed_async_connection_with_config(&config).await?;
+        let config = AsyncConnectionConfig::new().set_response_timeout(Some(CONNECT_TIMEOUT));
+        let (stream, login) = (tunnel::connect(&self.source).await?, RedisConnectionInfo::default());
+        let (mut source, driver) =
+            timeout(CONNECT_TIMEOUT, MultiplexedConnection::new_with_config(&login, stream, config)).await??;
+        tokio::spawn(driver);
         if !self.source.password.is_empty() {
             cmd("AUTH").arg(&self.source.username).arg(&self.source.password).exec_async(&mut source).await?;
         }

@@ -1,16 +1,19 @@
 //! A loopback port that forwards to the source. The engine's own TLS would not verify the host name, and would trust
-//! the source's CA for this cluster's clients too.
+//! the source's CA for this cluster's clients too. The engine would also copy a source that has restarted empty.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use larder_protocol::source::{Source, SourceTlsFiles};
+use larder_protocol::{
+    bootstrap::source::History,
+    source::{Source, SourceTlsFiles},
+};
 use rustls::{
     ClientConfig, RootCertStore,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite, copy_bidirectional},
+    io::{AsyncRead, AsyncWrite, BufReader, copy_bidirectional},
     net::{TcpListener, TcpStream},
     sync::watch,
     task::JoinSet,
@@ -18,38 +21,44 @@ use tokio::{
 };
 use tokio_rustls::TlsConnector;
 
+use super::history;
+
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-/// Sends the error of the last failed connection to `last_error`. Dropping the future closes all connections.
-pub async fn serve(
-    listener: TcpListener,
-    source: Arc<Source>,
-    last_error: watch::Sender<Option<String>>,
-) -> Infallible {
+/// Sets `diverged` while the engine is kept from syncing. Dropping the future closes all connections.
+pub async fn serve(listener: TcpListener, source: Arc<Source>, diverged: watch::Sender<Option<History>>) -> Infallible {
     let mut connections = JoinSet::new();
     loop {
-        let (mut local, source, last_error) =
-            (larder_link::listen::accept(&listener).await, source.clone(), last_error.clone());
+        let (local, source, diverged) =
+            (larder_link::listen::accept(&listener).await, source.clone(), diverged.clone());
         while connections.try_join_next().is_some() {}
         connections.spawn(async move {
-            let relayed = async {
-                let mut remote =
-                    timeout(CONNECT_TIMEOUT, connect(&source)).await.context("the connection timed out")??;
-                last_error.send_replace(None);
-                local.set_nodelay(true)?;
-                anyhow::Ok(copy_bidirectional(&mut local, &mut remote).await?)
-            };
-            if let Err(error) = relayed.await {
-                last_error.send_replace(Some(format!("{error:#}")));
+            if let Err(error) = relay(local, &source, &diverged).await {
+                tracing::debug!(error = format!("{error:#}"), "a connection to the source has ended");
             }
         });
     }
 }
 
-async fn connect(source: &Source) -> Result<Box<dyn Stream>> {
+async fn relay(mut local: TcpStream, source: &Source, diverged: &watch::Sender<Option<History>>) -> Result<()> {
+    let mut remote = BufReader::new(connect(source).await?);
+    let refused = timeout(CONNECT_TIMEOUT, history::diverged(&mut remote, source)).await??;
+    diverged.send_replace(refused.clone());
+    if refused.is_none() {
+        local.set_nodelay(true)?;
+        copy_bidirectional(&mut local, &mut remote).await?;
+    }
+    Ok(())
+}
+
+pub async fn connect(source: &Source) -> Result<Box<dyn Stream>> {
+    timeout(CONNECT_TIMEOUT, dial(source)).await.context("the connection timed out")?
+}
+
+async fn dial(source: &Source) -> Result<Box<dyn Stream>> {
     let socket = TcpStream::connect((&*source.host, source.port)).await?;
     socket.set_nodelay(true)?;
     let Some(tls) = &source.tls else { return Ok(Box::new(socket)) };

@@ -12,7 +12,8 @@ pub struct RedisMemory {
     pub replica_buffer: u64,
 }
 
-/// Data gets three quarters. The rest is for pages copied during a fork, fragmentation and replication buffers.
+/// Data gets three quarters. The rest is for fragmentation, the replicas' buffer and the pages that a fork copies.
+/// The last two can need more, which [`MemoryGuard`](super::MemoryGuard) prevents.
 pub fn redis(limit: u64) -> RedisMemory {
     let maxmemory = usable(limit) / 4 * 3;
     RedisMemory {

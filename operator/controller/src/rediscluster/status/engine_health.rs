@@ -1,0 +1,96 @@
+//! What the agents report about their engines: hangs, volumes, damaged files, room for the data, and their own version.
+
+use larder_api::{requests::PROMOTE, status::Condition};
+use larder_protocol::{
+    health::VolumeUsage,
+    memory::MIB,
+    wire::{AgentReport, VERSION},
+};
+
+use crate::{
+    kubernetes::{Health, Reason},
+    rediscluster::snapshot::{NOT_ENOUGH_ROOM, ReplicationGroup, Snapshot, Topology},
+    workload::PodState,
+};
+
+pub fn add_problems(snapshot: &Snapshot, topology: &Topology, health: &mut Health) {
+    for group in &snapshot.groups {
+        let primary = topology.primary(group);
+        for (pod, report) in group.workload.pods.iter().filter_map(|pod| Some((pod, snapshot.report(pod)?))) {
+            // Beside a primary, the agent sets the files aside by itself.
+            let damage = report.health.load_error.as_ref().filter(|_| primary.is_none()).map(|it| damaged(pod, it));
+            let overfull = snapshot.is_overfull(group, pod).then(|| overfull(pod, report));
+            health.failure = health.failure.take().or(damage).or(overfull);
+            let disk = disk(group, pod, report);
+            if primary == Some(&pod.name) {
+                let refuses_writes = disk.clone().filter(|_| report.health.write_failed);
+                health.outage = health.outage.take().or(report.status.hung.then(|| hung(pod))).or(refuses_writes);
+            }
+            health.warning = disk.or(health.warning.take());
+        }
+    }
+}
+
+fn damaged(pod: &PodState, error: &str) -> Reason {
+    // The remedy comes first, since a long message is cut off at its end.
+    let cause = format!("{} cannot load its files, which may be the last copy, and are left untouched", pod.name);
+    let repair = "copy /data/appendonlydir, then run the engine's check-aof --fix on its manifest in that pod";
+    let remedy = format!("to repair them, {repair}; to go on without them, annotate with {PROMOTE}=POD@TOKEN");
+    Reason::new("DamagedFiles", format!("{cause}; {remedy}; the engine says: {error}"))
+}
+
+fn overfull(pod: &PodState, report: &AgentReport) -> Reason {
+    let figures = format!("has room for {} MiB, which the data exceeds", report.health.memory.capacity / MIB);
+    Reason::new(
+        NOT_ENOUGH_ROOM,
+        format!("the rollout is held back: {} {figures}; raise the limit, or delete keys", pod.name),
+    )
+}
+
+fn hung(pod: &PodState) -> Reason {
+    let cause = "has not answered within failover.hangSeconds, and is left running because no replica can take over";
+    let remedy =
+        "wait for its command, end a script with SCRIPT KILL, or delete the pod to give up what is only in its memory";
+    Reason::new("EngineNotAnswering", format!("the engine of {} {cause}; {remedy}", pod.name))
+}
+
+fn disk(group: &ReplicationGroup, pod: &PodState, report: &AgentReport) -> Option<Reason> {
+    let (claim, health) = (group.names().claim(pod.ordinal), &report.health);
+    let usage = health.volume.map(|VolumeUsage { percent, size }| format!("is {percent}% full, of {} MiB", size / MIB));
+    let (code, what) = match (health.write_failed && pod.has_claim, usage) {
+        (true, Some(usage)) => ("VolumeFull", format!("{usage}, and the engine cannot write to it")),
+        (true, None) => ("VolumeFull", "refuses the engine's writes".into()),
+        (false, usage) => ("VolumeFilling", usage?),
+    };
+    Some(Reason::new(code, format!("the volume {claim} of {} {what}; raise spec.storage.size", pod.name)))
+}
+
+/// The share of the fullest volume that is in use, once that is high. One that refuses writes counts as full.
+pub fn fullest_volume(snapshot: &Snapshot) -> Option<f64> {
+    let percent = |(_, report): (_, &AgentReport)| {
+        report.health.write_failed.then_some(100).or(report.health.volume.map(|volume| volume.percent))
+    };
+    snapshot.reports().filter_map(percent).max().map(|percent| percent as f64 / 100.0)
+}
+
+/// The reason for the condition `AgentsCurrent`, as `Ok` if that is true.
+pub fn agent_versions(snapshot: &Snapshot) -> Result<Reason, Reason> {
+    const OLDER: &str = "OlderAgent";
+    let older = Vec::from_iter(snapshot.reports().filter(|(_, it)| it.version < VERSION).map(|(pod, _)| &*pod.name));
+    let before = snapshot.previous.common.condition(Condition::AGENTS_CURRENT).filter(|it| !it.is_true());
+    match (older.first(), before) {
+        (Some(pod), _) => {
+            let risk = "which can destroy the last copy of the data in a stall, or when memory runs out";
+            let remedy = format!("run `kubectl larder restart {}`", snapshot.resource.name());
+            Err(Reason::new(
+                OLDER,
+                format!("{pod} runs the agent of version 0.1.0, {risk}; to update all pods, {remedy}"),
+            ))
+        }
+        // A pod that does not report may be one of those.
+        (None, Some(before)) if snapshot.reports().count() < snapshot.pods().count() => {
+            Err(Reason::new(OLDER, &before.message))
+        }
+        (None, _) => Ok(Reason::new("AgentsCurrent", "no pod is known to run an agent that lacks a safeguard")),
+    }
+}

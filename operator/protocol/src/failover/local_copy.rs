@@ -1,0 +1,66 @@
+//! Protects a group without volumes from a command that kills every engine it reaches.
+//!
+//! A client retries such a command on each new primary, until no copy is left. So after a crash, one survivor keeps a
+//! *local copy*: an append-only file on its pod's own disk, which outlives both the engine and its container. Unless it
+//! is the primary already, it accepts no client until that file is complete.
+
+use std::time::Duration;
+
+use super::{FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, LocalCopy, Role, Time};
+use crate::record::{LeaseRecord, PromotionReason};
+
+/// A local copy is kept for at least this long after the last crash.
+const KEPT_FOR: Duration = Duration::from_secs(120);
+
+impl FailoverMachine {
+    /// Call this before the heartbeat is stored.
+    pub(super) fn detect_peer_crash(&mut self, now: Time, heartbeat: &Heartbeat) {
+        let before = self.peers.get(&heartbeat.from.uid).filter(|before| before.has_keys);
+        if before.is_some_and(|before| before.from != heartbeat.from) {
+            self.last_crash = Some(now);
+        }
+    }
+
+    /// Whether this node, which has won the Lease, would be the only one with the data after a failure.
+    fn is_last_survivor(&self, now: Time, record: &LeaseRecord) -> bool {
+        let is_survivor = |peer: &Heartbeat| peer.data.live().is_some() && record.members().any(|it| *it == peer.from);
+        let follows_itself = self.own_stop_notice.as_ref().is_some_and(|it| it.run_id == self.member().run_id)
+            && record.previous_holder.as_ref() == Some(&self.me.pod);
+        record.reason != Some(PromotionReason::Handover)
+            && record.previous_holder.is_some()
+            && !follows_itself
+            && !self.peers.recent(now, self.timing()).any(is_survivor)
+    }
+
+    /// Whether the promotion must wait for the local copy.
+    pub(super) fn must_save_first(&self, now: Time, record: &LeaseRecord) -> bool {
+        let is_unsaved = self.engine.as_ref().is_some_and(|engine| {
+            engine.sample.has_keys
+                && !engine.frozen
+                && matches!(engine.sample.local_copy, LocalCopy::Off | LocalCopy::Saving)
+        });
+        is_unsaved && !self.me.has_volume && !self.is_only_pod() && self.is_last_survivor(now, record)
+    }
+
+    pub(super) fn update_local_copy(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
+        let Some((engine, record)) = self.engine.as_ref().zip(self.lease.record()) else { return };
+        let after_crash = self.last_crash.is_some_and(|at| now < at + KEPT_FOR);
+        let is_established = record.takeover.is_none();
+        let is_needed = match self.role {
+            Role::Preparing => self.must_save_first(now, record),
+            Role::Primary(_) => after_crash && is_established && record.eligible.is_empty() && !record.solo,
+            // The read Service leads clients to the replicas too.
+            Role::Replica => after_crash && is_established && record.eligible.last() == Some(&self.member()),
+            Role::Electing(_) | Role::Fencing { .. } => false,
+        };
+        let is_safe =
+            !after_crash && is_established && self.is_member() && (record.solo || !record.eligible.is_empty());
+        let wanted = (is_needed && engine.sample.has_keys) || (engine.keeps_local_copy && !is_safe);
+        if wanted != engine.keeps_local_copy && !self.me.has_volume {
+            self.engine.iter_mut().for_each(|engine| engine.keeps_local_copy = wanted);
+            // A silent primary may have crashed with its container.
+            self.last_crash = wanted.then_some(now);
+            out.extend([FailoverAction::SetLocalCopy(wanted), FailoverAction::Log(FailoverEvent::LocalCopy(wanted))]);
+        }
+    }
+}
