@@ -4,11 +4,13 @@ use std::ffi::CString;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::mount::{MountFlags, mount};
 
 use crate::cache::{ignore_missing, write};
+use crate::process::Process;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 /// The kubelet does not start without these.
@@ -58,6 +60,33 @@ pub(crate) fn remove(dir: &Path) -> Result<()> {
         }
     }
     ignore_missing(fs::remove_dir(dir)).with_context(|| format!("cannot remove the cgroup {}", dir.display()))
+}
+
+impl Process {
+    /// Limits the CPU time that this process's cgroup gets in each second, or lifts the limit.
+    pub fn limit_cpu(&self, per_second: Option<Duration>) -> Result<()> {
+        let (dir, quota) = (self.cgroup("cpu")?, per_second.map(|time| time.as_micros().to_string()));
+        if is_unified() {
+            return write(&dir.join("cpu.max"), format!("{} 1000000", quota.as_deref().unwrap_or("max")));
+        }
+        write(&dir.join("cpu.cfs_period_us"), "1000000")?;
+        write(&dir.join("cpu.cfs_quota_us"), quota.as_deref().unwrap_or("-1"))
+    }
+
+    /// Freezes or thaws all processes of this one's cgroup.
+    pub fn freeze_cgroup(&self, frozen: bool) -> Result<()> {
+        let (file, states) =
+            if is_unified() { ("cgroup.freeze", ["0", "1"]) } else { ("freezer.state", ["THAWED", "FROZEN"]) };
+        write(&self.cgroup("freezer")?.join(file), states[usize::from(frozen)])
+    }
+
+    fn cgroup(&self, controller: &str) -> Result<PathBuf> {
+        let memberships = parse(&fs::read_to_string(self.proc_path("cgroup"))?, is_unified());
+        let has_it =
+            |it: &&Membership| it.controllers.is_empty() || it.controllers.split(',').any(|name| name == controller);
+        let membership = memberships.iter().find(has_it).with_context(|| format!("there is no {controller} cgroup"))?;
+        Ok(membership.mount_point().join(&membership.path))
+    }
 }
 
 /// The cgroup hierarchies that a node must mount. They are read before the node mounts its own /sys.

@@ -6,10 +6,12 @@
 
 pub mod api;
 mod dataset;
+mod faults;
 mod live_caches;
 mod local_operator;
 mod memcached;
 pub mod operator;
+mod overwriter;
 mod panic_log;
 pub mod plain_pod;
 pub mod publisher;
@@ -34,6 +36,7 @@ pub use dataset::Dataset;
 pub use live_caches::LiveCaches;
 pub use local_operator::LocalOperator;
 pub use memcached::Memcached;
+pub use overwriter::Overwriter;
 pub use publisher::Publisher;
 pub use redis_cluster::{RedisCluster, connect};
 pub use resource::{CHILD_KINDS, Resource};

@@ -184,6 +184,13 @@ impl TestEnv {
         ]);
     }
 
+    /// Adds the quota `none`, which keeps any further pod from being created.
+    pub fn forbid_new_pods(&self) {
+        let spec = json!({"hard": {"pods": 0}});
+        self.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": spec}));
+        self.wait_for_field("resourcequota", "none", "/status/hard/pods", &json!("0"));
+    }
+
     pub fn cut_for(&self, node: u8, time: std::time::Duration) {
         self.lab.cut(node).unwrap();
         std::thread::sleep(time);

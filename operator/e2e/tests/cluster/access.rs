@@ -11,7 +11,7 @@ use larder_lab::Run;
 use larder_link::{Link, LinkCredentials};
 use larder_protocol::wire::{AgentCommand, Frame, Hello, VERSION};
 use redis::cmd;
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[test]
 fn the_application_cannot_steer_and_no_secret_is_shown() {
@@ -51,7 +51,7 @@ fn the_application_cannot_steer_and_no_secret_is_shown() {
     assert!(
         !may("patch", "lease/other")
             && !may("get", "secret/shop-redis")
-            && !may("patch", "service/shop-redis")
+            && !may("patch", "service/shop-redis-ro")
             && !may("list", "pods")
     );
 
@@ -117,4 +117,43 @@ fn another_cluster_can_neither_steer_nor_feed_this_one() {
         Ok(())
     });
     cache.assert_filled_on(&primary);
+}
+
+#[test]
+fn a_pod_can_point_its_write_service_at_itself_and_change_nothing_else() {
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
+    let token =
+        env.kubectl(&["create", "token", "shop-redis", "--bound-object-kind=Pod", "--bound-object-name", &replica]);
+    let server = env.kubectl(&["config", "view", "--minify", "--output=jsonpath={.clusters[0].cluster.server}"]);
+    let patch = |patch: Value| {
+        let as_the_pod =
+            ["--kubeconfig=/dev/null", "--insecure-skip-tls-verify", "--server", &server, "--token", &token];
+        let mut kubectl = env.command(&["patch", "service", "shop-redis", "--type=merge", "--dry-run=server"]);
+        kubectl.args(as_the_pod).args(["--patch", &patch.to_string()]).read()
+    };
+    let route = |pod: &str| {
+        let annotations = json!({"cache.larder.dev/epoch": "9"});
+        json!({"metadata": {"annotations": annotations}, "spec": {"selector": {"statefulset.kubernetes.io/pod-name": pod}}})
+    };
+    patch(route(&replica)).unwrap();
+    for (path, value) in [
+        (["spec", "selector"], json!({"statefulset.kubernetes.io/pod-name": primary})),
+        (
+            ["spec", "selector"],
+            json!({"statefulset.kubernetes.io/pod-name": replica, "cache.larder.dev/name": "other"}),
+        ),
+        (["spec", "externalIPs"], json!(["192.0.2.1"])),
+        (["spec", "type"], json!("NodePort")),
+        (["spec", "publishNotReadyAddresses"], Value::Null),
+        (["metadata", "labels"], json!({"cache.larder.dev/kind": null})),
+        (["metadata", "annotations"], json!({"other": "1"})),
+        (["metadata", "finalizers"], json!(["example.com/stay"])),
+    ] {
+        let mut change = route(&replica);
+        change[path[0]][path[1]] = value;
+        let refusal = patch(change.clone()).expect_err(&change.to_string()).to_string();
+        assert!(refusal.contains("may only point its write Service at itself"), "{change}: {refusal}");
+    }
 }

@@ -53,15 +53,19 @@ fn five_pods_of_redis_survive_a_kill_and_running_out_of_memory() {
 }
 
 #[test]
-fn a_frozen_agent_takes_its_engine_with_it() {
+fn the_kernel_freezes_the_engine_of_a_frozen_agent() {
     let env = TestEnv::shared();
     let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     cache.fill();
     survive(&cache, |pod| {
-        let (writer, engine) = (Writer::start(&cache, WriterOptions::default()), cache.engine(pod));
-        cache.agent(pod).freeze().unwrap();
+        let (writer, engine, agent) =
+            (Writer::start(&cache, WriterOptions::default()), cache.engine(pod), cache.agent(pod));
+        agent.freeze().unwrap();
         let frozen = Instant::now();
-        eventually("the engine to die", || (!engine.is_running()).then_some(()).ok_or(anyhow::anyhow!("it runs")));
+        eventually("a new primary", || (cache.epoch() > 1).then_some(()).ok_or(anyhow::anyhow!("there is none")));
+        writer.wait_for_writes();
+        assert!(engine.is_running(), "only the agent can tell when the engine's data is no longer needed");
+        agent.thaw().unwrap();
         let history = writer.finish();
         let last = history.acks.iter().rfind(|ack| ack.engine == history.acks[0].engine).unwrap();
         // The primary's permit to write expires at most one fence time after the freeze. The rest is a margin for the

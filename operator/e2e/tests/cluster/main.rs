@@ -15,6 +15,7 @@ mod drift;
 mod fleet;
 mod gate;
 mod helm;
+mod last_copy;
 mod lifecycle;
 mod lint;
 mod monitoring;

@@ -127,7 +127,7 @@ fn the_guide_moves_a_redis_with_sentinel_in_and_loses_nothing() {
 }
 
 #[test]
-fn a_source_with_tls_is_checked_by_name_and_followed_through_its_own_restart() {
+fn a_source_with_tls_is_checked_by_name_and_neither_its_restart_nor_its_absence_costs_data_unasked() {
     let env = TestEnv::shared();
     let old = RedisCluster::create(
         &env,
@@ -165,11 +165,23 @@ fn a_source_with_tls_is_checked_by_name_and_followed_through_its_own_restart() {
     wait_for_keys(10);
     cache.switch_to(&cache.replicas()[0]);
 
-    // Its offsets start again from nothing.
+    // The source restarts empty.
     fail_over(&old);
+    let question = cache.wait_for_reason("Ready", "SourceDiverged");
     old.fill();
+    assert_eq!(cmd("DBSIZE").query(&mut tls_client.redis(&uri).unwrap()), Ok(10));
+    let history = question.split_once("accept-source=").unwrap().1.split(';').next();
+    cache.annotate("accept-source", history);
     wait_for_keys(1001);
-    cache.reconfigure(json!({"follow": null}));
+
+    old.while_stopped(&old.pod(0), || {
+        cache.change(json!({"follow": null}));
+        cache.wait_for_reason("Ready", "CutOverBlocked");
+        let refusal = cmd("SET").arg(&["own", "1"]).exec(&mut tls_client.redis(&uri).unwrap());
+        assert_eq!(refusal.unwrap_err().code(), Some("READONLY"));
+        cache.annotate("force-cut-over", Some("true"));
+        cache.wait_ready();
+    });
     assert_eq!(cache.status()["origin"], "CutOver");
     cmd("SET").arg(&["own", "1"]).exec(&mut tls_client.redis(&uri).unwrap()).unwrap();
     cache.switch_to(&cache.replicas()[0]);

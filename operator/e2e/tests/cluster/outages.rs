@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::ensure;
 use larder_e2e::{
-    RedisCluster, TestEnv, Trace, Writer, WriterOptions, consistently, eventually, node_number, operator, text,
+    RedisCluster, TestEnv, Trace, Writer, WriterOptions, connect, consistently, eventually, items, node_number,
+    operator, text,
 };
 use larder_telemetry::event::{ELECTION, EVENT, FENCE, PROMOTION, ROUTING, SILENCE};
 use redis::cmd;
@@ -119,7 +120,7 @@ fn the_node_of_a_busy_primary_is_cut_off() {
         .unwrap();
     env.lab.cut(node).unwrap();
     eventually("a new primary", || (cache.epoch() > epoch).then_some(()).ok_or(anyhow::anyhow!("there is none")));
-    assert!(!engine.is_running(), "only SIGKILL fences a busy engine");
+    assert!(engine.is_running(), "a frozen engine is kept until its agent hears of a successor");
     env.lab.heal(node).unwrap();
     cache.wait_recovered_from(epoch);
     cache.assert_filled();
@@ -220,28 +221,81 @@ fn no_write_fails_with_every_core_saturated() {
 }
 
 #[test]
-fn a_replica_is_promoted_without_the_operator_and_the_service_follows_later() {
+fn writes_resume_through_the_service_without_the_operator() {
     let env = TestEnv::exclusive();
-    let cache = RedisCluster::ready(&env, "shop", json!({}));
+    let cache = RedisCluster::ready(&env, "shop", spread("shop", json!({})));
     cache.fill();
-    let (old, writer) = (cache.primary(), Writer::start(&cache, WriterOptions::default()));
     operator::stop();
-    cache.engine(&old).kill().unwrap();
-    let new = eventually("a promotion", || {
-        let holder = text(&cache.lease_record()["holder"]["pod"]);
-        ensure!(
-            holder != old
-                && cache.try_info(&holder, "role")? == "master"
-                && cache.try_info(&old, "master_link_status")? == "up"
-        );
-        Ok(holder)
-    });
-    assert_eq!(env.endpoints("shop-redis"), [old]);
+    let holder = || text(&cache.lease_record()["holder"]["pod"]);
+    let faults: [&dyn Fn(&str); 2] =
+        [&|pod| cache.engine(pod).kill().unwrap(), &|pod| env.lab.cut(env.node_of(pod)).unwrap()];
+    for fault in faults {
+        let (old, writer) = (holder(), Writer::start(&cache, WriterOptions::default()));
+        eventually("both replicas to be eligible", || {
+            ensure!(items(&cache.lease_record()["eligible"]).len() == 2);
+            Ok(())
+        });
+        fault(&old);
+        eventually("the Service to follow the Lease", || {
+            ensure!(holder() != old && env.endpoints("shop-redis") == [holder()]);
+            Ok(())
+        });
+        let history = writer.finish();
+        println!("writes stopped for {:?}", history.longest_gap());
+        history.assert_loss_is_bounded(&cache);
+    }
+    larder_lab::NODES.into_iter().for_each(|node| env.lab.heal(node).unwrap());
     operator::start();
-    // This writer has meanwhile settled on the old primary, which is a replica now.
-    writer.finish().assert_loss_is_bounded(&cache);
-    assert_eq!(env.endpoints("shop-redis"), [new]);
+    cache.wait_recovered();
     cache.assert_filled();
+}
+
+#[test]
+#[ignore = "slow: the simulator's scenario stands for it"]
+fn writes_go_on_without_the_api_server_when_a_replica_restarts() {
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 4}));
+    let (replicas, writer) = (cache.replicas(), Writer::start(&cache, LONG_TIMEOUT));
+    let go_on = || {
+        consistently(8, "writes go on", || {
+            writer.wait_for_writes();
+            Ok(())
+        })
+    };
+    without_api_server(&env, &|| {
+        cache.engine(&replicas[0]).kill().unwrap();
+        go_on();
+        cache.agent(&replicas[1]).kill().unwrap();
+        go_on();
+    });
+    cache.wait_recovered();
+    let history = writer.finish();
+    assert_eq!((&history.failures[..], cache.epoch()), (&[][..], 1));
+    history.assert_nothing_lost(&cache);
+}
+
+#[test]
+#[ignore = "slow: the stale replica in `recovery` stands for it"]
+fn a_replica_that_is_cut_off_stops_answering_its_open_connections() {
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", spread("shop", json!({})));
+    let (replica, password) = (cache.replicas().remove(0), cache.password());
+    let (node, address) = (env.node_of(&replica), (env.pod_address(&replica).unwrap(), 6379).into());
+    let read =
+        |reader: &mut redis::Connection| cmd("GET").arg("a").exec(reader).map_err(|it| it.code().map(String::from));
+    // A replica disconnects its clients once, 3 s after its start.
+    std::thread::sleep(Duration::from_secs(4));
+    let mut reader =
+        env.lab.on_node(node, || connect(address, "default", &password, LONG_TIMEOUT.timeout)).unwrap().unwrap();
+    assert_eq!(read(&mut reader), Ok(()));
+    env.lab.cut(node).unwrap();
+    eventually("reads to be refused", || {
+        ensure!(read(&mut reader) == Err(Some("MASTERDOWN".into())));
+        Ok(())
+    });
+    env.lab.heal(node).unwrap();
+    cache.wait_recovered();
+    assert_eq!(read(&mut reader), Ok(()));
 }
 
 #[test]

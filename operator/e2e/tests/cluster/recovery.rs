@@ -5,19 +5,6 @@ use larder_e2e::{RedisCluster, TestEnv, consistently, eventually, text};
 use redis::cmd;
 use serde_json::json;
 
-/// Kills every agent, and with it its engine, at one instant.
-fn stop_all(cache: &RedisCluster) {
-    let agents: Vec<_> = cache.pod_instances().keys().map(|pod| cache.agent(pod)).collect();
-    agents.iter().for_each(|agent| agent.freeze().unwrap());
-    agents.iter().for_each(|agent| agent.kill().unwrap());
-}
-
-/// Adds a quota that keeps deleted pods from being recreated.
-fn forbid_new_pods(env: &TestEnv) {
-    env.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "none"}, "spec": {"hard": {"pods": 0}}}));
-    env.wait_for_field("resourcequota", "none", "/status/hard/pods", &json!("0"));
-}
-
 fn allow_new_pods(cache: &RedisCluster) {
     cache.env.kubectl(&["delete", "resourcequota", "none"]);
     // This wakes the StatefulSet's controller from its backoff.
@@ -32,7 +19,7 @@ fn lose_the_primary_in_a_full_stop<'a>(env: &'a TestEnv, engine: &str) -> (Redis
     let primary = cache.pod(2);
     cache.switch_to(&primary);
     cache.fill();
-    forbid_new_pods(env);
+    env.forbid_new_pods();
     let (mut client, replicas) = (cache.client(), cache.replicas());
     // With its init frozen the container cannot end, so the kubelet cannot restart it before the pod is deleted.
     env.lab.pod_processes(&env.namespace, &primary, "larder-agent").unwrap()[0].process.freeze().unwrap();
@@ -85,6 +72,7 @@ fn a_forced_promotion_says_what_may_be_lost() {
             && text(&served["message"]).contains(&format!("whatever {primary} accepted after that is lost")),
         "{served}"
     );
+    cache.wait_for_reason("DataLost", "ForcedPromotion");
     cmd("SET").arg("forced").arg(1).exec(&mut cache.client()).unwrap();
 
     // The old primary has the higher offset, but the older epoch.
@@ -103,14 +91,16 @@ fn all_containers_restart_at_once_with_and_without_volumes() {
     memory.wait_ready();
     for cache in [&memory, &durable] {
         cache.fill();
-        stop_all(cache);
+        cache.kill_all_containers();
     }
     memory.wait_recovered_from(1);
     let roles: Vec<_> = (0..3).map(|pod| memory.info(&memory.pod(pod), "role")).collect();
     assert_eq!(roles.iter().filter(|role| *role == "master").count(), 1);
+    memory.wait_for_reason("DataLost", "AllCopiesLost");
     memory.fill();
     durable.wait_recovered_from(1);
     durable.assert_filled();
+    durable.wait_for_reason("DataLost", "NoLoss");
 }
 
 #[test]
@@ -119,7 +109,7 @@ fn a_primary_that_comes_back_empty_does_not_wipe_a_stale_replica() {
     let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
     cache.fill();
     let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
-    let agent = cache.agent(&replica);
+    let (agent, mut reader) = (cache.agent(&replica), cache.admin(&replica));
     agent.freeze().unwrap();
     cache.wait_for_reason("FailoverReady", "NoEligibleReplica");
     cache.engine(&primary).kill().unwrap();
@@ -130,7 +120,13 @@ fn a_primary_that_comes_back_empty_does_not_wipe_a_stale_replica() {
     assert_eq!(cmd("GET").arg("filled").exec(&mut cache.admin(&primary)).unwrap_err().code(), Some("MASTERDOWN"));
     agent.thaw().unwrap();
     assert!(cache.wait_for_reason("Ready", "OnlyStaleData").contains(&replica));
-    cache.assert_filled_on(&replica);
+    assert!(cache.info(&replica, "db0").starts_with("keys=1001,"));
+    eventually("stale reads to end, even on an open connection", || {
+        ensure!(cmd("GET").arg("filled").exec(&mut reader).is_err_and(|error| error.code() == Some("MASTERDOWN")));
+        Ok(())
+    });
+    env.wait_for_field("poddisruptionbudget", "shop-redis", "/status/currentHealthy", &json!(0));
+    assert!(!env.evict(&replica), "a drain must not take the only data");
     assert_eq!(cache.request("promote", &format!("{replica}@1"))["outcome"], "Done");
     cache.wait_ready();
     cache.assert_filled();

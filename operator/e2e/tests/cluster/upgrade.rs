@@ -50,6 +50,7 @@ fn caches_of_the_last_release_keep_serving_and_obey_the_new_operator() {
 
     println!("Changing a setting, taking backups and moving slots, with the old agents");
     for cache in caches.redis() {
+        assert!(cache.wait_for_reason("AgentsCurrent", "OlderAgent").contains("kubectl larder restart"));
         cache.reconfigure(json!({"config": {"maxmemory-policy": "volatile-ttl"}}));
         for pod in cache.pod_instances().keys() {
             assert_eq!(engine_info(&env, pod, "maxmemory_policy"), "volatile-ttl", "on {pod}");
@@ -99,6 +100,8 @@ fn caches_of_the_last_release_keep_serving_and_obey_the_new_operator() {
     env.plugin(&["restart", "--outdated"]).read().unwrap();
     for (cache, old) in caches.redis().into_iter().zip(&before_restart) {
         cache.wait_replaced(old);
+        cache.wait_for_reason("AgentsCurrent", "AgentsCurrent");
+        cache.wait_for_reason("DataLost", "NoLoss");
         assert_eq!(cache.status()["runtime"]["agentImage"], new_image);
     }
     caches.assert_nothing_lost(writers);

@@ -1,6 +1,6 @@
 //! Larder's cases: three Valkey pods at default settings.
 
-use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, node_number, operator, text};
+use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, eventually, node_number, operator, text};
 use serde_json::json;
 
 use crate::{CUT, Case, Round, WRITER};
@@ -65,7 +65,17 @@ pub fn frozen(rounds: usize) -> Case {
     let cache = RedisCluster::ready(&env, "shop", json!({}));
     Case::measure("Agent frozen", rounds, |_| {
         let old = cache.primary();
-        let round = round(&cache, |pod| cache.agent(pod).freeze().unwrap());
+        let round = round(&cache, |pod| {
+            let (epoch, agent) = (cache.epoch(), cache.agent(pod));
+            agent.freeze().unwrap();
+            eventually("writes to reach a new primary", || {
+                anyhow::ensure!(cache.status()["epoch"].as_u64() > Some(epoch) && env.endpoints(&cache.base) != [pod]);
+                Ok(())
+            });
+            // Nothing else ends a frozen agent. The delay keeps that out of the gap.
+            std::thread::sleep(std::time::Duration::from_secs(2));
+            agent.kill().unwrap();
+        });
         // A new pod, so that the kubelet's backoff does not grow from round to round.
         env.kubectl(&["delete", "pod", &old]);
         round

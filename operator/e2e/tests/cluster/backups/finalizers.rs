@@ -76,3 +76,34 @@ fn a_deletion_that_cannot_finish_says_why_and_has_a_way_out() {
     unblock_deletion(&caches[1], "being terminated");
     env.kubectl(&["wait", "--for=delete", "namespace", &env.namespace, "--timeout=170s"]);
 }
+
+#[test]
+#[ignore = "slow: two backups and a restore"]
+fn the_last_backup_is_taken_under_foreground_deletion_and_orphans_stay() {
+    let env = TestEnv::shared();
+    let s3 = S3::start(&env);
+    let spec = json!({"replicas": 2, "backup": {"store": s3.store("backups"), "beforeDeletion": true}});
+    let [cache, orphaned] = ["shop", "orphaned"].map(|name| RedisCluster::create(&env, name, spec.clone()));
+    [&cache, &orphaned].into_iter().for_each(|cache| cache.wait_ready());
+    cache.fill();
+    // The snapshot then takes ten seconds, which is longer than a pod of a deleted cluster stays.
+    for pod in cache.pod_instances().keys() {
+        redis::cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "10000"]).exec(&mut cache.admin(pod)).unwrap();
+    }
+    env.kubectl(&["delete", &cache.id(), "--cascade=foreground", "--timeout=120s"]);
+    eventually("the children to go", || {
+        ensure!(cache.children().is_empty(), "{:?} are left", cache.children());
+        Ok(())
+    });
+    let restore = json!({"backupName": env.list("redisbackup", "")[0]["metadata"]["name"]});
+    RedisCluster::ready(&env, "copy", json!({"replicas": 1, "restore": restore})).assert_filled();
+
+    let (children, pods) = (orphaned.children().len(), orphaned.pod_instances());
+    env.kubectl(&["delete", &orphaned.id(), "--cascade=orphan", "--timeout=120s"]);
+    eventually("only the hold to go", || {
+        ensure!(orphaned.children().len() == children - 1);
+        ensure!(env.get("statefulset", &orphaned.base)["metadata"]["ownerReferences"].is_null());
+        Ok(())
+    });
+    assert_eq!(orphaned.pod_instances(), pods);
+}

@@ -1,10 +1,15 @@
-//! Random process kills, node drains and network partitions, one after another, while clients write.
+//! Random kills, drains, partitions, stalls, starvation, memory pressure and full disks, one after another, while clients
+//! write to a cache that is three quarters full.
 
-use std::time::{Duration, Instant};
+use std::{
+    fs,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
-use anyhow::ensure;
 use larder_campaign::short_or_long;
-use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, eventually, items, text};
+use larder_e2e::{Overwriter, RedisCluster, TestEnv, Writer, WriterOptions, eventually};
+use redis::cmd;
 use serde_json::json;
 
 use super::rng;
@@ -16,7 +21,17 @@ enum Fault {
     DeletePod,
     Drain,
     Cut(Duration),
+    Stall(Duration),
+    Starve(Duration),
+    StarveAll(Duration),
+    /// A full sync, while the data is overwritten at full speed.
+    SyncUnderLoad,
+    ExhaustMemory,
+    FillDisk,
 }
+
+/// With the memory limit of 160 MiB, `maxmemory` is 96 MiB.
+const MEGABYTES: usize = 72;
 
 impl Fault {
     fn inject(self, cache: &RedisCluster, pod: &str) {
@@ -30,23 +45,22 @@ impl Fault {
                 env.kubectl(&["uncordon", &format!("node{node}")]);
             }
             Self::Cut(time) => env.cut_for(node, time),
+            Self::Stall(time) => cache.while_frozen(pod, || sleep(time)),
+            Self::Starve(time) => cache.starve(&[pod.into()], time),
+            Self::StarveAll(time) => cache.starve(&Vec::from_iter(cache.pod_instances().into_keys()), time),
+            Self::SyncUnderLoad => {
+                let _load = Overwriter::start(cache, MEGABYTES);
+                cmd("CLIENT").arg(&["KILL", "TYPE", "replica"]).exec(&mut cache.admin(&cache.primary())).unwrap();
+                sleep(Duration::from_secs(5));
+            }
+            Self::ExhaustMemory => cache.exhaust_memory(pod),
+            Self::FillDisk => {
+                cache.fill_disk(pod);
+                sleep(Duration::from_secs(3));
+                eventually("the disk to be freed", || Ok(fs::remove_file(cache.data_dir(pod).join("filler"))?));
+            }
         }
     }
-}
-
-/// Also checks the Lease and the engines, since status may still describe the time before the fault.
-#[track_caller]
-fn wait_until_recovered(cache: &RedisCluster) {
-    eventually("each engine to be the primary or able to take over", || {
-        let record = cache.lease_record();
-        let members = Vec::from_iter(items(&record["eligible"]).iter().chain([&record["holder"]]));
-        ensure!(members.len() == 3, "{record}");
-        for member in members {
-            ensure!(cache.try_info(&text(&member["pod"]), "run_id")? == member["run"], "{member} has restarted");
-        }
-        ensure!(cache.status()["primary"] == record["holder"]["pod"]);
-        cache.check_ready()
-    });
 }
 
 #[test]
@@ -55,24 +69,37 @@ fn no_sequence_of_faults_breaks_a_promise() {
     // `WAIT 1` protects against the loss of a node only while no two pods share one.
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"cache.larder.dev/name": "shop"}}}]);
     let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
-    let storage = rng.bool().then(|| json!({"size": "1Gi"}));
-    let cache =
-        RedisCluster::ready(&env, "shop", json!({"storage": storage, "podTemplate": {"spec": {"affinity": affinity}}}));
+    let storage = rng.bool().then(|| json!({"size": "900Mi", "storageClassName": "expandable"}));
+    let (resources, template) = (json!({"limits": {"memory": "160Mi"}}), json!({"spec": {"affinity": affinity}}));
+    let cache = RedisCluster::create(
+        &env,
+        "shop",
+        json!({"storage": storage, "resources": resources, "podTemplate": template}),
+    );
+    eventually("the cache", || env.lab.provision_expandable_volumes(&env.namespace).and(cache.check_ready()));
     cache.fill();
+    let bulk = Vec::from_iter((0..Overwriter::fill(&cache, MEGABYTES)).map(|key| format!("bulk:{key}")));
     let end = Instant::now() + Duration::from_secs(short_or_long(30, 30 * 60));
     while Instant::now() < end {
-        let cut = Fault::Cut(Duration::from_millis(rng.u64(500..10_000)));
-        let fault =
-            rng.choice([Fault::KillEngine, Fault::KillAgent, Fault::DeletePod, Fault::Drain, cut, cut]).unwrap();
+        let time = Duration::from_millis(rng.u64(500..10_000));
+        let mut faults =
+            vec![Fault::KillEngine, Fault::KillAgent, Fault::DeletePod, Fault::Drain, Fault::SyncUnderLoad];
+        faults.extend([Fault::Cut, Fault::Stall, Fault::Starve, Fault::StarveAll].map(|fault| fault(time)));
+        faults.push(if storage.is_some() { Fault::FillDisk } else { Fault::ExhaustMemory });
+        let fault = rng.choice(faults).unwrap();
         let pod = if rng.bool() { cache.primary() } else { rng.choice(cache.replicas()).unwrap() };
         println!("{fault:?} at {pod}, in epoch {}", cache.epoch());
         let (writers, confirming) = (
             Writer::pair(&cache),
             Writer::start(&cache, WriterOptions { waits_for_replica: true, ..WriterOptions::default() }),
         );
-        let is_harmless = matches!(fault, Fault::DeletePod | Fault::Drain) || pod != cache.primary();
+        let is_harmless = match fault {
+            Fault::DeletePod | Fault::Drain | Fault::SyncUnderLoad | Fault::FillDisk => true,
+            Fault::StarveAll(_) => false,
+            _ => pod != cache.primary(),
+        };
         fault.inject(&cache, &pod);
-        wait_until_recovered(&cache);
+        cache.wait_recovered();
 
         let history = Writer::finish_all(writers);
         if is_harmless {
@@ -85,5 +112,10 @@ fn no_sequence_of_faults_breaks_a_promise() {
         }
         confirming.finish().assert_nothing_lost(&cache);
         cache.assert_filled();
+        assert_eq!(cmd("EXISTS").arg(&bulk).query(&mut cache.client()), Ok(bulk.len()));
+        cache.wait_for_reason("DataLost", "NoLoss");
+        // Otherwise the writers' keys would fill the cache in a long run.
+        let written: Vec<String> = cmd("KEYS").arg("written:*").query(&mut cache.client()).unwrap();
+        cmd("UNLINK").arg(written).exec(&mut cache.client()).unwrap();
     }
 }

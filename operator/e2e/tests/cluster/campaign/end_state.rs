@@ -58,7 +58,9 @@ fn child(cache: &RedisCluster, kind: &str, name: &str) -> Result<Value> {
 
 fn end_state(cache: &RedisCluster) -> Result<State> {
     cache.check_ready()?;
-    let (resource, mut state) = (cache.try_get()?, State::new());
+    let (mut resource, mut state) = (cache.try_get()?, State::new());
+    // The history of primaries.
+    resource["status"]["failovers"].take();
     flatten(&resource["status"], "status".into(), &mut state);
     flatten(&resource["metadata"]["finalizers"], "finalizers".into(), &mut state);
     for id in cache.children() {

@@ -1,0 +1,120 @@
+//! Caches that are full and busy, at the default limit of 512 MiB.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use larder_e2e::{Overwriter, RedisCluster, TestEnv, eventually};
+use redis::cmd;
+use serde_json::{Value, json};
+
+use super::{engines, key_count};
+
+fn sync_under_writes_at_full_speed(spec: Value) {
+    // Alone, since the load takes every core.
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", spec);
+    let load = Overwriter::start(&cache, 300);
+    let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
+    let (engine, uid) = (cache.engine(&primary), cache.pod_instances()[&replica].0.clone());
+    env.kubectl(&["delete", "pod", &replica]);
+    eventually("the new pod to finish its sync, under load", || {
+        assert!(engine.is_running(), "the primary's engine has died");
+        anyhow::ensure!(cache.pod_instances().get(&replica).is_some_and(|now| now.0 != uid));
+        anyhow::ensure!(cache.try_info(&replica, "master_link_status")? == "up");
+        Ok(())
+    });
+    let keys = load.finish();
+    cache.wait_recovered();
+    assert!(engine.is_running() && cache.primary() == primary);
+    assert_eq!(key_count(&cache), keys);
+}
+
+#[test]
+#[ignore = "slow: 300 MB"]
+fn a_full_sync_under_writes_at_full_speed_finishes() {
+    sync_under_writes_at_full_speed(json!({}));
+}
+
+#[test]
+#[ignore = "slow: 300 MB"]
+fn a_full_sync_under_writes_at_full_speed_finishes_with_redis_and_volumes() {
+    sync_under_writes_at_full_speed(
+        json!({"engine": "redis", "version": "7.0", "replicas": 2, "storage": {"size": "5Gi"}}),
+    );
+}
+
+/// With `whole_container`, each engine's death takes its agent too, as `memory.oom.group` does under cgroup v2.
+fn retry_a_huge_read(spec: Value, service: &str, megabytes: usize, whole_container: bool) {
+    let env = TestEnv::shared();
+    let cache = RedisCluster::ready(&env, "shop", spec);
+    let (mut client, mut value) = (cache.client(), vec![0; 100_000]);
+    fastrand::fill(&mut value);
+    for _ in 0..megabytes {
+        cmd("RPUSH").arg("list").arg(vec![&value; 10]).exec(&mut client).unwrap();
+        cmd("WAIT").arg(cache.pods().len() - 1).arg(15_000).exec(&mut client).unwrap();
+    }
+    cache.wait_recovered();
+    let (before, end) = (engines(&cache), Instant::now() + Duration::from_secs(20));
+    thread::scope(|scope| {
+        for pod in cache.pod_instances().into_keys().filter(|_| whole_container) {
+            let (engine, agent) = (cache.engine(&pod), cache.agent(&pod));
+            scope.spawn(move || {
+                while Instant::now() < end && engine.is_running() {
+                    thread::sleep(Duration::from_micros(200));
+                }
+                if !engine.is_running() {
+                    agent.kill().unwrap();
+                }
+            });
+        }
+        let (address, password) = ((env.service_address(service), 6379).into(), cache.password());
+        while Instant::now() < end {
+            if let Ok(mut client) = larder_e2e::connect(address, "default", &password, Duration::from_secs(2)) {
+                assert!(cmd("LRANGE").arg("list").arg(0).arg(-1).exec(&mut client).is_err(), "the reply has fitted");
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
+    cache.wait_recovered();
+    assert!(engines(&cache).iter().all(|engine| !before.contains(engine)), "the command did not reach every engine");
+    assert_eq!(cmd("LLEN").arg("list").query(&mut cache.client()), Ok(megabytes * 10));
+    assert_eq!(cache.condition("DataLost").unwrap()["status"], "False");
+}
+
+#[test]
+fn a_read_that_kills_each_primary_in_turn_does_not_empty_the_cache() {
+    retry_a_huge_read(json!({"replicas": 2, "resources": {"limits": {"memory": "128Mi"}}}), "shop-redis", 60, false);
+}
+
+#[test]
+#[ignore = "slow: 300 MB"]
+fn a_read_that_kills_each_container_in_turn_does_not_empty_the_cache() {
+    retry_a_huge_read(json!({}), "shop-redis", 300, true);
+}
+
+#[test]
+#[ignore = "slow: 300 MB"]
+fn a_read_that_kills_engines_through_the_read_service_does_not_empty_the_cache() {
+    retry_a_huge_read(json!({}), "shop-redis-ro", 300, false);
+}
+
+/// The agent's short pauses for memory must never end the long pause of a fence.
+#[test]
+fn every_engine_keeps_the_longer_of_two_pauses() {
+    let env = TestEnv::shared();
+    let caches = [("valkey", "9.1"), ("redis", "7.0"), ("redis", "8.8")].map(|(engine, version)| {
+        let name = format!("{engine}{}", &version[..1]);
+        RedisCluster::create(&env, &name, json!({"engine": engine, "version": version, "replicas": 1}))
+    });
+    for cache in caches {
+        cache.wait_ready();
+        let (mut admin, started) = (cache.admin(&cache.pod(0)), Instant::now());
+        for milliseconds in ["1500", "10"] {
+            cmd("CLIENT").arg(&["PAUSE", milliseconds, "WRITE"]).exec(&mut admin).unwrap();
+        }
+        cmd("SET").arg(&["a", "1"]).exec(&mut admin).unwrap();
+        assert!(started.elapsed() >= Duration::from_millis(1400), "{}", cache.name);
+    }
+}
