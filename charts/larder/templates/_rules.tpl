@@ -49,11 +49,11 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [list, create]
-# Manage the Lease that records each RedisCluster's primary, and the one that is that second owner.
+# Manage the Lease that records each RedisCluster's primary, and the one that holds children for a last backup.
 - apiGroups: ["coordination.k8s.io"]
   resources: [leases]
   verbs: [get, list, watch, create, patch, update, delete]
-# Give a RedisCluster's pods access to their Lease and their write Service. Delete is for the second owner.
+# Give a RedisCluster's pods access to their Lease and their write Service. Holding them for a last backup needs delete.
 - apiGroups: ["rbac.authorization.k8s.io"]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, patch, update, delete]

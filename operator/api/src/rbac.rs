@@ -109,14 +109,14 @@ pub const CACHES: &[Rule] = &[
         verbs: &["list", "create"],
     },
     Rule {
-        why: "Manage the Lease that records each RedisCluster's primary, and the one that is that second owner.",
+        why: "Manage the Lease that records each RedisCluster's primary, and the one that holds children for a last backup.",
         group: "coordination.k8s.io",
         resources: &["leases"],
         names: &[],
         verbs: MANAGE_AND_DELETE,
     },
     Rule {
-        why: "Give a RedisCluster's pods access to their Lease and their write Service. Delete is for the second owner.",
+        why: "Give a RedisCluster's pods access to their Lease and their write Service. Holding them for a last backup needs delete.",
         group: "rbac.authorization.k8s.io",
         resources: &["roles", "rolebindings"],
         names: &[],

@@ -173,8 +173,15 @@ impl RedisClusterSpec {
 
     /// In bytes, if `config` sets it.
     pub fn maxmemory(&self) -> Option<u64> {
-        let (_, value) = self.config.iter().find(|(name, _)| name.eq_ignore_ascii_case("maxmemory"))?;
-        crate::validate::settings::engine_bytes(&value.text()?)
+        crate::validate::settings::engine_bytes(&self.setting("maxmemory")?)
+    }
+
+    pub fn evicts_any_key(&self) -> bool {
+        self.setting("maxmemory-policy").is_some_and(|policy| policy.to_ascii_lowercase().starts_with("allkeys-"))
+    }
+
+    fn setting(&self, name: &str) -> Option<String> {
+        Some(self.config.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.text()?.to_string())
     }
 }
 

@@ -54,6 +54,9 @@ pub mod env {
     pub const GRACE_SECONDS: &str = "LARDER_GRACE_SECONDS";
     /// The bytes that the container may use; 0 if unknown.
     pub const MEMORY: &str = "LARDER_MEMORY";
+    /// The container's limit of ephemeral storage, and the `sizeLimit` of the data's emptyDir, in bytes.
+    pub const DISK_LIMIT: &str = "LARDER_DISK_LIMIT";
+    pub const DATA_DIR_LIMIT: &str = "LARDER_DATA_DIR_LIMIT";
     pub const ENVIRONMENT: &str = "LARDER_ENVIRONMENT";
     pub const CLUSTER_ID: &str = "LARDER_CLUSTER_ID";
     pub const TLS: &str = "LARDER_TLS";

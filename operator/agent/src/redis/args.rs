@@ -39,6 +39,12 @@ pub struct RedisArgs {
     /// The container's memory limit in bytes; 0 sets no maxmemory
     #[arg(long, env = env::MEMORY, default_value_t = 0)]
     pub memory: u64,
+    /// The container's limit of ephemeral storage, in bytes
+    #[arg(long, env = env::DISK_LIMIT)]
+    pub disk_limit: Option<u64>,
+    /// The size limit of the emptyDir for the data, in bytes
+    #[arg(long, env = env::DATA_DIR_LIMIT)]
+    pub data_dir_limit: Option<u64>,
     /// The pod's terminationGracePeriodSeconds
     #[arg(long, env = env::GRACE_SECONDS, default_value_t = 30)]
     pub grace_seconds: u64,

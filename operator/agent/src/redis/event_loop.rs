@@ -1,4 +1,4 @@
-//! The agent's event loop, with and without shards. Nothing in it blocks.
+//! The agent's event loop, with and without shards. It blocks only to arm the fence timer.
 
 use std::time::Duration;
 

@@ -47,8 +47,9 @@ pub fn start(context: &AgentContext) -> std::io::Result<()> {
 }
 
 async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Result<(), LinkError> {
+    let disconnected = || drop(events.send(AgentEvent::Failover(FailoverInput::PeerDisconnected(peer.uid.clone()))));
     loop {
-        if let Frame::Heartbeat(heartbeat) = link.receive().await? {
+        if let Frame::Heartbeat(heartbeat) = link.receive().await.inspect_err(|_| disconnected())? {
             let _ = events.send(AgentEvent::PeerHeard(peer.clone()));
             let _ = events.send(AgentEvent::Failover(FailoverInput::Heartbeat(heartbeat)));
         }

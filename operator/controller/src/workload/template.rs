@@ -102,6 +102,12 @@ impl PatchedTemplate {
         self.0["spec"]["terminationGracePeriodSeconds"].as_u64().unwrap_or(30)
     }
 
+    /// In bytes, if the volume is an emptyDir that has one.
+    pub fn size_limit(&self, volume: &str) -> Option<u64> {
+        let volume = self.0["spec"]["volumes"].as_array()?.iter().find(|it| it["name"] == volume)?;
+        serde_json::from_value::<larder_api::quantity::Quantity>(volume["emptyDir"]["sizeLimit"].clone()).ok()?.units()
+    }
+
     pub fn has_memory_limit(&self) -> bool {
         let mut containers = self.0["spec"]["containers"].as_array().into_iter().flatten();
         containers.any(|it| it["name"] == CONTAINER && !it["resources"]["limits"]["memory"].is_null())

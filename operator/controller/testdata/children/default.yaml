@@ -396,6 +396,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         image: valkey/valkey:9.1

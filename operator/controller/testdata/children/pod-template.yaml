@@ -388,6 +388,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: TZ
           value: UTC
         - name: LARDER_GRACE_SECONDS

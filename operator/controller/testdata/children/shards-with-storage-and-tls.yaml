@@ -460,6 +460,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         - name: LARDER_SHARD
@@ -690,6 +695,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         - name: LARDER_SHARD
@@ -920,6 +930,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         - name: LARDER_SHARD

@@ -391,6 +391,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         - name: LARDER_SHARD
@@ -605,6 +610,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         - name: LARDER_SHARD
@@ -819,6 +829,11 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
+        - name: LARDER_DISK_LIMIT
+          valueFrom:
+            resourceFieldRef:
+              divisor: '1'
+              resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
         - name: LARDER_SHARD

@@ -41,8 +41,8 @@ pub enum SourceAction {
         source: Box<Source>,
     },
     Disconnect,
-    /// Wait until the engine has all that the source has now, however long it is out of reach.
-    CatchUp,
+    /// Start or stop waiting until the engine has all that the source has now, however long it is out of reach.
+    CatchUp(bool),
     LogLink(SourceLink),
     LogCutOver,
 }
@@ -72,9 +72,9 @@ impl SourceMachine {
                 if !following && force_cut_over && self.connection.take().is_some() {
                     out.extend([SourceAction::LogCutOver, SourceAction::Disconnect]);
                 }
-                if let Some(connection) = self.connection.as_mut().filter(|it| !following && !it.catching_up) {
-                    connection.catching_up = true;
-                    out.push(SourceAction::CatchUp);
+                if let Some(connection) = self.connection.as_mut().filter(|it| it.catching_up == following) {
+                    connection.catching_up = !following;
+                    out.push(SourceAction::CatchUp(!following));
                 }
             }
             SourceInput::Follow { epoch, source } => {
@@ -92,6 +92,9 @@ impl SourceMachine {
                     out.push(SourceAction::LogLink(status.link.clone()));
                     connection.status = Some(status);
                 }
+            }
+            SourceInput::CaughtUp if self.following => {
+                out.extend(self.connection.take().map(|_| SourceAction::Disconnect))
             }
             SourceInput::CaughtUp => {
                 out.push(SourceAction::LogCutOver);

@@ -58,6 +58,8 @@ pub enum FailoverInput {
     /// The time given by [`wake_at`](super::FailoverMachine::wake_at) has come.
     Tick,
     Heartbeat(Box<Heartbeat>),
+    /// The connection from the agent in the pod with this UID has closed.
+    PeerDisconnected(String),
     Sample(EngineSample),
     /// The engine replied `BUSY`: a script is running.
     EngineBusy,

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::{FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, LocalCopy, Role, Time};
-use crate::record::{LeaseRecord, PromotionReason};
+use crate::record::{LeaseRecord, Member, PromotionReason};
 
 /// A local copy is kept for at least this long after the last crash.
 const KEPT_FOR: Duration = Duration::from_secs(120);
@@ -19,11 +19,26 @@ impl FailoverMachine {
         if before.is_some_and(|before| before.from != heartbeat.from) {
             self.last_crash = Some(now);
         }
+        self.crashed_peers.retain(|uid| *uid != heartbeat.from.uid && self.peers.get(uid).is_some());
+    }
+
+    /// Under cgroup v2, an engine that runs out of memory takes its agent with it, so no heartbeat reports the crash.
+    pub(super) fn detect_container_crash(&mut self, now: Time, uid: String) {
+        if self.peers.get(&uid).is_some_and(|peer| peer.has_keys && !peer.terminating) {
+            self.last_crash = Some(now);
+            self.crashed_peers.push(uid);
+        }
+    }
+
+    fn has_crashed(&self, member: &Member) -> bool {
+        self.crashed_peers.contains(&member.uid) || self.peers.get(&member.uid).is_some_and(|it| it.from != *member)
     }
 
     /// Whether this node, which has won the Lease, would be the only one with the data after a failure.
     fn is_last_survivor(&self, now: Time, record: &LeaseRecord) -> bool {
-        let is_survivor = |peer: &Heartbeat| peer.data.live().is_some() && record.members().any(|it| *it == peer.from);
+        let is_survivor = |peer: &Heartbeat| {
+            peer.data.live().is_some() && record.members().any(|it| *it == peer.from && !self.has_crashed(it))
+        };
         let follows_itself = self.own_stop_notice.as_ref().is_some_and(|it| it.run_id == self.member().run_id)
             && record.previous_holder.as_ref() == Some(&self.me.pod);
         record.reason != Some(PromotionReason::Handover)
@@ -46,11 +61,12 @@ impl FailoverMachine {
         let Some((engine, record)) = self.engine.as_ref().zip(self.lease.record()) else { return };
         let after_crash = self.last_crash.is_some_and(|at| now < at + KEPT_FOR);
         let is_established = record.takeover.is_none();
+        let last_replica = record.eligible.iter().rfind(|member| !self.has_crashed(member));
         let is_needed = match self.role {
             Role::Preparing => self.must_save_first(now, record),
-            Role::Primary(_) => after_crash && is_established && record.eligible.is_empty() && !record.solo,
+            Role::Primary(_) => after_crash && is_established && last_replica.is_none() && !record.solo,
             // The read Service leads clients to the replicas too.
-            Role::Replica => after_crash && is_established && record.eligible.last() == Some(&self.member()),
+            Role::Replica => after_crash && is_established && last_replica == Some(&self.member()),
             Role::Electing(_) | Role::Fencing { .. } => false,
         };
         let is_safe =

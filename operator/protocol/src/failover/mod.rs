@@ -68,6 +68,8 @@ pub struct FailoverMachine {
     load_failed: bool,
     /// When an engine of the group last crashed, as far as this node knows.
     last_crash: Option<Time>,
+    /// The UIDs of the members whose containers have crashed, and that have not been heard since.
+    crashed_peers: Vec<String>,
     lease: LeaseTracker,
     peers: PeerHeartbeats,
     replica: ReplicaRole,
@@ -115,6 +117,7 @@ impl FailoverMachine {
             dead_run_id: String::new(),
             load_failed: false,
             last_crash: None,
+            crashed_peers: Vec::new(),
             lease: LeaseTracker::default(),
             peers: PeerHeartbeats::default(),
             fence_deadline: None,
@@ -178,6 +181,7 @@ impl FailoverMachine {
         match input {
             FailoverInput::Tick => {}
             FailoverInput::Heartbeat(heartbeat) => return self.receive_heartbeat(now, &heartbeat),
+            FailoverInput::PeerDisconnected(uid) => self.detect_container_crash(now, uid),
             FailoverInput::Sample(sample) => match &mut self.engine {
                 _ if sample.run_id == self.dead_run_id => {}
                 Some(engine) if engine.sample.run_id == sample.run_id => engine.observe(now, sample),

@@ -110,6 +110,8 @@ impl FailoverMachine {
         let can_take_over = |peer: &Heartbeat| peer.reaches_api;
         let patience = match replicas().next() {
             Some(_) if !replicas().any(can_take_over) => SUSPENSION_WITHOUT_API,
+            // The API server may be timing out for the replicas too, and they need this long to find that out.
+            Some(_) if !self.lease.reached_within(now, timing.replica_timeout()) => timing.election_timeout() * 2,
             _ => timing.replica_timeout() + self.stalls.extra_wait(),
         };
         if primary.suspended_since.is_some_and(|since| now >= since.max(self.stalls.ended) + patience) {
@@ -138,8 +140,8 @@ impl FailoverMachine {
             self.lease.read_every(now, timing.read_interval(), timing.fence, out);
         }
         // A replica that has voted acknowledges nothing until the record changes.
-        let has_voted = |member: &Member| self.peers.get(&member.uid).is_some_and(|it| it.vote >= Some(wanted.counter));
-        let is_current = wanted == primary.record && !wanted.eligible.iter().any(has_voted);
+        let vote = self.peers.recent(now, timing).filter_map(|peer| peer.vote).max();
+        let is_current = wanted == primary.record && vote < Some(wanted.counter);
         if is_current && !primary.permit.has_pending_swap() && !self.lease.is_lost() {
             return;
         }
@@ -158,7 +160,8 @@ impl FailoverMachine {
             < primary.permit.promoted_at().max(self.stalls.ended) + timing.replica_timeout()
             && previous_members.any(|member| wanted.eligible.is_empty() || is_coming(member));
         if !awaits_previous_members && self.lease.may_swap(now, timing.heartbeat_interval()) {
-            let wanted = LeaseRecord { counter: self.lease.next_counter(), ..wanted };
+            // A vote is higher than the counter if it is from before the Lease was lost.
+            let wanted = LeaseRecord { counter: self.lease.next_counter().max(vote.map_or(0, |it| it + 1)), ..wanted };
             primary.permit.propose(now, &wanted);
             self.lease.swap(now, wanted, timing.fence, out);
         }

@@ -28,7 +28,9 @@ pub struct EngineLoad {
     /// How many full syncs have begun.
     pub full_syncs: u64,
     pub data_bytes: u64,
+    /// The writes that are kept for replicas, including the backlog.
     pub buffered_bytes: u64,
+    pub backlog_size: u64,
     /// The size of its buffer at which a replica is disconnected; 0 if there is none.
     pub buffer_limit: u64,
 }
@@ -108,7 +110,9 @@ impl Sync {
     fn allowance(self, now: Time, load: &EngineLoad) -> Option<u64> {
         let expected = (2.0 + load.data_bytes as f64 / SYNC_SPEED) * f64::from(self.attempt.min(4));
         let share = 0.5 + (now - self.started).as_secs_f64() / expected / 4.0;
-        (load.buffer_limit > 0).then_some((load.buffer_limit as f64 * share) as u64)
+        // The backlog stays full however long writes are paused.
+        let backlog = load.backlog_size + load.backlog_size / 16;
+        (load.buffer_limit > 0).then_some(backlog.max((load.buffer_limit as f64 * share) as u64))
     }
 }
 
@@ -123,6 +127,7 @@ mod tests {
         full_syncs: 0,
         data_bytes: 300_000_000,
         buffered_bytes: 0,
+        backlog_size: 8 * MIB,
         buffer_limit: 76 * MIB,
     };
 
@@ -151,6 +156,12 @@ mod tests {
     #[test]
     fn a_replica_that_merely_lags_slows_nobody() {
         let load = EngineLoad { buffered_bytes: 70 * MIB, ..PRIMARY };
+        assert_eq!(MemoryGuard::new(512 * MIB).decide(Time::ZERO, 400 * MIB, load), Proceed);
+    }
+
+    #[test]
+    fn a_large_backlog_is_not_taken_for_a_filling_buffer() {
+        let load = EngineLoad { syncing: true, buffered_bytes: 257 * MIB, backlog_size: 256 * MIB, ..PRIMARY };
         assert_eq!(MemoryGuard::new(512 * MIB).decide(Time::ZERO, 400 * MIB, load), Proceed);
     }
 

@@ -50,7 +50,7 @@ fn a_source_is_followed_only_in_its_epoch_and_writes_begin_only_after_the_catch_
         (up("x"), vec![], false, false),
         (update(true, 2), vec![SourceAction::Disconnect], false, false),
         (follow(2, "y"), vec![connect(2, "y")], false, false),
-        (update(false, 2), vec![SourceAction::CatchUp], false, false),
+        (update(false, 2), vec![SourceAction::CatchUp(true)], false, false),
         (update(false, 2), vec![], false, false),
         (SourceInput::CaughtUp, vec![SourceAction::LogCutOver, SourceAction::Disconnect], false, true),
         (follow(2, "y"), vec![], false, true),

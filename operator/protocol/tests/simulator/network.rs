@@ -52,6 +52,17 @@ impl World {
         self.running().find(|pod| self.pods[*pod].address == address)
     }
 
+    /// The kernel closes the connections of an agent that has died.
+    pub fn close_links(&mut self, from: usize) {
+        for to in 0..self.pods.len() {
+            let boot = self.pods[to].agent.as_ref().map(|agent| agent.boot);
+            if let Some(boot) = boot.filter(|_| self.passes(self.pods[from].machine, self.pods[to].machine)) {
+                let arrival = self.now + self.latency();
+                self.deliver(arrival, to, boot, FailoverInput::PeerDisconnected(self.pods[from].uid.clone()));
+            }
+        }
+    }
+
     pub fn send(&mut self, from: usize, address: Option<IpAddr>, heartbeat: &Heartbeat) {
         for to in 0..self.pods.len() {
             let Some(boot) = self.pods[to].agent.as_ref().map(|agent| agent.boot) else { continue };

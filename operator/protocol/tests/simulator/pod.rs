@@ -139,6 +139,7 @@ impl World {
             return;
         }
         self.end_engine(pod);
+        self.close_links(pod);
         match self.pods[pod].phase {
             PodPhase::Running => self.start_container_soon(pod),
             _ => self.end_pod(pod),

@@ -27,7 +27,9 @@ const CGROUPS: [(&str, &str, &[&str]); 2] = [
 pub async fn run(engine: libc::pid_t, password: impl Fn() -> String) {
     let limit_in = |folder, file| fs::read_to_string(Path::new(folder).join(file)).ok()?.trim().parse::<u64>().ok();
     let limited = CGROUPS.into_iter().find_map(|(folder, file, lines)| Some((limit_in(folder, file)?, folder, lines)));
-    let Some((limit, folder, lines)) = limited else { return };
+    let Some((limit, folder, lines)) = limited else {
+        return tracing::info!("the container has no memory limit, so writers are not slowed during a sync");
+    };
     let (mut guard, mut connection, path) = (MemoryGuard::new(limit), None, Path::new(folder).join("memory.stat"));
     let mut last = GuardDecision::Proceed;
     loop {
@@ -95,6 +97,7 @@ fn load_of(info: &Info, limits: &str) -> EngineLoad {
         full_syncs: info.number("sync_full"),
         data_bytes: info.data_memory().used,
         buffered_bytes: info.number("mem_total_replication_buffers"),
+        backlog_size: info.number("repl_backlog_size"),
         buffer_limit: replica_limit.and_then(|bytes| bytes.parse().ok()).unwrap_or(0),
     }
 }

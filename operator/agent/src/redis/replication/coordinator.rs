@@ -43,6 +43,7 @@ pub struct ReplicationCoordinator {
     /// A detached engine replicates from this address, which never answers. A closed port would fill the engine's log.
     black_hole: SocketAddr,
     _black_hole_listener: TcpListener,
+    disk_limit: Option<u64>,
     done: bool,
 }
 
@@ -76,6 +77,7 @@ impl ReplicationCoordinator {
             sentinel,
             black_hole: listener.local_addr()?,
             _black_hole_listener: listener,
+            disk_limit: args.disk_limit.into_iter().chain(args.data_dir_limit).filter(|bytes| *bytes > 0).min(),
             done: false,
         })
     }
@@ -197,6 +199,6 @@ impl Launcher for ReplicationCoordinator {
     }
 
     fn spawn_driver(&self, context: DriverContext) -> JoinHandle<()> {
-        tokio::spawn(ReplicationDriver::new(context, self.black_hole).run())
+        tokio::spawn(ReplicationDriver::new(context, self.black_hole, self.disk_limit).run())
     }
 }

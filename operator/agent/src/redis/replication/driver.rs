@@ -52,8 +52,8 @@ pub struct ReplicationDriver {
 }
 
 impl ReplicationDriver {
-    pub fn new(context: DriverContext, black_hole: SocketAddr) -> Self {
-        let local_copy = LocalCopyWriter::new(context.desired.borrow().local_copy);
+    pub fn new(context: DriverContext, black_hole: SocketAddr, disk_limit: Option<u64>) -> Self {
+        let local_copy = LocalCopyWriter::new(context.desired.borrow().local_copy, disk_limit);
         Self {
             context,
             local_copy,

@@ -9,6 +9,8 @@ use crate::redis::engine::{data_dir, info::Info, refusal::refusal, startup_confi
 
 /// A rewrite has the old base, the writes since then, and the new base on the disk at once.
 const ROOM_FACTOR: u64 = 3;
+/// The engine starts a save again each time that the memory guard cancels it.
+const MAX_ATTEMPTS: u64 = 3;
 
 #[derive(Default)]
 pub struct LocalCopyWriter {
@@ -18,22 +20,32 @@ pub struct LocalCopyWriter {
     /// The engine listens only on loopback.
     shielded: bool,
     data_bytes: u64,
+    /// How many rewrites the engine had begun before this save.
+    earlier_rewrites: u64,
+    /// The bytes on the node's disk above which the kubelet evicts this pod.
+    disk_limit: Option<u64>,
 }
 
 impl LocalCopyWriter {
-    pub fn new(started_from_copy: bool) -> Self {
+    pub fn new(started_from_copy: bool, disk_limit: Option<u64>) -> Self {
         let state = if started_from_copy { LocalCopy::Saved } else { LocalCopy::Off };
-        Self { state, appending: started_from_copy, ..Self::default() }
+        Self { state, appending: started_from_copy, disk_limit, ..Self::default() }
     }
 
     pub fn observe(&mut self, info: &Info) {
         let has_failed = |field| info.text(field) == Some("err");
         let is_writing = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
         self.data_bytes = info.data_memory().used;
+        if self.state != LocalCopy::Saving {
+            self.earlier_rewrites = info.number("aof_rewrites");
+        }
         self.state = match self.state {
             LocalCopy::Saving if !is_writing && info.any(&["aof_enabled"]) => LocalCopy::Saved,
             LocalCopy::Saving if has_failed("aof_last_bgrewrite_status") && !info.any(&["aof_rewrite_in_progress"]) => {
                 failed("the engine could not write it")
+            }
+            LocalCopy::Saving if info.number("aof_rewrites") > self.earlier_rewrites + MAX_ATTEMPTS => {
+                failed("the engine has too little memory to write it")
             }
             // The engine would refuse writes, for the sake of a file that nobody asked for.
             LocalCopy::Saved if has_failed("aof_last_write_status") => failed("the engine cannot append to it"),
@@ -68,7 +80,9 @@ impl LocalCopyWriter {
 
     async fn begin(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<LocalCopy> {
         let disk = spawn_blocking(volume::measure).await.ok().flatten();
-        if disk.is_none_or(|disk| disk.in_memory || disk.available < self.data_bytes * ROOM_FACTOR) {
+        // By default, the kubelet evicts pods when less than a tenth of the node's disk is free.
+        let room = disk.filter(|disk| !disk.in_memory).map_or(0, |disk| disk.available.saturating_sub(disk.size / 10));
+        if room.min(self.disk_limit.unwrap_or(room)) <= self.data_bytes * ROOM_FACTOR {
             return Ok(failed("the data folder is in memory, or has no room"));
         }
         self.appending = true;

@@ -93,7 +93,7 @@ impl Resources {
         let is_new = !snapshot.has_statefulset() && snapshot.pods().next().is_none();
         // No pod can start without the system Secret, which is written after the Lease.
         let has_never_run = snapshot.previous.common.runtime.is_none() && snapshot.system_secret.is_none();
-        // The policy covers only a Service of ours. A new cluster gets pods only once it has one.
+        // The policy covers only a Service of ours. A new cluster gets no pod until its write Service exists.
         let may_route = snapshot.config.has_routing_policy && (snapshot.has_write_service || is_new);
         let shared = SharedResources {
             hold: wants_hold.then(|| owner.hold_lease()),

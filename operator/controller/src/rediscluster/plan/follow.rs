@@ -61,7 +61,11 @@ pub fn plan(
             problems.failures.push(Reason::new(UNAVAILABLE, format!("{} cannot follow {address}: {error}", pod.name)))
         }
         Some(SourceLink::Diverged { history, is_empty }) => {
-            let what = if *is_empty { "is empty now" } else { "has other data now, as after a restart" };
+            let what = if *is_empty {
+                "is empty now"
+            } else {
+                "may have other data, since it or all pods here have restarted"
+            };
             let copy = format!("to replace the copy with that, annotate with {ACCEPT_SOURCE}={history}");
             let keep =
                 format!("to keep the copy and take writes, remove spec.follow and annotate with {FORCE_CUT_OVER}=true");
@@ -99,7 +103,8 @@ fn cut_over(snapshot: &Snapshot, state: &mut BootstrapState, problems: &mut Prob
             state.origin = Some(DataOrigin::CutOver)
         }
         Some(DataOrigin::Following) if !is_linked && !is_forced => {
-            state.following = is_told_to_follow == Some(true);
+            // This also withdraws a cut-over that has begun, or the next primary would take writes at once.
+            state.following = true;
             let cause = "the cut-over waits, because the link to the source is down and its last writes may be missing";
             let remedy =
                 format!("bring the source back, or restore spec.follow, or annotate with {FORCE_CUT_OVER}=true");

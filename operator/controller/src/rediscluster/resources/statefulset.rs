@@ -67,6 +67,7 @@ impl StatefulSetBuilder<'_> {
         let mut template = PatchedTemplate::new(self.owner, group, self.inputs, self.runtime, self.config, own);
         template.set_annotation(CONFIG_ANNOTATION, json!(engine_config::at_start(self.spec)).to_string());
         template.set_variables([variable(env::GRACE_SECONDS, template.grace_period_seconds())]);
+        template.set_variables(template.size_limit(DATA_VOLUME).map(|bytes| variable(env::DATA_DIR_LIMIT, bytes)));
         template.set_variables(group.shard().map(|index| variable(env::SHARD, index)));
         DesiredStatefulSet {
             names: group.clone(),
@@ -120,6 +121,7 @@ impl StatefulSetBuilder<'_> {
                 pod_field(env::REVISION, &annotation(REVISION_ANNOTATION)),
                 pod_field(env::CONFIG, &annotation(CONFIG_ANNOTATION)),
                 container_resource(env::MEMORY, "limits.memory"),
+                container_resource(env::DISK_LIMIT, "limits.ephemeral-storage"),
             ]),
             ..Container::default()
         }

@@ -13,17 +13,26 @@ pub(super) fn check(applied: &RedisClusterSpec, wanted: &RedisClusterSpec, used:
         let cause = format!("a pod holds {} MiB of data, but {what}", used.div_ceil(memory::MIB));
         Reason::new(NOT_ENOUGH_ROOM, format!("the new spec is held back: {cause}; {remedy}"))
     };
-    let lowered = wanted.memory_limit().filter(|limit| applied.memory_limit().is_none_or(|before| *limit < before));
-    let memory = lowered.and_then(|limit| {
-        let shares = memory::redis(limit);
-        let maxmemory = wanted.maxmemory().filter(|bytes| *bytes > 0).unwrap_or(shares.maxmemory);
-        let room = maxmemory.saturating_sub(shares.backlog);
-        let what = format!("a memory limit of {} MiB leaves room for {} MiB", limit / memory::MIB, room / memory::MIB);
-        (used > room).then(|| held(what, "raise the limit, or delete keys first"))
-    });
+    let remedy = match wanted.evicts_any_key() {
+        true => "raise the limit, or first set a lower maxmemory in spec.config, which evicts keys",
+        false => "raise the limit, or delete keys first",
+    };
+    // A lower `maxmemory` alone restarts nothing, and is how a user asks a cache that evicts to shrink.
+    let is_asked_to_evict = wanted.evicts_any_key() && wanted.memory_limit() == applied.memory_limit();
+    let lowered = room(wanted).filter(|room| self::room(applied).is_none_or(|before| *room < before));
+    let memory = lowered
+        .filter(|room| used > *room && !is_asked_to_evict)
+        .map(|room| held(format!("its memory limit and maxmemory leave room for {} MiB", room / memory::MIB), remedy));
     let added = wanted.storage.as_ref().filter(|_| applied.storage.is_none()).and_then(|storage| storage.size.units());
     let volume = added.filter(|size| used > *size);
     memory.or(volume.map(|size| held(format!("a volume has {} MiB", size / memory::MIB), "raise spec.storage.size")))
+}
+
+/// The bytes of data that a pod may hold, if they are limited.
+fn room(spec: &RedisClusterSpec) -> Option<u64> {
+    let (shares, own) = (spec.memory_limit().map(memory::redis), spec.maxmemory().filter(|bytes| *bytes > 0));
+    let maxmemory = own.or(shares.as_ref().map(|shares| shares.maxmemory))?;
+    Some(maxmemory.saturating_sub(shares.map_or(0, |shares| shares.backlog)))
 }
 
 /// Whether a pod has copied more data than it may hold. A replica ignores `maxmemory` until it is promoted.

@@ -16,6 +16,13 @@ use crate::{
 pub fn add_problems(snapshot: &Snapshot, topology: &Topology, health: &mut Health) {
     for group in &snapshot.groups {
         let primary = topology.primary(group);
+        let is_kept = |pod: &PodState| !pod.running && pod.has_run && !pod.has_claim && !snapshot.sharded;
+        if primary.is_none() && group.workload.size() > 1 && group.workload.pods.iter().any(is_kept) {
+            let kept = "with no primary, Larder replaces no pod that has run, since its disk may have the last copy";
+            let explain =
+                |it: Reason| Reason::new(it.code, format!("{kept}; delete it to give that up; {}", it.message));
+            health.failure = health.failure.take().map(explain);
+        }
         for (pod, report) in group.workload.pods.iter().filter_map(|pod| Some((pod, snapshot.report(pod)?))) {
             // Beside a primary, the agent sets the files aside by itself.
             let damage = report.health.load_error.as_ref().filter(|_| primary.is_none()).map(|it| damaged(pod, it));
@@ -82,10 +89,7 @@ pub fn agent_versions(snapshot: &Snapshot) -> Result<Reason, Reason> {
         (Some(pod), _) => {
             let risk = "which can destroy the last copy of the data in a stall, or when memory runs out";
             let remedy = format!("run `kubectl larder restart {}`", snapshot.resource.name());
-            Err(Reason::new(
-                OLDER,
-                format!("{pod} runs the agent of version 0.1.0, {risk}; to update all pods, {remedy}"),
-            ))
+            Err(Reason::new(OLDER, format!("{pod} runs an older agent, {risk}; to update all pods, {remedy}")))
         }
         // A pod that does not report may be one of those.
         (None, Some(before)) if snapshot.reports().count() < snapshot.pods().count() => {

@@ -170,12 +170,14 @@ fn a_spec_with_too_little_room_is_held_back_whole() {
     for (spec, held) in [
         (
             json!({"resources": limit("256Mi")}),
-            Some("300 MiB of data, but a memory limit of 256 MiB leaves room for 164 MiB"),
+            Some("300 MiB of data, but its memory limit and maxmemory leave room for 164 MiB"),
         ),
-        (json!({"podTemplate": in_template}), Some("leaves room for 164 MiB")),
+        (json!({"podTemplate": in_template}), Some("leave room for 164 MiB")),
         (json!({"storage": {"size": "100Mi"}}), Some("a volume has 100 MiB")),
         (json!({"resources": limit("480Mi")}), None),
         (json!({"resources": limit("400Mi"), "config": {"maxmemory": "330mb"}}), None),
+        (json!({"config": {"maxmemory": "100mb"}}), Some("leave room for 92 MiB")),
+        (json!({"config": {"maxmemory": "100mb", "maxmemory-policy": "allkeys-lru", "databases": 4}}), None),
         (json!({"config": {"databases": 4}}), None),
     ] {
         let mut model = Model::running(json!({}));
@@ -271,6 +273,18 @@ fn a_cut_over_with_the_link_down_waits_for_the_link_or_for_the_user() {
         assert!(model.snapshot.settings().unwrap().following);
         remedy(&mut model);
         assert!(!model.plan().bootstrap.following);
+    }
+}
+
+#[test]
+fn a_cut_over_is_withdrawn_if_the_link_fails_before_it_is_done() {
+    let mut model = Model::running(json!({"follow": {"host": "old"}}));
+    for (link, following) in [(SourceLink::Up, false), (SourceLink::Failed("refused".into()), true)] {
+        model.edit_report("0", |report| report.source = Some(SourceStatus { revision: String::new(), link }));
+        model.reconcile();
+        model.edit(json!({}));
+        model.reconcile();
+        assert_eq!(model.snapshot.settings().unwrap().following, following);
     }
 }
 

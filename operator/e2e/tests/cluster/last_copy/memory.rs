@@ -96,8 +96,8 @@ fn a_read_that_kills_each_container_in_turn_does_not_empty_the_cache() {
 
 #[test]
 #[ignore = "slow: 300 MB"]
-fn a_read_that_kills_engines_through_the_read_service_does_not_empty_the_cache() {
-    retry_a_huge_read(json!({}), "shop-redis-ro", 300, false);
+fn a_read_that_kills_containers_through_the_read_service_does_not_empty_the_cache() {
+    retry_a_huge_read(json!({}), "shop-redis-ro", 300, true);
 }
 
 /// The agent's short pauses for memory must never end the long pause of a fence.

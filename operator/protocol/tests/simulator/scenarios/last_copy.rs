@@ -22,6 +22,7 @@ crate::tests![
     a_stall_of_every_pod_changes_nothing,
     a_hung_engine_with_the_last_copy_is_left_alone,
     a_command_that_kills_each_primary_does_not_empty_the_cache,
+    a_command_that_kills_containers_through_the_read_service_does_not_empty_the_cache,
     a_local_copy_is_deleted_once_the_group_has_recovered,
     damaged_files_are_set_aside_only_beside_a_primary,
     a_primary_with_a_full_disk_hands_over_once,
@@ -107,6 +108,23 @@ fn a_command_that_kills_each_primary_does_not_empty_the_cache() {
             world.run_for(secs(40));
             world.converge();
             assert_eq!(world.history.count(world.history.latest()), keys);
+        });
+    }
+}
+
+fn a_command_that_kills_containers_through_the_read_service_does_not_empty_the_cache() {
+    for order in [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]] {
+        play(3, Memory, |world| {
+            world.drain();
+            for pod in order {
+                while world.status(pod).is_some_and(|status| status.saving) {
+                    world.run_for(ms(10));
+                }
+                world.inject(pod, PodFault::CrashContainer);
+                world.run_for(ms(100));
+            }
+            world.converge();
+            assert_eq!(world.writes_lost(), 0, "{order:?}");
         });
     }
 }

@@ -50,8 +50,8 @@ impl SourceFollower {
                     }
                 }
                 SourceAction::Disconnect => self.session = None,
-                SourceAction::CatchUp => {
-                    self.session.iter().for_each(|session| _ = session.catch_up.send_replace(true))
+                SourceAction::CatchUp(wanted) => {
+                    self.session.iter().for_each(|session| _ = session.catch_up.send_replace(wanted))
                 }
                 SourceAction::LogLink(SourceLink::Copying) => {
                     info!(event = event::TRANSFER, "copying the source's data")
