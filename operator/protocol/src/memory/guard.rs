@@ -94,7 +94,7 @@ impl MemoryGuard {
         let free = self.limit.saturating_sub(used);
         let is_buffer_filling =
             self.sync.and_then(|it| it.allowance(now, &load)).is_some_and(|it| load.buffered_bytes > it);
-        if load.has_fork && free < self.reserve() / 4 {
+        if load.has_fork && free < self.reserve() / 2 {
             GuardDecision::CancelFork
         } else if load.is_primary && (is_buffer_filling || (load.has_fork && free < self.reserve())) {
             GuardDecision::PauseWrites

@@ -8,7 +8,7 @@ use super::{
     acl::{REPLICATION_USER, SystemUsers},
     connection::socket_path,
 };
-use crate::redis::args::RedisArgs;
+use crate::redis::args::{EngineKind, RedisArgs};
 
 /// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
 pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";
@@ -34,6 +34,10 @@ pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String], append_
     line(&["repl-diskless-sync-delay", "0"]);
     line(&["replica-lazy-flush", "yes"]);
     line(&["rdb-del-sync-files", "yes"]);
+    if args.engine == EngineKind::Valkey {
+        // With compression, the fork of Valkey 9.0 and 9.1 grows by the size of each 10 KB value that it saves.
+        line(&["rdbcompression", "no"]);
+    }
     if args.memory > 0 {
         let memory = memory::redis(args.memory);
         line(&["maxmemory", &memory.maxmemory.to_string()]);

@@ -17,6 +17,8 @@ const IGNORED: &[(&str, &str)] = &[
     ("container-image-pull-policy", "not set to Always"),
     // A throttled primary would miss its heartbeats, and a throttled operator would delay a failover's routing.
     ("container-resources", "CPU limit is not set"),
+    // The kubelet would kill a cache pod that is only stalled, and its data with it.
+    ("pod-probes", "missing a livenessProbe"),
     // A limit would evict a cache during a full sync, whose file grows with the data. The operator writes no file.
     ("container-ephemeral-storage-request-and-limit", "is not set"),
     // It wants IDs above 10000 in the manifest. The operator's is in its image, so that OpenShift can assign another,

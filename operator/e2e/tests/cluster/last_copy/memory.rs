@@ -45,6 +45,18 @@ fn a_full_sync_under_writes_at_full_speed_finishes_with_redis_and_volumes() {
     );
 }
 
+#[test]
+#[ignore = "slow: 300 MB"]
+fn a_fork_that_grows_by_itself_is_cancelled_before_it_kills_the_engine() {
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1, "config": {"rdbcompression": true}}));
+    let (keys, pod) = (Overwriter::fill(&cache, 300), cache.pod(0));
+    cmd("BGSAVE").exec(&mut cache.admin(&pod)).unwrap();
+    eventually("the fork to end", || Ok(anyhow::ensure!(cache.try_info(&pod, "rdb_bgsave_in_progress")? == "0")));
+    assert!(env.kubectl(&["logs", &pod]).contains("cancelling a sync or rewrite"));
+    assert_eq!(key_count(&cache), keys);
+}
+
 /// With `whole_container`, each engine's death takes its agent too, as `memory.oom.group` does under cgroup v2.
 fn retry_a_huge_read(spec: Value, service: &str, megabytes: usize, whole_container: bool) {
     let env = TestEnv::shared();
@@ -85,7 +97,7 @@ fn retry_a_huge_read(spec: Value, service: &str, megabytes: usize, whole_contain
 
 #[test]
 fn a_read_that_kills_each_primary_in_turn_does_not_empty_the_cache() {
-    retry_a_huge_read(json!({"replicas": 2, "resources": {"limits": {"memory": "128Mi"}}}), "shop-redis", 60, false);
+    retry_a_huge_read(json!({"replicas": 2, "resources": {"limits": {"memory": "192Mi"}}}), "shop-redis", 100, false);
 }
 
 #[test]
