@@ -50,7 +50,12 @@ impl Overwriter {
             let mut batches = (0..megabytes).cycle().take_while(|_| !stopped.load(Ordering::Relaxed)).peekable();
             while batches.peek().is_some() && !stopped.load(Ordering::Relaxed) {
                 if let Ok(mut client) = connect(address, "default", &password, Duration::from_secs(5)) {
-                    let _ = batches.try_for_each(|number| batch(number, &value).exec(&mut client));
+                    // After a timeout, the library's own pipeline would wait out one more for each reply.
+                    let result = batches.try_for_each(|number| {
+                        client.send_packed_command(&batch(number, &value).get_packed_pipeline())?;
+                        (0..BATCH).try_for_each(|_| client.recv_response().map(drop))
+                    });
+                    result.unwrap_or_else(|error| eprintln!("the overwriter reconnects: {error}"));
                 }
                 thread::sleep(Duration::from_millis(20));
             }

@@ -52,7 +52,10 @@ fn a_fork_that_grows_by_itself_is_cancelled_before_it_kills_the_engine() {
     let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1, "config": {"rdbcompression": true}}));
     let (keys, pod) = (Overwriter::fill(&cache, 300), cache.pod(0));
     cmd("BGSAVE").exec(&mut cache.admin(&pod)).unwrap();
-    eventually("the fork to end", || Ok(anyhow::ensure!(cache.try_info(&pod, "rdb_bgsave_in_progress")? == "0")));
+    eventually("the fork to end", || {
+        anyhow::ensure!(cache.try_info(&pod, "rdb_bgsave_in_progress")? == "0");
+        Ok(())
+    });
     assert!(env.kubectl(&["logs", &pod]).contains("cancelling a sync or rewrite"));
     assert_eq!(key_count(&cache), keys);
 }
