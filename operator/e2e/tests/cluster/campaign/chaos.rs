@@ -30,7 +30,7 @@ enum Fault {
     FillDisk,
 }
 
-/// With the memory limit of 160 MiB, `maxmemory` is 96 MiB.
+/// Three quarters of the `maxmemory` that a limit of 160 MiB gives.
 const MEGABYTES: usize = 72;
 
 impl Fault {
@@ -70,11 +70,13 @@ fn no_sequence_of_faults_breaks_a_promise() {
     let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"cache.larder.dev/name": "shop"}}}]);
     let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
     let storage = rng.bool().then(|| json!({"size": "900Mi", "storageClassName": "expandable"}));
-    let (resources, template) = (json!({"limits": {"memory": "160Mi"}}), json!({"spec": {"affinity": affinity}}));
+    // The lab's volumes with a real size are in memory, and count towards the container's limit.
+    let resources = json!({"limits": {"memory": if storage.is_some() { "1200Mi" } else { "160Mi" }}});
+    let (config, template) = (json!({"maxmemory": "96mb"}), json!({"spec": {"affinity": affinity}}));
     let cache = RedisCluster::create(
         &env,
         "shop",
-        json!({"storage": storage, "resources": resources, "podTemplate": template}),
+        json!({"storage": storage, "resources": resources, "config": config, "podTemplate": template}),
     );
     eventually("the cache", || env.lab.provision_expandable_volumes(&env.namespace).and(cache.check_ready()));
     cache.fill();

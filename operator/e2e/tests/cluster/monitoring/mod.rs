@@ -71,6 +71,10 @@ fn prometheus_finds_the_series_of_every_query_until_the_resource_is_deleted() {
     Memcached::create(&env, "pending", unplaced);
     Memcached::create(&env, "failed", json!({"replicas": 0, "podTemplate": {"spec": {"restartPolicy": "Sometimes"}}}));
     env.try_apply(&Resource::manifest("RedisCluster", "refused", json!({"config": {"port": 1}}))).unwrap_err();
+    let storage = json!({"size": "10Mi", "storageClassName": "expandable"});
+    let filling = RedisCluster::create(&env, "filling", json!({"replicas": 1, "storage": storage}));
+    eventually("the volume", || env.lab.provision_expandable_volumes(&env.namespace).and(filling.check_ready()));
+    std::fs::write(filling.data_dir(&filling.pod(0)).join("filler"), vec![0; 9 << 20]).unwrap();
     cache.wait_ready();
     pages.wait_ready();
     cache.fill();
