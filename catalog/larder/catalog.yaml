@@ -395,7 +395,7 @@ properties:
         - description: The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
           displayName: Shards
           path: shards
-        - description: Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in memory.
+        - description: Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts only as long as one of the pods does.
           displayName: Storage
           path: storage
         - description: If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added or removed later.

@@ -517,8 +517,8 @@ spec:
                 type: integer
               storage:
                 description: |-
-                  Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in
-                  memory.
+                  Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts
+                  only as long as one of the pods does.
                 nullable: true
                 properties:
                   size:

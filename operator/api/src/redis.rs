@@ -111,8 +111,8 @@ pub struct RedisClusterSpec {
     /// request and limit are both 512Mi. With neither a CPU request nor a CPU limit, the pod requests 100m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<ContainerResources>,
-    /// Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data is only in
-    /// memory.
+    /// Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts
+    /// only as long as one of the pods does.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
     /// When a write is acknowledged. Replicated: once the replicas have it, so that it survives the loss of any one pod or

@@ -8,7 +8,7 @@ use crate::{
     agents::SETTLE,
     kubernetes::Context,
     observability::Metrics,
-    rediscluster::{failover_traces, holds},
+    rediscluster::{failover_traces, snapshot::held_clusters},
     runtime::{Cause, CauseKind, EventType, Key, Kind, Notification, Queue, ReconcileLogger},
 };
 
@@ -44,7 +44,7 @@ impl Queues {
     pub fn on_leadership(&self, context: &Context) {
         Kind::ROOTS.into_iter().for_each(|kind| self.of(kind).open(|| context.store.keys(kind)));
         for key in
-            holds::clusters(&context.store).into_iter().filter(|it| context.store.get(Kind::RedisCluster, it).is_none())
+            held_clusters(&context.store).into_iter().filter(|it| context.store.get(Kind::RedisCluster, it).is_none())
         {
             self.clusters
                 .push(key, Cause::wake("this replica has begun to lead, and finds a deleted cluster's children"));
@@ -85,7 +85,7 @@ impl Queues {
                 let changed = event.kind;
                 let known_trace = match (event.action, changed, old) {
                     // The agents log their first election under this ID, so the creation uses it too.
-                    (EventType::Added, Kind::RedisCluster, _) if new.json().get("status").is_none() => {
+                    (EventType::Added, Kind::RedisCluster, _) if new.parse().status.is_null() => {
                         Some((CauseKind::Request, TraceId::of_epoch(&new.uid, 1)))
                     }
                     (_, Kind::Lease, Some(old)) => {

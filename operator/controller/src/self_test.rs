@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use k8s_openapi::api::coordination::v1::Lease;
-use serde_json::json;
+use larder_api::redis::RedisCluster;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -39,7 +39,7 @@ async fn check(args: &Args, api: &Api, namespace: &str) -> Result<()> {
     let served = args.namespaces.iter().find(|it| !it.is_empty()).map_or(namespace, String::as_str);
     let key = Key { namespace: served.into(), name: "larder-self-test".into() };
     // The schema accepts this setting, so only the webhook can refuse it.
-    let bad = json!({"apiVersion": "cache.larder.dev/v1", "kind": "RedisCluster", "metadata": {"name": key.name}, "spec": {"config": {"port": 1}}});
+    let bad = RedisCluster::new(&key.name, serde_json::from_str(r#"{"config": {"port": 1}}"#)?);
     match api.dry_run(Kind::RedisCluster, &key, &bad).await {
         Err(refusal) if refusal.code() == Some(422) => Ok(()),
         Err(other) => Err(other.into()),

@@ -10,6 +10,7 @@
 //! | [`backup_tasks`] | When an agent runs and retries backups and downloads |
 //! | [`disconnect`] | When a former primary disconnects its clients |
 //! | [`engine_restart`] | Whether an agent restarts an engine that has exited |
+//! | [`local_copy`] | Whether a pod's own disk can hold a copy of its data |
 //! | [`memory`] | How a memory limit is divided, and when an agent slows the writers |
 //! | [`peer_discovery`] | Which addresses an agent sends heartbeats to |
 //! | [`settings`] | Whether an agent uses the operator's settings or the mounted ones |
@@ -24,6 +25,7 @@ pub mod failover;
 pub mod gate;
 pub mod health;
 pub mod launch;
+pub mod local_copy;
 pub mod memory;
 pub mod peer_discovery;
 pub mod record;

@@ -5,6 +5,10 @@ use serde::{Deserialize, Serialize};
 /// The Lease annotation that holds the [`LeaseRecord`], as JSON.
 pub const ANNOTATION: &str = "cache.larder.dev/record";
 
+/// The field managers under which the operator and the agents write.
+pub const OPERATOR_MANAGER: &str = "larder";
+pub const AGENT_MANAGER: &str = "larder-agent";
+
 /// The annotation of the write Service that holds the epoch which its selector is for.
 pub const ROUTED_EPOCH: &str = "cache.larder.dev/epoch";
 /// The label by which that Service selects the holder.
@@ -59,6 +63,12 @@ pub struct LeaseRecord {
     /// Every later record keeps this, so that an operator which was away for several epochs still reports it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_loss: Option<Loss>,
+    /// The offset that the holder had saved on its volume before it wrote this record.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub saved_offset: Option<u64>,
+    /// The Lease that this record was written to. In any other, it has been restored from a backup.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease_uid: Option<String>,
 }
 
 /// A promotion that gave up data of any age: a forced one, or that of an empty or stale pod when no other had data.
@@ -110,13 +120,14 @@ impl LeaseRecord {
         serde_json::json!(self).to_string()
     }
 
-    /// Completes a claim that replaces the record `before`, by a node whose data is from `data_epoch`.
-    pub fn for_reason(self, reason: PromotionReason, before: &Self, data_epoch: u64) -> Self {
+    /// Completes a claim that replaces the record `before`, by a node whose data is from `data_epoch`, at `offset`.
+    pub fn for_reason(self, reason: PromotionReason, before: &Self, data_epoch: u64, offset: u64) -> Self {
         let (at, pod) = (self.claimed_at.unwrap_or(0), self.holder_pod().unwrap_or_default().to_owned());
         let is_first_start = before.reason == Some(PromotionReason::Start) && before.takeover.is_some();
         let has_served = before.holder.is_some() && !is_first_start;
         let is_stale = (data_epoch < before.epoch && before.takeover.is_none())
-            || (data_epoch <= before.epoch && before.members().all(|member| member.pod != pod));
+            || (data_epoch <= before.epoch && before.members().all(|member| member.pod != pod))
+            || before.shows_rollback(&pod, data_epoch, offset);
         let is_loss = match reason {
             PromotionReason::Forced => true,
             PromotionReason::Start => has_served,
@@ -128,6 +139,11 @@ impl LeaseRecord {
         let had_all = before.takeover.is_none() || before.lossless || before.reason == Some(PromotionReason::Handover);
         let lossless = before.gated && had_all && matches!(reason, PromotionReason::Stopped | PromotionReason::Silence);
         Self { reason: Some(reason), last_loss, lossless, ..self }
+    }
+
+    /// Whether this is the holder's pod, with less data than its volume once had.
+    pub fn shows_rollback(&self, pod: &str, epoch: u64, offset: u64) -> bool {
+        self.holder_pod() == Some(pod) && epoch == self.epoch && Some(offset) < self.saved_offset
     }
 
     /// Whether every eligible replica has every acknowledged write.

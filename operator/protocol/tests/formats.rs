@@ -36,6 +36,7 @@ fn record() -> Value {
         "counter": 7, "epoch": 2, "fresh": true, "holder": member("a"), "eligible": [member("b")],
         "takeover": {"waitMs": 2500, "heirs": [member("c")]}, "solo": true, "fenceMs": 2000, "reason": "Start",
         "claimedAt": 9, "previousHolder": "c", "lastLoss": {"epoch": 1, "at": 8, "pod": "c", "reason": "Forced"},
+        "savedOffset": 99, "leaseUid": "u",
     })
 }
 

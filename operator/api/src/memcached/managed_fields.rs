@@ -1,5 +1,6 @@
 //! Converts a Memcached's `metadata.managedFields` from `v1alpha1` to `v1`.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{FieldsV1, ManagedFieldsEntry};
 use serde_json::{Value, json};
 
 use super::convert::{V1, V1ALPHA1, rename};
@@ -8,15 +9,16 @@ use super::convert::{V1, V1ALPHA1, rename};
 ///
 /// On every write, the API server converts the object to the version of each entry. So while a `v1alpha1` entry exists,
 /// even a write in `v1` needs the conversion webhook.
-pub fn in_v1(entries: &[Value]) -> Option<Vec<Value>> {
-    entries.iter().any(|entry| entry["apiVersion"] == V1ALPHA1).then(|| {
-        let mut converted: Vec<Value> = Vec::new();
+pub fn in_v1(entries: &[ManagedFieldsEntry]) -> Option<Vec<ManagedFieldsEntry>> {
+    entries.iter().any(is_old).then(|| {
+        let identity =
+            |it: &ManagedFieldsEntry| [&it.manager, &it.operation, &it.subresource, &it.api_version].map(Clone::clone);
+        let mut converted: Vec<ManagedFieldsEntry> = Vec::new();
         for entry in entries.iter().cloned().map(convert_entry) {
-            let is_same = |other: &&mut Value| {
-                ["manager", "operation", "subresource", "apiVersion"].iter().all(|field| other[field] == entry[field])
-            };
-            match converted.iter_mut().find(is_same) {
-                Some(same) => merge_fields(&mut same["fieldsV1"], &entry["fieldsV1"]),
+            match converted.iter_mut().find(|other| identity(other) == identity(&entry)) {
+                Some(same) => {
+                    merge_fields(&mut same.fields_v1.get_or_insert_default().0, &entry.fields_v1.unwrap_or_default().0)
+                }
                 None => converted.push(entry),
             }
         }
@@ -24,13 +26,19 @@ pub fn in_v1(entries: &[Value]) -> Option<Vec<Value>> {
     })
 }
 
-fn convert_entry(mut entry: Value) -> Value {
-    if entry["apiVersion"] == V1ALPHA1 {
-        entry["apiVersion"] = json!(V1);
-        rename(entry.pointer_mut("/fieldsV1/f:spec"), "f:size", "f:replicas");
-        rename(entry.pointer_mut("/fieldsV1/f:status"), "f:nodes", "f:pods");
-        if let Some(spec) = entry.pointer_mut("/fieldsV1/f:spec").and_then(Value::as_object_mut) {
-            spec.retain(|field, _| field == "." || field == "f:replicas");
+fn is_old(entry: &ManagedFieldsEntry) -> bool {
+    entry.api_version.as_deref() == Some(V1ALPHA1)
+}
+
+fn convert_entry(mut entry: ManagedFieldsEntry) -> ManagedFieldsEntry {
+    if is_old(&entry) {
+        entry.api_version = Some(V1.into());
+        if let Some(FieldsV1(fields)) = &mut entry.fields_v1 {
+            rename(fields.get_mut("f:spec"), "f:size", "f:replicas");
+            rename(fields.get_mut("f:status"), "f:nodes", "f:pods");
+            if let Some(spec) = fields.get_mut("f:spec").and_then(Value::as_object_mut) {
+                spec.retain(|field, _| field == "." || field == "f:replicas");
+            }
         }
     }
     entry
@@ -49,7 +57,11 @@ mod tests {
 
     #[test]
     fn one_managers_two_entries_become_one() {
-        let entry = |version, manager, spec| json!({"apiVersion": version, "manager": manager, "operation": "Update", "fieldsV1": {"f:spec": spec}});
+        let entry = |version, manager, spec| {
+            let entry =
+                json!({"apiVersion": version, "manager": manager, "operation": "Update", "fieldsV1": {"f:spec": spec}});
+            serde_json::from_value::<ManagedFieldsEntry>(entry).unwrap()
+        };
         let other = entry(V1, "other", json!({"f:version": {}}));
         let old = entry(V1ALPHA1, "edit", json!({".": {}, "f:size": {}, "f:containerPort": {}}));
         let converted = in_v1(&[old, other.clone(), entry(V1, "edit", json!({"f:image": {}}))]).unwrap();

@@ -14,7 +14,7 @@ impl ValidateSpec for RedisClusterSpec {
             (Findings::default(), self.resources.as_ref(), self.pod_template.as_ref());
         findings.pod(resources, template, "the engine may take most of its node's memory");
         if self.replicas == 1 {
-            let loss = if self.storage.is_some() { "" } else { ", and a crash loses all data" };
+            let loss = if self.storage.is_some() { "" } else { ", and the loss of its node loses all data" };
             findings.warning("spec.replicas", format!("with one pod there is no failover{loss}"), "use 2 or more");
         }
         if self.shards.is_some_and(|shards| shards < 3) {

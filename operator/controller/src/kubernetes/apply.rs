@@ -4,19 +4,19 @@
 use std::sync::Arc;
 
 use futures::future::join_all;
-use kube::api::ObjectMeta;
+use k8s_openapi::api::core::v1::ServiceSpec;
 use larder_api::status::Condition;
 use larder_telemetry::event;
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use super::{
     child::{Child, hash},
     diff::differences,
     events::Event,
-    merge::merge,
     writer::Writer,
 };
-use crate::runtime::{Error, Kind, Object, Result};
+use crate::runtime::{AnyObject, Error, Kind, Object, Result};
 
 /// The hash of what was last applied. Without it, a field that is no longer wanted would go unnoticed.
 const APPLIED: &str = "cache.larder.dev/applied";
@@ -30,10 +30,10 @@ enum Found {
 }
 
 /// What is sent for a child: its body, with the hash of that body and these preconditions.
-fn request(child: &Child, hash: &str, preconditions: ObjectMeta) -> Value {
-    let metadata = ObjectMeta { annotations: Some([(APPLIED.into(), hash.into())].into()), ..preconditions };
-    let mut body = child.body.clone();
-    merge(&mut body, &json!({"metadata": metadata}));
+fn request(child: &Child, hash: &str, uid: Option<String>, resource_version: Option<String>) -> AnyObject {
+    let mut body = (*child.body).clone();
+    body.metadata.annotations.get_or_insert_default().insert(APPLIED.into(), hash.into());
+    (body.metadata.uid, body.metadata.resource_version) = (uid, resource_version);
     body
 }
 
@@ -67,8 +67,8 @@ impl Writer<'_> {
         }
         if live.is_none() {
             context.confirm_unchanged().await?;
-            let if_absent = ObjectMeta { resource_version: Some(ONLY_IF_ABSENT.into()), ..ObjectMeta::default() };
-            match self.api("it does not exist").apply(kind, key, &request(child, hash, if_absent)).await {
+            let body = request(child, hash, None, Some(ONLY_IF_ABSENT.into()));
+            match self.api("it does not exist").apply(kind, key, &body).await {
                 Ok(created) => {
                     if self.had_all_children() {
                         self.report_repair(child, "was deleted").await;
@@ -94,12 +94,11 @@ impl Writer<'_> {
     }
 
     async fn update(&self, child: &Child, hash: &str, live: Arc<Object>) -> Result<Arc<Object>> {
-        let (kind, key, mut current) = (child.kind, &child.key, live.json());
-        // The items of a list lack these two.
-        (current["apiVersion"], current["kind"]) = (child.body["apiVersion"].clone(), child.body["kind"].clone());
-        let paths = differences(&child.body, &current).join(", ");
+        let (kind, key, mut current) = (child.kind, &child.key, live.parse());
+        (current.api_version, current.kind) = (child.body.api_version.clone(), child.body.kind.clone());
+        let paths = differences(&child.body(), &json!(current)).join(", ");
         // If Larder last applied this very body, any difference is someone else's edit.
-        let is_drift = current["metadata"]["annotations"][APPLIED] == hash;
+        let is_drift = current.annotation(APPLIED) == Some(hash);
         let api = self.api(match (is_drift, paths.is_empty()) {
             (true, true) => return Ok(live),
             (true, false) => format!("it was changed at {paths}"),
@@ -108,13 +107,12 @@ impl Writer<'_> {
         });
         // Credentials are carried over from the Secret as it was read, so that must have been its latest version.
         let resource_version = (kind == Kind::Secret).then(|| live.resource_version.clone());
-        let body =
-            request(child, hash, ObjectMeta { uid: Some(live.uid.clone()), resource_version, ..ObjectMeta::default() });
+        let body = request(child, hash, Some(live.uid.clone()), resource_version);
         let mut result = api.apply(kind, key, &body).await;
-        if is_drift && body["spec"].is_object() && result.as_ref().is_err_and(|error| error.code() == Some(422)) {
+        if is_drift && body.spec.is_object() && result.as_ref().is_err_and(|error| error.code() == Some(422)) {
             // An apply cannot undo every edit: if someone changed a port's number, it would add a second port of the same
             // name. So the whole spec is replaced first.
-            api.replace(kind, key, &with_spec_of(current, &body)).await?;
+            api.replace(kind, key, &with_spec_of(kind, current, &body)).await?;
             result = api.apply(kind, key, &body).await;
         }
         let applied = self.record(kind, &result?);
@@ -139,11 +137,11 @@ impl Writer<'_> {
 }
 
 /// Keeps a selector that `wanted` lacks: routing owns the one of the write Service.
-fn with_spec_of(mut current: Value, wanted: &Value) -> Value {
-    let selector = current["spec"]["selector"].take();
-    current["spec"] = wanted["spec"].clone();
-    if current["spec"]["selector"].is_null() {
-        current["spec"]["selector"] = selector;
-    }
-    current
+fn with_spec_of(kind: Kind, current: AnyObject, wanted: &AnyObject) -> AnyObject {
+    let service = |object: &AnyObject| ServiceSpec::deserialize(&object.spec).ok().filter(|_| kind == Kind::Service);
+    let spec = match service(&current).zip(service(wanted)) {
+        Some((current, wanted)) => json!(ServiceSpec { selector: wanted.selector.or(current.selector), ..wanted }),
+        None => wanted.spec.clone(),
+    };
+    AnyObject { spec, ..current }
 }

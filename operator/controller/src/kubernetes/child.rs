@@ -5,22 +5,22 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::runtime::{Key, Kind, KnownKind};
+use crate::runtime::{AnyObject, Key, Kind, KnownKind};
 
-/// Made by [`Owner::child`](super::Owner::child) from a typed object. It holds that object's JSON, so that children of
+/// Made by [`Owner::child`](super::Owner::child) from a typed object. It no longer has that type, so that children of
 /// all kinds are hashed and compared alike.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Child {
     pub kind: Kind,
     pub key: Key,
-    pub(super) body: Value,
+    pub(super) body: Box<AnyObject>,
     /// Goes into the hash that is stored on the child, so that a weak password cannot be guessed from that hash.
     pub(super) salt: String,
 }
 
 impl Child {
     pub(super) fn new<K: KnownKind>(metadata: &ObjectMeta, object: &K) -> Self {
-        Self { kind: K::KIND, key: Key::of(metadata), body: json!(object), salt: String::new() }
+        Self { kind: K::KIND, key: Key::of(metadata), body: AnyObject::of(object).into(), salt: String::new() }
     }
 
     pub fn salted(self, salt: String) -> Self {
@@ -29,12 +29,12 @@ impl Child {
 
     /// For a StatefulSet, whose pod template has the user's patch in it and so cannot be typed.
     pub fn with_pod_template(mut self, template: &impl Serialize) -> Self {
-        self.body["spec"]["template"] = json!(template);
+        self.body.spec["template"] = json!(template);
         self
     }
 
-    pub fn body(&self) -> &Value {
-        &self.body
+    pub fn body(&self) -> Value {
+        json!(self.body)
     }
 }
 

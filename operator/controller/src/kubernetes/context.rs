@@ -8,18 +8,16 @@ use std::{
     },
 };
 
-use kube::api::ObjectMeta;
 use larder_api::status::{CommonStatus, Phase};
 use larder_telemetry::LogOrigin;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{references::ReferenceIndex, resource::Resource};
 use crate::{
     images::Images,
     observability::{Metrics, ResourceId},
-    runtime::{Api, Error, Key, Kind, Object, ResourceState, Result, Store},
+    runtime::{AnyObject, Api, Error, Key, Kind, Object, ResourceState, Result, Store},
 };
 
 /// The operator's own settings that go into the children.
@@ -48,27 +46,17 @@ pub struct Context {
     pub instance: String,
 }
 
-/// A resource without its spec, which may be malformed.
-#[derive(Default, Deserialize)]
-struct WithoutSpec {
-    metadata: ObjectMeta,
-    #[serde(default, deserialize_with = "default_if_malformed")]
-    status: CommonStatus,
-}
-
 /// A status that cannot be read is written anew.
-fn default_if_malformed<'de, D: serde::Deserializer<'de>>(
-    deserializer: D,
-) -> std::result::Result<CommonStatus, D::Error> {
-    Ok(CommonStatus::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
+fn common_status(resource: &AnyObject) -> CommonStatus {
+    CommonStatus::deserialize(&resource.status).unwrap_or_default()
 }
 
 impl Context {
     /// Goes by the resource's last status.
     pub fn resource_state(&self, kind: Kind, key: &Key) -> ResourceState {
         let Some(object) = self.store.get(kind, key) else { return ResourceState::Deleted };
-        let WithoutSpec { metadata, status } = object.decode().unwrap_or_default();
-        let is_ready = status.observed_generation == metadata.generation && status.phase == Some(Phase::Ready);
+        let status = common_status(&object.parse());
+        let is_ready = status.observed_generation == object.generation && status.phase == Some(Phase::Ready);
         let has_ended = kind == Kind::RedisBackup && status.phase.is_some_and(Phase::ends_a_backup);
         if is_ready || has_ended { ResourceState::Settled } else { ResourceState::Changing }
     }
@@ -90,8 +78,8 @@ pub struct ReconcileContext<'a> {
     pub(super) shared: &'a Context,
     /// The resource as it was when the reconcile began.
     pub(super) object: Arc<Object>,
-    /// The same, parsed. It stays untyped until validation has checked it.
-    pub(super) manifest: Value,
+    /// The same, parsed. Its spec stays untyped until validation has checked it.
+    pub(super) manifest: AnyObject,
     pub(super) resource: Resource,
     /// The part of its status that all kinds have.
     pub(super) status: CommonStatus,
@@ -102,10 +90,8 @@ impl<'a> ReconcileContext<'a> {
     /// Returns `None` if the resource does not exist.
     pub fn begin(shared: &'a Context, kind: Kind, key: &Key) -> Result<Option<Self>> {
         let Some(object) = shared.store.get(kind, key) else { return Ok(None) };
-        let manifest = object.json();
-        let WithoutSpec { metadata, status } =
-            WithoutSpec::deserialize(&manifest).map_err(|error| Error::undecodable(&key.name, &error))?;
-        let mut resource = Resource::new(kind, metadata);
+        let manifest: AnyObject = object.decode()?;
+        let (mut resource, status) = (Resource::new(kind, manifest.metadata.clone()), common_status(&manifest));
         let hold = shared.store.get(Kind::Lease, &key.sibling(resource.owner.hold_name()));
         resource.owner.hold = hold.filter(|hold| !hold.deleting).map(|hold| hold.uid.clone());
         Ok(Some(Self { shared, object, manifest, resource, status, confirmed: false.into() }))
@@ -114,7 +100,7 @@ impl<'a> ReconcileContext<'a> {
     /// Reads an object of this namespace from the API server, and updates the store with it.
     pub(super) async fn refresh(&self, kind: Kind, name: &str) -> Result<Option<Arc<Object>>> {
         let raw = self.shared.api.get_raw(kind, &self.resource.owner.key.sibling(name)).await?;
-        Ok(raw.map(|raw| self.shared.store.record_response(kind, raw.json())))
+        Ok(raw.map(|raw| self.shared.store.record_response(kind, raw.parse())))
     }
 
     /// The stored child of this name, if this resource owns it.
@@ -130,8 +116,8 @@ impl<'a> ReconcileContext<'a> {
             return Ok(());
         }
         let owner = &self.resource.owner;
-        let live = self.shared.api.get_raw(owner.kind, &owner.key).await?.map(|raw| raw.json()).unwrap_or_default();
-        let live = WithoutSpec::deserialize(live).unwrap_or_default().metadata;
+        let live =
+            self.shared.api.get_raw(owner.kind, &owner.key).await?.map(|raw| raw.parse().metadata).unwrap_or_default();
         if live.uid.as_ref() != Some(&owner.uid) || live.generation != self.resource.generation {
             let (kind, name) = (owner.kind, owner.key.name.clone());
             return Err(Error::Refused { verb: "reconcile", kind, name, code: 409, message: "it has changed".into() });

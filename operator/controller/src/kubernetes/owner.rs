@@ -20,7 +20,7 @@ pub struct Owner {
     pub kind: Kind,
     pub key: Key,
     pub uid: String,
-    /// The UID of the Lease that is the children's second owner, if there is one. See `rediscluster::holds`.
+    /// The UID of the Lease that is the children's second owner, if there is one. See `rediscluster::snapshot::holds`.
     pub hold: Option<String>,
 }
 

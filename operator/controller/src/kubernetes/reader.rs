@@ -6,13 +6,13 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::ListParams;
+use kube::api::{ListParams, ObjectMeta};
 use larder_api::{
     status::Condition,
     validate::{self, Finding, ValidateSpec, VersionContext},
 };
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
 
 use super::{
     conditions::Reason,
@@ -28,6 +28,11 @@ pub enum ReadFrom {
     Store,
     /// For a plan with a step that cannot be undone, since the store may lag.
     ApiServer,
+}
+
+#[derive(Deserialize)]
+struct Replicas {
+    replicas: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -47,22 +52,26 @@ impl<'a> Reader<'a> {
         &self.0.resource
     }
 
-    /// Decodes the part of the resource at this JSON pointer. An absent part reads as null.
-    pub fn field<T: DeserializeOwned>(&self, pointer: &str) -> Result<T> {
-        T::deserialize(self.0.manifest.pointer(pointer).unwrap_or(&Value::Null))
-            .map_err(|error| Error::undecodable(self.0.resource.name(), &error))
+    pub fn metadata(&self) -> &'a ObjectMeta {
+        &self.0.manifest.metadata
+    }
+
+    /// The spec as it stands, or a part of it, whether or not it is valid.
+    pub fn unchecked_spec<T: DeserializeOwned>(&self) -> Result<T> {
+        T::deserialize(&self.0.manifest.spec).map_err(|error| Error::undecodable(self.0.resource.name(), &error))
     }
 
     /// The resource's last status. One that cannot be read counts as empty, and is written anew.
     pub fn status<S: DeserializeOwned + Default>(&self) -> S {
-        self.field("/status").unwrap_or_default()
+        S::deserialize(&self.0.manifest.status).unwrap_or_default()
     }
 
     /// Validates the spec, since the webhook may be off or down. `applied` is the last spec that was applied, as JSON.
     pub fn spec<S: ValidateSpec>(&self, applied: Option<&str>) -> ValidatedSpec<S> {
-        let (manifest, applied) = (&self.0.manifest, applied.and_then(|text| serde_json::from_str::<S>(text).ok()));
+        let (manifest, applied) =
+            (&json!(self.0.manifest), applied.and_then(|text| serde_json::from_str::<S>(text).ok()));
         let history = VersionContext::of(manifest, Some(self.0.shared.config.images.default_version_for(manifest)));
-        let requested_replicas = self.field("/spec/replicas").unwrap_or(0);
+        let requested_replicas = self.unchecked_spec().map_or(0, |Replicas { replicas }| replicas);
         let errors = match validate::read_spec::<S>(manifest) {
             Ok(spec) => {
                 let mut findings = validate::check(&spec, applied.as_ref(), history);

@@ -21,13 +21,13 @@ impl Writer<'_> {
     pub async fn write_status(&self, update: StatusUpdate<impl Serialize>) -> Result<()> {
         let (shared, kind, key) = (self.context.shared, self.owner().kind, &self.owner().key);
         update.gauges.into_iter().for_each(|gauges| shared.metrics.resources.set(resource_id(kind, key), gauges));
-        let (mut resource, new) = (self.object.json(), json!(update.status));
-        let old = std::mem::replace(&mut resource["status"], new.clone());
+        let (mut resource, new) = (self.object.parse(), json!(update.status));
+        let old = std::mem::replace(&mut resource.status, new.clone());
         if new == old {
             return Ok(());
         }
         // The resource version stays in the body, so a status that was computed from an older object is refused.
-        (resource["apiVersion"], resource["kind"]) = (json!(kind.resource().api_version), json!(kind.to_string()));
+        (resource.api_version, resource.kind) = (Some(kind.resource().api_version), Some(kind.to_string()));
         let stored = shared.store.get(kind, key);
         stored.iter().for_each(|stored| stored.set_pending_status(Some(new.clone())));
         let written = shared.api.replace_status(kind, key, &resource).await.map(|it| self.record(kind, &it));

@@ -70,7 +70,7 @@ impl Case {
 pub fn assert_children_match(case: &str, mut children: Vec<Child>) {
     children.sort_by_key(|child| (child.kind.to_string(), child.key.name.clone()));
     let actual =
-        Vec::from_iter(children.iter().map(|child| serde_yaml::to_string(child.body()).unwrap())).join("---\n");
+        Vec::from_iter(children.iter().map(|child| serde_yaml::to_string(&child.body()).unwrap())).join("---\n");
     let path = PathBuf::from(format!("testdata/children/{case}.yaml"));
     if std::env::var_os("LARDER_RECORD").is_some() {
         return fs::write(path, actual).unwrap();

@@ -36,7 +36,7 @@ impl<'a> Writer<'a> {
 
     /// Stores the response to a write, so that the next reconcile sees it.
     pub fn record(&self, kind: Kind, response: &RawObject) -> Arc<Object> {
-        self.context.shared.store.record_response(kind, response.json())
+        self.context.shared.store.record_response(kind, response.parse())
     }
 
     /// The stored child of this name, if this resource owns it.

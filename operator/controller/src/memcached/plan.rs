@@ -6,7 +6,6 @@ use larder_api::{
     requests::RESTART,
 };
 use larder_protocol::rollout::{self, Step};
-use serde_json::json;
 
 use super::{resources, snapshot::Snapshot};
 use crate::{
@@ -38,7 +37,7 @@ pub struct Resources {
 }
 
 pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
-    let mut plan = Plan { managed_fields: converted_to_v1(&snapshot.managed_fields), ..Plan::default() };
+    let mut plan = Plan { managed_fields: managed_fields::in_v1(&snapshot.managed_fields), ..Plan::default() };
     let Some(spec) = snapshot.active_spec() else { return plan };
     plan.resources = plan_resources(snapshot, spec, now, &mut plan.problems);
     plan.restart = plan.resources.as_ref().and_then(|resources| {
@@ -83,9 +82,4 @@ fn plan_resources(
         statefulset: StatefulSetPlan::new(workload, desired, snapshot.previous.common.runtime.is_some()),
         is_new: !workload.exists(),
     })
-}
-
-fn converted_to_v1(entries: &[ManagedFieldsEntry]) -> Option<Vec<ManagedFieldsEntry>> {
-    let converted = managed_fields::in_v1(&Vec::from_iter(entries.iter().map(|entry| json!(entry))))?;
-    serde_json::from_value(converted.into()).ok()
 }

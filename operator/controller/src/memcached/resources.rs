@@ -8,14 +8,13 @@ use larder_api::{
     status::Runtime,
 };
 use larder_protocol::launch::{AGENT_PROGRAM, MEMCACHED_PORT, MEMCACHED_TLS_PORT, PROBE_PORT, env};
-use serde_json::json;
 
 use crate::{
     kubernetes::{Child, OperatorConfig, Owner, SecretData},
     tls::Certificate,
     workload::{
         AllowedPorts, BudgetLimit, DesiredStatefulSet, disruption_budget, headless_service,
-        revision::RevisionInputs,
+        revision::{OwnFields, RevisionInputs},
         service_port,
         template::{
             PatchedTemplate, SYSTEM_VOLUME, container_port, container_resource, pod_field, probe, system_secret_mount,
@@ -83,7 +82,7 @@ pub fn revision_inputs<'a>(spec: &'a MemcachedSpec, restart: Option<&'a str>) ->
         image: spec.image.as_deref(),
         resources: spec.resources.clone().unwrap_or_default(),
         template: spec.pod_template.as_ref(),
-        own_fields: json!(settings(spec)),
+        own_fields: OwnFields::Memcached(settings(spec)),
         restart,
         policy: spec.update_policy,
     }

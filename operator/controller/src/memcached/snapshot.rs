@@ -54,7 +54,7 @@ pub async fn observe(reader: Reader<'_>, source: ReadFrom, now: Timestamp) -> Re
         config: reader.config(),
         resource: reader.resource().clone(),
         spec: reader.spec(recorded.applied_spec.as_deref()),
-        managed_fields: reader.field::<Option<_>>("/metadata/managedFields")?.unwrap_or_default(),
+        managed_fields: reader.metadata().managed_fields.clone().unwrap_or_default(),
         has_connection_secret: reader.child::<Secret>(names.base())?.is_some(),
         certificate: system_secret.and_then(|secret| Certificate::in_system_secret(&secret.into())),
         certificate_source: None,

@@ -14,7 +14,7 @@ use tokio::{sync::Notify, time::sleep};
 
 use crate::{
     olm::Upgradeable,
-    runtime::{Api, Error, Key, Kind, Result, watch},
+    runtime::{AnyObject, Api, Error, Key, Kind, Result, watch},
 };
 
 /// An API server that has yet to hear of the new storage version would write the old one again.
@@ -60,7 +60,8 @@ async fn migrate(api: &Api, key: &Key, under_way: &Gauge, upgradeable: Option<&U
     let metadata = ObjectMeta { resource_version: crd.metadata.resource_version, ..ObjectMeta::default() };
     let status =
         CustomResourceDefinitionStatus { stored_versions: Some(vec![STORAGE_VERSION.into()]), ..Default::default() };
-    api.patch_status(Kind::CustomResourceDefinition, key, &json!({"metadata": metadata, "status": status})).await?;
+    let patch = AnyObject { metadata, status: json!(status), ..AnyObject::default() };
+    api.patch_status(Kind::CustomResourceDefinition, key, &patch).await?;
     under_way.set(0);
     tracing::info!(rewritten, "migrated the stored Memcacheds");
     Ok(())

@@ -31,7 +31,7 @@ pub async fn execute(writer: &mut Writer<'_>, agents: &Agents, snapshot: &Snapsh
     plan.tasks.iter().for_each(|(uid, task)| agents.send_task(&cluster, uid, task));
     match &plan.removal_pod {
         Some(PodAction::Create(pod)) => {
-            match writer.api("no pod of its cluster runs").create(Kind::Pod, &pod.key, pod.body()).await {
+            match writer.api("no pod of its cluster runs").create(Kind::Pod, &pod.key, &pod.body()).await {
                 Err(error) if error.is_rejection() => {
                     return Ok(Results { pod_refusal: Some(error.to_string()), requeue_after: Some(REMOVAL_RETRY) });
                 }

@@ -59,7 +59,7 @@ pub async fn observe(reader: Reader<'_>, shared: &Context, agents: &Agents) -> R
     let mut snapshot = Snapshot {
         config: reader.config(),
         resource: reader.resource().clone(),
-        spec: reader.field("/spec")?,
+        spec: reader.unchecked_spec()?,
         previous: reader.status(),
         sources: None,
         secrets: Ok(BTreeMap::new()),

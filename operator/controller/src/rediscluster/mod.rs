@@ -13,7 +13,6 @@ mod credentials;
 pub mod drains;
 mod execute;
 pub mod failover_traces;
-pub mod holds;
 mod plan;
 mod reconcile;
 mod resources;

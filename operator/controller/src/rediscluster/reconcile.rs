@@ -3,7 +3,13 @@ use std::sync::Arc;
 use k8s_openapi::jiff::Timestamp;
 use tracing::Instrument;
 
-use super::{credentials::Identities, execute::Executor, holds, plan::plan, snapshot::Observer, status::status};
+use super::{
+    credentials::Identities,
+    execute::{Executor, release_hold},
+    plan::{plan, plan_release},
+    snapshot::{Observer, abandoned_holds},
+    status::status,
+};
 use crate::{
     agents::Agents,
     kubernetes::{Context, ReadFrom, Reader, ReconcileContext, Writer},
@@ -22,7 +28,9 @@ impl Controller {
 
     pub async fn reconcile(&self, shared: &Context, key: &Key) -> ReconcileResult {
         let (agents, identities, now) = (&*self.agents, &self.identities, Timestamp::now());
-        holds::release_abandoned(shared, key).await?;
+        for hold in abandoned_holds(shared, key).await? {
+            release_hold(&shared.api, plan_release(hold)).await?;
+        }
         let Some(context) = ReconcileContext::begin(shared, Kind::RedisCluster, key)? else {
             shared.forget(Kind::RedisCluster, key);
             agents.forget(key);

@@ -62,7 +62,11 @@ pub async fn keep(api: Api) {
 
 async fn apply<K: KnownKind>(api: &Api, object: K) -> Result<()> {
     let key = Key::global(ROUTING_POLICY);
-    if api.get_raw(K::KIND, &key).await?.is_none_or(|live| !differences(&json!(object), &live.json()).is_empty()) {
+    if api
+        .get_raw(K::KIND, &key)
+        .await?
+        .is_none_or(|live| !differences(&json!(object), &json!(live.parse())).is_empty())
+    {
         api.apply(K::KIND, &key, &object).await?;
     }
     Ok(())

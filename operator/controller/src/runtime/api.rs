@@ -23,7 +23,7 @@ use super::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-const FIELD_MANAGER: &str = "larder";
+const FIELD_MANAGER: &str = larder_protocol::record::OPERATOR_MANAGER;
 
 type BuiltRequest = std::result::Result<axum::http::Request<Vec<u8>>, kube::core::request::Error>;
 

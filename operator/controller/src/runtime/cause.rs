@@ -4,7 +4,6 @@
 use std::time::Instant;
 
 use larder_telemetry::{TraceId, differences};
-use serde_json::Value;
 
 use super::{kind::Kind, object::Object};
 
@@ -93,7 +92,7 @@ impl WatchEvent {
             name: new.key.name.clone(),
             uid: new.uid.clone(),
             resource_version: new.resource_version.clone(),
-            generation: Value::as_i64(&now["metadata"]["generation"]),
+            generation: new.generation,
             action,
             kind,
             paths,

@@ -80,6 +80,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::runtime::AnyObject;
 
     /// Whether the listener hears of a version that has the operator's pending status, and this change besides.
     fn notifies(change: Option<(&str, &str, Value)>) -> bool {
@@ -90,13 +91,13 @@ mod tests {
         let mut root = json!({"metadata": {"name": "a", "uid": "u", "resourceVersion": "1"}, "spec": {"replicas": 1}});
         dispatcher
             .store
-            .record_response(Kind::Memcached, root.clone())
+            .record_response(Kind::Memcached, AnyObject::of(&root))
             .set_pending_status(Some(json!({"phase": "Ready"})));
         (root["metadata"]["resourceVersion"], root["status"]) = (json!("2"), json!({"phase": "Ready"}));
         if let Some((part, field, value)) = change {
             root[part][field] = value;
         }
-        dispatcher.apply(Kind::Memcached, Object::new(Kind::Memcached, root), false);
+        dispatcher.apply(Kind::Memcached, Object::new(Kind::Memcached, AnyObject::of(&root)), false);
         passed.load(Ordering::Relaxed)
     }
 

@@ -4,6 +4,7 @@
 //! kube's own controller has no deadline for a reconcile, no backoff for each object, no way to read one's own writes
 //! and no safe leader election, so the operator uses only its client and its watcher.
 
+mod any_object;
 mod api;
 mod cause;
 mod compressed;
@@ -22,6 +23,7 @@ mod trace_state;
 pub mod watch;
 mod watch_client;
 
+pub use any_object::AnyObject;
 pub use api::{Api, Propagation};
 pub use cause::{Cause, CauseKind, EventType};
 pub use dispatcher::{Dispatcher, Notification};

@@ -5,15 +5,19 @@
 
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use k8s_openapi::api::core::v1::PodSpec;
 use kube::api::ObjectMeta;
 use larder_api::{
+    backup::RedisBackupStatus,
     memcached::convert::V1ALPHA1,
     names::{HOLD_PREFIX, KIND_LABEL, NAME_LABEL},
+    status::Phase,
 };
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
+    any_object::AnyObject,
     compressed::CompressedJson,
     error::{Error, Result},
     kind::{Key, Kind},
@@ -24,12 +28,13 @@ pub struct Object {
     pub key: Key,
     pub uid: String,
     pub resource_version: String,
+    pub generation: Option<i64>,
     /// The kind and the name of the Larder resource that this object's labels name. A Larder resource is its own root.
     pub root: Option<(Kind, Box<str>)>,
     /// The UID of its controlling owner.
     pub owner: Option<String>,
     pub deleting: bool,
-    /// Its phase is `Running`. This lets a search for a running backup skip the others without decoding them.
+    /// It is a RedisBackup in the phase `Running`. This lets a search for one skip the others without decoding them.
     pub running: bool,
     /// The hash of a desired state that this version is known to match, so that it is compared only once.
     pub matches: OnceLock<String>,
@@ -48,9 +53,10 @@ pub fn controller_uid(metadata: &ObjectMeta) -> Option<&str> {
 }
 
 impl Object {
-    pub fn new(kind: Kind, mut json: Value) -> Self {
-        prune(kind, &mut json);
-        let metadata = ObjectMeta::deserialize(&json["metadata"]).unwrap_or_default();
+    pub fn new(kind: Kind, mut object: AnyObject) -> Self {
+        prune(kind, &mut object);
+        let json = CompressedJson::new(kind, &json!(object));
+        let AnyObject { metadata, status, .. } = object;
         let key = Key::of(&metadata);
         let root = if Kind::ROOTS.contains(&kind) {
             Some((kind, key.name.as_str().into()))
@@ -63,11 +69,13 @@ impl Object {
             owner: controller_uid(&metadata).map(String::from),
             uid: metadata.uid.unwrap_or_default(),
             resource_version: metadata.resource_version.unwrap_or_default(),
+            generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
-            running: json["status"]["phase"] == "Running",
+            running: kind == Kind::RedisBackup
+                && RedisBackupStatus::deserialize(status).is_ok_and(|status| status.phase == Some(Phase::Running)),
             matches: OnceLock::new(),
             pending_status: Mutex::default(),
-            json: CompressedJson::new(kind, &json),
+            json,
             key,
             root,
         }
@@ -79,6 +87,10 @@ impl Object {
 
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T> {
         serde_json::from_slice(&self.json.bytes()).map_err(|error| Error::undecodable(&self.key.name, &error))
+    }
+
+    pub fn parse(&self) -> AnyObject {
+        self.decode().unwrap_or_default()
     }
 
     /// For code that treats all fields alike, such as a diff.
@@ -93,7 +105,7 @@ impl Object {
     /// Whether `next` has the status that the operator is writing over this version.
     pub(super) fn has_pending_status_of(&self, next: &Self) -> bool {
         let pending = self.pending_status.lock().unwrap_or_else(PoisonError::into_inner);
-        pending.as_ref().is_some_and(|status| **status == next.json()["status"])
+        pending.as_ref().is_some_and(|status| **status == next.parse().status)
     }
 
     /// False if either resource version is not a number.
@@ -104,17 +116,14 @@ impl Object {
 }
 
 /// Drops the large parts that no controller reads: `managedFields`, and most of a pod's spec.
-fn prune(kind: Kind, json: &mut Value) {
-    let mut managers = json["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let needs_conversion = kind == Kind::Memcached && managers.any(|manager| manager["apiVersion"] == V1ALPHA1);
-    if let Some(metadata) = json["metadata"].as_object_mut().filter(|_| !needs_conversion) {
-        metadata.remove("managedFields");
-    }
+fn prune(kind: Kind, object: &mut AnyObject) {
+    object.metadata.managed_fields.take_if(|entries| {
+        kind != Kind::Memcached || entries.iter().all(|entry| entry.api_version.as_deref() != Some(V1ALPHA1))
+    });
     if kind == Kind::Pod
-        && let Some(spec) = json["spec"].as_object_mut()
+        && let Ok(PodSpec { node_name, mut volumes, .. }) = PodSpec::deserialize(&object.spec)
     {
-        spec.retain(|field, _| field == "nodeName" || field == "volumes");
-        let volumes = spec.get_mut("volumes").and_then(Value::as_array_mut);
-        volumes.into_iter().for_each(|volumes| volumes.retain(|volume| volume["persistentVolumeClaim"].is_object()));
+        volumes.iter_mut().for_each(|volumes| volumes.retain(|volume| volume.persistent_volume_claim.is_some()));
+        object.spec = json!(PodSpec { node_name, volumes, ..PodSpec::default() });
     }
 }

@@ -14,7 +14,10 @@ use serde::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use super::error::{Error, Result};
+use super::{
+    any_object::AnyObject,
+    error::{Error, Result},
+};
 
 #[derive(Clone, Debug)]
 pub struct RawObject {
@@ -30,7 +33,7 @@ impl RawObject {
         serde_json::from_slice(self.text.get().as_bytes()).map_err(|error| Error::undecodable(name, &error))
     }
 
-    pub fn json(&self) -> Value {
+    pub fn parse(&self) -> AnyObject {
         self.decode().or_else(|_| salvage(self.text.get())).unwrap_or_default()
     }
 }
@@ -46,17 +49,17 @@ fn metadata<'a>(object: &Fields<'a>) -> serde_json::Result<Fields<'a>> {
 }
 
 /// Parses what it can of an object that is nested too deeply. The spec becomes a marker that validation refuses.
-fn salvage(text: &str) -> serde_json::Result<Value> {
+fn salvage(text: &str) -> serde_json::Result<AnyObject> {
     let shallow = |fields: Fields| -> Value {
         let parse = |(name, raw): (String, &RawValue)| Some((name, serde_json::from_str::<Value>(raw.get()).ok()?));
         fields.into_iter().filter_map(parse).collect()
     };
     let fields = fields(text)?;
     let metadata = metadata(&fields)?;
-    let mut object = shallow(fields);
-    object["metadata"] = shallow(metadata);
-    if object["spec"].is_null() {
-        object["spec"] = json!(larder_api::validate::TOO_DEEP);
+    let mut object =
+        AnyObject { metadata: ObjectMeta::deserialize(shallow(metadata))?, ..AnyObject::deserialize(shallow(fields))? };
+    if object.spec.is_null() {
+        object.spec = json!(larder_api::validate::TOO_DEEP);
     }
     Ok(object)
 }
@@ -118,8 +121,8 @@ mod tests {
                 return false;
             }
             let read: RawObject = serde_json::from_str(&text).expect("no object breaks the watch");
-            let kept = [Kind::Pod, Kind::Memcached].map(|kind| Object::new(kind, read.json()));
-            if ObjectMeta::deserialize(&object["metadata"]).is_ok() {
+            let kept = [Kind::Pod, Kind::Memcached].map(|kind| Object::new(kind, read.parse()));
+            if AnyObject::deserialize(object).is_ok() {
                 assert!(kept.iter().all(|kept| kept.key.name == read.meta.name.clone().unwrap_or_default()));
             }
             true

@@ -9,9 +9,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use serde_json::Value;
-
 use super::{
+    any_object::AnyObject,
     kind::{Key, Kind},
     object::Object,
 };
@@ -97,8 +96,8 @@ impl Store {
 
     /// Stores the response to a call, unless the watch has delivered something newer. An object without Larder's
     /// labels is not watched, and so not stored.
-    pub fn record_response(&self, kind: Kind, value: Value) -> Arc<Object> {
-        let object = Arc::new(Object::new(kind, value));
+    pub fn record_response(&self, kind: Kind, response: AnyObject) -> Arc<Object> {
+        let object = Arc::new(Object::new(kind, response));
         let (mut inner, version) = (self.lock(), object.resource_version.parse().ok());
         let deleted = inner.deleted.iter().any(|(uid, at)| *uid == object.uid && *at >= version);
         if object.root.is_some()
@@ -155,9 +154,11 @@ mod tests {
 
     use super::*;
 
-    fn service(uid: &str, version: u32) -> Value {
+    fn service(uid: &str, version: u32) -> AnyObject {
         let labels = json!({NAME_LABEL: "shop", KIND_LABEL: "RedisCluster"});
-        json!({"metadata": {"namespace": "a", "name": "s", "uid": uid, "resourceVersion": version.to_string(), "labels": labels}})
+        AnyObject::of(
+            &json!({"metadata": {"namespace": "a", "name": "s", "uid": uid, "resourceVersion": version.to_string(), "labels": labels}}),
+        )
     }
 
     fn version(store: &Store) -> Option<String> {

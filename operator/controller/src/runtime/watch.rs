@@ -10,7 +10,6 @@ use kube::{
 };
 use larder_api::names::KIND_LABEL;
 use serde::de::DeserializeOwned;
-use serde_json::json;
 use tokio::{
     sync::{Notify, oneshot},
     task::JoinSet,
@@ -18,6 +17,7 @@ use tokio::{
 };
 
 use super::{
+    any_object::AnyObject,
     api::Api,
     cause::{EventType, WatchEvent},
     dispatcher::{Dispatcher, Notification},
@@ -60,7 +60,7 @@ async fn fill_store(
 ) {
     let source = scoped::<RawObject>(&api, namespace.as_deref(), &kind.resource());
     let config = if Kind::ROOTS.contains(&kind) { Config::default() } else { Config::default().labels(KIND_LABEL) };
-    let parse = |object: RawObject| Object::new(kind, object.json());
+    let parse = |object: RawObject| Object::new(kind, object.parse());
     let (mut seen, mut listed) = (BTreeSet::new(), Some(listed));
     run_watcher(kind, source, config, |event| match event {
         Event::Init => seen.clear(),
@@ -95,7 +95,7 @@ async fn watch_secret_metadata(api: Api, namespace: Option<String>, dispatcher: 
         };
         let ObjectMeta { namespace, name, uid, resource_version, .. } = secret.metadata;
         let metadata = ObjectMeta { namespace, name, uid, resource_version, ..ObjectMeta::default() };
-        let secret = Object::new(Kind::Secret, json!({"metadata": metadata}));
+        let secret = Object::new(Kind::Secret, AnyObject { metadata, ..AnyObject::default() });
         let event = WatchEvent::new(action, Kind::Secret, None, &secret);
         (dispatcher.listener)(Notification::AnySecret { secret: secret.key, event, listed });
     })

@@ -17,7 +17,7 @@ use super::{
     review::{ReviewRequest, ReviewResponse},
     state::State,
 };
-use crate::images::Images;
+use crate::{images::Images, runtime::AnyObject};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -74,8 +74,9 @@ fn findings(request: &Request, images: &Images) -> Vec<Finding> {
         Some(Err(_)) => return vec![validate::too_deep()],
     };
     let old = old.and_then(Result::ok);
-    if old.as_ref().is_some_and(|old| old["spec"] == object["spec"] || old["metadata"]["deletionTimestamp"].is_string())
-    {
+    let is_exempt =
+        |old: AnyObject| old.spec == AnyObject::of(&object).spec || old.metadata.deletion_timestamp.is_some();
+    if old.as_ref().map(AnyObject::of).is_some_and(is_exempt) {
         return Vec::new();
     }
     let mut findings = validate::review(&object, old.as_ref(), Some(images.default_version_for(&object)));

@@ -16,6 +16,7 @@ use super::{
     review::{ReviewRequest, ReviewResponse},
     state::State,
 };
+use crate::runtime::AnyObject;
 
 #[derive(Deserialize)]
 pub(super) struct Request {
@@ -54,9 +55,9 @@ pub(super) async fn handle(
 fn convert_one(state: &State, object: &RawValue, to: &str) -> Result<Box<RawValue>, String> {
     let object: Value =
         serde_json::from_str(object.get()).map_err(|error| format!("cannot read an object: {error}"))?;
-    let from = version_label(object["apiVersion"].as_str().unwrap_or_default());
-    let name = object["metadata"]["name"].clone();
-    let converted = convert(object, to).map_err(|error| format!("Memcached {name}: {error}"))?;
+    let AnyObject { api_version, metadata, .. } = AnyObject::of(&object);
+    let (from, name) = (version_label(&api_version.unwrap_or_default()), metadata.name.unwrap_or_default());
+    let converted = convert(object, to).map_err(|error| format!("Memcached {name:?}: {error}"))?;
     state.metrics.conversions.get_or_create(&vec![("from", from), ("to", version_label(to))]).inc();
     to_raw_value(&converted).map_err(|error| error.to_string())
 }

@@ -43,7 +43,7 @@ async fn replace(
 ) -> Result<DesiredStatefulSet> {
     let (kind, name) = (Kind::StatefulSet, desired.names.base());
     let trial = desired.child_named(writer.owner(), &format!("{name}-trial"));
-    let admitted = writer.api("a dry run of its replacement").dry_run(kind, &trial.key, trial.body()).await?;
+    let admitted = writer.api("a dry run of its replacement").dry_run(kind, &trial.key, &trial.body()).await?;
     let admitted = StatefulSetState::from(admitted.decode::<StatefulSet>()?);
     if same_volume(&admitted.claim_templates, &existing.claim_templates) {
         // An admission policy made the difference, and would make it in the replacement too.

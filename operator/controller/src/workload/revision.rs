@@ -3,12 +3,15 @@
 //! A cache records its images, and takes the operator's current ones only with a change that restarts its pods anyway.
 //! So an upgrade of the operator restarts nothing.
 
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::EnvVar;
 use larder_api::{
     pod::{ContainerResources, PodTemplate, UpdatePolicy},
     quantity::{Quantity, nanos},
     status::Runtime,
 };
-use serde_json::{Map, Value, json};
+use serde::Serialize;
 
 use super::pod::PodState;
 use crate::{images::Images, kubernetes::hash};
@@ -20,11 +23,27 @@ pub struct RevisionInputs<'a> {
     pub image: Option<&'a str>,
     pub resources: ContainerResources,
     pub template: Option<&'a PodTemplate>,
-    /// The fields that only this kind has.
-    pub own_fields: Value,
+    pub own_fields: OwnFields,
     /// The restart annotation.
     pub restart: Option<&'a str>,
     pub policy: UpdatePolicy,
+}
+
+/// The fields that only one kind has. They are part of the revision's hash too.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum OwnFields {
+    Redis {
+        /// The settings that the engine reads only at its start.
+        config: BTreeMap<String, String>,
+        persistent: bool,
+        /// The default is left out, so that a cache from before this field keeps its revision.
+        #[serde(rename = "async", skip_serializing_if = "std::ops::Not::not")]
+        is_async: bool,
+    },
+    Memcached(Vec<EnvVar>),
+    #[cfg(test)]
+    None,
 }
 
 /// The images and the revision that the cache with these pods should have.
@@ -55,24 +74,36 @@ pub fn choose<'a>(
     kept.unwrap_or_else(|| with_revision(inputs, current))
 }
 
-/// The keys in the hashed JSON must never change.
+/// What the revision is the hash of. The names and forms of these fields must never change.
+#[derive(Serialize)]
+struct Hashed<'a> {
+    images: [&'a str; 2],
+    version: Option<&'a str>,
+    image: Option<&'a str>,
+    restart: Option<&'a str>,
+    /// The limits, and then the requests.
+    resources: [BTreeMap<String, String>; 2],
+    template: Option<&'a PodTemplate>,
+    more: &'a OwnFields,
+}
+
 fn with_revision(inputs: &RevisionInputs, runtime: Runtime) -> Runtime {
-    let amounts = |list: &std::collections::BTreeMap<String, Quantity>| -> Map<String, Value> {
+    let amounts = |list: &BTreeMap<String, Quantity>| -> BTreeMap<String, String> {
         let amount =
             |quantity: &Quantity| nanos(&quantity.to_string()).map_or(quantity.to_string(), |nanos| nanos.to_string());
-        list.iter().map(|(name, quantity)| (name.clone(), json!(amount(quantity)))).collect()
+        list.iter().map(|(name, quantity)| (name.clone(), amount(quantity))).collect()
     };
     let mut requests = amounts(&inputs.resources.limits);
     requests.extend(amounts(&inputs.resources.requests));
-    let revision = hash(&json!({
-        "images": [runtime.engine_image, runtime.agent_image],
-        "version": runtime.version,
-        "image": inputs.image,
-        "restart": runtime.restart,
-        "resources": [amounts(&inputs.resources.limits), requests],
-        "template": inputs.template.filter(|template| !template.0.is_empty()),
-        "more": inputs.own_fields,
-    }));
+    let revision = hash(&Hashed {
+        images: [&runtime.engine_image, &runtime.agent_image],
+        version: runtime.version.as_deref(),
+        image: inputs.image,
+        restart: runtime.restart.as_deref(),
+        resources: [amounts(&inputs.resources.limits), requests],
+        template: inputs.template.filter(|template| !template.0.is_empty()),
+        more: &inputs.own_fields,
+    });
     Runtime { revision, ..runtime }
 }
 
@@ -82,14 +113,14 @@ mod tests {
     use crate::images::tests::images;
 
     fn plain() -> RevisionInputs<'static> {
-        let (resources, own_fields, policy) = Default::default();
+        let (resources, policy) = Default::default();
         RevisionInputs {
             engine: "valkey",
             version: None,
             image: None,
             resources,
             template: None,
-            own_fields,
+            own_fields: OwnFields::None,
             restart: None,
             policy,
         }

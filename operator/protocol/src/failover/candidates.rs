@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use super::{AnnouncedRole, Dataset, ElectionWait, Heartbeat, StopNotice, timing::Timing};
+use super::{AnnouncedRole, Dataset, ElectionWait, Heartbeat, Position, StopNotice, timing::Timing};
 use crate::record::{LeaseRecord, Member, PromotionReason, pod_order};
 
 pub(super) struct Candidates<'a> {
@@ -80,6 +80,11 @@ impl<'a> Candidates<'a> {
         self.record.holder.as_ref().is_some_and(|holder| self.represents(node, holder))
     }
 
+    /// Whether the node is in the very pod that the holder ran in. A new pod may have been given a snapshot of the volume.
+    fn has_holders_volume(&self, node: &Heartbeat) -> bool {
+        self.record.holder.as_ref().is_some_and(|holder| holder.uid == node.from.uid)
+    }
+
     /// Whether the node is the member's pod, or a replacement that may have the member's volume. A replacement that has
     /// replicated in this epoch does not count: it may have run beside a force-deleted member, and has only what it was
     /// sent.
@@ -141,22 +146,27 @@ impl<'a> Candidates<'a> {
         let is_current = |node: &Heartbeat| {
             let recent =
                 |epoch| epoch == self.record.epoch || (epoch < self.record.epoch && self.record.takeover.is_some());
-            node.data.position().is_some_and(|position| recent(position.epoch))
+            let is_whole =
+                |it: Position| recent(it.epoch) && !self.record.shows_rollback(&node.from.pod, it.epoch, it.offset);
+            node.data.position().is_some_and(is_whole)
                 && self.record.members().any(|member| self.represents(node, member))
         };
         let missing =
             self.missing(self.record.members().map(|member| &member.pod).filter(|pod| self.pods.contains(pod)));
         if !missing.is_empty() {
             // The holder's files contain all that its replicas have, and it knows that its old engine has stopped.
-            if self.stop_notice.is_some() && self.is_holder_pod(self.me) && is_current(self.me) {
+            if self.stop_notice.is_some() && self.has_holders_volume(self.me) && is_current(self.me) {
                 return ElectionDecision::Claim { reason: PromotionReason::Recovery, after: self.timing.yield_time() };
             }
             return ElectionDecision::Wait(ElectionWait::Pods(missing));
         }
-        if let Some(best) = self.newest(self.voters().filter(|node| is_current(node))) {
-            return self.claim_if(best, PromotionReason::Recovery);
+        let has_kept_volume = |node: &Heartbeat| self.record.members().any(|member| member.uid == node.from.uid);
+        let is_behind =
+            |node: &Heartbeat| self.voters().any(|it| it.has_keys && it.data.position() > node.data.position());
+        match self.newest(self.voters().filter(|node| is_current(node))) {
+            Some(best) if has_kept_volume(best) || !is_behind(best) => self.claim_if(best, PromotionReason::Recovery),
+            _ => self.among_all_pods(|node| self.is_holder_pod(node)),
         }
-        self.among_all_pods(|node| self.is_holder_pod(node))
     }
 
     /// Waits for every pod. The newest data wins if every pod with keys is `acceptable`; otherwise a user must decide.
@@ -200,7 +210,7 @@ impl<'a> Candidates<'a> {
     /// old copy.
     fn has_whole_epoch(&self, node: &Heartbeat) -> bool {
         let position = node.data.position();
-        self.is_holder_pod(node)
+        self.has_holders_volume(node)
             && position.is_some_and(|position| position.epoch == self.record.epoch)
             && self.voters().all(|other| other.data.live() <= position)
     }
@@ -213,6 +223,7 @@ impl<'a> Candidates<'a> {
                 epoch,
                 self.has_whole_epoch(node),
                 position,
+                self.is_holder_pod(node),
                 !node.terminating,
                 Reverse(pod_order(&node.from.pod)),
                 &node.from.uid,

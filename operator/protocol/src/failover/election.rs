@@ -59,8 +59,8 @@ impl FailoverMachine {
                         self.vote(record, out);
                     }
                     out.push(FailoverAction::Log(FailoverEvent::Claiming { epoch: claim.epoch, reason }));
-                    let claim =
-                        claim.for_reason(reason, record, self.heartbeat().data.position().unwrap_or_default().epoch);
+                    let data = self.heartbeat().data.position().unwrap_or_default();
+                    let claim = claim.for_reason(reason, record, data.epoch, data.offset);
                     self.lease.swap(now, claim, timing.fence, out);
                 }
                 ElectionWait::Election

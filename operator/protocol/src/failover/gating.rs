@@ -117,7 +117,7 @@ impl FailoverMachine {
         let is_saving = self.engine.as_ref().is_some_and(|engine| {
             engine.keeps_local_copy && matches!(engine.sample.local_copy, LocalCopy::Off | LocalCopy::Saving)
         });
-        let mut hold = is_saving.then_some(Hold::LocalCopy);
+        let mut hold = (is_saving && self.is_after_crash(now)).then_some(Hold::LocalCopy);
         if let Role::Primary(primary) = &self.role {
             self.gate.handed_over = None;
             hold = hold.or(primary.handover.as_ref().map(|_| Hold::Handover));

@@ -205,6 +205,8 @@ pub struct VersionedRecord {
     pub uid: String,
     pub resource_version: String,
     pub record: LeaseRecord,
+    /// Someone other than Larder wrote the record, as a restore from a backup does.
+    pub is_foreign: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -67,11 +67,12 @@ impl LeaseTracker {
         &mut self,
         now: Time,
         started: Time,
-        VersionedRecord { uid, resource_version, record }: VersionedRecord,
+        VersionedRecord { uid, resource_version, record, is_foreign }: VersionedRecord,
     ) {
         let blank = record.holder.is_none() && !record.fresh;
+        let is_restored = is_foreign || record.lease_uid.as_ref().is_some_and(|written_to| *written_to != uid);
         let epoch = (record.epoch, record.holder.clone());
-        let seen = LeaseView { record, uid, resource_version, lost: blank };
+        let seen = LeaseView { record, uid, resource_version, lost: blank || is_restored };
         match &self.view {
             None => self.set_view(now, seen),
             Some(known) if seen.record.counter > known.record.counter => self.set_view(now, seen),
@@ -126,7 +127,13 @@ impl LeaseTracker {
 
     pub fn swap(&mut self, now: Time, record: LeaseRecord, timeout: Duration, out: &mut Vec<FailoverAction>) {
         let Some(view) = &self.view else { return };
-        let lease = VersionedRecord { uid: view.uid.clone(), resource_version: view.resource_version.clone(), record };
+        let record = LeaseRecord { lease_uid: Some(view.uid.clone()), ..record };
+        let lease = VersionedRecord {
+            uid: view.uid.clone(),
+            resource_version: view.resource_version.clone(),
+            record,
+            is_foreign: false,
+        };
         (self.swapping, self.last_swap) = (true, Some(now));
         out.push(FailoverAction::SwapLease(LeaseRequest { started: now, is_swap: true, timeout }, lease.into()));
     }

@@ -2,7 +2,8 @@
 //!
 //! A client retries such a command on each new primary, until no copy is left. So after a crash, one survivor keeps a
 //! *local copy*: an append-only file on its pod's own disk, which outlives both the engine and its container. Clients
-//! are kept from it until that file is complete.
+//! are kept from it until that file is complete. A primary with no replica cannot wait for another pod's crash as a
+//! warning, so it keeps a local copy all the time, unless the user has chosen `Async`.
 
 use std::time::Duration;
 
@@ -11,6 +12,9 @@ use crate::record::{LeaseRecord, Member, PromotionReason};
 
 /// A local copy is kept for at least this long after the last crash.
 const KEPT_FOR: Duration = Duration::from_secs(120);
+/// How long a primary waits for a replica to return before it makes a local copy. A restart of a pod takes less, and its
+/// sync would have to wait for the copy.
+const REPLICA_WAIT: Duration = Duration::from_secs(30);
 
 impl FailoverMachine {
     /// Call this before the heartbeat is stored.
@@ -73,13 +77,16 @@ impl FailoverMachine {
             Role::Replica => after_crash && is_established && last_replica == Some(&self.member()),
             Role::Electing(_) | Role::Fencing { .. } => false,
         };
+        let is_urgent = is_needed && engine.sample.has_keys;
+        let is_alone = matches!(&self.role, Role::Primary(primary)
+            if record.eligible.is_empty() && (record.solo || now >= primary.had_replica_at + REPLICA_WAIT));
         let is_safe =
             !after_crash && is_established && self.is_member() && (record.solo || !record.eligible.is_empty());
-        let wanted = (is_needed && engine.sample.has_keys) || (engine.keeps_local_copy && !is_safe);
+        let wanted = is_urgent || (is_alone && self.me.gated) || (engine.keeps_local_copy && !is_safe);
         if wanted != engine.keeps_local_copy && !self.me.has_volume {
             self.engine.iter_mut().for_each(|engine| engine.keeps_local_copy = wanted);
             // A silent primary may have crashed with its container.
-            self.last_crash = wanted.then_some(now);
+            self.last_crash = is_urgent.then_some(now);
             out.extend([FailoverAction::SetLocalCopy(wanted), FailoverAction::Log(FailoverEvent::LocalCopy(wanted))]);
         }
     }

@@ -85,6 +85,8 @@ pub struct FailoverMachine {
     vacant: Option<(u64, Vec<String>)>,
     termination: Option<Termination>,
     saved_position: Option<(Time, Position)>,
+    /// One that was saved long enough ago to be on the disk.
+    flushed_position: Option<Position>,
     last_sent: Option<Heartbeat>,
     last_broadcast: Time,
     next_heartbeat: Time,
@@ -132,6 +134,7 @@ impl FailoverMachine {
             vacant: None,
             termination: None,
             saved_position: None,
+            flushed_position: None,
             last_sent: None,
             last_broadcast: now,
             next_heartbeat: now,

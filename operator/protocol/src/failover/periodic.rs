@@ -20,7 +20,7 @@ impl FailoverMachine {
             // A forced promotion was meant for that engine's data.
             self.forced_epoch = None;
         }
-        self.saved_position = None;
+        (self.saved_position, self.flushed_position) = (None, None);
     }
 
     pub(super) fn save_position(&mut self, now: Time, position: Position, out: &mut Vec<FailoverAction>) {
@@ -31,6 +31,9 @@ impl FailoverMachine {
     pub(super) fn save_position_if_due(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
         let Some(engine) = self.engine.as_ref().filter(|engine| engine.mode().is_some()) else { return };
         let Some(position) = engine.data().live() else { return };
+        let flushed =
+            self.saved_position.filter(|(at, _)| now >= *at + SAVE_POSITION_INTERVAL && !engine.sample.disk_full);
+        self.flushed_position = flushed.map(|(_, saved)| saved).or(self.flushed_position);
         let at_rest = engine.request.mode == EngineMode::Detached;
         let due = self.saved_position.is_none_or(|(at, saved)| {
             saved != position && (at_rest || saved.epoch != position.epoch || now >= at + SAVE_POSITION_INTERVAL)

@@ -24,6 +24,8 @@ pub(super) struct PrimaryRole {
     pub handover: Option<Handover>,
     /// No handover starts before this.
     pub no_handover_before: Time,
+    /// The last time at which it had an eligible replica, or else its promotion.
+    pub had_replica_at: Time,
 }
 
 impl FailoverMachine {
@@ -53,6 +55,7 @@ impl FailoverMachine {
             suspended_since: None,
             handover: None,
             no_handover_before: now,
+            had_replica_at: now,
         }));
     }
 
@@ -70,6 +73,9 @@ impl FailoverMachine {
             out.push(FailoverAction::Log(FailoverEvent::Eligible(
                 record.eligible.iter().map(|member| member.pod.clone()).collect(),
             )));
+        }
+        if !primary.record.eligible.is_empty() {
+            primary.had_replica_at = now;
         }
         primary.record = record.clone();
         primary.permit.observe(record, self.lease.confirmed);
@@ -147,6 +153,10 @@ impl FailoverMachine {
         if is_current && !primary.permit.has_pending_swap() && !self.lease.is_lost() {
             return;
         }
+        // Without a permit, this node may have missed a failover that the lost Lease had recorded.
+        if self.lease.is_lost() && primary.suspended_since.is_some() {
+            return;
+        }
         // An unanswered swap limits the permit until the API server is back, so send none while it is unreachable.
         if !self.lease.reached_within(now, timing.replica_timeout()) {
             return self.lease.read_every(now, timing.heartbeat_interval(), timing.fence, out);
@@ -166,7 +176,9 @@ impl FailoverMachine {
             && previous_members.any(|member| (wanted.eligible.is_empty() && !self.me.gated) || is_coming(member));
         if !awaits_previous_members && self.lease.may_swap(now, timing.heartbeat_interval()) {
             // A vote is higher than the counter if it is from before the Lease was lost.
-            let wanted = LeaseRecord { counter: self.lease.next_counter().max(vote.map_or(0, |it| it + 1)), ..wanted };
+            let counter = self.lease.next_counter().max(vote.map_or(0, |it| it + 1));
+            let saved = self.flushed_position.filter(|it| self.me.has_volume && it.epoch == wanted.epoch);
+            let wanted = LeaseRecord { counter, saved_offset: saved.map(|it| it.offset), ..wanted };
             primary.permit.propose(now, &wanted);
             self.lease.swap(now, wanted, timing.fence, out);
         }

@@ -116,8 +116,8 @@ impl fmt::Display for FailoverEvent {
             Self::Frozen => write!(f, "froze the engine: it did not stop taking writes in time"),
             Self::KilledAfterFreeze => write!(f, "killed the frozen engine: another pod now serves the data"),
             Self::FilesSetAside => write!(f, "set the damaged files aside, to copy the primary's data instead"),
-            Self::LocalCopy(true) => write!(f, "saving the data to this pod's disk, in case more engines crash"),
-            Self::LocalCopy(false) => write!(f, "deleting the copy on this pod's disk: the group has recovered"),
+            Self::LocalCopy(true) => write!(f, "saving the data to this pod's disk, in case its engine crashes"),
+            Self::LocalCopy(false) => write!(f, "deleting the copy on this pod's disk: other pods have the data"),
             Self::KilledForHanging => write!(f, "killed the engine: it did not answer within failover.hangSeconds"),
         }
     }

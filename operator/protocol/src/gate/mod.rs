@@ -6,6 +6,7 @@
 //! | `release` | When a held reply is released, for all clients of a pod |
 //! | `session` | Which of one client's replies are held, and when its commands must wait |
 //! | `connection_state` | Whether a client's connection can be set up again on another engine |
+//! | `reply_size` | Whether the reply to a read of a whole key fits into memory |
 //! | `monitor` | Which lines of `MONITOR` are the gate's own |
 //! | `commands` | What a command does, from its name |
 //! | `requests`, `replies` | Where each command and each reply begins |
@@ -17,12 +18,14 @@ mod connection_state;
 pub mod monitor;
 mod release;
 mod replies;
+mod reply_size;
 mod requests;
 mod rule;
 mod session;
 
 pub use commands::CommandTable;
 pub use release::{Release, ReleaseTracker, Round, Ticket};
+pub use reply_size::{ReplySize, ReplySizeCheck};
 pub use requests::MAX_HEAD;
 pub use rule::{GateEvent, GateRule, Hold, Quorum, Redirect, Routing};
 pub use session::{Admission, Barrier, Session};

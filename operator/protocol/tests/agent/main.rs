@@ -5,6 +5,7 @@ mod bootstrap;
 mod disconnect;
 mod engine_restart;
 mod fixtures;
+mod local_copy;
 mod migration;
 mod peer_discovery;
 mod settings;

@@ -14,6 +14,7 @@ use crate::{
 
 pub struct ApiServer {
     pub lease: Option<VersionedRecord>,
+    pub backup: Option<LeaseRecord>,
     /// The last record that an agent wrote. It outlives the Lease, so that the checks can use it.
     pub last_written: LeaseRecord,
     /// When its holder last changed. The write Service follows a moment later.
@@ -29,7 +30,13 @@ impl ApiServer {
     pub fn new() -> Self {
         let record = LeaseRecord { fresh: true, ..LeaseRecord::default() };
         Self {
-            lease: Some(VersionedRecord { uid: "lease".into(), resource_version: "0".into(), record: record.clone() }),
+            lease: Some(VersionedRecord {
+                uid: "lease".into(),
+                resource_version: "0".into(),
+                record: record.clone(),
+                is_foreign: false,
+            }),
+            backup: None,
             last_written: record,
             last_claim: Duration::ZERO,
             replies_lost_until: Duration::ZERO,
@@ -102,8 +109,12 @@ impl World {
             self.api.last_claim = self.now;
         }
         let record = LeaseRecord::parse(Some(&wanted.record.to_annotation()));
-        let lease =
-            VersionedRecord { uid: lease.uid, resource_version: self.new_id().to_string(), record: record.clone() };
+        let lease = VersionedRecord {
+            uid: lease.uid,
+            resource_version: self.new_id().to_string(),
+            record: record.clone(),
+            is_foreign: false,
+        };
         (self.api.lease, self.api.last_written) = (Some(lease.clone()), record);
         LeaseResponse::Found(Box::new(lease))
     }
@@ -118,8 +129,25 @@ impl World {
     pub fn recreate_lease(&mut self) {
         trace!(self, "the operator recreates the Lease");
         let id = self.new_id().to_string();
-        self.api.lease =
-            Some(VersionedRecord { uid: format!("lease-{id}"), resource_version: id, record: LeaseRecord::default() });
+        self.api.lease = Some(VersionedRecord {
+            uid: format!("lease-{id}"),
+            resource_version: id,
+            record: LeaseRecord::default(),
+            is_foreign: false,
+        });
+    }
+
+    /// A restore that recreates the Lease may restore its field managers too, so only the new UID gives it away.
+    pub fn restore_lease(&mut self, recreates: bool) {
+        let Some(record) = self.api.backup.clone() else { return };
+        if recreates {
+            self.recreate_lease();
+        }
+        let version = self.new_id().to_string();
+        if let Some(lease) = self.api.lease.as_mut().filter(|lease| lease.record != record) {
+            (lease.resource_version, lease.record, lease.is_foreign) = (version, record, !recreates);
+            self.counters.add("restores of the Lease", 1);
+        }
     }
 }
 

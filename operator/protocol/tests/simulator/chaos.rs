@@ -53,11 +53,14 @@ const CONTROL_PLANE: &[FaultKind] = &[
     |world, _, span| world.inject_cluster_fault(ClusterFault::DelaySwaps(span)),
     |world, _, _| world.inject_cluster_fault(ClusterFault::DeleteLease),
     |world, _, _| world.inject_cluster_fault(ClusterFault::DamageLease),
+    |world, _, _| world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false }),
+    |world, _, _| world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: true }),
 ];
 
 const USER_ACTIONS: &[FaultKind] = &[
     |world, pod, _| world.inject(pod, PodFault::Force),
     |world, _, _| world.inject_cluster_fault(ClusterFault::SnapshotVolumes),
+    |world, _, _| world.inject_cluster_fault(ClusterFault::BackUpLease),
     |world, _, _| world.change_fence(),
     |world, _, _| world.change_spec(),
     |world, _, _| world.change_spec(),

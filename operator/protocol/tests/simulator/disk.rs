@@ -15,9 +15,10 @@ pub struct Volume {
     /// The data that survives a power cut, and when it was synced.
     pub synced: (KeySet, Duration),
     pub position: Option<Position>,
-    /// The volume was restored from a snapshot or taken from a running engine, and its data has not been replaced
-    /// since.
+    /// The volume was taken from a running engine, and its data has not been replaced since.
     pub is_old_copy: bool,
+    /// The same for a volume that was restored from a snapshot.
+    pub is_rolled_back: bool,
     /// No engine can load it.
     pub is_damaged: bool,
     pub snapshot: (KeySet, Option<Position>),

@@ -174,7 +174,7 @@ impl World {
         (engine.earlier_stream, engine.stream.id) = (engine.stream, id);
         self.drop_replicas(pod);
         if let Some(volume) = self.volume(pod) {
-            volume.is_old_copy = false;
+            (volume.is_old_copy, volume.is_rolled_back) = (false, false);
         }
     }
 

@@ -58,6 +58,10 @@ pub enum ClusterFault {
     KillerCommand(PodFault, Duration),
     DeleteLease,
     DamageLease,
+    BackUpLease,
+    RestoreLease {
+        recreates: bool,
+    },
     SnapshotVolumes,
     Scale(usize),
     SetFence(Duration),
@@ -107,7 +111,7 @@ impl World {
             PodFault::LoseVolume => self.replace_pod(pod, |volume| *volume = Volume::default()),
             PodFault::RollBackVolume => self.replace_pod(pod, |volume| {
                 let (keys, position) = volume.snapshot;
-                *volume = Volume { keys, position, synced: (keys, now), is_old_copy: true, ..*volume };
+                *volume = Volume { keys, position, synced: (keys, now), is_rolled_back: true, ..*volume };
             }),
             PodFault::FreezeAgent(span) => {
                 self.pods[pod].agent.iter_mut().for_each(|it| it.frozen_until = it.frozen_until.max(now + span))
@@ -167,6 +171,8 @@ impl World {
             ClusterFault::KillerCommand(effect, span) => self.retry_killer_command(effect, now + span),
             ClusterFault::DeleteLease => self.api.lease = None,
             ClusterFault::DamageLease => self.damage_lease(),
+            ClusterFault::BackUpLease => self.api.backup = self.api.lease.as_ref().map(|lease| lease.record.clone()),
+            ClusterFault::RestoreLease { recreates } => self.restore_lease(recreates),
             ClusterFault::SnapshotVolumes => {
                 self.volumes.iter_mut().for_each(|it| it.snapshot = (it.keys, it.position))
             }

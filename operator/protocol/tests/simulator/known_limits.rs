@@ -27,6 +27,7 @@ impl World {
         let by_restart = matches!(next.reason, Some(PromotionReason::Recovery | PromotionReason::Start));
         let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.had_a_duplicate(member));
         let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
+        let is_users_choice = by_restart && self.are_all_members_rolled_back();
 
         let unfenced = last.holder.clone().filter(|holder| {
             let running = || last.eligible.iter().filter(|member| self.pod_running(member).is_some());
@@ -37,7 +38,7 @@ impl World {
         self.limits.was_forced |= forced;
         self.limits.lost_history |= last.holder.is_some() && next.previous_holder.is_none();
         self.limits.unfenced.extend(unfenced);
-        if forced || unexposed {
+        if forced || unexposed || is_users_choice {
             self.limits.unbounded = Some(claimant.clone());
         }
     }
@@ -54,6 +55,14 @@ impl World {
 
     fn has_old_copy(&self, member: &Member) -> bool {
         self.pods.iter().any(|pod| pod.uid == member.uid && pod.has_volume && self.volumes[pod.ordinal].is_old_copy)
+    }
+
+    /// Whether a user has replaced every current copy of the data by a snapshot.
+    fn are_all_members_rolled_back(&self) -> bool {
+        let is_member = |ordinal: &usize| self.api.last_written.members().any(|it| it.pod == pod_name(*ordinal));
+        let volumes = Vec::from_iter((0..self.operator.size).filter(is_member).map(|ordinal| self.volumes[ordinal]));
+        volumes.iter().any(|it| it.is_rolled_back)
+            && volumes.iter().all(|it| it.is_rolled_back || it.position.is_none())
     }
 
     /// Whether a member that has not restarted can reach the claimant, and show that there is newer data.

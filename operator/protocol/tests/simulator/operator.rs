@@ -177,6 +177,8 @@ impl World {
         let (operator, Some(lease)) = (&self.operator, &self.api.lease) else { return false };
         let record = &lease.record;
         let as_specified = record.takeover.is_none()
+            && !lease.is_foreign
+            && record.lease_uid.as_ref() == Some(&lease.uid)
             && record.eligible.len() + 1 == operator.wanted
             && record.solo == (operator.wanted == 1)
             && ms(record.fence_ms) == operator.fence
@@ -193,6 +195,7 @@ impl World {
                 };
                 (it.phase, it.revision) == (PodPhase::Running, operator.revision)
                     && it.ordinal < operator.wanted
+                    && it.agent.as_ref().is_some_and(|agent| agent.frozen_until <= self.now)
                     && self
                         .status(pod)
                         .is_some_and(|status| status.ready && status.reaches_api && Some(status.state) == role)

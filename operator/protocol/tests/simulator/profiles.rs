@@ -21,15 +21,17 @@ pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: boo
     };
     let volumes = rng.percent(50);
     let pods = rng.pick(&[1, 2, 2, 2, 3, 3, 3, 3, 4, 5]);
+    let gated = rng.percent(50);
+    let needs_replica = guarantee == Guarantee::ConfirmedSurvive || (seed % 30 == 13 && !gated);
     let setup = Setup {
-        pods: if guarantee == Guarantee::ConfirmedSurvive || seed % 30 == 13 { pods.max(2) } else { pods },
+        pods: if needs_replica { pods.max(2) } else { pods },
         volumes,
         fence: ms(rng.pick(&[1000, 2000, 2000, 2000, 3000])),
         skew: rng.pick(&[0, 10, 50]),
         traffic: rng.pick(&[0, 5, 50, 100, 100, 100]),
         save_time: ms(rng.pick(&[20, 300, 3000])),
         guarantee: guarantee.min(Guarantee::NoLoss).max(Guarantee::ConfirmedSurvive),
-        gated: rng.percent(50),
+        gated,
         disabled_safeguard,
         traced,
     };
@@ -50,6 +52,7 @@ pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: boo
 fn all_faults(world: &mut World) {
     world.choose_chaos();
     world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
+    world.inject_cluster_fault(ClusterFault::BackUpLease);
     for _ in 0..world.rng.between(4, 20) {
         world.some_pod().into_iter().for_each(|pod| world.inject_random_fault(pod));
         let pause = if world.rng.percent(30) { world.rng.millis(0, 30) } else { world.some_time() / 2 };

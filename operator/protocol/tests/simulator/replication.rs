@@ -164,7 +164,8 @@ impl World {
             engine.unsaved = false;
             let keys = engine.keys;
             if let Some(volume) = world.volume(pod) {
-                (volume.keys, volume.synced, volume.is_old_copy) = (keys, (keys, now), false);
+                (volume.keys, volume.synced) = (keys, (keys, now));
+                (volume.is_old_copy, volume.is_rolled_back) = (false, false);
             }
         });
     }

@@ -46,6 +46,7 @@ const MUST_HAPPEN: &[&str] = &[
     "promotions: Stopped",
     "replicas that kept writes waiting",
     "replies to swaps lost",
+    "restores of the Lease",
     "stops of all pods",
     "suspensions that ended in the same epoch",
     "swaps that landed late",

@@ -2,18 +2,12 @@
 
 use std::{mem::MaybeUninit, time::Duration};
 
-use larder_protocol::{health::VolumeUsage, launch::DATA_DIR};
+use larder_protocol::{health::VolumeUsage, launch::DATA_DIR, local_copy::Disk};
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
 use super::data_dir;
 
 const INTERVAL: Duration = Duration::from_secs(1);
-
-pub struct Disk {
-    pub size: u64,
-    pub available: u64,
-    pub in_memory: bool,
-}
 
 /// This can block for as long as the volume does.
 pub fn measure() -> Option<Disk> {

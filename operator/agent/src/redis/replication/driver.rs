@@ -119,7 +119,7 @@ impl ReplicationDriver {
 
     /// Whether clients are waiting for something that only a sample shows.
     fn polls_fast(&self) -> bool {
-        self.local_copy.state == LocalCopy::Saving
+        self.local_copy.state() == LocalCopy::Saving
             || (!self.may_have_writers && self.disconnects.polls_fast(clock::now()))
     }
 
@@ -261,7 +261,7 @@ impl ReplicationDriver {
             offset: info.number("master_repl_offset"),
             has_keys: info.has_keys(),
             loaded_position: self.context.loaded_position,
-            local_copy: self.local_copy.state,
+            local_copy: self.local_copy.state(),
             disk_full: self.context.report_health(&info).is_disk_full(),
         };
         self.has_had_data |= sample.link_up || self.may_have_writers;

@@ -8,18 +8,17 @@ use std::{
     time::Instant,
 };
 
-use k8s_openapi::api::coordination::v1::Lease as LeaseObject;
+use k8s_openapi::api::coordination::v1::{Lease as LeaseObject, LeaseSpec};
 use kube::{
     Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ObjectMeta, Patch, PatchParams},
     core::Request,
 };
 use larder_protocol::{
     failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
-    record::{ANNOTATION, LeaseRecord},
+    record::{AGENT_MANAGER, ANNOTATION, LeaseRecord, OPERATOR_MANAGER},
 };
 use larder_telemetry::{TRACEPARENT_ANNOTATION, error_class, event, milliseconds};
-use serde_json::json;
 use tracing::Instrument;
 
 use crate::redis::event::{AgentEvent, EventSender};
@@ -50,6 +49,7 @@ impl LeaseClient {
                         record: LeaseRecord::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
                         uid: object.uid().unwrap_or_default(),
                         resource_version: object.resource_version().unwrap_or_default(),
+                        is_foreign: is_foreign(&object),
                     }))
                 }
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => LeaseResponse::Conflict,
@@ -65,19 +65,28 @@ impl LeaseClient {
     }
 
     async fn get_or_patch(&self, replacement: Option<VersionedRecord>) -> kube::Result<LeaseObject> {
-        let Some(VersionedRecord { uid, resource_version, record }) = replacement else {
+        let Some(VersionedRecord { uid, resource_version, record, .. }) = replacement else {
             return self.api.get(&self.name).await;
         };
-        // A patch keeps the owner and labels. Unlike an update, it cannot recreate a deleted Lease.
-        let mut patch = json!({
-            "metadata": {"uid": uid, "resourceVersion": resource_version, "annotations": {ANNOTATION: record.to_annotation()}},
-            "spec": {"holderIdentity": record.holder_pod(), "leaseTransitions": record.epoch.min(i32::MAX as u64)},
-        });
-        let params = PatchParams { field_manager: Some("larder-agent".into()), ..PatchParams::default() };
         let context = larder_telemetry::current();
-        if record.takeover.is_some() {
-            patch["metadata"]["annotations"][TRACEPARENT_ANNOTATION] = json!(context.map(|it| it.to_string()));
-        }
+        let trace = record.takeover.as_ref().map(|_| context.map(|it| it.to_string()).unwrap_or_default());
+        let annotations = [(ANNOTATION, Some(record.to_annotation())), (TRACEPARENT_ANNOTATION, trace)];
+        let annotations = annotations.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+        // A patch keeps the owner and labels. Unlike an update, it cannot recreate a deleted Lease.
+        let patch = LeaseObject {
+            metadata: ObjectMeta {
+                uid: Some(uid),
+                resource_version: Some(resource_version),
+                annotations: Some(annotations),
+                ..ObjectMeta::default()
+            },
+            spec: Some(LeaseSpec {
+                holder_identity: record.holder_pod().map(String::from),
+                lease_transitions: Some(record.epoch.try_into().unwrap_or(i32::MAX)),
+                ..LeaseSpec::default()
+            }),
+        };
+        let params = PatchParams { field_manager: Some(AGENT_MANAGER.into()), ..PatchParams::default() };
         let request = Request::new(self.api.resource_url()).patch(&self.name, &params, &Patch::Merge(patch));
         let mut request = request.map_err(kube::Error::BuildRequest)?;
         context.inspect(|context| context.add_to(request.headers_mut()));
@@ -101,4 +110,14 @@ impl LeaseClient {
         }
         response
     }
+}
+
+/// Whether the API server says that someone else last changed the record. If it names nobody, the record is trusted.
+fn is_foreign(lease: &LeaseObject) -> bool {
+    let path = format!("/f:metadata/f:annotations/f:{}", ANNOTATION.replace('/', "~1"));
+    let entries = lease.managed_fields().iter();
+    let owners =
+        entries.filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| fields.0.pointer(&path).is_some()));
+    let managers = Vec::from_iter(owners.filter_map(|entry| entry.manager.as_deref()));
+    !managers.is_empty() && !managers.iter().any(|manager| [AGENT_MANAGER, OPERATOR_MANAGER].contains(manager))
 }

@@ -1,58 +1,53 @@
-//! Turns the append-only file of a pod without a volume on and off. `larder_protocol::failover` says when, and why.
+//! Turns the append-only file of a pod without a volume on and off, as a [`LocalCopyTracker`] decides.
 
-use larder_protocol::failover::LocalCopy;
+use larder_protocol::{
+    failover::LocalCopy,
+    local_copy::{AofSample, CopyDecision, LocalCopyTracker},
+};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::task::spawn_blocking;
 
 use super::disconnect;
-use crate::redis::engine::{data_dir, info::Info, refusal::refusal, startup_config::ALL_ADDRESSES, volume};
+use crate::redis::{
+    clock,
+    engine::{data_dir, info::Info, refusal::refusal, startup_config::ALL_ADDRESSES, volume},
+};
 
-/// A rewrite has the old base, the writes since then, and the new base on the disk at once.
-const ROOM_FACTOR: u64 = 3;
-/// The engine starts a save again each time that the memory guard cancels it.
-const MAX_ATTEMPTS: u64 = 3;
-
-#[derive(Default)]
 pub struct LocalCopyWriter {
-    pub state: LocalCopy,
+    tracker: LocalCopyTracker,
     /// The engine has `appendonly yes`.
     appending: bool,
     /// The engine listens only on loopback.
     shielded: bool,
     /// The gate holds the clients' commands, so the engine needs no shield.
     gated: bool,
-    data_bytes: u64,
-    /// How many rewrites the engine had begun before this save.
-    earlier_rewrites: u64,
-    /// The bytes on the node's disk above which the kubelet evicts this pod.
-    disk_limit: Option<u64>,
 }
 
 impl LocalCopyWriter {
     pub fn new(started_from_copy: bool, disk_limit: Option<u64>, gated: bool) -> Self {
-        let state = if started_from_copy { LocalCopy::Saved } else { LocalCopy::Off };
-        Self { state, appending: started_from_copy, disk_limit, gated, ..Self::default() }
+        let tracker = LocalCopyTracker::new(started_from_copy, disk_limit, gated);
+        Self { tracker, appending: started_from_copy, shielded: false, gated }
+    }
+
+    pub fn state(&self) -> LocalCopy {
+        self.tracker.state()
     }
 
     pub fn observe(&mut self, info: &Info) {
         let has_failed = |field| info.text(field) == Some("err");
-        let is_writing = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
-        self.data_bytes = info.data_memory().used;
-        if self.state != LocalCopy::Saving {
-            self.earlier_rewrites = info.number("aof_rewrites");
-        }
-        self.state = match self.state {
-            LocalCopy::Saving if !is_writing && info.any(&["aof_enabled"]) => LocalCopy::Saved,
-            LocalCopy::Saving if has_failed("aof_last_bgrewrite_status") && !info.any(&["aof_rewrite_in_progress"]) => {
-                failed("the engine could not write it")
-            }
-            LocalCopy::Saving if info.number("aof_rewrites") > self.earlier_rewrites + MAX_ATTEMPTS => {
-                failed("the engine has too little memory to write it")
-            }
-            // The engine would refuse writes, for the sake of a file that nobody asked for.
-            LocalCopy::Saved if has_failed("aof_last_write_status") => failed("the engine cannot append to it"),
-            state => state,
+        let sample = AofSample {
+            enabled: info.any(&["aof_enabled"]),
+            rewriting: info.any(&["aof_rewrite_in_progress"]),
+            rewrite_scheduled: info.any(&["aof_rewrite_scheduled"]),
+            rewrite_failed: has_failed("aof_last_bgrewrite_status"),
+            append_failed: has_failed("aof_last_write_status"),
+            rewrites: info.number("aof_rewrites"),
+            data_bytes: info.data_memory().used,
+            file_bytes: info.number("aof_current_size"),
         };
+        if let Some(CopyDecision::GiveUp(why)) = self.tracker.observe(clock::now(), sample) {
+            log_failure(why);
+        }
     }
 
     pub async fn converge(
@@ -61,20 +56,20 @@ impl LocalCopyWriter {
         wanted: bool,
         serving: bool,
     ) -> RedisResult<()> {
-        if !wanted {
-            self.state = LocalCopy::Off;
-        } else if self.state == LocalCopy::Off {
-            self.set_shield(engine, !self.gated).await?;
-            // A primary keeps its clients. The one that crashed a replica has to connect anew.
-            if self.shielded && !serving {
-                disconnect::all_of_type(engine, "normal").await?;
+        if wanted {
+            let disk = spawn_blocking(volume::measure).await.ok().flatten();
+            match self.tracker.keep(clock::now(), disk) {
+                Some(CopyDecision::Start) => self.start(engine, serving).await?,
+                Some(CopyDecision::GiveUp(why)) => log_failure(why),
+                None => {}
             }
-            self.state = self.begin(engine).await?;
+        } else {
+            self.tracker.stop();
         }
-        if self.state != LocalCopy::Saving {
+        if self.state() != LocalCopy::Saving {
             self.set_shield(engine, false).await?;
         }
-        if self.appending && matches!(self.state, LocalCopy::Off | LocalCopy::Failed) {
+        if self.appending && matches!(self.state(), LocalCopy::Off | LocalCopy::Failed) {
             // Without its manifest, a file that no longer gets the writes is never loaded.
             let _ = spawn_blocking(data_dir::remove_manifest).await;
             cmd("CONFIG").arg(&["SET", "appendonly", "no"]).exec_async(engine).await?;
@@ -84,16 +79,17 @@ impl LocalCopyWriter {
         Ok(())
     }
 
-    async fn begin(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<LocalCopy> {
-        let disk = spawn_blocking(volume::measure).await.ok().flatten();
-        // By default, the kubelet evicts pods when less than a tenth of the node's disk is free.
-        let room = disk.filter(|disk| !disk.in_memory).map_or(0, |disk| disk.available.saturating_sub(disk.size / 10));
-        if room.min(self.disk_limit.unwrap_or(room)) <= self.data_bytes * ROOM_FACTOR {
-            return Ok(failed("the data folder is in memory, or has no room"));
+    async fn start(&mut self, engine: &mut MultiplexedConnection, serving: bool) -> RedisResult<()> {
+        self.set_shield(engine, !self.gated).await?;
+        // A primary keeps its clients. The one that crashed a replica has to connect anew.
+        if self.shielded && !serving {
+            disconnect::all_of_type(engine, "normal").await?;
         }
         self.appending = true;
         let refused = refusal(cmd("CONFIG").arg(&["SET", "appendonly", "yes"]), engine).await?;
-        Ok(refused.map_or(LocalCopy::Saving, |error| failed(&error)))
+        refused.iter().for_each(|error| log_failure(error));
+        self.tracker.started(clock::now(), refused.is_none());
+        Ok(())
     }
 
     async fn set_shield(&mut self, engine: &mut MultiplexedConnection, on: bool) -> RedisResult<()> {
@@ -106,7 +102,6 @@ impl LocalCopyWriter {
     }
 }
 
-fn failed(error: &str) -> LocalCopy {
+fn log_failure(error: &str) {
     tracing::warn!(error, "cannot keep a copy of the data on this pod's disk");
-    LocalCopy::Failed
 }

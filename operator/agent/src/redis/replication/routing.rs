@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{
     Api, Client, ResourceExt,
-    api::{Patch, PatchParams},
+    api::{ObjectMeta, Patch, PatchParams},
 };
-use larder_protocol::record::{POD_NAME_LABEL, ROUTED_EPOCH};
+use larder_protocol::record::{AGENT_MANAGER, POD_NAME_LABEL, ROUTED_EPOCH};
 use larder_telemetry::event;
-use serde_json::json;
 use tokio::{
     task::AbortHandle,
     time::{sleep, timeout},
@@ -74,11 +73,14 @@ impl Route {
             return Ok(());
         }
         // With the version, a slow pod cannot undo a later route.
-        let patch = json!({
-            "metadata": {"resourceVersion": service.resource_version(), "annotations": {ROUTED_EPOCH: epoch.to_string()}},
-            "spec": {"selector": {POD_NAME_LABEL: self.pod}},
-        });
-        let params = PatchParams { field_manager: Some("larder-agent".into()), ..PatchParams::default() };
+        let metadata = ObjectMeta {
+            resource_version: service.resource_version(),
+            annotations: Some([(ROUTED_EPOCH.into(), epoch.to_string())].into()),
+            ..ObjectMeta::default()
+        };
+        let selector = Some([(POD_NAME_LABEL.into(), self.pod.clone())].into());
+        let patch = Service { metadata, spec: Some(ServiceSpec { selector, ..ServiceSpec::default() }), status: None };
+        let params = PatchParams { field_manager: Some(AGENT_MANAGER.into()), ..PatchParams::default() };
         self.api.patch_metadata(&self.service, &params, &Patch::Merge(patch)).await?;
         tracing::info!(event = event::ROUTING, primary = self.pod, epoch, "routed writes to {}", self.pod);
         Ok(())

@@ -116,6 +116,7 @@ async fn apply_lease(writer: &Writer<'_>, shared: &SharedResources) -> Result<Op
 
 /// Fails if the Lease has changed since this version.
 pub async fn write_record(writer: &Writer<'_>, lease: &Object, record: LeaseRecord, why: &str) -> Result<LeaseRecord> {
+    let record = LeaseRecord { lease_uid: Some(lease.uid.clone()), ..record };
     let metadata = ObjectMeta {
         resource_version: Some(lease.resource_version.clone()),
         annotations: Some([(ANNOTATION.into(), record.to_annotation())].into()),

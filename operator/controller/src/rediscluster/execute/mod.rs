@@ -3,7 +3,9 @@
 mod backups;
 mod children;
 mod executor;
+mod holds;
 mod results;
 
 pub use executor::Executor;
+pub use holds::release_hold;
 pub use results::Results;

@@ -148,9 +148,5 @@ pub(super) fn budgets<'a>(
 ) -> Vec<Child> {
     let has_volumes =
         |it: &GroupRollout| spec.storage.is_some() && it.group.workload.pods.iter().all(|pod| pod.has_claim);
-    groups
-        .map(|it| {
-            budget(&snapshot.resource.owner, &it.group.workload, it.plan.wanted.max(it.plan.size), has_volumes(it))
-        })
-        .collect()
+    groups.map(|it| budget(snapshot, it.group, it.plan.wanted.max(it.plan.size), has_volumes(it))).collect()
 }

@@ -19,9 +19,10 @@ use serde_json::json;
 use super::engine_config;
 use crate::{
     kubernetes::{Child, OperatorConfig, Owner},
+    rediscluster::snapshot::{ReplicationGroup, Snapshot},
     workload::{
-        BudgetLimit, DesiredStatefulSet, Workload, disruption_budget,
-        revision::RevisionInputs,
+        BudgetLimit, DesiredStatefulSet, PodState, disruption_budget,
+        revision::{OwnFields, RevisionInputs},
         template::{
             PatchedTemplate, SYSTEM_VOLUME, container_port, container_resource, empty_dir, mount, pod_field,
             system_secret_mount, variable,
@@ -37,11 +38,11 @@ const CONFIG_ANNOTATION: &str = "cache.larder.dev/config";
 const GRACE_SECONDS: i64 = 60;
 
 pub fn revision_inputs<'a>(spec: &'a RedisClusterSpec, restart: Option<&'a str>) -> RevisionInputs<'a> {
-    let mut own_fields = json!({"config": engine_config::at_start(spec), "persistent": spec.storage.is_some()});
-    // The default is left out, so that a cache from before this field keeps its revision.
-    if spec.opts_out_of_gate() {
-        own_fields["async"] = true.into();
-    }
+    let own_fields = OwnFields::Redis {
+        config: engine_config::at_start(spec),
+        persistent: spec.storage.is_some(),
+        is_async: spec.opts_out_of_gate(),
+    };
     RevisionInputs {
         engine: spec.engine.name(),
         version: spec.version.as_deref(),
@@ -155,9 +156,12 @@ pub fn volume_size(storage: &Storage) -> VolumeResourceRequirements {
 }
 
 /// A drain waits for the last pod that is in sync, unless that is a lone pod with a volume. While no pod is in sync, it also
-/// waits for those without a volume, since any of them may have the last copy. A lone pod that cannot start has none.
-pub fn budget(owner: &Owner, group: &Workload, pods: u32, has_volumes: bool) -> Child {
-    let is_empty = pods == 1 && group.pod(0).is_some_and(|pod| !pod.running && pod.failure.is_some());
+/// waits for those without a volume, since any of them may have the last copy. A lone pod that cannot start has none,
+/// unless it has left a local copy.
+pub fn budget(snapshot: &Snapshot, group: &ReplicationGroup, pods: u32, has_volumes: bool) -> Child {
+    let has_no_data =
+        |pod: &PodState| !pod.running && pod.failure.is_some() && !snapshot.may_have_local_copy(group, pod);
+    let is_empty = pods == 1 && group.workload.pod(0).is_some_and(has_no_data);
     let limit = BudgetLimit::MinAvailable((pods > 1 || !has_volumes).into());
-    disruption_budget(owner, &group.names, limit, !has_volumes && !is_empty)
+    disruption_budget(&snapshot.resource.owner, &group.workload.names, limit, !has_volumes && !is_empty)
 }

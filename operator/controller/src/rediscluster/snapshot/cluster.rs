@@ -185,7 +185,9 @@ impl Snapshot {
 
     /// Whether a crash of this pod may have left a local copy of the data, which would be deleted with the pod.
     pub fn may_have_local_copy(&self, group: &ReplicationGroup, pod: &PodState) -> bool {
-        pod.has_run && !pod.has_claim && group.workload.size() > 1 && !self.sharded
+        let has_served_behind_gate =
+            self.record.gated && self.record.holder.as_ref().is_some_and(|it| it.uid == pod.uid);
+        pod.has_run && !pod.has_claim && (group.workload.size() > 1 || has_served_behind_gate) && !self.sharded
     }
 
     /// When the Lease's holder claimed it. An agent of version 1 does not say.

@@ -3,6 +3,7 @@
 mod backups;
 mod cluster;
 mod group;
+mod holds;
 mod inputs;
 mod lease;
 mod observe;
@@ -13,6 +14,7 @@ mod topology;
 pub use backups::{BackupState, last_backup_name};
 pub use cluster::{ApiReads, Mode, Snapshot};
 pub use group::{ClaimState, ReplicationGroup};
+pub use holds::{AbandonedHold, abandoned_holds, held_clusters};
 pub use inputs::{ChildInputs, password_references, restore_store};
 pub use lease::record_in;
 pub use observe::Observer;

@@ -8,9 +8,9 @@ use k8s_openapi::api::{
 };
 use larder_api::{
     names::{DATA_VOLUME, Names},
-    redis::{DeletionPolicy, RedisClusterStatus},
+    redis::{DeletionPolicy, RedisClusterStatus, Storage},
 };
-use serde::de::IgnoredAny;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     backups::Backups,
@@ -26,6 +26,13 @@ use crate::{
     workload::{Recorded, Warnings, Workload, pods_from_store},
 };
 
+/// The fields that count even while the rest of the spec is invalid. The CRD's schema has checked their types.
+#[derive(Default, Deserialize)]
+struct UncheckedSpec {
+    shards: Option<IgnoredAny>,
+    storage: Option<Storage>,
+}
+
 /// The cluster as it exists, from the store and the agents' reports alone. It has no inputs for the children, so no
 /// change can be planned from it.
 pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
@@ -37,7 +44,8 @@ pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
 pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease: Option<Lease>) -> Result<Snapshot> {
     let (names, previous) = (Names::redis(reader.resource().name()), reader.status::<RedisClusterStatus>());
     // The groups must be known before the rest of the spec can be validated.
-    let sharded = reader.field::<Option<IgnoredAny>>("/spec/shards")?.is_some() || !previous.shards.is_empty();
+    let UncheckedSpec { shards, storage } = reader.unchecked_spec::<Option<_>>()?.unwrap_or_default();
+    let sharded = shards.is_some() || !previous.shards.is_empty();
     let mut claims = Vec::new();
     for claim in reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base())) {
         claims.extend(ClaimState::new(claim.decode()?, &names).filter(|claim| claim.shard.is_some() == sharded));
@@ -62,9 +70,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
         has_connection_secret: connection_secret.is_some(),
         has_write_service: reader.has_child(Kind::Service, names.base()),
-        deletes_volumes: reader
-            .field("/spec/storage/whenDeleted")
-            .is_ok_and(|it: DeletionPolicy| it == DeletionPolicy::Delete),
+        deletes_volumes: storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
         leftover_claims: claims,
         connections: [].into(),

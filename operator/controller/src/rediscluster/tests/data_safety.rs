@@ -225,6 +225,19 @@ fn with_no_primary_a_crashed_pod_is_not_deleted_with_the_local_copy_that_it_may_
 }
 
 #[test]
+fn a_crashed_lone_pod_is_neither_replaced_nor_evicted_if_it_has_served_behind_a_gate() {
+    for (gated, step, eviction) in [(true, None, "IfHealthyBudget"), (false, Some("restart 0"), "AlwaysAllow")] {
+        let mut model = Model::running(json!({"replicas": 1}));
+        model.annotate(RESTART, "now");
+        model.crash("0");
+        (model.pod("0").has_run, model.snapshot.record.gated) = (true, gated);
+        let plan = model.plan();
+        assert_eq!(plan.step.as_ref().map(describe).as_deref(), step);
+        assert_eq!(plan.resources.unwrap().budgets[0].body()["spec"]["unhealthyPodEvictionPolicy"], eviction);
+    }
+}
+
+#[test]
 fn a_spec_with_too_little_room_is_held_back_whole() {
     let limit = |memory: &str| json!({"limits": {"memory": memory}});
     let in_template = json!({"spec": {"containers": [{"name": "cache", "resources": limit("256Mi")}]}});

@@ -93,3 +93,21 @@ fn a_filling_volume_is_named_early_and_a_full_one_costs_the_primary_its_role() {
     });
     writer.finish().assert_nothing_lost(&cache);
 }
+
+/// The kubelet evicts a pod whose `emptyDir` is over its limit, and the data would go with the pod.
+#[test]
+fn the_only_pod_gives_up_its_local_copy_before_it_outgrows_its_limit() {
+    let env = TestEnv::shared();
+    let template = json!({"spec": {"volumes": [{"name": "data", "emptyDir": {"sizeLimit": "32Mi"}}]}});
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1, "podTemplate": template}));
+    let (before, files) = (cache.pod_instances(), cache.data_dir(&cache.pod(0)).join("appendonlydir"));
+    eventually("a local copy", || Ok(fs::metadata(files.join("appendonly.aof.manifest"))?));
+    cache.fill_megabytes(40);
+    eventually("the copy to be deleted", || {
+        ensure!(!files.exists());
+        Ok(())
+    });
+    assert!(env.kubectl(&["logs", &cache.pod(0)]).contains("the disk is running out of room"));
+    cache.fill();
+    assert_eq!((cache.pod_instances(), super::key_count(&cache)), (before, 1401));
+}

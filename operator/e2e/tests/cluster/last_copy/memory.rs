@@ -113,6 +113,11 @@ fn a_read_that_kills_each_primary_in_turn_does_not_empty_the_cache() {
 }
 
 #[test]
+fn a_read_that_kills_the_only_container_does_not_empty_the_cache() {
+    retry_a_huge_read(json!({"replicas": 1, "resources": {"limits": {"memory": "192Mi"}}}), "shop-redis", 100, true);
+}
+
+#[test]
 #[ignore = "slow: 300 MB"]
 fn a_read_that_kills_each_container_in_turn_does_not_empty_the_cache() {
     retry_a_huge_read(json!({"durability": "Async"}), "shop-redis", 300, true);
@@ -161,6 +166,8 @@ fn a_read_that_kills_one_of_two_pods_and_is_retried_on_the_other_does_not_empty_
 fn retry_lrange(spec: Value, megabytes: usize, expected_crashes: usize) {
     let env = TestEnv::shared();
     let cache = RedisCluster::ready(&env, "shop", spec);
+    // An estimate from the first elements would be far too low.
+    cmd("RPUSH").arg("list").arg(vec!["small"; 10_000]).exec(&mut cache.client()).unwrap();
     fill_list(&cache, megabytes);
     let before = engines(&cache);
     for _ in 0..5 {
@@ -171,7 +178,7 @@ fn retry_lrange(spec: Value, megabytes: usize, expected_crashes: usize) {
     assert_eq!(engines(&cache).iter().filter(|engine| !before.contains(engine)).count(), expected_crashes);
     let (length, part): (usize, Vec<Vec<u8>>) =
         redis::pipe().llen("list").lrange("list", 0, 9).query(&mut cache.client()).unwrap();
-    assert_eq!((length, part.len()), (megabytes * 10, 10));
+    assert_eq!((length, part.len()), (10_000 + megabytes * 10, 10));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod changes;
 mod disks;
 mod losses;
 mod memory;
+mod restores;
 mod stalls;
 
 use larder_e2e::{RedisCluster, eventually};

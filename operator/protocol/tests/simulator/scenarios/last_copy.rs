@@ -5,7 +5,7 @@ use larder_protocol::{failover::ElectionWait, record::PromotionReason};
 use super::{
     FENCE, FOREVER,
     StorageKind::{Memory, Volumes},
-    play,
+    play, play_with,
 };
 use crate::{
     engine::Stall,
@@ -23,6 +23,7 @@ crate::tests![
     a_hung_engine_with_the_last_copy_is_left_alone,
     a_command_that_kills_each_primary_does_not_empty_the_cache,
     a_command_that_kills_containers_through_the_read_service_does_not_empty_the_cache,
+    a_pod_with_the_only_copy_survives_a_command_that_kills_it,
     a_local_copy_is_deleted_once_the_group_has_recovered,
     damaged_files_are_set_aside_only_beside_a_primary,
     a_primary_with_a_full_disk_hands_over_once,
@@ -125,6 +126,22 @@ fn a_command_that_kills_containers_through_the_read_service_does_not_empty_the_c
             }
             world.converge();
             assert_eq!(world.writes_lost(), 0, "{order:?}");
+        });
+    }
+}
+
+/// It is the only pod, or its replica has long been away.
+fn a_pod_with_the_only_copy_survives_a_command_that_kills_it() {
+    for (pods, fault) in [(1, PodFault::CrashEngine), (1, PodFault::CrashContainer), (2, PodFault::CrashEngine)] {
+        play_with(pods, Memory, true, |world| {
+            if pods > 1 {
+                world.inject(1, PodFault::PowerCut(secs(60)));
+                world.run_for(secs(40));
+            }
+            world.inject_cluster_fault(ClusterFault::KillerCommand(fault, secs(10)));
+            world.run_for(secs(10));
+            world.converge();
+            assert_eq!((world.writes_lost(), &world.record().last_loss), (0, &None));
         });
     }
 }

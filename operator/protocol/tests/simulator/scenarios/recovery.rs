@@ -8,7 +8,7 @@ use larder_protocol::{
 use super::{
     FOREVER,
     StorageKind::{Memory, Volumes},
-    play,
+    play, play_with,
 };
 use crate::{
     faults::{ClusterFault, PodFault},
@@ -20,6 +20,9 @@ crate::tests![
     a_deleted_lease_is_restored_without_a_failed_write,
     a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster,
     a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time,
+    a_lease_that_is_restored_during_a_partition_makes_no_second_primary,
+    a_rolled_back_primary_yields_to_a_replicas_newer_files,
+    a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer,
     a_primary_that_restarts_empty_wipes_no_replica,
     a_primary_that_restarts_from_an_old_file_yields_to_its_replica,
     an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost,
@@ -81,17 +84,74 @@ fn a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster() {
 
 fn a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time() {
     play(3, Volumes, |world| {
-        let backup = world.api.lease.clone();
+        world.inject_cluster_fault(ClusterFault::BackUpLease);
         world.inject(0, PodFault::PowerCut(FOREVER));
         world.expect_new_primary();
         world.run_for(secs(10));
         cut_power_to_all(world);
-        world.api.lease = backup;
+        world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
         bring_back(world, &[1, 2]);
         world.run_for(secs(8));
         bring_back(world, &[0]);
         world.expect_new_primary();
     });
+}
+
+/// The old primary has missed the failover, and then finds a Lease that agrees with all that it knows.
+fn a_lease_that_is_restored_during_a_partition_makes_no_second_primary() {
+    for (gated, recreates, stalls) in (0..8).map(|bits| (bits & 1 > 0, bits & 2 > 0, bits & 4 > 0)) {
+        play_with(3, Memory, gated, |world| {
+            world.drain();
+            world.inject_cluster_fault(ClusterFault::BackUpLease);
+            (1..3).for_each(|pod| world.inject(0, PodFault::CutBetween(pod, FOREVER)));
+            world.inject(0, if stalls { PodFault::Stop(secs(10)) } else { PodFault::CutFromApi(secs(10)) });
+            world.expect_new_primary();
+            world.setup.traffic = 100;
+            world.run_for(secs(3));
+            (1..3).for_each(|pod| world.inject(pod, PodFault::CutFromApi(FOREVER)));
+            world.inject_cluster_fault(ClusterFault::RestoreLease { recreates });
+            world.expect_waiting(0, waits_for(&[1, 2]));
+            world.run_for(secs(10));
+            world.heal();
+            world.converge();
+            assert_eq!(world.writes_lost(), 0);
+        });
+    }
+}
+
+fn a_rolled_back_primary_yields_to_a_replicas_newer_files() {
+    for gated in [false, true] {
+        play_with(3, Volumes, gated, |world| {
+            world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
+            world.run_for(secs(8));
+            world.drain();
+            (1..3).for_each(|pod| world.inject(pod, PodFault::PowerCut(secs(5))));
+            world.inject(0, PodFault::RollBackVolume);
+            world.expect_new_primary();
+            assert_eq!(world.writes_lost(), 0);
+        });
+    }
+}
+
+/// The replica is dropped after the snapshot and returns late, or it lags and is there when the primary returns.
+fn a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer() {
+    for is_away in [true, false] {
+        play_with(2, Volumes, true, |world| {
+            if !is_away {
+                world.inject(1, PodFault::Lag(secs(3), FOREVER));
+                world.expect_eligible(&[]);
+            }
+            world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
+            world.run_for(secs(8));
+            if is_away {
+                world.inject(1, PodFault::PowerCut(secs(20)));
+                world.run_for(secs(5));
+            }
+            world.inject(0, PodFault::RollBackVolume);
+            world.expect_waiting(1, ElectionWait::Force { newest: pod_name(1) });
+            world.expect_no_primary_for(secs(10));
+        });
+    }
 }
 
 fn a_primary_that_restarts_empty_wipes_no_replica() {
