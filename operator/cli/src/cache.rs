@@ -3,17 +3,18 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::api::{ListParams, Patch, PatchParams};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
 use larder_api::{
-    names::{KIND_LABEL, NAME_LABEL, SHARD_LABEL},
+    names::{KIND_LABEL, NAME_LABEL},
     redis::RedisClusterStatus,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{
     connection::{ApiConnection, collection, is_not_found},
-    json::{name_of, true_condition},
+    pod::PodExt,
 };
 
 pub const REDIS: &str = "RedisCluster";
@@ -51,11 +52,37 @@ pub fn resource_path(kind: &str, namespace: Option<&str>) -> String {
     collection(&format!("{}/v1", larder_api::GROUP), namespace, &format!("{}s", kind.to_lowercase()))
 }
 
+/// What the plugin reads of a cache of either kind.
+#[derive(Clone, Deserialize)]
+pub struct CacheObject {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub spec: CacheSpec,
+    /// For a Memcached, only the fields in `common` are set.
+    #[serde(default, deserialize_with = "default_if_unreadable")]
+    pub status: RedisClusterStatus,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct CacheSpec {
+    pub engine: Option<String>,
+    pub replicas: i64,
+    pub shards: Option<i64>,
+    pub follow: Option<IgnoredAny>,
+    pub backup: Option<IgnoredAny>,
+}
+
+/// A later operator may write a status that this plugin cannot read.
+fn default_if_unreadable<'de, D: Deserializer<'de>>(deserializer: D) -> Result<RedisClusterStatus, D::Error> {
+    Ok(RedisClusterStatus::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
+}
+
 pub struct Cache<'a> {
     pub connection: &'a ApiConnection,
     pub kind: &'static str,
     /// The resource as it was last read.
-    pub object: Value,
+    pub object: CacheObject,
 }
 
 impl<'a> Cache<'a> {
@@ -81,11 +108,11 @@ impl<'a> Cache<'a> {
     }
 
     pub fn name(&self) -> &str {
-        name_of(&self.object)
+        self.object.metadata.name.as_deref().unwrap_or_default()
     }
 
     pub fn namespace(&self) -> &str {
-        self.object["metadata"]["namespace"].as_str().unwrap_or_default()
+        self.object.metadata.namespace.as_deref().unwrap_or_default()
     }
 
     pub fn selector(&self) -> ListParams {
@@ -101,16 +128,16 @@ impl<'a> Cache<'a> {
     }
 
     pub fn is_sharded(&self) -> bool {
-        self.object["spec"]["shards"].is_number()
+        self.object.spec.shards.is_some()
     }
 
-    /// For a Memcached, only the fields in `common` are set.
     pub fn status(&self) -> RedisClusterStatus {
-        RedisClusterStatus::deserialize(&self.object["status"]).unwrap_or_default()
+        self.object.status.clone()
     }
 
     pub fn is_paused(&self) -> bool {
-        let annotation = self.object["metadata"]["annotations"][larder_api::requests::PAUSED].as_str();
+        let annotation =
+            self.object.metadata.annotations.as_ref().and_then(|all| all.get(larder_api::requests::PAUSED));
         annotation.is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
@@ -120,16 +147,17 @@ impl<'a> Cache<'a> {
     }
 
     pub async fn annotate(&self, name: &str, value: Option<&str>) -> Result<()> {
+        // `ObjectMeta` cannot hold the null that removes an annotation.
         let patch = json!({"metadata": {"annotations": {name: value}}});
         let path = resource_path(self.kind, Some(self.namespace()));
         self.connection.patch(&path, self.name(), &PatchParams::default(), Patch::Merge(&patch)).await
     }
 
     /// The cache's pods, sorted by shard and ordinal.
-    pub async fn pods(&self) -> Result<Vec<Value>> {
-        let mut pods =
+    pub async fn pods(&self) -> Result<Vec<Pod>> {
+        let mut pods: Vec<Pod> =
             self.connection.list(&collection("v1", Some(self.namespace()), "pods"), &self.selector()).await?;
-        pods.sort_by_key(|pod| (shard_of(pod), name_of(pod).len(), name_of(pod).to_owned()));
+        pods.sort_by_key(|pod| (pod.shard(), pod.name().len(), pod.name().to_owned()));
         Ok(pods)
     }
 }
@@ -138,12 +166,4 @@ impl fmt::Display for Cache<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}/{}", self.kind, self.namespace(), self.name())
     }
-}
-
-pub fn shard_of(pod: &Value) -> Option<i32> {
-    pod["metadata"]["labels"][SHARD_LABEL].as_str()?.parse().ok()
-}
-
-pub fn is_ready(pod: &Value) -> bool {
-    pod["metadata"]["deletionTimestamp"].is_null() && true_condition(pod, "Ready").is_some()
 }

@@ -3,14 +3,15 @@
 use std::{fmt, time::Duration};
 
 use anyhow::{Result, anyhow};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Client,
     api::{ListParams, Patch, PatchParams},
-    core::Request,
+    core::{ObjectList, Request},
 };
-use serde_json::Value;
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::json::name_of;
+use crate::pod::PodExt;
 
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -61,31 +62,37 @@ pub async fn with_timeout<T>(timeout: Duration, request: impl Future<Output = ku
 }
 
 impl ApiConnection {
-    pub async fn get(&self, collection: &str, name: &str) -> Result<Value> {
+    pub async fn get<K: DeserializeOwned>(&self, collection: &str, name: &str) -> Result<K> {
         let request = Request::new(collection).get(name, &Default::default())?;
         with_timeout(self.timeout, self.client.request(request)).await
     }
 
-    pub async fn list(&self, collection: &str, params: &ListParams) -> Result<Vec<Value>> {
+    pub async fn list<K: DeserializeOwned + Clone>(&self, collection: &str, params: &ListParams) -> Result<Vec<K>> {
         let request = Request::new(collection).list(params)?;
-        let mut list: Value = with_timeout(self.timeout, self.client.request(request)).await?;
-        Ok(list["items"].as_array_mut().map(std::mem::take).unwrap_or_default())
+        let list: ObjectList<K> = with_timeout(self.timeout, self.client.request(request)).await?;
+        Ok(list.items)
     }
 
-    pub async fn create(&self, collection: &str, object: &Value) -> Result<Value> {
-        let request = Request::new(collection).create(&Default::default(), object.to_string().into())?;
+    pub async fn create<K: Serialize + DeserializeOwned>(&self, collection: &str, object: &K) -> Result<K> {
+        let request = Request::new(collection).create(&Default::default(), serde_json::to_vec(object)?)?;
         with_timeout(self.timeout, self.client.request(request)).await
     }
 
-    pub async fn patch(&self, collection: &str, name: &str, params: &PatchParams, patch: Patch<&Value>) -> Result<()> {
+    pub async fn patch(
+        &self,
+        collection: &str,
+        name: &str,
+        params: &PatchParams,
+        patch: Patch<impl Serialize>,
+    ) -> Result<()> {
         let request = Request::new(collection).patch(name, params, &patch)?;
         with_timeout(self.timeout, self.client.request_text(request)).await.map(drop)
     }
 
     /// Scrapes a pod through the API server's proxy, which needs the permission `get pods/proxy`.
-    pub async fn metrics(&self, pod: &Value, port: u16) -> Result<String> {
-        let pods = collection("v1", pod["metadata"]["namespace"].as_str(), "pods");
-        let request = Request::new(pods).get_subresource("proxy/metrics", &format!("{}:{port}", name_of(pod)))?;
+    pub async fn metrics(&self, pod: &Pod, port: u16) -> Result<String> {
+        let pods = collection("v1", pod.metadata.namespace.as_deref(), "pods");
+        let request = Request::new(pods).get_subresource("proxy/metrics", &format!("{}:{port}", pod.name()))?;
         with_timeout(self.metrics_timeout, self.client.request_text(request)).await
     }
 }

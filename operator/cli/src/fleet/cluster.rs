@@ -4,15 +4,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use kube::{
-    api::{ListParams, Patch, PatchParams},
+    ResourceExt,
+    api::{DynamicObject, ListParams, Patch, PatchParams, TypeMeta},
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde_json::Value;
+use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{
-    connection::{ApiConnection, DEFAULT_TIMEOUT, collection, is_not_found},
-    json::{name_of, text},
-};
+use crate::connection::{ApiConnection, DEFAULT_TIMEOUT, collection, is_not_found};
 
 pub struct FleetCluster {
     pub context: String,
@@ -42,18 +40,19 @@ impl FleetCluster {
     }
 
     /// `None` if the cluster does not serve the collection, because its CRD is not installed.
-    pub async fn list(&self, path: &str, labels: &str) -> Result<Option<Vec<Value>>> {
+    pub async fn list<K: DeserializeOwned + Clone>(&self, path: &str, labels: &str) -> Result<Option<Vec<K>>> {
         match self.connection.list(path, &ListParams::default().labels(labels)).await {
             Err(error) if is_not_found(&error) => Ok(None),
             listed => listed.map(Some),
         }
     }
 
-    pub async fn apply(&self, object: &Value, dry_run: bool) -> Result<()> {
-        let (kind, name) = (text(&object["kind"]), name_of(object));
-        let path = match kind {
+    pub async fn apply(&self, object: &impl Serialize, dry_run: bool) -> Result<()> {
+        let object: DynamicObject = serde_json::from_value(serde_json::to_value(object)?)?;
+        let (TypeMeta { api_version, kind }, name) = (object.types.clone().unwrap_or_default(), &object.name_any());
+        let path = match &*kind {
             "Namespace" => collection("v1", None, "namespaces"),
-            _ => self.collection(text(&object["apiVersion"]), &format!("{}s", kind.to_lowercase())),
+            _ => self.collection(&api_version, &format!("{}s", kind.to_lowercase())),
         };
         let params = PatchParams { dry_run, ..PatchParams::apply("larder-fleet").force() };
         match self.connection.patch(&path, name, &params, Patch::Apply(object)).await {

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use k8s_openapi::api::core::v1::Pod;
 use semver::Version;
-use serde_json::Value;
 
+use super::olm::CsvStatus;
 use super::snapshot::{CacheHealth, ClusterSnapshot, RolloutRecord};
-use crate::json::{items, text, true_condition};
+use crate::pod::{PodExt, waiting_reason};
 
 /// The operator retries a failing cache this many times before it reaches its longest backoff.
 const EARLY_RETRIES: u64 = 17;
@@ -21,12 +22,14 @@ pub enum UpgradeState {
 
 /// Done when OLM reads the pinned catalog, and no longer the previous one.
 pub fn catalog(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
-    let connection = &snapshot.source["status"]["connectionState"];
-    let is_read = |pod: &Value| {
-        pod["spec"]["containers"][0]["image"] == record.catalog
-            && true_condition(pod, "Ready").is_some()
-            && connection["lastObservedState"] == "READY"
-            && text(&connection["lastConnect"]) >= text(&pod["metadata"]["creationTimestamp"])
+    let status = snapshot.source.as_ref().and_then(|source| source.status.clone());
+    let connection = status.unwrap_or_default().connection_state;
+    let is_read = |pod: &Pod| {
+        let image = pod.spec.as_ref().and_then(|spec| spec.containers.first()?.image.as_ref());
+        image == Some(&record.catalog)
+            && pod.is_ready()
+            && connection.last_observed_state == "READY"
+            && connection.last_connect >= pod.metadata.creation_timestamp
     };
     if !snapshot.catalog_pods.is_empty() && snapshot.catalog_pods.iter().all(is_read) {
         return UpgradeState::Done;
@@ -48,42 +51,34 @@ pub fn upgrade_and_caches(snapshot: &ClusterSnapshot, record: &RolloutRecord) ->
 
 /// Done when OLM has installed the wanted version.
 pub fn upgrade(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
-    let (subscription, wanted) = (&snapshot.subscription, format!("larder.v{}", record.version));
-    let csv = |name: &Value| snapshot.csvs.iter().find(|csv| csv["metadata"]["name"] == *name);
-    let installed = text(&subscription["status"]["installedCSV"]);
+    let (subscription, wanted) = (snapshot.subscription_status(), format!("larder.v{}", record.version));
+    let installed = subscription.installed_csv.as_deref().unwrap_or_default();
     let number = |name: &str| Version::parse(name.trim_start_matches("larder.v")).ok();
     if number(installed) > number(&wanted) {
         return UpgradeState::Failed(format!(
             "{installed} is installed, which is newer than {wanted}, and OLM cannot downgrade"
         ));
     }
-    let current = csv(&subscription["status"]["currentCSV"]);
-    let describe = |csv: &Value| {
-        format!(
-            "{} is {}: {}",
-            text(&csv["metadata"]["name"]),
-            text(&csv["status"]["phase"]),
-            text(&csv["status"]["message"])
-        )
+    let current = snapshot.csvs.iter().find(|csv| csv.metadata.name == subscription.current_csv);
+    let current = current.map(|csv| csv.status.clone().unwrap_or_default());
+    let current = current.as_ref();
+    let describe = |csv: &CsvStatus| {
+        format!("{} is {}: {}", subscription.current_csv.as_deref().unwrap_or_default(), csv.phase, csv.message)
     };
     let condition = |names: &[&str]| {
-        let found = names.iter().find_map(|name| true_condition(subscription, name))?;
-        Some(
-            format!("{}: {} {}", text(&found["type"]), text(&found["reason"]), text(&found["message"]))
-                .trim()
-                .to_owned(),
-        )
+        let true_one = |name: &&str| subscription.conditions.iter().find(|it| it.name == *name && it.status == "True");
+        let found = names.iter().find_map(true_one)?;
+        Some(format!("{}: {} {}", found.name, found.reason, found.message).trim().to_owned())
     };
     // OLM also reports Failed while one operator pod is missing, as during a drain.
-    let has_failed =
-        |csv: &&Value| csv["status"]["phase"] == "Failed" && csv["status"]["reason"] != "ComponentUnhealthy";
+    let has_failed = |csv: &&CsvStatus| csv.phase == "Failed" && csv.reason != "ComponentUnhealthy";
     let failure = (snapshot.pods.iter().find_map(crash))
         .or(current.filter(has_failed).map(describe))
         .or(condition(&["InstallPlanFailed", "BundleUnpackFailed"]));
     if let Some(failure) = failure {
         return UpgradeState::Failed(failure);
     }
-    let unfinished = current.filter(|csv| csv["status"]["phase"] != "Succeeded");
+    let unfinished = current.filter(|csv| csv.phase != "Succeeded");
     if installed == wanted && current.is_some() && unfinished.is_none() {
         return UpgradeState::Done;
     }
@@ -95,28 +90,19 @@ pub fn upgrade(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeSta
     UpgradeState::Waiting(cause.unwrap_or(format!("OLM has not yet upgraded to {wanted}")))
 }
 
-fn container(pod: &Value) -> &Value {
-    &pod["status"]["containerStatuses"][0]
-}
-
 /// Describes a crash loop. A single restart does not count, because the operator exits when it loses leadership.
-fn crash(pod: &Value) -> Option<String> {
-    let (name, status) = (text(&pod["metadata"]["name"]), container(pod));
-    let end = &status["lastState"]["terminated"];
-    let is_looping =
-        status["restartCount"].as_u64() >= Some(2) && status["state"]["waiting"]["reason"] == "CrashLoopBackOff";
-    is_looping.then(|| {
-        format!(
-            "the operator cannot start: {name} exits with code {}: {}",
-            end["exitCode"],
-            text(&end["message"]).trim()
-        )
-    })
+fn crash(pod: &Pod) -> Option<String> {
+    let status =
+        pod.main_container().filter(|it| it.restart_count >= 2 && waiting_reason(it) == Some("CrashLoopBackOff"))?;
+    let end = status.last_state.clone().and_then(|state| state.terminated).unwrap_or_default();
+    let message = end.message.unwrap_or_default();
+    Some(format!("the operator cannot start: {} exits with code {}: {}", pod.name(), end.exit_code, message.trim()))
 }
 
-fn cannot_pull(pod: &Value) -> Option<String> {
-    let is_pull = matches!(text(&container(pod)["state"]["waiting"]["reason"]), "ErrImagePull" | "ImagePullBackOff");
-    is_pull.then(|| format!("the image {} cannot be pulled", text(&container(pod)["image"])))
+fn cannot_pull(pod: &Pod) -> Option<String> {
+    let status =
+        pod.main_container().filter(|it| matches!(waiting_reason(it), Some("ErrImagePull" | "ImagePullBackOff")))?;
+    Some(format!("the image {} cannot be pulled", status.image))
 }
 
 /// The first cache that was Ready before the upgrade, and is not Ready now.
@@ -136,10 +122,11 @@ pub fn regressed_cache<'a>(
 pub struct ErrorCounts(pub BTreeMap<String, u64>);
 
 impl ErrorCounts {
-    pub fn add(&mut self, pod: &Value, metrics: &str) {
+    pub fn add(&mut self, pod: &Pod, metrics: &str) {
         let series = metrics.lines().filter(|line| line.starts_with("controller_runtime_reconcile_errors_total"));
         let count = series.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum();
-        self.0.insert(format!("{}/{}", text(&pod["metadata"]["uid"]), container(pod)["restartCount"]), count);
+        let restarts = pod.main_container().map_or(0, |container| container.restart_count);
+        self.0.insert(format!("{}/{restarts}", pod.metadata.uid.as_deref().unwrap_or_default()), count);
     }
 
     pub fn rise_since(&self, start: &Self) -> u64 {
@@ -154,10 +141,9 @@ pub fn expected_errors(record: &RolloutRecord, soak: Duration) -> u64 {
 }
 
 /// The metrics port of an operator pod, if the pod is ready.
-pub fn metrics_port(pod: &Value) -> Option<u16> {
-    true_condition(pod, "Ready")?;
-    let port = items(&pod["spec"]["containers"][0]["ports"]).iter().find(|port| port["name"] == "http")?;
-    port["containerPort"].as_u64()?.try_into().ok()
+pub fn metrics_port(pod: &Pod) -> Option<u16> {
+    let ports = pod.spec.as_ref().filter(|_| pod.is_ready())?.containers.first()?.ports.as_ref()?;
+    ports.iter().find(|port| port.name.as_deref() == Some("http"))?.container_port.try_into().ok()
 }
 
 #[cfg(test)]
@@ -166,11 +152,18 @@ mod tests {
 
     use super::*;
 
+    fn parsed<T: serde::de::DeserializeOwned>(object: serde_json::Value) -> T {
+        serde_json::from_value(object).unwrap()
+    }
+
     fn running(version: &str, phase: &str) -> ClusterSnapshot {
         let name = format!("larder.v{version}");
-        let csvs = vec![json!({"metadata": {"name": name}, "status": {"phase": phase, "message": "why"}})];
+        let csvs =
+            vec![parsed(json!({"metadata": {"name": name}, "spec": {}, "status": {"phase": phase, "message": "why"}}))];
         ClusterSnapshot {
-            subscription: json!({"status": {"installedCSV": name, "currentCSV": name}}),
+            subscription: parsed(
+                json!({"metadata": {}, "spec": {}, "status": {"installedCSV": name, "currentCSV": name}}),
+            ),
             csvs,
             ..ClusterSnapshot::default()
         }
@@ -208,14 +201,15 @@ mod tests {
         assert_eq!(regressed_cache(&snapshot, &record, false).unwrap().id, "good");
 
         let stored = json!({super::super::snapshot::RECORD_ANNOTATION: json!(record).to_string()});
-        snapshot.source = json!({"metadata": {"annotations": stored}, "spec": {"image": ""}});
+        snapshot.source = parsed(json!({"metadata": {"annotations": stored}, "spec": {"image": ""}}));
         assert!(regressed_cache(&snapshot, &snapshot.record_for("a later catalog", ""), false).is_some());
     }
 
     #[test]
     fn a_restart_hides_no_error() {
-        let pod =
-            |restarts| json!({"metadata": {"uid": "u"}, "status": {"containerStatuses": [{"restartCount": restarts}]}});
+        let pod = |restarts| {
+            parsed(json!({"metadata": {"uid": "u"}, "status": {"containerStatuses": [{"restartCount": restarts}]}}))
+        };
         let metrics = |count| {
             format!("# HELP x\ncontroller_runtime_reconcile_errors_total{{controller=\"a\"}} {count}\nother 9\n")
         };

@@ -1,32 +1,60 @@
 //! The objects that install Larder through OLM. `fleet rollout` applies them, and `fleet render` writes them. No I/O.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    api::{ObjectMeta, TypeMeta},
+    core::Object,
+};
 
-use super::config::Ring;
+use super::{
+    config::Ring,
+    olm::{CatalogSource, CatalogSourceSpec, GrpcPodConfig, NoFields, OperatorGroup, Subscription, SubscriptionSpec},
+};
 
 pub const NAME: &str = "larder";
 
 pub struct OlmManifests {
-    pub namespace: Value,
-    pub group: Value,
-    pub source: Value,
-    pub subscription: Value,
+    pub namespace: Namespace,
+    pub group: OperatorGroup,
+    pub source: CatalogSource,
+    pub subscription: Subscription,
 }
 
 impl OlmManifests {
     pub fn new(namespace: &str, ring: &Ring, catalog: &str) -> Self {
-        let object = |version: &str, kind: &str, spec: Value| {
-            let metadata = json!({"name": NAME, "namespace": namespace});
-            json!({"apiVersion": format!("operators.coreos.com/{version}"), "kind": kind, "metadata": metadata, "spec": spec})
+        let source = CatalogSourceSpec {
+            source_type: "grpc".into(),
+            image: catalog.into(),
+            display_name: "Larder".into(),
+            grpc_pod_config: GrpcPodConfig { security_context_config: "restricted".into() },
         };
-        let source = json!({"sourceType": "grpc", "image": catalog, "displayName": "Larder", "grpcPodConfig": {"securityContextConfig": "restricted"}});
-        let subscription = json!({"name": NAME, "channel": ring.channel, "source": NAME, "sourceNamespace": namespace});
+        let subscription = SubscriptionSpec {
+            name: NAME.into(),
+            channel: ring.channel.clone(),
+            source: NAME.into(),
+            source_namespace: namespace.into(),
+        };
+        let metadata = ObjectMeta { name: Some(namespace.into()), ..ObjectMeta::default() };
         Self {
-            namespace: json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}),
+            namespace: Namespace { metadata, ..Namespace::default() },
             // An OperatorGroup without target namespaces selects all namespaces.
-            group: object("v1", "OperatorGroup", json!({})),
-            source: object("v1alpha1", "CatalogSource", source),
-            subscription: object("v1alpha1", "Subscription", subscription),
+            group: olm_object("v1", "OperatorGroup", namespace, NoFields {}),
+            source: olm_object("v1alpha1", "CatalogSource", namespace, source),
+            subscription: olm_object("v1alpha1", "Subscription", namespace, subscription),
         }
+    }
+}
+
+fn olm_object<Spec: Clone, Status: Clone>(
+    version: &str,
+    kind: &str,
+    namespace: &str,
+    spec: Spec,
+) -> Object<Spec, Status> {
+    Object {
+        types: Some(TypeMeta { api_version: format!("operators.coreos.com/{version}"), kind: kind.into() }),
+        metadata: ObjectMeta { name: Some(NAME.into()), namespace: Some(namespace.into()), ..ObjectMeta::default() },
+        spec,
+        status: None,
     }
 }

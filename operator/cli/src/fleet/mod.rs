@@ -6,6 +6,7 @@ mod cluster;
 mod config;
 mod health;
 mod manifests;
+mod olm;
 mod render;
 mod rollout;
 mod snapshot;

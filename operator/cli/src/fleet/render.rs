@@ -40,7 +40,7 @@ pub fn write(fleet: &FleetConfig, into: &Path, only: Option<&str>) -> Result<()>
             } else {
                 let OlmManifests { namespace, group, source, subscription } =
                     OlmManifests::new(&fleet.namespace, ring, &catalog.image);
-                add("larder.yaml", yaml(&[namespace, group, source, subscription])?);
+                add("larder.yaml", yaml(&[json!(namespace), json!(group), json!(source), json!(subscription)])?);
             }
         }
     }

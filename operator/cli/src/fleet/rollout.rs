@@ -16,7 +16,7 @@ use super::{
     print_line,
     snapshot::{ClusterSnapshot, RECORD_ANNOTATION, RolloutRecord},
 };
-use crate::json::name_of;
+use crate::pod::PodExt;
 
 const POLL: Duration = Duration::from_secs(3);
 /// A cluster counts as unreachable after this many failed requests in a row.
@@ -90,7 +90,7 @@ impl ClusterUpgrade<'_> {
         }
         self.record.soaked = false;
         self.pin(dry_run).await?;
-        let from = self.snapshot.subscription["status"]["installedCSV"].as_str().unwrap_or("nothing");
+        let from = self.snapshot.subscription_status().installed_csv.unwrap_or("nothing".into());
         let verb = if dry_run { "would pin" } else { "pinned" };
         self.report(format!("{verb} the catalog, to go from {from} to larder.v{}", self.record.version));
         if dry_run {
@@ -122,20 +122,20 @@ impl ClusterUpgrade<'_> {
 
     async fn pin(&self, dry_run: bool) -> Result<()> {
         let OlmManifests { namespace, group, mut source, .. } = self.manifests();
-        source["metadata"]["annotations"] = json!({RECORD_ANNOTATION: json!(self.record).to_string()});
+        source.metadata.annotations = Some([(RECORD_ANNOTATION.into(), json!(self.record).to_string())].into());
         // OLM fails if a namespace has two OperatorGroups.
-        let missing = [namespace, group].into_iter().filter(|_| !self.snapshot.has_group);
-        for object in missing.chain([source]) {
-            self.cluster.apply(&object, dry_run).await?;
+        if !self.snapshot.has_group {
+            self.cluster.apply(&namespace, dry_run).await?;
+            self.cluster.apply(&group, dry_run).await?;
         }
-        Ok(())
+        self.cluster.apply(&source, dry_run).await
     }
 
     async fn subscribe(&self, dry_run: bool) -> Result<()> {
         let mut subscription = self.manifests().subscription;
         // OLM fails if a package has two Subscriptions, so reuse the existing name.
-        if let Some(name) = self.snapshot.subscription["metadata"].get("name") {
-            subscription["metadata"]["name"] = name.clone();
+        if let Some(existing) = &self.snapshot.subscription {
+            subscription.metadata.name = existing.metadata.name.clone();
         }
         self.cluster.apply(&subscription, dry_run).await
     }
@@ -200,7 +200,7 @@ impl ClusterUpgrade<'_> {
         ensure!(!ready.is_empty(), "no operator pod is ready");
         for (pod, port) in ready {
             let metrics = self.cluster.connection.metrics(pod, port).await;
-            errors.add(pod, &metrics.with_context(|| format!("cannot read the metrics of {}", name_of(pod)))?);
+            errors.add(pod, &metrics.with_context(|| format!("cannot read the metrics of {}", pod.name()))?);
         }
         Ok(())
     }

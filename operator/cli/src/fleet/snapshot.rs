@@ -1,15 +1,17 @@
 //! The state of one cluster: its OLM objects, operator pods and caches.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::DynamicObject;
 use larder_api::{GROUP, status::Condition};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{cluster::FleetCluster, manifests::NAME};
-use crate::{
-    connection::OPERATOR_SELECTOR,
-    json::{items, text, true_condition},
+use super::{
+    cluster::FleetCluster,
+    manifests::NAME,
+    olm::{CatalogSource, ClusterServiceVersion, Subscription, SubscriptionStatus},
 };
+use crate::{cache::CacheObject, connection::OPERATOR_SELECTOR};
 
 /// The annotation on the CatalogSource that holds the [`RolloutRecord`].
 pub const RECORD_ANNOTATION: &str = "cache.larder.dev/rollout";
@@ -31,13 +33,12 @@ pub struct RolloutRecord {
 pub struct ClusterSnapshot {
     pub has_olm: bool,
     pub has_group: bool,
-    /// `null` if there is none.
-    pub subscription: Value,
-    pub source: Value,
-    pub catalog_pods: Vec<Value>,
-    pub csvs: Vec<Value>,
+    pub subscription: Option<Subscription>,
+    pub source: Option<CatalogSource>,
+    pub catalog_pods: Vec<Pod>,
+    pub csvs: Vec<ClusterServiceVersion>,
     /// The operator's pods, except those that are terminating.
-    pub pods: Vec<Value>,
+    pub pods: Vec<Pod>,
     pub caches: Vec<CacheHealth>,
 }
 
@@ -54,34 +55,40 @@ pub struct CacheHealth {
 
 impl ClusterSnapshot {
     pub async fn take(cluster: &FleetCluster) -> Result<Self> {
-        let list =
-            async |version: &str, plural, labels| cluster.list(&cluster.collection(version, plural), labels).await;
-        let mut pods = list("v1", "pods", OPERATOR_SELECTOR).await?.unwrap_or_default();
-        pods.retain(|pod| pod["metadata"]["deletionTimestamp"].is_null());
-        let mut snapshot = Self { pods, ..Self::default() };
+        let pods = cluster.collection("v1", "pods");
+        let mut snapshot =
+            Self { pods: cluster.list(&pods, OPERATOR_SELECTOR).await?.unwrap_or_default(), ..Self::default() };
+        snapshot.pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
         for (kind, plural) in [("RedisCluster", "redisclusters"), ("Memcached", "memcacheds")] {
             let caches = cluster.list(&format!("/apis/{GROUP}/v1/{plural}"), "").await?;
-            snapshot.caches.extend(caches.iter().flatten().map(|cache| CacheHealth::new(kind, cache)));
+            snapshot.caches.extend(caches.into_iter().flatten().map(|cache| CacheHealth::new(kind, cache)));
         }
-        let olm = async |plural| list("operators.coreos.com/v1alpha1", plural, "").await;
-        let Some(subscriptions) = olm("subscriptions").await? else { return Ok(snapshot) };
+        let olm = |plural| cluster.collection("operators.coreos.com/v1alpha1", plural);
+        let Some(subscriptions) = cluster.list::<Subscription>(&olm("subscriptions"), "").await? else {
+            return Ok(snapshot);
+        };
         snapshot.has_olm = true;
-        snapshot.subscription = subscriptions.into_iter().find(|it| it["spec"]["name"] == NAME).unwrap_or_default();
-        let mut sources = olm("catalogsources").await?.into_iter().flatten();
-        snapshot.source = sources.find(|it| it["metadata"]["name"] == NAME).unwrap_or_default();
-        snapshot.catalog_pods = list("v1", "pods", "olm.catalogSource=larder").await?.unwrap_or_default();
-        snapshot.csvs = olm("clusterserviceversions").await?.unwrap_or_default();
-        snapshot.csvs.retain(|csv| text(&csv["metadata"]["name"]).starts_with("larder.v"));
-        snapshot.has_group =
-            list("operators.coreos.com/v1", "operatorgroups", "").await?.is_some_and(|it| !it.is_empty());
+        snapshot.subscription = subscriptions.into_iter().find(|it| it.spec.name == NAME);
+        let sources = cluster.list::<CatalogSource>(&olm("catalogsources"), "").await?;
+        snapshot.source = sources.into_iter().flatten().find(|it| it.metadata.name.as_deref() == Some(NAME));
+        snapshot.catalog_pods = cluster.list(&pods, "olm.catalogSource=larder").await?.unwrap_or_default();
+        snapshot.csvs = cluster.list(&olm("clusterserviceversions"), "").await?.unwrap_or_default();
+        let groups = cluster.collection("operators.coreos.com/v1", "operatorgroups");
+        snapshot.has_group = cluster.list::<DynamicObject>(&groups, "").await?.is_some_and(|it| !it.is_empty());
         Ok(snapshot)
+    }
+
+    /// Empty if there is no Subscription.
+    pub fn subscription_status(&self) -> SubscriptionStatus {
+        self.subscription.as_ref().and_then(|it| it.status.clone()).unwrap_or_default()
     }
 
     /// The stored record. `None` if someone has changed the catalog's image since it was written.
     pub fn record(&self) -> Option<RolloutRecord> {
+        let source = self.source.as_ref()?;
         let record: RolloutRecord =
-            serde_json::from_str(text(&self.source["metadata"]["annotations"][RECORD_ANNOTATION])).ok()?;
-        (self.source["spec"]["image"] == record.catalog).then_some(record)
+            serde_json::from_str(source.metadata.annotations.as_ref()?.get(RECORD_ANNOTATION)?).ok()?;
+        (source.spec.image == record.catalog).then_some(record)
     }
 
     /// The record for a rollout to this catalog. A rollout that has not passed keeps its baseline even if the catalog
@@ -102,16 +109,19 @@ impl ClusterSnapshot {
 }
 
 impl CacheHealth {
-    fn new(kind: &str, cache: &Value) -> Self {
-        let (meta, holds) = (&cache["metadata"], |name| true_condition(cache, name).is_some());
-        let ready = items(&cache["status"]["conditions"]).iter().find(|it| it["type"] == Condition::READY);
+    fn new(kind: &str, CacheObject { metadata, status, .. }: CacheObject) -> Self {
+        let holds = |name| status.common.is_true(name);
         Self {
-            id: format!("{kind} {}/{}", text(&meta["namespace"]), text(&meta["name"])),
-            created: text(&meta["creationTimestamp"]).into(),
+            id: format!("{kind} {}/{}", metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default()),
+            created: metadata.creation_timestamp.map(|time| time.0.to_string()).unwrap_or_default(),
             ready: holds(Condition::READY),
-            changing: meta["deletionTimestamp"].is_string()
+            changing: metadata.deletion_timestamp.is_some()
                 || (holds(Condition::PROGRESSING) && !holds(Condition::DEGRADED)),
-            message: ready.map_or("it has no status", |ready| text(&ready["message"])).into(),
+            message: status
+                .common
+                .condition(Condition::READY)
+                .map_or("it has no status", |ready| &ready.message)
+                .into(),
         }
     }
 }

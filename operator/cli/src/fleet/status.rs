@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
+use kube::ResourceExt;
 use serde::Serialize;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     print_line,
     snapshot::ClusterSnapshot,
 };
-use crate::json::{text, true_condition};
+use crate::pod::PodExt;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,11 +62,11 @@ async fn row(fleet: &FleetConfig, cluster: &ClusterConfig, kubeconfig: Option<&P
         None if snapshot.pods.is_empty() => "not installed".into(),
         None => "not from a rollout".into(),
     };
-    let ready = snapshot.pods.iter().filter(|pod| true_condition(pod, "Ready").is_some());
+    let ready = snapshot.pods.iter().filter(|pod| pod.is_ready());
     Row {
         reachable: true,
-        versions: ready.map(|pod| text(&pod["metadata"]["labels"]["app.kubernetes.io/version"]).into()).collect(),
-        catalog: snapshot.source["spec"]["image"].as_str().map(String::from),
+        versions: ready.map(|pod| pod.labels().get("app.kubernetes.io/version").cloned().unwrap_or_default()).collect(),
+        catalog: snapshot.source.map(|source| source.spec.image),
         caches: snapshot.caches.len(),
         ready_caches: snapshot.caches.iter().filter(|cache| cache.ready).count(),
         state,

@@ -109,7 +109,7 @@ mod tests {
             let mut report = LintReport::default();
             lint_file("file", &file, &crds, None, &mut report);
             let report = serde_json::json!(report);
-            for finding in crate::json::items(&report["findings"]) {
+            for finding in report["findings"].as_array().unwrap() {
                 let lines = 1..=text.split(['\n', '\r']).count() as u64;
                 assert!(finding["line"].as_u64().is_some_and(|line| lines.contains(&line)), "{finding}");
                 for said in ["resource", "path", "cause", "fix"].iter().filter_map(|field| finding[field].as_str()) {

@@ -7,17 +7,21 @@ use std::{fs::File, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result};
 use flate2::{Compression, write::GzEncoder};
-use k8s_openapi::jiff::Timestamp;
-use kube::api::ListParams;
+use k8s_openapi::{
+    api::core::v1::{Event, Pod},
+    jiff::Timestamp,
+};
+use kube::api::{DynamicObject, ListParams};
 use larder_telemetry::{LogLine, event};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use crate::{
-    cache::{Cache, CacheName},
+    cache::{Cache, CacheName, resource_path},
     connection::{ApiConnection, collection},
-    json::name_of,
     kube_flags::parse_duration,
     output::{OutputArgs, print_json, print_line, warn},
+    pod::PodExt,
     status,
     trace::{
         TraceCollector, TreeRenderer,
@@ -101,7 +105,7 @@ impl Archive<'_> {
         };
         let pods = self.args.operator.pods(self.connection).await;
         for pod in self.or_note_missing("operator", pods).unwrap_or_default() {
-            self.add_object(&format!("operator/{}.json", name_of(&pod)), pod.clone())?;
+            self.add_object(&format!("operator/{}.json", pod.name()), &pod)?;
             let metrics = self.connection.metrics(&pod, OPERATOR_PORT).await;
             let shared =
                 |text: String| text.lines().filter(|it| !it.contains("namespace=")).collect::<Vec<_>>().join("\n");
@@ -121,33 +125,39 @@ impl Archive<'_> {
     async fn add_cache(&mut self, cache: &Cache<'_>) -> Result<()> {
         let (folder, namespace) =
             (format!("{}/{}-{}", cache.namespace(), cache.kind.to_lowercase(), cache.name()), Some(cache.namespace()));
-        self.add_object(&format!("{folder}/resource.json"), cache.object.clone())?;
-        self.add_object(&format!("{folder}/status.json"), json!(status::overview(cache).await))?;
-        let mut uids = vec![cache.object["metadata"]["uid"].clone()];
+        let resource = self.connection.get::<DynamicObject>(&resource_path(cache.kind, namespace), cache.name()).await;
+        if let Some(resource) = self.or_note_missing(&format!("{folder}/resource"), resource) {
+            self.add_object(&format!("{folder}/resource.json"), &resource)?;
+        }
+        self.add_object(&format!("{folder}/status.json"), &status::overview(cache).await)?;
+        let mut uids = vec![cache.object.metadata.uid.clone()];
         for (version, plural) in CHILDREN {
-            let children = self.connection.list(&collection(version, namespace, plural), &cache.selector()).await;
+            let children =
+                self.connection.list::<DynamicObject>(&collection(version, namespace, plural), &cache.selector()).await;
             let Some(children) = self.or_note_missing(&format!("{folder}/{plural}"), children) else { continue };
             for pod in children.iter().filter(|_| plural == "pods") {
+                let pod = &pod.clone().try_parse()?;
                 let metrics = self.connection.metrics(pod, larder_protocol::launch::PROBE_PORT).await;
                 self.add_pod(&folder, pod, metrics, &|_| true).await?;
             }
-            uids.extend(children.iter().map(|child| child["metadata"]["uid"].clone()));
-            self.add_object(&format!("{folder}/{plural}.json"), json!(children))?;
+            uids.extend(children.iter().map(|child| child.metadata.uid.clone()));
+            self.add_object(&format!("{folder}/{plural}.json"), &children)?;
         }
-        let events = self.connection.list(&collection("v1", namespace, "events"), &ListParams::default()).await;
+        let events =
+            self.connection.list::<Event>(&collection("v1", namespace, "events"), &ListParams::default()).await;
         let mut events = self.or_note_missing(&format!("{folder}/events"), events).unwrap_or_default();
-        events.retain(|event| uids.contains(&event["involvedObject"]["uid"]));
-        self.add_object(&format!("{folder}/events.json"), json!(events))
+        events.retain(|event| uids.contains(&event.involved_object.uid));
+        self.add_object(&format!("{folder}/events.json"), &events)
     }
 
     async fn add_pod(
         &mut self,
         folder: &str,
-        pod: &Value,
+        pod: &Pod,
         metrics: Result<String>,
         is_wanted: &dyn Fn(&LogLine) -> bool,
     ) -> Result<()> {
-        let path = format!("{folder}/{}.metrics", name_of(pod));
+        let path = format!("{folder}/{}.metrics", pod.name());
         self.or_note_missing(&path, metrics).map_or(Ok(()), |metrics| self.add(&path, &metrics))?;
         for log in ContainerLog::all_of(pod) {
             let path = format!("{folder}/{}{}.log", log.pod, if log.previous { ".previous" } else { "" });
@@ -172,7 +182,8 @@ impl Archive<'_> {
         result.map_err(|error| self.missing.push(format!("{what}: {error:#}"))).ok()
     }
 
-    fn add_object(&mut self, path: &str, mut object: Value) -> Result<()> {
+    fn add_object(&mut self, path: &str, object: &impl Serialize) -> Result<()> {
+        let mut object = json!(object);
         redact::redact(&mut object);
         self.add(path, &format!("{object:#}\n"))
     }

@@ -11,10 +11,10 @@ use larder_api::requests;
 
 use self::runner::RequestRunner;
 use crate::{
-    cache::{Cache, CacheName, is_ready},
+    cache::{Cache, CacheName},
     connection::ApiConnection,
-    json::name_of,
     output::OutputArgs,
+    pod::PodExt,
 };
 
 #[derive(clap::Subcommand)]
@@ -137,8 +137,8 @@ pub async fn run(request: RequestCommand, connection: &ApiConnection) -> Result<
 /// Picks a ready replica, preferably on another node. Ready implies in sync, and the operator checks that again.
 async fn successor(cache: &Cache<'_>, primary: &str) -> Result<String> {
     let pods = cache.pods().await?;
-    let node = pods.iter().find(|pod| name_of(pod) == primary).map(|pod| &pod["spec"]["nodeName"]);
-    let replicas = pods.iter().filter(|pod| name_of(pod) != primary && is_ready(pod));
-    let best = replicas.min_by_key(|pod| Some(&pod["spec"]["nodeName"]) == node);
-    best.map(|pod| name_of(pod).into()).with_context(|| format!("{cache} has no replica that is in sync"))
+    let node = pods.iter().find(|pod| pod.name() == primary).and_then(PodExt::node);
+    let replicas = pods.iter().filter(|pod| pod.name() != primary && pod.is_ready());
+    let best = replicas.min_by_key(|pod| pod.node() == node);
+    best.map(|pod| pod.name().into()).with_context(|| format!("{cache} has no replica that is in sync"))
 }

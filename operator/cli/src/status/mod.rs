@@ -6,6 +6,8 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use futures::future::join_all;
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use larder_api::{
     backup::ScheduleStatus,
     history::{DataLoss, PrimaryChange},
@@ -17,13 +19,12 @@ use larder_api::{
 use larder_protocol::launch::PROBE_PORT;
 use larder_telemetry::series;
 use serde::Serialize;
-use serde_json::Value;
 
 use crate::{
-    cache::{Cache, CacheName, REDIS, is_ready, shard_of},
+    cache::{Cache, CacheName, REDIS},
     connection::ApiConnection,
-    json::{items, name_of},
     output::{OutputArgs, print, print_json},
+    pod::{PodExt, waiting_reason},
 };
 
 #[derive(clap::Args)]
@@ -68,7 +69,7 @@ struct PodOverview {
     role: &'static str,
     state: String,
     node: Option<String>,
-    restarts: u64,
+    restarts: i32,
     up_to_date: bool,
     /// How far it is behind the primary or, for a follower, behind the source.
     lag_bytes: Option<u64>,
@@ -92,34 +93,34 @@ pub async fn run(StatusArgs { name, output }: StatusArgs, connection: &ApiConnec
 pub async fn overview(cache: &Cache<'_>) -> Overview {
     let (status, mut unknown) = (cache.status(), BTreeSet::new());
     let pods = cache.pods().await.map_err(|error| unknown.insert(format!("the pods: {error:#}"))).unwrap_or_default();
-    let scrapes = pods.iter().map(async |pod| match pod["status"]["phase"].as_str() {
+    let scrapes = pods.iter().map(async |pod| match pod.status.as_ref().and_then(|status| status.phase.as_deref()) {
         Some("Running") => cache.connection.metrics(pod, PROBE_PORT).await,
         _ => Ok(String::new()),
     });
     let mut metrics = Vec::new();
     for (pod, scrape) in pods.iter().zip(join_all(scrapes).await) {
-        let missing = |error| unknown.insert(format!("the metrics of {}: {error:#}", name_of(pod)));
+        let missing = |error| unknown.insert(format!("the metrics of {}: {error:#}", pod.name()));
         metrics.push(scrape.map_err(missing).unwrap_or_default());
     }
-    let of_primary = |own: &Value| {
-        let is_it = |pod: &Value| status.is_primary(name_of(pod)) && shard_of(pod) == shard_of(own);
+    let of_primary = |own: &Pod| {
+        let is_it = |pod: &Pod| status.is_primary(pod.name()) && pod.shard() == own.shard();
         pods.iter().zip(&metrics).find(|(pod, _)| is_it(pod)).map_or("", |it| it.1)
     };
-    let describe = |(pod, own): (&Value, &String)| describe(cache, &status, pod, own, of_primary(pod));
-    let spec = &cache.object["spec"];
+    let describe = |(pod, own): (&Pod, &String)| describe(cache, &status, pod, own, of_primary(pod));
+    let spec = &cache.object.spec;
     let version = status.engine_version.clone().or(status.common.runtime.as_ref().and_then(|it| it.version.clone()));
-    let engine = spec["engine"].as_str().unwrap_or("memcached");
+    let engine = spec.engine.as_deref().unwrap_or("memcached");
     Overview {
         kind: cache.kind,
         namespace: cache.namespace().into(),
         name: cache.name().into(),
         engine: version.map_or(engine.into(), |version| format!("{engine} {version}")),
-        wanted_pods: spec["replicas"].as_i64().unwrap_or_default() * spec["shards"].as_i64().unwrap_or(1),
+        wanted_pods: spec.replicas * spec.shards.unwrap_or(1),
         problems: problems(cache, &status),
         pods: pods.iter().zip(&metrics).map(describe).collect(),
         phase: status.common.phase,
         ready_pods: if cache.is_sharded() {
-            pods.iter().filter(|pod| is_ready(pod)).count() as i32
+            pods.iter().filter(|pod| pod.is_ready()).count() as i32
         } else {
             status.common.ready_replicas
         },
@@ -135,41 +136,41 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
     }
 }
 
-fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &str, of_primary: &str) -> PodOverview {
+fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Pod, metrics: &str, of_primary: &str) -> PodOverview {
     let sum = |names: [&str; 2]| {
         names.iter().flat_map(|name| series::read(metrics, name)).map(|(_, value)| value as u64).reduce(|a, b| a + b)
     };
-    let role = match status.is_primary(name_of(pod)) {
+    let role = match status.is_primary(pod.name()) {
         _ if cache.kind != REDIS => "server",
-        true if cache.object["spec"]["follow"].is_object() => "follower",
+        true if cache.object.spec.follow.is_some() => "follower",
         true => "primary",
         false => "replica",
     };
-    let container =
-        items(&pod["status"]["containerStatuses"]).iter().find(|it| it["name"] == larder_api::names::CONTAINER);
+    let container = pod.main_container();
     let up = sum(["redis_up", "memcached_up"]);
-    let state = match container.and_then(|it| it["state"]["waiting"]["reason"].as_str()) {
-        _ if pod["metadata"]["deletionTimestamp"].is_string() => "stopping",
-        _ if pod["spec"]["nodeName"].is_null() => "has no node",
+    let state = match container.and_then(waiting_reason) {
+        _ if pod.metadata.deletion_timestamp.is_some() => "stopping",
+        _ if pod.node().is_none() => "has no node",
         Some(reason) => reason,
         None if up == Some(0) => "not answering",
-        None if !is_ready(pod) => "not ready",
+        None if !pod.is_ready() => "not ready",
         None if role == "replica" => "in sync",
         None => "ready",
     };
-    let address = format!("slave_ip=\"{}\"", pod["status"]["podIP"].as_str().unwrap_or_default());
+    let address =
+        format!("slave_ip=\"{}\"", pod.status.as_ref().and_then(|status| status.pod_ip.as_deref()).unwrap_or_default());
     let acknowledged =
         series::read(of_primary, "redis_connected_slave_offset_bytes").find(|it| it.0.contains(&address));
     let written = series::read(of_primary, "redis_master_repl_offset").next();
     let behind_source = series::read(metrics, "larder_source_lag_bytes").next().map(|(_, lag)| lag);
     PodOverview {
-        name: name_of(pod).into(),
+        name: pod.name().into(),
         role,
         state: state.into(),
-        node: pod["spec"]["nodeName"].as_str().map(String::from),
-        restarts: container.and_then(|it| it["restartCount"].as_u64()).unwrap_or_default(),
+        node: pod.node().map(String::from),
+        restarts: container.map_or(0, |it| it.restart_count),
         up_to_date: (status.common.runtime.as_ref())
-            .is_none_or(|runtime| pod["metadata"]["annotations"][REVISION_ANNOTATION] == *runtime.revision),
+            .is_none_or(|runtime| pod.annotations().get(REVISION_ANNOTATION) == Some(&runtime.revision)),
         lag_bytes: written
             .zip(acknowledged)
             .map(|(written, acknowledged)| written.1 - acknowledged.1)
@@ -185,7 +186,7 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Value, metrics: &s
 
 fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
     let (common, mut found) = (&status.common, Vec::new());
-    if common.observed_generation != cache.object["metadata"]["generation"].as_i64() {
+    if common.observed_generation != cache.object.metadata.generation {
         found.push(
             "The operator has not yet acted on this spec. Check that it is running and serves this namespace".into(),
         );

@@ -9,8 +9,8 @@ use k8s_openapi::jiff::Timestamp;
 use larder_telemetry::{LogLine, event};
 use serde::{Deserialize, Serialize};
 
+use super::format::items;
 use super::format::{STAGES, paths};
-use crate::json::items;
 
 /// The lines of one trace, which the manual calls a change. A line without a trace ID forms one on its own.
 #[derive(Serialize)]

@@ -3,7 +3,10 @@
 use larder_telemetry::{LogLine, event};
 use serde_json::Value;
 
-use crate::json::items;
+/// The items of a log line's field. Anything but a list has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
 
 pub const STAGES: [&str; 7] =
     [event::CRASH, event::SILENCE, event::HANDOVER, event::FENCE, event::ELECTION, event::PROMOTION, event::ROUTING];

@@ -7,13 +7,12 @@ use futures::{AsyncBufReadExt, StreamExt, stream};
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::api::{Api, ListParams, LogParams};
 use larder_telemetry::LogLine;
-use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinHandle, time::timeout};
 
 use crate::{
     connection::{ApiConnection, OPERATOR_SELECTOR, collection, with_timeout},
-    json::{items, name_of},
     output::warn,
+    pod::{PodExt, waiting_reason},
 };
 
 const CONCURRENT_READS: usize = 8;
@@ -27,10 +26,10 @@ pub struct OperatorNamespace {
 }
 
 impl OperatorNamespace {
-    pub async fn pods(&self, connection: &ApiConnection) -> Result<Vec<Value>> {
+    pub async fn pods(&self, connection: &ApiConnection) -> Result<Vec<Pod>> {
         let selector = ListParams::default().labels(OPERATOR_SELECTOR);
         let list = async |namespace| connection.list(&collection("v1", namespace, "pods"), &selector).await;
-        let pods = match list(self.operator_namespace.as_deref()).await {
+        let pods: Vec<Pod> = match list(self.operator_namespace.as_deref()).await {
             Err(_) if self.operator_namespace.is_none() => list(Some("larder-system")).await?,
             pods => pods?,
         };
@@ -51,19 +50,15 @@ pub struct ContainerLog {
 }
 
 impl ContainerLog {
-    pub fn all_of(pod: &Value) -> Vec<Self> {
-        let is_ours = |it: &&Value| it["name"] == larder_api::names::CONTAINER || it["name"] == "operator";
-        let Some(container) = items(&pod["status"]["containerStatuses"]).iter().find(is_ours) else {
-            return Vec::new();
+    pub fn all_of(pod: &Pod) -> Vec<Self> {
+        let Some(status) = pod.main_container() else { return Vec::new() };
+        let run = |previous, id: &Option<String>| {
+            let (namespace, container) = (pod.metadata.namespace.clone()?, status.name.clone());
+            Some(Self { namespace, pod: pod.name().into(), previous, container, id: id.clone()? })
         };
-        let text = |value: &Value| value.as_str().map(String::from);
-        let run = |previous, id: &Value| {
-            let (namespace, container) = (text(&pod["metadata"]["namespace"])?, text(&container["name"])?);
-            Some(Self { namespace, pod: name_of(pod).into(), previous, container, id: text(id)? })
-        };
-        let mut runs = Vec::from_iter(run(true, &container["lastState"]["terminated"]["containerID"]));
-        runs.extend(run(false, &container["containerID"]).filter(|_| container["state"]["waiting"].is_null()));
-        runs
+        let ended = status.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+        let current = run(false, &status.container_id).filter(|_| waiting_reason(status).is_none());
+        ended.and_then(|ended| run(true, &ended.container_id)).into_iter().chain(current).collect()
     }
 
     pub async fn read(

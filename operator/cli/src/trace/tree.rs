@@ -6,11 +6,11 @@ use k8s_openapi::jiff::Timestamp;
 use larder_telemetry::{LogLine, TextStyle, event};
 use serde_json::Value;
 
+use super::format::items;
 use super::{
     collector::{Trace, TraceEntry},
     format::{STAGES, paths, plain},
 };
-use crate::json::items;
 
 pub struct TreeRenderer {
     colour: bool,
