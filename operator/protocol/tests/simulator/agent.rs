@@ -89,6 +89,10 @@ impl World {
         if std::mem::take(&mut self.agent(pod).timer_expired) {
             self.step(pod, FailoverInput::FenceTimerExpired);
         }
+        // Inputs that wait for a frozen agent can overtake each other, but settings share one connection and cannot.
+        if matches!(&input, FailoverInput::Config(config) if *config != self.pods[pod].options) {
+            return;
+        }
         let (clock, now) = (self.pods[pod].clock, self.now);
         let Some(agent) = &mut self.pods[pod].agent else { return };
         let (boot, actions) = (agent.boot, agent.machine.step(clock.read(now), input));

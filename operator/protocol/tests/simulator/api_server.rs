@@ -28,7 +28,7 @@ pub struct ApiServer {
 
 impl ApiServer {
     pub fn new() -> Self {
-        let record = LeaseRecord { fresh: true, ..LeaseRecord::default() };
+        let record = LeaseRecord { fresh: true, lease_uid: Some("lease".into()), ..LeaseRecord::default() };
         Self {
             lease: Some(VersionedRecord {
                 uid: "lease".into(),

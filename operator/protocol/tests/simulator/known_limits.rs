@@ -14,7 +14,7 @@ pub struct KnownLimits {
     /// A claimant whose promotion may lose any number of writes.
     pub unbounded: Option<Member>,
     pub was_forced: bool,
-    /// A node has claimed a Lease whose earlier records it never saw.
+    /// A node has claimed a Lease whose latest records it never saw.
     pub lost_history: bool,
 }
 
@@ -36,7 +36,8 @@ impl World {
             needs_no_lease && (forced || (by_restart && all_duplicated))
         });
         self.limits.was_forced |= forced;
-        self.limits.lost_history |= last.holder.is_some() && next.previous_holder.is_none();
+        self.limits.lost_history |=
+            last.holder.is_some() && (next.previous_holder.as_deref() != last.holder_pod() || next.epoch <= last.epoch);
         self.limits.unfenced.extend(unfenced);
         if forced || unexposed || is_users_choice {
             self.limits.unbounded = Some(claimant.clone());
