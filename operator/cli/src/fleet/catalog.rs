@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, process::Command};
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use larder_api::distribution::{CHANNELS_ATTESTATION, ImageReference, SIGNATURE, keyless_flags};
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::config::{CatalogConfig, Ring};
 
@@ -16,24 +16,58 @@ pub struct VerifiedCatalog {
     heads: BTreeMap<String, String>,
 }
 
+/// An item of what `cosign verify` prints.
+#[derive(Deserialize)]
+struct Signature {
+    critical: Claim,
+}
+
+#[derive(Deserialize)]
+struct Claim {
+    #[serde(rename = "type")]
+    kind: String,
+    image: SignedImage,
+}
+
+#[derive(Deserialize)]
+struct SignedImage {
+    #[serde(rename = "docker-manifest-digest")]
+    digest: String,
+}
+
+/// A line of what `cosign verify-attestation` prints. The payload is a [`Statement`] in Base64.
+#[derive(Deserialize)]
+struct Envelope {
+    payload: String,
+}
+
+#[derive(Deserialize)]
+struct Statement {
+    predicate: Channels,
+}
+
+#[derive(Deserialize)]
+struct Channels {
+    heads: BTreeMap<String, String>,
+}
+
 impl VerifiedCatalog {
     pub fn check(catalog: &CatalogConfig) -> Result<Self> {
         Self::try_check(catalog).with_context(|| format!("the catalog {} does not verify", catalog.image))
     }
 
     fn try_check(catalog: &CatalogConfig) -> Result<Self> {
-        let signed: Vec<Value> = serde_json::from_str(&cosign(catalog, &["verify"], &catalog.image)?)?;
-        let signature = signed.iter().map(|it| &it["critical"]).find(|it| it["type"] == SIGNATURE);
-        let digest = signature.and_then(|it| it["image"]["docker-manifest-digest"].as_str());
+        let signed: Vec<Signature> = serde_json::from_str(&cosign(catalog, &["verify"], &catalog.image)?)?;
+        let signature = signed.into_iter().map(|it| it.critical).find(|claim| claim.kind == SIGNATURE);
+        let digest = signature.map(|claim| claim.image.digest);
         let repository = ImageReference::parse(&catalog.image).repository;
         // Use the digest from here on, because the tag can be moved.
         let image = format!("{repository}@{}", digest.context("it has no cosign 3 signature")?);
 
         let envelopes = cosign(catalog, &["verify-attestation", "--type", CHANNELS_ATTESTATION], &image)?;
-        let envelope: Value = serde_json::from_str(envelopes.lines().next().unwrap_or_default())?;
-        let statement = BASE64_STANDARD.decode(envelope["payload"].as_str().unwrap_or_default())?;
-        let heads = serde_json::from_slice::<Value>(&statement)?["predicate"]["heads"].take();
-        Ok(Self { image, heads: serde_json::from_value(heads)? })
+        let envelope: Envelope = serde_json::from_str(envelopes.lines().next().unwrap_or_default())?;
+        let statement: Statement = serde_json::from_slice(&BASE64_STANDARD.decode(envelope.payload)?)?;
+        Ok(Self { image, heads: statement.predicate.heads })
     }
 
     pub fn version_for(&self, ring: &Ring) -> Result<&str> {

@@ -129,10 +129,12 @@ fn the_guide_moves_a_redis_with_sentinel_in_and_loses_nothing() {
 #[test]
 fn a_source_with_tls_is_checked_by_name_and_neither_its_restart_nor_its_absence_costs_data_unasked() {
     let env = TestEnv::shared();
+    // So that it keeps no local copy, and restarts empty.
+    let in_memory = json!({"spec": {"volumes": [{"name": "data", "emptyDir": {"medium": "Memory"}}]}});
     let old = RedisCluster::create(
         &env,
         "old",
-        json!({"replicas": 1, "tls": {"requireClientCertificate": true, "allowPlaintext": true}}),
+        json!({"replicas": 1, "tls": {"requireClientCertificate": true, "allowPlaintext": true}, "podTemplate": in_memory}),
     );
     old.wait_ready();
     let follow = json!({"host": env.service_address(&old.base), "port": 6380, "username": "larder-operator",

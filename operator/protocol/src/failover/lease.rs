@@ -12,7 +12,7 @@ const COUNTER_JUMP: u64 = 1000;
 pub(super) struct LeaseTracker {
     pub view: Option<LeaseView>,
     /// When the view last changed. A request that started before then may have seen an older Lease.
-    view_since: Time,
+    pub view_since: Time,
     /// When the current epoch was first seen.
     pub epoch_since: Time,
     /// The start of the last request that found the current epoch in the Lease.

@@ -130,6 +130,12 @@ impl FailoverMachine {
         }
     }
 
+    /// Whether a lost Lease may have named another holder. Behind a gate, a replica can take over before the permit ends.
+    fn may_have_missed_a_failover(&self, primary: &PrimaryRole) -> bool {
+        primary.suspended_since.is_some()
+            || (self.me.gated && !primary.permit.is_renewed_since(self.lease.view_since, &primary.record))
+    }
+
     fn update_record(&mut self, now: Time, primary: &mut PrimaryRole, out: &mut Vec<FailoverAction>) {
         let timing = self.timing();
         let mut eligible = primary.permit.in_sync(now, self.stalls.ended, &primary.record);
@@ -153,8 +159,7 @@ impl FailoverMachine {
         if is_current && !primary.permit.has_pending_swap() && !self.lease.is_lost() {
             return;
         }
-        // Without a permit, this node may have missed a failover that the lost Lease had recorded.
-        if self.lease.is_lost() && primary.suspended_since.is_some() {
+        if self.lease.is_lost() && self.may_have_missed_a_failover(primary) {
             return;
         }
         // An unanswered swap limits the permit until the API server is back, so send none while it is unreachable.

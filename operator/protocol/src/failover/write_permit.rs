@@ -108,6 +108,12 @@ impl WritePermit {
         possible.flat_map(|record| &record.eligible).filter(move |member| !(is_replaced && has_ended(member)))
     }
 
+    /// Whether every eligible replica has shown, since then, that it has not voted.
+    pub fn is_renewed_since(&self, since: Time, record: &LeaseRecord) -> bool {
+        let has_shown = |acked: &LastAck| acked.ended || acked.round.started >= since;
+        record.eligible.iter().all(|member| self.acks.get(member).is_some_and(has_shown))
+    }
+
     pub fn has_pending_swap(&self) -> bool {
         !self.proposals.is_empty()
     }

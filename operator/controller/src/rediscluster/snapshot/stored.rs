@@ -44,7 +44,7 @@ pub fn from_store(reader: Reader, agents: &Agents) -> Result<Snapshot> {
 pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease: Option<Lease>) -> Result<Snapshot> {
     let (names, previous) = (Names::redis(reader.resource().name()), reader.status::<RedisClusterStatus>());
     // The groups must be known before the rest of the spec can be validated.
-    let UncheckedSpec { shards, storage } = reader.unchecked_spec::<Option<_>>()?.unwrap_or_default();
+    let UncheckedSpec { shards, storage } = reader.unchecked_spec().unwrap_or_default();
     let sharded = shards.is_some() || !previous.shards.is_empty();
     let mut claims = Vec::new();
     for claim in reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base())) {

@@ -70,9 +70,20 @@ fn a_replicas_backup_restores_every_key_type_and_ttl_and_only_once() {
     let refusal = env.try_apply(&Resource::manifest("RedisCluster", "both", json!({"restore": {}}))).unwrap_err();
     assert!(refusal.to_string().contains("either backupName or store"), "{refusal}");
 
-    let epoch = volatile.epoch();
-    volatile.engine(&volatile.pod(0)).kill().unwrap();
-    volatile.wait_recovered_from(epoch);
+    // After a crash the pod starts from its local copy, or else empty, but never from the backup again.
+    let local_copy = volatile.data_dir(&volatile.pod(0)).join("appendonlydir/appendonly.aof.manifest");
+    let crash = || {
+        let epoch = volatile.epoch();
+        volatile.engine(&volatile.pod(0)).kill().unwrap();
+        volatile.wait_recovered_from(epoch);
+    };
+    cmd("DEL").arg("list").exec(&mut volatile.client()).unwrap();
+    let changed = Dataset::of(&mut volatile.client());
+    eventually("a local copy", || Ok(fs::metadata(&local_copy)?));
+    crash();
+    Dataset::of(&mut volatile.client()).assert_same_as(&changed);
+    fs::remove_file(&local_copy).unwrap();
+    crash();
     assert_eq!(cmd("DBSIZE").query(&mut volatile.client()), Ok(0));
 
     cmd("DEL").arg("list").exec(&mut durable.client()).unwrap();

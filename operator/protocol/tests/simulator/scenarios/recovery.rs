@@ -21,6 +21,7 @@ crate::tests![
     a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster,
     a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time,
     a_lease_that_is_restored_during_a_partition_makes_no_second_primary,
+    a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back,
     a_rolled_back_primary_yields_to_a_replicas_newer_files,
     a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer,
     a_primary_that_restarts_empty_wipes_no_replica,
@@ -56,8 +57,10 @@ fn bring_back(world: &mut World, ordinals: &[usize]) {
 }
 
 fn a_deleted_lease_is_restored_without_a_failed_write() {
-    for loss in [ClusterFault::DeleteLease, ClusterFault::DamageLease] {
-        play(3, Memory, |world| {
+    for (loss, gated) in
+        [ClusterFault::DeleteLease, ClusterFault::DamageLease].into_iter().flat_map(|it| [(it, false), (it, true)])
+    {
+        play_with(3, Memory, gated, |world| {
             let before = world.record().clone();
             world.inject_cluster_fault(loss);
             world.expect_service_for(secs(35));
@@ -117,6 +120,18 @@ fn a_lease_that_is_restored_during_a_partition_makes_no_second_primary() {
             assert_eq!(world.writes_lost(), 0);
         });
     }
+}
+
+fn a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back() {
+    play_with(2, Memory, true, |world| {
+        world.inject(0, PodFault::CutBetween(1, FOREVER));
+        world.inject(0, PodFault::CutFromApi(FOREVER));
+        world.expect("pod 1 claims", |world| world.record().holder_pod() == Some(&pod_name(1)));
+        world.network.partitions.clear();
+        world.inject(1, PodFault::Isolate(FOREVER));
+        world.recreate_lease();
+        assert!(!world.run_until(secs(10), |world| world.record().holder_pod() == Some(&pod_name(0))));
+    });
 }
 
 fn a_rolled_back_primary_yields_to_a_replicas_newer_files() {
