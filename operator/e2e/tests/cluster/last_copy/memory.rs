@@ -60,6 +60,25 @@ fn a_fork_that_grows_by_itself_is_cancelled_before_it_kills_the_engine() {
     assert_eq!(key_count(&cache), keys);
 }
 
+#[test]
+#[ignore = "slow: 300 MB"]
+fn the_only_pod_rewrites_its_local_copy_under_writes_at_full_speed() {
+    let env = TestEnv::exclusive();
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1}));
+    let (load, pod) = (Overwriter::start(&cache, 300), cache.pod(0));
+    let (engine, rewrites) = (cache.engine(&pod), || cache.info(&pod, "aof_rewrites").parse::<u32>().unwrap());
+    let before = rewrites();
+    eventually("three more rewrites", || {
+        anyhow::ensure!(rewrites() >= before + 3);
+        Ok(())
+    });
+    let keys = load.finish();
+    assert!(engine.is_running());
+    engine.kill().unwrap();
+    cache.wait_recovered();
+    assert_eq!(key_count(&cache), keys);
+}
+
 /// The gate cannot know what a script returns, so this reaches the engines under either durability.
 fn huge_read() -> Cmd {
     cmd("EVAL_RO").arg("return redis.call('LRANGE', KEYS[1], 0, -1)").arg(1).arg("list").clone()
