@@ -12,6 +12,7 @@ pub trait PodExt {
     fn is_ready(&self) -> bool;
     /// The status of the cache's or the operator's container, which may have sidecars.
     fn main_container(&self) -> Option<&ContainerStatus>;
+    fn container_statuses(&self) -> &[ContainerStatus];
 }
 
 impl PodExt for Pod {
@@ -33,8 +34,11 @@ impl PodExt for Pod {
     }
 
     fn main_container(&self) -> Option<&ContainerStatus> {
-        let containers = self.status.as_ref()?.container_statuses.as_ref()?;
-        containers.iter().find(|it| [CONTAINER, "operator"].contains(&&*it.name)).or(containers.first())
+        self.container_statuses().iter().find(|it| [CONTAINER, "operator"].contains(&&*it.name))
+    }
+
+    fn container_statuses(&self) -> &[ContainerStatus] {
+        self.status.as_ref().and_then(|status| status.container_statuses.as_deref()).unwrap_or_default()
     }
 }
 

@@ -92,16 +92,20 @@ pub fn upgrade(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeSta
 
 /// Describes a crash loop. A single restart does not count, because the operator exits when it loses leadership.
 fn crash(pod: &Pod) -> Option<String> {
-    let status =
-        pod.main_container().filter(|it| it.restart_count >= 2 && waiting_reason(it) == Some("CrashLoopBackOff"))?;
+    let status = pod
+        .container_statuses()
+        .first()
+        .filter(|it| it.restart_count >= 2 && waiting_reason(it) == Some("CrashLoopBackOff"))?;
     let end = status.last_state.clone().and_then(|state| state.terminated).unwrap_or_default();
     let message = end.message.unwrap_or_default();
     Some(format!("the operator cannot start: {} exits with code {}: {}", pod.name(), end.exit_code, message.trim()))
 }
 
 fn cannot_pull(pod: &Pod) -> Option<String> {
-    let status =
-        pod.main_container().filter(|it| matches!(waiting_reason(it), Some("ErrImagePull" | "ImagePullBackOff")))?;
+    let status = pod
+        .container_statuses()
+        .first()
+        .filter(|it| matches!(waiting_reason(it), Some("ErrImagePull" | "ImagePullBackOff")))?;
     Some(format!("the image {} cannot be pulled", status.image))
 }
 
@@ -125,7 +129,7 @@ impl ErrorCounts {
     pub fn add(&mut self, pod: &Pod, metrics: &str) {
         let series = metrics.lines().filter(|line| line.starts_with("controller_runtime_reconcile_errors_total"));
         let count = series.filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok()).sum();
-        let restarts = pod.main_container().map_or(0, |container| container.restart_count);
+        let restarts = pod.container_statuses().first().map_or(0, |container| container.restart_count);
         self.0.insert(format!("{}/{restarts}", pod.metadata.uid.as_deref().unwrap_or_default()), count);
     }
 

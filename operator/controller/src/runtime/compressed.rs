@@ -7,7 +7,7 @@ use std::{
 };
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
-use serde_json::Value;
+use serde::Serialize;
 
 use super::kind::Kind;
 
@@ -31,8 +31,8 @@ fn dictionary(kind: Kind, text: &[u8]) -> &'static [u8] {
 }
 
 impl CompressedJson {
-    pub fn new(kind: Kind, value: &Value) -> Self {
-        let text = value.to_string().into_bytes();
+    pub fn new(kind: Kind, value: &impl Serialize) -> Self {
+        let text = serde_json::to_vec(value).unwrap_or_default();
         let dictionary = dictionary(kind, &text);
         // A copy, since shrinking a buffer in place would leave a hole beside each object.
         Self { dictionary, bytes: compress_prepend_size_with_dict(&text, dictionary).as_slice().into() }
@@ -45,7 +45,7 @@ impl CompressedJson {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

@@ -55,7 +55,7 @@ pub fn controller_uid(metadata: &ObjectMeta) -> Option<&str> {
 impl Object {
     pub fn new(kind: Kind, mut object: AnyObject) -> Self {
         prune(kind, &mut object);
-        let json = CompressedJson::new(kind, &json!(object));
+        let json = CompressedJson::new(kind, &object);
         let AnyObject { metadata, status, .. } = object;
         let key = Key::of(&metadata);
         let root = if Kind::ROOTS.contains(&kind) {

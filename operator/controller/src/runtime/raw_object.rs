@@ -122,7 +122,7 @@ mod tests {
             }
             let read: RawObject = serde_json::from_str(&text).expect("no object breaks the watch");
             let kept = [Kind::Pod, Kind::Memcached].map(|kind| Object::new(kind, read.parse()));
-            if AnyObject::deserialize(object).is_ok() {
+            if ObjectMeta::deserialize(&object["metadata"]).is_ok() {
                 assert!(kept.iter().all(|kept| kept.key.name == read.meta.name.clone().unwrap_or_default()));
             }
             true
