@@ -159,8 +159,8 @@ spec:
               durability:
                 description: |-
                   When a write is acknowledged. Replicated: once the replicas have it, so that it survives the loss of any one pod or
-                  node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated. With
-                  shards it is always Async. Changing it restarts the pods one at a time.
+                  node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated.
+                  Changing it restarts the pods one at a time.
                 enum:
                 - Replicated
                 - Async
@@ -185,8 +185,7 @@ spec:
                     default: 2
                     description: |-
                       A primary that can reach neither its replicas nor the API server stops accepting writes within this time. A
-                      replica takes over after 0.625 times this time, or 1.25 times with `durability: Async`. With shards, it only sets
-                      the engine's node timeout, to 2.5 times this time.
+                      replica takes over after 0.625 times this time, or 1.25 times with `durability: Async`.
                     format: int32
                     maximum: 60.0
                     minimum: 1.0
@@ -551,9 +550,7 @@ spec:
                   message: a volume cannot change its class; restore the previous value
                   rule: has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)
               tls:
-                description: |-
-                  If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added
-                  or removed later.
+                description: If set, clients and replicas use TLS on port 6380. Changing it restarts no pod.
                 nullable: true
                 properties:
                   allowPlaintext:
@@ -671,15 +668,9 @@ spec:
             - fieldPath: .follow
               message: is not possible with shards; restore an RDB file of the source instead
               rule: '!has(self.shards) || !has(self.follow)'
-            - fieldPath: .durability
-              message: cannot be Replicated with shards; remove it, or set it to Async
-              rule: '!has(self.shards) || !has(self.durability) || self.durability == ''Async'''
             - fieldPath: .sentinel
               message: is not possible with shards; use a client that supports cluster mode
               rule: '!has(self.shards) || !has(self.sentinel)'
-            - fieldPath: .tls
-              message: cannot be added or removed with shards; restore a backup into a new RedisCluster
-              rule: '!has(self.shards) || has(self.tls) == has(oldSelf.tls)'
           status:
             description: The observed state.
             nullable: true
@@ -1032,12 +1023,22 @@ spec:
                       format: date-time
                       nullable: true
                       type: string
+                    epoch:
+                      description: The epoch of the shard's Lease, which rises with each change of its primary.
+                      format: int64
+                      nullable: true
+                      type: integer
                     index:
                       description: The number of the shard, which also appears in the names of its pods.
                       format: int32
                       type: integer
                     primary:
                       description: The pod that accepts this shard's writes. Absent if there is no primary.
+                      nullable: true
+                      type: string
+                    primarySince:
+                      description: When that epoch began.
+                      format: date-time
                       nullable: true
                       type: string
                     slots:

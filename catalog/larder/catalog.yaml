@@ -350,7 +350,7 @@ properties:
         - description: Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
           displayName: Config
           path: config
-        - description: 'When a write is acknowledged. Replicated: once the replicas have it, so that it survives the loss of any one pod or node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated. With shards it is always Async. Changing it restarts the pods one at a time.'
+        - description: 'When a write is acknowledged. Replicated: once the replicas have it, so that it survives the loss of any one pod or node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated. Changing it restarts the pods one at a time.'
           displayName: Durability
           path: durability
         - description: The server to run. It cannot be changed later.
@@ -398,7 +398,7 @@ properties:
         - description: Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts only as long as one of the pods does.
           displayName: Storage
           path: storage
-        - description: If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added or removed later.
+        - description: If set, clients and replicas use TLS on port 6380. Changing it restarts no pod.
           displayName: Tls
           path: tls
         - description: When the pods get new agent and engine images after an operator upgrade. WithNextRestart waits for the next rollout. Automatic starts a rollout at once.

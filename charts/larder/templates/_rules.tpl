@@ -108,7 +108,7 @@
 {{- end }}
 
 {{- define "larder.rules.nodes" -}}
-# See which nodes are cordoned, so that a lone pod can hand its data to a spare pod before it is evicted.
+# See which nodes are cordoned, so that a lone pod can hand over before it is evicted, and their zones, to spread primaries.
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]

@@ -6,6 +6,8 @@ pub const NAME_LABEL: &str = "cache.larder.dev/name";
 pub const KIND_LABEL: &str = "cache.larder.dev/kind";
 /// The label with the shard's number, on its pods and volumes.
 pub const SHARD_LABEL: &str = "cache.larder.dev/shard";
+/// The label with a node's zone.
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 /// The annotation with the revision of the template that a pod was created from.
 pub const REVISION_ANNOTATION: &str = "cache.larder.dev/revision";
 /// With a RedisCluster's UID, the name of the Lease that keeps its children until its last backup is complete.

@@ -196,7 +196,7 @@ pub const ROUTING: &[Rule] = &[Rule {
 
 /// Needed cluster-wide, so that a drain need not wait for a cache that has one pod and no volume.
 pub const NODES: &[Rule] = &[Rule {
-    why: "See which nodes are cordoned, so that a lone pod can hand its data to a spare pod before it is evicted.",
+    why: "See which nodes are cordoned, so that a lone pod can hand over before it is evicted, and their zones, to spread primaries.",
     group: "",
     resources: &["nodes"],
     names: &[],

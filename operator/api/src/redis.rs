@@ -76,12 +76,8 @@ use crate::{
         .message("shards times replicas must be at most 500 pods; lower one of them").field_path(".shards"),
     validation = Rule::new("!has(self.shards) || !has(self.follow)")
         .message("is not possible with shards; restore an RDB file of the source instead").field_path(".follow"),
-    validation = Rule::new("!has(self.shards) || !has(self.durability) || self.durability == 'Async'")
-        .message("cannot be Replicated with shards; remove it, or set it to Async").field_path(".durability"),
     validation = Rule::new("!has(self.shards) || !has(self.sentinel)")
-        .message("is not possible with shards; use a client that supports cluster mode").field_path(".sentinel"),
-    validation = Rule::new("!has(self.shards) || has(self.tls) == has(oldSelf.tls)")
-        .message("cannot be added or removed with shards; restore a backup into a new RedisCluster").field_path(".tls")
+        .message("is not possible with shards; use a client that supports cluster mode").field_path(".sentinel")
 )]
 pub struct RedisClusterSpec {
     /// The server to run. It cannot be changed later.
@@ -116,8 +112,8 @@ pub struct RedisClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub storage: Option<Storage>,
     /// When a write is acknowledged. Replicated: once the replicas have it, so that it survives the loss of any one pod or
-    /// node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated. With
-    /// shards it is always Async. Changing it restarts the pods one at a time.
+    /// node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated.
+    /// Changing it restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub durability: Option<Durability>,
     /// Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes
@@ -132,8 +128,7 @@ pub struct RedisClusterSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub users: Vec<UserConfig>,
-    /// If set, clients and replicas use TLS on port 6380. Changing it restarts no pod. With shards, it cannot be added
-    /// or removed later.
+    /// If set, clients and replicas use TLS on port 6380. Changing it restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<TlsConfig>,
     /// If set, Larder creates a NetworkPolicy that admits only these clients.
@@ -175,7 +170,7 @@ pub(crate) fn default_replicas() -> i32 {
 impl RedisClusterSpec {
     /// Whether the spec turns off a gate that its pods would otherwise have.
     pub fn opts_out_of_gate(&self) -> bool {
-        self.durability == Some(Durability::Async) && self.shards.is_none()
+        self.durability == Some(Durability::Async)
     }
 
     /// In bytes.
@@ -301,8 +296,7 @@ pub enum ServiceType {
 #[serde(default, rename_all = "camelCase")]
 pub struct Failover {
     /// A primary that can reach neither its replicas nor the API server stops accepting writes within this time. A
-    /// replica takes over after 0.625 times this time, or 1.25 times with `durability: Async`. With shards, it only sets
-    /// the engine's node timeout, to 2.5 times this time.
+    /// replica takes over after 0.625 times this time, or 1.25 times with `durability: Async`.
     #[schemars(range(min = 1, max = 60))]
     pub fence_seconds: i32,
     /// An engine that does not answer for this long is replaced, if another pod has its data. Set it above the time of

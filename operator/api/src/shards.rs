@@ -14,6 +14,13 @@ pub struct ShardStatus {
     /// The pod that accepts this shard's writes. Absent if there is no primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<String>,
+    /// The epoch of the shard's Lease, which rises with each change of its primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub epoch: Option<i64>,
+    /// When that epoch began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date-time"))]
+    pub primary_since: Option<String>,
     /// The hash slots that the shard owns, such as `0-99,200`. If it has no primary, the slots that it last owned.
     pub slots: String,
     /// When this shard last lost all its data, because no pod had a copy.

@@ -3,6 +3,8 @@
 //! Each client swaps unique values into a few keys with `SET … GET`, so every reply shows which write came before.
 
 use std::{
+    collections::BTreeMap,
+    net::{SocketAddr, ToSocketAddrs},
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, Ordering},
@@ -13,11 +15,12 @@ use std::{
 
 use anyhow::ensure;
 use larder_lab::{NODES, Operation, Porcupine};
-use redis::{Connection, cmd};
+use redis::{Connection, RedisError, cmd};
 
 use crate::{RedisCluster, connect, eventually};
 
-const KEYS: u8 = 4;
+/// Enough that each of a few shards has some.
+const KEYS: u8 = 12;
 const PAUSE: Duration = Duration::from_millis(5);
 const TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -39,15 +42,14 @@ impl Recorder {
     pub fn start(cache: &RedisCluster) -> Self {
         let (history, stop) = Default::default();
         let shared = Arc::new(Shared { id: fastrand::u64(..), started: Instant::now(), history, stop });
-        let address = (cache.env.service_address(&cache.base), 6379).into();
+        let service = (cache.env.service_address(&cache.base), 6379).into();
         let threads = NODES.map(|node| {
             let (shared, lab, password) = (shared.clone(), cache.env.lab.clone(), cache.password());
             thread::spawn(move || {
                 lab.move_thread_to_node(node).unwrap();
-                let mut connection = None;
+                let mut client = Client { service, password, owners: [].into(), connections: [].into() };
                 while !shared.stop.load(Ordering::Relaxed) {
-                    connection = connection.or_else(|| connect(address, "default", &password, TIMEOUT).ok());
-                    connection.take_if(|connection| !shared.swap(connection));
+                    client.swap(&shared);
                     thread::sleep(PAUSE);
                 }
             })
@@ -77,16 +79,37 @@ impl Recorder {
     }
 }
 
-impl Shared {
-    /// Returns whether the write was acknowledged.
-    fn swap(&self, connection: &mut Connection) -> bool {
-        let (key, value) = (format!("written:{}:{}", self.id, fastrand::u8(..KEYS)), fastrand::u64(1..));
-        let sent = self.started.elapsed().as_nanos() as u64;
-        let reply = cmd("SET").arg(&key).arg(value).arg("GET").query::<Option<u64>>(connection);
-        let answered = reply.is_ok().then(|| self.started.elapsed().as_nanos() as u64);
+/// It follows redirects by itself, since a cluster client would also repeat a write whose outcome it does not know.
+struct Client {
+    service: SocketAddr,
+    password: Vec<u8>,
+    /// By key: where a redirect has sent it.
+    owners: BTreeMap<String, SocketAddr>,
+    connections: BTreeMap<SocketAddr, Connection>,
+}
+
+impl Client {
+    fn swap(&mut self, shared: &Shared) {
+        let (key, value) = (format!("written:{}:{}", shared.id, fastrand::u8(..KEYS)), fastrand::u64(1..));
+        let address = self.owners.remove(&key).unwrap_or(self.service);
+        let open = self.connections.remove(&address);
+        let Ok(mut connection) = open.map_or_else(|| connect(address, "default", &self.password, TIMEOUT), Ok) else {
+            return;
+        };
+        let sent = shared.started.elapsed().as_nanos() as u64;
+        let reply = cmd("SET").arg(&key).arg(value).arg("GET").query::<Option<u64>>(&mut connection);
+        let answered = reply.is_ok().then(|| shared.started.elapsed().as_nanos() as u64);
+        if let Some((owner, _)) = reply.as_ref().err().and_then(RedisError::redirect_node) {
+            self.connections.insert(address, connection);
+            self.owners.extend(owner.to_socket_addrs().into_iter().flatten().next().map(|owner| (key, owner)));
+            return;
+        }
+        if answered.is_some() {
+            self.connections.insert(address, connection);
+            self.owners.insert(key.clone(), address);
+        }
         let previous = reply.ok().flatten().unwrap_or(0);
-        self.history.lock().unwrap().push(Operation { key, value, previous, sent, answered });
-        answered.is_some()
+        shared.history.lock().unwrap().push(Operation { key, value, previous, sent, answered });
     }
 }
 

@@ -97,6 +97,37 @@ impl<'a> ShardedCluster<'a> {
         self.pods_of(shard).into_iter().find(|pod| *pod != primary).expect("it has a replica")
     }
 
+    /// The failover record in a shard's Lease.
+    #[track_caller]
+    pub fn shard_record(&self, shard: usize) -> Value {
+        let lease = self.env.get("lease", &format!("{}-{shard}", self.base));
+        serde_json::from_str(&text(&lease["metadata"]["annotations"]["cache.larder.dev/record"])).unwrap()
+    }
+
+    /// Restarts primaries until each shard has its own on this node. The operator must be stopped, or it would spread them.
+    #[track_caller]
+    pub fn gather_primaries_on(&self, node: u8) {
+        for shard in 0..items(&self.status()["shards"]).len() {
+            let mut epoch = 0;
+            loop {
+                let record = eventually("a new primary with all its replicas", || {
+                    let record = self.shard_record(shard);
+                    let is_whole = items(&record["eligible"]).len() + 1 == self.pods_of(shard).len();
+                    ensure!(is_whole && record["epoch"].as_u64() > Some(epoch), "{record}");
+                    Ok(record)
+                });
+                let primary = text(&record["holder"]["pod"]);
+                if self.env.node_of(&primary) == node {
+                    break;
+                }
+                // Only the pod on that node is left to take over.
+                let others = self.pods_of(shard).into_iter().filter(|pod| self.env.node_of(pod) != node);
+                Vec::from_iter(others.map(|pod| self.engine(&pod))).iter().for_each(|engine| engine.kill().unwrap());
+                epoch = record["epoch"].as_u64().unwrap();
+            }
+        }
+    }
+
     #[track_caller]
     pub fn id_of(&self, pod: &str) -> String {
         cmd("CLUSTER").arg("MYID").query(&mut self.admin(pod)).unwrap()
@@ -135,6 +166,24 @@ impl<'a> ShardedCluster<'a> {
         }
     }
 
+    /// Waits until no pod has a key of a slot that another shard owns.
+    #[track_caller]
+    pub fn assert_no_key_is_doubled(&self) {
+        let owners = self.owners();
+        for shard in 0..items(&self.status()["shards"]).len() {
+            let mut counts = redis::pipe();
+            let foreign = owners.iter().enumerate().filter(|(_, owner)| **owner != shard as u64);
+            foreign.for_each(|(slot, _)| _ = counts.cmd("CLUSTER").arg("COUNTKEYSINSLOT").arg(slot));
+            for pod in self.pods_of(shard).iter().filter(|_| !counts.is_empty()) {
+                eventually("the keys of other shards to be gone", || {
+                    let left: u64 = counts.query::<Vec<u64>>(&mut self.try_admin(pod)?)?.iter().sum();
+                    ensure!(left == 0, "{pod} has {left}");
+                    Ok(())
+                });
+            }
+        }
+    }
+
     /// `valkey-cli --cluster COMMAND` or `redis-cli --cluster COMMAND`, as Larder's own user.
     pub fn cluster_cli(&self, mut tool: Command, command: &str) -> Command {
         let address = self.env.pod_address(&self.primary_of(0)).unwrap();
@@ -166,7 +215,10 @@ impl<'a> ShardedCluster<'a> {
         let pods = self.pod_instances();
         for pod in pods.keys() {
             let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut self.admin(pod)).unwrap();
-            assert!(nodes.lines().count() == pods.len() && !nodes.contains("fail"), "{pod} knows\n{nodes}");
+            assert!(
+                nodes.lines().count() == pods.len() && !nodes.replace("nofailover", "").contains("fail"),
+                "{pod} knows\n{nodes}"
+            );
         }
         let verdict = self.cluster_cli(Command::new("valkey-cli"), "check").read().unwrap();
         assert!(

@@ -51,13 +51,8 @@ impl Link {
         credentials: &LinkCredentials,
         hello: &Hello,
     ) -> Result<(Self, Hello), LinkError> {
-        let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
-        set_socket_options(&socket)?;
-        let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
-        let handshake = TlsConnector::from(credentials.client.clone()).connect(name, socket);
-        // Boxed, so that a task that holds a link for days does not keep the handshake's memory.
-        timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::exchange_hellos(handshake.await?.into(), hello).await }))
-            .await?
+        let stream = Box::pin(connect_tls(to, credentials)).await?;
+        timeout(HANDSHAKE_TIMEOUT, Box::pin(Self::exchange_hellos(stream, hello))).await?
     }
 
     /// Completes the handshake of an incoming connection. Returns the link and the client's `Hello`.
@@ -107,6 +102,14 @@ impl Link {
             }
         }
     }
+}
+
+/// Connects to an agent or an engine that has the cache's internal certificate.
+pub async fn connect_tls(to: SocketAddr, credentials: &LinkCredentials) -> Result<TlsStream<TcpStream>, LinkError> {
+    let socket = timeout(CONNECT_TIMEOUT, TcpStream::connect(to)).await??;
+    set_socket_options(&socket)?;
+    let name = SERVER_NAME.try_into().map_err(io::Error::other)?;
+    Ok(timeout(HANDSHAKE_TIMEOUT, TlsConnector::from(credentials.client.clone()).connect(name, socket)).await??.into())
 }
 
 fn set_socket_options(socket: &TcpStream) -> io::Result<()> {

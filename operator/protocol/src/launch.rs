@@ -13,6 +13,8 @@ pub const SENTINEL_TLS_PORT: u16 = 26380;
 pub const MEMCACHED_TLS_PORT: u16 = 11212;
 /// Where the engines of a sharded cluster gossip.
 pub const BUS_PORT: u16 = 16379;
+/// Where they replicate and move keys. It takes only the cache's internal certificate.
+pub const PEER_PORT: u16 = 6381;
 
 /// An emptyDir with the agent's program and the engine's socket.
 pub const AGENT_DIR: &str = "/larder";

@@ -11,6 +11,7 @@ use std::{
 
 use crate::{
     failover::Time,
+    record::in_same_group,
     wire::{PodRef, Settings},
 };
 
@@ -58,7 +59,7 @@ impl PeerDirectory {
             now < *heard_at + FORGET_AFTER.max(self.fence) || (settings.pods.contains(&pod.name) && !replaced)
         });
         let is_present = |name: &String| self.present(now).chain([&self.me]).any(|pod| pod.name == *name);
-        let all_present = settings.pods.iter().all(is_present);
+        let all_present = settings.pods.iter().filter(|pod| in_same_group(pod, &self.me.name)).all(is_present);
         if all_present {
             self.from_dns.clear();
         }

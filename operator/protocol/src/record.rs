@@ -1,6 +1,8 @@
-//! The record in a cluster's Lease: which pod may take writes, and which may take over.
+//! The record in a replication group's Lease: which pod may take writes, and which may take over.
 
 use serde::{Deserialize, Serialize};
+
+use crate::shards::Ownership;
 
 /// The Lease annotation that holds the [`LeaseRecord`], as JSON.
 pub const ANNOTATION: &str = "cache.larder.dev/record";
@@ -69,6 +71,12 @@ pub struct LeaseRecord {
     /// The Lease that this record was written to. In any other, it has been restored from a backup.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease_uid: Option<String>,
+    /// The slots of a shard. Absent until it has been given some, or has been told that it gets none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ownership: Option<Ownership>,
+    /// In a fresh record: the pod that should be the first primary, if not the first pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preferred: Option<String>,
 }
 
 /// A promotion that gave up data of any age: a forced one, or that of an empty or stale pod when no other had data.
@@ -129,6 +137,7 @@ impl LeaseRecord {
             || (data_epoch <= before.epoch && before.members().all(|member| member.pod != pod))
             || before.shows_rollback(&pod, data_epoch, offset);
         let is_loss = match reason {
+            _ if self.ownership.as_ref().is_some_and(|it| it.slots.is_empty()) => false,
             PromotionReason::Forced => true,
             PromotionReason::Start => has_served,
             PromotionReason::Recovery => has_served && is_stale,
@@ -160,6 +169,17 @@ impl LeaseRecord {
     pub fn holder_pod(&self) -> Option<&str> {
         self.holder.as_ref().map(|holder| holder.pod.as_str())
     }
+}
+
+/// Whether two pods belong to one replication group. A pod's name is that of its StatefulSet, a dash and an ordinal.
+pub fn in_same_group(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|pod| pod.rsplit_once('-').map(|(stateful_set, _)| stateful_set));
+    one == other
+}
+
+/// Names a replication group in the IDs of its traces.
+pub fn group_id(cluster_uid: &str, shard: Option<u32>) -> String {
+    shard.map_or(cluster_uid.into(), |index| format!("{cluster_uid}/{index}"))
 }
 
 /// Orders pod names as their ordinals: `shop-redis-2` comes before `shop-redis-10`.

@@ -1,4 +1,4 @@
-//! The operator's view of a cluster without shards: which pod is the primary and which are in sync, according to the
+//! The operator's view of a replication group: which pod is the primary and which are in sync, according to the
 //! Lease and the agents' reports, and the commands that follow from that.
 
 use crate::{

@@ -11,13 +11,13 @@ use crate::{
     backup::{StoreTask, TaskState},
     failover::{AgentStatus, Heartbeat, Position},
     health::EngineHealth,
-    launch::{REDIS_PORT, REDIS_TLS_PORT},
+    launch::{PEER_PORT, REDIS_PORT, REDIS_TLS_PORT},
     shards::{MigrationRequest, NodeReport, ShardCommand},
     source::{Source, SourceStatus},
 };
 
 /// Raised when agents gain a feature that the operator must check for before using it. From 2 on, an agent never
-/// destroys the last copy of the data, reports [`EngineHealth`], and has a [gate](crate::gate).
+/// destroys the last copy of the data, reports [`EngineHealth`], has a [gate](crate::gate), and uses a Lease in a shard too.
 pub const VERSION: u32 = 2;
 
 /// The longest frame, in bytes.
@@ -131,7 +131,7 @@ pub struct Settings {
     /// The engine settings that `CONFIG SET` can change.
     pub config: BTreeMap<String, String>,
     pub tls: Option<TlsSettings>,
-    /// Changes with the four fields above, and with `following` and `shards`.
+    /// Changes with the four fields above, and with `following`, `shards` and `closed_bus`.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
@@ -147,6 +147,9 @@ pub struct Settings {
     pub force_cut_over: bool,
     /// The number of shards in the spec. An agent starts no slot migration that was planned for another number.
     pub shards: Option<u32>,
+    /// The bus takes only the cache's internal certificate. It stays open while an engine of version 1's agent leads a shard.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub closed_bus: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -189,10 +192,15 @@ impl Settings {
         if self.tls.as_ref().is_some_and(|tls| tls.replication) { REDIS_TLS_PORT } else { REDIS_PORT }
     }
 
-    /// The engines' `cluster-node-timeout`. They cannot tell a busy node from a dead one, so it is longer than the
-    /// fence time.
+    /// The port on which the engines of a sharded cluster connect to each other.
+    pub fn peer_port(&self) -> u16 {
+        if self.closed_bus { PEER_PORT } else { self.engine_port() }
+    }
+
+    /// The engines' `cluster-node-timeout`. A primary that has not heard from most others for this long stops serving, so
+    /// their replacement must come first.
     pub fn node_timeout_ms(&self) -> u64 {
-        self.fence_ms * 5 / 2
+        (self.fence_ms * 5).max(15_000)
     }
 
     /// Whether an agent may use these settings. A Secret can be edited by hand, and a timeout of zero would kill every

@@ -55,6 +55,17 @@ fn the_record_in_a_lease() {
 }
 
 #[test]
+fn the_slots_in_a_shards_lease_and_on_its_volumes() {
+    for direction in [json!({"to": 2}), json!({"from": 2})] {
+        let mut record = record();
+        record["preferred"] = "a".into();
+        record["ownership"] =
+            json!({"version": 3, "slots": "0-9,20", "transfer": {"slots": "5-9", "direction": direction}});
+        assert_round_trip::<LeaseRecord>(record);
+    }
+}
+
+#[test]
 fn the_position_on_a_volume() {
     assert_round_trip::<Position>(json!({"epoch": 4, "offset": 99}));
 }
@@ -179,13 +190,14 @@ fn all_other_frames() {
         "revision": "r", "host": "old", "port": 6379, "username": "u", "password": [1, 2],
         "tls": {"authorities": "a", "identity": ["certificate", "key"]},
     });
+    let migration = json!({"slots": "0-9", "from": "a", "to": "b", "method": "export", "shards": 3, "between": [0, 2]});
     let frames = json!([
         {"hello": {"version": 1, "pod": {"name": "a", "uid": "u", "address": "fd00::1"}}},
         {"hello": {"version": 1, "pod": null}},
         {"change": {"traceparent": "00-1-2-01", "epoch": 2}},
         {"follow": {"epoch": 2, "source": source}},
         {"log": "{}"},
-        {"ask": {"library": "code"}}, {"ask": {"import": {"slots": "0-9", "from": "a"}}}, {"ask": {"own": "0-9"}},
+        {"ask": {"prepare": {"migration": migration, "password": "p"}}}, {"ask": "sync"}, {"ask": "commit"}, {"ask": "claim"},
         {"answer": null}, {"answer": "no"},
     ]);
     assert_variants(&Value::Null, "", frames);

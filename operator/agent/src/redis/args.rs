@@ -18,7 +18,7 @@ pub struct RedisArgs {
     /// The pod's IP address
     #[arg(long, env = env::POD_IP)]
     pub pod_ip: IpAddr,
-    /// The name of the cluster's Lease, in the pod's namespace
+    /// The name of the cluster's Lease, in the pod's namespace. A shard's Lease adds its number to this
     #[arg(long, env = env::LEASE)]
     pub lease: String,
     /// Run in cluster mode, as a pod of the shard with this number
@@ -68,6 +68,15 @@ impl EngineKind {
 impl RedisArgs {
     pub fn pod(&self) -> PodRef {
         PodRef { name: self.pod_name.clone(), uid: self.pod_uid.clone(), address: self.pod_ip }
+    }
+
+    pub fn lease_of(&self, shard: Option<u32>) -> String {
+        shard.map_or(self.lease.clone(), |index| format!("{}-{index}", self.lease))
+    }
+
+    /// The DNS name of a pod of this cluster.
+    pub fn host_name(&self, pod: &str) -> String {
+        format!("{pod}.{}", self.peers)
     }
 
     /// The part of the grace period that may be spent waiting for a successor. The rest is for the engine to save.

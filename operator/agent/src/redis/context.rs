@@ -1,4 +1,4 @@
-//! The state that an agent has with and without shards: its settings, its engine, its tasks and its report.
+//! The state of an agent, apart from the failover protocol: its settings, its engine, its tasks and its report.
 
 use std::path::Path;
 
@@ -53,7 +53,7 @@ impl AgentContext {
         let state = cache::load(Path::new(cache::PATH), &secret.settings);
         let settings = state.active();
         let mut trace = TraceTracker::default();
-        trace.configure(&settings.logs, args.pod());
+        trace.configure(&settings.logs, args.pod(), args.shard);
         let credentials = watch::Sender::new(secret.credentials()?);
         let applied = AppliedConfig {
             refused_at_start: config_check::remove_invalid(&mut args).await,
@@ -91,7 +91,7 @@ impl AgentContext {
         SystemUsers::new(&self.secret, self.settings(), self.args.shard)
     }
 
-    pub fn is_operator_connected(&self) -> bool {
+    fn is_operator_connected(&self) -> bool {
         self.report.receiver_count() > 0
     }
 
@@ -123,7 +123,7 @@ impl AgentContext {
     }
 
     fn apply_settings(&mut self) {
-        self.trace.configure(&self.settings.active().logs, self.args.pod());
+        self.trace.configure(&self.settings.active().logs, self.args.pod(), self.args.shard);
         if let Err(error) = cache::save(Path::new(cache::PATH), &self.settings) {
             tracing::warn!(%error, "cannot write {}, so a restart would begin with the mounted settings", cache::PATH);
         }

@@ -1,11 +1,15 @@
 //! What background tasks send to the event loop. All share one queue, so events are handled in the order of arrival.
 
+use larder_link::Link;
 use larder_protocol::{
     backup_tasks::TaskInput,
     bootstrap::source::SourceInput,
     failover::{EngineSample, FailoverInput},
     health::EngineHealth,
-    shards::agent::{ShardInput, ShardSample},
+    shards::{
+        SlotMigration,
+        agent::{ShardInput, ShardSample},
+    },
     wire::{AppliedConfig, OperatorTrace, PodRef, SettingsUpdate},
 };
 use tokio::sync::mpsc;
@@ -21,10 +25,20 @@ pub enum AgentEvent {
     PeerHeard(PodRef),
     Failover(FailoverInput),
     Shard(ShardInput),
+    /// Another shard's primary wants to move slots here.
+    Import(Box<ImportRequest>),
+}
+
+pub struct ImportRequest {
+    /// The source waits for the answer on this.
+    pub link: Link,
+    pub migration: SlotMigration,
+    pub password: String,
 }
 
 pub enum EngineEvent {
     Sample(EngineSample),
+    /// Comes just before a sample, unless the engine is loading.
     ShardSample(Box<ShardSample>),
     /// The engine replied `BUSY`: a script is running.
     Busy,
@@ -37,8 +51,7 @@ impl EngineEvent {
     pub fn is_loading(&self) -> Option<bool> {
         match self {
             Self::Sample(sample) => Some(sample.loading),
-            Self::ShardSample(sample) => Some(sample.loading),
-            Self::Busy | Self::ConfigApplied(_) | Self::Health(_) => None,
+            Self::ShardSample(_) | Self::Busy | Self::ConfigApplied(_) | Self::Health(_) => None,
         }
     }
 }

@@ -13,9 +13,7 @@ use tokio::{
 use super::{
     args::RedisArgs,
     clock,
-    cluster::ClusterCoordinator,
     context::AgentContext,
-    coordinator::Coordinator,
     engine::supervisor::EngineExit,
     event::{AgentEvent, EngineEvent},
     replication::ReplicationCoordinator,
@@ -26,18 +24,15 @@ const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
 
 struct EventLoop {
     context: AgentContext,
-    coordinator: Box<dyn Coordinator>,
+    coordinator: ReplicationCoordinator,
 }
 
 pub async fn run(args: RedisArgs) -> Result<()> {
     let mut sigterm = signal(SignalKind::terminate())?;
     let (events, mut inbox) = mpsc::unbounded_channel();
-    let mut context = AgentContext::start(args, events).await?;
+    let context = AgentContext::start(args, events).await?;
     server::start(&context)?;
-    let coordinator: Box<dyn Coordinator> = match context.args.shard {
-        Some(_) => Box::new(ClusterCoordinator::start(&mut context)),
-        None => Box::new(ReplicationCoordinator::start(&context)?),
-    };
+    let coordinator = ReplicationCoordinator::start(&context)?;
     let mut this = EventLoop { context, coordinator };
 
     let mut housekeeping = interval(HOUSEKEEPING_INTERVAL);
@@ -51,7 +46,7 @@ pub async fn run(args: RedisArgs) -> Result<()> {
             // queue, and a tick that came first would fence a healthy primary.
             biased;
             Some(event) = inbox.recv() => this.handle(event)?,
-            exit = this.context.engine.run_until_exit(&*this.coordinator, from_download), if may_run => {
+            exit = this.context.engine.run_until_exit(&this.coordinator, from_download), if may_run => {
                 this.engine_exited(exit, from_download)?;
             }
             _ = sigterm.recv() => this.coordinator.terminate(&mut this.context)?,
@@ -90,7 +85,6 @@ impl EventLoop {
     }
 
     fn engine_exited(&mut self, exit: Result<EngineExit>, from_download: bool) -> Result<()> {
-        self.coordinator.engine_exiting(&mut self.context);
         let mut load_error = None;
         match exit {
             Err(error) if from_download => self.context.step_tasks(TaskInput::LoadFailed(format!("{error:#}"))),

@@ -2,9 +2,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `event_loop` | Receives each `event`, and passes it to the shared `context` or to the `coordinator` |
-//! | `replication` | The coordinator without shards: Lease, heartbeats, fence timer, routing, Sentinel discovery |
-//! | `cluster` | The coordinator with shards: cluster commands, slot migrations |
+//! | `event_loop` | Receives each `event`, and passes it to the `context` or to `replication` |
+//! | `replication` | Runs the failover protocol: Lease, heartbeats, fence timer, routing, Sentinel discovery |
+//! | `cluster` | What shards add to that: the engine's role in cluster mode, the bus, and moves of slots |
 //! | `gate` | Serves the client ports, and holds the reply to a write until the replicas have it |
 //! | `server` | Accepts connections from the operator and from other agents |
 //! | `backup_tasks` | Runs backups and downloads in child processes |
@@ -21,7 +21,6 @@ mod cli;
 mod clock;
 mod cluster;
 mod context;
-mod coordinator;
 mod engine;
 mod event;
 mod event_loop;

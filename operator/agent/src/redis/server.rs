@@ -1,5 +1,5 @@
 //! The agent's mutual-TLS port. Peers send heartbeats to it. The operator sends settings and commands, and receives
-//! reports and log lines. In a sharded cluster, other agents connect in the same way as the operator.
+//! reports and log lines. The source of a move of slots connects in the same way as the operator.
 
 use larder_link::{Link, LinkError, listen};
 use larder_protocol::{
@@ -7,15 +7,15 @@ use larder_protocol::{
     bootstrap::source::SourceInput,
     failover::FailoverInput,
     launch::AGENT_PORT,
-    shards::agent::ShardInput,
+    record::in_same_group,
+    shards::{MigrationRequest, agent::ShardInput},
     wire::{AgentCommand, AgentReport, Frame, Hello, PodRef},
 };
 use tokio::sync::{broadcast, watch};
 
 use super::{
-    cluster::answer_migration_request,
     context::AgentContext,
-    event::{AgentEvent, EventSender},
+    event::{AgentEvent, EventSender, ImportRequest},
 };
 
 /// How many log lines may wait for the operator. Any more appear only in this pod's own log.
@@ -35,6 +35,8 @@ pub fn start(context: &AgentContext) -> std::io::Result<()> {
             let (reports, lines, events) = (reports.clone(), lines.clone(), events.clone());
             tokio::spawn(async move {
                 let result = match Link::accept(socket, &credentials, &hello).await {
+                    // A pod of another shard has dialled an address that used to be its sibling's.
+                    Ok((_, Hello { pod: Some(peer), .. })) if !is_sibling(&peer, &hello) => Ok(()),
                     Ok((link, Hello { pod: Some(peer), .. })) => serve_peer(link, peer, &events).await,
                     Ok((link, _)) => serve_operator(link, reports.subscribe(), lines.subscribe(), &events).await,
                     Err(error) => Err(error),
@@ -44,6 +46,10 @@ pub fn start(context: &AgentContext) -> std::io::Result<()> {
         }
     });
     Ok(())
+}
+
+fn is_sibling(peer: &PodRef, own: &Hello) -> bool {
+    own.pod.as_ref().is_some_and(|me| in_same_group(&me.name, &peer.name))
 }
 
 async fn serve_peer(mut link: Link, peer: PodRef, events: &EventSender) -> Result<(), LinkError> {
@@ -93,12 +99,16 @@ async fn serve_operator(
                 AgentEvent::Failover(FailoverInput::Vacant { counter, pods })
             }
             Frame::Command(AgentCommand::Shard(command)) => AgentEvent::Shard(ShardInput::Command(command)),
-            Frame::MigrationRequest(request) => {
-                let ready = reports.borrow().status.ready;
-                link.send(&Frame::MigrationResponse(answer_migration_request(request, ready).await)).await?;
-                AgentEvent::Shard(ShardInput::CommandFinished)
+            Frame::MigrationRequest(MigrationRequest::Prepare { migration, password }) => {
+                let _ = events.send(AgentEvent::Import(ImportRequest { link, migration, password }.into()));
+                return Ok(());
             }
-            Frame::MigrationResponse(_) | Frame::Hello(_) | Frame::Heartbeat(_) | Frame::Report(_) | Frame::Log(_) => {
+            Frame::MigrationRequest(_)
+            | Frame::MigrationResponse(_)
+            | Frame::Hello(_)
+            | Frame::Heartbeat(_)
+            | Frame::Report(_)
+            | Frame::Log(_) => {
                 continue;
             }
         });

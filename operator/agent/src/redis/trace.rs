@@ -7,8 +7,8 @@ use std::process::ExitStatus;
 
 use larder_protocol::{
     failover::{AgentState, AgentStatus, FailoverEvent, StopCause},
-    record::LeaseRecord,
-    shards::{ClusterNode, agent::ShardEvent},
+    record::{LeaseRecord, group_id},
+    shards::{ShardCommand, agent::ShardEvent},
     wire::{AppliedConfig, LogFields, OperatorTrace, PodRef},
 };
 use larder_telemetry::{LogOrigin, TraceContext, TraceId, event};
@@ -16,7 +16,8 @@ use tracing::{Span, info, warn};
 
 #[derive(Default)]
 pub struct TraceTracker {
-    resource_uid: String,
+    /// Names the replication group in the ID of a trace.
+    group: String,
     /// The trace of the change that the operator is making, and the last epoch that it has planned.
     from_operator: Option<(TraceContext, Option<u64>)>,
     open: Option<OpenTrace>,
@@ -42,7 +43,7 @@ pub fn span_of(traceparent: Option<&str>) -> Span {
 }
 
 impl TraceTracker {
-    pub fn configure(&mut self, fields: &LogFields, pod: PodRef) {
+    pub fn configure(&mut self, fields: &LogFields, pod: PodRef, shard: Option<u32>) {
         let LogFields { env, cluster_id, namespace, resource, resource_uid } = fields.clone();
         let subject = vec![
             ("namespace", namespace),
@@ -51,7 +52,7 @@ impl TraceTracker {
             ("pod", pod.name),
         ];
         larder_telemetry::set_origin(LogOrigin { env, cluster_id, pod_uid: pod.uid, subject });
-        self.resource_uid = resource_uid;
+        self.group = group_id(&resource_uid, shard);
     }
 
     pub fn set_operator_trace(&mut self, trace: OperatorTrace) {
@@ -75,16 +76,9 @@ impl TraceTracker {
     fn begin_for_epoch(&mut self, epoch: u64) {
         if self.open.is_none_or(|open| open.target_epoch != Some(epoch)) {
             let planned = self.from_operator.filter(|(_, last)| Some(epoch) <= *last).map(|(context, _)| context);
-            let context = planned.unwrap_or_else(|| TraceContext::new(TraceId::of_epoch(&self.resource_uid, epoch)));
+            let context = planned.unwrap_or_else(|| TraceContext::new(TraceId::of_epoch(&self.group, epoch)));
             self.open = Some(OpenTrace { context, target_epoch: Some(epoch), started_here: planned.is_none() });
         }
-    }
-
-    /// With shards: opens the trace of this primary's replacement, unless a trace is open.
-    pub fn begin_for_primary(&mut self, primary: &ClusterNode) {
-        let planned = self.from_operator.filter(|(_, epoch)| epoch.is_some()).map(|(context, _)| context);
-        let context = planned.unwrap_or_else(|| TraceContext::new(TraceId::of_epoch(&primary.id, primary.epoch)));
-        self.open.get_or_insert(OpenTrace { context, target_epoch: None, started_here: planned.is_none() });
     }
 
     fn begin_for_crash(&mut self) {
@@ -100,7 +94,7 @@ impl TraceTracker {
         self.open = None;
     }
 
-    /// Without shards: ends the open trace once this pod has its new role. Call it after each failover step.
+    /// Ends the open trace once this pod has its new role. Call it after each failover step.
     pub fn end_if_settled(&mut self, status: &AgentStatus, record: Option<&LeaseRecord>) {
         self.is_primary = status.state == AgentState::Primary;
         let is_complete = |open: &OpenTrace| {
@@ -146,6 +140,7 @@ impl TraceTracker {
                 self.last_served_epoch = *epoch;
                 (event::PROMOTION, Some(*epoch))
             }
+            FailoverEvent::PromotedAgain => (event::PROMOTION, None),
             FailoverEvent::Stopping(StopCause::NotPromoted) => (event::ELECTION, None),
             FailoverEvent::HandingOver { .. }
             | FailoverEvent::HandoverAbandoned { .. }
@@ -179,13 +174,13 @@ impl TraceTracker {
     pub fn log_shard_event(&self, entry: &ShardEvent) {
         let _entered = self.span().entered();
         match entry {
-            ShardEvent::OpeningPorts { .. } => info!(event = event::TOPOLOGY, "{entry}"),
-            ShardEvent::Promoted { .. } => info!(event = event::PROMOTION, "{entry}"),
-            ShardEvent::InSync { .. } => info!(event = event::REPLICATION, "{entry}"),
-            ShardEvent::MigrationFailed(error) => warn!(event = event::RESHARDING, error, "{entry}"),
-            ShardEvent::KilledForHanging | ShardEvent::FilesSetAside => warn!(event = event::CRASH, "{entry}"),
-            ShardEvent::Terminating => info!("{entry}"),
-            ShardEvent::NoSuccessor => warn!(event = event::FENCE, "{entry}"),
+            ShardEvent::Command(ShardCommand::Migrate(it)) => {
+                info!(event = event::RESHARDING, slots = %it.slots, "{entry}")
+            }
+            ShardEvent::Command(ShardCommand::Failover { .. }) => info!(event = event::ELECTION, "{entry}"),
+            ShardEvent::Command(_) => info!(event = event::TOPOLOGY, "{entry}"),
+            ShardEvent::TaskFailed(error) => warn!(event = event::RESHARDING, error, "{entry}"),
+            ShardEvent::Settled { .. } => info!(event = event::RESHARDING, "{entry}"),
         }
     }
 }

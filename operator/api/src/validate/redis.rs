@@ -17,13 +17,9 @@ impl ValidateSpec for RedisClusterSpec {
             let loss = if self.storage.is_some() { "" } else { ", and the loss of its node loses all data" };
             findings.warning("spec.replicas", format!("with one pod there is no failover{loss}"), "use 2 or more");
         }
-        if self.shards.is_some_and(|shards| shards < 3) {
-            let cause = "is too few for an election, so an unreachable primary is replaced only when its pod is gone";
-            findings.warning("spec.shards", cause, "use 3 or more");
-        }
         if let Some(service) = &self.service {
             if self.shards.is_some() && service.service_type != ServiceType::ClusterIP {
-                let cause = "is not enough for outside clients, because shards redirect them to pod addresses";
+                let cause = "is not enough for outside clients, because shards redirect them to the pods' names";
                 findings.warning("spec.service.type", cause, "remove it, unless your clients can reach the pods");
             }
             findings.labels("spec.service.labels", &service.labels);

@@ -42,6 +42,10 @@ fn names(engine: Engine) -> impl Iterator<Item = &'static str> {
 }
 
 fn fix_for_managed(name: &str) -> Option<&'static str> {
+    // For clients that reach the pods' addresses, but cannot resolve their names.
+    if name == "cluster-preferred-endpoint-type" {
+        return None;
+    }
     let is_it = |managed: &&str| name == *managed || (managed.ends_with('-') && name.starts_with(managed));
     MANAGED.iter().find(|(_, managed)| managed.iter().any(is_it)).map(|(fix, _)| *fix)
 }

@@ -5,9 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Node, Secret};
 use kube::api::{ListParams, ObjectMeta};
 use larder_api::{
+    names::ZONE_LABEL,
     status::Condition,
     validate::{self, Finding, ValidateSpec, VersionContext},
 };
@@ -20,7 +21,7 @@ use super::{
     resource::{Resource, ValidatedSpec},
     secret::SecretData,
 };
-use crate::runtime::{Error, Kind, KnownKind, Object, Result};
+use crate::runtime::{Error, Key, Kind, KnownKind, Object, Result};
 
 /// Where a snapshot gets its pods, StatefulSets and Lease.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,6 +148,18 @@ impl Reader<'_> {
 
     pub async fn list<K: KnownKind>(&self, params: &ListParams) -> Result<Vec<K>> {
         self.0.shared.api.list(&self.0.resource.owner.key, params).await
+    }
+
+    /// The zone of each of these nodes that has one. It is only a hint, so a node that cannot be read is left out.
+    pub async fn zones(&self, nodes: BTreeSet<String>) -> BTreeMap<String, String> {
+        let mut zones = BTreeMap::new();
+        for name in nodes {
+            let params = ListParams::default().fields(&format!("metadata.name={name}"));
+            let found =
+                self.0.shared.api.list::<Node>(&Key::global(""), &params).await.ok().and_then(|mut it| it.pop());
+            zones.extend(found.and_then(|node| Some((name, node.metadata.labels?.remove(ZONE_LABEL)?))));
+        }
+        zones
     }
 
     /// The user's Secrets of these names, less those that do not exist. From now on, a change to one of them

@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::coordination::v1::Lease;
 use larder_api::{names::Names, redis::RedisClusterStatus};
+use larder_protocol::record::group_id;
 use larder_telemetry::{TRACEPARENT_ANNOTATION, TraceContext, TraceId};
 use serde::Deserialize;
 
@@ -15,8 +16,13 @@ pub fn trace_in(lease: &Lease) -> TraceId {
         .annotations
         .as_ref()
         .and_then(|all| all.get(TRACEPARENT_ANNOTATION)?.parse::<TraceContext>().ok());
-    let derived = || TraceId::of_epoch(controller_uid(&lease.metadata).unwrap_or_default(), record_in(lease).epoch);
-    named.map_or_else(derived, |context| context.trace)
+    named.map_or_else(|| derived_trace(lease, record_in(lease).epoch), |context| context.trace)
+}
+
+/// The ID that the agents compute for an unplanned failover to this epoch.
+fn derived_trace(lease: &Lease, epoch: u64) -> TraceId {
+    let shard = lease.metadata.name.as_ref().and_then(|name| name.rsplit_once('-')?.1.parse().ok());
+    TraceId::of_epoch(&group_id(controller_uid(&lease.metadata).unwrap_or_default(), shard), epoch)
 }
 
 /// The trace of the new epoch, if this change of the Lease begins one.
@@ -27,9 +33,10 @@ pub fn of_new_epoch(old: &Object, new: &Object) -> Option<TraceId> {
 
 /// If this pod is the primary: the trace in which the agents will replace it.
 pub fn of_replacing(store: &Store, cluster: &Key, pod: &Object) -> Option<TraceId> {
-    let lease = lease_of(store, cluster)?;
+    // A group's Lease has the name of its StatefulSet.
+    let lease = store.get(Kind::Lease, &cluster.sibling(pod.key.name.rsplit_once('-')?.0))?.decode().ok()?;
     let record = record_in(&lease);
-    let trace = TraceId::of_epoch(controller_uid(&lease.metadata)?, record.epoch + 1);
+    let trace = derived_trace(&lease, record.epoch + 1);
     record.holder.is_some_and(|holder| holder.uid == pod.uid).then_some(trace)
 }
 

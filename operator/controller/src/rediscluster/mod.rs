@@ -3,8 +3,8 @@
 //! A cluster is one or more *replication groups*, each a primary with its replicas in one StatefulSet. A cluster without
 //! shards has one group, and a cluster with shards has one for each shard.
 //!
-//! The operator does not choose primaries. Without shards the agents elect one through the Lease, and with shards the
-//! engines do. The operator creates the children, routes writes to the primary, and leads planned changes.
+//! The operator does not choose primaries. The agents of each group elect one through the group's Lease.
+//! The operator creates the children, routes writes to the primary, and leads planned changes.
 //!
 //! Start reading at `reconcile`. Each stage imports only from the stages before it: `credentials`, `snapshot`,
 //! `resources`, `plan`, `execute`, `status`.

@@ -128,6 +128,7 @@ known_kinds! {
     ServiceAccount: core::v1::ServiceAccount,
     Role: rbac::v1::Role,
     RoleBinding: rbac::v1::RoleBinding,
+    Node: core::v1::Node,
     Lease: coordination::v1::Lease,
     PodDisruptionBudget: policy::v1::PodDisruptionBudget,
     NetworkPolicy: networking::v1::NetworkPolicy,

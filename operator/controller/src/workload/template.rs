@@ -16,7 +16,7 @@ use k8s_openapi::{
 };
 use kube::api::ObjectMeta;
 use larder_api::{
-    names::{CONTAINER, Names, REVISION_ANNOTATION},
+    names::{CONTAINER, Names, REVISION_ANNOTATION, ZONE_LABEL},
     pod::{ContainerResources, PodTemplate},
     status::Runtime,
 };
@@ -32,6 +32,7 @@ pub const SYSTEM_VOLUME: &str = "larder-system";
 /// The volume that the init container copies the agent to.
 const AGENT_VOLUME: &str = "larder";
 const INIT_CONTAINER: &str = "agent";
+const HOST_LABEL: &str = "kubernetes.io/hostname";
 const DEFAULT_CPU: &str = "100m";
 /// The stock images start as root, so a UID must be given. This is the one of Valkey's and Redis's own user.
 const UID: i64 = 999;
@@ -146,6 +147,9 @@ fn shared(
         annotations: Some([("kubectl.kubernetes.io/default-container".into(), CONTAINER.into())].into()),
         ..ObjectMeta::default()
     };
+    // Primaries can be spread only over the nodes that have a pod.
+    let all_pods = LabelSelector { match_labels: Some(owner.selector()), ..LabelSelector::default() };
+    let across_shards = names.shard().map(|_| spread_over(HOST_LABEL, all_pods));
     let spec = PodSpec {
         enable_service_links: Some(false),
         security_context: Some(pod_security(config)),
@@ -154,18 +158,17 @@ fn shared(
         volumes: Some(vec![empty_dir(AGENT_VOLUME)]),
         // Both are only preferences, so that a Kubernetes cluster with one node or one zone still runs the cache.
         affinity: Some(spread_over_nodes(owner.selector_of(names))),
-        topology_spread_constraints: Some(vec![spread_over_zones(owner.selector_of(names))]),
+        topology_spread_constraints: Some(
+            [spread_over(ZONE_LABEL, owner.selector_of(names))].into_iter().chain(across_shards).collect(),
+        ),
         ..PodSpec::default()
     };
     PodTemplateSpec { metadata: Some(metadata), spec: Some(spec) }
 }
 
 fn spread_over_nodes(pods: LabelSelector) -> Affinity {
-    let pod_affinity_term = PodAffinityTerm {
-        topology_key: "kubernetes.io/hostname".into(),
-        label_selector: Some(pods),
-        ..PodAffinityTerm::default()
-    };
+    let pod_affinity_term =
+        PodAffinityTerm { topology_key: HOST_LABEL.into(), label_selector: Some(pods), ..PodAffinityTerm::default() };
     let apart = PodAntiAffinity {
         preferred_during_scheduling_ignored_during_execution: Some(vec![WeightedPodAffinityTerm {
             weight: 100,
@@ -176,9 +179,9 @@ fn spread_over_nodes(pods: LabelSelector) -> Affinity {
     Affinity { pod_anti_affinity: Some(apart), ..Affinity::default() }
 }
 
-fn spread_over_zones(pods: LabelSelector) -> TopologySpreadConstraint {
+fn spread_over(key: &str, pods: LabelSelector) -> TopologySpreadConstraint {
     TopologySpreadConstraint {
-        topology_key: "topology.kubernetes.io/zone".into(),
+        topology_key: key.into(),
         max_skew: 1,
         when_unsatisfiable: "ScheduleAnyway".into(),
         label_selector: Some(pods),

@@ -82,6 +82,8 @@ spec:
       protocol: TCP
     - port: 16379
       protocol: TCP
+    - port: 6381
+      protocol: TCP
   - from:
     - namespaceSelector: {}
       podSelector:

@@ -18,6 +18,66 @@ metadata:
     name: shop
     uid: 0a1b2c3d-uid
 ---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-0
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-1
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-2
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -52,6 +112,8 @@ spec:
     - port: 7379
       protocol: TCP
     - port: 16379
+      protocol: TCP
+    - port: 6381
       protocol: TCP
   - from:
     - namespaceSelector: {}
@@ -156,6 +218,66 @@ spec:
       cache.larder.dev/shard: '2'
   unhealthyPodEvictionPolicy: AlwaysAllow
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - shop-redis-0
+  - shop-redis-1
+  - shop-redis-2
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: shop-redis
+subjects:
+- kind: ServiceAccount
+  name: shop-redis
+  namespace: team
+---
 apiVersion: v1
 data:
   ca.crt: YXV0aG9yaXRpZXM=
@@ -196,7 +318,7 @@ data:
   replication-password: cmVwbGljYXRpb24=
   server.crt: c2VydmVyIGNlcnRpZmljYXRl
   server.key: c2VydmVyIGtleQ==
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiJlZDUxYTk0MDRkMWYzYTU0IiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0xLTAiLCJzaG9wLXJlZGlzLTItMCJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjQ4Y2QwNjA3MTE3YmM5ZDYiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOnsiYXV0aG9yaXRpZXMiOiJhdXRob3JpdGllc2FnZW50IGNlcnRpZmljYXRlIiwiY2VydGlmaWNhdGUiOiJzZXJ2ZXIgY2VydGlmaWNhdGUiLCJrZXkiOiJzZXJ2ZXIga2V5IiwicGxhaW50ZXh0IjpmYWxzZSwicmVwbGljYXRpb24iOnRydWUsInJlcXVpcmVDbGllbnRDZXJ0aWZpY2F0ZSI6ZmFsc2V9LCJ1c2VycyI6W119
+  settings.json: eyJjbG9zZWRCdXMiOnRydWUsImNvbmZpZyI6e30sImZlbmNlTXMiOjIwMDAsImZvbGxvd2luZyI6ZmFsc2UsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6ImVkNTFhOTQwNGQxZjNhNTQtY2xvc2VkIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0xLTAiLCJzaG9wLXJlZGlzLTItMCJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjQ4Y2QwNjA3MTE3YmM5ZDYiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOnsiYXV0aG9yaXRpZXMiOiJhdXRob3JpdGllc2FnZW50IGNlcnRpZmljYXRlIiwiY2VydGlmaWNhdGUiOiJzZXJ2ZXIgY2VydGlmaWNhdGUiLCJrZXkiOiJzZXJ2ZXIga2V5IiwicGxhaW50ZXh0IjpmYWxzZSwicmVwbGljYXRpb24iOnRydWUsInJlcXVpcmVDbGllbnRDZXJ0aWZpY2F0ZSI6ZmFsc2V9LCJ1c2VycyI6W119
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -288,6 +410,11 @@ spec:
     port: 16379
     protocol: TCP
     targetPort: 16379
+  - appProtocol: tls
+    name: peers
+    port: 6381
+    protocol: TCP
+    targetPort: 6381
   - appProtocol: tls
     name: agent
     port: 7379
@@ -557,6 +684,13 @@ spec:
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            cache.larder.dev/kind: RedisCluster
+            cache.larder.dev/name: shop
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       volumes:
       - emptyDir: {}
         name: larder
@@ -792,6 +926,13 @@ spec:
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            cache.larder.dev/kind: RedisCluster
+            cache.larder.dev/name: shop
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       volumes:
       - emptyDir: {}
         name: larder
@@ -1026,6 +1167,13 @@ spec:
             cache.larder.dev/shard: '2'
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            cache.larder.dev/kind: RedisCluster
+            cache.larder.dev/name: shop
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       volumes:
       - emptyDir: {}

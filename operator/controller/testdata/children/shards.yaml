@@ -18,6 +18,66 @@ metadata:
     name: shop
     uid: 0a1b2c3d-uid
 ---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-0
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-1
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-2
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -102,6 +162,66 @@ spec:
       cache.larder.dev/shard: '2'
   unhealthyPodEvictionPolicy: IfHealthyBudget
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - shop-redis-0
+  - shop-redis-1
+  - shop-redis-2
+  resources:
+  - leases
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: shop-redis
+subjects:
+- kind: ServiceAccount
+  name: shop-redis
+  namespace: team
+---
 apiVersion: v1
 data:
   host: c2hvcC1yZWRpcy50ZWFtLnN2Yw==
@@ -137,7 +257,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiI0MzNlMzY4NTZkYTc2OGZiIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0wLTEiLCJzaG9wLXJlZGlzLTEtMCIsInNob3AtcmVkaXMtMS0xIiwic2hvcC1yZWRpcy0yLTAiLCJzaG9wLXJlZGlzLTItMSJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
+  settings.json: eyJjbG9zZWRCdXMiOnRydWUsImNvbmZpZyI6e30sImZlbmNlTXMiOjIwMDAsImZvbGxvd2luZyI6ZmFsc2UsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6IjQzM2UzNjg1NmRhNzY4ZmItY2xvc2VkIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0wLTEiLCJzaG9wLXJlZGlzLTEtMCIsInNob3AtcmVkaXMtMS0xIiwic2hvcC1yZWRpcy0yLTAiLCJzaG9wLXJlZGlzLTItMSJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -224,6 +344,11 @@ spec:
     port: 16379
     protocol: TCP
     targetPort: 16379
+  - appProtocol: tls
+    name: peers
+    port: 6381
+    protocol: TCP
+    targetPort: 6381
   - appProtocol: tls
     name: agent
     port: 7379
@@ -488,6 +613,13 @@ spec:
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            cache.larder.dev/kind: RedisCluster
+            cache.larder.dev/name: shop
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       volumes:
       - emptyDir: {}
         name: larder
@@ -707,6 +839,13 @@ spec:
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            cache.larder.dev/kind: RedisCluster
+            cache.larder.dev/name: shop
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
       volumes:
       - emptyDir: {}
         name: larder
@@ -925,6 +1064,13 @@ spec:
             cache.larder.dev/shard: '2'
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
+        whenUnsatisfiable: ScheduleAnyway
+      - labelSelector:
+          matchLabels:
+            cache.larder.dev/kind: RedisCluster
+            cache.larder.dev/name: shop
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       volumes:
       - emptyDir: {}

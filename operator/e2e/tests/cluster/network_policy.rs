@@ -93,5 +93,5 @@ fn only_chosen_clients_get_in_and_failovers_and_shards_still_work() {
     let sharded = ShardedCluster::ready(&env, "wide", json!({"shards": 2, "replicas": 1, "networkPolicy": policy}));
     sharded.change(json!({"shards": 3}));
     sharded.assert_healthy(3);
-    expect(&web, &sharded.primary_of(2), &[6379, 16379], &[6379]);
+    expect(&web, &sharded.primary_of(2), &[6379, 6381, 16379], &[6379]);
 }

@@ -32,7 +32,7 @@ pub(super) enum ElectionDecision {
 impl<'a> Candidates<'a> {
     pub fn decide(&self) -> ElectionDecision {
         if self.record.fresh && !self.lease_lost && !self.all.iter().any(|node| node.has_keys) {
-            let first = self.pods.first() == Some(&self.me.from.pod);
+            let first = self.record.preferred.as_ref().or(self.pods.first()) == Some(&self.me.from.pod);
             return ElectionDecision::Claim {
                 reason: PromotionReason::Start,
                 after: if first { Duration::ZERO } else { self.timing.fence },

@@ -95,8 +95,11 @@ impl FailoverMachine {
             vacant: vacant.map_or(&[], |(_, pods)| pods),
             timing,
         };
-        let decision = if me.role != AnnouncedRole::Electing || me.data == Dataset::Loading {
+        let decision = if me.role != AnnouncedRole::Electing || me.data == Dataset::Loading || self.awaits_slots(record)
+        {
             ElectionDecision::Wait(ElectionWait::Election)
+        } else if let Some(reason) = self.shard.adoption {
+            ElectionDecision::Claim { reason, after: Duration::ZERO }
         } else if self.forced_epoch == Some(record.epoch) {
             ElectionDecision::Claim { reason: PromotionReason::Forced, after: Duration::ZERO }
         } else {
@@ -107,7 +110,8 @@ impl FailoverMachine {
         let inherited = record.takeover.as_ref().map_or(0, |takeover| takeover.wait_ms);
         let stopped = !candidates.lease_lost && (record.fresh || notice.is_some() || candidates.is_holder_fenced());
         let longest = Timing::from_millis(record.fence_ms.max(self.fence_ms()));
-        let own = if stopped { 0 } else { longest.election_timeout().as_millis() as u64 };
+        let own =
+            if stopped || self.shard.adoption.is_some() { 0 } else { longest.election_timeout().as_millis() as u64 };
         let previous_members = record.members().filter(|member| member.pod != me.from.pod).cloned().collect();
         let data_epochs = candidates.all.iter().filter_map(|node| node.data.position()).map(|position| position.epoch);
         let claim = LeaseRecord {
@@ -119,6 +123,7 @@ impl FailoverMachine {
             fence_ms: self.fence_ms(),
             claimed_at: Some((self.me.clock_origin + now).as_secs()),
             previous_holder: record.holder_pod().map(String::from),
+            ownership: self.shard.ownership.clone(),
             ..LeaseRecord::default()
         };
         (decision, claim)

@@ -116,6 +116,11 @@ impl EngineTracker {
         Some(self.request)
     }
 
+    pub fn repeat_request(&mut self) -> ModeRequest {
+        self.request.serial += 1;
+        self.request
+    }
+
     pub fn resume(&mut self, now: Time) {
         (self.resumed_at, self.answered_at, self.hung_since) = (now, now, None);
     }

@@ -67,7 +67,7 @@ impl FailoverMachine {
             _ => primary.permit.end(&primary.record).unwrap_or(now + self.timing().fence),
         };
         out.push(FailoverAction::Log(FailoverEvent::Stopping(cause)));
-        if cause == StopCause::Handover && self.me.gated {
+        if cause == StopCause::Handover && (self.me.gated || self.me.sharded) {
             self.gate.handed_over(now);
         }
         self.set_mode(EngineMode::Detached, out);

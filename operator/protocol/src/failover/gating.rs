@@ -34,6 +34,11 @@ impl GateTracker {
         self.handed_over = Some(now);
     }
 
+    /// The replicas that are in sync, whether or not the record lists them yet.
+    pub fn joining(&self) -> &[Member] {
+        &self.in_sync
+    }
+
     /// Whether clients may still arrive here in search of the primary.
     pub fn expects_clients(&self, now: Time) -> bool {
         self.handed_over.is_some_and(|at| now < at + ROUTING_TIME)
@@ -122,12 +127,16 @@ impl FailoverMachine {
             self.gate.handed_over = None;
             hold = hold.or(primary.handover.as_ref().map(|_| Hold::Handover));
         }
+        if self.me.sharded && matches!(self.role, Role::Fencing { successor: Some(_), .. }) {
+            hold = hold.or(Some(Hold::Handover));
+        }
         // Of two copies, the other may have crashed a moment ago.
         let may_be_last_copy = !self.me.has_volume && self.lease.record().is_some_and(|it| it.eligible.len() <= 1);
         let failover = self.lease.record().filter(|record| record.reason != Some(PromotionReason::Handover));
         Routing {
             hold,
-            redirect: self.redirect(now),
+            // In cluster mode, the engine itself redirects its clients.
+            redirect: self.redirect(now).filter(|_| !self.me.sharded),
             failover_epoch: failover.map_or(self.gate.rule.routing.failover_epoch, |record| record.epoch),
             checks_reply_size: may_be_last_copy || self.is_after_crash(now),
         }

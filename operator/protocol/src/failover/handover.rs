@@ -72,7 +72,11 @@ impl FailoverMachine {
         let terminating = self.termination.is_some_and(|terminating| now >= terminating.not_before);
         let disk_full = self.engine.as_ref().is_some_and(|engine| engine.sample.disk_full);
         let promoted = self.engine.as_ref().is_some_and(|engine| engine.mode() == Some(EngineMode::Primary { epoch }));
-        if (asked.is_none() && !terminating && !disk_full) || !promoted || now < primary.no_handover_before {
+        if (asked.is_none() && !terminating && !disk_full)
+            || !promoted
+            || now < primary.no_handover_before
+            || self.shard.is_moving
+        {
             return;
         }
         let is_candidate = |peer: &&Heartbeat| {

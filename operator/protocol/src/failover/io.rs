@@ -4,10 +4,11 @@ use std::{net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{EngineVersion, FailoverEvent, Heartbeat, Position, Time};
+use super::{EngineVersion, FailoverEvent, Heartbeat, Position, ShardRequest, Time};
 use crate::{
     gate::{GateEvent, GateRule},
-    record::LeaseRecord,
+    record::{LeaseRecord, in_same_group},
+    shards::Ownership,
     wire::Settings,
 };
 
@@ -22,6 +23,10 @@ pub struct AgentIdentity {
     pub has_volume: bool,
     /// Clients reach the engine only through the [gate](crate::gate).
     pub gated: bool,
+    /// The engine is in cluster mode.
+    pub sharded: bool,
+    /// The shard's slots, as they were saved beside the data.
+    pub saved_ownership: Option<Ownership>,
     /// What the earlier agent processes of this pod left.
     pub saved_vote: SavedVote,
     /// The time since 1970 at which this process's clock read zero. It only dates records.
@@ -39,22 +44,25 @@ pub struct SavedVote {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FailoverConfig {
-    /// The pods that the cluster should have, in order.
+    /// The pods that the group should have, in order.
     pub pods: Vec<String>,
     pub fence: Duration,
     /// An engine that gives no answer for this long is replaced, if another has the data.
     pub hang_timeout: Duration,
     /// Follow a primary with a newer engine too. Set if this pod matches the spec, so that a downgrade can proceed.
     pub follow_newer: bool,
+    /// The cluster is loading a backup.
+    pub restoring: bool,
 }
 
 impl FailoverConfig {
-    pub fn new(settings: &Settings, pod_revision: &str) -> Self {
+    pub fn new(settings: &Settings, pod: &str, pod_revision: &str) -> Self {
         Self {
-            pods: settings.pods.clone(),
+            pods: settings.pods.iter().filter(|other| in_same_group(other, pod)).cloned().collect(),
             fence: Duration::from_millis(settings.fence_ms),
             hang_timeout: Duration::from_millis(settings.hang_ms),
             follow_newer: pod_revision == settings.revision,
+            restoring: settings.restoring,
         }
     }
 }
@@ -75,6 +83,7 @@ pub enum FailoverInput {
     /// The kernel timer has frozen the engine, and is no longer armed. This can also happen before its time.
     FenceTimerExpired,
     Gate(GateEvent),
+    Shard(ShardRequest),
     /// Every [`FailoverAction::ReadLease`] and [`FailoverAction::SwapLease`] gets exactly one of these.
     LeaseResponse(LeaseRequest, LeaseResponse),
     Config(FailoverConfig),
@@ -143,7 +152,7 @@ pub struct ModeRequest {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum EngineMode {
-    /// A replica of an address that never answers. It takes no writes and has no replicas. Every engine starts so.
+    /// It takes no writes, replicates from nobody, and gets no new replica. Every engine starts so.
     #[default]
     Detached,
     /// A replica of the primary of `epoch`, which was promoted at `base_offset`.
@@ -179,6 +188,8 @@ pub struct EngineSample {
     pub local_copy: LocalCopy,
     /// The volume has no room, or the engine cannot write to it.
     pub disk_full: bool,
+    /// In cluster mode: gossip has taken the role or some slots from an engine that was promoted.
+    pub demoted: bool,
 }
 
 /// The state of the append-only file that a pod without a volume keeps on its own disk after a crash in its group.
@@ -207,6 +218,14 @@ pub struct VersionedRecord {
     pub record: LeaseRecord,
     /// Someone other than Larder wrote the record, as a restore from a backup does.
     pub is_foreign: bool,
+}
+
+impl VersionedRecord {
+    /// Whether the Lease was recreated, edited or restored from a backup.
+    pub fn is_lost(&self) -> bool {
+        let is_blank = self.record.holder.is_none() && !self.record.fresh;
+        is_blank || self.is_foreign || self.record.lease_uid.as_ref().is_some_and(|written_to| *written_to != self.uid)
+    }
 }
 
 #[derive(Clone, Debug)]

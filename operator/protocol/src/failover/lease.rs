@@ -63,16 +63,10 @@ impl LeaseTracker {
         }
     }
 
-    fn merge_lease(
-        &mut self,
-        now: Time,
-        started: Time,
-        VersionedRecord { uid, resource_version, record, is_foreign }: VersionedRecord,
-    ) {
-        let blank = record.holder.is_none() && !record.fresh;
-        let is_restored = is_foreign || record.lease_uid.as_ref().is_some_and(|written_to| *written_to != uid);
+    fn merge_lease(&mut self, now: Time, started: Time, lease: VersionedRecord) {
+        let (lost, VersionedRecord { uid, resource_version, record, .. }) = (lease.is_lost(), lease);
         let epoch = (record.epoch, record.holder.clone());
-        let seen = LeaseView { record, uid, resource_version, lost: blank || is_restored };
+        let seen = LeaseView { record, uid, resource_version, lost };
         match &self.view {
             None => self.set_view(now, seen),
             Some(known) if seen.record.counter > known.record.counter => self.set_view(now, seen),

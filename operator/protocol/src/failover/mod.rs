@@ -18,6 +18,7 @@
 //! - `fence`, `discard`, `local_copy`: stopping writes, and never destroying the last copy of the data.
 //! - `gating`: which replicas a write must reach before the gate acknowledges it.
 //! - `replica`, `election`, `candidates`: following the holder, voting, and whose data wins.
+//! - `shard`: what differs if the group is a shard, and its engines are in cluster mode.
 //! - `engine`, `lease`, `peers`, `stalls`: what a node knows about each.
 //! - `heartbeat`, `broadcast`: the message between nodes, and when it is sent.
 
@@ -37,6 +38,7 @@ mod peers;
 mod periodic;
 mod primary;
 mod replica;
+mod shard;
 mod stalls;
 mod status;
 mod timing;
@@ -49,12 +51,14 @@ pub use io::{
     AgentIdentity, EngineMode, EngineSample, FailoverAction, FailoverConfig, FailoverInput, LeaseRequest,
     LeaseResponse, LocalCopy, ModeRequest, SavedVote, VersionedRecord,
 };
+pub use shard::ShardRequest;
 pub use status::{AgentState, AgentStatus, ElectionWait, FailoverEvent, StopCause};
 pub use timing::{PAUSE_TIME, SPARE_POD_WAIT, Time, Timing};
 
 use self::{
     election::Election, engine::EngineTracker, gating::GateTracker, handover::HandoverRequest, lease::LeaseTracker,
-    peers::PeerHeartbeats, primary::PrimaryRole, replica::ReplicaRole, stalls::StallHistory, timing::KUBE_PROXY_DELAY,
+    peers::PeerHeartbeats, primary::PrimaryRole, replica::ReplicaRole, shard::ShardTracker, stalls::StallHistory,
+    timing::KUBE_PROXY_DELAY,
 };
 use crate::record::{LeaseRecord, Member};
 
@@ -78,6 +82,7 @@ pub struct FailoverMachine {
     /// What the kernel timer is set to.
     fence_deadline: Option<Time>,
     gate: GateTracker,
+    shard: ShardTracker,
     own_stop_notice: Option<StopNotice>,
     heard_stop_notice: Option<StopNotice>,
     handover_request: Option<HandoverRequest>,
@@ -115,6 +120,7 @@ impl FailoverMachine {
     pub fn new(now: Time, me: AgentIdentity, config: FailoverConfig) -> Self {
         Self {
             replica: ReplicaRole { vote: me.saved_vote.counter, ..ReplicaRole::default() },
+            shard: ShardTracker { ownership: me.saved_ownership.clone(), ..ShardTracker::default() },
             me,
             config,
             role: Role::Replica,
@@ -203,6 +209,7 @@ impl FailoverMachine {
             FailoverInput::LoadFailed => self.load_failed = true,
             FailoverInput::FenceTimerExpired => self.record_timer_expiry(out),
             FailoverInput::Gate(event) => self.record_gate_event(now, event, out),
+            FailoverInput::Shard(request) => self.record_shard_request(request),
             FailoverInput::LeaseResponse(request, response) => self.lease.record_response(now, request, response),
             FailoverInput::Config(config) => self.config = config,
             FailoverInput::Handover { epoch, to } => {
@@ -260,6 +267,7 @@ impl FailoverMachine {
 
     fn step_role(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
         let Some(record) = self.lease.record().cloned() else { return };
+        self.learn_ownership(&record);
         match std::mem::replace(&mut self.role, Role::Replica) {
             Role::Primary(primary) if primary.record.holder == Some(self.member()) => {
                 self.step_primary(now, primary, &record, out)
@@ -268,7 +276,7 @@ impl FailoverMachine {
             role => self.role = role,
         }
         self.finish_stepping_down();
-        if matches!(self.role, Role::Primary(_) | Role::Fencing { .. }) {
+        if matches!(self.role, Role::Primary(_) | Role::Fencing { .. }) || self.follow_older_primary(now, out) {
             return;
         }
         let stopped = self.stop_notice(&record).is_some();

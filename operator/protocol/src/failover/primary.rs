@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use super::{
     EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Heartbeat, Position, Role, Time, engine::Dataset,
-    handover::Handover, status::StopCause, write_permit::WritePermit,
+    handover::Handover, shard::newer, status::StopCause, write_permit::WritePermit,
 };
-use crate::record::{LeaseRecord, Member};
+use crate::{
+    record::{LeaseRecord, Member},
+    shards::Ownership,
+};
 
 /// How long writes stay suspended, and the role is kept, while no replica could take it. A container can restart in
 /// this time.
@@ -26,6 +29,9 @@ pub(super) struct PrimaryRole {
     pub no_handover_before: Time,
     /// The last time at which it had an eligible replica, or else its promotion.
     pub had_replica_at: Time,
+    /// What the record should say about the shard's slots.
+    pub next_ownership: Option<Ownership>,
+    pub demoted_since: Option<Time>,
 }
 
 impl FailoverMachine {
@@ -41,7 +47,10 @@ impl FailoverMachine {
         self.set_mode(EngineMode::Detached, out);
         let Some(engine) = &self.engine else { return };
         let confirmed = self.lease.confirmed.filter(|started| now <= *started + timing.replica_timeout());
-        let settled = engine.is_at_rest() && engine.data() != Dataset::Loading && !must_save;
+        let settled = engine.is_at_rest()
+            && engine.data() != Dataset::Loading
+            && !must_save
+            && !self.awaits_replicas(now, record);
         let Some(confirmed) = confirmed.filter(|_| settled && now >= clear_at && !self.lease.is_lost()) else { return };
 
         let base_offset = engine.sample.offset;
@@ -56,6 +65,8 @@ impl FailoverMachine {
             handover: None,
             no_handover_before: now,
             had_replica_at: now,
+            next_ownership: None,
+            demoted_since: None,
         }));
     }
 
@@ -93,6 +104,7 @@ impl FailoverMachine {
         if let Some(successor) = self.step_handover(now, &mut primary, out) {
             return self.step_down(now, &primary, StopCause::Handover, Some(successor), out);
         }
+        self.undo_demotion(now, &mut primary, out);
         self.update_record(now, &mut primary, out);
         self.role = Role::Primary(primary);
     }
@@ -148,6 +160,7 @@ impl FailoverMachine {
             eligible,
             takeover: None,
             fence_ms: self.fence_ms(),
+            ownership: newer(primary.next_ownership.clone(), primary.record.ownership.clone()),
             ..primary.record.clone()
         };
         if primary.permit.needs_reads(&primary.record) {

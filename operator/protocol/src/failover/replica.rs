@@ -86,10 +86,8 @@ impl FailoverMachine {
         let Some(engine) = &self.engine else { return };
         let holder =
             self.holder_heartbeat(record).filter(|holder| self.is_credible(record) && !self.is_too_old_for(holder));
-        let wanted = match holder.map(|holder| (holder.address, &holder.role)) {
-            Some((address, AnnouncedRole::Serving { base_offset, .. })) => {
-                EngineMode::Follow { address, epoch: record.epoch, base_offset: *base_offset }
-            }
+        let wanted = match holder.map(|holder| (holder.address, self.base_offset_of(holder))) {
+            Some((address, Some(base_offset))) => EngineMode::Follow { address, epoch: record.epoch, base_offset },
             // The holder has stepped down. Keep following it, to receive its last writes.
             Some(_) if matches!(engine.request.mode, EngineMode::Follow { epoch, .. } if epoch == record.epoch) => {
                 return;

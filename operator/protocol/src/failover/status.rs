@@ -63,6 +63,7 @@ pub enum FailoverEvent {
     Electing { epoch: u64, holder_stopped: bool },
     Claiming { epoch: u64, reason: PromotionReason },
     Promoted { epoch: u64, reason: Option<PromotionReason> },
+    PromotedAgain,
     Eligible(Vec<String>),
     Lagging { pod: String },
     HandingOver { to: String },
@@ -96,6 +97,9 @@ impl fmt::Display for FailoverEvent {
             Self::Claiming { epoch, reason } => write!(f, "claiming epoch {epoch} ({reason:?})"),
             Self::Promoted { epoch, reason } => {
                 write!(f, "promoted to primary of epoch {epoch} ({:?})", reason.unwrap_or(PromotionReason::Unknown))
+            }
+            Self::PromotedAgain => {
+                write!(f, "promoting the engine again: gossip has demoted it, but the Lease has not")
             }
             Self::Eligible(pods) => write!(f, "the eligible replicas are now [{}]", pods.join(", ")),
             Self::Lagging { pod } => write!(f, "{pod} keeps writes waiting, so it will no longer be eligible"),
@@ -137,6 +141,7 @@ impl FailoverMachine {
         let in_sync = self.is_member()
             && engine.data().live().is_some()
             && informed.is_some_and(|at| now < at + self.timing().fence * 3);
+        let in_sync = in_sync || (self.shard.older_primary.is_some() && engine.sample.link_up);
         let too_old =
             record.and_then(|record| self.holder_heartbeat(record)).is_some_and(|peer| self.is_too_old_for(peer));
         status.state = match (&self.role, engine.request.mode) {

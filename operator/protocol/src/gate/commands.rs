@@ -39,6 +39,8 @@ pub(super) enum Effect {
     Opaque,
     /// With some arguments, it returns all of a key.
     ReadsKey,
+    /// Its reply lists the engines' own TLS port.
+    ListsPorts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +64,8 @@ const KNOWN: &[(Access, Effect, &str)] = &[
     (Access::Server, Effect::None, "client|getname client|getredir client|help client|id client|info client|kill"),
     (Access::Server, Effect::None, "client|list client|pause client|trackinginfo client|unblock client|unpause"),
     (Access::Server, Effect::None, "function|kill function|stats script|kill"),
+    (Access::Server, Effect::None, "cluster"),
+    (Access::Server, Effect::ListsPorts, "cluster|shards"),
     (Access::Server, Effect::Setup, "auth client hello readonly readwrite"),
     (Access::Server, Effect::Select, "select"),
     (Access::Server, Effect::Reset, "reset"),

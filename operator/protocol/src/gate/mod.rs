@@ -8,6 +8,7 @@
 //! | `connection_state` | Whether a client's connection can be set up again on another engine |
 //! | `reply_size` | Whether the reply to a read of a whole key fits into memory |
 //! | `monitor` | Which lines of `MONITOR` are the gate's own |
+//! | `tls_port` | Which TLS port a client of a shard is told of |
 //! | `commands` | What a command does, from its name |
 //! | `requests`, `replies` | Where each command and each reply begins |
 //!
@@ -22,6 +23,7 @@ mod reply_size;
 mod requests;
 mod rule;
 mod session;
+mod tls_port;
 
 pub use commands::CommandTable;
 pub use release::{Release, ReleaseTracker, Round, Ticket};

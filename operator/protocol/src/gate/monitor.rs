@@ -4,6 +4,7 @@
 
 use super::replies::ReplyScanner;
 
+pub const DEBUG: &str = "dEBUG";
 pub const ROLE: &str = "rOLE";
 pub const SPUBLISH: &str = "sPUBLISH";
 pub const WAIT: &str = "wAIT";
@@ -46,5 +47,5 @@ impl MonitorFilter {
 /// A line reads `+TIME [DATABASE ADDRESS] "COMMAND" "ARGUMENT"`.
 fn is_from_gate(line: &[u8]) -> bool {
     let command = line.split(|byte| *byte == b'"').nth(1);
-    [ROLE, SPUBLISH, WAIT].iter().any(|name| command == Some(name.as_bytes()))
+    [DEBUG, ROLE, SPUBLISH, WAIT].iter().any(|name| command == Some(name.as_bytes()))
 }

@@ -56,14 +56,18 @@ impl ReleaseTracker {
         }
     }
 
-    /// Begins a round, if a reply waits for one, or if the quorum has changed.
-    pub fn begin_round(&mut self, now: Time) -> Option<Round> {
-        let quorum = self.rule.quorum.as_ref()?;
-        let is_new = quorum.serial != self.confirmed_serial && !quorum.replicas.is_empty();
-        (is_new || (self.wanted > self.released && quorum.has_permit(now))).then(|| {
-            self.begun += 1;
-            Round { number: self.begun, term: self.rule.term, quorum: quorum.clone() }
+    /// Whether a reply waits for a round, or the quorum has changed.
+    pub fn wants_round(&self, now: Time) -> bool {
+        self.rule.quorum.as_ref().is_some_and(|quorum| {
+            let is_new = quorum.serial != self.confirmed_serial && !quorum.replicas.is_empty();
+            is_new || (self.wanted > self.released && quorum.has_permit(now))
         })
+    }
+
+    pub fn begin_round(&mut self, now: Time) -> Option<Round> {
+        let quorum = self.rule.quorum.as_ref().filter(|_| self.wants_round(now))?.clone();
+        self.begun += 1;
+        Some(Round { number: self.begun, term: self.rule.term, quorum })
     }
 
     /// A round whose quorum has changed counts for nothing, and is given up.

@@ -47,6 +47,8 @@ pub enum Hold {
     Handover,
     /// The engine has the last copy of the data, and is saving it.
     LocalCopy,
+    /// For a moment, neither the source nor the target of a move serves its slots.
+    SlotMove,
 }
 
 /// After a handover, the old primary passes its clients' commands on.

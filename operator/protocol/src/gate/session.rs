@@ -10,6 +10,7 @@ use super::{
     replies::ReplyScanner,
     requests::{self, Body, ParseError},
     rule::{Hold, Routing},
+    tls_port::PortFilter,
 };
 use crate::failover::Time;
 
@@ -43,6 +44,8 @@ pub struct Session {
     replies: ReplyScanner,
     state: ConnectionState,
     monitor: Option<Box<MonitorFilter>>,
+    /// Set while `CLUSTER SHARDS` is the only command without a reply, so that no other reply is changed.
+    ports: Option<PortFilter>,
     /// How many commands have been sent, and how many replies have begun.
     sent: u64,
     answered: u64,
@@ -125,6 +128,11 @@ impl Session {
         if let Some(barrier) = self.barrier(routing).filter(|_| command.access != Access::Server) {
             return Ok(Err(barrier));
         }
+        let lists_ports = command.effect == Effect::ListsPorts && !self.uncounted && !self.state.in_transaction;
+        if (lists_ports || self.ports.is_some()) && !self.is_idle() {
+            return Ok(Err(Barrier::Wait));
+        }
+        self.ports = lists_ports.then(PortFilter::default);
         match (command.effect, &words[..]) {
             (Effect::ReadsKey, words) if let Some(key) = whole_key(words) => {
                 return Ok(Err(Barrier::Measure { database: self.state.database, key: key.into() }));
@@ -207,9 +215,10 @@ impl Session {
         (shows_write || scanned.is_err()) && !self.has_moved
     }
 
-    /// What the client gets in place of these bytes from the engine, if it has sent `MONITOR`.
+    /// What the client gets in place of these bytes from the engine, if it has sent `MONITOR` or `CLUSTER SHARDS`.
     pub fn filter(&mut self, input: &[u8]) -> Option<Vec<u8>> {
-        self.monitor.as_mut().map(|monitor| monitor.filter(input))
+        let ports = self.ports.as_mut().map(|ports| ports.filter(input));
+        ports.or_else(|| self.monitor.as_mut().map(|monitor| monitor.filter(input)))
     }
 
     /// Whether a write has gone to this pod's engine, and its reply may be still to come.

@@ -14,7 +14,8 @@ pub enum ShardCommand {
     /// Take these slots, if they have no owner.
     #[serde(rename = "claim")]
     AddSlots(Slots),
-    /// Open the ports, if this node is a primary with this ID.
+    /// This and the next three are for a shard that an agent of version 1 leads. Open the ports, if this node is a primary
+    /// with this ID.
     #[serde(rename = "serve")]
     OpenPorts(String),
     /// Become a replica of the node with this ID, unless this node owns slots.
@@ -32,7 +33,7 @@ pub enum ShardCommand {
     },
     #[serde(rename = "move")]
     Migrate(SlotMigration),
-    /// Clear the migrating or importing state that a finished migration has left on these slots.
+    /// For an agent of version 1: clear the migrating or importing state that a finished migration has left on these slots.
     #[serde(rename = "unmark")]
     CloseSlots(Slots),
 }
@@ -56,21 +57,27 @@ pub struct SlotMigration {
     pub method: MigrationMethod,
     /// The number of shards that the migration was planned for.
     pub shards: u32,
+    /// The numbers of the source's and the target's shard. Version 1 has none.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub between: (u32, u32),
 }
 
-/// What the source of a slot migration asks of the target's agent.
+fn is_unset(between: &(u32, u32)) -> bool {
+    *between == (0, 0)
+}
+
+/// What the source of a move asks of the target's agent, in this order. The move ends when the connection does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum MigrationRequest {
-    /// Load this function library, unless one with its name exists.
-    #[serde(rename = "library")]
-    LoadLibrary(String),
-    Import {
-        slots: Slots,
-        from: String,
-    },
-    #[serde(rename = "own")]
-    TakeOwnership(Slots),
+    /// Record the transfer, and let the source log in to the engine with this password.
+    Prepare { migration: SlotMigration, password: String },
+    /// Answer once the replicas have all that has been copied. It may be repeated.
+    Sync,
+    /// The source has sent every key, and takes no writes. Add the slots to the Lease.
+    Commit,
+    /// Serve the slots.
+    Claim,
 }
 
 impl fmt::Display for ShardCommand {

@@ -1,6 +1,46 @@
-//! Which Kubernetes nodes the primaries are on. An election needs the votes of more than half of them.
+//! Which Kubernetes nodes the primaries are on. They take all writes, and the loss of one stops its shard for a moment.
 
 use super::{NodeReport, Shard, ShardPod, ShardedCluster};
+
+/// Where a pod runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location<'a> {
+    pub zone: Option<&'a str>,
+    pub host: &'a str,
+}
+
+/// Picks one pod of each shard, so that the primaries are spread over the zones, and then over the hosts. Takes the places of
+/// each shard's candidates, and returns the position of one of them. A shard that has a primary has just that candidate.
+pub fn first_primaries(shards: &[Vec<Location>]) -> Vec<usize> {
+    let pairs = |chosen: &[usize]| {
+        let places = Vec::from_iter(shards.iter().zip(chosen).filter_map(|(pods, index)| pods.get(*index)));
+        let count = |together: &dyn Fn(&Location, &Location) -> bool| -> usize {
+            places.iter().map(|one| places.iter().filter(|other| together(one, other)).count()).sum()
+        };
+        (count(&|one, other| one.zone == other.zone), count(&|one, other| one.host == other.host))
+    };
+    // One shard may have to make room for another, which is no improvement by itself. So moves that change nothing are taken too.
+    let (mut chosen, mut stalled) = (vec![0; shards.len()], 0);
+    let mut least = pairs(&chosen);
+    while stalled < ROUNDS_WITHOUT_GAIN {
+        stalled += 1;
+        for shard in (0..shards.len()).filter(|shard| shards[*shard].len() > 1) {
+            let current = chosen[shard];
+            let others = (1..shards[shard].len()).map(|step| (current + step) % shards[shard].len());
+            let costs = Vec::from_iter(others.map(|index| {
+                chosen[shard] = index;
+                (pairs(&chosen), index)
+            }));
+            let best = costs.into_iter().min_by_key(|(cost, _)| *cost).filter(|(cost, _)| *cost <= least);
+            let (cost, index) = best.unwrap_or((least, current));
+            (chosen[shard], stalled) = (index, if cost < least { 0 } else { stalled });
+            least = cost;
+        }
+    }
+    chosen
+}
+
+const ROUNDS_WITHOUT_GAIN: u32 = 4;
 
 impl<'a> ShardedCluster<'a> {
     /// How many other shards have their primary on this host, counting serving primaries that have no slots yet.
@@ -17,7 +57,7 @@ impl<'a> ShardedCluster<'a> {
         leaders.filter(|(_, _, node)| node.owns_slots())
     }
 
-    /// A host whose loss would leave too few primaries to elect new ones, and how many primaries it has.
+    /// A host with half of the primaries or more, and how many primaries it has.
     pub fn crowded_host(&self) -> Option<(&str, usize)> {
         let hosts = Vec::from_iter(self.voters().filter_map(|(_, member, _)| member.host));
         let counts = hosts.iter().map(|host| (*host, hosts.iter().filter(|other| *other == host).count()));

@@ -3,13 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ClusterView, FailoverMode};
-use crate::{failover::EngineVersion, health::MemoryUsage};
+use crate::health::MemoryUsage;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeReport {
     pub view: ClusterView,
-    /// The ports are open. An engine starts with them closed, so that no replica copies it before its role is certain.
+    /// The client ports are open. An engine starts with them closed, until it has a role.
     pub serving: bool,
     /// `cluster_state` is `ok`. It is not while a primary cannot reach most others, nor for some seconds after.
     #[serde(rename = "up")]
@@ -19,11 +19,11 @@ pub struct NodeReport {
     pub linked: bool,
     /// A replica's replication offset while its link is down, and otherwise 0.
     pub offset: u64,
-    /// How a primary was promoted, if it was a replica before.
+    /// From an agent of version 1: how a primary was promoted, if it was a replica before.
     pub promoted_by: Option<FailoverMode>,
     pub memory: MemoryUsage,
     pub method: MigrationMethod,
-    /// The agent is running a slot migration.
+    /// The agent is moving slots, or cleaning up after a move.
     #[serde(rename = "moving")]
     pub migrating: bool,
     /// The error of its last migration.
@@ -45,23 +45,13 @@ pub enum Freshness {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum MigrationMethod {
-    /// Atomically, started by a command to the source.
+    /// By the engine, from a snapshot.
     Export,
-    /// Atomically, started by a command to the target.
+    /// The same in Redis 8.4. Only an agent of version 1 uses it, since it cannot wait for the target's replicas.
     Import,
     #[default]
     #[serde(other)]
     KeyByKey,
-}
-
-impl MigrationMethod {
-    pub fn of(is_valkey: bool, EngineVersion { major, minor }: EngineVersion) -> Self {
-        match is_valkey {
-            true if major >= 9 => Self::Export,
-            false if (major, minor) >= (8, 4) => Self::Import,
-            _ => Self::KeyByKey,
-        }
-    }
 }
 
 impl NodeReport {

@@ -1,14 +1,12 @@
 //! Plans the next slot migration.
 //!
-//! One runs at a time, and only once all primaries agree on the result of the last. A target raises its config epoch
-//! without a vote. If the source did the same before it learnt of the migration, it would get the slots back without
-//! their keys.
+//! One runs at a time, and only once all nodes agree on the result of the last. An engine raises its config epoch from
+//! what it has heard, and a claim with too low an epoch would cost it the keys of those slots.
 
 use std::collections::BTreeMap;
 
 use super::{
-    MigrationMethod, NodeReport, OpenSlot, SLOTS, ShardCommand, ShardPod, ShardedCluster, SlotMigration, SlotMove,
-    Slots, moves,
+    MigrationMethod, NodeReport, SLOTS, ShardCommand, ShardPod, ShardedCluster, SlotMigration, SlotMove, Slots, moves,
 };
 
 /// Migrations are kept small, so that progress is visible, a failure undoes little, and a new spec takes effect soon.
@@ -24,11 +22,11 @@ pub struct Overflow {
     pub total: u64,
 }
 
-type ServingPrimaries<'a> = BTreeMap<u32, (&'a ShardPod<'a>, &'a NodeReport)>;
+pub(super) type ServingPrimaries<'a> = BTreeMap<u32, (&'a ShardPod<'a>, &'a NodeReport)>;
 
 impl ShardedCluster<'_> {
     /// The primaries that serve, or `None` unless they own every slot exactly once.
-    fn serving_primaries(&self) -> Option<ServingPrimaries<'_>> {
+    pub(super) fn serving_primaries(&self) -> Option<ServingPrimaries<'_>> {
         let primaries = self
             .shards
             .iter()
@@ -40,6 +38,7 @@ impl ShardedCluster<'_> {
 
     pub fn is_migrating(&self) -> bool {
         self.nodes().any(|(_, node)| node.migrating || (node.is_primary() && !node.view.open_slots.is_empty()))
+            || self.shards.iter().any(|shard| shard.ownership().is_some_and(|it| it.transfer.is_some()))
     }
 
     /// Whether every slot has one primary that serves it, and all primaries agree on which.
@@ -52,7 +51,11 @@ impl ShardedCluster<'_> {
                 heard.is_some_and(|it| (&it.slots, it.epoch) == (&claim.slots, claim.epoch))
             })
         };
+        let has_heard = |node: &NodeReport| {
+            claims().all(|claim| node.view.find(&claim.id).is_some_and(|it| it.epoch == claim.epoch))
+        };
         primaries.values().all(|(_, node)| node.cluster_ok && is_known(node))
+            && self.nodes().all(|(_, node)| !node.linked || has_heard(node))
     }
 
     /// The moves that are still needed, or `None` unless every slot has a primary.
@@ -92,31 +95,7 @@ impl ShardedCluster<'_> {
         ))
     }
 
-    /// The command that finishes half-moved slots. That comes before any spec, since their keys are on two nodes.
-    pub fn unfinished_migration(&self) -> Option<(String, ShardCommand)> {
-        let primaries = self.serving_primaries().filter(|_| !self.nodes().any(|(_, node)| node.migrating))?;
-        let (member, node) = primaries.values().find(|(_, node)| !node.view.open_slots.is_empty())?;
-        // A failover of the source or the target may have lost that side's open slots.
-        let ends = |open: &OpenSlot| {
-            let owner = primaries.values().find(|(_, it)| it.view.me.slots.contains(open.slot))?;
-            match (open.importing, owner.1.id() == node.id()) {
-                (true, false) => Some(Some((owner.0, owner.1, *node))),
-                (false, true) => Some(Some((owner.0, owner.1, primaries.get(&self.shard_of(&open.peer)?.index)?.1))),
-                _ => Some(None),
-            }
-        };
-        let ids = |open: &OpenSlot| ends(open).map(|ends| ends.map(|(_, source, target)| (source.id(), target.id())));
-        let first = &node.view.open_slots[0];
-        let slots = node.view.open_slots.iter().filter(|open| ids(open) == ids(first)).map(|open| open.slot).collect();
-        Some(match ends(first)? {
-            Some((driver, source, target)) if source.id() != target.id() => {
-                (driver.name.clone(), self.migrate_command(slots, source, target, MigrationMethod::KeyByKey))
-            }
-            _ => (member.name.clone(), ShardCommand::CloseSlots(slots)),
-        })
-    }
-
-    fn migrate_command(
+    pub(super) fn migrate_command(
         &self,
         slots: Slots,
         source: &NodeReport,
@@ -129,6 +108,7 @@ impl ShardedCluster<'_> {
             to: target.id().into(),
             method,
             shards: self.wanted,
+            between: [source, target].map(|node| self.shard_of(node.id()).map_or(0, |shard| shard.index)).into(),
         })
     }
 }

@@ -6,6 +6,13 @@ use serde::{Deserialize, Serialize};
 
 pub const SLOTS: usize = 16384;
 
+/// The slot of a key. Only its hash tag counts, if it has one.
+pub fn slot_of(key: &[u8]) -> u16 {
+    let rest = key.iter().position(|byte| *byte == b'{').map_or(&[][..], |open| &key[open + 1..]);
+    let tag = rest.iter().position(|byte| *byte == b'}').map(|close| &rest[..close]).filter(|tag| !tag.is_empty());
+    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS as u16
+}
+
 /// Written as `0-99,200`. The ranges are sorted, and no two are adjacent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
@@ -49,6 +56,10 @@ impl Slots {
 
     pub fn contains(&self, slot: u16) -> bool {
         self.0.get(self.0.partition_point(|(_, last)| *last < slot)).is_some_and(|(first, _)| *first <= slot)
+    }
+
+    pub fn within(&self, other: &Self) -> Self {
+        self.without(&self.without(other))
     }
 
     pub fn without(&self, other: &Self) -> Self {
@@ -118,6 +129,12 @@ impl TryFrom<String> for Slots {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_has_the_slot_that_the_engines_give_it() {
+        assert_eq!([&b"a"[..], b"x{a}y{b}", b"{b}}"].map(slot_of), [15495, 15495, 3300]);
+        assert_ne!(slot_of(b"{}{a}"), 15495);
+    }
 
     #[test]
     fn a_set_has_one_spelling() {

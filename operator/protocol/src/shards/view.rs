@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{SLOTS, Slots};
 
+/// The placeholder's port and bus port, on loopback. Its handshake never ends, so no other node hears of it.
+pub const PLACEHOLDER_PORT: u16 = 1;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterView {
@@ -15,6 +18,9 @@ pub struct ClusterView {
     /// The slots that are migrating or importing in a key-by-key migration.
     #[serde(rename = "marks")]
     pub open_slots: Vec<OpenSlot>,
+    /// A node that does not exist. An engine can be promoted or can change its primary only as some node's replica.
+    #[serde(skip)]
+    pub placeholder: Option<ClusterNode>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +67,8 @@ impl ClusterView {
                 (me, view.open_slots) = (Some(peer), open_slots.into_iter().filter_map(OpenSlot::parse).collect());
             } else if !has("handshake") {
                 view.peers.push(peer);
+            } else if address.split(',').next()?.ends_with(&format!("@{PLACEHOLDER_PORT}")) {
+                view.placeholder = Some(peer);
             }
         }
         view.peers.sort_by(|a, b| a.id.cmp(&b.id));
@@ -79,6 +87,19 @@ impl ClusterView {
 
     pub fn owner_of(&self, slot: u16) -> Option<&ClusterNode> {
         self.all_nodes().find(|peer| peer.slots.contains(slot))
+    }
+
+    /// The slots that any node claims.
+    pub fn assigned(&self) -> Slots {
+        Slots::union(self.all_nodes().chain(&self.placeholder).map(|node| &node.slots))
+    }
+
+    pub fn follows_placeholder(&self) -> bool {
+        self.placeholder.as_ref().is_some_and(|node| self.me.follows.as_ref() == Some(&node.id))
+    }
+
+    pub fn knows(&self, address: IpAddr) -> bool {
+        self.all_nodes().any(|node| node.address == Some(address))
     }
 
     pub fn my_primary(&self) -> Option<&ClusterNode> {

@@ -6,6 +6,7 @@ use larder_protocol::shards::{ClusterNode, ClusterView, Freshness, NodeReport};
 pub fn healthy(peers: &[ClusterNode]) -> Vec<NodeReport> {
     let node = |me: &ClusterNode| NodeReport {
         view: ClusterView {
+            placeholder: None,
             me: me.clone(),
             peers: peers.iter().filter(|it| it.id != me.id).cloned().collect(),
             open_slots: Vec::new(),

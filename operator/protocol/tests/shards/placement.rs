@@ -26,7 +26,8 @@ fn next_handover(layout: Layout) -> (Option<usize>, bool) {
         leaving: false,
         presence: Presence::Reporting(&nodes[pod]),
     };
-    let shard = |index: usize| Shard { index: index as u32, pods: vec![member(index * 2), member(index * 2 + 1)] };
+    let shard =
+        |index: usize| Shard { index: index as u32, lease: None, pods: vec![member(index * 2), member(index * 2 + 1)] };
     let cluster = ShardedCluster::new((0..3).map(shard).collect(), 3);
     (cluster.spreading_handover().map(|(shard, _)| shard.index as usize), cluster.crowded_host().is_some())
 }

@@ -58,7 +58,11 @@ impl TestCluster {
             leaving: false,
             presence: self.away[pod].unwrap_or(Presence::Reporting(&self.nodes[pod])),
         };
-        let shard = |index: usize| Shard { index: index as u32, pods: vec![member(index * 2), member(index * 2 + 1)] };
+        let shard = |index: usize| Shard {
+            index: index as u32,
+            lease: None,
+            pods: vec![member(index * 2), member(index * 2 + 1)],
+        };
         ShardedCluster::new(vec![shard(0), shard(1)], self.wanted)
     }
 
@@ -181,6 +185,7 @@ fn a_half_moved_slot_is_finished_whichever_end_remembers_it() {
         to: "c".into(),
         method: MigrationMethod::KeyByKey,
         shards: 2,
+        between: (0, 1),
     };
     for (pod, peer, importing, command) in [
         (0, "c", false, ("a", ShardCommand::Migrate(finish.clone()))),

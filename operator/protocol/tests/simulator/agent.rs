@@ -36,6 +36,8 @@ impl World {
         let boot = self.new_id();
         let it = &mut self.pods[pod];
         let me = AgentIdentity {
+            sharded: false,
+            saved_ownership: None,
             pod: pod_name(it.ordinal),
             uid: it.uid.clone(),
             address: it.address,

@@ -123,6 +123,7 @@ impl World {
         let engine = self.engine(pod);
         engine.was_sampled = true;
         EngineSample {
+            demoted: false,
             run_id: engine.run_id(),
             version,
             request: engine.request,

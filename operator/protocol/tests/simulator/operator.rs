@@ -52,7 +52,13 @@ impl Operator {
 
     pub fn options(&self, version: EngineVersion) -> FailoverConfig {
         let pods = (0..self.size).map(pod_name).collect();
-        FailoverConfig { pods, fence: self.fence, hang_timeout: HANG, follow_newer: version == self.version }
+        FailoverConfig {
+            restoring: false,
+            pods,
+            fence: self.fence,
+            hang_timeout: HANG,
+            follow_newer: version == self.version,
+        }
     }
 }
 

@@ -1,188 +1,184 @@
 //! Feeds the [`ShardMachine`], and carries out its actions.
 
-use std::{fs, net::IpAddr, path::Path, time::Duration};
+use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
 use larder_protocol::{
-    bootstrap::restore::RestoreStage,
-    failover::Time,
+    failover::ShardRequest,
     launch::DATA_DIR,
     shards::{
-        ClusterView,
-        agent::{ShardAction, ShardConfig, ShardInput, ShardMachine, is_sibling},
+        NodeReport, Ownership,
+        agent::{ClusterOp, GroupState, ShardAction, ShardInput, ShardMachine, Task},
     },
+    wire::Frame,
 };
-use tokio::{task::JoinHandle, time::timeout};
+use larder_telemetry::event;
+use tokio::{
+    sync::{Mutex, watch},
+    task::AbortHandle,
+};
 use tracing::Instrument;
 
 use super::{
-    commands::{CommandQueue, QueuedCommand},
-    driver::ClusterDriver,
-    migration::MigrationRunner,
-    peer_client::PeerClient,
-    startup_config, successor,
+    commands,
+    discovery::Discovery,
+    migration::{self, TaskContext},
+    pause::WritePause,
+    ports::ClusterPorts,
+    role::ClusterRole,
+    startup::{OWNERSHIP_FILE, saved_ownership},
 };
-use crate::redis::{
-    args::RedisArgs,
-    clock,
-    context::AgentContext,
-    coordinator::Coordinator,
-    engine::{
-        data_dir::{self, NODES_FILE},
-        live_config::LiveConfig,
-        supervisor::{DriverContext, Launcher},
+use crate::{
+    error_chain::one_line,
+    redis::{
+        clock,
+        context::AgentContext,
+        engine::{acl::SystemUsers, connection::connect, file_store::FileStore, refusal::truncate},
+        event::{AgentEvent, ImportRequest},
+        gate::{Gate, GatePorts},
     },
-    event::{AgentEvent, EngineEvent},
 };
 
-const SIBLING_TIMEOUT: Duration = Duration::from_secs(1);
+/// What the caller carries out, since it has the Lease.
+pub enum ShardEffect {
+    Request(ShardRequest),
+    ReadTarget(u32),
+}
 
-pub struct ClusterCoordinator {
+pub struct ShardCoordinator {
     machine: ShardMachine,
-    commands: CommandQueue,
-    migration: MigrationRunner,
-    operator_connected: bool,
-    /// The other pods of this shard, according to the operator.
-    siblings: Vec<IpAddr>,
-    done: bool,
+    group: watch::Sender<GroupState>,
+    saved: FileStore<Ownership>,
+    discovery: Discovery,
+    gate: Arc<Gate>,
+    /// That of the running engine, or of the next.
+    pause: Arc<Mutex<WritePause>>,
+    /// The running task, and what tells it to stop.
+    task: Option<(AbortHandle, watch::Sender<bool>)>,
+    /// The request that the machine is deciding on.
+    import: Option<ImportRequest>,
 }
 
-impl ClusterCoordinator {
-    pub fn start(context: &mut AgentContext) -> Self {
-        let mut this = Self {
-            machine: ShardMachine::new(clock::now(), config(context)),
-            commands: CommandQueue::start(context.events.clone()),
-            migration: MigrationRunner::default(),
-            operator_connected: false,
-            siblings: Vec::new(),
-            done: false,
-        };
-        this.prepare_engine_start(context);
-        this
-    }
-
-    fn prepare_engine_start(&mut self, context: &mut AgentContext) {
+impl ShardCoordinator {
+    pub fn start(context: &AgentContext, gate: Arc<Gate>) -> Self {
         let data = Path::new(DATA_DIR);
-        let saved_view = fs::read_to_string(data.join(NODES_FILE)).ok().and_then(|text| ClusterView::parse(&text));
-        let has_data = context.args.persistent
-            && data_dir::has_append_only_files()
-            && *context.tasks.restore_stage() == RestoreStage::Finished;
-        self.step(context, ShardInput::EngineStarting { saved_view, has_data });
+        Self {
+            machine: ShardMachine::new(context.settings().shards),
+            group: watch::Sender::new(GroupState { ownership: saved_ownership(data), ..GroupState::default() }),
+            saved: FileStore::start(data.join(OWNERSHIP_FILE)),
+            discovery: Discovery::default(),
+            gate,
+            pause: Arc::default(),
+            task: None,
+            import: None,
+        }
     }
 
-    fn step(&mut self, context: &mut AgentContext, input: ShardInput) {
-        let (now, connected) = (clock::now(), context.is_operator_connected());
-        let changed = std::mem::replace(&mut self.operator_connected, connected) != connected;
-        for input in changed.then_some(ShardInput::OperatorConnected(connected)).into_iter().chain([input]) {
-            if !self.done {
-                self.machine.step(now, input).into_iter().for_each(|action| self.execute(context, action));
+    pub fn group(&self) -> watch::Ref<'_, GroupState> {
+        self.group.borrow()
+    }
+
+    pub fn node(&self) -> Option<&NodeReport> {
+        self.machine.node()
+    }
+
+    pub fn role(&self, ports: GatePorts, gated: bool, users: SystemUsers) -> ClusterRole {
+        ClusterRole::new(ClusterPorts::new(ports, gated), self.pause.clone(), users)
+    }
+
+    pub fn set_group(&mut self, context: &mut AgentContext, group: GroupState) -> Vec<ShardEffect> {
+        if *self.group() == group {
+            return Vec::new();
+        }
+        let before = self.group.send_replace(group.clone());
+        group
+            .ownership
+            .iter()
+            .filter(|_| group.ownership != before.ownership)
+            .for_each(|it| self.saved.save(it.clone()));
+        self.step(context, ShardInput::Group(group))
+    }
+
+    pub fn set_addresses(&mut self, context: &AgentContext, addresses: impl Iterator<Item = IpAddr>) {
+        self.discovery.from_operator = addresses.collect();
+        self.meet_missing_nodes(context);
+    }
+
+    pub fn meet_missing_nodes(&mut self, context: &AgentContext) {
+        self.machine.node().into_iter().for_each(|node| self.discovery.meet_missing_nodes(context, &node.view));
+    }
+
+    pub fn import(&mut self, context: &mut AgentContext, request: ImportRequest) -> Vec<ShardEffect> {
+        let migration = self.import.insert(request).migration.clone();
+        let effects = self.step(context, ShardInput::ImportRequested(migration));
+        if let Some(ImportRequest { mut link, .. }) = self.import.take() {
+            let refusal = Frame::MigrationResponse(Some("it is not a primary that is free for a move".into()));
+            tokio::spawn(async move { link.send(&refusal).await });
+        }
+        effects
+    }
+
+    pub fn engine_exited(&mut self, context: &mut AgentContext) -> Vec<ShardEffect> {
+        let mut effects = self.step(context, ShardInput::NoEngine);
+        self.pause = Arc::default();
+        self.gate.hold_for_move(false);
+        if let Some((task, _)) = self.task.take().filter(|(task, _)| !task.is_finished()) {
+            task.abort();
+            effects.extend(self.step(context, ShardInput::TaskFinished(Err("the engine has ended".into()))));
+        }
+        effects
+    }
+
+    pub fn step(&mut self, context: &mut AgentContext, input: ShardInput) -> Vec<ShardEffect> {
+        let (had_node, mut effects) = (self.node().is_some(), Vec::new());
+        let actions = self.machine.step(clock::now(), input);
+        context.engine.set_claim(self.machine.claim());
+        for action in actions {
+            match action {
+                ShardAction::Apply(operations) => apply(context, operations),
+                ShardAction::Request(request) => effects.push(ShardEffect::Request(request)),
+                ShardAction::Start(task) => self.start_task(context, task),
+                ShardAction::Stop => self.task.iter().for_each(|(_, stop)| _ = stop.send_replace(true)),
+                ShardAction::ReadTarget(shard) => effects.push(ShardEffect::ReadTarget(shard)),
+                ShardAction::Log(entry) => context.trace.log_shard_event(&entry),
             }
         }
-        context.report_status(self.machine.status(now), self.machine.node());
-    }
-
-    fn execute(&mut self, context: &mut AgentContext, action: ShardAction) {
-        match action {
-            ShardAction::Sample => context.engine.request_sample(),
-            ShardAction::OpenPorts => context.engine.open_ports(),
-            ShardAction::Kill => context.engine.kill(),
-            ShardAction::AskSiblings => self.siblings.iter().for_each(|address| ask_sibling(context, *address)),
-            ShardAction::SetFilesAside => context.engine.set_files_aside(),
-            ShardAction::DropNodeId => _ = fs::remove_file(Path::new(DATA_DIR).join(NODES_FILE)),
-            ShardAction::Run(command) => self.commands.push(QueuedCommand::Run(command), context.trace.span()),
-            ShardAction::ReopenStraySlots => self.commands.push(QueuedCommand::ReopenStraySlots, context.trace.span()),
-            ShardAction::StartMigration(migration) => self.migration.start(migration, context),
-            ShardAction::StopMigration => self.migration.stop(),
-            ShardAction::AbortMigration => self.migration.abort(),
-            ShardAction::FindSuccessor { view, mode } => {
-                let (credentials, events) = (context.credentials.borrow().clone(), context.events.clone());
-                let search = async move {
-                    let asked = successor::ask_best_replica(&credentials, &view, mode).await;
-                    let _ = events.send(AgentEvent::Shard(ShardInput::SearchFinished { mode, asked }));
-                };
-                tokio::spawn(search.instrument(context.trace.span()));
-            }
-            ShardAction::BeginTrace(primary) => context.trace.begin_for_primary(&primary),
-            ShardAction::EndTrace => context.trace.end(),
-            ShardAction::Log(entry) => context.trace.log_shard_event(&entry),
-            ShardAction::Exit => self.done = true,
+        if !had_node {
+            self.meet_missing_nodes(context);
         }
+        effects
+    }
+
+    fn start_task(&mut self, context: &AgentContext, task: Task) {
+        let (stop, events) = (watch::Sender::new(false), context.events.clone());
+        let shared = TaskContext {
+            epoch: self.group().epoch.unwrap_or_default(),
+            group: self.group.subscribe(),
+            stop: stop.subscribe(),
+            events: events.clone(),
+            pause: self.pause.clone(),
+            gate: self.gate.clone(),
+            operator_password: context.system_users().operator_password,
+            credentials: context.credentials.borrow().clone(),
+            fence: Duration::from_millis(context.settings().fence_ms),
+            method: self.node().map(|node| node.method).unwrap_or_default(),
+        };
+        let import = self.import.take_if(|_| matches!(task, Task::Import(_)));
+        let work = async move {
+            let result = migration::run(shared, task, import).await.map_err(|error| truncate(&one_line(&error)));
+            let _ = events.send(AgentEvent::Shard(ShardInput::TaskFinished(result)));
+        };
+        self.task = Some((tokio::spawn(work.instrument(context.trace.span())).abort_handle(), stop));
     }
 }
 
-fn ask_sibling(context: &AgentContext, address: IpAddr) {
-    let (credentials, events, me) =
-        (context.credentials.borrow().clone(), context.events.clone(), context.args.pod_name.clone());
-    tokio::spawn(timeout(SIBLING_TIMEOUT, async move {
-        // The address may have passed to a pod of another shard.
-        let mut peer = PeerClient::connect(address, &credentials).await.ok().filter(|it| is_sibling(&it.pod, &me))?;
-        events.send(AgentEvent::Shard(ShardInput::SiblingReport(peer.next_report().await.ok()?.into()))).ok()
-    }));
-}
-
-fn config(context: &AgentContext) -> ShardConfig {
-    ShardConfig::new(context.settings(), &context.args.pod_name, context.args.persistent)
-}
-
-impl Coordinator for ClusterCoordinator {
-    fn handle(&mut self, context: &mut AgentContext, event: AgentEvent) -> Result<()> {
-        match event {
-            AgentEvent::Shard(input) => self.step(context, input),
-            AgentEvent::Engine(_, EngineEvent::ShardSample(sample)) => self.step(context, ShardInput::Sample(sample)),
-            AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, ShardInput::EngineBusy),
-            AgentEvent::Settings(update) => {
-                let siblings = update.addresses.iter().filter(|(pod, _)| is_sibling(pod, &context.args.pod_name));
-                self.siblings = siblings.map(|(_, address)| *address).collect();
-            }
-            _ => {}
+fn apply(context: &AgentContext, operations: Vec<ClusterOp>) {
+    let password = context.system_users().operator_password;
+    let work = async move {
+        let result = async { commands::apply(&mut connect(&password).await?, &operations).await };
+        // Another node may have made this one forget a node already.
+        if let Err(error) = result.await {
+            tracing::debug!(event = event::TOPOLOGY, %error, "the engine refused a cluster command");
         }
-        Ok(())
-    }
-
-    fn wake_at(&self, _: Time) -> Time {
-        self.machine.wake_at()
-    }
-
-    fn tick(&mut self, context: &mut AgentContext) -> Result<()> {
-        self.step(context, ShardInput::Tick);
-        Ok(())
-    }
-
-    fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
-        // A shard has no Lease, and so no epoch.
-        context.update_bootstrap(None);
-        self.step(context, ShardInput::Config(config(context)));
-        Ok(())
-    }
-
-    fn engine_exiting(&mut self, context: &mut AgentContext) {
-        self.step(context, ShardInput::EngineExited);
-    }
-
-    fn engine_exited(&mut self, context: &mut AgentContext, load_failed: bool) -> Result<()> {
-        self.prepare_engine_start(context);
-        if load_failed {
-            self.step(context, ShardInput::LoadFailed);
-        }
-        Ok(())
-    }
-
-    fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {
-        self.step(context, ShardInput::Terminate { limit: context.args.handover_time() });
-        Ok(())
-    }
-
-    fn is_done(&self) -> bool {
-        self.done
-    }
-}
-
-impl Launcher for ClusterCoordinator {
-    fn topology_config(&self, args: &RedisArgs, config: &LiveConfig) -> Result<String> {
-        startup_config::render(args, config.tls.as_ref()).context("cannot write the certificate")
-    }
-
-    fn spawn_driver(&self, context: DriverContext) -> JoinHandle<()> {
-        tokio::spawn(ClusterDriver::new(context).run())
-    }
+    };
+    tokio::spawn(work.instrument(context.trace.span()));
 }

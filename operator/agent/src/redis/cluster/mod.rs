@@ -1,12 +1,22 @@
-//! What the engine's cluster mode adds: `CLUSTER` commands, slot migrations, and finding a successor for a primary.
+//! What the engine's cluster mode adds to a replication group. `larder_protocol::shards::agent` has the decisions.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `coordinator` | Feeds the state machine, and carries out its actions |
+//! | `startup` | The files and settings that an engine starts with |
+//! | `role`, `commands`, `pause` | Gives the engine its role, with `CLUSTER` commands |
+//! | `ports` | The bus, and the ports for clients and for other engines |
+//! | `discovery` | Introduces the engine to the other pods |
+//! | `migration` | Moves slots |
 
 mod commands;
 mod coordinator;
-mod driver;
+mod discovery;
 mod migration;
-mod peer_client;
-mod startup_config;
-mod successor;
+mod pause;
+mod ports;
+mod role;
+mod startup;
 
-pub use coordinator::ClusterCoordinator;
-pub use migration::answer_migration_request;
+pub use coordinator::{ShardCoordinator, ShardEffect};
+pub use startup::prepare_start;

@@ -8,6 +8,8 @@ use crate::redis::settings::secret::MountedSecret;
 
 pub const OPERATOR_USER: &str = "larder-operator";
 pub const REPLICATION_USER: &str = "larder-replication";
+/// It exists only while slots are being moved, with a new password each time.
+pub const MOVE_USER: &str = "larder-move";
 
 /// `@admin` covers replication, pausing, config and ACLs. That includes `CONFIG GET`, which would show the replication
 /// password. Its harmless diagnostic commands are allowed again.
@@ -49,10 +51,6 @@ impl SystemUsers {
         set_login(engine, REPLICATION_USER, &self.replication_password).await
     }
 
-    pub async fn use_operator_login(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
-        set_login(engine, OPERATOR_USER, &self.operator_password).await
-    }
-
     /// Each user's name and rules, as the arguments of a `user` config line or of `ACL SETUSER`.
     pub fn definitions(&self) -> [Vec<String>; 3] {
         let user = |name, hashes: &[String], rules: &str| definition(name, hashes, rules.split(' '));
@@ -64,7 +62,7 @@ impl SystemUsers {
     }
 }
 
-async fn set_login(engine: &mut MultiplexedConnection, user: &str, password: &str) -> RedisResult<()> {
+pub async fn set_login(engine: &mut MultiplexedConnection, user: &str, password: &str) -> RedisResult<()> {
     cmd("CONFIG").arg(&["SET", "masteruser", user, "masterauth", password]).exec_async(engine).await
 }
 
@@ -80,7 +78,7 @@ pub fn definition_of(user: &AclUser) -> Vec<String> {
 /// The users that applications log in as, including `default`.
 pub async fn application_users(engine: &mut MultiplexedConnection) -> RedisResult<Vec<String>> {
     let mut users: Vec<String> = cmd("ACL").arg("USERS").query_async(engine).await?;
-    users.retain(|name| ![OPERATOR_USER, REPLICATION_USER].contains(&name.as_str()));
+    users.retain(|name| ![OPERATOR_USER, REPLICATION_USER, MOVE_USER].contains(&name.as_str()));
     Ok(users)
 }
 

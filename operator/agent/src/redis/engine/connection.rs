@@ -12,11 +12,14 @@ pub fn socket_path() -> PathBuf {
     Path::new(AGENT_DIR).join("engine.sock")
 }
 
+pub fn without_timeouts() -> AsyncConnectionConfig {
+    AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None)
+}
+
 /// Logs in as the system user. Commands have no timeout.
 pub async fn connect(password: &str) -> RedisResult<MultiplexedConnection> {
-    let config = AsyncConnectionConfig::new().set_response_timeout(None).set_connection_timeout(None);
     let client = redis::Client::open(format!("unix://{}", socket_path().display()))?;
-    let mut engine = client.get_multiplexed_async_connection_with_config(&config).await?;
+    let mut engine = client.get_multiplexed_async_connection_with_config(&without_timeouts()).await?;
     cmd("AUTH").arg(OPERATOR_USER).arg(password).exec_async(&mut engine).await?;
     Ok(engine)
 }

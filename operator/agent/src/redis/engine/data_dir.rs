@@ -7,8 +7,6 @@ use larder_protocol::launch::DATA_DIR;
 pub const AOF_FOLDER: &str = "appendonlydir";
 pub const AOF_MANIFEST: &str = "appendonlydir/appendonly.aof.manifest";
 pub const RDB_SNAPSHOT: &str = "dump.rdb";
-/// In cluster mode: the node's ID and its view of the cluster.
-pub const NODES_FILE: &str = "nodes.conf";
 /// The last files that an engine could not load. They are kept for inspection, while the volume has room.
 const SET_ASIDE: &str = "damaged-appendonlydir";
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use larder_protocol::{failover::EngineVersion, health::MemoryUsage, shards::MigrationMethod};
+use larder_protocol::{failover::EngineVersion, health::MemoryUsage};
 use redis::{Value, from_redis_value};
 
 /// A reply that is a list of field names and values.
@@ -31,10 +31,6 @@ impl Info {
     /// Valkey also gives the version of Redis that it is compatible with.
     pub fn version(&self) -> EngineVersion {
         self.text("valkey_version").or(self.text("redis_version")).and_then(EngineVersion::parse).unwrap_or_default()
-    }
-
-    pub fn migration_method(&self) -> MigrationMethod {
-        MigrationMethod::of(self.text("valkey_version").is_some(), self.version())
     }
 
     pub fn is_loading(&self) -> bool {
@@ -94,7 +90,7 @@ mod tests {
                 let info = Info(text.into());
                 assert!(info.text("valkey_version").is_none_or(|version| !version.contains('\n')));
                 assert!(!info.has_keys() || text.contains("keys="));
-                info.migration_method() == MigrationMethod::of(true, info.version()) && info.refused_writes() > 0
+                info.version().major > 0 && info.refused_writes() > 0
             },
         );
     }

@@ -1,4 +1,4 @@
-//! Applies users and settings to a running engine, and then opens its ports. In the config file, one invalid value
+//! Applies users and settings to a running engine. In the config file, one invalid value
 //! would keep the engine from starting.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,11 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use larder_protocol::wire::{AclUser, AppliedConfig, Settings, TlsSettings};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{
-    acl,
-    ports::{self, EnginePorts},
-    refusal::refusal,
-};
+use super::{acl, refusal::refusal};
 
 /// A value of this setting changes only the client classes that it names, so it is appended to the default.
 const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
@@ -21,6 +17,8 @@ pub struct LiveConfig {
     users: Vec<AclUser>,
     config: BTreeMap<String, String>,
     pub tls: Option<TlsSettings>,
+    pub closed_bus: bool,
+    pub peer_port: u16,
 }
 
 impl LiveConfig {
@@ -28,8 +26,19 @@ impl LiveConfig {
         let (users, mut config) = (settings.users.clone(), settings.config.clone());
         if settings.shards.is_some() {
             config.insert("cluster-node-timeout".into(), settings.node_timeout_ms().to_string());
+            // A name outlives its pod. On an open bus, engines without TLS may have announced none.
+            let endpoint = if settings.closed_bus || settings.tls.is_some() { "hostname" } else { "ip" };
+            config.entry("cluster-preferred-endpoint-type".into()).or_insert(endpoint.into());
         }
-        Self { revision: settings.live_revision.clone(), users, config, tls: settings.tls.clone() }
+        let (closed_bus, peer_port) = (settings.closed_bus, settings.peer_port());
+        Self {
+            revision: settings.live_revision.clone(),
+            users,
+            config,
+            tls: settings.tls.clone(),
+            closed_bus,
+            peer_port,
+        }
     }
 }
 
@@ -39,7 +48,6 @@ pub struct ConfigApplier {
     /// The values from before any setting was changed.
     defaults: BTreeMap<String, String>,
     changed: BTreeSet<String>,
-    pub ports: EnginePorts,
 }
 
 impl ConfigApplier {
@@ -47,17 +55,11 @@ impl ConfigApplier {
         &mut self,
         engine: &mut MultiplexedConnection,
         config: &LiveConfig,
-        open_ports: bool,
     ) -> RedisResult<AppliedConfig> {
         Ok(AppliedConfig {
             live_revision: config.revision.clone(),
             refused_users: set_users(engine, &config.users).await?,
             refused_settings: self.set_config(engine, &config.config).await?,
-            refused_tls: match &config.tls {
-                tls if open_ports => self.ports.set(engine, tls.as_ref()).await?,
-                Some(tls) => ports::set_tls(engine, tls, 0).await?,
-                None => None,
-            },
             ..AppliedConfig::default()
         })
     }

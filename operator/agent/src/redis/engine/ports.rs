@@ -105,8 +105,8 @@ pub fn tls_settings(tls: &TlsSettings) -> io::Result<(PathBuf, Vec<(&'static str
     Ok((folder, files.map(|(name, path)| (name, path.to_string_lossy().into())).into_iter().chain(switches).collect()))
 }
 
-/// With port 0, the engine uses TLS only for its outgoing connections and the cluster bus.
-pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &TlsSettings, port: u16) -> RedisResult<Option<String>> {
+/// With port 0, the engine uses TLS only for its outgoing connections.
+async fn set_tls(engine: &mut MultiplexedConnection, tls: &TlsSettings, port: u16) -> RedisResult<Option<String>> {
     let (folder, settings) = match tls_settings(tls) {
         Ok(written) => written,
         Err(error) => return Ok(Some(format!("cannot write to {TLS_FOLDER}: {error}"))),
@@ -117,7 +117,7 @@ pub async fn set_tls(engine: &mut MultiplexedConnection, tls: &TlsSettings, port
     Ok(refused)
 }
 
-fn write_files(TlsSettings { certificate, key, authorities, .. }: &TlsSettings) -> io::Result<PathBuf> {
+pub fn write_files(TlsSettings { certificate, key, authorities, .. }: &TlsSettings) -> io::Result<PathBuf> {
     let folder = Path::new(TLS_FOLDER).join(sha256(format!("{certificate}{authorities}").as_bytes()));
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let files =
@@ -130,7 +130,7 @@ fn write_files(TlsSettings { certificate, key, authorities, .. }: &TlsSettings) 
 }
 
 /// Also closes the port's existing connections, which the engine would keep.
-async fn close_plain(engine: &mut MultiplexedConnection) -> RedisResult<()> {
+pub async fn close_plain(engine: &mut MultiplexedConnection) -> RedisResult<()> {
     cmd("CONFIG").arg(&["SET", "port", "0"]).exec_async(engine).await?;
     let (clients, port): (String, _) = (cmd("CLIENT").arg("LIST").query_async(engine).await?, format!(":{REDIS_PORT}"));
     let addresses = clients.split(' ').filter_map(|field| field.strip_prefix("laddr="));

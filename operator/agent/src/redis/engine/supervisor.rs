@@ -12,6 +12,7 @@ use larder_protocol::{
     failover::{ModeRequest, Position, Time},
     health::{EngineHealth, VolumeUsage},
     launch::DATA_DIR,
+    shards::Claim,
 };
 use tokio::{process::Command, sync::watch, task::JoinHandle, time::sleep};
 
@@ -48,16 +49,14 @@ pub trait Launcher {
 pub struct DesiredState {
     pub users: SystemUsers,
     pub config: Arc<LiveConfig>,
-    /// Without shards only.
     pub mode_request: ModeRequest,
-    /// Without shards only.
     pub upstream: Upstream,
-    /// Without shards only. Whether a replica answers reads while it has no link to a primary.
+    /// Whether a replica answers reads while it has no link to a primary.
     pub serves_stale: bool,
-    /// Without shards only. Whether a pod without a volume keeps an append-only file.
+    /// Whether a pod without a volume keeps an append-only file.
     pub local_copy: bool,
-    /// With shards only. Without, the ports open as soon as the config is applied.
-    pub ports_open: bool,
+    /// In cluster mode: the slots that a primary claims.
+    pub claim: Arc<Claim>,
 }
 
 /// What a driver gets for one engine process.
@@ -131,7 +130,7 @@ impl RunningEngine {
 
 impl Supervisor {
     pub fn new(args: RedisArgs, users: SystemUsers, config: LiveConfig, events: EventSender) -> Self {
-        let positions = PositionStore::start(DATA_DIR.into());
+        let positions = position_store::start(Path::new(DATA_DIR));
         let desired = watch::Sender::new(DesiredState {
             users,
             config: Arc::new(config),
@@ -139,7 +138,7 @@ impl Supervisor {
             upstream: Upstream::Pending,
             serves_stale: false,
             local_copy: false,
-            ports_open: false,
+            claim: Arc::default(),
         });
         Self {
             volume: volume::watch(args.persistent),
@@ -193,7 +192,7 @@ impl Supervisor {
         self.started += 1;
         let local_copy = !self.args.persistent && data_dir::has_append_only_files();
         self.desired.send_modify(|desired| {
-            (desired.mode_request, desired.ports_open) = (ModeRequest::default(), false);
+            desired.mode_request = ModeRequest::default();
             (desired.serves_stale, desired.local_copy) = (false, local_copy);
         });
         let DesiredState { users, config, .. } = self.desired.borrow().clone();
@@ -201,14 +200,14 @@ impl Supervisor {
             EngineKind::Redis => startup_config::modules_in(Path::new(startup_config::REDIS_MODULES)),
             EngineKind::Valkey => Vec::new(),
         };
+        let topology = launcher.topology_config(&self.args, &config)?;
         let loaded_position = position_store::read(data);
         self.position = loaded_position;
         let mut command = Command::new(self.args.engine.program("server"));
         command.arg("-").current_dir(data);
         // SAFETY: `signal` is async-signal-safe.
         unsafe { command.pre_exec(|| Ok(_ = libc::signal(memory_guard::CANCEL_FORK, libc::SIG_IGN))) };
-        let text = startup_config::render(&self.args, &users, &modules, self.args.persistent || local_copy)
-            + &launcher.topology_config(&self.args, &config)?;
+        let text = startup_config::render(&self.args, &users, &modules, self.args.persistent || local_copy) + &topology;
         let process = EngineProcess::start(command, text)?;
         self.policy.engine_started(clock::now());
         let driver = launcher.spawn_driver(DriverContext {
@@ -255,8 +254,10 @@ impl Supervisor {
         self.desired.send_if_modified(|desired| std::mem::replace(&mut desired.upstream, upstream.clone()) != upstream);
     }
 
-    pub fn open_ports(&self) {
-        self.desired.send_modify(|desired| desired.ports_open = true);
+    pub fn set_claim(&self, claim: Claim) {
+        if *self.desired.borrow().claim != claim {
+            self.desired.send_modify(|desired| desired.claim = Arc::new(claim));
+        }
     }
 
     pub fn request_sample(&self) {

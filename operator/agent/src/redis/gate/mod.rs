@@ -22,4 +22,5 @@ mod state;
 mod upstream;
 
 pub use ports::GatePorts;
+pub use rounds::wait_for_replicas;
 pub use state::Gate;

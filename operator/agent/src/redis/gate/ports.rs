@@ -30,6 +30,8 @@ use crate::{
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The first byte of a TLS connection. No command begins with it.
+const TLS_HANDSHAKE: u8 = 0x16;
 /// By default, rustls would keep four of these for each client that does not read.
 const TLS_RECORD: usize = 16 * 1024;
 
@@ -59,10 +61,15 @@ impl ClientPorts for GatePorts {
     }
 
     fn set(&mut self, plain: bool, tls: Option<&TlsSettings>) -> io::Result<()> {
-        self.tls.send_replace(tls.cloned());
+        let had_plaintext = self.tls.send_replace(tls.cloned()).is_none_or(|before| before.plaintext);
+        // A shard redirects all clients to one port, so its plaintext port takes TLS too, and stays open.
+        let is_shared = self.context.gate.sharded && tls.is_some();
+        if is_shared && had_plaintext && !plain {
+            self.listeners[0] = None;
+        }
         let _entered = self.context.gate.runtime.enter();
         for (listener, (port, open)) in
-            self.listeners.iter_mut().zip([(REDIS_PORT, plain), (REDIS_TLS_PORT, tls.is_some())])
+            self.listeners.iter_mut().zip([(REDIS_PORT, plain || is_shared), (REDIS_TLS_PORT, tls.is_some())])
         {
             if !open {
                 *listener = None;
@@ -81,10 +88,12 @@ async fn accept_clients(listener: TcpListener, has_tls: bool, context: Arc<Relay
     loop {
         tokio::select! {
             socket = listen::accept(&listener) => {
-                let acceptor = context.upstreams.tls.borrow().as_ref().filter(|_| has_tls).and_then(|it| acceptors.get(it));
-                if acceptor.is_some() == has_tls {
+                let tls = context.upstreams.tls.borrow();
+                let acceptor = tls.as_ref().filter(|_| has_tls || context.gate.sharded).and_then(|it| acceptors.get(it));
+                let plaintext = !has_tls && (!context.gate.sharded || tls.as_ref().is_none_or(|it| it.plaintext));
+                if acceptor.is_some() || plaintext {
                     let context = context.clone();
-                    clients.spawn(async move { Box::pin(open(socket, acceptor, context)).await?.run().await });
+                    clients.spawn(async move { Box::pin(open(socket, acceptor, plaintext, context)).await?.run().await });
                 }
             }
             Some(_) = clients.join_next() => {}
@@ -94,10 +103,16 @@ async fn accept_clients(listener: TcpListener, has_tls: bool, context: Arc<Relay
 
 async fn open(
     socket: TcpStream,
-    acceptor: Option<tokio_rustls::TlsAcceptor>,
+    mut acceptor: Option<tokio_rustls::TlsAcceptor>,
+    plaintext: bool,
     context: Arc<RelayContext>,
 ) -> io::Result<Relay> {
     stream::tune(&socket)?;
+    if plaintext && acceptor.is_some() {
+        let mut first = [0];
+        socket.peek(&mut first).await?;
+        acceptor.take_if(|_| first != [TLS_HANDSHAKE]);
+    }
     let client: Box<dyn Stream> = match acceptor {
         None => Box::new(socket),
         Some(acceptor) => {

@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use larder_protocol::gate::{Barrier, Release, Routing, Session, Ticket};
+use larder_protocol::gate::{Barrier, Hold, Release, Routing, Session, Ticket};
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
     time::{sleep, timeout},
@@ -246,7 +246,8 @@ impl Relay {
             let context = self.context.clone();
             let mut state = context.gate.lock();
             self.check_term(&state)?;
-            let (commands, routing) = (state.commands.clone(), state.releases.rule.routing);
+            let (commands, mut routing) = (state.commands.clone(), state.releases.rule.routing);
+            routing.hold = routing.hold.or(state.moving_slots.then_some(Hold::SlotMove));
             // Not for every client, since a replica's rule may not change for months, and a waker keeps its task's memory.
             if self.session.may_have_to_wait(routing) {
                 state.wake_on_change(cx.waker(), &mut self.registered);

@@ -2,12 +2,15 @@
 //!
 //! `WAIT` covers only what its own connection has replicated, so a round first sends a message that changes no data. It
 //! uses `SPUBLISH`, which no pattern subscription sees. `WAIT` also counts any replica, so `ROLE` says which have answered.
+//!
+//! In cluster mode, messages go over the bus and are not replicated. There a round sends the replicas a request for their
+//! offset instead, which works in a pause too.
 
 use std::{convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
 
 use larder_protocol::gate::{
     CommandTable, GateEvent, Round,
-    monitor::{ROLE, SPUBLISH, WAIT},
+    monitor::{DEBUG, ROLE, SPUBLISH, WAIT},
 };
 use redis::{
     Pipeline, RedisResult, Value,
@@ -95,14 +98,20 @@ async fn replicate(gate: &Gate, engine: &mut MultiplexedConnection, round: &Roun
     loop {
         let mut queries = pipe();
         if target.is_none() {
-            queries.cmd(ROLE).cmd(SPUBLISH).arg(CHANNEL).arg("");
+            add_marker(queries.cmd(ROLE), gate.sharded);
         }
         queries.cmd(WAIT).arg(count).arg(WAIT_MS).cmd(ROLE);
         let (started, mut answers) = (Instant::now(), send(engine, &queries).await?.into_iter());
         let mut next = || answers.next().unwrap_or(Value::Nil).extract_error();
         if target.is_none() {
             // An engine that has not been promoted, as during a migration, has refused every write.
-            let Some(before) = offsets(next()?)? else { return Ok(true) };
+            let Some(before) = offsets(next()?)? else {
+                // But in cluster mode, gossip may have demoted it since the writes.
+                if gate.sharded {
+                    sleep(RETRY).await;
+                }
+                return Ok(!gate.sharded);
+            };
             target = next().map(|_| Some(before.primary))?;
         }
         let (confirmed, after): (usize, _) = (from_redis_value(next()?)?, offsets(next()?)?);
@@ -117,6 +126,32 @@ async fn replicate(gate: &Gate, engine: &mut MultiplexedConnection, round: &Roun
         if waited >= round.quorum.patience {
             gate.report(GateEvent::Lagging { serial: round.quorum.serial, replicas: behind });
         }
+    }
+}
+
+fn add_marker(queries: &mut Pipeline, sharded: bool) {
+    match sharded {
+        true => queries.cmd(DEBUG).arg(&["REPLICATE", "REPLCONF", "GETACK", "*"]),
+        false => queries.cmd(SPUBLISH).arg(CHANNEL).arg(""),
+    };
+}
+
+/// In cluster mode, and with or without a gate: waits until the primary's `replicas` have all that it has now.
+pub async fn wait_for_replicas(
+    engine: &mut MultiplexedConnection,
+    replicas: impl Fn() -> Vec<IpAddr>,
+) -> anyhow::Result<()> {
+    let mut target = None;
+    loop {
+        let mut queries = pipe();
+        add_marker(queries.cmd(ROLE), true);
+        let role = send(engine, &queries).await?.swap_remove(0).extract_error()?;
+        let now = offsets(role)?.ok_or_else(|| anyhow::anyhow!("the engine is no longer a primary"))?;
+        let target = *target.get_or_insert(now.primary);
+        if replicas().iter().all(|address| now.replicas.iter().any(|(it, at)| it == address && *at >= target)) {
+            return Ok(());
+        }
+        sleep(Duration::from_millis(2)).await;
     }
 }
 

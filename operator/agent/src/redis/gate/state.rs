@@ -22,7 +22,10 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use crate::redis::event::{AgentEvent, EventSender};
+use crate::redis::{
+    clock,
+    event::{AgentEvent, EventSender},
+};
 
 /// The engine runs its commands on one thread, which a few of the gate's can keep busy.
 const MAX_THREADS: usize = 4;
@@ -31,6 +34,8 @@ const DRAIN_LIMIT: Duration = Duration::from_millis(250);
 
 pub struct Gate {
     pub(super) runtime: Handle,
+    /// The engine is in cluster mode.
+    pub(super) sharded: bool,
     /// Wakes the task that runs the rounds.
     pub(super) round_wanted: Notify,
     /// That of the rule. Clients that were passed to another pod watch it, and need not wake for each round.
@@ -47,12 +52,14 @@ pub(super) struct GateState {
     pub commands: Arc<CommandTable>,
     /// The agent is about to exit.
     pub closing: bool,
+    /// Slots are changing their owner.
+    pub moving_slots: bool,
     waiting: Vec<Waker>,
     wakeups: u64,
 }
 
 impl Gate {
-    pub fn start(events: EventSender) -> io::Result<Arc<Self>> {
+    pub fn start(events: EventSender, sharded: bool) -> io::Result<Arc<Self>> {
         // Each client takes two descriptors.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -61,6 +68,7 @@ impl Gate {
         Ok(Arc::new(Self {
             // It runs until the process exits.
             runtime: Box::leak(Box::new(runtime)).handle().clone(),
+            sharded,
             round_wanted: Notify::new(),
             failover_epoch: watch::Sender::default(),
             busy_clients: AtomicUsize::new(0),
@@ -87,8 +95,18 @@ impl Gate {
     pub fn set_rule(&self, rule: GateRule) {
         let epoch = rule.routing.failover_epoch;
         self.failover_epoch.send_if_modified(|known| std::mem::replace(known, epoch) != epoch);
-        self.update(|state| state.releases.rule = rule);
-        self.round_wanted.notify_one();
+        let wants_round = self.update(|state| {
+            state.releases.rule = rule;
+            state.releases.wants_round(clock::now())
+        });
+        // Most changes only renew the permit, and an idle gate's thread need not wake for those.
+        if wants_round {
+            self.round_wanted.notify_one();
+        }
+    }
+
+    pub fn hold_for_move(&self, holds: bool) {
+        self.update(|state| state.moving_slots = holds);
     }
 
     pub(super) fn report(&self, event: GateEvent) {

@@ -1,4 +1,4 @@
-//! Feeds the failover state machine, and carries out its actions.
+//! Feeds the failover state machine, and carries out its actions. No method may block: the fence runs on this thread.
 
 use std::{
     net::{SocketAddr, TcpListener},
@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use futures::future::LocalBoxFuture;
-use larder_protocol::failover::{
-    AgentIdentity, AgentState, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, Time,
+use larder_protocol::{
+    failover::{AgentIdentity, AgentState, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, Time},
+    record::in_same_group,
+    shards::agent::{GroupState, ShardInput},
 };
 use tokio::{sync::watch, task::JoinHandle};
 
@@ -20,20 +21,21 @@ use super::{
     peers::PeerLinks,
     routing::Router,
     sentinel::{self, SentinelView},
+    standalone::StandaloneRole,
     votes,
 };
 use crate::redis::{
     args::RedisArgs,
     clock,
+    cluster::{self, ShardCoordinator, ShardEffect},
     context::AgentContext,
-    coordinator::Coordinator,
     engine::{
         live_config::LiveConfig,
         startup_config,
         supervisor::{DriverContext, Launcher},
     },
     event::{AgentEvent, EngineEvent},
-    gate::Gate,
+    gate::{Gate, GatePorts},
 };
 
 pub struct ReplicationCoordinator {
@@ -41,8 +43,10 @@ pub struct ReplicationCoordinator {
     lease: LeaseClient,
     peers: PeerLinks,
     fence_timer: FenceTimer,
-    /// `None` under `durability: Async`.
+    /// Under `durability: Async`, only a shard has one, to serve TLS.
     gate: Option<Arc<Gate>>,
+    gated: bool,
+    shard: Option<ShardCoordinator>,
     router: Router,
     sentinel: watch::Sender<SentinelView>,
     /// A detached engine replicates from this address, which never answers. A closed port would fill the engine's log.
@@ -56,7 +60,13 @@ impl ReplicationCoordinator {
     pub fn start(context: &AgentContext) -> Result<Self> {
         let (args, settings, now) = (&context.args, context.settings(), clock::now());
         let sentinel = watch::Sender::new(SentinelView::new(args.pod(), settings));
-        sentinel::serve(&sentinel, &args.peers)?;
+        let (gated, sharded) = (!args.is_async, args.shard.is_some());
+        if !sharded {
+            sentinel::serve(&sentinel, &args.peers)?;
+        }
+        let gate = (gated || sharded).then(|| Gate::start(context.events.clone(), sharded));
+        let gate = gate.transpose().context("cannot start the gate")?;
+        let shard = gate.clone().filter(|_| sharded).map(|gate| ShardCoordinator::start(context, gate));
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let boot = now.as_nanos() as u64;
         let me = AgentIdentity {
@@ -65,7 +75,9 @@ impl ReplicationCoordinator {
             address: args.pod_ip,
             boot,
             has_volume: args.persistent,
-            gated: !args.is_async,
+            gated,
+            sharded,
+            saved_ownership: shard.as_ref().and_then(|shard| shard.group().ownership.clone()),
             saved_vote: votes::load(boot)?,
             clock_origin: UNIX_EPOCH.elapsed().unwrap_or_default().saturating_sub(now),
         };
@@ -74,16 +86,15 @@ impl ReplicationCoordinator {
         config.default_retry = false;
         let client = kube::Client::try_from(config).context("cannot create the Kubernetes client")?;
         Ok(Self {
-            machine: FailoverMachine::new(now, me, FailoverConfig::new(settings, &args.revision)),
-            lease: LeaseClient::new(client.clone(), args.lease.clone(), context.events.clone()),
+            machine: FailoverMachine::new(now, me, config_of(context)),
+            lease: LeaseClient::new(client.clone(), args.lease_of(args.shard), context.events.clone()),
             // The write Service has the Lease's name.
             router: Router::new(client, args.lease.clone(), args.pod_name.clone()),
             peers: PeerLinks::new(args.pod(), context.credentials.subscribe()),
             fence_timer: FenceTimer::default(),
-            gate: (!args.is_async)
-                .then(|| Gate::start(context.events.clone()))
-                .transpose()
-                .context("cannot start the gate")?,
+            gate,
+            gated,
+            shard,
             sentinel,
             black_hole: listener.local_addr()?,
             _black_hole_listener: listener,
@@ -112,15 +123,47 @@ impl ReplicationCoordinator {
         let actions = self.machine.step(now, input);
         // Before the actions: a promotion must know whether the engine is to take writes or follow a source.
         context.update_bootstrap(self.machine.record().map(|record| record.epoch));
+        // Likewise, it must know which slots to claim.
+        let effects = self.update_shard(context);
         for action in actions {
             self.execute(context, action)?;
         }
         let (status, record) = (self.machine.status(now), self.machine.record());
         self.sentinel.send_if_modified(|view| view.set_record(record, &status));
-        self.router.update((status.state == AgentState::Primary).then_some(status.epoch), || context.trace.span());
+        let is_routed = status.state == AgentState::Primary && self.shard.is_none();
+        self.router.update(is_routed.then_some(status.epoch), || context.trace.span());
         context.engine.set_serves_stale(status.ready);
         context.trace.end_if_settled(&status, record);
-        context.report_status(status, None);
+        context.report_status(status, self.shard.as_ref().and_then(ShardCoordinator::node));
+        self.carry_out(context, effects)
+    }
+
+    fn update_shard(&mut self, context: &mut AgentContext) -> Vec<ShardEffect> {
+        let Some(shard) = &mut self.shard else { return Vec::new() };
+        let group = GroupState {
+            epoch: self.machine.established_epoch(),
+            has_holder: self.machine.record().is_some_and(|record| record.holder.is_some()),
+            ownership: self.machine.ownership().cloned(),
+            replicas: self.machine.successor_addresses(),
+        };
+        shard.set_group(context, group)
+    }
+
+    fn step_shard(&mut self, context: &mut AgentContext, input: ShardInput) -> Result<()> {
+        let Some(shard) = &mut self.shard else { return Ok(()) };
+        let effects = shard.step(context, input);
+        self.carry_out(context, effects)
+    }
+
+    fn carry_out(&mut self, context: &mut AgentContext, effects: Vec<ShardEffect>) -> Result<()> {
+        for effect in effects {
+            match effect {
+                ShardEffect::Request(request) => self.step(context, FailoverInput::Shard(request))?,
+                ShardEffect::ReadTarget(shard) => {
+                    self.lease.read_target(context.args.lease_of(Some(shard)), config_of(context).fence)
+                }
+            }
+        }
         Ok(())
     }
 
@@ -153,71 +196,119 @@ impl ReplicationCoordinator {
         }
         Ok(())
     }
-}
 
-impl Coordinator for ReplicationCoordinator {
-    fn handle(&mut self, context: &mut AgentContext, event: AgentEvent) -> Result<()> {
+    pub fn handle(&mut self, context: &mut AgentContext, event: AgentEvent) -> Result<()> {
         match event {
             AgentEvent::Failover(input) => self.step(context, input)?,
-            AgentEvent::Engine(_, EngineEvent::Sample(sample)) => self.step(context, FailoverInput::Sample(sample))?,
+            AgentEvent::Engine(_, EngineEvent::Sample(sample)) => {
+                if sample.loading {
+                    self.step_shard(context, ShardInput::NoEngine)?;
+                }
+                self.step(context, FailoverInput::Sample(sample))?
+            }
+            AgentEvent::Engine(_, EngineEvent::ShardSample(sample)) => {
+                self.step_shard(context, ShardInput::Sample(sample))?
+            }
+            AgentEvent::Shard(input) => self.step_shard(context, input)?,
+            AgentEvent::Import(request) => {
+                let effects = self.shard.as_mut().map(|shard| shard.import(context, *request));
+                self.carry_out(context, effects.unwrap_or_default())?
+            }
             AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, FailoverInput::EngineBusy)?,
             AgentEvent::PeerHeard(pod) => self.peers.heard_from(pod),
-            AgentEvent::Settings(update) => self.peers.set_operator_addresses(update.addresses.into_values().collect()),
+            AgentEvent::Settings(update) => {
+                let siblings = update.addresses.iter().filter(|(pod, _)| in_same_group(pod, &context.args.pod_name));
+                self.peers.set_operator_addresses(siblings.map(|(_, address)| *address).collect());
+                self.shard
+                    .iter_mut()
+                    .for_each(|shard| shard.set_addresses(context, update.addresses.values().copied()));
+            }
             _ => {}
         }
         Ok(())
     }
 
-    fn wake_at(&self, now: Time) -> Time {
+    /// When `tick` is next due.
+    pub fn wake_at(&self, now: Time) -> Time {
         self.machine.wake_at(now)
     }
 
-    fn tick(&mut self, context: &mut AgentContext) -> Result<()> {
+    pub fn tick(&mut self, context: &mut AgentContext) -> Result<()> {
         self.step(context, FailoverInput::Tick)
     }
 
-    fn housekeeping(&mut self, context: &mut AgentContext) {
-        self.peers.refresh(context.settings(), &context.args.peers);
+    /// Call this about once a second.
+    pub fn housekeeping(&mut self, context: &mut AgentContext) {
+        let dns_names = || match context.args.shard {
+            Some(_) => config_of(context).pods.iter().map(|pod| context.args.host_name(pod)).collect(),
+            None => vec![context.args.peers.clone()],
+        };
+        self.peers.refresh(context.settings(), dns_names);
+        self.shard.iter_mut().for_each(|shard| shard.meet_missing_nodes(context));
         self.sentinel.send_if_modified(|view| view.set_peers(self.peers.present()));
     }
 
-    fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
+    pub fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
         self.sentinel.send_modify(|view| view.configure(context.settings()));
-        self.step(context, FailoverInput::Config(FailoverConfig::new(context.settings(), &context.args.revision)))
+        self.step_shard(context, ShardInput::Shards(context.settings().shards))?;
+        self.step(context, FailoverInput::Config(config_of(context)))
     }
 
-    fn engine_exited(&mut self, context: &mut AgentContext, load_failed: bool) -> Result<()> {
+    pub fn engine_exited(&mut self, context: &mut AgentContext, load_failed: bool) -> Result<()> {
+        let effects = self.shard.as_mut().map(|shard| shard.engine_exited(context));
         self.step(context, FailoverInput::EngineExited)?;
+        self.carry_out(context, effects.unwrap_or_default())?;
         if load_failed { self.step(context, FailoverInput::LoadFailed) } else { Ok(()) }
     }
 
-    fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {
+    pub fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {
         context.trace.log_sigterm();
+        self.step_shard(context, ShardInput::Terminate)?;
         self.step(context, FailoverInput::Terminate { deadline: clock::now() + context.args.handover_time() })
     }
 
-    fn is_done(&self) -> bool {
+    /// Whether the agent may now stop the engine and exit.
+    pub fn is_done(&self) -> bool {
         self.done
     }
 
-    fn finish(&self) -> LocalBoxFuture<'_, ()> {
-        Box::pin(async {
-            if let Some(gate) = &self.gate {
-                gate.close().await;
-            }
-        })
+    /// Call this before the engine is stopped.
+    pub async fn finish(&self) {
+        if let Some(gate) = &self.gate {
+            gate.close().await;
+        }
     }
+}
+
+fn config_of(context: &AgentContext) -> FailoverConfig {
+    FailoverConfig::new(context.settings(), &context.args.pod_name, &context.args.revision)
 }
 
 impl Launcher for ReplicationCoordinator {
     /// Every engine starts detached. Until it has synced or is promoted, it must not answer that a key does not exist.
-    fn topology_config(&self, _: &RedisArgs, _: &LiveConfig) -> Result<String> {
+    fn topology_config(&self, args: &RedisArgs, config: &LiveConfig) -> Result<String> {
         let (host, port) = (self.black_hole.ip().to_string(), self.black_hole.port().to_string());
-        Ok(startup_config::line(&["replicaof", &host, &port])
-            + &startup_config::line(&["replica-serve-stale-data", "no"]))
+        let detached = match self.shard {
+            Some(_) => cluster::prepare_start(args, config).context("cannot prepare the engine's files")?,
+            None => startup_config::line(&["replicaof", &host, &port]),
+        };
+        Ok(detached + &startup_config::line(&["replica-serve-stale-data", "no"]))
     }
 
     fn spawn_driver(&self, context: DriverContext) -> JoinHandle<()> {
-        tokio::spawn(ReplicationDriver::new(context, self.black_hole, self.disk_limit, self.gate.clone()).run())
+        let (desired, users) = (context.desired.clone(), context.users.clone());
+        let password = move || desired.borrow().users.operator_password.clone();
+        let ports = self.gate.clone().map(|gate| GatePorts::new(gate, password));
+        let gate = self.gate.clone().filter(|_| self.gated);
+        match (&self.shard, ports) {
+            (Some(shard), Some(ports)) => {
+                let role = shard.role(ports, self.gated, users);
+                tokio::spawn(ReplicationDriver::new(context, role, self.disk_limit, gate).run())
+            }
+            (_, ports) => {
+                let role = StandaloneRole::new(self.black_hole, ports, users);
+                tokio::spawn(ReplicationDriver::new(context, role, self.disk_limit, gate).run())
+            }
+        }
     }
 }

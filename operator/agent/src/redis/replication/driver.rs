@@ -1,85 +1,61 @@
 //! Promotes, demotes, pauses and samples one engine process, over one connection.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use larder_protocol::{
-    disconnect::{Disconnect, DisconnectSchedule},
-    failover::{EngineMode, EngineSample, LocalCopy, ModeRequest, PAUSE_TIME},
-    launch::REDIS_TLS_PORT,
+    failover::{EngineMode, EngineSample, LocalCopy, ModeRequest},
+    wire::AppliedConfig,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::time::{sleep, timeout};
 
-use super::{disconnect, local_copy::LocalCopyWriter};
+use super::local_copy::LocalCopyWriter;
 use crate::redis::{
-    clock,
     engine::{
         connection::connect_as_driver,
         info::Info,
         live_config::{ConfigApplier, LiveConfig},
+        role::EngineRole,
         supervisor::{DesiredState, DriverContext},
-        upstream::{self, Upstream},
     },
     event::EngineEvent,
-    gate::{Gate, GatePorts},
+    gate::Gate,
 };
 
 const RETRY: Duration = Duration::from_millis(20);
 
-pub struct ReplicationDriver {
+pub struct ReplicationDriver<R> {
     context: DriverContext,
-    black_hole: SocketAddr,
+    role: R,
+    /// `None` under `durability: Async`.
     gate: Option<Arc<Gate>>,
     /// The last mode that the engine has entered.
     applied: ModeRequest,
-    /// The engine may be taking writes, or may have clients that think so.
-    may_have_writers: bool,
     has_had_data: bool,
     serves_stale: bool,
     local_copy: LocalCopyWriter,
     /// A full sync has replaced the data, and the append-only file has not been rewritten yet.
     unsaved: bool,
     last_sample: Option<EngineSample>,
-    disconnects: DisconnectSchedule,
     applier: ConfigApplier,
     config: Option<Arc<LiveConfig>>,
-    /// The last argument of `REPLICAOF`, other than an external source.
-    replica_of: Option<SocketAddr>,
-    /// Set while this pod holds the Lease, but takes no writes because the cluster follows an external source.
-    upstream: Option<Upstream>,
 }
 
-impl ReplicationDriver {
-    pub fn new(
-        context: DriverContext,
-        black_hole: SocketAddr,
-        disk_limit: Option<u64>,
-        gate: Option<Arc<Gate>>,
-    ) -> Self {
+impl<R: EngineRole> ReplicationDriver<R> {
+    pub fn new(context: DriverContext, role: R, disk_limit: Option<u64>, gate: Option<Arc<Gate>>) -> Self {
         let local_copy = LocalCopyWriter::new(context.desired.borrow().local_copy, disk_limit, gate.is_some());
-        let (mut applier, desired) = (ConfigApplier::default(), context.desired.clone());
-        let password = move || desired.borrow().users.operator_password.clone();
-        applier.ports.gate = gate.clone().map(|gate| Box::new(GatePorts::new(gate, password)) as _);
         Self {
+            role,
             gate,
             context,
             local_copy,
-            black_hole,
             applied: ModeRequest::default(),
-            may_have_writers: false,
             has_had_data: false,
             serves_stale: false,
             unsaved: false,
             last_sample: None,
-            disconnects: DisconnectSchedule::new(clock::now()),
-            applier,
+            applier: ConfigApplier::default(),
             config: None,
-            replica_of: None,
-            upstream: None,
         }
     }
 
@@ -117,123 +93,51 @@ impl ReplicationDriver {
         }
     }
 
-    /// Whether clients are waiting for something that only a sample shows.
     fn polls_fast(&self) -> bool {
-        self.local_copy.state() == LocalCopy::Saving
-            || (!self.may_have_writers && self.disconnects.polls_fast(clock::now()))
+        self.local_copy.state() == LocalCopy::Saving || self.role.polls_fast()
     }
 
     async fn converge(&mut self, engine: &mut MultiplexedConnection, desired: &DesiredState) -> RedisResult<()> {
-        if !self.applier.ports.any_is_open() {
+        if !self.role.is_reachable() {
             self.apply_config(engine, desired).await?;
         }
-        // An engine whose ports could not be opened stays detached, since nobody could reach it as a primary.
-        if desired.mode_request != self.applied && self.applier.ports.any_is_open() {
-            match desired.mode_request.mode {
-                EngineMode::Detached => self.replicate_from(engine, self.black_hole).await?,
-                EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await?,
-                EngineMode::Paused { .. } if !self.may_have_writers => {}
-                EngineMode::Paused { .. } => {
-                    // A pause also stops the rounds that release the gate's replies.
-                    if let Some(gate) = &self.gate {
-                        gate.prepare_for_pause().await;
-                    }
-                    cmd("CLIENT")
-                        .arg("PAUSE")
-                        .arg(PAUSE_TIME.as_millis() as u64)
-                        .arg("WRITE")
-                        .exec_async(engine)
-                        .await?
+        if desired.mode_request != self.applied && self.role.is_reachable() {
+            match (desired.mode_request.mode, &self.gate) {
+                // A pause also stops the rounds that release the gate's replies.
+                (EngineMode::Paused { .. }, Some(gate)) if self.role.may_have_writers() => {
+                    gate.prepare_for_pause().await
                 }
-                EngineMode::Primary { epoch } => {
+                (EngineMode::Primary { .. }, _) => {
                     self.context.positions.flushed().await;
                     // The request may have been withdrawn while the disk was busy.
                     if self.context.desired.borrow().mode_request != desired.mode_request {
                         return Ok(());
                     }
-                    self.promote(engine, desired.upstream.in_epoch(epoch)).await?;
                 }
+                _ => {}
             }
+            self.role.enter(engine, desired.mode_request.mode, desired).await?;
             self.applied = desired.mode_request;
         }
         self.apply_config(engine, desired).await?;
         let serving = matches!(self.applied.mode, EngineMode::Primary { .. } | EngineMode::Paused { .. });
         self.local_copy.converge(engine, desired.local_copy, serving).await?;
-        match self.applied.mode {
-            // The primary's port has changed, because TLS was turned on or off.
-            EngineMode::Follow { address, .. } if self.replica_of != Some(self.engine_at(address)) => {
-                self.replicate_from(engine, self.engine_at(address)).await
-            }
-            EngineMode::Primary { epoch }
-                if self.upstream.as_ref().is_some_and(|it| *it != desired.upstream.in_epoch(epoch))
-                    && self.context.desired.borrow().mode_request == self.applied =>
-            {
-                self.promote(engine, desired.upstream.in_epoch(epoch)).await
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// An engine that has taken writes never goes back to an external source.
-    async fn promote(&mut self, engine: &mut MultiplexedConnection, upstream: Upstream) -> RedisResult<()> {
-        if upstream == Upstream::None || self.may_have_writers {
-            self.may_have_writers = true;
-            cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
-            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
-            return self.leave_source(engine).await;
-        }
-        self.upstream = Some(Upstream::Pending);
-        if let Upstream::Source { address, source, .. } = &upstream {
-            upstream::use_source_login(engine, source).await?;
-            cmd("REPLICAOF").arg(address.ip().to_string()).arg(address.port()).exec_async(engine).await?;
-        }
-        self.upstream = Some(upstream);
-        Ok(())
-    }
-
-    async fn leave_source(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
-        if self.upstream.is_some() {
-            let tls = self.applier.ports.replication_port() == REDIS_TLS_PORT;
-            upstream::use_cluster_login(engine, &self.context.users, tls).await?;
-            self.upstream = None;
-        }
-        Ok(())
-    }
-
-    fn engine_at(&self, address: IpAddr) -> SocketAddr {
-        (address, self.applier.ports.replication_port()).into()
+        // Afresh, since the steps above may have taken long.
+        let desired = self.context.desired.borrow().clone();
+        self.role.maintain(engine, self.applied.mode, &desired, desired.mode_request == self.applied).await
     }
 
     async fn apply_config(&mut self, engine: &mut MultiplexedConnection, desired: &DesiredState) -> RedisResult<()> {
         if desired.users != self.context.users {
             desired.users.define(engine).await?;
-            if self.upstream.is_none() {
-                desired.users.use_replica_login(engine).await?;
-            }
+            self.role.set_logins(engine, &desired.users).await?;
             self.context.users = desired.users.clone();
         }
         if self.config.as_ref() != Some(&desired.config) {
-            let applied = self.applier.apply(engine, &desired.config, true).await?;
-            if let Some(Upstream::Source { source, .. }) = &self.upstream {
-                upstream::use_source_login(engine, source).await?;
-            }
+            let applied = self.applier.apply(engine, &desired.config).await?;
+            let refused_tls = self.role.set_ports(engine, &desired.config).await?;
             self.config = Some(desired.config.clone());
-            self.context.send(EngineEvent::ConfigApplied(applied));
-        }
-        Ok(())
-    }
-
-    async fn replicate_from(&mut self, engine: &mut MultiplexedConnection, primary: SocketAddr) -> RedisResult<()> {
-        cmd("REPLICAOF").arg(primary.ip().to_string()).arg(primary.port()).exec_async(engine).await?;
-        self.replica_of = Some(primary);
-        self.leave_source(engine).await?;
-        if self.may_have_writers {
-            // Disconnect clients before ending the pause, so that their paused writes never run.
-            self.disconnects.demoted(clock::now());
-            disconnect::all_of_type(engine, "normal").await?;
-            disconnect::all_of_type(engine, "pubsub").await?;
-            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
-            self.may_have_writers = false;
+            self.context.send(EngineEvent::ConfigApplied(AppliedConfig { refused_tls, ..applied }));
         }
         Ok(())
     }
@@ -244,7 +148,7 @@ impl ReplicationDriver {
         let (id, loading) = (info.text("master_replid").unwrap_or_default(), info.is_loading());
         // A partial sync keeps the old replication ID as the second one; a full sync does not.
         let full_sync = self.last_sample.as_ref().is_some_and(|last| {
-            !self.may_have_writers
+            !self.role.may_have_writers()
                 && last.replication_id != id
                 && info.text("master_replid2") != Some(&last.replication_id)
         });
@@ -263,8 +167,10 @@ impl ReplicationDriver {
             loaded_position: self.context.loaded_position,
             local_copy: self.local_copy.state(),
             disk_full: self.context.report_health(&info).is_disk_full(),
+            demoted: self.role.is_demoted(),
         };
-        self.has_had_data |= sample.link_up || self.may_have_writers;
+        self.role.observe(&info, &self.context);
+        self.has_had_data |= sample.link_up || self.role.may_have_writers();
         self.last_sample = Some(sample.clone());
         self.context.send(EngineEvent::Sample(sample));
         let serves_stale = self.has_had_data && self.context.desired.borrow().serves_stale;
@@ -273,13 +179,6 @@ impl ReplicationDriver {
             cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", value]).exec_async(engine).await?;
             self.serves_stale = serves_stale;
         }
-        if self.may_have_writers || loading {
-            return Ok(());
-        }
-        match self.disconnects.step(clock::now(), info.refused_writes()) {
-            Some(Disconnect::AllClients) => disconnect::all_of_type(engine, "normal").await,
-            Some(Disconnect::Writers) => disconnect::writers(engine).await,
-            None => Ok(()),
-        }
+        self.role.close_clients(engine, &info).await
     }
 }

@@ -1,11 +1,11 @@
-//! Reads and updates the cluster's Lease.
+//! Reads and updates the replication group's Lease.
 
 use std::{
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use k8s_openapi::api::coordination::v1::{Lease as LeaseObject, LeaseSpec};
@@ -17,6 +17,7 @@ use kube::{
 use larder_protocol::{
     failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
     record::{AGENT_MANAGER, ANNOTATION, LeaseRecord, OPERATOR_MANAGER},
+    shards::agent::ShardInput,
 };
 use larder_telemetry::{TRACEPARENT_ANNOTATION, error_class, event, milliseconds};
 use tracing::Instrument;
@@ -45,12 +46,7 @@ impl LeaseClient {
                     if this.failing.swap(false, Ordering::Relaxed) {
                         tracing::info!("the Lease can be read again");
                     }
-                    LeaseResponse::Found(Box::new(VersionedRecord {
-                        record: LeaseRecord::parse(object.annotations().get(ANNOTATION).map(String::as_str)),
-                        uid: object.uid().unwrap_or_default(),
-                        resource_version: object.resource_version().unwrap_or_default(),
-                        is_foreign: is_foreign(&object),
-                    }))
+                    LeaseResponse::Found(Box::new(record_in(&object)))
                 }
                 Ok(Err(kube::Error::Api(status))) if status.code == 409 => LeaseResponse::Conflict,
                 Ok(Err(kube::Error::Api(status))) if matches!(status.code, 401 | 403 | 404) => {
@@ -62,6 +58,17 @@ impl LeaseClient {
             this.events.send(AgentEvent::Failover(FailoverInput::LeaseResponse(request, response)))
         };
         tokio::spawn(exchange.in_current_span());
+    }
+
+    /// Reads the Lease of the shard that slots are being moved to. The result arrives as an event.
+    pub fn read_target(&self, name: String, timeout: Duration) {
+        let this = self.clone();
+        tokio::spawn(async move {
+            let lease = tokio::time::timeout(timeout, this.api.get(&name)).await.ok().and_then(Result::ok);
+            let trusted = lease.as_ref().map(record_in).filter(|lease| !lease.is_lost());
+            this.events
+                .send(AgentEvent::Shard(ShardInput::TargetRead(trusted.and_then(|lease| lease.record.ownership))))
+        });
     }
 
     async fn get_or_patch(&self, replacement: Option<VersionedRecord>) -> kube::Result<LeaseObject> {
@@ -109,6 +116,15 @@ impl LeaseClient {
             tracing::warn!(error, "cannot reach the Lease; no election is possible until that changes");
         }
         response
+    }
+}
+
+fn record_in(lease: &LeaseObject) -> VersionedRecord {
+    VersionedRecord {
+        record: LeaseRecord::parse(lease.annotations().get(ANNOTATION).map(String::as_str)),
+        uid: lease.uid().unwrap_or_default(),
+        resource_version: lease.resource_version().unwrap_or_default(),
+        is_foreign: is_foreign(lease),
     }
 }
 

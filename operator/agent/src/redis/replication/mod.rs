@@ -9,6 +9,7 @@ mod local_copy;
 mod peers;
 mod routing;
 mod sentinel;
+mod standalone;
 mod votes;
 
 pub use coordinator::ReplicationCoordinator;

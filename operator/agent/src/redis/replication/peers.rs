@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::join_all;
 use larder_link::{Link, LinkCredentials};
 use larder_protocol::{
     failover::Heartbeat,
@@ -15,7 +16,7 @@ use larder_protocol::{
     peer_discovery::PeerDirectory,
     wire::{Frame, Hello, PodRef, Settings, VERSION},
 };
-use tokio::{sync::watch, task::JoinHandle, time::sleep};
+use tokio::{net::lookup_host, sync::watch, task::JoinHandle, time::sleep};
 
 use crate::redis::clock;
 
@@ -81,14 +82,15 @@ impl PeerLinks {
     }
 
     /// Drops the links to peers that are gone, and looks up missing ones. Call it about once a second.
-    pub fn refresh(&mut self, settings: &Settings, dns_name: &str) {
+    pub fn refresh(&mut self, settings: &Settings, dns_names: impl FnOnce() -> Vec<String>) {
         self.take_dns_result();
         let needs_lookup = self.directory.refresh(clock::now(), settings);
         if needs_lookup && self.lookup.as_ref().is_none_or(JoinHandle::is_finished) {
-            let (name, resolved) = (dns_name.to_owned(), self.resolved.clone());
+            let (names, resolved) = (dns_names(), self.resolved.clone());
             self.lookup = Some(tokio::spawn(async move {
-                if let Ok(found) = tokio::net::lookup_host((name, AGENT_PORT)).await {
-                    resolved.send_replace(Some(found.map(|socket| socket.ip()).collect()));
+                let answers = join_all(names.into_iter().map(|name| lookup_host((name, AGENT_PORT)))).await;
+                if answers.iter().any(Result::is_ok) {
+                    resolved.send_replace(Some(answers.into_iter().flatten().flatten().map(|it| it.ip()).collect()));
                 }
             }));
         }

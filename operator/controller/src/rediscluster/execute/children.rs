@@ -12,7 +12,7 @@ use larder_protocol::{
 
 use super::results::Results;
 use crate::{
-    kubernetes::{Problems, Writer},
+    kubernetes::{Child, Problems, Writer},
     rediscluster::{
         credentials::SystemSecret,
         plan::{ClaimChange, Resources, SharedResources},
@@ -71,11 +71,14 @@ async fn apply_shared_resources(
 
     // The Role and the RoleBinding are the slowest writes, so each runs concurrently with others.
     let stored = async {
-        results.record = apply_lease(writer, shared).await?;
+        results.record = apply_lease(writer, &shared.lease, shared.mark_fresh).await?;
+        for plan in &shared.shard_leases {
+            let record = apply_lease(writer, &plan.lease, plan.mark_fresh).await?;
+            results.shard_records.extend(record.map(|record| (plan.shard, record)));
+        }
         Ok(SystemSecret::new(&writer.apply(&shared.system_secret).await?.decode::<Secret>()?.into()))
     };
-    let (stored, accounts) =
-        join(stored, writer.apply_all([&shared.service_account].into_iter().chain(&shared.role))).await;
+    let (stored, accounts) = join(stored, writer.apply_all([&shared.service_account, &shared.role])).await;
     results.system_secret = problems.check(stored);
     let accounts = problems.check_all(accounts);
     // The engines must accept a new password before applications can read it.
@@ -84,7 +87,7 @@ async fn apply_shared_resources(
     accounts?;
 
     let (binding, services, connection_secret) = join3(
-        writer.apply_all(&shared.role_binding),
+        writer.apply_all([&shared.role_binding]),
         writer.apply_all(&shared.services),
         writer.apply(&shared.connection_secret),
     )
@@ -102,11 +105,9 @@ async fn apply_shared_resources(
 }
 
 /// The agents own the Lease's record. The operator writes only the first one, and then returns it.
-async fn apply_lease(writer: &Writer<'_>, shared: &SharedResources) -> Result<Option<LeaseRecord>> {
-    let lease = writer.apply(&shared.lease).await?;
-    if !shared.mark_fresh
-        || lease.decode::<Lease>()?.metadata.annotations.is_some_and(|all| all.contains_key(ANNOTATION))
-    {
+async fn apply_lease(writer: &Writer<'_>, lease: &Child, mark_fresh: bool) -> Result<Option<LeaseRecord>> {
+    let lease = writer.apply(lease).await?;
+    if !mark_fresh || lease.decode::<Lease>()?.metadata.annotations.is_some_and(|all| all.contains_key(ANNOTATION)) {
         return Ok(None);
     }
     write_record(writer, &lease, LeaseRecord { fresh: true, ..LeaseRecord::default() }, "no pod has ever run")

@@ -14,8 +14,8 @@ use crate::{
     kubernetes::{Event, Writer},
     rediscluster::{
         credentials::{Identities, Identity},
-        plan::{DisruptiveStep, Plan, is_pending},
-        snapshot::Snapshot,
+        plan::{DisruptiveStep, FirstRecord, Plan, is_pending},
+        snapshot::{Snapshot, record_in},
     },
     runtime::{Kind, Result},
     workload::execute::restart_pod,
@@ -59,6 +59,10 @@ impl Executor<'_> {
             if let Some(step) = plan.step.as_ref().filter(|_| is_current) {
                 commands.extend(self.take_step(snapshot, step, &mut results).await);
             }
+        }
+        for first in &plan.first_records {
+            let written = results.problems.check(self.write_first_record(snapshot, first).await).flatten();
+            results.shard_records.extend(written.map(|record| (first.shard, record)));
         }
         if plan.mark_formed {
             self.mark_formed(snapshot, &mut results).await;
@@ -104,6 +108,16 @@ impl Executor<'_> {
         Ok(())
     }
 
+    async fn write_first_record(&self, snapshot: &Snapshot, first: &FirstRecord) -> Result<Option<LeaseRecord>> {
+        let Some(lease) = self.writer.child(Kind::Lease, snapshot.names.of_shard(first.shard).base()) else {
+            return Ok(None);
+        };
+        if record_in(&lease.decode()?) != first.before {
+            return Ok(None);
+        }
+        children::write_record(&self.writer, &lease, first.record.clone(), "the shard gets its slots").await.map(Some)
+    }
+
     async fn mark_formed(&self, snapshot: &Snapshot, results: &mut Results) {
         let Some(lease) = self.writer.child(Kind::Lease, snapshot.names.base()) else { return };
         let written = children::write_record(
@@ -122,7 +136,8 @@ impl Executor<'_> {
     }
 
     fn send_to_agents(&self, snapshot: &Snapshot, plan: &Plan, mut commands: Vec<PodCommand>, results: &mut Results) {
-        let (key, epoch) = (&self.writer.owner().key, snapshot.record.epoch);
+        let key = &self.writer.owner().key;
+        let epoch = snapshot.groups.iter().map(|group| snapshot.record_of(group).epoch).max().unwrap_or(0);
         let is_commanding = !commands.is_empty() || is_pending(&plan.requests);
         if is_commanding {
             results.problems.requeue_after(REPEAT);

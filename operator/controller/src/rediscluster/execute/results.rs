@@ -16,6 +16,7 @@ pub struct Results {
     /// Why the last backup could not be created.
     pub last_backup_refusal: Option<Reason>,
     pub record: Option<LeaseRecord>,
+    pub shard_records: BTreeMap<u32, LeaseRecord>,
     pub system_secret: Option<SystemSecret>,
     pub has_connection_secret: bool,
     /// By name.
@@ -32,6 +33,7 @@ impl Results {
     pub fn applied_to(&self, snapshot: &Snapshot) -> Snapshot {
         let mut after = snapshot.clone();
         after.record = self.record.clone().unwrap_or(after.record);
+        after.shard_records.extend(self.shard_records.clone());
         after.system_secret = self.system_secret.clone().or(after.system_secret);
         after.has_connection_secret |= self.has_connection_secret;
         after.recorded = self.statefulsets.values().next().map_or(after.recorded, |set| set.recorded.clone());

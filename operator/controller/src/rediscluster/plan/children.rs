@@ -9,6 +9,7 @@ use super::{
     bootstrap::BootstrapState,
     claims::{self, ClaimChange},
     rollout::{GroupRollout, Rollout},
+    shard_leases,
     step::DisruptiveStep,
 };
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
             settings::{PlannedSettings, settings},
             statefulset::{StatefulSetBuilder, budget},
         },
-        snapshot::{ChildInputs, Snapshot},
+        snapshot::{ChildInputs, ReplicationGroup, Snapshot},
     },
     runtime::Kind,
     workload::{StatefulSetPlan, network_policy, revision::RevisionInputs},
@@ -44,18 +45,25 @@ pub struct SharedResources {
     pub lease: Child,
     /// No pod has ever run, which the Lease must say before any can start.
     pub mark_fresh: bool,
+    pub shard_leases: Vec<ShardLeasePlan>,
     pub system_secret: Child,
     /// The identity in that Secret.
     pub identity: Arc<Identity>,
     pub service_account: Child,
-    /// Sharded agents never use the Lease, so they get no Role and no RoleBinding.
-    pub role: Option<Child>,
-    pub role_binding: Option<Child>,
+    pub role: Child,
+    pub role_binding: Child,
     pub connection_secret: Child,
     pub services: Vec<Child>,
     pub network_policy: Option<Child>,
     /// The children that the spec no longer asks for.
     pub obsolete: Vec<(Kind, String)>,
+}
+
+pub struct ShardLeasePlan {
+    pub shard: u32,
+    pub lease: Child,
+    /// No pod of the shard has data, which the Lease must say before any can start.
+    pub mark_fresh: bool,
 }
 
 impl Resources {
@@ -79,6 +87,7 @@ impl Resources {
             restoring: bootstrap.restoring,
             following: bootstrap.following,
             force_cut_over: bootstrap.force_cut_over,
+            closed_bus: snapshot.has_closed_bus(),
         };
         let settings = settings(owner, spec, credentials, planned, &snapshot.config);
         let mut services =
@@ -90,28 +99,39 @@ impl Resources {
             spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
             spec.sentinel.is_none().then(|| (Kind::Service, names.sentinel_service())),
         ];
+        let shards = || rollout.groups.iter().map(|it| it.group).filter(|_| snapshot.sharded);
+        let removed = snapshot.shard_records.keys().filter(|index| shards().all(|group| group.index() != **index));
+        let removed = removed.map(|index| (Kind::Lease, names.of_shard(*index).base().to_owned()));
+        let shard_lease = |group: &ReplicationGroup| ShardLeasePlan {
+            shard: group.index(),
+            lease: owner.child(group.names().base(), Lease::default()),
+            mark_fresh: shard_leases::is_fresh(snapshot, group),
+        };
+        let leases = rollout.groups.iter().map(|it| it.group.names().base().to_owned()).collect();
         let is_new = !snapshot.has_statefulset() && snapshot.pods().next().is_none();
         // No pod can start without the system Secret, which is written after the Lease.
         let has_never_run = snapshot.previous.common.runtime.is_none() && snapshot.system_secret.is_none();
         // The policy covers only a Service of ours. A new cluster gets no pod until its write Service exists.
-        let may_route = snapshot.config.has_routing_policy && (snapshot.has_write_service || is_new);
+        let may_route =
+            snapshot.config.has_routing_policy && !snapshot.sharded && (snapshot.has_write_service || is_new);
         let shared = SharedResources {
             hold: wants_hold.then(|| owner.hold_lease()),
             ca_secret: inputs.certificate_source.as_ref().and_then(|source| source.ca_secret(owner)),
             lease: owner.child(names.base(), Lease::default()),
             mark_fresh: is_new && has_never_run && snapshot.claims().next().is_none(),
+            shard_leases: shards().map(shard_lease).collect(),
             system_secret: secrets::system(owner, names, credentials, &settings),
             identity: credentials.identity.clone(),
             service_account: rbac::service_account(owner, names),
-            role: (!snapshot.sharded).then(|| rbac::role(owner, names, may_route)),
-            role_binding: (!snapshot.sharded).then(|| rbac::role_binding(owner, names)),
+            role: rbac::role(owner, names, leases, may_route),
+            role_binding: rbac::role_binding(owner, names),
             connection_secret: secrets::connection(owner, names, credentials),
             services,
             network_policy: spec
                 .network_policy
                 .as_ref()
                 .map(|it| network_policy(owner, names, it, &services::ALLOWED_PORTS)),
-            obsolete: obsolete.into_iter().flatten().collect(),
+            obsolete: obsolete.into_iter().flatten().chain(removed).collect(),
         };
         Self { shared, is_new, statefulsets: Vec::new(), budgets: Vec::new(), claims: Vec::new() }
     }

@@ -44,7 +44,7 @@ pub fn plan(
         // It is still needed while TLS is being turned off.
         None => current.cloned(),
     };
-    let ports = ports(snapshot, spec, certificate.as_ref())?;
+    let ports = ports(snapshot, spec, certificate.as_ref(), problems)?;
     let certificate = certificate.filter(|_| ports.tls);
     Some(Credentials { identity: inputs.identity.clone(), password, keyring, ports, certificate })
 }
@@ -62,12 +62,23 @@ fn password(inputs: &ChildInputs, user: &str, SecretKeyRef { name, key }: &Secre
     Err(Reason::new("PasswordUnavailable", format!("Secret {name}, named in spec.{field}.passwordSecretRef, {fault}")))
 }
 
-fn ports(snapshot: &Snapshot, spec: &RedisClusterSpec, certificate: Option<&Certificate>) -> Option<Ports> {
+fn ports(
+    snapshot: &Snapshot,
+    spec: &RedisClusterSpec,
+    certificate: Option<&Certificate>,
+    problems: &mut Problems,
+) -> Option<Ports> {
     let (current, wanted) = (snapshot.settings().map(Ports::of), Ports::wanted(spec.tls.as_ref()));
     // A pod that is not running will start with whatever is stored by then.
     let mut running = snapshot.pods().filter(|pod| pod.running && !pod.terminating);
     let settled = running.all(|pod| snapshot.applied_config(pod).is_some_and(|applied| applied.refused_tls.is_none()));
     match current {
+        Some(ports) if snapshot.sharded && !snapshot.has_closed_bus() && ports.tls != wanted.tls => {
+            let remedy = format!("run `kubectl larder restart {}` first", snapshot.resource.name());
+            let message = format!("the agents of these shards are too old to turn TLS on or off; {remedy}");
+            problems.failures.push(Reason::new("OlderAgent", message));
+            Some(ports)
+        }
         // Without a certificate, a plaintext cluster stays as it is. One with TLS never falls back to plaintext.
         _ if wanted.tls && certificate.is_none() => current.filter(|ports| !ports.tls),
         Some(ports) if certificate.is_some() && snapshot.pods().next().is_some() => {

@@ -15,17 +15,20 @@ mod restore;
 mod retention;
 mod rollout;
 mod schedule;
+mod shard_leases;
 mod slots;
 mod step;
 
 pub use bootstrap::BootstrapState;
 pub use children::{Resources, SharedResources};
 pub use claims::ClaimChange;
+pub use data_loss::shard_losses;
 pub use holds::{HoldRelease, plan_release};
 pub use last_backup::{LastBackup, last_backup_failing};
 pub use requests::is_pending;
 pub use retention::Disposal;
 pub use schedule::{BACKUP_FAILING, SchedulePlan};
+pub use shard_leases::FirstRecord;
 pub use slots::unreported_losses;
 pub use step::DisruptiveStep;
 
@@ -46,7 +49,7 @@ use crate::{
     kubernetes::Problems,
     rediscluster::{
         resources::statefulset::revision_inputs,
-        snapshot::{ApiReads, Mode, NOT_ENOUGH_ROOM, ReplicationGroup, Snapshot, Topology},
+        snapshot::{ApiReads, Mode, NOT_ENOUGH_ROOM, ReplicationGroup, Snapshot, Topology, roles},
     },
     runtime::Error,
     workload::revision,
@@ -63,6 +66,7 @@ pub struct Plan {
     /// Absent if nothing may be applied.
     pub resources: Option<Resources>,
     pub step: Option<DisruptiveStep>,
+    pub first_records: Vec<FirstRecord>,
     /// Every slot has an owner for the first time, which is recorded in the Lease.
     pub mark_formed: bool,
     pub schedule: Option<SchedulePlan>,
@@ -84,7 +88,7 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         claims_to_keep: claims::to_keep(snapshot),
         requests: snapshot.previous.requests.clone(),
         bootstrap: BootstrapState { origin: snapshot.previous.origin, ..BootstrapState::default() },
-        vacancy_notices: vacancy_notices(snapshot, &topology),
+        vacancy_notices: snapshot.groups.iter().flat_map(|group| vacancy_notices(snapshot, group)).collect(),
         ..Plan::default()
     };
     plan.last_backup = last_backup::plan(snapshot, now, &mut plan.problems);
@@ -123,6 +127,7 @@ impl Plan {
         // Even if the restore could not be planned, the shards must not be formed empty.
         self.bootstrap.restoring |=
             snapshot.sharded && !snapshot.formed && spec.restore.is_some() && self.bootstrap.origin.is_none();
+        self.first_records = shard_leases::plan(snapshot, &self.bootstrap);
         self.repair_shards(snapshot, topology);
     }
 
@@ -186,9 +191,12 @@ impl Plan {
     }
 }
 
-fn vacancy_notices(snapshot: &Snapshot, topology: &Topology) -> Vec<PodCommand> {
-    let (Topology::Unsharded(roles), [group]) = (topology, &snapshot.groups[..]) else { return Vec::new() };
-    let workload = &group.workload;
+fn vacancy_notices(snapshot: &Snapshot, group: &ReplicationGroup) -> Vec<PodCommand> {
+    let (roles, workload) = (roles(snapshot, group), &group.workload);
+    // In a shard, an agent of version 1 holds no election.
+    if snapshot.sharded && workload.pods.iter().filter_map(|pod| snapshot.report(pod)).any(|it| it.version < 2) {
+        return Vec::new();
+    }
     let holds_no_data = |ordinal: &u32| {
         workload.pod(*ordinal).is_none_or(|pod| pod.node.is_none())
             && group.claim(*ordinal).map_or(!workload.has_volumes(), |claim| claim.blank)

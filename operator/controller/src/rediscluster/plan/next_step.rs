@@ -53,12 +53,12 @@ fn step_of(
     };
     let command = match topology {
         Topology::Unsharded(roles) => roles.handover(&successor),
-        Topology::Sharded(Shards { cluster, .. }) => {
+        Topology::Sharded(shards @ Shards { cluster, .. }) => {
             // Any updated pod will do, and another may spread the primaries better over the nodes.
             let is_updated = |name: &str| snapshot.pod(name).is_some_and(|pod| pod.revision == revision);
             let shard = cluster.shard(group.index())?;
             let best = cluster.successor(shard, |it: &ShardPod| it.name == successor || is_updated(&it.name))?;
-            slots::handover(cluster, shard, best)
+            slots::handover(shards, shard, best)
         }
     };
     command.map(DisruptiveStep::Handover)

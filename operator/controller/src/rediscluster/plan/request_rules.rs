@@ -1,4 +1,5 @@
-//! When a switchover or a forced promotion is allowed, and which command carries it out. Each topology has its own rules.
+//! When a switchover or a forced promotion is allowed, and which command carries it out. A shard that its engines
+//! lead has rules of its own.
 
 use larder_protocol::{
     failover::AgentState,
@@ -103,7 +104,7 @@ impl RequestRules for ShardedCluster<'_> {
             return Err("slots are being moved; ask again when the resharding is over".into());
         }
         let command =
-            self.successor(shard, |member| member.name == pod).and_then(|to| slots::handover(self, shard, to));
+            self.successor(shard, |member| member.name == pod).and_then(|to| slots::engine_handover(self, shard, to));
         Ok((describe_handover(&primary.name, pod), command.ok_or(format!("{pod} is not in sync"))?))
     }
 

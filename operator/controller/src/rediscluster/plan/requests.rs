@@ -20,16 +20,20 @@ pub fn is_pending(requests: &Requests) -> bool {
 
 /// Returns the requests as status should show them, and the commands for those that are under way.
 pub fn plan(snapshot: &Snapshot, topology: &Topology) -> (Requests, Vec<PodCommand>) {
-    let rules: &dyn RequestRules = match topology {
-        Topology::Unsharded(roles) => roles,
-        Topology::Sharded(shards) => &shards.cluster,
-    };
     let (previous, mut commands) = (snapshot.previous.requests.clone(), Vec::new());
-    let mut serve = |annotation, served, approve: &dyn Fn(&str) -> Approval| {
-        advance(snapshot, rules, snapshot.resource.annotation(annotation), served, approve, &mut commands)
+    let mut serve = |annotation, served, approve: fn(&dyn RequestRules, &str) -> Approval| {
+        let token = snapshot.resource.annotation(annotation);
+        let shard = token.and_then(|token| snapshot.names.shard_of(requests::target(token)));
+        let rules: &dyn RequestRules = match topology {
+            Topology::Unsharded(roles) => roles,
+            Topology::Sharded(shards) => {
+                shard.and_then(|it| shards.roles.get(&it)).map_or(&shards.cluster, |roles| roles)
+            }
+        };
+        advance(snapshot, rules, token, served, &|pod| approve(rules, pod), &mut commands)
     };
-    let switchover = serve(SWITCHOVER, previous.switchover, &|pod| rules.approve_switchover(pod));
-    let promote = serve(PROMOTE, previous.promote, &|pod| rules.approve_promotion(pod));
+    let switchover = serve(SWITCHOVER, previous.switchover, |rules, pod| rules.approve_switchover(pod));
+    let promote = serve(PROMOTE, previous.promote, |rules, pod| rules.approve_promotion(pod));
     (Requests { switchover, promote }, commands)
 }
 

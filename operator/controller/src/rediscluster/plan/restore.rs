@@ -17,7 +17,7 @@ use super::bootstrap::BootstrapState;
 use crate::{
     agents::tasks::StoreCredentials,
     kubernetes::{Problems, Reason},
-    rediscluster::snapshot::{ChildInputs, Snapshot, Topology, restore_store},
+    rediscluster::snapshot::{ChildInputs, ReplicationGroup, Snapshot, Topology, restore_store},
     workload::PodState,
 };
 
@@ -67,11 +67,15 @@ pub fn plan(
     }
     let files = || loaded.iter().filter_map(|(pod, file)| Some((*pod, (*file)?)));
     let folders = BTreeSet::from_iter(files().map(|(_, file)| file.name.rsplit_once('/').map(|(folder, _)| folder)));
+    // An agent forgets its download once its shard has a primary.
+    let is_loaded = |group: &ReplicationGroup| {
+        snapshot.record_of(group).ownership.is_some() || loaded.iter().any(|(pod, _)| pod.name == group.names().pod(0))
+    };
     if folders.len() > 1 {
         let message =
             "the shards loaded different backups, since a newer one appeared meanwhile; name one backup's folder";
         problems.failures.push(Reason::new(FAILED, message));
-    } else if loaded.len() == snapshot.groups.len() {
+    } else if snapshot.groups.iter().all(is_loaded) {
         let slots = |file: &BackupFile| file.shard.as_ref().map_or(Slots::all(), |share| share.slots.clone());
         state.restored_slots = Some(files().map(|(pod, file)| (pod.name.clone(), slots(file))).collect());
     }

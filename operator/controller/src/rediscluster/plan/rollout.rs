@@ -62,10 +62,10 @@ fn planner_input(
             || snapshot.report(pod).map_or(pod.ready, |it| !it.applied.refused_at_start.is_empty());
         planned.down &= !snapshot.may_have_local_copy(group, pod);
     }
-    let shards = match topology {
-        Topology::Unsharded(roles) => return roles.describe(input, |pod| workload.names.ordinal(pod)),
-        Topology::Sharded(shards) => shards,
-    };
+    if let Some(roles) = topology.roles(group.index()) {
+        return roles.describe(input, |pod| workload.names.ordinal(pod));
+    }
+    let Topology::Sharded(shards) = topology else { return input };
     let primary = shards.primary(group.index()).filter(|(_, node)| node.serving);
     for (planned, pod) in input.pods.iter_mut().zip(&workload.pods) {
         planned.in_sync &= primary.is_some() && shards.is_in_sync(group.index(), pod);

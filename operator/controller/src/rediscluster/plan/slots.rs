@@ -18,7 +18,15 @@ pub fn command((pod, order): (String, ShardCommand)) -> PodCommand {
     (pod, AgentCommand::Shard(order))
 }
 
-pub fn handover(cluster: &ShardedCluster, shard: &Shard, to: &ShardPod) -> Option<PodCommand> {
+pub fn handover(shards: &Shards, shard: &Shard, to: &ShardPod) -> Option<PodCommand> {
+    match shards.roles.get(&shard.index) {
+        Some(roles) => roles.handover(&to.name),
+        None => engine_handover(&shards.cluster, shard, to),
+    }
+}
+
+/// For a shard that its engines lead.
+pub fn engine_handover(cluster: &ShardedCluster, shard: &Shard, to: &ShardPod) -> Option<PodCommand> {
     let of = cluster.primary(shard)?.1.id().into();
     Some(command((to.name.clone(), ShardCommand::Failover { of, mode: FailoverMode::Handover })))
 }
@@ -46,12 +54,12 @@ pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<DisruptiveStep> {
 }
 
 /// For a healthy cluster: the next move of slots or else a handover that spreads the primaries over the nodes.
-pub fn rebalance(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> Option<DisruptiveStep> {
+pub fn rebalance(snapshot: &Snapshot, shards @ Shards { cluster, .. }: &Shards) -> Option<DisruptiveStep> {
     match cluster.next_migration() {
         Some(order) => snapshot.backups.running.is_none().then(|| DisruptiveStep::MoveSlots(command(order))),
         None => cluster
             .spreading_handover()
-            .and_then(|(shard, to)| handover(cluster, shard, to))
+            .and_then(|(shard, to)| handover(shards, shard, to))
             .map(DisruptiveStep::Handover),
     }
 }
@@ -60,10 +68,10 @@ pub fn rebalance(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> Option
 pub fn repairs(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: &BootstrapState) -> Vec<PodCommand> {
     let mut orders = Vec::new();
     if bootstrap.restoring {
-        // A restored engine owns only the slots that it has keys in. It gets the rest before the engines meet, since
-        // thousands of ranges would be too many to report.
+        // Under an agent of version 1, a restored engine owns the slots that it has keys in. It gets the rest before the
+        // engines meet, since thousands of ranges would be too many to report.
         let Some(restored) = &bootstrap.restored_slots else { return Vec::new() };
-        for (member, node) in cluster.nodes() {
+        for (member, node) in cluster.shards.iter().filter(|shard| shard.lease.is_none()).flat_map(Shard::nodes) {
             let missing = restored.get(&member.name).map(|slots| slots.without(&node.view.me.slots));
             orders.extend(
                 missing.filter(|slots| !slots.is_empty()).map(|it| (member.name.clone(), ShardCommand::AddSlots(it))),

@@ -1,4 +1,4 @@
-//! The pods' ServiceAccount, and its permission to read and patch the cluster's own Lease and write Service.
+//! The pods' ServiceAccount, and its permission to read and patch the cluster's own Leases and write Service.
 
 use k8s_openapi::{
     Resource,
@@ -16,16 +16,16 @@ pub fn service_account(owner: &Owner, names: &Names) -> Child {
     owner.child(names.base(), ServiceAccount::default())
 }
 
-pub fn role(owner: &Owner, names: &Names, may_route: bool) -> Child {
-    let rule = |group: &str, resource: &str| PolicyRule {
+pub fn role(owner: &Owner, names: &Names, leases: Vec<String>, may_route: bool) -> Child {
+    let rule = |group: &str, resource: &str, objects| PolicyRule {
         api_groups: Some(vec![group.into()]),
         resources: Some(vec![resource.into()]),
-        resource_names: Some(vec![names.base().into()]),
+        resource_names: Some(objects),
         verbs: vec!["get".into(), "patch".into()],
         non_resource_urls: None,
     };
-    let mut rules = vec![rule(Lease::GROUP, Lease::URL_PATH_SEGMENT)];
-    rules.extend(may_route.then(|| rule(Service::GROUP, Service::URL_PATH_SEGMENT)));
+    let mut rules = vec![rule(Lease::GROUP, Lease::URL_PATH_SEGMENT, leases)];
+    rules.extend(may_route.then(|| rule(Service::GROUP, Service::URL_PATH_SEGMENT, vec![names.base().into()])));
     owner.child(names.base(), Role { rules: Some(rules), ..Role::default() })
 }
 

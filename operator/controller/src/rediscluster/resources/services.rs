@@ -7,7 +7,7 @@ use k8s_openapi::{
 use kube::api::ObjectMeta;
 use larder_api::{names::Names, redis::RedisClusterSpec};
 use larder_protocol::launch::{
-    AGENT_PORT, BUS_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
+    AGENT_PORT, BUS_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
 };
 
 use crate::{
@@ -18,14 +18,15 @@ use crate::{
 
 pub const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
     clients: &[REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT],
-    peers: &[REDIS_PORT, REDIS_TLS_PORT, AGENT_PORT, BUS_PORT],
+    peers: &[REDIS_PORT, REDIS_TLS_PORT, AGENT_PORT, BUS_PORT, PEER_PORT],
     operator: &[AGENT_PORT],
 };
 
 /// The headless Service, by which the pods find each other.
 pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
     let mut ports = redis_ports(open);
-    ports.extend(if spec.shards.is_some() { vec![service_port("bus", BUS_PORT, "tcp")] } else { sentinel_ports(open) });
+    let between_shards = || vec![service_port("bus", BUS_PORT, "tcp"), service_port("peers", PEER_PORT, "tls")];
+    ports.extend(if spec.shards.is_some() { between_shards() } else { sentinel_ports(open) });
     ports.extend([service_port("agent", AGENT_PORT, "tls"), service_port("probes", PROBE_PORT, "http")]);
     // A headless Service cannot map one port to another.
     ports.retain(|port| port.target_port == Some(IntOrString::Int(port.port)));

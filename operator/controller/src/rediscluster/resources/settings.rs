@@ -20,6 +20,7 @@ pub struct PlannedSettings {
     pub restoring: bool,
     pub following: bool,
     pub force_cut_over: bool,
+    pub closed_bus: bool,
 }
 
 pub fn settings(
@@ -29,7 +30,7 @@ pub fn settings(
     planned: PlannedSettings,
     operator: &OperatorConfig,
 ) -> Settings {
-    let PlannedSettings { pods, revision, restoring, following, force_cut_over } = planned;
+    let PlannedSettings { pods, revision, restoring, following, force_cut_over, closed_bus } = planned;
     let failover = spec.failover.unwrap_or_default();
     let user = |auth::UserConfig { name, rules, .. }: &auth::UserConfig| {
         Some(AclUser { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
@@ -38,7 +39,8 @@ pub fn settings(
     let password_hashes = credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default();
     let (config, tls) = (engine_config::live(spec), tls(spec, credentials));
     Settings {
-        live_revision: hash(&(&password_hashes, &users, &config, &tls, following, spec.shards)),
+        live_revision: hash(&(&password_hashes, &users, &config, &tls, following, spec.shards))
+            + if closed_bus { "-closed" } else { "" },
         shards: spec.shards.map(|shards| shards as u32),
         fence_ms: failover.fence_seconds as u64 * 1000,
         hang_ms: failover.hang_seconds as u64 * 1000,
@@ -58,6 +60,7 @@ pub fn settings(
         restoring,
         following,
         force_cut_over,
+        closed_bus,
         tls,
         password_hashes,
         users,

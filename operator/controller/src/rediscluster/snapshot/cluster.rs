@@ -1,9 +1,12 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
-use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     names::Names,
     redis::{RedisClusterSpec, RedisClusterStatus},
+    shards::ShardStatus,
 };
 use larder_protocol::{
     failover::AgentState,
@@ -17,11 +20,12 @@ use super::{
     backups::Backups,
     group::{ClaimState, ReplicationGroup},
     inputs::ChildInputs,
+    lease::claimed_at,
     room,
 };
 use crate::{
     agents::{Connection, Endpoint},
-    kubernetes::{OperatorConfig, Resource, ValidatedSpec, timestamp},
+    kubernetes::{OperatorConfig, Resource, ValidatedSpec},
     rediscluster::credentials::{Identity, SystemSecret},
     runtime::{Error, Kind},
     workload::{PodState, Recorded, Warnings},
@@ -42,8 +46,12 @@ pub struct Snapshot {
     /// The claims that shards which have been removed left behind.
     pub leftover_claims: Vec<ClaimState>,
     pub recorded: Recorded,
-    /// From the Lease. It is empty if there is none.
+    /// From the cluster's Lease. It is empty if there is none. With shards, it says only whether they are `formed`.
     pub record: LeaseRecord,
+    /// From the shards' own Leases, by index.
+    pub shard_records: BTreeMap<u32, LeaseRecord>,
+    /// By node name. It is read only when first primaries are about to be chosen.
+    pub zones: BTreeMap<String, String>,
     /// The shards have at some time owned all slots.
     pub formed: bool,
     /// By pod UID.
@@ -112,9 +120,40 @@ impl Snapshot {
         self.groups.iter().find(|group| group.index() == index)
     }
 
+    pub fn record_of(&self, group: &ReplicationGroup) -> &LeaseRecord {
+        static BLANK: LazyLock<LeaseRecord> = LazyLock::new(LeaseRecord::default);
+        group.names().shard().map_or(&self.record, |index| self.shard_records.get(&index).unwrap_or(&BLANK))
+    }
+
     /// According to the last status.
+    pub fn last_shard_status(&self, index: u32) -> Option<&ShardStatus> {
+        self.previous.shards.iter().find(|shard| shard.index as u32 == index)
+    }
+
     pub fn had_slots(&self, index: u32) -> bool {
-        self.previous.shards.iter().any(|shard| shard.index as u32 == index && !shard.slots.is_empty())
+        self.last_shard_status(index).is_some_and(|shard| !shard.slots.is_empty())
+    }
+
+    /// Whether only the cache's own pods may join. That is so from the start, or once no shard is led by its engines.
+    pub fn has_closed_bus(&self) -> bool {
+        let is_new = !self.has_statefulset() && self.pods().next().is_none() && self.previous.common.runtime.is_none();
+        let all_have_holders = self.groups.iter().all(|group| self.record_of(group).holder.is_some());
+        self.sharded && (self.settings().is_some_and(|it| it.closed_bus) || is_new || all_have_holders)
+    }
+
+    /// The shards that wait to be told their slots, or nothing while one of their pods is still starting.
+    pub fn shards_to_start(&self) -> Vec<&ReplicationGroup> {
+        let waits = |group: &&ReplicationGroup| {
+            let record = self.record_of(group);
+            self.sharded && record.fresh && record.ownership.is_none()
+        };
+        let has_started = |group: &&ReplicationGroup| {
+            let is_known =
+                |pod: &PodState| pod.failure.is_some() || self.report(pod).is_some_and(|it| it.node.is_some());
+            group.workload.exists() && (0..group.workload.size()).all(|it| group.workload.pod(it).is_some_and(is_known))
+        };
+        let waiting = Vec::from_iter(self.groups.iter().filter(waits));
+        if waiting.iter().all(has_started) { waiting } else { Vec::new() }
     }
 
     pub fn has_statefulset(&self) -> bool {
@@ -185,19 +224,18 @@ impl Snapshot {
 
     /// Whether a crash of this pod may have left a local copy of the data, which would be deleted with the pod.
     pub fn may_have_local_copy(&self, group: &ReplicationGroup, pod: &PodState) -> bool {
-        let has_served_behind_gate =
-            self.record.gated && self.record.holder.as_ref().is_some_and(|it| it.uid == pod.uid);
-        pod.has_run && !pod.has_claim && (group.workload.size() > 1 || has_served_behind_gate) && !self.sharded
-    }
-
-    /// When the Lease's holder claimed it. An agent of version 1 does not say.
-    pub fn claimed_at(&self) -> Option<String> {
-        Some(timestamp(Timestamp::from_second(self.record.claimed_at? as i64).ok()?))
+        let record = self.record_of(group);
+        let has_served_behind_gate = record.gated && record.holder.as_ref().is_some_and(|it| it.uid == pod.uid);
+        pod.has_run
+            && !pod.has_claim
+            && (group.workload.size() > 1 || has_served_behind_gate)
+            && (!self.sharded || self.has_closed_bus())
     }
 
     /// Whether a pod serves whose promotion the last status does not show. After a lost Lease, the epoch can repeat.
     pub fn has_unreported_primary(&self, roles: &Roles) -> bool {
-        let is_later = self.claimed_at().zip(self.previous.failovers.first()).is_some_and(|(at, last)| at > last.time);
+        let is_later =
+            claimed_at(&self.record).zip(self.previous.failovers.first()).is_some_and(|(at, last)| at > last.time);
         roles.primary().is_some() && (self.previous.epoch != Some(self.record.epoch as i64) || is_later)
     }
 

@@ -48,6 +48,15 @@ impl Observer<'_> {
             snapshot.record =
                 reader.fetch_child(snapshot.names.base()).await?.as_ref().map(record_in).unwrap_or_default();
         }
+        let is_behind = |group: &&ReplicationGroup| {
+            let mut reports = group.workload.pods.iter().filter_map(|pod| snapshot.report(pod));
+            source == ReadFrom::ApiServer || reports.any(|report| report.status.epoch > snapshot.record_of(group).epoch)
+        };
+        let shards = snapshot.groups.iter().filter(|_| snapshot.sharded && snapshot.api_reads.error().is_none());
+        for names in Vec::from_iter(shards.filter(is_behind).map(|group| group.names().clone())) {
+            let lease = reader.fetch_child(names.base()).await?;
+            snapshot.shard_records.extend(names.shard().zip(lease.as_ref().map(record_in)));
+        }
         add_expected_shards(reader, &mut snapshot)?;
         snapshot.mode = mode(reader, &snapshot)?;
         if matches!(snapshot.mode, Mode::WaitingForPredecessor(..)) {
@@ -57,6 +66,9 @@ impl Observer<'_> {
         if let Some(spec) = snapshot.active_spec().filter(|_| snapshot.api_reads.error().is_none()).cloned() {
             let inputs = self.read_inputs(&mut snapshot, &spec, now).await;
             snapshot.api_reads = inputs.map_or_else(ApiReads::InputsFailed, ApiReads::Succeeded);
+        }
+        if !snapshot.shards_to_start().is_empty() {
+            snapshot.zones = reader.zones(snapshot.pods().filter_map(|pod| pod.node.clone()).collect()).await;
         }
         let workloads = snapshot.groups.iter().map(|group| &group.workload).collect();
         snapshot.warnings = Warnings::observe(reader, workloads, now).await;
@@ -94,7 +106,8 @@ impl Observer<'_> {
         let (reader, names) = (self.reader, snapshot.names.clone());
         if spec.storage.is_some() {
             for group in &mut snapshot.groups {
-                let holder = snapshot.record.holder_pod().and_then(|pod| group.names().ordinal(pod));
+                let record = group.names().shard().map_or(Some(&snapshot.record), |it| snapshot.shard_records.get(&it));
+                let holder = record.and_then(|it| it.holder_pod()).and_then(|pod| group.names().ordinal(pod));
                 let size = group.workload.size().max(spec.replicas as u32).max(holder.map_or(0, |it| it + 1));
                 add_unknown_claims(reader, group, &names, size).await?;
             }

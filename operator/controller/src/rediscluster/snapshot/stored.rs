@@ -1,6 +1,6 @@
 //! The part of the snapshot that needs no call to the API server: the cluster as the store and the agents show it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::{
     coordination::v1::Lease,
@@ -58,6 +58,10 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         group_names.into_iter().map(|names| group(reader, names, pods, &mut claims)).collect::<Result<Vec<_>>>()?;
     let recorded = Recorded::find(&previous.common, groups.iter().map(|group| &group.workload));
     let record = lease.as_ref().map(record_in).unwrap_or_default();
+    let mut shard_records = BTreeMap::new();
+    for index in reader.labelled(Kind::Lease, names.base()).iter().filter_map(|lease| names.ordinal(&lease.key.name)) {
+        shard_records.extend(reader.child(names.of_shard(index).base())?.map(|lease| (index, record_in(&lease))));
+    }
     let secret = |name: &str| reader.child::<Secret>(name).map(|secret| secret.map(SecretData::from));
     let system_secret = secret(&names.system_secret())?.as_ref().map(SystemSecret::new);
     let connection_secret = secret(names.base())?;
@@ -84,6 +88,8 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         groups,
         recorded,
         record,
+        shard_records,
+        zones: [].into(),
         system_secret,
     };
     let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());

@@ -7,9 +7,12 @@ use larder_api::{
     requests::{RequestOutcome, RequestStatus},
     status::Condition,
 };
-use larder_protocol::failover::AgentState;
+use larder_protocol::{failover::AgentState, roles::Roles};
 
-use super::{engine_health, history, redundancy, refused_settings, sharded, topology::TopologyStatus, unsharded};
+use super::{
+    engine_health, engine_led, group, history, redundancy, refused_settings, sharded, topology::TopologyStatus,
+    unsharded,
+};
 use crate::{
     kubernetes::{Event, Health, Problems, Reason, StatusUpdate, transition_events},
     observability::CacheGauges,
@@ -40,7 +43,7 @@ pub fn status(
     let topology = Topology::new(snapshot);
     let is_misleading = snapshot.mode == Mode::WaitingForAgents
         || (problems.incomplete && snapshot.previous.common.phase.is_some())
-        || matches!(&topology, Topology::Unsharded(roles) if roles.is_settling());
+        || snapshot.groups.iter().filter_map(|group| topology.roles(group.index())).any(Roles::is_settling);
     ((!is_misleading).then(|| describe(snapshot, &topology, plan, results, &problems, now)), problems)
 }
 
@@ -125,9 +128,10 @@ fn describe(
 
 /// Why a running pod is of no use yet. It completes a sentence that starts with the pod's name.
 fn why_unusable(snapshot: &Snapshot, topology: &Topology, workload: &Workload, pod: &PodState) -> Option<String> {
-    let out_of_sync = match topology {
-        Topology::Unsharded(roles) => unsharded::why_out_of_sync(snapshot, roles, pod),
-        Topology::Sharded(shards) => sharded::why_out_of_sync(snapshot, shards, workload.names.shard()?, pod),
+    let index = workload.names.shard().unwrap_or(0);
+    let out_of_sync = match (topology.roles(index), topology) {
+        (None, Topology::Sharded(shards)) => engine_led::why_out_of_sync(snapshot, shards, index, pod),
+        (roles, _) => group::why_out_of_sync(snapshot, roles?, pod),
     };
     let lacks_volume = snapshot.spec.valid.as_ref().is_some_and(|spec| spec.storage.is_some()) && !pod.has_claim;
     out_of_sync.or(lacks_volume.then(|| "has no volume yet".into()))

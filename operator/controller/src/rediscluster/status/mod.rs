@@ -3,6 +3,8 @@
 
 mod cluster;
 mod engine_health;
+mod engine_led;
+mod group;
 mod history;
 mod redundancy;
 mod refused_settings;

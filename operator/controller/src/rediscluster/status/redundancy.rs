@@ -13,7 +13,7 @@ pub fn describe(snapshot: &Snapshot, topology: &Topology, replicas: u32) -> Resu
         Err(risk)
     } else if groups.is_empty() {
         Err(not_in_sync())
-    } else if snapshot.record.gated {
+    } else if groups.iter().all(|group| snapshot.record_of(group).gated) {
         Ok(Reason::new("Replicated", "every acknowledged write is on two or more nodes"))
     } else {
         Ok(Reason::new("Async", "the data is on two or more nodes, but a failover can lose the last writes"))

@@ -14,7 +14,8 @@ fn each_spec_gets_the_recorded_children() {
         let resources = model.plan().resources.unwrap();
         let shared = resources.shared;
         let mut children = vec![shared.lease, shared.system_secret, shared.service_account, shared.connection_secret];
-        children.extend([shared.role, shared.role_binding, shared.network_policy].into_iter().flatten());
+        children.extend([shared.role, shared.role_binding].into_iter().chain(shared.network_policy));
+        children.extend(shared.shard_leases.into_iter().map(|plan| plan.lease));
         children.extend(shared.services.into_iter().chain(resources.budgets));
         children.extend(resources.statefulsets.iter().map(|it| it.desired.child(&model.snapshot.resource.owner)));
         assert_children_match(&name, children);

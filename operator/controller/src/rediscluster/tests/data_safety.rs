@@ -3,7 +3,7 @@
 use k8s_openapi::jiff::SignedDuration;
 use larder_api::{
     history::LossReason,
-    requests::{ACKNOWLEDGE_LOSS, FORCE_CUT_OVER, PROMOTE, RESTART},
+    requests::{ACKNOWLEDGE_LOSS, FORCE_CUT_OVER, RESTART},
     status::{Condition, Phase},
 };
 use larder_protocol::{
@@ -79,11 +79,10 @@ fn a_loss_is_reported_once_and_until_it_is_acknowledged() {
 #[test]
 fn a_forced_promotion_in_a_shard_is_a_loss() {
     let mut model = Model::running(json!({"shards": 3, "replicas": 2}));
-    model.remove("1-0");
-    model.fall_behind("1-1");
-    model.annotate(PROMOTE, "shop-redis-1-1@1");
+    model.promote("shop-redis-1-1");
+    model.recover();
+    model.snapshot.shard_records.get_mut(&1).unwrap().reason = Some(PromotionReason::Forced);
     model.reconcile();
-    model.converge();
     assert_eq!(model.snapshot.previous.data_loss.unwrap().reason, LossReason::ForcedPromotion);
 }
 
@@ -371,7 +370,7 @@ fn pods_may_route_only_a_service_that_the_admission_policy_covers() {
     {
         let mut model = Model::running(json!({}));
         change(&mut model);
-        let role = model.plan().resources.unwrap().shared.role.unwrap();
+        let role = model.plan().resources.unwrap().shared.role;
         assert_eq!(role.body()["rules"].as_array().unwrap().len(), rules);
     }
 }

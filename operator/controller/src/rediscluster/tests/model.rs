@@ -10,7 +10,7 @@ use larder_api::{backup::RedisBackupStatus, names::Names, redis::RedisClusterSta
 use larder_protocol::{
     failover::{AgentState, AgentStatus, ElectionWait},
     record::{LeaseRecord, Member},
-    shards::{ClusterNode, ClusterView, Freshness, NodeReport, ShardCommand, Slots},
+    shards::{ClusterNode, ClusterView, Freshness, NodeReport, Ownership, ShardCommand, Slots},
     wire::{AgentCommand, AgentReport, AppliedConfig, VERSION},
 };
 use serde::Deserialize;
@@ -41,7 +41,8 @@ pub struct Model {
     /// By group: the ordinal of its primary, if that is not 0.
     primaries: BTreeMap<u32, u32>,
     slots: BTreeMap<u32, Slots>,
-    epoch: u64,
+    /// By group, if it is not 1.
+    epochs: BTreeMap<u32, u64>,
     serial: u32,
 }
 
@@ -63,6 +64,8 @@ impl Model {
             leftover_claims: Vec::new(),
             recorded: Default::default(),
             record: LeaseRecord::default(),
+            shard_records: [].into(),
+            zones: [].into(),
             formed: false,
             connections: [].into(),
             system_secret: None,
@@ -79,8 +82,14 @@ impl Model {
             }),
             warnings: Default::default(),
         };
-        let mut model =
-            Self { snapshot, now: testing::now(), primaries: [].into(), slots: [].into(), epoch: 1, serial: 0 };
+        let mut model = Self {
+            snapshot,
+            now: testing::now(),
+            primaries: [].into(),
+            slots: [].into(),
+            epochs: [].into(),
+            serial: 0,
+        };
         model.edit(spec);
         model
     }
@@ -143,12 +152,17 @@ impl Model {
             let secret = Secret::deserialize(resources.shared.system_secret.body()).unwrap();
             (results.system_secret, results.has_connection_secret) = (Some(SystemSecret::new(&secret.into())), true);
             results.record = resources.shared.mark_fresh.then(|| LeaseRecord { fresh: true, ..LeaseRecord::default() });
+            let fresh = resources.shared.shard_leases.iter().filter(|it| it.mark_fresh);
+            results
+                .shard_records
+                .extend(fresh.map(|it| (it.shard, LeaseRecord { fresh: true, ..LeaseRecord::default() })));
             for set in &resources.statefulsets {
                 results
                     .statefulsets
                     .insert(set.desired.names.base().into(), workloads::applied(&self.snapshot.resource.owner, set));
             }
         }
+        results.shard_records.extend(plan.first_records.iter().map(|first| (first.shard, first.record.clone())));
         if plan.mark_formed {
             results.record = Some(LeaseRecord { epoch: 1, ..LeaseRecord::default() });
         }
@@ -171,7 +185,8 @@ impl Model {
             check(&before, &plan);
             steps.extend(plan.step.as_ref().map(describe));
             let pods = |snapshot: &Snapshot| Vec::from_iter(snapshot.pods().map(|pod| pod.uid.clone()));
-            let is_idle = plan.step.is_none() && plan.commands.is_empty() && !plan.mark_formed;
+            let is_idle =
+                plan.step.is_none() && plan.commands.is_empty() && !plan.mark_formed && plan.first_records.is_empty();
             if is_idle && before.previous == self.snapshot.previous && pods(&before) == pods(&self.snapshot) {
                 return steps;
             }
@@ -189,6 +204,11 @@ impl Model {
 
     fn obey(&mut self, plan: &Plan) {
         plan.commands.iter().for_each(|command| self.obey_command(command));
+        for first in &plan.first_records {
+            let preferred = first.record.preferred.as_ref().and_then(|pod| self.snapshot.pod(pod));
+            self.primaries.insert(first.shard, preferred.map_or(0, |pod| pod.ordinal));
+            self.slots.insert(first.shard, first.record.ownership.clone().unwrap().slots);
+        }
         match &plan.step {
             Some(DisruptiveStep::Handover(command) | DisruptiveStep::MoveSlots(command)) => self.obey_command(command),
             Some(DisruptiveStep::RemoveShard(index)) => self.snapshot.groups.retain(|group| group.index() != *index),
@@ -212,13 +232,17 @@ impl Model {
 
     pub fn promote(&mut self, pod: &str) {
         self.primaries.insert(self.group_of(pod), self.snapshot.pod(pod).unwrap().ordinal);
-        self.epoch += 1;
+        *self.epochs.entry(self.group_of(pod)).or_insert(1) += 1;
     }
 
     fn assign(&mut self, pod: &str, slots: &Slots) {
         let group = self.group_of(pod);
         self.slots.values_mut().for_each(|owned| *owned = owned.without(slots));
         self.slots.insert(group, Slots::union(self.slots.get(&group).into_iter().chain([slots])));
+    }
+
+    fn epoch_of(&self, group: u32) -> u64 {
+        self.epochs.get(&group).copied().unwrap_or(1)
     }
 
     fn is_primary(&self, pod: &PodState) -> bool {
@@ -250,13 +274,26 @@ impl Model {
             (pod.uid.clone(), Connection::Up(self.report(pod, me, &peers).into()))
         };
         self.snapshot.connections = self.snapshot.pods().zip(&peers).map(connection).collect();
+        let mut records = BTreeMap::from_iter(self.snapshot.groups.iter().map(|it| (it.index(), self.record_of(it))));
         if self.snapshot.sharded {
-            self.snapshot.formed = self.snapshot.record.epoch > 0;
-        } else if self.snapshot.pods().next().is_some() {
-            let member = |pod: &PodState| Member { pod: pod.name.clone(), uid: pod.uid.clone(), run_id: String::new() };
-            let holder = self.snapshot.pods().find(|pod| self.is_primary(pod)).map(member);
-            let eligible = self.snapshot.pods().filter(|pod| !self.is_primary(pod)).map(member).collect();
-            self.snapshot.record = LeaseRecord { epoch: self.epoch, holder, eligible, ..LeaseRecord::default() };
+            (self.snapshot.formed, self.snapshot.shard_records) = (self.snapshot.record.epoch > 0, records);
+        } else {
+            self.snapshot.record = records.remove(&0).unwrap();
+        }
+    }
+
+    fn record_of(&self, group: &ReplicationGroup) -> LeaseRecord {
+        let (pods, before) = (&group.workload.pods, self.snapshot.record_of(group));
+        if pods.is_empty() || (self.snapshot.sharded && before.ownership.is_none()) {
+            return before.clone();
+        }
+        let member = |pod: &PodState| Member { pod: pod.name.clone(), uid: pod.uid.clone(), run_id: String::new() };
+        LeaseRecord {
+            epoch: self.epoch_of(group.index()),
+            holder: pods.iter().find(|pod| self.is_primary(pod)).map(member),
+            eligible: pods.iter().filter(|pod| !self.is_primary(pod)).map(member).collect(),
+            ownership: self.slots.get(&group.index()).cloned().map(Ownership::new),
+            ..LeaseRecord::default()
         }
     }
 
@@ -267,7 +304,7 @@ impl Model {
             ClusterNode { id: pod.name.clone(), address: pod.address, reachable: true, ..ClusterNode::default() };
         if self.is_primary(pod) {
             return ClusterNode {
-                epoch: self.epoch,
+                epoch: self.epoch_of(group),
                 slots: self.slots.get(&group).cloned().unwrap_or_default(),
                 ..peer
             };
@@ -283,7 +320,7 @@ impl Model {
         let view = ClusterView {
             me: me.clone(),
             peers: all.iter().filter(|it| it.id != me.id).cloned().collect(),
-            open_slots: Vec::new(),
+            ..ClusterView::default()
         };
         let node = NodeReport {
             view,
@@ -295,7 +332,13 @@ impl Model {
         };
         AgentReport {
             version: VERSION,
-            status: AgentStatus { state, epoch: self.epoch, ready: true, reaches_api: true, ..AgentStatus::default() },
+            status: AgentStatus {
+                state,
+                epoch: self.epoch_of(self.group_of(&pod.name)),
+                ready: true,
+                reaches_api: true,
+                ..AgentStatus::default()
+            },
             applied: AppliedConfig {
                 live_revision: self.snapshot.settings().unwrap().live_revision.clone(),
                 ..AppliedConfig::default()

@@ -291,12 +291,9 @@ fn a_switchover_is_recorded_before_it_is_sent_and_outlasts_the_moment_with_no_pr
     let outcomes =
         serve(Model::running(json!({})), SWITCHOVER, "1", [|_| {}, |_| {}, fence, |it| take_over(it, "shop-redis-1")]);
     assert_eq!(outcomes, [(Accepted, false), (Accepted, true), (Accepted, false), (Done, false)]);
-    let outcomes = serve(
-        Model::running(json!({"shards": 3})),
-        SWITCHOVER,
-        "2-1",
-        [|_| {}, |_| {}, |it| take_over(it, "shop-redis-2-1")],
-    );
+    let mut model = Model::running(json!({"shards": 3}));
+    take_over(&mut model, "shop-redis-2-0");
+    let outcomes = serve(model, SWITCHOVER, "2-1", [|_| {}, |_| {}, |it| take_over(it, "shop-redis-2-1")]);
     assert_eq!(outcomes, [(Accepted, false), (Accepted, true), (Done, false)]);
 }
 

@@ -7,7 +7,7 @@ use larder_api::{
 use larder_protocol::{
     failover::{AgentState, ElectionWait},
     record,
-    shards::Slots,
+    record::PromotionReason,
 };
 use serde_json::{Value, json};
 
@@ -203,19 +203,15 @@ fn each_change_of_primary_gets_one_event() {
 }
 
 #[test]
-fn a_lost_shard_is_in_status_before_its_slots_are_served_again() {
+fn a_shard_that_starts_empty_is_reported_as_lost() {
     let mut model = Model::running(json!({"shards": 3, "replicas": 1}));
-    for pod in ["0-0", "1-0", "2-0"] {
-        model.edit_report(pod, |report| {
-            let view = &mut report.node.as_mut().unwrap().view;
-            let everyone = view.peers.iter_mut().chain([&mut view.me]);
-            everyone.filter(|peer| peer.id == "shop-redis-2-0").for_each(|peer| peer.slots = Slots::default());
-        });
-    }
-    let (plan, update) = model.reconcile();
-    let update = update.unwrap();
-    assert!(plan.commands.is_empty() && update.status.shards[2].data_lost_at.is_some());
+    model.promote("shop-redis-2-0");
+    model.recover();
+    model.snapshot.shard_records.get_mut(&2).unwrap().reason = Some(PromotionReason::Start);
+    let update = model.reconcile().1.unwrap();
+    let lost = Vec::from_iter(update.status.shards.iter().map(|shard| shard.data_lost_at.is_some()));
+    assert_eq!(lost, [false, false, true]);
     assert!(update.events.iter().any(|event| event.reason == "ShardLost" && event.warning));
     assert!(update.status.common.is_true(Condition::DATA_LOST));
-    assert_eq!(model.plan().commands.len(), 1);
+    assert!(model.reconcile().1.is_none_or(|update| update.events.is_empty()));
 }

@@ -109,9 +109,7 @@ fn what_shards_cannot_do_is_refused() {
     for (name, spec, words) in [
         ("sharded", json!({}), "spec.shards: Invalid value"),
         ("whole", json!({"shards": 3}), "cannot be added or removed"),
-        ("sharded", json!({"shards": 3, "tls": {}}), "cannot be added or removed with shards"),
         ("new", json!({"shards": 3, "sentinel": {}}), "use a client that supports cluster mode"),
-        ("new", json!({"shards": 3, "durability": "Replicated"}), "cannot be Replicated with shards"),
         ("new", json!({"shards": 3, "follow": {"host": "old"}}), "restore an RDB file"),
         ("new", json!({"shards": 100, "replicas": 6}), "500 pods"),
     ] {

@@ -1,6 +1,8 @@
 //! Clusters in the engine's cluster mode.
 
+pub mod bus;
 mod day_two;
+mod failover;
 mod healing;
 mod resharding;
 

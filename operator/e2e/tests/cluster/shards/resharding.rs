@@ -1,6 +1,7 @@
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, thread, time::Duration};
 
-use larder_e2e::{ShardedCluster, ShardedDataset, TestEnv, Trace, operator, text};
+use anyhow::ensure;
+use larder_e2e::{Recorder, ShardedCluster, ShardedDataset, TestEnv, Trace, eventually, operator, text};
 use larder_lab::Run;
 use redis::cmd;
 use serde_json::{Value, json};
@@ -25,7 +26,7 @@ fn three_to_five_to_two(env: &TestEnv, spec: Value, how: &str) {
     let (mut client, large) = (cache.client(), format!("{}large", cache.tag_in(2).0));
     let dataset = ShardedDataset::write(&mut client, 100_000);
     cmd("FUNCTION").arg(&["LOAD", LIBRARY]).exec(&mut client).unwrap();
-    // In parts: on a busy machine, one script for all of it outlasts the node timeout, and its shard fails over.
+    // In parts: on a busy machine, one script for all of it would make its shard fail over.
     let fill = "for i = ARGV[1] + 1, ARGV[1] + 5000 do redis.call('HSET', KEYS[1], i, string.rep('v', 100) .. i) end";
     for filled in (0..200_000).step_by(5000) {
         cmd("EVAL").arg(fill).arg(1).arg(&large).arg(filled).exec(&mut client).unwrap();
@@ -56,6 +57,7 @@ fn three_to_five_to_two(env: &TestEnv, spec: Value, how: &str) {
     );
     cache.assert_nothing_lost(&history);
     dataset.assert_intact(&mut cache.client());
+    cache.assert_no_key_is_doubled();
     assert_eq!(cmd("HLEN").arg(&large).query(&mut cache.client()), Ok(200_000));
 }
 
@@ -68,7 +70,7 @@ fn valkey_goes_from_three_shards_to_five_to_two_under_load() {
 #[test]
 #[ignore = "slow: ten pods and 100,000 keys"]
 fn redis_8_goes_from_three_shards_to_five_to_two_under_load() {
-    three_to_five_to_two(&TestEnv::shared(), json!({"engine": "redis", "shards": 3, "replicas": 2}), "atomically");
+    three_to_five_to_two(&TestEnv::shared(), json!({"engine": "redis", "shards": 3, "replicas": 2}), "key by key");
 }
 
 #[test]
@@ -125,41 +127,45 @@ fn outlives_either_end_of_a_move(engine: &str, version: &str) {
     let cache =
         ShardedCluster::ready(&env, "shop", json!({"engine": engine, "version": version, "shards": 2, "replicas": 2}));
     let (dataset, writer) = (ShardedDataset::write(&mut cache.client(), 30_000), cache.writer(SHORT_TIMEOUT, ""));
-    cache.wait_replicated();
+    let recorder = Recorder::start(&cache);
     // With one shard left, every move is from shard 1 to shard 0, and back again with two.
-    for (shards, source, victim) in [(1, 1, 1), (2, 0, 1)] {
+    for (shards, source, victim) in [(1, 1, 1), (2, 0, 1), (1, 1, 0), (2, 0, 0)] {
         let source = cache.primary_of(source);
-        cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "500"]).exec(&mut cache.admin(&source)).unwrap();
+        cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "200"]).exec(&mut cache.admin(&source)).unwrap();
         cache.change(json!({"shards": shards}));
         wait_until_resharding(&cache, shards);
-        cache.engine(&cache.primary_of(victim)).kill().unwrap();
-        assert!(cache.status()["resharding"].is_object(), "it was over too soon");
+        cache.wait_for_reason("FailoverReady", "ReplicaEligible");
+        let engine = cache.engine(&cache.primary_of(victim));
+        thread::sleep(Duration::from_millis(fastrand::u64(..300)));
+        engine.kill().unwrap();
         let _ =
             cache.try_admin(&source).map(|mut it| cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "0"]).exec(&mut it));
+        eventually("the engine's successor", || {
+            ensure!(cache.pod_instances().keys().all(|pod| cache.try_admin(pod).is_ok()));
+            Ok(())
+        });
         cache.assert_healthy(shards);
     }
-    let history = writer.finish();
-    let (lost, changed) =
-        (ShardedCluster::lost(&mut cache.client(), &history).len(), dataset.count_changed(&mut cache.client()));
-    println!("{engine} {version}: {lost} of {} new keys and {changed} older ones are gone", history.acks.len());
-    // Only keys that had reached a killed target, but not yet its replica, may be lost.
-    assert!(lost + changed < 100);
+    assert!(recorder.is_linearizable());
+    cache.assert_nothing_lost(&writer.finish());
+    dataset.assert_intact(&mut cache.client());
+    cache.assert_no_key_is_doubled();
 }
 
 #[test]
-#[ignore = "slow: two reshardings"]
+#[ignore = "slow: four reshardings"]
 fn valkey_outlives_either_end_of_a_move() {
     outlives_either_end_of_a_move("valkey", "9.1");
 }
 
 #[test]
-#[ignore = "slow: two reshardings"]
+#[ignore = "slow: four reshardings"]
 fn redis_8_outlives_either_end_of_a_move() {
     outlives_either_end_of_a_move("redis", "8.8");
 }
 
 #[test]
-#[ignore = "slow: two reshardings"]
+#[ignore = "slow: four reshardings"]
 fn redis_7_outlives_either_end_of_a_move() {
     outlives_either_end_of_a_move("redis", "7.0");
 }

@@ -1,128 +1,95 @@
-//! The main state machine of a sharded agent.
+//! Decides when a pod moves slots or cleans up after a move, and derives its report for the operator.
 
 use std::time::Duration;
 
 use super::{
-    io::{ShardAction, ShardConfig, ShardEvent, ShardInput, ShardSample},
-    shutdown::GracefulShutdown,
-    tracker::NodeTracker,
+    io::{GroupState, ShardAction, ShardEvent, ShardInput, ShardSample, Task},
+    role::ClusterOp,
 };
 use crate::{
-    failover::{AgentStatus, SPARE_POD_WAIT, Time},
-    shards::{
-        command::{FailoverMode, ShardCommand, SlotMigration},
-        report::{Freshness, MigrationMethod, NodeReport},
-        view::ClusterView,
-    },
-    wire::AgentReport,
+    failover::{ShardRequest, Time},
+    record::PromotionReason,
+    shards::{Claim, ClusterView, FailoverMode, Freshness, NodeReport, Ownership, ShardCommand, SlotMigration, Slots},
 };
 
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(400);
-/// The interval during shutdown, and for `FAST_SAMPLING_TIME` after any change.
-const FAST_SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
-const FAST_SAMPLING_TIME: Duration = Duration::from_secs(1);
-const HANG_CHECK_INTERVAL: Duration = Duration::from_secs(1);
-
-/// The operator repeats a command until it sees the effect, and the engine would start over each time. So a repeat is
-/// ignored for this long.
-const IGNORE_REPEAT: Duration = Duration::from_secs(1);
-/// A failed handover leaves the primary paused for 10 s.
-const IGNORE_REPEATED_HANDOVER: Duration = Duration::from_secs(12);
-
-const MIGRATION_BACKOFF: Duration = Duration::from_secs(3);
-/// A failure is reported only for this long, since this pod may never run the migration that would clear it.
+const READ_INTERVAL: Duration = Duration::from_millis(200);
+const BACKOFF: Duration = Duration::from_secs(3);
+/// A failure is reported only for this long, since this pod may never run the move that would clear it.
 const REPORT_FAILURE_FOR: Duration = Duration::from_secs(30);
+/// A new primary looks for leftover keys only after this, when its clients have caught up.
+const PURGE_DELAY: Duration = Duration::from_secs(1);
+/// The engine starts over if it is asked again, and a failed handover leaves the primary paused for 10 s.
+const HANDOVER_TIME: Duration = Duration::from_secs(12);
+/// A replica's data counts as fresh for this long after its link went down.
+const FRESH_FOR: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct ShardMachine {
-    config: ShardConfig,
-    operator_connected: bool,
-    tracker: NodeTracker,
+    shards: Option<u32>,
+    group: GroupState,
     node: Option<NodeReport>,
-    /// The volume has data, and its `nodes.conf` lists slots but no replica. So no other pod can have newer data.
-    has_only_copy: bool,
-    /// The last engine exited because it could not load the files on the volume.
-    load_failed: bool,
-    ports_requested: bool,
-    /// A primary whose disk is full looks for a successor again at this time.
-    next_disk_handover: Time,
-    /// The commands that were run lately, each with the time until which a repeat is ignored.
-    recent_commands: Vec<(ShardCommand, Time)>,
-    migrating: bool,
-    migration_failure: Option<(String, Time)>,
-    shutdown: Option<GracefulShutdown>,
-    last_sample: Time,
-    next_sample: Time,
-    fast_sampling_until: Time,
-    next_hang_check: Time,
+    linked_at: Option<Time>,
+    task: Option<Task>,
+    failure: Option<(String, Time)>,
+    purge_due: Option<Time>,
+    /// Keys of a move may be left, which a backup must not contain.
+    has_moved: bool,
+    /// When the target's Lease may be read again. `None` while a read is under way.
+    next_read: Option<Time>,
+    /// The operator has told this pod to follow a primary whose agent is of version 1.
+    follows_older: bool,
+    handover_until: Option<Time>,
+    terminating: bool,
 }
 
 impl ShardMachine {
-    pub fn new(now: Time, config: ShardConfig) -> Self {
-        Self {
-            config,
-            operator_connected: false,
-            tracker: NodeTracker::default(),
-            node: None,
-            has_only_copy: false,
-            load_failed: false,
-            ports_requested: false,
-            next_disk_handover: now,
-            recent_commands: Vec::new(),
-            migrating: false,
-            migration_failure: None,
-            shutdown: None,
-            last_sample: now,
-            next_sample: now + SAMPLE_INTERVAL,
-            fast_sampling_until: now,
-            next_hang_check: now + HANG_CHECK_INTERVAL,
-        }
+    pub fn new(shards: Option<u32>) -> Self {
+        Self { shards, next_read: Some(Time::ZERO), ..Self::default() }
     }
 
     pub fn step(&mut self, now: Time, input: ShardInput) -> Vec<ShardAction> {
-        let mut out = Vec::new();
+        let (mut out, was_moving) = (Vec::new(), self.is_moving());
         match input {
-            ShardInput::Tick => self.on_tick(now, &mut out),
-            ShardInput::Config(config) => self.config = config,
-            ShardInput::OperatorConnected(connected) => self.operator_connected = connected,
-            ShardInput::EngineStarting { saved_view, has_data } => self.on_start(saved_view, has_data, &mut out),
-            ShardInput::Sample(sample) => self.on_sample(now, *sample, &mut out),
-            ShardInput::EngineBusy => self.tracker.busy_at = Some(now),
-            ShardInput::EngineExited => self.on_exit(&mut out),
-            ShardInput::LoadFailed => self.load_failed = true,
-            ShardInput::SiblingReport(report) => self.on_sibling_report(now, &report, &mut out),
-            ShardInput::Command(command) => self.on_command(now, command, &mut out),
-            ShardInput::CommandFinished => self.sample_now(now, &mut out),
-            ShardInput::MigrationFinished(result) => {
-                out.extend(result.clone().err().map(|error| ShardAction::Log(ShardEvent::MigrationFailed(error))));
-                (self.migrating, self.migration_failure) = (false, result.err().map(|error| (error, now)));
-                self.sample_now(now, &mut out);
+            ShardInput::Shards(shards) => self.shards = shards,
+            ShardInput::Group(group) => {
+                if group.epoch != self.group.epoch {
+                    self.purge_due = group.epoch.map(|_| now + PURGE_DELAY);
+                    out.extend(self.task.as_ref().map(|_| ShardAction::Stop));
+                }
+                self.group = group;
             }
-            ShardInput::SearchFinished { mode: FailoverMode::Handover, asked } => {
-                self.shutdown.iter_mut().for_each(|shutdown| shutdown.search_finished(now, asked));
+            ShardInput::Sample(sample) => self.observe(now, *sample, &mut out),
+            ShardInput::NoEngine => (self.node, self.linked_at, self.follows_older) = (None, None, false),
+            ShardInput::Command(command) => self.obey(now, command, &mut out),
+            ShardInput::ImportRequested(migration) => {
+                if self.may_move(&migration, &migration.to) {
+                    self.start(Task::Import(migration), &mut out);
+                }
             }
-            ShardInput::SearchFinished { mode: FailoverMode::Takeover, .. } => {}
-            ShardInput::Terminate { limit } => {
-                out.extend(self.trace_own_replacement());
-                out.extend([ShardAction::Log(ShardEvent::Terminating), ShardAction::StopMigration]);
-                self.shutdown.get_or_insert(GracefulShutdown::new(now, limit));
+            ShardInput::TaskFinished(result) => self.finish_task(now, result, &mut out),
+            ShardInput::TargetRead(target) => {
+                self.next_read = Some(now + READ_INTERVAL);
+                let own = self.interrupted().filter(|own| own.target().is_some());
+                if let Some((own, settled)) = own.and_then(|own| Some((own, own.settled_by(&target?)?))) {
+                    out.push(ShardAction::Log(ShardEvent::Settled { kept: settled.slots == own.slots }));
+                    self.record(settled, &mut out);
+                }
+            }
+            ShardInput::Terminate => {
+                self.terminating = true;
+                out.extend(self.task.as_ref().map(|_| ShardAction::Stop));
             }
         }
-        if let Some(shutdown) = &mut self.shutdown {
-            // Only the operator can add a replica, and it disconnects when the cluster is being deleted.
-            let awaits_spare_pod =
-                !self.config.has_volume && self.tracker.has_keys && now < shutdown.started + SPARE_POD_WAIT;
-            let replica_may_join = self.operator_connected && (self.config.expects_replicas || awaits_spare_pod);
-            out.extend(shutdown.step(now, self.node.as_ref(), replica_may_join));
+        self.clean_up(now, &mut out);
+        if self.is_moving() != was_moving {
+            out.insert(0, ShardAction::Request(ShardRequest::Moving(!was_moving)));
         }
-        let is_fast = now < self.fast_sampling_until || self.shutdown.is_some();
-        self.next_sample = self.last_sample + if is_fast { FAST_SAMPLE_INTERVAL } else { SAMPLE_INTERVAL };
+        let migrating = self.is_moving() || self.has_transfer() || (self.has_moved && self.group.epoch.is_some());
+        let error = self.failure.as_ref().filter(|(_, at)| now < *at + REPORT_FAILURE_FOR).map(|(error, _)| error);
+        if let Some(node) = &mut self.node {
+            (node.migrating, node.migration_error) = (migrating, error.cloned());
+        }
         out
-    }
-
-    /// When the next [`ShardInput::Tick`] is due.
-    pub fn wake_at(&self) -> Time {
-        self.next_sample.min(self.next_hang_check)
     }
 
     /// `None` until the engine has loaded its data.
@@ -130,149 +97,156 @@ impl ShardMachine {
         self.node.as_ref()
     }
 
-    pub fn status(&self, now: Time) -> AgentStatus {
-        let ready = self.shutdown.is_none()
-            && self.tracker.answered_within(now, self.config.node_timeout)
-            && self.node().is_some_and(|node| node.serving && (node.is_primary() || node.data == Freshness::Fresh));
-        AgentStatus { ready, hung: self.is_hung(now), ..self.tracker.status(self.node()) }
+    /// What the engine claims whenever it is the primary.
+    pub fn claim(&self) -> Claim {
+        self.group.ownership.as_ref().map(|ownership| ownership.claim(self.is_moving())).unwrap_or_default()
     }
 
-    fn on_tick(&mut self, now: Time, out: &mut Vec<ShardAction>) {
-        if now >= self.next_sample {
-            self.last_sample = now;
-            out.push(ShardAction::Sample);
+    fn is_moving(&self) -> bool {
+        matches!(self.task, Some(Task::Export(_) | Task::Import(_)))
+    }
+
+    fn has_transfer(&self) -> bool {
+        self.group.ownership.as_ref().is_some_and(|it| it.transfer.is_some())
+    }
+
+    /// The ownership, if this pod is the primary and it has a transfer that no task is running.
+    fn interrupted(&self) -> Option<&Ownership> {
+        self.group
+            .ownership
+            .as_ref()
+            .filter(|_| self.group.epoch.is_some() && self.has_transfer() && self.task.is_none())
+    }
+
+    fn is_idle_primary(&self) -> bool {
+        self.group.epoch.is_some() && self.task.is_none() && !self.has_transfer() && !self.terminating
+    }
+
+    /// `id` is the node that this one has to be.
+    fn may_move(&self, migration: &SlotMigration, id: &str) -> bool {
+        self.is_idle_primary()
+            && self.shards == Some(migration.shards)
+            && self.node().is_some_and(|node| node.id() == id)
+    }
+
+    fn start(&mut self, task: Task, out: &mut Vec<ShardAction>) {
+        out.push(ShardAction::Start(self.task.insert(task).clone()));
+    }
+
+    fn record(&self, ownership: Ownership, out: &mut Vec<ShardAction>) {
+        out.extend(self.group.epoch.map(|epoch| ShardAction::Request(ShardRequest::Record { epoch, ownership })));
+    }
+
+    fn finish_task(&mut self, now: Time, result: Result<(), String>, out: &mut Vec<ShardAction>) {
+        match self.task.take() {
+            Some(Task::Purge) if result.is_ok() => (self.purge_due, self.has_moved) = (None, false),
+            Some(Task::Purge) => self.purge_due = Some(now + BACKOFF),
+            Some(Task::Import(_)) if result.is_ok() => {}
+            _ => (self.purge_due, self.has_moved, self.failure) = (Some(now), true, None),
         }
-        if now >= self.next_hang_check {
-            // A check this late means that the agent was frozen, which is not the engine's fault.
-            if now > self.next_hang_check + HANG_CHECK_INTERVAL {
-                self.tracker.resumed_at = Some(now);
+        if let Err(error) = result {
+            out.push(ShardAction::Log(ShardEvent::TaskFailed(error.clone())));
+            self.failure = Some((error, now));
+        }
+    }
+
+    fn clean_up(&mut self, now: Time, out: &mut Vec<ShardAction>) {
+        match self.interrupted().map(|own| (own.target(), own.closed())) {
+            Some((Some(target), _)) => {
+                self.has_moved = true;
+                out.extend(self.next_read.take_if(|due| now >= *due).map(|_| ShardAction::ReadTarget(target)));
             }
-            self.next_hang_check = now + HANG_CHECK_INTERVAL;
-            out.extend((self.load_failed || self.is_hung(now)).then_some(ShardAction::AskSiblings));
+            // The target keeps what it has committed to. Its source can commit nothing more.
+            Some((None, closed)) => self.record(closed, out),
+            None if self.is_idle_primary()
+                && self.group.ownership.is_some()
+                && self.purge_due.is_some_and(|due| now >= due) =>
+            {
+                self.start(Task::Purge, out)
+            }
+            None => {}
         }
     }
 
-    fn is_hung(&self, now: Time) -> bool {
-        self.tracker.is_hung(now, self.config.hang_timeout, self.node())
-    }
-
-    /// Kills a hung engine, or sets damaged files aside, if this other pod has the shard's data.
-    fn on_sibling_report(&mut self, now: Time, report: &AgentReport, out: &mut Vec<ShardAction>) {
-        let Some(sibling) = &report.node else { return };
-        let serves = report.status.ready && sibling.is_primary() && sibling.owns_slots();
-        // Engines hold no election without a majority of primaries, so a replica may still be waiting to take over.
-        let can_take_over = self.tracker.had_replica
-            && sibling.data != Freshness::None
-            && sibling.offset >= self.tracker.offset
-            && self.node().is_some_and(|node| sibling.follows(node.id()));
-        if self.load_failed && serves {
-            (self.load_failed, self.has_only_copy) = (false, false);
-            out.extend([
-                ShardAction::Log(ShardEvent::FilesSetAside),
-                ShardAction::SetFilesAside,
-                ShardAction::DropNodeId,
-            ]);
-        } else if self.is_hung(now) && (serves || can_take_over) {
-            out.extend([ShardAction::Log(ShardEvent::KilledForHanging), ShardAction::Kill]);
-        }
-    }
-
-    fn on_exit(&mut self, out: &mut Vec<ShardAction>) {
-        out.extend(self.trace_own_replacement());
-        out.extend(std::mem::take(&mut self.migrating).then_some(ShardAction::AbortMigration));
-        (self.node, self.tracker, self.ports_requested) = (None, NodeTracker::default(), false);
-    }
-
-    fn on_start(&mut self, saved_view: Option<ClusterView>, has_data: bool, out: &mut Vec<ShardAction>) {
-        // An empty engine under the old ID would claim the old slots, and its replicas would copy its emptiness.
-        out.extend((!has_data).then_some(ShardAction::DropNodeId));
-        let as_primary = saved_view.filter(|view| !view.me.slots.is_empty());
-        self.has_only_copy = has_data && as_primary.as_ref().is_some_and(|view| view.my_replicas().next().is_none());
-        out.extend(as_primary.map(|view| ShardAction::FindSuccessor { view, mode: FailoverMode::Takeover }));
-    }
-
-    fn on_sample(&mut self, now: Time, sample: ShardSample, out: &mut Vec<ShardAction>) {
-        let disk_full = sample.disk_full;
-        self.load_failed = false;
-        let Some(mut node) = self.tracker.observe(now, sample, self.node.as_ref(), self.config.node_timeout) else {
-            self.node.take_if(|_| self.tracker.loading);
-            return;
-        };
-        let failure = self.migration_failure.as_ref().filter(|(_, at)| now < *at + REPORT_FAILURE_FOR);
-        (node.migrating, node.migration_error) = (self.migrating, failure.map(|(error, _)| error.clone()));
-        let before = self.node.take().unwrap_or_default();
-        if node != before {
-            self.fast_sampling_until = now + FAST_SAMPLING_TIME;
-        }
-        if let Some(old_primary) = before.view.my_primary().filter(|_| node.is_primary() && node.id() == before.id()) {
-            out.push(ShardAction::BeginTrace(old_primary.clone()));
-            out.push(ShardAction::Log(ShardEvent::Promoted { epoch: node.view.me.epoch }));
-            self.recent_commands.clear();
-            // In Redis, a replica of a migration's target gets the moved keys but not the importing state, so no
-            // client would find those keys.
-            out.extend((node.method == MigrationMethod::KeyByKey).then_some(ShardAction::ReopenStraySlots));
-        } else if node.linked && !(before.linked && before.view.me.follows == node.view.me.follows) {
-            let primary = node.view.me.follows.clone().unwrap_or_default();
-            out.push(ShardAction::Log(ShardEvent::InSync { primary }));
-        } else if before.serving && node.serving && (node.linked || node.is_primary()) && self.shutdown.is_none() {
-            out.push(ShardAction::EndTrace);
-        }
-        if !self.ports_requested && (node.linked || (self.has_only_copy && node.owns_slots())) {
-            self.ports_requested = true;
-            out.push(ShardAction::OpenPorts);
-        }
-        if disk_full && node.is_primary() && node.owns_slots() && !self.migrating && now >= self.next_disk_handover {
-            self.next_disk_handover = now + IGNORE_REPEATED_HANDOVER;
-            out.push(ShardAction::FindSuccessor { view: node.view.clone(), mode: FailoverMode::Handover });
-        }
-        self.node = Some(node);
-    }
-
-    fn on_command(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {
-        let Some(node) = self.node.as_ref().filter(|_| self.shutdown.is_none()) else { return };
+    fn obey(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {
+        let Some(node) = &self.node else { return };
+        let (view, own) = (&node.view, self.group.ownership.clone().unwrap_or_default());
+        let logged = ShardAction::Log(ShardEvent::Command(command.clone()));
         match command {
-            ShardCommand::OpenPorts(id) if id == node.id() && node.is_primary() && !self.ports_requested => {
-                self.ports_requested = true;
-                out.extend([ShardAction::OpenPorts, ShardAction::Log(ShardEvent::OpeningPorts { id })]);
-                self.sample_now(now, out);
-            }
-            ShardCommand::Migrate(migration) if self.may_start(now, &migration, node) => {
-                self.migrating = true;
-                out.push(ShardAction::StartMigration(migration));
-            }
-            ShardCommand::OpenPorts(_) | ShardCommand::Migrate(_) => {}
-            command => {
-                if let (ShardCommand::Failover { mode, .. }, Some(primary)) = (&command, node.view.my_primary()) {
-                    self.tracker.requested_failover = Some(*mode);
-                    out.push(ShardAction::BeginTrace(primary.clone()));
+            ShardCommand::Forget(ids) => {
+                let dead = ids.into_iter().filter(|id| *id != view.me.id && view.find(id).is_some());
+                let operations = Vec::from_iter(dead.map(ClusterOp::Forget));
+                if !operations.is_empty() {
+                    out.extend([logged, ShardAction::Apply(operations)]);
                 }
-                self.run_unless_repeated(now, command, out);
+            }
+            ShardCommand::AddSlots(slots) if self.is_idle_primary() && slots.within(&view.assigned()).is_empty() => {
+                out.push(logged);
+                self.record(own.with_slots(&slots), out);
+            }
+            ShardCommand::Migrate(migration) => {
+                let is_backing_off = self.failure.as_ref().is_some_and(|(_, at)| now < *at + BACKOFF);
+                let is_owner = migration.slots.without(&own.slots).is_empty();
+                if self.may_move(&migration, &migration.from) && is_owner && !is_backing_off {
+                    out.push(logged);
+                    self.start(Task::Export(migration), out);
+                }
+            }
+            ShardCommand::Replicate(id) if !self.group.has_holder => {
+                self.follows_older = true;
+                out.extend(follow_older(view, &id));
+            }
+            // A handover needs a running primary. A takeover from a running primary would lose writes.
+            ShardCommand::Failover { of, mode } if self.follows_older && node.follows(&of) => {
+                let is_handover = mode == FailoverMode::Handover;
+                if node.linked == is_handover && !(is_handover && self.handover_until > Some(now)) {
+                    self.handover_until = is_handover.then_some(now + HANDOVER_TIME);
+                    out.extend([logged, ShardAction::Apply(vec![ClusterOp::Failover(mode)])]);
+                }
+            }
+            // This agent introduces its engine to the others by itself.
+            _ => {}
+        }
+    }
+
+    fn observe(&mut self, now: Time, sample: ShardSample, out: &mut Vec<ShardAction>) {
+        let ShardSample { view, cluster_ok, ports_open, method, link_up, offset, has_keys, memory } = sample;
+        self.follows_older &= !self.group.has_holder;
+        match &view.me.follows {
+            _ if !self.follows_older || !ports_open => {}
+            Some(primary) => out.extend(follow_older(&view, primary)),
+            None => {
+                let was_asked = self.handover_until > Some(now);
+                let reason = if was_asked { PromotionReason::Handover } else { PromotionReason::Silence };
+                out.push(ShardAction::Request(ShardRequest::Adopt(reason)));
             }
         }
+        let (linked, is_primary) = (view.is_linked(link_up), view.me.follows.is_none());
+        self.linked_at = (linked || is_primary).then_some(now).or(self.linked_at);
+        let data = match self.linked_at {
+            Some(at) if now < at + FRESH_FOR => Freshness::Fresh,
+            None if !has_keys => Freshness::None,
+            _ => Freshness::Stale,
+        };
+        let last_memory = self.node.as_ref().map(|node| node.memory).unwrap_or_default();
+        self.node = Some(NodeReport {
+            view: ClusterView { placeholder: None, ..view },
+            serving: ports_open,
+            offset: if linked || is_primary { 0 } else { offset },
+            memory: if is_primary { memory.damped(last_memory) } else { Default::default() },
+            cluster_ok,
+            data,
+            linked,
+            method,
+            ..NodeReport::default()
+        });
     }
+}
 
-    fn may_start(&self, now: Time, migration: &SlotMigration, node: &NodeReport) -> bool {
-        let driver = if migration.method == MigrationMethod::Import { &migration.to } else { &migration.from };
-        let backing_off = self.migration_failure.as_ref().is_some_and(|(_, at)| now < *at + MIGRATION_BACKOFF);
-        Some(migration.shards) == self.config.shards && node.id() == driver && !self.migrating && !backing_off
-    }
-
-    fn run_unless_repeated(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {
-        self.recent_commands.retain(|(_, until)| now < *until);
-        if self.recent_commands.iter().all(|(recent, _)| *recent != command) {
-            let is_handover = matches!(command, ShardCommand::Failover { mode: FailoverMode::Handover, .. });
-            let until = now + if is_handover { IGNORE_REPEATED_HANDOVER } else { IGNORE_REPEAT };
-            self.recent_commands.push((command.clone(), until));
-            out.push(ShardAction::Run(command));
-        }
-    }
-
-    fn sample_now(&mut self, now: Time, out: &mut Vec<ShardAction>) {
-        self.fast_sampling_until = now + FAST_SAMPLING_TIME;
-        out.push(ShardAction::Sample);
-    }
-
-    fn trace_own_replacement(&self) -> Option<ShardAction> {
-        self.node().filter(|node| node.owns_slots()).map(|node| ShardAction::BeginTrace(node.view.me.clone()))
-    }
+fn follow_older(view: &ClusterView, id: &str) -> Option<ShardAction> {
+    let primary = view.find(id).filter(|node| node.follows.is_none())?;
+    // Gossip takes the slots from a primary before it shows who has replaced it.
+    let slots = Some(primary.slots.clone()).filter(|slots: &Slots| primary.reachable || !slots.is_empty())?;
+    let ownership = Ownership { slots, ..Ownership::default() };
+    Some(ShardAction::Request(ShardRequest::FollowOlder { address: primary.address?, ownership }))
 }

@@ -1,192 +1,143 @@
-//! The sequence of one slot migration.
+//! The order of a move's steps. [`Ownership`] explains why a failure between any two of them loses nothing.
 //!
-//! Valkey 9 and Redis 8.4 move slots atomically: they send a snapshot, then the writes since, and change the owner in
-//! a short pause. Older engines move key by key with `MIGRATE`, and redirect each client to the node that has its key.
+//! The source serves the slots until the very end, and the target none of them. So clients get no `ASK` and no `TRYAGAIN`.
 
-use std::net::IpAddr;
+use crate::shards::{Direction, MigrationRequest, Ownership, SlotMigration, Transfer};
 
-use super::commands::{ClusterOp, SlotState};
-use crate::shards::{
-    command::{MigrationRequest, SlotMigration},
-    report::MigrationMethod,
-    slots::Slots,
-    view::ClusterView,
-};
-
-/// How many slots are opened together. The engine syncs `nodes.conf` to disk after each batch.
-const SLOTS_PER_BATCH: usize = 64;
 /// The most bytes in one `MIGRATE`, which blocks both engines. A larger key is sent alone.
 const BYTES_PER_MIGRATE: u64 = 2 << 20;
 
-/// What the agent does next. It passes the result to [`MigrationMachine::step`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum MigrationStep {
-    /// Yields [`StepOutput::View`].
-    ReadView,
-    /// Log the start of the migration to the pod at this address.
-    Begin(IpAddr),
-    /// Connect to the target's agent, and send it the function libraries. Each primary has its own, so a new shard
-    /// would otherwise have none.
-    CopyLibraries,
-
-    /// Make the engine log in to other engines as the system user. The replication password is valid in one shard only.
-    UseOperatorLogin,
-    StartExport,
-    /// Yields [`StepOutput::Job`] or [`StepOutput::Busy`].
-    PollExport,
-    CancelExport,
-    /// Undo `UseOperatorLogin`. May yield [`StepOutput::Busy`].
-    UseReplicaLogin,
-
-    StartImport,
-    /// Yields [`StepOutput::Job`] or [`StepOutput::Busy`].
-    PollImport,
-    CancelImport,
-
-    AskTarget(MigrationRequest),
-    Apply(ClusterOp),
-    /// Move some keys of this slot. Yields [`StepOutput::MoreKeys`] unless the slot is now empty.
-    MoveKeys(u16),
-
+pub enum ExportStep {
+    Ask(MigrationRequest),
+    /// Wait until the Lease has this.
+    Record(Ownership),
+    /// Copy the keys, and pause writes once the target's engine has them all.
+    Copy,
+    /// Stop serving the slots, and keep their keys. An engine that exports does that by itself, unless this is `forced`.
+    Release {
+        forced: bool,
+    },
+    /// End the copy, and let writes go on.
+    Resume,
     Finish(Result<(), String>),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum StepOutput {
-    Done,
-    View(ClusterView),
-    /// The engine is running a script.
-    Busy,
-    Job(JobState),
-    MoreKeys,
-}
-
-/// The engine's status of an atomic migration.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct JobState {
-    pub state: String,
-    pub error: String,
-}
-
+/// The source's side of a move.
 #[derive(Clone, Debug)]
-pub struct MigrationMachine {
+pub struct Export {
     migration: SlotMigration,
-    current: MigrationStep,
-    /// Key by key: the slots that are open now, and those that are still to be opened.
-    batch: Slots,
-    remaining: Slots,
-    /// Atomic: the result, held back until the clean-up step has run.
+    current: ExportStep,
+    /// The target may take the slots.
+    has_offered: bool,
     result: Result<(), String>,
 }
 
-impl MigrationMachine {
-    pub fn new(migration: SlotMigration) -> Self {
-        let remaining = migration.slots.clone();
-        Self { migration, current: MigrationStep::ReadView, batch: Slots::default(), remaining, result: Ok(()) }
+impl Export {
+    pub fn new(migration: SlotMigration, password: String) -> Self {
+        let current = ExportStep::Ask(MigrationRequest::Prepare { migration: migration.clone(), password });
+        Self { migration, current, has_offered: false, result: Ok(()) }
     }
 
-    pub fn current(&self) -> &MigrationStep {
+    pub fn current(&self) -> &ExportStep {
         &self.current
     }
 
-    /// Takes the result of the current step, and moves to the next. With `stopping`, the migration ends at the first
-    /// point at which no slot is half moved.
-    pub fn step(&mut self, result: Result<StepOutput, String>, stopping: bool) {
-        self.current = match (self.current.clone(), result) {
-            (MigrationStep::CancelExport, _) => MigrationStep::PollExport,
-            (MigrationStep::StartExport | MigrationStep::PollExport, Err(error)) => self.end_export(Err(error)),
-            (_, Err(error)) => MigrationStep::Finish(Err(error)),
-            (step, Ok(StepOutput::Busy | StepOutput::MoreKeys)) => step,
-            (_, Ok(StepOutput::View(view))) => self.check(&view),
-            (MigrationStep::PollExport, Ok(StepOutput::Job(job))) => self.watch_export(job, stopping),
-            (_, Ok(StepOutput::Job(job))) => self.watch_import(job, stopping),
-            (step, Ok(StepOutput::Done)) => self.after(step, stopping),
-        };
-    }
-
-    fn after(&mut self, done: MigrationStep, stopping: bool) -> MigrationStep {
-        use MigrationStep::*;
-        let (method, target) = (self.migration.method, self.migration.to.clone());
-        match done {
-            Begin(_) if method == MigrationMethod::Import => StartImport,
-            Begin(_) => CopyLibraries,
-            CopyLibraries if method == MigrationMethod::Export => UseOperatorLogin,
-            UseOperatorLogin => StartExport,
-            StartExport => PollExport,
-            StartImport => PollImport,
-            UseReplicaLogin | CancelImport => Finish(self.result.clone()),
-            CopyLibraries | Apply(ClusterOp::SetSlots(_, SlotState::Node(_))) => self.open_batch(stopping),
-            AskTarget(MigrationRequest::Import { slots, .. }) => {
-                Apply(ClusterOp::SetSlots(slots, SlotState::Migrating(target)))
+    /// Takes the result of the current step, and what the Lease says now.
+    pub fn step(&mut self, result: Result<(), String>, own: &Ownership) {
+        use {ExportStep::*, MigrationRequest::*};
+        let failed = result.is_err();
+        self.result = std::mem::replace(&mut self.result, Ok(())).and(result);
+        self.current = match (&self.current, failed) {
+            (Ask(Prepare { .. }), false) => {
+                let direction = Direction::To(self.migration.between.1);
+                Record(own.with_transfer(Transfer { slots: self.migration.slots.clone(), direction }))
             }
-            Apply(_) => self.move_keys_after(None),
-            MoveKeys(slot) => self.move_keys_after(Some(slot)),
-            AskTarget(_) => Apply(ClusterOp::SetSlots(self.batch.clone(), SlotState::Node(target))),
-            ReadView | PollExport | CancelExport | PollImport | Finish(_) => done,
-        }
-    }
-
-    fn check(&self, view: &ClusterView) -> MigrationStep {
-        let SlotMigration { slots, from, to, .. } = &self.migration;
-        // The operator repeats its commands, so one may arrive after the slots have moved.
-        if view.find(from).is_none_or(|source| !slots.without(&source.slots).is_empty()) {
-            return MigrationStep::Finish(Ok(()));
-        }
-        match view.find(to).and_then(|target| target.address) {
-            Some(address) => MigrationStep::Begin(address),
-            None => MigrationStep::Finish(Err("the engine does not know the target's address".into())),
-        }
-    }
-
-    fn watch_export(&mut self, JobState { state, error }: JobState, stopping: bool) -> MigrationStep {
-        match state.as_str() {
-            "success" => self.end_export(Ok(())),
-            "failed" | "cancelled" => self.end_export(Err(format!("{state}: {error}"))),
-            _ if stopping => MigrationStep::CancelExport,
-            _ => MigrationStep::PollExport,
-        }
-    }
-
-    fn end_export(&mut self, result: Result<(), String>) -> MigrationStep {
-        self.result = result;
-        MigrationStep::UseReplicaLogin
-    }
-
-    fn watch_import(&mut self, JobState { state, error }: JobState, stopping: bool) -> MigrationStep {
-        if state == "completed" {
-            MigrationStep::Finish(Ok(()))
-        } else if state == "failed" || state == "canceled" || !error.is_empty() || stopping {
-            // Redis would retry for ever, although the source may be gone.
-            self.result = Err(format!("{state}: {error}"));
-            MigrationStep::CancelImport
-        } else {
-            MigrationStep::PollImport
-        }
-    }
-
-    fn open_batch(&mut self, stopping: bool) -> MigrationStep {
-        if stopping || self.remaining.is_empty() {
-            return MigrationStep::Finish(Ok(()));
-        }
-        self.batch = self.remaining.iter().take(SLOTS_PER_BATCH).collect();
-        self.remaining = self.remaining.without(&self.batch);
-        MigrationStep::AskTarget(MigrationRequest::Import {
-            slots: self.batch.clone(),
-            from: self.migration.from.clone(),
-        })
-    }
-
-    fn move_keys_after(&self, emptied: Option<u16>) -> MigrationStep {
-        match self.batch.iter().find(|slot| Some(*slot) > emptied) {
-            Some(slot) => MigrationStep::MoveKeys(slot),
-            // The target takes ownership first. In the other order, each node would redirect clients to the other.
-            None => MigrationStep::AskTarget(MigrationRequest::TakeOwnership(self.batch.clone())),
-        }
+            (Record(recorded), false) if recorded.transfer.is_some() => Copy,
+            (Copy, false) => {
+                self.has_offered = true;
+                Ask(Commit)
+            }
+            (Copy, true) => Resume,
+            (Ask(Commit), false) => Release { forced: false },
+            (Release { forced: false }, false) => Ask(Claim),
+            // Whatever became of the target, the engine takes no further write to these slots.
+            (Ask(Commit | Claim), _) | (Release { .. }, true) => Release { forced: true },
+            (Release { forced: true }, false) => Resume,
+            // Only the target's Lease can settle what has been offered.
+            (Resume, _) if !self.has_offered => Record(own.closed()),
+            _ => Finish(self.result.clone()),
+        };
     }
 }
 
-/// Given the size of each key in bytes, how many keys go into each `MIGRATE`.
-pub fn key_batches(sizes: impl IntoIterator<Item = u64>) -> Vec<usize> {
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ImportStep {
+    /// Wait until the Lease has this.
+    Record(Ownership),
+    /// Delete any keys of the slots, and let the source write to them.
+    Open,
+    /// Answer the source's last request, and wait for its next.
+    Answer,
+    /// Wait until the replicas have all that the engine has.
+    Sync,
+    /// Serve the slots. It fails only if the engine has dropped the copied keys.
+    Claim,
+    Finish(Result<(), String>),
+}
+
+/// The target's side of a move.
+#[derive(Clone, Debug)]
+pub struct Import {
+    migration: SlotMigration,
+    current: ImportStep,
+    is_committing: bool,
+    result: Result<(), String>,
+}
+
+impl Import {
+    pub fn new(migration: SlotMigration, own: &Ownership) -> Self {
+        let transfer = Transfer { slots: migration.slots.clone(), direction: Direction::From(migration.between.0) };
+        Self {
+            migration,
+            current: ImportStep::Record(own.with_transfer(transfer)),
+            is_committing: false,
+            result: Ok(()),
+        }
+    }
+
+    pub fn current(&self) -> &ImportStep {
+        &self.current
+    }
+
+    /// Takes the result of the current step, which for `Answer` is the next request, and what the Lease says now.
+    pub fn step(&mut self, result: Result<Option<MigrationRequest>, String>, own: &Ownership) {
+        use ImportStep::*;
+        let has_slots = self.migration.slots.without(&own.slots).is_empty();
+        self.current = match (&self.current, result) {
+            // The Lease has decided, whether or not the source is still there.
+            (Answer, _) if has_slots => Claim,
+            (Claim, Ok(_)) => Record(own.closed()),
+            (Claim, Err(error)) => {
+                self.result = Err(error);
+                Record(own.released())
+            }
+            (_, Err(error)) => Finish(Err(error)),
+            (Record(recorded), _) if recorded.transfer.is_none() => Finish(self.result.clone()),
+            (Record(_), _) if !has_slots => Open,
+            (Answer, Ok(Some(request @ (MigrationRequest::Sync | MigrationRequest::Commit)))) => {
+                self.is_committing = request == MigrationRequest::Commit;
+                Sync
+            }
+            (Answer | Finish(_), _) => Finish(Err("the source has sent a request out of order".into())),
+            (Sync, _) if self.is_committing => Record(own.with_slots(&self.migration.slots)),
+            (Record(_) | Open | Sync, _) => Answer,
+        };
+    }
+}
+
+/// Given the size of each key in bytes, how many keys and bytes go into each `MIGRATE`.
+pub fn key_batches(sizes: impl IntoIterator<Item = u64>) -> Vec<(usize, u64)> {
     let mut batches: Vec<(usize, u64)> = Vec::new();
     for size in sizes {
         match batches.last_mut().filter(|(_, bytes)| bytes + size <= BYTES_PER_MIGRATE) {
@@ -194,5 +145,5 @@ pub fn key_batches(sizes: impl IntoIterator<Item = u64>) -> Vec<usize> {
             None => batches.push((1, size)),
         }
     }
-    batches.into_iter().map(|(keys, _)| keys).collect()
+    batches
 }

@@ -1,0 +1,47 @@
+//! Introduces the engine to every pod that it does not know, so that a pod rejoins with no operator. Only the cache's own
+//! pods can complete the handshake, so an outdated address does no harm.
+
+use std::{collections::BTreeSet, net::IpAddr};
+
+use larder_protocol::{
+    launch::BUS_PORT,
+    shards::{ClusterView, agent::ClusterOp},
+};
+use redis::RedisResult;
+use tokio::{net::lookup_host, task::JoinHandle};
+
+use super::commands::{apply, read_view};
+use crate::redis::{context::AgentContext, engine::connection::connect};
+
+#[derive(Default)]
+pub struct Discovery {
+    pub from_operator: BTreeSet<IpAddr>,
+    task: Option<JoinHandle<()>>,
+}
+
+impl Discovery {
+    pub fn meet_missing_nodes(&mut self, context: &AgentContext, view: &ClusterView) {
+        let is_complete = view.all_nodes().all(|node| node.reachable)
+            && view.all_nodes().count() == context.settings().pods.len()
+            && self.from_operator.iter().all(|address| view.knows(*address));
+        if is_complete || self.task.as_ref().is_some_and(|task| !task.is_finished()) {
+            return;
+        }
+        let (known, name) = (self.from_operator.clone(), context.args.peers.clone());
+        let password = context.system_users().operator_password;
+        self.task = Some(tokio::spawn(async move {
+            // Those first, since DNS may be slow.
+            let first = meet(&password, known).await;
+            let found = lookup_host((name, BUS_PORT)).await.into_iter().flatten().map(|socket| socket.ip()).collect();
+            if let Err(error) = first.and(meet(&password, found).await) {
+                tracing::debug!(%error, "cannot introduce the engine to the other pods");
+            }
+        }));
+    }
+}
+
+async fn meet(password: &str, addresses: BTreeSet<IpAddr>) -> RedisResult<()> {
+    let engine = &mut connect(password).await?;
+    let view = read_view(engine).await?;
+    apply(engine, &Vec::from_iter(addresses.into_iter().filter(|it| !view.knows(*it)).map(ClusterOp::Meet))).await
+}

@@ -1,0 +1,71 @@
+//! Deletes the keys of slots that the shard does not own: those that it has handed on, or an unfinished copy.
+
+use anyhow::Result;
+use larder_protocol::shards::{MigrationMethod, Slots};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd, pipe};
+
+use super::context::TaskContext;
+use crate::redis::cluster::commands::{read_view, set_slots};
+
+const KEYS_AT_ONCE: usize = 512;
+
+/// Only slots that another node claims. The keys of a slot with no owner may be all that is left of it.
+pub async fn foreign_slots(context: &TaskContext, mut engine: MultiplexedConnection) -> Result<()> {
+    let view = read_view(&mut engine).await?;
+    let claimed = Slots::union(view.peers.iter().map(|peer| &peer.slots));
+    delete_keys(context, &mut engine, &claimed.without(&context.ownership().slots)).await?;
+    // Those that an interrupted task has left open.
+    let open = view.open_slots.iter().filter(|open| open.peer == view.me.id).map(|open| open.slot);
+    set(&mut engine, &open.collect(), &["STABLE"]).await
+}
+
+/// The slots that have keys, and how many.
+pub async fn key_counts(engine: &mut MultiplexedConnection, slots: &Slots) -> RedisResult<Vec<(u16, u64)>> {
+    let mut found = Vec::new();
+    // In parts, so that the engine's clients do not wait for all of it.
+    for part in Vec::from_iter(slots.iter()).chunks(256) {
+        let mut queries = pipe();
+        part.iter().for_each(|slot| _ = queries.cmd("CLUSTER").arg("COUNTKEYSINSLOT").arg(slot));
+        let counts: Vec<u64> = queries.query_async(engine).await?;
+        found.extend(part.iter().copied().zip(counts).filter(|(_, count)| *count > 0));
+    }
+    Ok(found)
+}
+
+/// Lets a client that sends `ASKING` use these slots. Naming the engine itself as their source keeps Valkey from taking them
+/// as soon as the real source stops claiming them.
+pub async fn open(engine: &mut MultiplexedConnection, slots: &Slots) -> Result<()> {
+    let id: String = cmd("CLUSTER").arg("MYID").query_async(engine).await?;
+    set(engine, slots, &["IMPORTING", &id]).await
+}
+
+async fn set(engine: &mut MultiplexedConnection, slots: &Slots, state: &[&str]) -> Result<()> {
+    Ok(if slots.is_empty() { Ok(()) } else { set_slots(&mut pipe(), slots, state).exec_async(engine).await }?)
+}
+
+pub async fn delete_keys(context: &TaskContext, engine: &mut MultiplexedConnection, slots: &Slots) -> Result<()> {
+    let filled: Slots = key_counts(engine, slots).await?.into_iter().map(|(slot, _)| slot).collect();
+    if context.method == MigrationMethod::Export {
+        for slot in filled.iter() {
+            cmd("CLUSTER").arg("FLUSHSLOT").arg(slot).arg("ASYNC").exec_async(engine).await?;
+        }
+        return Ok(());
+    }
+    open(engine, &filled).await?;
+    for slot in filled.iter() {
+        loop {
+            let keys: Vec<Vec<u8>> =
+                cmd("CLUSTER").arg("GETKEYSINSLOT").arg(slot).arg(KEYS_AT_ONCE).query_async(engine).await?;
+            if !keys.is_empty() && pipe().cmd("ASKING").cmd("UNLINK").arg(&keys).exec_async(engine).await.is_err() {
+                // In an open slot, a command with several keys is refused if one of them has expired.
+                let mut each = pipe();
+                keys.iter().for_each(|key| _ = each.cmd("ASKING").cmd("UNLINK").arg(key));
+                each.exec_async(engine).await?;
+            }
+            if keys.len() < KEYS_AT_ONCE {
+                break;
+            }
+        }
+    }
+    set(engine, &filled, &["STABLE"]).await
+}

@@ -1,0 +1,131 @@
+//! The ports of a shard's pod.
+//!
+//! An engine has one certificate and one list of CAs, for clients, replication and the bus alike. So it gets only the
+//! cache's internal certificate, and the gate serves the user's, under `Async` too.
+
+use std::{io, path::Path};
+
+use larder_protocol::{
+    launch::{PEER_PORT, REDIS_PORT, REDIS_TLS_PORT, SECRET_DIR, secret},
+    wire::TlsSettings,
+};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+
+use super::commands::{announce, read_view};
+use crate::redis::{
+    engine::{
+        live_config::LiveConfig,
+        ports::{ClientPorts, close_plain, write_files},
+        refusal::refusal,
+    },
+    gate::GatePorts,
+};
+
+type EngineSettings = Vec<(&'static str, String)>;
+
+pub fn bus_settings(config: &LiveConfig) -> io::Result<EngineSettings> {
+    let internal = |file| Path::new(SECRET_DIR).join(file).to_string_lossy().into_owned();
+    // The engines of version 1 present the user's certificate.
+    let authorities = match config.tls.as_ref().filter(|_| !config.closed_bus) {
+        Some(tls) => write_files(tls)?.join(secret::AUTHORITIES).to_string_lossy().into_owned(),
+        None => internal(secret::CERTIFICATE),
+    };
+    let has_tls = config.closed_bus || config.tls.is_some();
+    let switch = || if has_tls { "yes" } else { "no" }.to_owned();
+    // Clients of the Unix socket are told the plaintext port, whether or not they came through TLS.
+    let for_clients = if config.tls.as_ref().is_some_and(|tls| !tls.plaintext) { REDIS_TLS_PORT } else { REDIS_PORT };
+    Ok(vec![
+        ("tls-cert-file", internal(secret::CERTIFICATE)),
+        ("tls-key-file", internal(secret::KEY)),
+        ("tls-ca-cert-file", authorities),
+        ("tls-auth-clients", "yes".into()),
+        ("tls-cluster", switch()),
+        ("tls-replication", switch()),
+        ("tls-port", if config.closed_bus { PEER_PORT } else { 0 }.to_string()),
+        ("cluster-announce-tls-port", if has_tls { config.peer_port } else { 0 }.to_string()),
+        ("cluster-announce-port", for_clients.to_string()),
+        ("replica-announce-port", config.peer_port.to_string()),
+    ])
+}
+
+pub struct ClusterPorts {
+    gate: GatePorts,
+    /// Plaintext clients go through the gate too.
+    gated: bool,
+    /// What the engine was last given, and whether that closed the bus.
+    bus: Option<(EngineSettings, bool)>,
+    /// The last settings that the gate could use. `None` if it has refused the first.
+    usable: Option<Option<TlsSettings>>,
+    is_open: bool,
+    engine_listens: bool,
+}
+
+impl ClusterPorts {
+    pub fn new(gate: GatePorts, gated: bool) -> Self {
+        Self { gate, gated, bus: None, usable: None, is_open: false, engine_listens: false }
+    }
+
+    pub fn is_configured(&self) -> bool {
+        self.usable.is_some()
+    }
+
+    /// Whether clients can connect.
+    pub fn is_open(&self) -> bool {
+        self.is_open
+    }
+
+    /// Returns the error if the TLS settings are refused. The earlier ones then stay.
+    pub async fn configure(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        config: &LiveConfig,
+    ) -> RedisResult<Option<String>> {
+        let refused = config.tls.as_ref().and_then(|tls| self.gate.refusal(tls));
+        if refused.is_some() {
+            return Ok(refused);
+        }
+        self.usable = Some(config.tls.clone());
+        self.listen(engine, self.is_open).await?;
+        let wanted = (bus_settings(config)?, config.closed_bus);
+        if self.bus.as_ref() != Some(&wanted) {
+            cmd("CONFIG").arg("SET").arg(&wanted.0).exec_async(engine).await?;
+            if let Some((_, was_closed)) = &self.bus {
+                if wanted.1 && !was_closed {
+                    // Whoever joined while it was open must show the certificate now.
+                    refusal(cmd("DEBUG").arg(&["CLUSTERLINK", "KILL", "all", "all"]), engine).await?;
+                }
+                let view = read_view(engine).await?;
+                announce(engine, &view).await?;
+            }
+            self.bus = Some(wanted);
+        }
+        Ok(None)
+    }
+
+    /// Makes the engine read the internal certificate again.
+    pub async fn reload_certificate(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        let Some((settings, _)) = &self.bus else { return Ok(()) };
+        cmd("CONFIG").arg("SET").arg(settings).exec_async(engine).await
+    }
+
+    pub async fn set_open(&mut self, engine: &mut MultiplexedConnection, open: bool) -> RedisResult<()> {
+        if open == self.is_open { Ok(()) } else { self.listen(engine, open).await }
+    }
+
+    async fn listen(&mut self, engine: &mut MultiplexedConnection, open: bool) -> RedisResult<()> {
+        let tls = self.usable.as_ref().and_then(Option::as_ref);
+        let is_direct = open && !self.gated && tls.is_none();
+        if self.engine_listens && !is_direct {
+            close_plain(engine).await?;
+            self.engine_listens = false;
+        }
+        let through_gate = open && !is_direct;
+        self.gate.set(through_gate && tls.is_none_or(|tls| tls.plaintext), tls.filter(|_| through_gate))?;
+        if is_direct && !self.engine_listens {
+            cmd("CONFIG").arg(&["SET", "port"]).arg(REDIS_PORT).exec_async(engine).await?;
+            self.engine_listens = true;
+        }
+        self.is_open = open;
+        Ok(())
+    }
+}

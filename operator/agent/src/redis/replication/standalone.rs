@@ -1,0 +1,177 @@
+//! The role of an engine that is not in cluster mode, which `REPLICAOF` sets.
+
+use std::net::{IpAddr, SocketAddr};
+
+use larder_protocol::{
+    disconnect::{Disconnect, DisconnectSchedule},
+    failover::{EngineMode, PAUSE_TIME},
+    launch::REDIS_TLS_PORT,
+};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+
+use super::disconnect;
+use crate::redis::{
+    clock,
+    engine::{
+        acl::SystemUsers,
+        info::Info,
+        live_config::LiveConfig,
+        ports::EnginePorts,
+        role::EngineRole,
+        supervisor::{DesiredState, DriverContext},
+        upstream::{self, Upstream},
+    },
+    gate::GatePorts,
+};
+
+pub struct StandaloneRole {
+    black_hole: SocketAddr,
+    ports: EnginePorts,
+    users: SystemUsers,
+    may_have_writers: bool,
+    disconnects: DisconnectSchedule,
+    /// The last argument of `REPLICAOF`, other than an external source.
+    replica_of: Option<SocketAddr>,
+    /// Set while this pod holds the Lease, but takes no writes because the cluster follows an external source.
+    upstream: Option<Upstream>,
+}
+
+impl StandaloneRole {
+    pub fn new(black_hole: SocketAddr, gate: Option<GatePorts>, users: SystemUsers) -> Self {
+        let mut ports = EnginePorts::default();
+        ports.gate = gate.map(|gate| Box::new(gate) as _);
+        let disconnects = DisconnectSchedule::new(clock::now());
+        Self { black_hole, ports, users, may_have_writers: false, disconnects, replica_of: None, upstream: None }
+    }
+
+    /// An engine that has taken writes never goes back to an external source.
+    async fn promote(&mut self, engine: &mut MultiplexedConnection, upstream: Upstream) -> RedisResult<()> {
+        if upstream == Upstream::None || self.may_have_writers {
+            self.may_have_writers = true;
+            cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
+            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            return self.leave_source(engine).await;
+        }
+        self.upstream = Some(Upstream::Pending);
+        if let Upstream::Source { address, source, .. } = &upstream {
+            upstream::use_source_login(engine, source).await?;
+            cmd("REPLICAOF").arg(address.ip().to_string()).arg(address.port()).exec_async(engine).await?;
+        }
+        self.upstream = Some(upstream);
+        Ok(())
+    }
+
+    async fn leave_source(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        if self.upstream.is_some() {
+            let tls = self.ports.replication_port() == REDIS_TLS_PORT;
+            upstream::use_cluster_login(engine, &self.users, tls).await?;
+            self.upstream = None;
+        }
+        Ok(())
+    }
+
+    fn engine_at(&self, address: IpAddr) -> SocketAddr {
+        (address, self.ports.replication_port()).into()
+    }
+
+    async fn replicate_from(&mut self, engine: &mut MultiplexedConnection, primary: SocketAddr) -> RedisResult<()> {
+        cmd("REPLICAOF").arg(primary.ip().to_string()).arg(primary.port()).exec_async(engine).await?;
+        self.replica_of = Some(primary);
+        self.leave_source(engine).await?;
+        if self.may_have_writers {
+            // Disconnect clients before ending the pause, so that their paused writes never run.
+            self.disconnects.demoted(clock::now());
+            disconnect::all_of_type(engine, "normal").await?;
+            disconnect::all_of_type(engine, "pubsub").await?;
+            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            self.may_have_writers = false;
+        }
+        Ok(())
+    }
+}
+
+impl EngineRole for StandaloneRole {
+    fn is_reachable(&self) -> bool {
+        self.ports.any_is_open()
+    }
+
+    fn may_have_writers(&self) -> bool {
+        self.may_have_writers
+    }
+
+    fn is_demoted(&self) -> bool {
+        false
+    }
+
+    fn polls_fast(&self) -> bool {
+        !self.may_have_writers && self.disconnects.polls_fast(clock::now())
+    }
+
+    async fn set_logins(&mut self, engine: &mut MultiplexedConnection, users: &SystemUsers) -> RedisResult<()> {
+        self.users = users.clone();
+        if self.upstream.is_none() { users.use_replica_login(engine).await } else { Ok(()) }
+    }
+
+    async fn set_ports(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        config: &LiveConfig,
+    ) -> RedisResult<Option<String>> {
+        let refused = self.ports.set(engine, config.tls.as_ref()).await?;
+        if let Some(Upstream::Source { source, .. }) = &self.upstream {
+            upstream::use_source_login(engine, source).await?;
+        }
+        Ok(refused)
+    }
+
+    async fn enter(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        mode: EngineMode,
+        desired: &DesiredState,
+    ) -> RedisResult<()> {
+        match mode {
+            EngineMode::Detached => self.replicate_from(engine, self.black_hole).await,
+            EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await,
+            EngineMode::Paused { .. } if !self.may_have_writers => Ok(()),
+            EngineMode::Paused { .. } => {
+                cmd("CLIENT").arg("PAUSE").arg(PAUSE_TIME.as_millis() as u64).arg("WRITE").exec_async(engine).await
+            }
+            EngineMode::Primary { epoch } => self.promote(engine, desired.upstream.in_epoch(epoch)).await,
+        }
+    }
+
+    async fn maintain(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        mode: EngineMode,
+        desired: &DesiredState,
+        is_current: bool,
+    ) -> RedisResult<()> {
+        match mode {
+            // The primary's port has changed, because TLS was turned on or off.
+            EngineMode::Follow { address, .. } if self.replica_of != Some(self.engine_at(address)) => {
+                self.replicate_from(engine, self.engine_at(address)).await
+            }
+            EngineMode::Primary { epoch }
+                if is_current && self.upstream.as_ref().is_some_and(|it| *it != desired.upstream.in_epoch(epoch)) =>
+            {
+                self.promote(engine, desired.upstream.in_epoch(epoch)).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn observe(&mut self, _: &Info, _: &DriverContext) {}
+
+    async fn close_clients(&mut self, engine: &mut MultiplexedConnection, info: &Info) -> RedisResult<()> {
+        if self.may_have_writers || info.is_loading() {
+            return Ok(());
+        }
+        match self.disconnects.step(clock::now(), info.refused_writes()) {
+            Some(Disconnect::AllClients) => disconnect::all_of_type(engine, "normal").await,
+            Some(Disconnect::Writers) => disconnect::writers(engine).await,
+            None => Ok(()),
+        }
+    }
+}
