@@ -319,6 +319,9 @@ properties:
         - description: With shards, the pod that each shard's file is taken from. It replaces `pod`.
           displayName: Shards
           path: shards
+        - description: With shards, the files were taken less than this many seconds apart, by the clocks of their nodes. Absent if a pod's agent is too old to tell.
+          displayName: Spread seconds
+          path: spreadSeconds
         - description: The folder that holds this backup. To restore it, you can copy this into `restore.store` of a new RedisCluster.
           displayName: Store
           path: store

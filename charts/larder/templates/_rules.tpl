@@ -57,6 +57,14 @@
 - apiGroups: ["rbac.authorization.k8s.io"]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, patch, update, delete]
+# Keep the DNS names of a sharded cache's removed pods, which some clients go on using.
+- apiGroups: ["discovery.k8s.io"]
+  resources: [endpointslices]
+  verbs: [get, list, watch, create, patch, update, delete]
+# OpenShift requires this to point such a name at a Service.
+- apiGroups: ["discovery.k8s.io"]
+  resources: [endpointslices/restricted]
+  verbs: [create]
 # Manage NetworkPolicies, and delete one when it is turned off.
 - apiGroups: ["networking.k8s.io"]
   resources: [networkpolicies]

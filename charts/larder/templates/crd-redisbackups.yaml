@@ -160,6 +160,13 @@ spec:
                   - slots
                   type: object
                 type: array
+              spreadSeconds:
+                description: |-
+                  With shards, the files were taken less than this many seconds apart, by the clocks of their nodes. Absent if a pod's
+                  agent is too old to tell.
+                format: int64
+                nullable: true
+                type: integer
               store:
                 description: The folder that holds this backup. To restore it, you can copy this into `restore.store` of a new RedisCluster.
                 nullable: true

@@ -77,6 +77,10 @@ pub struct RedisBackupStatus {
     /// The SHA-256 of the RDB file, in hex. With shards, the checksums are in the backup's manifest instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<String>,
+    /// With shards, the files were taken less than this many seconds apart, by the clocks of their nodes. Absent if a pod's
+    /// agent is too old to tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spread_seconds: Option<i64>,
     /// The conditions Ready and Degraded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

@@ -6,6 +6,8 @@ pub const NAME_LABEL: &str = "cache.larder.dev/name";
 pub const KIND_LABEL: &str = "cache.larder.dev/kind";
 /// The label with the shard's number, on its pods and volumes.
 pub const SHARD_LABEL: &str = "cache.larder.dev/shard";
+/// The label that says who manages an EndpointSlice.
+pub const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 /// The label with a node's zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 /// The annotation with the revision of the template that a pod was created from.
@@ -70,6 +72,10 @@ impl Names {
 
     pub fn pods_service(&self) -> String {
         format!("{}-pods", self.0)
+    }
+
+    pub fn removed_pods_slice(&self) -> String {
+        format!("{}-removed-pods", self.0)
     }
 
     pub fn sentinel_service(&self) -> String {

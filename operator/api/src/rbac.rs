@@ -123,6 +123,20 @@ pub const CACHES: &[Rule] = &[
         verbs: MANAGE_AND_DELETE,
     },
     Rule {
+        why: "Keep the DNS names of a sharded cache's removed pods, which some clients go on using.",
+        group: "discovery.k8s.io",
+        resources: &["endpointslices"],
+        names: &[],
+        verbs: MANAGE_AND_DELETE,
+    },
+    Rule {
+        why: "OpenShift requires this to point such a name at a Service.",
+        group: "discovery.k8s.io",
+        resources: &["endpointslices/restricted"],
+        names: &[],
+        verbs: &["create"],
+    },
+    Rule {
         why: "Manage NetworkPolicies, and delete one when it is turned off.",
         group: "networking.k8s.io",
         resources: &["networkpolicies"],

@@ -2,7 +2,8 @@
 
 use std::{fs, io, path::PathBuf, thread::sleep, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::{RedisCluster, eventually, items, text};
 
@@ -58,15 +59,20 @@ impl RedisCluster<'_> {
     pub fn wait_recovered(&self) {
         eventually("each engine to be the primary or able to take over", || {
             let record = self.lease_record();
-            let members = Vec::from_iter(items(&record["eligible"]).iter().chain([&record["holder"]]));
-            ensure!(members.len() == self.pods().len(), "{record}");
-            for member in members {
-                let pod = text(&member["pod"]);
-                ensure!(self.try_info(&pod, "run_id")? == member["run"], "{member} has restarted");
-                ensure!(*member == record["holder"] || self.try_info(&pod, "master_link_status")? == "up");
-            }
+            self.check_members(&record, self.pods().len())?;
             ensure!(self.status()["primary"] == record["holder"]["pod"]);
             self.check_ready()
         });
+    }
+
+    pub(crate) fn check_members(&self, record: &Value, count: usize) -> Result<()> {
+        let members = Vec::from_iter(items(&record["eligible"]).iter().chain([&record["holder"]]));
+        ensure!(members.len() == count, "{record}");
+        for member in members {
+            let pod = text(&member["pod"]);
+            ensure!(self.try_info(&pod, "run_id")? == member["run"], "{member} has restarted");
+            ensure!(*member == record["holder"] || self.try_info(&pod, "master_link_status")? == "up");
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, process::Command, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use larder_lab::Run;
 use redis::{
     cluster::{ClusterClient, ClusterClientBuilder, ClusterConnection, cluster_pipe},
@@ -52,8 +52,7 @@ impl<'a> ShardedCluster<'a> {
     }
 
     pub fn writer_with(&self, builder: ClusterClientBuilder, options: WriterOptions, tag: &str) -> Writer {
-        let client = builder.build().unwrap();
-        Writer::spawn(&self.env.lab, options, tag, move || Ok(("".into(), client.get_connection()?)))
+        Writer::with_cluster_client(&self.env.lab, options, tag, builder.build().unwrap())
     }
 
     /// The acknowledged writes that a client does not find.
@@ -98,10 +97,26 @@ impl<'a> ShardedCluster<'a> {
     }
 
     /// The failover record in a shard's Lease.
+    pub fn try_shard_record(&self, shard: usize) -> Result<Value> {
+        let lease = self.env.try_get("lease", &format!("{}-{shard}", self.base))?;
+        Ok(serde_json::from_str(lease["metadata"]["annotations"]["cache.larder.dev/record"].as_str().unwrap_or("{}"))?)
+    }
+
     #[track_caller]
     pub fn shard_record(&self, shard: usize) -> Value {
-        let lease = self.env.get("lease", &format!("{}-{shard}", self.base));
-        serde_json::from_str(&text(&lease["metadata"]["annotations"]["cache.larder.dev/record"])).unwrap()
+        self.try_shard_record(shard).unwrap()
+    }
+
+    /// Waits for any resharding, and until each Lease names the engines that run now. Status may still describe the time
+    /// before a fault.
+    #[track_caller]
+    pub fn wait_each_shard_recovered(&self, shards: u64) {
+        self.wait_resharded();
+        for shard in 0..shards as usize {
+            eventually("each engine to be the primary or able to take over", || {
+                self.check_members(&self.try_shard_record(shard)?, self.pods_of(shard).len())
+            });
+        }
     }
 
     /// Restarts primaries until each shard has its own on this node. The operator must be stopped, or it would spread them.
@@ -215,10 +230,9 @@ impl<'a> ShardedCluster<'a> {
         let pods = self.pod_instances();
         for pod in pods.keys() {
             let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut self.admin(pod)).unwrap();
-            assert!(
-                nodes.lines().count() == pods.len() && !nodes.replace("nofailover", "").contains("fail"),
-                "{pod} knows\n{nodes}"
-            );
+            // An outdated DNS record can leave a handshake, which the engine drops by itself.
+            let known = nodes.lines().filter(|line| !line.contains("handshake")).count();
+            assert!(known == pods.len() && !nodes.replace("nofailover", "").contains("fail"), "{pod} knows\n{nodes}");
         }
         let verdict = self.cluster_cli(Command::new("valkey-cli"), "check").read().unwrap();
         assert!(

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use larder_lab::Lab;
-use redis::{Connection, ConnectionLike, RedisResult, cmd};
+use redis::{Connection, ConnectionLike, RedisResult, cluster::ClusterClient, cmd};
 
 use crate::{RedisCluster, connect, eventually, redis_cluster::info};
 
@@ -84,8 +84,12 @@ impl Writer {
         })
     }
 
+    pub fn with_cluster_client(lab: &Lab, options: WriterOptions, tag: &str, client: ClusterClient) -> Self {
+        Self::spawn(lab, options, tag, move || Ok(("".into(), client.get_connection()?)))
+    }
+
     /// `tag` is part of every key. `dial` returns the `run_id` of the engine that it reached, and the connection.
-    pub(crate) fn spawn<C: ConnectionLike>(
+    fn spawn<C: ConnectionLike>(
         lab: &Lab,
         options: WriterOptions,
         tag: &str,

@@ -37,10 +37,14 @@ impl BackupManifest {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BackupFile {
     pub name: String,
     pub bytes: u64,
     pub sha256: String,
+    /// When the engine took the snapshot, in seconds since 1970 on its node's clock. An agent of version 1 leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_at: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<FileShard>,
 }

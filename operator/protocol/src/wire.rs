@@ -150,6 +150,9 @@ pub struct Settings {
     /// The bus takes only the cache's internal certificate. It stays open while an engine of version 1's agent leads a shard.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub closed_bus: bool,
+    /// With shards, the pods that a scale-in has removed. Their DNS names lead to the write Service.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub removed_pods: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

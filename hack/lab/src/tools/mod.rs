@@ -41,6 +41,8 @@ pub enum Toolset {
     Manifests,
     /// The compiler of the sets that come from Go modules.
     Go,
+    /// Java, Node.js and Python, for the applications that use real client libraries.
+    Clients,
     /// The control plane, the kubelet, kube-proxy, CoreDNS, runc and the CNI plugins.
     Kubernetes,
     /// containerd, the registry, ip, iptables and busybox.
@@ -138,6 +140,7 @@ impl Toolset {
             Self::Policy => "policy",
             Self::Manifests => "manifests",
             Self::Go => "go",
+            Self::Clients => "clients",
             Self::Kubernetes => "kubernetes",
             Self::System => "system",
             Self::Compilers => "compilers",

@@ -41,8 +41,18 @@ enum Benchmark {
     },
     /// The agent's memory in a backup and a restore, of 100 MB and of 1 GB
     Backup,
-    /// How long it takes to move 1 GB between shards, compared with the engines' own `--cluster rebalance`
-    Reshard,
+    /// How long writes stop when a shard fails over, compared with the engines' own failover
+    Shards {
+        /// How many times each case is measured
+        #[arg(long, default_value = "3")]
+        rounds: NonZeroUsize,
+    },
+    /// How long it takes to move 1 GB between shards
+    Reshard {
+        /// Compare the working tree with this commit
+        #[arg(long, value_name = "COMMIT")]
+        baseline: Option<String>,
+    },
     /// The operator's memory and speed with many clusters, and the agent's memory and CPU
     Scale(ScaleOptions),
 }
@@ -85,7 +95,14 @@ pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
             println!("{HEADER}");
             runner.run_in(LAB, &Vec::from_iter(only.iter().map(String::as_str)))
         }
-        Benchmark::Reshard => Runner::build("bench-reshard", "dev", debug, None)?.run_in(LAB, &[]),
+        Benchmark::Shards { rounds } => {
+            Runner::build("bench-failover", "dev", debug, None)?.run_in(LAB, &[&rounds.to_string(), "shards"])
+        }
+        Benchmark::Reshard { baseline } => {
+            let runner = Runner::build("bench-reshard", "dev", debug, baseline.as_deref())?;
+            runner.run_in(LAB, &[])?;
+            baseline.map_or(Ok(()), |_| runner.run_in(BASELINE_LAB, &[]).and_then(|()| runner.print_comparison()))
+        }
         Benchmark::Backup => {
             Toolset::S3.install()?;
             Runner::build("bench-backup", "dev", debug, None)?.run_in(LAB, &[])

@@ -1,7 +1,7 @@
 //! What some modules of the cluster tests need beyond the shared lab.
 
 use anyhow::Result;
-use larder_lab::{CertManager, Olm, Porcupine, Toolset};
+use larder_lab::{CertManager, ClientLibrary, Olm, Porcupine, Toolset};
 
 use crate::stage::stage;
 
@@ -41,8 +41,11 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     if tests.iter().any(|test| module(test) == "cert_manager") {
         stage("build cert-manager", CertManager::build)?;
     }
-    if tests.iter().any(|test| matches!(module(test), "campaign" | "outages")) {
+    if tests.iter().any(|test| matches!(module(test), "campaign" | "outages" | "shards")) {
         stage("build the linearizability checker", Porcupine::build)?;
+    }
+    if tests.iter().any(|test| test.starts_with("shards::libraries")) {
+        stage("build the applications", || ClientLibrary::ALL.iter().try_for_each(|it| it.application().map(drop)))?;
     }
     if tests.iter().any(|test| module(test) == "builds") {
         stage("fetch the sources of a release build", crate::programs::fetch_sources)?;

@@ -16,6 +16,12 @@ impl Checksum {
     }
 
     pub fn into_file(self, name: &str) -> BackupFile {
-        BackupFile { name: name.into(), bytes: self.1, sha256: hex::encode(self.0.finish()), shard: None }
+        BackupFile {
+            name: name.into(),
+            bytes: self.1,
+            sha256: hex::encode(self.0.finish()),
+            taken_at: None,
+            shard: None,
+        }
     }
 }

@@ -27,11 +27,11 @@ pub async fn write(bucket: &Bucket) -> Result<BackupFile> {
 pub async fn write_file(bucket: &Bucket, name: &str) -> Result<BackupFile> {
     // Start the upload first, so that the engine does not fork if the bucket refuses it.
     let mut upload = bucket.store.put_multipart(&bucket.path.clone().join(name)).await?;
-    let streamed = stream(&mut *upload).await;
+    let streamed = stream(&mut *upload, name).await;
     if streamed.is_err() {
         let _ = upload.abort().await;
     }
-    Ok(streamed?.into_file(name))
+    streamed
 }
 
 /// Writes the manifest, which makes the backup complete.
@@ -47,14 +47,25 @@ fn unless_denied(error: anyhow::Error) -> Result<Option<BackupManifest>> {
     if matches!(error.downcast_ref(), Some(Error::PermissionDenied { .. })) { Ok(None) } else { Err(error) }
 }
 
-async fn stream(upload: &mut dyn MultipartUpload) -> Result<Checksum> {
-    let (mut snapshot, mut checksum) = (RdbStream::request().await?, Checksum::new());
+async fn stream(upload: &mut dyn MultipartUpload, name: &str) -> Result<BackupFile> {
+    let (mut snapshot, mut checksum, mut header) = (RdbStream::request().await?, Checksum::new(), None);
     while let Some(part) = snapshot.next_part(part_size(snapshot.used_memory)).await? {
+        header.get_or_insert_with(|| creation_time(&part));
         checksum.add(&part);
         upload.put_part(part.into()).await?;
     }
     upload.complete().await?;
-    Ok(checksum)
+    Ok(BackupFile { taken_at: header.flatten(), ..checksum.into_file(name) })
+}
+
+/// The field `ctime` at the start of an RDB file. It is stored as text once it no longer fits into 31 bits.
+fn creation_time(start: &[u8]) -> Option<u64> {
+    const FIELD: &[u8] = b"\xfa\x05ctime";
+    let at = start.windows(FIELD.len()).position(|bytes| bytes == FIELD)?;
+    match start[at + FIELD.len()..].split_first()? {
+        (0xc2, rest) => Some(u32::from_le_bytes(*rest.first_chunk()?).into()),
+        (length, rest) => str::from_utf8(rest.get(..usize::from(*length))?).ok()?.parse().ok(),
+    }
 }
 
 pub async fn remove(bucket: &Bucket, sharded: bool) -> Result<()> {
@@ -72,4 +83,16 @@ pub async fn remove(bucket: &Bucket, sharded: bool) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::creation_time;
+
+    #[test]
+    fn the_time_of_a_snapshot_is_read_in_both_encodings() {
+        assert_eq!(creation_time(b"REDIS0011\xfa\x05ctime\xc2\x00\x00\x00\x6b\xfa"), Some(0x6b00_0000));
+        assert_eq!(creation_time(b"REDIS0011\xfa\x05ctime\x0a2200000000\xfa"), Some(2_200_000_000));
+        assert_eq!(creation_time(b"REDIS0011\xfa\x05ctime\xc2\x00"), None);
+    }
 }

@@ -79,6 +79,11 @@ impl RedisArgs {
         format!("{pod}.{}", self.peers)
     }
 
+    /// The DNS name of the write Service, which is named as the cluster's Lease is.
+    pub fn service_name(&self) -> String {
+        format!("{}.{}", self.lease, self.peers.split_once('.').unwrap_or_default().1)
+    }
+
     /// The part of the grace period that may be spent waiting for a successor. The rest is for the engine to save.
     pub fn handover_time(&self) -> Duration {
         Duration::from_secs(self.grace_seconds) * 3 / 4

@@ -73,7 +73,13 @@ impl Fixture {
 }
 
 fn done() -> TaskState {
-    TaskState::Done(Some(BackupFile { name: "dump.rdb".into(), bytes: 10, sha256: "00".into(), shard: None }))
+    TaskState::Done(Some(BackupFile {
+        name: "dump.rdb".into(),
+        bytes: 10,
+        sha256: "00".into(),
+        taken_at: None,
+        shard: None,
+    }))
 }
 
 type Change = fn(&mut Fixture);

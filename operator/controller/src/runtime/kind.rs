@@ -3,7 +3,7 @@
 use std::fmt;
 
 use k8s_openapi::{
-    api::{admissionregistration, apps, coordination, core, networking, policy, rbac},
+    api::{admissionregistration, apps, coordination, core, discovery, networking, policy, rbac},
     apiextensions_apiserver::pkg::apis::apiextensions,
 };
 use kube::api::{ApiResource, ObjectMeta};
@@ -49,6 +49,7 @@ pub enum Kind {
     Pod,
     PersistentVolumeClaim,
     Service,
+    EndpointSlice,
     Secret,
     ServiceAccount,
     Role,
@@ -69,11 +70,12 @@ impl Kind {
     /// Larder's own resources.
     pub const ROOTS: [Self; 3] = [Self::RedisCluster, Self::Memcached, Self::RedisBackup];
     /// The kinds that are watched by Larder's labels.
-    pub const CHILDREN: [Self; 11] = [
+    pub const CHILDREN: [Self; 12] = [
         Self::StatefulSet,
         Self::Pod,
         Self::PersistentVolumeClaim,
         Self::Service,
+        Self::EndpointSlice,
         Self::Secret,
         Self::ServiceAccount,
         Self::Role,
@@ -89,6 +91,7 @@ impl Kind {
             Self::StatefulSet => "apps",
             Self::Role | Self::RoleBinding => "rbac.authorization.k8s.io",
             Self::Lease => "coordination.k8s.io",
+            Self::EndpointSlice => "discovery.k8s.io",
             Self::PodDisruptionBudget => "policy",
             Self::NetworkPolicy => "networking.k8s.io",
             Self::CustomResourceDefinition => "apiextensions.k8s.io",
@@ -124,6 +127,7 @@ known_kinds! {
     Pod: core::v1::Pod,
     PersistentVolumeClaim: core::v1::PersistentVolumeClaim,
     Service: core::v1::Service,
+    EndpointSlice: discovery::v1::EndpointSlice,
     Secret: core::v1::Secret,
     ServiceAccount: core::v1::ServiceAccount,
     Role: rbac::v1::Role,

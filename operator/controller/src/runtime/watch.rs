@@ -8,7 +8,7 @@ use kube::{
     api::{DynamicObject, ObjectMeta, PartialObjectMeta},
     runtime::watcher::{self, Config, Event},
 };
-use larder_api::names::KIND_LABEL;
+use larder_api::names::{KIND_LABEL, SLICE_MANAGER_LABEL};
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::{Notify, oneshot},
@@ -59,7 +59,12 @@ async fn fill_store(
     listed: oneshot::Sender<()>,
 ) {
     let source = scoped::<RawObject>(&api, namespace.as_deref(), &kind.resource());
-    let config = if Kind::ROOTS.contains(&kind) { Config::default() } else { Config::default().labels(KIND_LABEL) };
+    let config = match kind {
+        _ if Kind::ROOTS.contains(&kind) => Config::default(),
+        // Kubernetes copies a Service's labels to the EndpointSlices that it manages itself.
+        Kind::EndpointSlice => Config::default().labels(&format!("{SLICE_MANAGER_LABEL}={}", larder_api::GROUP)),
+        _ => Config::default().labels(KIND_LABEL),
+    };
     let parse = |object: RawObject| Object::new(kind, object.parse());
     let (mut seen, mut listed) = (BTreeSet::new(), Some(listed));
     run_watcher(kind, source, config, |event| match event {

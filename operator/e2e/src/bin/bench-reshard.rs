@@ -1,10 +1,8 @@
-//! `cargo xtask bench reshard`: the time to move 1 GB between two shards. `--cluster rebalance` moves it one way, and
-//! Larder moves it back.
+//! `cargo xtask bench reshard`: the time to move 1 GB, when two shards become one.
 
-use std::{collections::BTreeMap, process::Command, time::Instant};
+use std::{collections::BTreeMap, time::Instant};
 
-use larder_e2e::{ShardedCluster, TestEnv};
-use larder_lab::Toolset;
+use larder_e2e::{ShardedCluster, TestEnv, samples, wait_while_progressing};
 use redis::{cmd, pipe};
 use serde_json::json;
 
@@ -26,42 +24,24 @@ fn fill(cache: &ShardedCluster) {
     }
 }
 
-fn seconds(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
 fn main() {
     let env = TestEnv::exclusive();
-    println!("| Engine | `--cluster rebalance` | Larder | Ratio | Target |\n|---|---|---|---|---|");
-    for (engine, version, target) in [("valkey", "9.1", 0.5), ("redis", "8.8", 1.0), ("redis", "7.0", 1.0)] {
+    println!("| Engine | Time |\n|---|---|");
+    for (engine, version) in [("valkey", "9.1"), ("redis", "8.8"), ("redis", "7.0")] {
         let resources = json!({"limits": {"memory": "4Gi"}});
         let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 1, "resources": resources});
         let cache = ShardedCluster::ready(&env, "bench", spec);
         fill(&cache);
-        let keys = |shard| cmd("DBSIZE").query::<usize>(&mut cache.admin(&cache.primary_of(shard))).unwrap();
-        cache.annotate("paused", Some("true"));
-        cache.wait_for_reason("Progressing", "Paused");
-        // valkey-cli 9.1 crashes when it moves Redis 8's slots.
-        let tool =
-            if engine == "redis" { Toolset::Redis.command("redis-cli").unwrap() } else { Command::new("valkey-cli") };
-        let mut rebalance = cache.cluster_cli(tool, "rebalance");
-        rebalance.args(["--cluster-weight", &format!("{}=0", cache.id_of(&cache.primary_of(1)))]);
-        let stock = seconds(|| {
-            // The tool prints its errors on standard output, after a `#` for each slot.
-            let output = rebalance.output().unwrap();
-            let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).replace('#', "");
-            assert!(output.status.success(), "the rebalance failed: {said}");
+        let started = Instant::now();
+        cache.change(json!({"shards": 1}));
+        wait_while_progressing("the move", || {
+            let slots = larder_e2e::text(&cache.status()["shards"][0]["slots"]);
+            Ok((slots != "0-16383").then_some(slots))
         });
-        assert_eq!(keys(0), KEYS * 16384);
-        env.wait_for_field("rediscluster", "bench", "/status/shards/1/slots", &json!(""));
-        let own = seconds(|| {
-            cache.annotate("paused", None);
-            cache.wait_resharded();
-        });
-        assert_eq!(keys(1), KEYS * 8192);
-        println!("| {engine} {version} | {stock:.1} s | {own:.1} s | {:.2} | {target} |", own / stock);
+        let seconds = started.elapsed().as_secs_f64();
+        assert_eq!(cmd("DBSIZE").query(&mut cache.admin(&cache.primary_of(0))), Ok(KEYS * 16384));
+        samples::record(&format!("{engine} {version}"), seconds, "s");
+        println!("| {engine} {version} | {seconds:.1} s |");
         cache.delete();
     }
 }

@@ -14,7 +14,7 @@ use larder_lab::Run;
 use redis::{ConnectionLike, cluster::ClusterClient, cmd};
 use serde_json::{Value, json};
 
-use crate::tls::TlsClient;
+use crate::{shards::bus::assert_no_stranger_joins, tls::TlsClient};
 
 /// A slow reply on a busy machine is not a failed write.
 const TIMEOUT: Duration = Duration::from_secs(20);
@@ -107,6 +107,15 @@ fn caches_of_the_last_release_keep_serving_and_obey_the_new_operator() {
     caches.assert_nothing_lost(writers);
     Dataset::of(&mut caches.durable_client()).assert_same_as(&datasets.0);
     datasets.1.assert_intact(&mut sharded_client());
+
+    println!("Moving slots on the closed bus");
+    assert_no_stranger_joins(&caches.open, None);
+    let writers = caches.start_writers(Duration::from_secs(1));
+    [&caches.sharded, &caches.open].iter().for_each(|cache| cache.change(json!({"shards": 1})));
+    caches.sharded.wait_resharded();
+    caches.open.assert_healthy(1);
+    caches.assert_nothing_lost(writers);
+    datasets.1.assert_intact(&mut sharded_client());
 }
 
 /// The caches that the last release creates, and clients with the credentials that it issued.
@@ -117,6 +126,8 @@ struct Caches<'a> {
     volatile: RedisCluster<'a>,
     /// Shards, volumes, TLS and a backup store.
     sharded: ShardedCluster<'a>,
+    /// Shards, and neither volumes nor TLS, so that its bus is open to anyone.
+    open: ShardedCluster<'a>,
     memcached: Memcached<'a>,
     durable_access: (TlsClient, String),
     sharded_client: ClusterClient,
@@ -129,21 +140,22 @@ impl<'a> Caches<'a> {
         let durable = RedisCluster::create(env, "durable", spec.clone());
         let volatile = RedisCluster::create(env, "volatile", json!({"replicas": 2, "sentinel": {}}));
         let memcached = Memcached::create(env, "pages", json!({"replicas": 1, "tls": {}}));
+        let open = ShardedCluster::create(env, "open", json!({"shards": 2, "replicas": 2}));
         spec["shards"] = json!(2);
         let sharded = ShardedCluster::ready(env, "sharded", spec);
-        [&*durable, &*volatile, &*memcached].into_iter().for_each(Resource::wait_ready);
+        [&*durable, &*volatile, &**open, &*memcached].into_iter().for_each(Resource::wait_ready);
 
         let durable_access = (TlsClient::of(&durable), env.secret_text(&durable.base, "uri"));
         let sharded_client = sharded.builder(TIMEOUT).certs(TlsClient::of(&sharded).certificates()).build().unwrap();
-        Self { durable, volatile, sharded, memcached, durable_access, sharded_client }
+        Self { durable, volatile, sharded, open, memcached, durable_access, sharded_client }
     }
 
-    fn redis(&self) -> [&RedisCluster<'a>; 3] {
-        [&self.durable, &self.volatile, &self.sharded]
+    fn redis(&self) -> [&RedisCluster<'a>; 4] {
+        [&self.durable, &self.volatile, &self.sharded, &self.open]
     }
 
-    fn all(&self) -> [&Resource<'a>; 4] {
-        [&self.durable, &self.volatile, &self.sharded, &self.memcached]
+    fn all(&self) -> [&Resource<'a>; 5] {
+        [&self.durable, &self.volatile, &self.sharded, &self.open, &self.memcached]
     }
 
     fn durable_client(&self) -> redis::Connection {
@@ -152,7 +164,7 @@ impl<'a> Caches<'a> {
     }
 
     /// One writer for each cache in [`Self::redis`].
-    fn start_writers(&self, timeout: Duration) -> [Writer; 3] {
+    fn start_writers(&self, timeout: Duration) -> [Writer; 4] {
         let options = WriterOptions { timeout, ..WriterOptions::default() };
         let (tls_client, uri) = self.durable_access.clone();
         let sharded = self.sharded.builder(timeout).certs(TlsClient::of(&self.sharded).certificates());
@@ -160,20 +172,22 @@ impl<'a> Caches<'a> {
             Writer::with_connector(&self.durable.env.lab, options, move || tls_client.redis(&uri)),
             Writer::start(&self.volatile, options),
             self.sharded.writer_with(sharded, options, ""),
+            self.open.writer(options, ""),
         ]
     }
 
     /// Stops the writers, and checks that each cache has every write that it acknowledged.
     #[track_caller]
-    fn assert_nothing_lost(&self, writers: [Writer; 3]) -> [WriteHistory; 3] {
-        let [durable, volatile, sharded] = writers.map(Writer::finish);
+    fn assert_nothing_lost(&self, writers: [Writer; 4]) -> [WriteHistory; 4] {
+        let [durable, volatile, sharded, open] = writers.map(Writer::finish);
         let lost = [
             durable.lost(&mut self.durable_client()).len(),
             volatile.lost(&mut self.volatile.client()).len(),
             ShardedCluster::lost(&mut self.sharded_client.get_connection().unwrap(), &sharded).len(),
+            ShardedCluster::lost(&mut self.open.client(), &open).len(),
         ];
-        assert_eq!(lost, [0; 3], "acknowledged writes that the durable, the volatile and the sharded cache have lost");
-        [durable, volatile, sharded]
+        assert_eq!(lost, [0; 4], "acknowledged writes that each cache has lost");
+        [durable, volatile, sharded, open]
     }
 
     /// Takes the backups `durable-SUFFIX` and `sharded-SUFFIX`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{NodeReport, ShardCommand, ShardPod, ShardedCluster};
+use super::{ClusterNode, NodeReport, ShardCommand, ShardPod, ShardedCluster};
 
 /// The most addresses in one `Meet` command. Gossip introduces the other nodes.
 const MAX_MEET_ADDRESSES: usize = 16;
@@ -11,13 +11,13 @@ impl ShardedCluster<'_> {
     /// Returns each command with its pod. No primary is told to serve until the cluster is `formed`.
     pub fn repairs(&self, formed: bool) -> Vec<(String, ShardCommand)> {
         let (dead, mut commands) = (self.dead_nodes(), Vec::new());
-        // Later agents introduce their engines by themselves, and forget a node without waiting for it to time out.
+        // Later agents introduce their engines by themselves.
         let is_older = self.shards.iter().any(|shard| shard.lease.is_none());
         for (member, node) in self.nodes() {
             let unknown = self.unknown_to(node).filter_map(|(member, _)| member.address).filter(|_| is_older);
             let addresses = Vec::from_iter(unknown.take(MAX_MEET_ADDRESSES));
             commands.extend((!addresses.is_empty()).then_some((member, ShardCommand::Meet(addresses))));
-            let gone = node.view.peers.iter().filter(|peer| !(is_older && peer.reachable) && dead.contains(&*peer.id));
+            let gone = node.view.peers.iter().filter(|peer| dead.contains(&*peer.id));
             let ids = Vec::from_iter(gone.map(|peer| peer.id.clone()));
             commands.extend((!ids.is_empty()).then_some((member, ShardCommand::Forget(ids))));
         }
@@ -57,7 +57,12 @@ impl ShardedCluster<'_> {
             migration_sources.chain(node.view.me.follows.as_deref()).chain([node.id()])
         });
         let (in_use, is_certain) = (BTreeSet::from_iter(in_use), self.pods().all(ShardPod::is_known));
-        let known = self.nodes().flat_map(|(_, node)| &node.view.peers).map(|peer| peer.id.as_str());
-        known.filter(|id| is_certain && !in_use.contains(id)).collect()
+        let known = || self.nodes().flat_map(|(_, node)| &node.view.peers);
+        // A new engine can meet the others before its agent reports. But they call a node reachable for a whole node
+        // timeout after its pod has gone.
+        let has_no_pod = |peer: &ClusterNode| self.pods().all(|it| it.node().is_some() && it.address != peer.address);
+        let alive =
+            BTreeSet::from_iter(known().filter(|peer| peer.reachable && !has_no_pod(peer)).map(|peer| &*peer.id));
+        known().map(|peer| &*peer.id).filter(|id| is_certain && !in_use.contains(id) && !alive.contains(id)).collect()
     }
 }

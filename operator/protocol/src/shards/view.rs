@@ -94,6 +94,12 @@ impl ClusterView {
         Slots::union(self.all_nodes().chain(&self.placeholder).map(|node| &node.slots))
     }
 
+    /// The slots that other nodes claim, and those that an import has left open. The engine ignores gossip about the latter.
+    pub fn foreign_slots(&self) -> Slots {
+        let open = self.open_slots.iter().filter(|open| open.peer == self.me.id).map(|open| open.slot).collect();
+        Slots::union(self.peers.iter().map(|peer| &peer.slots).chain([&open]))
+    }
+
     pub fn follows_placeholder(&self) -> bool {
         self.placeholder.as_ref().is_some_and(|node| self.me.follows.as_ref() == Some(&node.id))
     }

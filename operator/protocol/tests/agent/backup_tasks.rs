@@ -19,7 +19,7 @@ fn request(id: &str, verb: StoreOperation) -> TaskInput {
 }
 
 fn success(id: &str) -> TaskInput {
-    let file = BackupFile { name: "dump.rdb".into(), bytes: 1, sha256: String::new(), shard: None };
+    let file = BackupFile { name: "dump.rdb".into(), bytes: 1, sha256: String::new(), taken_at: None, shard: None };
     TaskInput::Ended { id: id.into(), result: Ok(Some(file)) }
 }
 

@@ -44,3 +44,16 @@ fn each_primary_gets_a_node_of_its_own_wherever_that_is_possible() {
         assert_eq!(next_handover(layout), (None, nodes.len() < 3), "{start:?} became {layout:?}");
     }
 }
+
+#[test]
+fn the_first_primaries_are_spread_over_the_zones_and_then_over_the_nodes() {
+    let chosen_hosts = |layout: &[[&'static str; 2]]| {
+        // A node's first letter is its zone.
+        let place = |host: &'static str| Location { zone: Some(&host[..1]), host };
+        let picks = first_primaries(&Vec::from_iter(layout.iter().map(|hosts| hosts.map(place).to_vec())));
+        BTreeSet::from_iter(layout.iter().zip(picks).map(|(hosts, pick)| hosts[pick]))
+    };
+    assert_eq!(chosen_hosts(&[["a1", "a2"], ["a1", "a2"], ["a2", "a3"]]), ["a1", "a2", "a3"].into());
+    assert!(chosen_hosts(&[["a1", "a2"], ["a3", "b1"]]).contains("b1"));
+    assert_eq!(chosen_hosts(&[["a1", "b1"], ["b1", "c1"], ["a1", "b1"], ["c1", "d1"]]).len(), 4);
+}

@@ -214,3 +214,16 @@ fn primaries_that_share_a_node_are_spread() {
     assert_eq!(test.cluster().crowded_host(), Some(("node1", 2)));
     assert_eq!(test.cluster().spreading_handover().map(|(_, member)| &*member.name), Some("b"));
 }
+
+#[test]
+fn a_node_that_answers_is_forgotten_only_if_it_can_be_no_pods() {
+    let commands = |at: usize, presence: Option<Presence<'static>>| {
+        let mut test = TestCluster::healthy();
+        test.away[3] = presence;
+        let peer = ClusterNode { id: "new".into(), address: address(at), reachable: true, ..ClusterNode::default() };
+        test.nodes[0].view.peers.push(peer);
+        test.commands()
+    };
+    assert_eq!(commands(9, None), [("a".into(), ShardCommand::Forget(vec!["new".into()]))]);
+    assert_eq!([commands(3, None), commands(9, Some(Presence::Vacant))], [[], []]);
+}

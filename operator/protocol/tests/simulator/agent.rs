@@ -36,7 +36,7 @@ impl World {
         let boot = self.new_id();
         let it = &mut self.pods[pod];
         let me = AgentIdentity {
-            sharded: false,
+            sharded: self.setup.sharded,
             saved_ownership: None,
             pod: pod_name(it.ordinal),
             uid: it.uid.clone(),
@@ -169,6 +169,7 @@ impl World {
             FailoverEvent::HandoverAbandoned { .. } => self.counters.add("handovers abandoned", 1),
             FailoverEvent::Resuming => self.counters.add("suspensions that ended in the same epoch", 1),
             FailoverEvent::Lagging { .. } => self.counters.add("replicas that kept writes waiting", 1),
+            FailoverEvent::PromotedAgain => self.counters.add("promotions after gossip had undone one", 1),
             FailoverEvent::Frozen => self.counters.add("freezes", 1),
             FailoverEvent::KilledAfterFreeze => self.counters.add("kills: after a freeze", 1),
             FailoverEvent::KilledForHanging => self.counters.add("kills: for hanging", 1),

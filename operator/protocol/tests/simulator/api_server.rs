@@ -5,11 +5,12 @@ use std::time::Duration;
 use larder_protocol::{
     failover::{FailoverInput, LeaseRequest, LeaseResponse, VersionedRecord},
     record::LeaseRecord,
+    shards::{Ownership, Slots},
 };
 
 use crate::{
     network::CONTROL_PLANE,
-    world::{World, trace},
+    world::{Setup, World, trace},
 };
 
 pub struct ApiServer {
@@ -27,8 +28,9 @@ pub struct ApiServer {
 }
 
 impl ApiServer {
-    pub fn new() -> Self {
-        let record = LeaseRecord { fresh: true, lease_uid: Some("lease".into()), ..LeaseRecord::default() };
+    pub fn new(setup: &Setup) -> Self {
+        let ownership = setup.sharded.then(|| Ownership::new(Slots::all()));
+        let record = LeaseRecord { fresh: true, ownership, lease_uid: Some("lease".into()), ..LeaseRecord::default() };
         Self {
             lease: Some(VersionedRecord {
                 uid: "lease".into(),

@@ -31,6 +31,7 @@ const STALLS: &[FaultKind] = &[
     |world, pod, span| world.inject(pod, PodFault::Lag(span, span * 2)),
     |world, _, span| world.lag_all(span, span * 2),
     |world, pod, _| world.inject(pod, PodFault::FullSync),
+    |world, pod, _| world.inject(pod, PodFault::Gossip),
     |world, pod, span| world.inject(pod, PodFault::Stop(span)),
     |world, pod, span| world.inject(pod, PodFault::Starve(span * 2)),
     |world, pod, span| world.inject(pod, PodFault::FillDisk(span)),

@@ -33,6 +33,8 @@ pub struct SimEngine {
     pub run: u64,
     pub request: ModeRequest,
     pub is_primary: bool,
+    /// Gossip has made this primary redirect its clients.
+    pub is_demoted: bool,
     pub paused_until: Duration,
     /// A client's write is waiting for a pause or a stall to end.
     pub blocked_write: bool,
@@ -65,7 +67,7 @@ impl SimEngine {
     }
 
     pub fn may_write(&self, now: Duration) -> bool {
-        self.is_primary && now >= self.paused_until && !self.frozen
+        self.is_primary && !self.is_demoted && now >= self.paused_until && !self.frozen
     }
 
     pub fn takes_writes(&self, now: Duration) -> bool {
@@ -123,7 +125,7 @@ impl World {
         let engine = self.engine(pod);
         engine.was_sampled = true;
         EngineSample {
-            demoted: false,
+            demoted: engine.is_demoted,
             run_id: engine.run_id(),
             version,
             request: engine.request,
@@ -146,7 +148,8 @@ impl World {
         let pause_end = self.now + PAUSE_TIME;
         let unfenced = self.setup.disabled_safeguard == Some(DisabledSafeguard::Fence);
         let engine = self.engine(pod);
-        engine.request = request;
+        (engine.request, engine.is_demoted) =
+            (request, engine.is_demoted && matches!(request.mode, EngineMode::Paused { .. }));
         match request.mode {
             EngineMode::Primary { .. } if engine.is_primary => engine.paused_until = Duration::ZERO,
             EngineMode::Primary { .. } => self.promote(pod),

@@ -23,6 +23,8 @@ pub enum PodFault {
     Evict(Duration),
     ForceDelete,
     FullSync,
+    /// In a shard, an old claim with a higher config epoch reaches its engine.
+    Gossip,
     LoseVolume,
     RollBackVolume,
     FreezeAgent(Duration),
@@ -108,6 +110,9 @@ impl World {
             }
             PodFault::ForceDelete => self.force_delete(pod),
             PodFault::FullSync => self.force_full_sync(pod),
+            PodFault::Gossip => {
+                self.pods[pod].engine.iter_mut().for_each(|it| it.is_demoted = it.is_primary && self.setup.sharded)
+            }
             PodFault::LoseVolume => self.replace_pod(pod, |volume| *volume = Volume::default()),
             PodFault::RollBackVolume => self.replace_pod(pod, |volume| {
                 let (keys, position) = volume.snapshot;

@@ -32,6 +32,7 @@ pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: boo
         save_time: ms(rng.pick(&[20, 300, 3000])),
         guarantee: guarantee.min(Guarantee::NoLoss).max(Guarantee::ConfirmedSurvive),
         gated,
+        sharded: seed % 7 < 2,
         disabled_safeguard,
         traced,
     };

@@ -89,11 +89,14 @@ impl World {
     }
 
     fn connect(&mut self, pod: usize) {
-        let EngineMode::Follow { address, .. } = self.engine(pod).request.mode else { return };
+        let EngineMode::Follow { address, epoch, .. } = self.engine(pod).request.mode else { return };
         // The replica connects to whichever pod has the address now. That may be a replica whose own link is up.
         let source = self.pod_with_address(address).filter(|source| {
             let feeds = self.pods[*source].engine.as_ref().is_some_and(|it| it.is_primary || it.link.is_up());
-            feeds && *source != pod && self.flows(*source, pod)
+            // In a shard, each epoch has its own password.
+            let accepts = |it: &SimEngine| matches!(it.request.mode, EngineMode::Primary { epoch: own } | EngineMode::Paused { epoch: own } if own == epoch);
+            let is_admitted = !self.setup.sharded || self.pods[*source].engine.as_ref().is_some_and(accepts);
+            feeds && is_admitted && *source != pod && self.flows(*source, pod)
         });
         let Some(source) = source else { return self.reconnect(pod, RETRY) };
         self.engine(pod).link.source = Some(source);

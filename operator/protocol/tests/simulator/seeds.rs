@@ -36,6 +36,7 @@ const MUST_HAPPEN: &[&str] = &[
     "kills: after a freeze",
     "kills: for hanging",
     "local copies",
+    "promotions after gossip had undone one",
     "promotions of a frozen engine",
     "partial syncs",
     "promotions: Forced",

@@ -59,6 +59,8 @@ pub struct Setup {
     pub pods: usize,
     pub volumes: bool,
     pub gated: bool,
+    /// The group is a shard. The other simulator models the other shards.
+    pub sharded: bool,
     pub fence: Duration,
     /// How far a clock's rate may be off, in thousandths.
     pub skew: u64,
@@ -119,7 +121,7 @@ impl World {
             pods: Vec::new(),
             volumes: Default::default(),
             network: Network::default(),
-            api: ApiServer::new(),
+            api: ApiServer::new(&setup),
             operator: Operator::new(&setup),
             history: History::new(),
             checks: CheckResults::default(),

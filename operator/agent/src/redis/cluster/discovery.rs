@@ -21,23 +21,28 @@ pub struct Discovery {
 
 impl Discovery {
     pub fn meet_missing_nodes(&mut self, context: &AgentContext, view: &ClusterView) {
-        let is_complete = view.all_nodes().all(|node| node.reachable)
-            && view.all_nodes().count() == context.settings().pods.len()
+        let is_complete = view.all_nodes().filter(|node| node.reachable).count() >= context.settings().pods.len()
             && self.from_operator.iter().all(|address| view.knows(*address));
         if is_complete || self.task.as_ref().is_some_and(|task| !task.is_finished()) {
             return;
         }
         let (known, name) = (self.from_operator.clone(), context.args.peers.clone());
+        let service = context.args.service_name();
         let password = context.system_users().operator_password;
         self.task = Some(tokio::spawn(async move {
             // Those first, since DNS may be slow.
             let first = meet(&password, known).await;
-            let found = lookup_host((name, BUS_PORT)).await.into_iter().flatten().map(|socket| socket.ip()).collect();
+            // The names of removed pods lead to the write Service.
+            let found = &resolve(name).await - &resolve(service).await;
             if let Err(error) = first.and(meet(&password, found).await) {
                 tracing::debug!(%error, "cannot introduce the engine to the other pods");
             }
         }));
     }
+}
+
+async fn resolve(name: String) -> BTreeSet<IpAddr> {
+    lookup_host((name, BUS_PORT)).await.into_iter().flatten().map(|socket| socket.ip()).collect()
 }
 
 async fn meet(password: &str, addresses: BTreeSet<IpAddr>) -> RedisResult<()> {

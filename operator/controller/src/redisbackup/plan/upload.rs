@@ -74,6 +74,7 @@ pub fn of_shards(snapshot: &Snapshot, sources: &BackupSources, store: &BackupSto
         return failed("slots were moved during the backup".into());
     }
     let (of, bytes) = (files.len() as u32, files.iter().map(|(file, _)| file.bytes).sum::<u64>());
+    let spread = spread_seconds(files.iter().map(|(file, _)| file));
     let with_share = |(index, (file, slots)): (u32, (BackupFile, &String))| BackupFile {
         shard: Some(FileShard { index, of, slots: slots.parse().unwrap_or_default() }),
         ..file
@@ -82,14 +83,21 @@ pub fn of_shards(snapshot: &Snapshot, sources: &BackupSources, store: &BackupSto
         (&snapshot.previous.shards[0], Some(ShardScope::Manifest((0..).zip(files).map(with_share).collect())));
     match sources.progress(&first.pod_uid, &task_id(StoreOperation::BackUp, store, manifest.clone())) {
         Some(TaskState::Done(_)) => {
-            plan.record.bytes = Some(bytes as i64);
-            Progress::new(Phase::Ready, "Complete", format!("{bytes} bytes of {of} shards are in {}", store.url))
+            (plan.record.bytes, plan.record.spread_seconds) = (Some(bytes as i64), spread);
+            let apart = spread.map_or(String::new(), |seconds| format!(", taken less than {seconds} s apart,"));
+            Progress::new(Phase::Ready, "Complete", format!("{bytes} bytes of {of} shards{apart} are in {}", store.url))
         }
         Some(TaskState::Failed(error)) => failed(format!("{}: {error}", first.pod)),
         Some(TaskState::Running) => uploading,
         None => send(snapshot, store, &first.pod_uid, manifest, plan)
             .map_or_else(|reason| Progress { phase: Phase::Running, reason }, |()| uploading),
     }
+}
+
+/// The times are whole seconds, so they can be up to one more apart than they show.
+fn spread_seconds<'a>(files: impl Iterator<Item = &'a BackupFile>) -> Option<i64> {
+    let times = files.map(|file| file.taken_at).collect::<Option<Vec<_>>>()?;
+    Some((times.iter().max()? - times.iter().min()? + 1) as i64)
 }
 
 /// It includes the pod's UID, since a pod that was replaced may still be writing its own file.

@@ -77,12 +77,12 @@ impl Resources {
         bootstrap: &BootstrapState,
     ) -> Self {
         let (owner, names, ports) = (&snapshot.resource.owner, &snapshot.names, credentials.ports);
+        let pods = Vec::from_iter(
+            rollout.groups.iter().flat_map(|it| (0..it.plan.size).map(|ordinal| it.group.names().pod(ordinal))),
+        );
         let planned = PlannedSettings {
-            pods: rollout
-                .groups
-                .iter()
-                .flat_map(|it| (0..it.plan.size).map(|ordinal| it.group.names().pod(ordinal)))
-                .collect(),
+            removed_pods: removed_pods(snapshot, &pods),
+            pods,
             revision: rollout.runtime.revision.clone(),
             restoring: bootstrap.restoring,
             following: bootstrap.following,
@@ -93,10 +93,13 @@ impl Resources {
         let mut services =
             Vec::from([services::pods, services::write, services::read].map(|it| it(owner, names, spec, ports)));
         services.extend(spec.sentinel.as_ref().map(|_| services::sentinel(owner, names, ports)));
+        let address = snapshot.service_address.filter(|_| !settings.removed_pods.is_empty());
+        services.extend(address.map(|address| services::removed_pods(owner, names, &settings.removed_pods, address)));
         let wants_hold = spec.backup.as_ref().is_some_and(|backup| backup.before_deletion);
         let obsolete = [
             (!wants_hold).then(|| (Kind::Lease, owner.hold_name())),
             spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
+            settings.removed_pods.is_empty().then(|| (Kind::EndpointSlice, names.removed_pods_slice())),
             spec.sentinel.is_none().then(|| (Kind::Service, names.sentinel_service())),
         ];
         let shards = || rollout.groups.iter().map(|it| it.group).filter(|_| snapshot.sharded);
@@ -159,6 +162,12 @@ impl Resources {
         self.budgets = budgets(snapshot, spec, rollout.groups.iter().filter(stays));
         self.claims = claims::plan(snapshot, spec.storage.as_ref(), rollout);
     }
+}
+
+fn removed_pods(snapshot: &Snapshot, wanted: &[String]) -> Vec<String> {
+    let stored = snapshot.settings().filter(|_| snapshot.sharded);
+    let known = stored.into_iter().flat_map(|settings| settings.pods.iter().chain(&settings.removed_pods));
+    known.filter(|pod| !wanted.contains(pod)).take(services::MAX_ENDPOINTS).cloned().collect()
 }
 
 pub(super) fn budgets<'a>(

@@ -3,7 +3,7 @@
 
 use larder_protocol::{
     failover::AgentState,
-    roles::Roles,
+    roles::{PodReport, Roles},
     shards::{FailoverMode, Freshness, NodeReport, Shard, ShardCommand, ShardedCluster},
     wire::AgentCommand,
 };
@@ -52,8 +52,12 @@ impl RequestRules for Roles<'_> {
     }
 
     fn approve_promotion(&self, pod: &str) -> Approval {
-        let mut states = self.pods.iter().filter_map(|it| Some(&it.status?.state));
-        if states.any(|state| matches!(state, AgentState::Primary | AgentState::Replica | AgentState::Promoting)) {
+        // A frozen agent's last report stays in place, but its pod fails the readiness probe.
+        let has_primary = |it: &PodReport| match it.status.map(|status| &status.state) {
+            Some(AgentState::Primary | AgentState::Replica) => it.ready,
+            state => state == Some(&AgentState::Promoting),
+        };
+        if self.pods.iter().any(has_primary) {
             return Err("the cluster has a primary; ask for a switchover instead".into());
         }
         let status = self.pods.iter().find(|it| it.name == pod).and_then(|it| it.status);

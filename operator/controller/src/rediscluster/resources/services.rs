@@ -1,11 +1,19 @@
 //! The Services, and the ports that the NetworkPolicy opens.
 
+use std::net::IpAddr;
+
 use k8s_openapi::{
-    api::core::v1::{Service, ServicePort, ServiceSpec},
+    api::{
+        core::v1::{Service, ServicePort, ServiceSpec},
+        discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice},
+    },
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::api::ObjectMeta;
-use larder_api::{names::Names, redis::RedisClusterSpec};
+use larder_api::{
+    names::{Names, SLICE_MANAGER_LABEL},
+    redis::RedisClusterSpec,
+};
 use larder_protocol::launch::{
     AGENT_PORT, BUS_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
 };
@@ -22,6 +30,9 @@ pub const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
     operator: &[AGENT_PORT],
 };
 
+/// The most that an EndpointSlice can have.
+pub const MAX_ENDPOINTS: usize = 1000;
+
 /// The headless Service, by which the pods find each other.
 pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
     let mut ports = redis_ports(open);
@@ -31,6 +42,33 @@ pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) 
     // A headless Service cannot map one port to another.
     ports.retain(|port| port.target_port == Some(IntOrString::Int(port.port)));
     headless_service(owner, &names.pods_service(), ports)
+}
+
+/// Points the DNS names of removed pods at the write Service. A client that never reloads the cluster's layout goes on
+/// using them, and is then redirected.
+pub fn removed_pods(owner: &Owner, names: &Names, pods: &[String], service: IpAddr) -> Child {
+    let endpoint = |pod: &String| Endpoint {
+        hostname: Some(pod.clone()),
+        addresses: vec![service.to_string()],
+        conditions: Some(EndpointConditions { ready: Some(true), ..EndpointConditions::default() }),
+        ..Endpoint::default()
+    };
+    let labels = [("kubernetes.io/service-name", &*names.pods_service()), (SLICE_MANAGER_LABEL, larder_api::GROUP)]
+        .map(|(name, value)| (name.into(), value.into()));
+    // CoreDNS publishes no name without a port.
+    let port = EndpointPort {
+        name: Some("redis".into()),
+        port: Some(REDIS_PORT.into()),
+        protocol: Some("TCP".into()),
+        app_protocol: None,
+    };
+    let slice = EndpointSlice {
+        metadata: ObjectMeta { labels: Some(labels.into()), ..ObjectMeta::default() },
+        address_type: if service.is_ipv4() { "IPv4" } else { "IPv6" }.into(),
+        endpoints: pods.iter().map(endpoint).collect(),
+        ports: Some(vec![port]),
+    };
+    owner.child(&names.removed_pods_slice(), slice)
 }
 
 pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {

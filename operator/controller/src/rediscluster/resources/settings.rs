@@ -16,6 +16,7 @@ use crate::{
 pub struct PlannedSettings {
     /// The names of the pods that should exist.
     pub pods: Vec<String>,
+    pub removed_pods: Vec<String>,
     pub revision: String,
     pub restoring: bool,
     pub following: bool,
@@ -30,7 +31,7 @@ pub fn settings(
     planned: PlannedSettings,
     operator: &OperatorConfig,
 ) -> Settings {
-    let PlannedSettings { pods, revision, restoring, following, force_cut_over, closed_bus } = planned;
+    let PlannedSettings { pods, removed_pods, revision, restoring, following, force_cut_over, closed_bus } = planned;
     let failover = spec.failover.unwrap_or_default();
     let user = |auth::UserConfig { name, rules, .. }: &auth::UserConfig| {
         Some(AclUser { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
@@ -56,6 +57,7 @@ pub fn settings(
             resource_uid: owner.uid.clone(),
         },
         pods,
+        removed_pods,
         revision,
         restoring,
         following,

@@ -1,5 +1,6 @@
 use std::{
     collections::BTreeMap,
+    net::IpAddr,
     sync::{Arc, LazyLock},
 };
 
@@ -61,6 +62,8 @@ pub struct Snapshot {
     pub identity: Option<Arc<Identity>>,
     pub has_connection_secret: bool,
     pub has_write_service: bool,
+    /// With shards, the write Service's cluster IP.
+    pub service_address: Option<IpAddr>,
     /// `spec.storage.whenDeleted` is `Delete`, as the user wrote it, even in a spec that is not applied.
     pub deletes_volumes: bool,
     /// The last password of the user `default` that was handed out.

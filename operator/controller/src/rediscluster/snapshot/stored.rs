@@ -1,10 +1,13 @@
 //! The part of the snapshot that needs no call to the API server: the cluster as the store and the agents show it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
 
 use k8s_openapi::api::{
     coordination::v1::Lease,
-    core::v1::{Pod, Secret},
+    core::v1::{Pod, Secret, Service},
 };
 use larder_api::{
     names::{DATA_VOLUME, Names},
@@ -74,6 +77,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
         has_connection_secret: connection_secret.is_some(),
         has_write_service: reader.has_child(Kind::Service, names.base()),
+        service_address: if sharded { reader.child(names.base())?.and_then(cluster_ip) } else { None },
         deletes_volumes: storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
         leftover_claims: claims,
@@ -117,4 +121,8 @@ pub(super) fn group(
 ) -> Result<ReplicationGroup> {
     let claims = claims.extract_if(.., |claim| claim.shard == names.shard()).collect();
     Ok(ReplicationGroup { workload: Workload::observe(reader, names, pods)?, claims, foreign_claims: Vec::new() })
+}
+
+fn cluster_ip(service: Service) -> Option<IpAddr> {
+    service.spec?.cluster_ip?.parse().ok()
 }

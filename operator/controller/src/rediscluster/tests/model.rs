@@ -72,6 +72,7 @@ impl Model {
             identity: None,
             has_connection_secret: false,
             has_write_service: true,
+            service_address: "10.96.0.9".parse().ok(),
             deletes_volumes: false,
             last_password: None,
             backups: Default::default(),

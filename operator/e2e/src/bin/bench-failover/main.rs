@@ -3,13 +3,15 @@
 //! Each round has two writers: a local one on the primary's node, and a remote one. The gap is the longest time between
 //! two acknowledged writes of the remote writer. Lost writes are counted for both.
 
+mod engine_cluster;
 mod larder;
 mod sentinel;
+mod shards;
 
 use std::time::Duration;
 
-use larder_e2e::{WriteHistory, Writer, WriterOptions, samples};
-use redis::Connection;
+use larder_e2e::{ShardedCluster, WriteHistory, Writer, WriterOptions, samples};
+use redis::{Connection, cluster::ClusterConnection};
 
 /// The writers reconnect after any error, and wait half a second for a reply.
 const WRITER: WriterOptions = WriterOptions {
@@ -36,6 +38,12 @@ impl Round {
             lost: [&local, &remote].map(|history: &WriteHistory| history.lost(&mut primary).len()).iter().sum(),
         }
     }
+
+    fn evaluate_shards(writers: [Writer; 2], client: impl FnOnce() -> ClusterConnection) -> Self {
+        let (histories, mut client) = (writers.map(Writer::finish), client());
+        let lost = histories.iter().map(|history| ShardedCluster::lost(&mut client, history).len()).sum();
+        Self { gap: histories[1].longest_gap(), lost }
+    }
 }
 
 struct Case {
@@ -61,10 +69,10 @@ impl Case {
         self.rounds[self.rounds.len() / 2].gap
     }
 
-    /// `target` is the longest median gap allowed. `sentinel` is Sentinel's case, and the highest ratio allowed to its
+    /// `target` is the longest median gap allowed. `baseline` is a case without Larder, and the highest ratio allowed to its
     /// gap.
-    fn print(&self, target: Option<Duration>, sentinel: Option<(&Self, f64)>) {
-        let ratio = sentinel.map(|(sentinel, most)| (self.median().div_duration_f64(sentinel.median()), most));
+    fn print(&self, target: Option<Duration>, baseline: Option<(&Self, f64)>) {
+        let ratio = baseline.map(|(baseline, most)| (self.median().div_duration_f64(baseline.median()), most));
         let verdict = target.map_or(String::new(), |target| {
             let met = self.median() <= target && ratio.is_none_or(|(ratio, most)| ratio <= most);
             let share = ratio.map_or(String::new(), |(_, most)| format!(", {most}"));
@@ -92,6 +100,7 @@ fn main() {
         Some("crashes") => drop(larder::crashes(rounds)),
         Some("frozen") => drop(larder::frozen(rounds)),
         Some("cuts") => drop(larder::cuts(rounds)),
+        Some("shards") => compare_with_engine_cluster(rounds),
         Some(group) => panic!("there is no group of cases called {group}"),
     }
 }
@@ -112,6 +121,17 @@ fn compare_with_sentinel(rounds: usize) {
     without_operator.print(Some(Duration::from_secs(3)), None);
     [coordinated, sentinel_cut].iter().for_each(|case| case.print(None, None));
     assert_nothing_lost(&planned);
+}
+
+fn compare_with_engine_cluster(rounds: usize) {
+    let (cases, all_primaries, engines) =
+        (shards::one_primary(rounds), shards::all_primaries(rounds), engine_cluster::cut(rounds));
+    println!(
+        "| Case | Median gap, ms | Range, ms | Most writes lost | Share of the engines' | Target |\n|---|---|---|---|---|---|"
+    );
+    cases.iter().for_each(|case| case.print(Some(Duration::from_secs(2)), Some((&engines, 0.33))));
+    all_primaries.print(Some(Duration::from_secs(3)), None);
+    engines.print(None, None);
 }
 
 fn assert_nothing_lost(planned: &[Case]) {

@@ -7,10 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anyhow::Context;
 use larder_campaign::short_or_long;
-use larder_e2e::{Overwriter, Recorder, RedisCluster, TestEnv, Writer, WriterOptions, eventually};
+use larder_e2e::{
+    Overwriter, Recorder, RedisCluster, ShardedCluster, ShardedDataset, TestEnv, Writer, WriterOptions, eventually,
+};
 use redis::cmd;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::rng;
 
@@ -74,15 +77,19 @@ fn no_sequence_of_faults_breaks_a_promise_of_async() {
     inject_faults("Async");
 }
 
+/// A second copy protects against the loss of a node only while no two pods of a group share one.
+fn template() -> Value {
+    let apart = json!([{"topologyKey": "kubernetes.io/hostname", "matchLabelKeys": ["cache.larder.dev/shard"],
+        "labelSelector": {"matchLabels": {"cache.larder.dev/name": "shop"}}}]);
+    json!({"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}}}})
+}
+
 fn inject_faults(durability: &str) {
     let (env, mut rng) = (TestEnv::exclusive(), rng());
-    // A second copy protects against the loss of a node only while no two pods share one.
-    let apart = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"cache.larder.dev/name": "shop"}}}]);
-    let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": apart}});
     let storage = rng.bool().then(|| json!({"size": "900Mi", "storageClassName": "expandable"}));
     // The lab's volumes with a real size are in memory, and count towards the container's limit.
     let resources = json!({"limits": {"memory": if storage.is_some() { "1200Mi" } else { "160Mi" }}});
-    let (config, template) = (json!({"maxmemory": "96mb"}), json!({"spec": {"affinity": affinity}}));
+    let (config, template) = (json!({"maxmemory": "96mb"}), template());
     let cache = RedisCluster::create(
         &env,
         "shop",
@@ -132,5 +139,54 @@ fn inject_faults(durability: &str) {
         // Otherwise the writers' keys would fill the cache in a long run.
         let written: Vec<String> = cmd("KEYS").arg("written:*").query(&mut cache.client()).unwrap();
         cmd("UNLINK").arg(written).exec(&mut cache.client()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_fault_during_a_resharding_loses_a_key_with_atomic_moves() {
+    inject_faults_while_resharding("valkey");
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_fault_during_a_resharding_loses_a_key_with_moves_key_by_key() {
+    inject_faults_while_resharding("redis");
+}
+
+fn inject_faults_while_resharding(engine: &str) {
+    let (env, mut rng) = (TestEnv::exclusive(), rng());
+    let storage = rng.bool().then(|| json!({"size": "1Gi"}));
+    let spec = json!({"engine": engine, "shards": 2, "replicas": 2, "storage": storage, "podTemplate": template()});
+    let cache = ShardedCluster::ready(&env, "shop", spec);
+    let dataset = ShardedDataset::write(&mut cache.client(), 40_000);
+    let end = Instant::now() + Duration::from_secs(short_or_long(120, 15 * 60));
+    let mut faults = Vec::new();
+    for shards in [3, 2].into_iter().cycle().take_while(|_| Instant::now() < end) {
+        if faults.is_empty() {
+            let time = Duration::from_millis(rng.u64(500..8_000));
+            faults = vec![Fault::KillEngine, Fault::KillAgent, Fault::DeletePod];
+            faults.extend([Fault::Cut, Fault::Stall, Fault::Starve].map(|fault| fault(time)));
+        }
+        let fault = faults.swap_remove(rng.usize(..faults.len()));
+        let (recorder, writer) = (Recorder::start(&cache), cache.writer(WriterOptions::default(), ""));
+        cache.change(json!({"shards": shards}));
+        // Shard 2 takes part in every move.
+        let other = eventually("a move to be under way", || {
+            let direction = cache.try_shard_record(2)?["ownership"]["transfer"]["direction"].take();
+            direction["to"].as_u64().or(direction["from"].as_u64()).context("there is none")
+        });
+        let shard = if rng.bool() { 2 } else { other as usize };
+        let pod = if rng.u8(..4) > 0 { cache.primary_of(shard) } else { cache.replica_of(shard) };
+        println!("{fault:?} at {pod}, on the way to {shards} shards");
+        fault.inject(&cache, &pod);
+
+        cache.wait_each_shard_recovered(shards);
+        cache.assert_healthy(shards);
+        cache.assert_nothing_lost(&writer.finish());
+        assert!(recorder.is_linearizable());
+        dataset.assert_intact(&mut cache.client());
+        cache.assert_no_key_is_doubled();
+        cache.wait_for_reason("DataLost", "NoLoss");
     }
 }

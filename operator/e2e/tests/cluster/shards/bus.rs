@@ -1,13 +1,10 @@
 //! Who may join the cluster bus, and TLS for clients.
 
-use std::{
-    net::TcpListener,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{net::TcpListener, process::Stdio, time::Duration};
 
 use anyhow::ensure;
 use larder_e2e::{ShardedCluster, ShardedDataset, TestEnv, consistently, eventually};
+use larder_lab::Toolset;
 use redis::{cluster::ClusterClient, cmd};
 use serde_json::json;
 
@@ -20,7 +17,7 @@ pub fn assert_no_stranger_joins(cache: &ShardedCluster, identity: Option<&TlsCli
     let directory = tempfile::tempdir().unwrap();
     let [port, bus] =
         [(); 2].map(|()| TcpListener::bind("0.0.0.0:0").unwrap()).map(|it| it.local_addr().unwrap().port());
-    let mut command = Command::new("valkey-server");
+    let mut command = Toolset::Valkey.command("valkey-server").unwrap();
     command.args(["--cluster-enabled", "yes", "--cluster-port", &bus.to_string(), "--unixsocket", "socket"]);
     match identity {
         None => command.args(["--port", &port.to_string()]),
@@ -73,12 +70,12 @@ fn no_stranger_joins_while_tls_is_added_and_removed_with_no_restart() {
         let secure = || cache.builder(Duration::from_secs(2)).certs(identity.certificates());
         let secure_writer = cache.writer_with(secure(), SHORT_TIMEOUT, "");
         dataset.assert_intact(&mut plain.get_connection().unwrap());
-        assert_tls_port_is_announced(&cache, &identity);
         assert_no_stranger_joins(&cache, Some(&identity));
         let history = writer.finish();
 
         cache.reconfigure(json!({"tls": {"allowPlaintext": false}}));
         assert!(plain.get_connection().is_err(), "plaintext is still served");
+        assert_tls_port_is_announced(&cache, &identity);
         dataset.assert_intact(&mut secure().build().unwrap().get_connection().unwrap());
         let secure_history = secure_writer.finish();
 

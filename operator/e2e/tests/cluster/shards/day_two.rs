@@ -132,7 +132,7 @@ fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
     cache.change(json!({"shards": 3}));
     wait_until_resharding(&cache, 3);
     let said = env.plugin(&["backup", "shop", "--backup-name=first"]).read().unwrap();
-    assert!(said.contains("of 3 shards"), "{said}");
+    assert!(said.contains("of 3 shards, taken less than "), "{said}");
     let files = s3.files("backups");
     let manifest: Value = serde_json::from_slice(&s3.get(&files[0])).unwrap();
     let slots = |list: &Value, pointer| Vec::from_iter(items(list).iter().map(|it| text(it.pointer(pointer).unwrap())));
@@ -161,6 +161,10 @@ fn a_backup_waits_for_a_resharding_and_restores_into_any_number_of_shards() {
     });
     env.kubectl(&["delete", "pod", &replica]);
     env.wait_for_field("redisbackup", "second", "/status/phase", &json!("Ready"));
+    let (first, second) = ["first", "second"].map(|name| env.get("redisbackup", name)["status"].take()).into();
+    let times = Vec::from_iter(items(&manifest["files"]).iter().map(|file| file["takenAt"].as_u64().unwrap()));
+    assert_eq!(first["spreadSeconds"], times.iter().max().unwrap() - times.iter().min().unwrap() + 1);
+    assert!(second["spreadSeconds"].as_u64() > Some(1), "one file was taken again later: {second}");
     cache.assert_healthy(2);
     env.kubectl(&["delete", "redisbackup", "second", "--timeout=120s"]);
     assert_eq!(s3.files("backups"), files);

@@ -100,7 +100,8 @@ fn a_stale_replica_is_promoted_only_if_a_user_forces_it() {
         ensure!(cache.try_info(&stale, "role")? == "slave");
         Ok(())
     });
-    assert_eq!(cache.request("promote", &format!("{stale}@1"))["outcome"], "Done");
+    let served = cache.request("promote", &format!("{stale}@1"));
+    assert_eq!(served["outcome"], "Done", "{served}");
     frozen.iter().for_each(|process| process.thaw().unwrap());
     cache.assert_healthy(3);
     cache.wait_for_reason("DataLost", "ForcedPromotion");

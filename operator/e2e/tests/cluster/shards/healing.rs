@@ -39,8 +39,8 @@ fn heals_from_each_loss(spec: Value) {
     assert_eq!(by_hand.unwrap_err().code(), Some("NOPERM"));
 
     let (owners, kept) = (cache.owners(), [0, 1].map(|shard| cache.info(&cache.primary_of(shard), "db0")));
-    let agents = Vec::from_iter(cache.pods_of(2).iter().map(|pod| cache.agent(pod)));
-    agents.iter().for_each(|agent| agent.kill().unwrap());
+    // A crash would leave a local copy.
+    env.command(&["delete", "pod", "--grace-period=1"]).args(cache.pods_of(2)).read().unwrap();
     assert!(cache.wait_for_events("ShardLost")[0].contains("shard 2"));
     cache.assert_healthy(3);
     let lost_at = |shard: usize| cache.status()["shards"][shard]["dataLostAt"].is_string();
@@ -74,6 +74,7 @@ fn volumes_bring_the_same_cluster_back_at_new_addresses_and_it_is_not_formed_aga
     env.kubectl(&["delete", "leases", "--all"]);
     env.kubectl(&["delete", "pods", "--all", "--grace-period=2"]);
     cache.wait_replaced(&pods);
+    cache.wait_each_shard_recovered(3);
     cache.assert_healthy(3);
     assert!(cache.owners() == owners);
     dataset.assert_intact(&mut cache.client());

@@ -4,6 +4,7 @@ pub mod bus;
 mod day_two;
 mod failover;
 mod healing;
+mod libraries;
 mod resharding;
 
 use std::time::Duration;

@@ -1,7 +1,6 @@
 use std::{collections::BTreeSet, thread, time::Duration};
 
-use anyhow::ensure;
-use larder_e2e::{Recorder, ShardedCluster, ShardedDataset, TestEnv, Trace, eventually, operator, text};
+use larder_e2e::{Recorder, ShardedCluster, ShardedDataset, TestEnv, Trace, operator, text};
 use larder_lab::Run;
 use redis::cmd;
 use serde_json::{Value, json};
@@ -140,10 +139,7 @@ fn outlives_either_end_of_a_move(engine: &str, version: &str) {
         engine.kill().unwrap();
         let _ =
             cache.try_admin(&source).map(|mut it| cmd("CONFIG").arg(&["SET", "rdb-key-save-delay", "0"]).exec(&mut it));
-        eventually("the engine's successor", || {
-            ensure!(cache.pod_instances().keys().all(|pod| cache.try_admin(pod).is_ok()));
-            Ok(())
-        });
+        cache.wait_each_shard_recovered(shards);
         cache.assert_healthy(shards);
     }
     assert!(recorder.is_linearizable());
@@ -187,4 +183,29 @@ fn a_scale_in_that_would_not_fit_is_refused_until_there_is_room() {
     cache.change(json!({"resources": memory("256Mi")}));
     cache.assert_healthy(1);
     assert_eq!(cmd("DBSIZE").query(&mut cache.admin(&cache.primary_of(0))), Ok(900));
+}
+
+#[test]
+#[ignore = "slow: a resharding"]
+fn a_move_key_by_key_keeps_what_consumers_do_meanwhile() {
+    let env = TestEnv::shared();
+    let cache = ShardedCluster::ready(&env, "shop", json!({"engine": "redis", "shards": 2, "replicas": 1}));
+    let (mut client, (stream, _)) = (cache.client(), cache.tag_in(1));
+    let dataset = ShardedDataset::write(&mut client, 30_000);
+    (0..10_000).for_each(|_| cmd("XADD").arg(&[&stream, "*", "job", "1"]).exec(&mut client).unwrap());
+    cache.change(json!({"shards": 1}));
+    wait_until_resharding(&cache, 1);
+    cmd("XGROUP").arg(&["CREATE", &stream, "workers", "0"]).exec(&mut client).unwrap();
+    let mut taken = 0;
+    while taken < 10_000 && cache.status()["resharding"].is_object() {
+        for _ in 0..20 {
+            let mut take = cmd("XREADGROUP");
+            take.arg(&["GROUP", "workers", "one", "COUNT", "1", "STREAMS", &stream, ">"]).exec(&mut client).unwrap();
+            taken += 1;
+        }
+    }
+    cache.assert_healthy(1);
+    let pending: Vec<redis::Value> = cmd("XPENDING").arg(&[&stream, "workers"]).query(&mut cache.client()).unwrap();
+    assert!(taken > 0 && pending[0] == redis::Value::Int(taken), "{taken} were taken: {pending:?}");
+    dataset.assert_intact(&mut cache.client());
 }

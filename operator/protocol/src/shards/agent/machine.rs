@@ -159,13 +159,20 @@ impl ShardMachine {
             // The target keeps what it has committed to. Its source can commit nothing more.
             Some((None, closed)) => self.record(closed, out),
             None if self.is_idle_primary()
-                && self.group.ownership.is_some()
-                && self.purge_due.is_some_and(|due| now >= due) =>
+                && self.purge_due.is_some_and(|due| now >= due)
+                && self.knows_all_owners() =>
             {
                 self.start(Task::Purge, out)
             }
             None => {}
         }
+    }
+
+    /// A purge spares the slots that no other node claims, so it waits until gossip has named an owner for each.
+    fn knows_all_owners(&self) -> bool {
+        self.node()
+            .zip(self.group.ownership.as_ref())
+            .is_some_and(|(node, own)| Slots::union([&node.view.foreign_slots(), &own.slots]) == Slots::all())
     }
 
     fn obey(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {

@@ -147,3 +147,13 @@ pub fn key_batches(sizes: impl IntoIterator<Item = u64>) -> Vec<(usize, u64)> {
     }
     batches
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_large_key_is_migrated_alone() {
+        const MIB: u64 = 1 << 20;
+        let batches = super::key_batches([10, 10, 100 * MIB, MIB, MIB, 1]);
+        assert_eq!(batches, [(2, 20), (1, 100 * MIB), (2, 2 * MIB), (1, 1)]);
+    }
+}

@@ -45,6 +45,7 @@ fn settled(seed: u64, pods: usize, storage: StorageKind, gated: bool) -> World {
         traffic: 100,
         save_time: ms(100),
         guarantee,
+        sharded: false,
         disabled_safeguard: None,
         traced: true,
     };

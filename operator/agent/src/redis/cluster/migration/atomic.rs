@@ -27,7 +27,7 @@ fn hold(holds: bool) -> Cmd {
 
 /// An engine without that switch copies key by key.
 pub async fn choose_method(engine: &mut MultiplexedConnection) -> RedisResult<MigrationMethod> {
-    let refused = refusal(&mut hold(true), engine).await?;
+    let refused = refusal(&hold(true), engine).await?;
     Ok(if refused.is_none() { MigrationMethod::Export } else { MigrationMethod::KeyByKey })
 }
 

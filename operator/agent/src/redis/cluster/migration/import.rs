@@ -82,7 +82,10 @@ impl Target<'_> {
                 // An error does not show that the keys are gone, so it must not undo what the Lease says.
                 match self.try_claim().await {
                     _ if !context.is_primary() => bail!("this pod is no longer the primary"),
-                    Ok(Some(Ok(()))) => return Ok(drop(self.link.send(&Frame::MigrationResponse(None)).await)),
+                    Ok(Some(Ok(()))) => {
+                        let _ = self.link.send(&Frame::MigrationResponse(None)).await;
+                        return Ok(());
+                    }
                     Ok(Some(Err(error))) => bail!("the engine has given up the import: {error}"),
                     Ok(None) | Err(_) => sleep(POLL).await,
                 }

@@ -3,7 +3,8 @@
 //! The engine reports each key that changes meanwhile. Those are copied again, and the last of them in a pause of writes.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
     net::IpAddr,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -21,7 +22,11 @@ use super::{
 };
 use crate::redis::{
     cluster::pause::{pause, unpause},
-    engine::{acl::MOVE_USER, connection::without_timeouts, info::Info},
+    engine::{
+        acl::MOVE_USER,
+        connection::without_timeouts,
+        info::{Info, ReplyMap},
+    },
 };
 
 type Key = Vec<u8>;
@@ -52,8 +57,9 @@ struct Copier<'a> {
     target: IpAddr,
     password: &'a str,
     changes: Arc<Mutex<Changes>>,
-    /// The engine reports no change that a consumer group makes, so each stream is copied in the pause.
-    streams: HashSet<Key>,
+    /// The engine does not report every change of a stream. So each has the summary that it had before it was copied.
+    streams: HashMap<Key, Option<u64>>,
+    hasher: RandomState,
     is_paused: bool,
 }
 
@@ -73,11 +79,18 @@ pub async fn copy(
     });
     let mut engine = local(password, config).await?;
     cmd("CLIENT").arg(&["TRACKING", "on", "BCAST"]).exec_async(&mut engine).await?;
-    let mut copier =
-        Copier { context, engine, remote, target, password, changes, streams: HashSet::new(), is_paused: false };
+    let (streams, hasher, is_paused) = Default::default();
+    let mut copier = Copier { context, engine, remote, target, password, changes, streams, hasher, is_paused };
     let flushes = copier.target_flushes().await?;
-    for (slot, count) in key_counts(&mut copier.engine, slots).await? {
-        copier.copy_slot(slot, count).await?;
+    let mut counts = key_counts(&mut copier.engine, slots).await?.into_iter().peekable();
+    while let Some((first, mut count)) = counts.next() {
+        // Small slots share their round trips.
+        let mut together = vec![first];
+        while let Some((slot, more)) = counts.next_if(|(_, more)| count + more <= KEYS_AT_ONCE as u64) {
+            together.push(slot);
+            count += more;
+        }
+        if count <= MAX_LISTED { copier.copy_listed(&together).await? } else { copier.copy_scanned(first).await? }
     }
     copier.copy_changes().await?;
     ensure!(copier.target_flushes().await? == flushes, "the target was flushed");
@@ -104,13 +117,14 @@ pub async fn is_valkey(engine: &mut MultiplexedConnection) -> RedisResult<bool> 
 }
 
 impl Copier<'_> {
-    async fn copy_slot(&mut self, slot: u16, count: u64) -> Result<()> {
-        if count <= MAX_LISTED {
-            let mut list = cmd("CLUSTER");
-            let keys: Vec<Key> =
-                list.arg("GETKEYSINSLOT").arg(slot).arg(u32::MAX).query_async(&mut self.engine).await?;
-            return self.send(&keys).await;
-        }
+    async fn copy_listed(&mut self, slots: &[u16]) -> Result<()> {
+        let mut lists = pipe();
+        slots.iter().for_each(|slot| _ = lists.cmd("CLUSTER").arg("GETKEYSINSLOT").arg(slot).arg(u32::MAX));
+        let keys: Vec<Vec<Key>> = lists.query_async(&mut self.engine).await?;
+        self.send(&keys.concat()).await
+    }
+
+    async fn copy_scanned(&mut self, slot: u16) -> Result<()> {
         let mut cursor = 0;
         loop {
             let mut keys: Vec<Key>;
@@ -143,7 +157,7 @@ impl Copier<'_> {
                 return Ok(());
             }
             let mut keys = self.take_changes().await?;
-            keys.extend(self.streams.drain());
+            keys.extend(self.changed_streams().await?);
             self.replace(keys).await?;
         }
         bail!("the keys keep changing while writes are paused")
@@ -169,37 +183,62 @@ impl Copier<'_> {
         Ok(std::mem::take(&mut changes.keys))
     }
 
+    /// A hash of each stream's `XINFO`. There is none if it has consumer groups, whose work does not show there.
+    async fn summaries(&mut self, streams: &[Key]) -> Result<Vec<Option<u64>>> {
+        let mut summaries = Vec::new();
+        for streams in streams.chunks(KEYS_AT_ONCE) {
+            let mut queries = pipe();
+            streams.iter().for_each(|key| _ = queries.cmd("XINFO").arg("STREAM").arg(key));
+            let answers: Vec<RedisResult<ReplyMap>> = queries.ignore_errors().query_async(&mut self.engine).await?;
+            summaries.extend(answers.into_iter().map(|answer| {
+                let fields = answer.ok().filter(|fields| fields.get("groups") == Some(&Value::Int(0)))?;
+                let changing = ["length", "last-generated-id", "max-deleted-entry-id", "entries-added"];
+                Some(self.hasher.hash_one(format!("{:?}", changing.map(|name| fields.get(name)))))
+            }));
+        }
+        Ok(summaries)
+    }
+
+    async fn changed_streams(&mut self) -> Result<Vec<Key>> {
+        let (keys, before): (Vec<_>, Vec<_>) = self.streams.clone().into_iter().unzip();
+        let changes =
+            self.summaries(&keys).await?.into_iter().zip(before).map(|(now, then)| now.is_none() || now != then);
+        Ok(keys.into_iter().zip(changes).filter_map(|(key, has_changed)| has_changed.then_some(key)).collect())
+    }
+
     /// Deletes the target's copies first, since the source may no longer have a key.
     async fn replace(&mut self, keys: HashSet<Key>) -> Result<()> {
-        let mut by_slot = BTreeMap::<_, Vec<_>>::new();
-        for chunk in Vec::from_iter(keys).chunks(1024) {
+        let mut keys = Vec::from_iter(keys);
+        keys.sort_by_cached_key(|key| slot_of(key));
+        for chunk in keys.chunks(1024) {
             let mut deletions = pipe();
             chunk.iter().for_each(|key| _ = deletions.cmd("ASKING").cmd("UNLINK").arg(key));
             deletions.exec_async(&mut self.remote).await?;
-            chunk.iter().for_each(|key| by_slot.entry(slot_of(key)).or_default().push(key.clone()));
         }
-        for keys in by_slot.values() {
-            self.send(keys).await?;
-        }
-        Ok(())
+        self.send(&keys).await
     }
 
-    /// The keys must be of one slot.
+    /// The keys of one slot should be adjacent.
     async fn send(&mut self, keys: &[Key]) -> Result<()> {
         for keys in keys.chunks(KEYS_AT_ONCE) {
             let mut queries = pipe();
             keys.iter().for_each(|key| _ = queries.cmd("TYPE").arg(key).cmd("MEMORY").arg("USAGE").arg(key));
             let answers: Vec<(String, Option<u64>)> = queries.query_async(&mut self.engine).await?;
-            let mut sized = Vec::new();
-            for (key, (kind, size)) in keys.iter().zip(answers) {
-                let is_stream = kind == "stream";
-                self.streams.extend(is_stream.then(|| key.clone()));
-                sized.extend(size.filter(|_| self.is_paused || !is_stream).map(|size| (key, size)));
-            }
-            let mut left = &sized[..];
-            for (count, bytes) in key_batches(sized.iter().map(|(_, size)| *size)) {
-                self.migrate(Vec::from_iter(left[..count].iter().map(|(key, _)| *key)), bytes).await?;
-                left = &left[count..];
+            let streams =
+                keys.iter().zip(&answers).filter(|(_, (kind, _))| kind == "stream").map(|(key, _)| key.clone());
+            let streams = Vec::from_iter(streams);
+            let summaries = self.summaries(&streams).await?;
+            self.streams.extend(streams.into_iter().zip(summaries));
+            let is_due = |key: &Key| self.is_paused || self.streams.get(key) != Some(&None);
+            let sized =
+                keys.iter().zip(answers).filter_map(|(key, (_, size))| Some((key, size?)).filter(|_| is_due(key)));
+            let sized = Vec::from_iter(sized);
+            // One at a time: in a pipeline, each would wait out its own timeout if the target were gone.
+            for mut left in sized.chunk_by(|one, other| slot_of(one.0) == slot_of(other.0)) {
+                for (count, bytes) in key_batches(left.iter().map(|(_, size)| *size)) {
+                    self.migrate(Vec::from_iter(left[..count].iter().map(|(key, _)| *key)), bytes).await?;
+                    left = &left[count..];
+                }
             }
         }
         Ok(())

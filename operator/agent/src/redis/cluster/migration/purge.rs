@@ -9,11 +9,10 @@ use crate::redis::cluster::commands::{read_view, set_slots};
 
 const KEYS_AT_ONCE: usize = 512;
 
-/// Only slots that another node claims. The keys of a slot with no owner may be all that is left of it.
+/// The keys of a slot with no owner may be all that is left of it.
 pub async fn foreign_slots(context: &TaskContext, mut engine: MultiplexedConnection) -> Result<()> {
     let view = read_view(&mut engine).await?;
-    let claimed = Slots::union(view.peers.iter().map(|peer| &peer.slots));
-    delete_keys(context, &mut engine, &claimed.without(&context.ownership().slots)).await?;
+    delete_keys(context, &mut engine, &view.foreign_slots().without(&context.ownership().slots)).await?;
     // Those that an interrupted task has left open.
     let open = view.open_slots.iter().filter(|open| open.peer == view.me.id).map(|open| open.slot);
     set(&mut engine, &open.collect(), &["STABLE"]).await
