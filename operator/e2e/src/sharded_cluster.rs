@@ -3,7 +3,6 @@
 use std::{ops::Deref, process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use larder_lab::Run;
 use redis::{
     cluster::{ClusterClient, ClusterClientBuilder, ClusterConnection, cluster_pipe},
     cmd,
@@ -200,7 +199,7 @@ impl<'a> ShardedCluster<'a> {
     }
 
     /// `valkey-cli --cluster COMMAND` or `redis-cli --cluster COMMAND`, as Larder's own user.
-    pub fn cluster_cli(&self, mut tool: Command, command: &str) -> Command {
+    fn cluster_cli(&self, mut tool: Command, command: &str) -> Command {
         let address = self.env.pod_address(&self.primary_of(0)).unwrap();
         tool.args(["--user", "larder-operator", "--cluster", command, &format!("{address}:6379")]);
         tool.env("REDISCLI_AUTH", self.env.secret_text(&format!("{}-system", self.base), "operator-password"));
@@ -234,9 +233,13 @@ impl<'a> ShardedCluster<'a> {
             let known = nodes.lines().filter(|line| !line.contains("handshake")).count();
             assert!(known == pods.len() && !nodes.replace("nofailover", "").contains("fail"), "{pod} knows\n{nodes}");
         }
-        let verdict = self.cluster_cli(Command::new("valkey-cli"), "check").read().unwrap();
+        let output = self.cluster_cli(Command::new("valkey-cli"), "check").output().unwrap();
+        let verdict = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert!(
-            verdict.contains("All 16384 slots covered") && !verdict.contains("WARNING") && !verdict.contains("ERR"),
+            output.status.success()
+                && verdict.contains("All 16384 slots covered")
+                && !verdict.contains("WARNING")
+                && !verdict.contains("ERR"),
             "{verdict}"
         );
     }

@@ -94,10 +94,13 @@ impl ClusterView {
         Slots::union(self.all_nodes().chain(&self.placeholder).map(|node| &node.slots))
     }
 
-    /// The slots that other nodes claim, and those that an import has left open. The engine ignores gossip about the latter.
-    pub fn foreign_slots(&self) -> Slots {
-        let open = self.open_slots.iter().filter(|open| open.peer == self.me.id).map(|open| open.slot).collect();
-        Slots::union(self.peers.iter().map(|peer| &peer.slots).chain([&open]))
+    pub fn slots_of_peers(&self) -> Slots {
+        Slots::union(self.peers.iter().map(|peer| &peer.slots))
+    }
+
+    /// The slots that the agent has opened in order to write or delete their keys.
+    pub fn left_open(&self) -> Slots {
+        self.open_slots.iter().filter(|open| open.peer == self.me.id).map(|open| open.slot).collect()
     }
 
     pub fn follows_placeholder(&self) -> bool {

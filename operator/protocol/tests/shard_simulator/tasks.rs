@@ -92,12 +92,13 @@ impl World {
 
     fn purge(&mut self, pod: usize) {
         let (own, engine) = (self.pods[pod].ownership().slots, &mut self.pods[pod].engine);
-        if engine.is_primary() && !engine.is_fenced {
-            engine.delete_keys(&engine.describe().foreign_slots().without(&own));
-            engine.importing = Slots::default();
+        let foreign = Slots::all().without(&own);
+        engine.importing = Slots::default();
+        if engine.is_primary() && !engine.is_fenced && foreign.without(&engine.view.slots_of_peers()).is_empty() {
+            engine.delete_keys(&foreign);
             return self.finish(pod, Ok(()));
         }
-        self.finish(pod, Err("the engine takes no writes".into()));
+        self.finish(pod, Err("it cannot delete the keys yet".into()));
     }
 
     fn record_step(&mut self, pod: usize, ownership: &Ownership) -> Outcome {

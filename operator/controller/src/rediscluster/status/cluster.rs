@@ -1,5 +1,7 @@
 //! The status that clusters with and without shards have in common.
 
+use std::time::Duration;
+
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     follow::DataOrigin,
@@ -44,7 +46,12 @@ pub fn status(
     let is_misleading = snapshot.mode == Mode::WaitingForAgents
         || (problems.incomplete && snapshot.previous.common.phase.is_some())
         || snapshot.groups.iter().filter_map(|group| topology.roles(group.index())).any(Roles::is_settling);
-    ((!is_misleading).then(|| describe(snapshot, &topology, plan, results, &problems, now)), problems)
+    let update = (!is_misleading).then(|| describe(snapshot, &topology, plan, results, &problems, now));
+    // Some steps wait until status shows a shard's slots, and the operator's own status wakes no reconcile.
+    if update.as_ref().is_some_and(|update| update.status.shards != snapshot.previous.shards) {
+        problems.requeue_after(Duration::ZERO);
+    }
+    (update, problems)
 }
 
 fn describe(

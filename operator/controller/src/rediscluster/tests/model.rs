@@ -1,6 +1,6 @@
 //! A cluster in which every write succeeds, pods start at once, and agents obey at once.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use k8s_openapi::{
     api::core::v1::Secret,
@@ -38,6 +38,8 @@ pub struct Model {
     /// Tests change it freely. [`Self::recover`] undoes their faults.
     pub snapshot: Snapshot,
     pub now: Timestamp,
+    /// The last reconcile has asked for another at once.
+    pub is_requeued: bool,
     /// By group: the ordinal of its primary, if that is not 0.
     primaries: BTreeMap<u32, u32>,
     slots: BTreeMap<u32, Slots>,
@@ -86,6 +88,7 @@ impl Model {
         let mut model = Self {
             snapshot,
             now: testing::now(),
+            is_requeued: false,
             primaries: [].into(),
             slots: [].into(),
             epochs: [].into(),
@@ -140,7 +143,8 @@ impl Model {
     pub fn reconcile(&mut self) -> (Plan, Option<StatusUpdate<RedisClusterStatus>>) {
         let plan = self.plan();
         let results = self.results_of(&plan);
-        let (update, _) = status(&self.snapshot, &plan, &results, self.now);
+        let (update, problems) = status(&self.snapshot, &plan, &results, self.now);
+        self.is_requeued = matches!(problems.into_result(), Ok(Some(Duration::ZERO)));
         self.snapshot = results.applied_to(&self.snapshot);
         update.iter().for_each(|update| self.snapshot.previous = update.status.clone());
         self.snapshot.last_password = self.snapshot.system_secret.as_ref().and_then(|it| it.password.clone());

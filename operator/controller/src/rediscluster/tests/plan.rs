@@ -435,3 +435,14 @@ fn the_names_of_removed_pods_lead_to_the_write_service_until_they_are_used_again
     assert_eq!(kept_names(3, 1), ["0-1", "1-1", "2-1"]);
     assert_eq!(kept_names(3, 2), [""; 0]);
 }
+
+#[test]
+fn the_removal_of_an_empty_shard_waits_for_no_further_event() {
+    let mut model = Model::running(json!({"shards": 2}));
+    model.edit(json!({"shards": 1}));
+    let mut was_requeued = false;
+    while model.advance().step.as_ref().map(describe).as_deref() != Some("remove shard 1") {
+        was_requeued = model.is_requeued;
+    }
+    assert!(was_requeued);
+}

@@ -168,11 +168,11 @@ impl ShardMachine {
         }
     }
 
-    /// A purge spares the slots that no other node claims, so it waits until gossip has named an owner for each.
+    /// A purge needs an owner for each slot. It can hear of an open slot's owner only once it has closed that slot.
     fn knows_all_owners(&self) -> bool {
-        self.node()
-            .zip(self.group.ownership.as_ref())
-            .is_some_and(|(node, own)| Slots::union([&node.view.foreign_slots(), &own.slots]) == Slots::all())
+        self.node().zip(self.group.ownership.as_ref()).is_some_and(|(node, own)| {
+            Slots::union([&node.view.slots_of_peers(), &node.view.left_open(), &own.slots]) == Slots::all()
+        })
     }
 
     fn obey(&mut self, now: Time, command: ShardCommand, out: &mut Vec<ShardAction>) {

@@ -1,21 +1,30 @@
 //! Deletes the keys of slots that the shard does not own: those that it has handed on, or an unfinished copy.
 
-use anyhow::Result;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use larder_protocol::shards::{MigrationMethod, Slots};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd, pipe};
+use tokio::time::{Instant, sleep};
 
 use super::context::TaskContext;
 use crate::redis::cluster::commands::{read_view, set_slots};
 
 const KEYS_AT_ONCE: usize = 512;
+const GOSSIP_TIME: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(100);
 
-/// The keys of a slot with no owner may be all that is left of it.
+/// It waits until each slot has an owner, since the keys of one that has none may be all that is left of it.
 pub async fn foreign_slots(context: &TaskContext, mut engine: MultiplexedConnection) -> Result<()> {
-    let view = read_view(&mut engine).await?;
-    delete_keys(context, &mut engine, &view.foreign_slots().without(&context.ownership().slots)).await?;
-    // Those that an interrupted task has left open.
-    let open = view.open_slots.iter().filter(|open| open.peer == view.me.id).map(|open| open.slot);
-    set(&mut engine, &open.collect(), &["STABLE"]).await
+    // The engine ignores gossip about the slots that an interrupted task has left open.
+    let left_open = read_view(&mut engine).await?.left_open();
+    set(&mut engine, &left_open, &["STABLE"]).await?;
+    let (foreign, limit) = (Slots::all().without(&context.ownership().slots), Instant::now() + GOSSIP_TIME);
+    while !foreign.without(&read_view(&mut engine).await?.slots_of_peers()).is_empty() {
+        ensure!(Instant::now() < limit, "the engine does not know the owner of every slot");
+        sleep(POLL).await;
+    }
+    delete_keys(context, &mut engine, &foreign).await
 }
 
 /// The slots that have keys, and how many.
