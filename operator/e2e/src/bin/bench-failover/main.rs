@@ -129,9 +129,10 @@ fn compare_with_engine_cluster(rounds: usize) {
     println!(
         "| Case | Median gap, ms | Range, ms | Most writes lost | Share of the engines' | Target |\n|---|---|---|---|---|---|"
     );
-    cases.iter().for_each(|case| case.print(Some(Duration::from_secs(2)), Some((&engines, 0.33))));
+    let [with_retries @ .., without_retries] = &cases;
+    with_retries.iter().for_each(|case| case.print(Some(Duration::from_secs(2)), Some((&engines, 0.33))));
     all_primaries.print(Some(Duration::from_secs(3)), None);
-    engines.print(None, None);
+    [without_retries, &engines].iter().for_each(|case| case.print(None, None));
 }
 
 fn assert_nothing_lost(planned: &[Case]) {

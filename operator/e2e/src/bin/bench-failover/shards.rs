@@ -7,31 +7,43 @@ use serde_json::json;
 
 use crate::{CUT, Case, Round, WRITER};
 
+/// How often redis-rs tries a command again on the same node, by default.
+const RETRIES: u32 = 16;
+
 /// Measures one failover of shard 0, with the writers on the keys of `tag`.
-fn round(cache: &ShardedCluster, tag: &str, fault: impl FnOnce(&str)) -> Round {
+fn round(cache: &ShardedCluster, tag: &str, retries: u32, fault: impl FnOnce(&str)) -> Round {
     let primary = larder_e2e::text(&cache.shard_record(0)["holder"]["pod"]);
     let (node, epoch) = (cache.env.node_of(&primary), cache.status()["epoch"].as_u64().unwrap());
-    let writers = [Some(node), None].map(|node| cache.writer(WriterOptions { node, ..WRITER }, tag));
+    let client = || cache.builder(WRITER.timeout).retries(retries);
+    let writers = [Some(node), None].map(|node| cache.writer_with(client(), WriterOptions { node, ..WRITER }, tag));
     fault(&primary);
     cache.wait_recovered_from(epoch);
     Round::evaluate_shards(writers, || cache.client())
 }
 
-pub fn one_primary(rounds: usize) -> Vec<Case> {
-    let (env, mut cases) = (TestEnv::exclusive(), Vec::new());
-    for (name, shards) in [("Node cut off, 1 shard", 1), ("Node cut off, 2 shards", 2), ("Node cut off, 3 shards", 3)] {
-        let cache = ShardedCluster::ready(&env, &format!("of{shards}"), json!({"shards": shards, "replicas": 2}));
-        let (tag, _) = cache.tag_in(0);
-        let mut measure =
-            |name, fault: &dyn Fn(&str)| cases.push(Case::measure(name, rounds, |_| round(&cache, &tag, fault)));
-        measure(name, &|pod| env.cut_for(env.node_of(pod), CUT));
-        if shards == 3 {
-            measure("Pod frozen, 3 shards", &|pod| cache.while_frozen(pod, || sleep(Duration::from_secs(6))));
-            measure("Engine killed, 3 shards", &|pod| cache.engine(pod).kill().unwrap());
-        }
-        cache.delete();
-    }
-    cases
+/// The last case has a client that reloads the layout after each error.
+pub fn one_primary(rounds: usize) -> [Case; 6] {
+    let env = TestEnv::exclusive();
+    // Each round gets a new cache, since a pod that has been frozen waits longer the next time.
+    let measure = |name, shards: u32, retries, fault: fn(&ShardedCluster, &str)| {
+        Case::measure(name, rounds, |_| {
+            let cache = ShardedCluster::ready(&env, "shop", json!({"shards": shards, "replicas": 2}));
+            let round = round(&cache, &cache.tag_in(0).0, retries, |pod| fault(&cache, pod));
+            cache.delete();
+            round
+        })
+    };
+    let cut = |cache: &ShardedCluster, pod: &str| cache.env.cut_for(cache.env.node_of(pod), CUT);
+    [
+        measure("Node cut off, 1 shard", 1, RETRIES, cut),
+        measure("Node cut off, 2 shards", 2, RETRIES, cut),
+        measure("Node cut off, 3 shards", 3, RETRIES, cut),
+        measure("Pod frozen, 3 shards", 3, RETRIES, |cache, pod| {
+            cache.while_frozen(pod, || sleep(Duration::from_secs(6)))
+        }),
+        measure("Engine killed, 3 shards", 3, RETRIES, |cache, pod| cache.engine(pod).kill().unwrap()),
+        measure("Node cut off, 3 shards, with no retries in the client", 3, 0, cut),
+    ]
 }
 
 pub fn all_primaries(rounds: usize) -> Case {
@@ -41,7 +53,7 @@ pub fn all_primaries(rounds: usize) -> Case {
         let node = env.node_of(&cache.primary_of(0));
         operator::stop();
         cache.gather_primaries_on(node);
-        round(&cache, "", |_| {
+        round(&cache, "", RETRIES, |_| {
             env.cut_for(node, CUT);
             operator::start();
         })
