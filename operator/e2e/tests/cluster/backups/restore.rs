@@ -35,7 +35,9 @@ fn a_replicas_backup_restores_every_key_type_and_ttl_and_only_once() {
     assert!(said.contains(&folder(&status)) && status["pod"] == cache.replicas()[0], "{said} {status}");
     assert_eq!(s3.files("a b"), files(&status));
     let [rdb, manifest] = files(&status).map(|path| s3.get(&path));
-    let file = json!({"name": "dump.rdb", "bytes": rdb.len(), "sha256": status["sha256"]});
+    let taken_at = serde_json::from_slice::<Value>(&manifest).unwrap()["files"][0]["takenAt"].as_u64().unwrap();
+    assert!(std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() - taken_at < 600);
+    let file = json!({"name": "dump.rdb", "bytes": rdb.len(), "sha256": status["sha256"], "takenAt": taken_at});
     let expected = json!({"format": 1, "engine": "valkey", "engineVersion": "9.1.0", "files": [file]});
     assert_eq!(serde_json::from_slice::<Value>(&manifest).unwrap(), expected);
     let copy = tempfile::NamedTempFile::new().unwrap();

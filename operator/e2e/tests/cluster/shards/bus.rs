@@ -79,8 +79,11 @@ fn no_stranger_joins_while_tls_is_added_and_removed_with_no_restart() {
         dataset.assert_intact(&mut secure().build().unwrap().get_connection().unwrap());
         let secure_history = secure_writer.finish();
 
-        cache.reconfigure(json!({"tls": null}));
+        cache.reconfigure(json!({"tls": null, "config": {"cluster-preferred-endpoint-type": "ip"}}));
         cache.assert_healthy(2);
+        let redirect = cmd("GET").arg(cache.tag_in(1).0).exec(&mut cache.admin(&cache.primary_of(0))).unwrap_err();
+        let owner = format!("{}:6379", env.pod_address(&cache.primary_of(1)).unwrap());
+        assert_eq!(redirect.redirect_node().map(|(address, _)| address), Some(&*owner));
         [history, secure_history].iter().for_each(|history| cache.assert_nothing_lost(history));
         dataset.assert_intact(&mut cache.client());
         assert_eq!(cache.pod_instances(), pods, "a pod was restarted");
