@@ -142,11 +142,6 @@ impl<'a> ShardedCluster<'a> {
         }
     }
 
-    #[track_caller]
-    pub fn id_of(&self, pod: &str) -> String {
-        cmd("CLUSTER").arg("MYID").query(&mut self.admin(pod)).unwrap()
-    }
-
     /// The shard that owns each slot, according to status.
     pub fn owners(&self) -> Vec<u64> {
         let mut owners = vec![u64::MAX; 16384];

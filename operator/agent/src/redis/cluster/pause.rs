@@ -1,9 +1,12 @@
 //! The engine has one pause of writes, which the failover protocol and a move of slots both need.
 
 use larder_protocol::failover::{PAUSE_TIME, Time};
-use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
+use redis::{RedisResult, aio::MultiplexedConnection};
 
-use crate::redis::clock;
+use crate::redis::{
+    clock,
+    engine::role::{pause, unpause},
+};
 
 /// It is kept behind a lock, which is held until the engine has answered.
 #[derive(Default)]
@@ -28,12 +31,4 @@ impl WritePause {
         }
         Ok(())
     }
-}
-
-pub fn pause() -> Cmd {
-    cmd("CLIENT").arg("PAUSE").arg(PAUSE_TIME.as_millis() as u64).arg("WRITE").take()
-}
-
-pub fn unpause() -> Cmd {
-    cmd("CLIENT").arg("UNPAUSE").take()
 }

@@ -18,7 +18,7 @@ use tokio::{
 use super::{
     commands::{announce, apply, pipeline, read_view},
     migration,
-    pause::{WritePause, pause, unpause},
+    pause::WritePause,
     ports::ClusterPorts,
 };
 use crate::redis::{
@@ -27,7 +27,7 @@ use crate::redis::{
         info::Info,
         live_config::LiveConfig,
         refusal::refusal,
-        role::EngineRole,
+        role::{EngineRole, pause, unpause},
         supervisor::{DesiredState, DriverContext},
     },
     event::EngineEvent,

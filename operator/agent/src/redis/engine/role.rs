@@ -1,7 +1,7 @@
 //! How an engine is given the mode that the failover protocol asks for. That differs in cluster mode.
 
-use larder_protocol::failover::EngineMode;
-use redis::{RedisResult, aio::MultiplexedConnection};
+use larder_protocol::failover::{EngineMode, PAUSE_TIME};
+use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
     acl::SystemUsers,
@@ -63,4 +63,12 @@ pub trait EngineRole: Send + 'static {
         engine: &mut MultiplexedConnection,
         info: &Info,
     ) -> impl Future<Output = RedisResult<()>> + Send;
+}
+
+pub fn pause() -> Cmd {
+    cmd("CLIENT").arg("PAUSE").arg(PAUSE_TIME.as_millis() as u64).arg("WRITE").take()
+}
+
+pub fn unpause() -> Cmd {
+    cmd("CLIENT").arg("UNPAUSE").take()
 }

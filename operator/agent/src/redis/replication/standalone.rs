@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use larder_protocol::{
     disconnect::{Disconnect, DisconnectSchedule},
-    failover::{EngineMode, PAUSE_TIME},
+    failover::EngineMode,
     launch::REDIS_TLS_PORT,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
@@ -17,7 +17,7 @@ use crate::redis::{
         info::Info,
         live_config::LiveConfig,
         ports::EnginePorts,
-        role::EngineRole,
+        role::{EngineRole, pause, unpause},
         supervisor::{DesiredState, DriverContext},
         upstream::{self, Upstream},
     },
@@ -49,7 +49,7 @@ impl StandaloneRole {
         if upstream == Upstream::None || self.may_have_writers {
             self.may_have_writers = true;
             cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
-            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            unpause().exec_async(engine).await?;
             return self.leave_source(engine).await;
         }
         self.upstream = Some(Upstream::Pending);
@@ -83,7 +83,7 @@ impl StandaloneRole {
             self.disconnects.demoted(clock::now());
             disconnect::all_of_type(engine, "normal").await?;
             disconnect::all_of_type(engine, "pubsub").await?;
-            cmd("CLIENT").arg("UNPAUSE").exec_async(engine).await?;
+            unpause().exec_async(engine).await?;
             self.may_have_writers = false;
         }
         Ok(())
@@ -134,9 +134,7 @@ impl EngineRole for StandaloneRole {
             EngineMode::Detached => self.replicate_from(engine, self.black_hole).await,
             EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await,
             EngineMode::Paused { .. } if !self.may_have_writers => Ok(()),
-            EngineMode::Paused { .. } => {
-                cmd("CLIENT").arg("PAUSE").arg(PAUSE_TIME.as_millis() as u64).arg("WRITE").exec_async(engine).await
-            }
+            EngineMode::Paused { .. } => pause().exec_async(engine).await,
             EngineMode::Primary { epoch } => self.promote(engine, desired.upstream.in_epoch(epoch)).await,
         }
     }

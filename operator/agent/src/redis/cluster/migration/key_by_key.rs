@@ -20,13 +20,11 @@ use super::{
     context::{TaskContext, local},
     purge::key_counts,
 };
-use crate::redis::{
-    cluster::pause::{pause, unpause},
-    engine::{
-        acl::MOVE_USER,
-        connection::without_timeouts,
-        info::{Info, ReplyMap},
-    },
+use crate::redis::engine::{
+    acl::MOVE_USER,
+    connection::without_timeouts,
+    info::{Info, ReplyMap},
+    role::{pause, unpause},
 };
 
 type Key = Vec<u8>;
