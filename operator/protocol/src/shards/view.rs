@@ -85,10 +85,6 @@ impl ClusterView {
         self.peers.iter().chain([&self.me])
     }
 
-    pub fn owner_of(&self, slot: u16) -> Option<&ClusterNode> {
-        self.all_nodes().find(|peer| peer.slots.contains(slot))
-    }
-
     /// The slots that any node claims.
     pub fn assigned(&self) -> Slots {
         Slots::union(self.all_nodes().chain(&self.placeholder).map(|node| &node.slots))
@@ -119,10 +115,6 @@ impl ClusterView {
     pub fn is_linked(&self, link_up: bool) -> bool {
         link_up && self.my_primary().is_some_and(|primary| primary.reachable)
     }
-
-    pub fn my_replicas(&self) -> impl Iterator<Item = &ClusterNode> {
-        self.peers.iter().filter(|peer| peer.follows.as_ref() == Some(&self.me.id))
-    }
 }
 
 impl OpenSlot {
@@ -148,8 +140,10 @@ mod tests {
             vars currentEpoch 7 lastVoteEpoch 0\n";
         let view = ClusterView::parse(text).unwrap();
         assert_eq!((view.me.slots.to_string(), view.me.epoch, view.peers.len()), ("0-5,8".into(), 7, 2));
-        assert_eq!(Vec::from_iter(view.my_replicas().map(|it| it.address)), ["fd00::2".parse().ok()]);
-        assert_eq!(view.owner_of(9).map(|it| (it.address, it.reachable)), Some((None, false)));
+        let replicas = view.peers.iter().filter(|peer| peer.follows.as_deref() == Some("a"));
+        assert_eq!(Vec::from_iter(replicas.map(|it| it.address)), ["fd00::2".parse().ok()]);
+        let owner = view.all_nodes().find(|node| node.slots.contains(9));
+        assert_eq!(owner.map(|it| (it.address, it.reachable)), Some((None, false)));
         assert_eq!(Vec::from_iter(view.open_slots.iter().map(|it| (it.slot, it.importing))), [(8, false), (9, true)]);
         assert_eq!(ClusterView::parse(""), None);
     }
