@@ -354,7 +354,7 @@ spec:
       - description: Settings of the write Service `NAME-redis` and the read Service `NAME-redis-ro`.
         displayName: Service
         path: service
-      - description: The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
+      - description: The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots while the cache keeps serving. You can add it to an existing cache, but you cannot remove it later. If absent, there is one primary.
         displayName: Shards
         path: shards
       - description: Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts only as long as one of the pods does.

@@ -207,7 +207,7 @@ spec:
                 nullable: true
                 properties:
                   host:
-                    description: The host name or IP address of the source. It can be a primary or a replica.
+                    description: The host name or IP address of the source. It can be a primary or a replica or, with `shards`, any node of a cluster.
                     maxLength: 253
                     pattern: ^[-._:a-zA-Z0-9]+$
                     type: string
@@ -251,8 +251,8 @@ spec:
                     type: object
                   username:
                     description: |-
-                      The user to log in to the source as. It must be allowed to run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If
-                      absent, `default` is used.
+                      The user to log in to the source as. It must be allowed to run `PSYNC`, `REPLCONF`, `PING` and `INFO`, and
+                      in a cluster `CLUSTER SLOTS` and `CLUSTER NODES`. If absent, `default` is used.
                     maxLength: 256
                     nullable: true
                     pattern: ^[!-~]+$
@@ -506,7 +506,7 @@ spec:
               shards:
                 description: |-
                   The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots
-                  while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
+                  while the cache keeps serving. You can add it to an existing cache, but you cannot remove it later. If absent, there is one primary.
                 format: int32
                 maximum: 100.0
                 minimum: 1.0
@@ -660,14 +660,8 @@ spec:
               message: cannot be combined with restore; remove one of the two
               rule: '!has(self.follow) || !has(self.restore)'
             - fieldPath: .shards
-              message: cannot be added or removed; restore a backup into a new RedisCluster
-              rule: has(self.shards) == has(oldSelf.shards)
-            - fieldPath: .shards
               message: shards times replicas must be at most 500 pods; lower one of them
               rule: '!has(self.shards) || self.shards * self.replicas <= 500'
-            - fieldPath: .follow
-              message: is not possible with shards; restore an RDB file of the source instead
-              rule: '!has(self.shards) || !has(self.follow)'
             - fieldPath: .sentinel
               message: is not possible with shards; use a client that supports cluster mode
               rule: '!has(self.shards) || !has(self.sentinel)'
@@ -1077,6 +1071,9 @@ spec:
         x-kubernetes-validations:
         - message: 'metadata.name must start with a letter, have no dot, and have at most 42 characters: Services and pods are named after it'
           rule: self.metadata.name.size() <= 42 && self.metadata.name.matches('^[a-z][a-z0-9-]*$')
+        - fieldPath: .spec.shards
+          message: cannot be removed; set it to 1 instead
+          rule: '!(has(oldSelf.spec) && has(oldSelf.spec.shards) && has(oldSelf.status) && has(oldSelf.status.shards)) || (has(self.spec) && has(self.spec.shards))'
     served: true
     storage: true
     subresources:

@@ -8,15 +8,15 @@ use crate::{auth::SecretKeyRef, names::OBJECT_NAME_PATTERN};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Follow {
-    /// The host name or IP address of the source. It can be a primary or a replica.
+    /// The host name or IP address of the source. It can be a primary or a replica or, with `shards`, any node of a cluster.
     #[schemars(length(max = 253), pattern(r"^[-._:a-zA-Z0-9]+$"))]
     pub host: String,
     /// The port of the source.
     #[serde(default = "default_port")]
     #[schemars(range(min = 1, max = 65535))]
     pub port: i32,
-    /// The user to log in to the source as. It must be allowed to run `PSYNC`, `REPLCONF`, `PING` and `INFO`. If
-    /// absent, `default` is used.
+    /// The user to log in to the source as. It must be allowed to run `PSYNC`, `REPLCONF`, `PING` and `INFO`, and
+    /// in a cluster `CLUSTER SLOTS` and `CLUSTER NODES`. If absent, `default` is used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), pattern(r"^[!-~]+$"))]
     pub username: Option<String>,

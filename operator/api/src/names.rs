@@ -37,61 +37,82 @@ pub(crate) fn name_rule() -> Rule {
 /// The names of a cache's children. The StatefulSet and the connection Secret have the base name, and most others add a
 /// suffix to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Names(String, Option<u32>);
+pub struct Names {
+    base: String,
+    shard: Option<u32>,
+    converted: bool,
+}
 
 impl Names {
     pub fn redis(name: &str) -> Self {
-        Self(format!("{name}-redis"), None)
+        Self { base: format!("{name}-redis"), shard: None, converted: false }
     }
 
     pub fn memcached(name: &str) -> Self {
-        Self(format!("{name}-memcached"), None)
+        Self { base: format!("{name}-memcached"), shard: None, converted: false }
+    }
+
+    /// The names of a cache that began without shards. Its first StatefulSet is shard 0, since nothing can be renamed.
+    pub fn converted(&self) -> Self {
+        Self { converted: true, ..self.clone() }
+    }
+
+    /// Whether these are the names of such a cache, or of its shard 0.
+    pub fn is_converted(&self) -> bool {
+        self.converted
     }
 
     /// The names of one shard's StatefulSet, pods and volumes.
     pub fn of_shard(&self, index: u32) -> Self {
-        Self(format!("{}-{index}", self.0), Some(index))
+        let converted = self.converted && index == 0;
+        let base = if converted { self.base.clone() } else { format!("{}-{index}", self.base) };
+        Self { base, shard: Some(index), converted }
     }
 
     pub fn shard(&self) -> Option<u32> {
-        self.1
+        self.shard
+    }
+
+    /// The number of the shard whose StatefulSet and Lease have this name.
+    pub fn shard_named(&self, name: &str) -> Option<u32> {
+        [0].into_iter().chain(self.ordinal(name)).find(|index| self.of_shard(*index).base == name)
     }
 
     /// The number of the shard that this pod belongs to.
     pub fn shard_of(&self, pod: &str) -> Option<u32> {
-        self.ordinal(pod.rsplit_once('-')?.0)
+        self.shard_named(pod.rsplit_once('-')?.0)
     }
 
     pub fn base(&self) -> &str {
-        &self.0
+        &self.base
     }
 
     pub fn read_service(&self) -> String {
-        format!("{}-ro", self.0)
+        format!("{}-ro", self.base)
     }
 
     pub fn pods_service(&self) -> String {
-        format!("{}-pods", self.0)
+        format!("{}-pods", self.base)
     }
 
     pub fn removed_pods_slice(&self) -> String {
-        format!("{}-removed-pods", self.0)
+        format!("{}-removed-pods", self.base)
     }
 
     pub fn sentinel_service(&self) -> String {
-        format!("{}-sentinel", self.0)
+        format!("{}-sentinel", self.base)
     }
 
     pub fn system_secret(&self) -> String {
-        format!("{}-system", self.0)
+        format!("{}-system", self.base)
     }
 
     pub fn ca_secret(&self) -> String {
-        format!("{}-ca", self.0)
+        format!("{}-ca", self.base)
     }
 
     pub fn pod(&self, ordinal: u32) -> String {
-        format!("{}-{ordinal}", self.0)
+        format!("{}-{ordinal}", self.base)
     }
 
     pub fn claim(&self, ordinal: u32) -> String {
@@ -99,7 +120,7 @@ impl Names {
     }
 
     pub fn ordinal(&self, pod: &str) -> Option<u32> {
-        pod.strip_prefix(&self.0)?.strip_prefix('-')?.parse().ok().filter(|ordinal| self.pod(*ordinal) == pod)
+        pod.strip_prefix(&self.base)?.strip_prefix('-')?.parse().ok().filter(|ordinal| self.pod(*ordinal) == pod)
     }
 }
 
@@ -116,5 +137,13 @@ mod tests {
         }
         assert_eq!(["shop-redis-4-2", "shop-redis-4"].map(|pod| names.shard_of(pod)), [Some(4), None]);
         assert_eq!(names.of_shard(4).ordinal("shop-redis-4-2"), Some(2));
+    }
+
+    #[test]
+    fn shard_0_of_a_converted_cache_keeps_its_names() {
+        let names = Names::redis("shop").converted();
+        assert_eq!([0, 1].map(|shard| names.of_shard(shard).pod(1)), ["shop-redis-1", "shop-redis-1-1"]);
+        let shards = ["shop-redis-4", "shop-redis-4-2", "shop-redis-0-2"].map(|pod| names.shard_of(pod));
+        assert_eq!(shards, [Some(0), Some(4), None]);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use kube::{CustomResource, KubeSchema};
+use kube::{CustomResource, KubeSchema, core::Rule};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -34,6 +34,7 @@ use crate::{
     doc = "A Valkey or Redis cache: one primary with replicas, or several shards in cluster mode.",
     status = "RedisClusterStatus",
     validation = name_rule(),
+    validation = shards_rule(),
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -70,12 +71,8 @@ use crate::{
         .message("cannot be combined with restore; remove one of the two").field_path(".follow")
 )]
 #[x_kube(
-    validation = Rule::new("has(self.shards) == has(oldSelf.shards)")
-        .message("cannot be added or removed; restore a backup into a new RedisCluster").field_path(".shards"),
     validation = Rule::new("!has(self.shards) || self.shards * self.replicas <= 500")
         .message("shards times replicas must be at most 500 pods; lower one of them").field_path(".shards"),
-    validation = Rule::new("!has(self.shards) || !has(self.follow)")
-        .message("is not possible with shards; restore an RDB file of the source instead").field_path(".follow"),
     validation = Rule::new("!has(self.shards) || !has(self.sentinel)")
         .message("is not possible with shards; use a client that supports cluster mode").field_path(".sentinel")
 )]
@@ -99,7 +96,7 @@ pub struct RedisClusterSpec {
     #[schemars(range(min = 1, max = 32))]
     pub replicas: i32,
     /// The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots
-    /// while the cache keeps serving. It cannot be added or removed later. If absent, there is one primary.
+    /// while the cache keeps serving. You can add it to an existing cache, but you cannot remove it later. If absent, there is one primary.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = crate::shards::MAX))]
     pub shards: Option<i32>,
@@ -161,6 +158,15 @@ pub struct RedisClusterSpec {
     /// rollout. Automatic starts a rollout at once.
     #[serde(default)]
     pub update_policy: UpdatePolicy,
+}
+
+/// Until status lists shards, a conversion can be taken back.
+fn shards_rule() -> Rule {
+    let has_shards = |object| format!("has({object}.spec) && has({object}.spec.shards)");
+    let (old, new) = (has_shards("oldSelf"), has_shards("self"));
+    Rule::new(format!("!({old} && has(oldSelf.status) && has(oldSelf.status.shards)) || ({new})"))
+        .message("cannot be removed; set it to 1 instead")
+        .field_path(".spec.shards")
 }
 
 pub(crate) fn default_replicas() -> i32 {

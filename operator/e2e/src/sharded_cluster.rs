@@ -33,9 +33,19 @@ impl<'a> ShardedCluster<'a> {
         Self(RedisCluster::ready(env, name, spec))
     }
 
+    /// For a cluster that is given shards later.
+    pub fn converted(cache: RedisCluster<'a>) -> Self {
+        Self(cache)
+    }
+
     /// A client configured as an application would do it, from the connection Secret.
     pub fn builder(&self, timeout: Duration) -> ClusterClientBuilder {
-        let builder = ClusterClient::builder([self.env.secret_text(&self.base, "uri")]);
+        let uri = self.env.secret_text(&self.base, "uri");
+        let mut builder = ClusterClient::builder([&*uri]);
+        if uri.starts_with("rediss:") {
+            let root_cert = Some(self.env.secret(&self.base, "ca.crt"));
+            builder = builder.certs(redis::TlsCertificates { client_tls: None, root_cert });
+        }
         builder.connection_timeout(timeout).response_timeout(timeout).min_retry_wait(10).max_retry_wait(200)
     }
 
@@ -86,7 +96,8 @@ impl<'a> ShardedCluster<'a> {
     }
 
     pub fn pods_of(&self, shard: usize) -> Vec<String> {
-        self.pod_instances().into_keys().filter(|pod| pod.starts_with(&format!("{}-{shard}-", self.base))).collect()
+        let pods = self.env.list("pod", &format!("{},cache.larder.dev/shard={shard}", self.selector()));
+        pods.iter().map(|pod| text(&pod["metadata"]["name"])).collect()
     }
 
     #[track_caller]

@@ -46,7 +46,7 @@ impl DisconnectSchedule {
         now < self.fast_polling_until
     }
 
-    /// Takes a replica's count of `READONLY` errors, and returns whom to disconnect.
+    /// Takes a replica's count of `READONLY` and `MOVED` errors, and returns whom to disconnect.
     pub fn step(&mut self, now: Time, refused_writes: u64) -> Option<Disconnect> {
         let has_refused = std::mem::replace(&mut self.refused_writes, refused_writes) != refused_writes;
         let is_due = self.pending.extract_if(.., |at| *at <= now).count() > 0;

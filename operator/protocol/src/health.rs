@@ -17,6 +17,12 @@ pub struct EngineHealth {
     pub write_failed: bool,
     /// The last lines of an engine that could not load the files on the volume.
     pub load_error: Option<String>,
+    /// There are keys outside database 0, which is the only one in cluster mode.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub other_databases: bool,
+    /// During a conversion: an engine in cluster mode could load this pod's files.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub convertible: bool,
 }
 
 /// In bytes.

@@ -4,6 +4,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::shards::Slots;
+
 /// The external server that a cluster replicates from during a migration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -15,9 +17,12 @@ pub struct Source {
     pub username: Option<String>,
     pub password: Vec<u8>,
     pub tls: Option<SourceTlsFiles>,
-    /// The replication ID of a new history that the user has agreed to copy.
+    /// The replication IDs of the new histories that the user has agreed to copy, separated by commas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accepted_history: Option<String>,
+    /// For a shard: it follows the source's primary that has these slots. They are empty until the layout is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub slots: Option<Slots>,
 }
 
 /// All values are PEM.
@@ -34,6 +39,9 @@ pub struct SourceTlsFiles {
 pub struct SourceStatus {
     pub revision: String,
     pub link: SourceLink,
+    /// From a shard: the slots of each of the source's primaries, ordered by their first slot.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub layout: Vec<Slots>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -131,7 +131,7 @@ pub struct Settings {
     /// The engine settings that `CONFIG SET` can change.
     pub config: BTreeMap<String, String>,
     pub tls: Option<TlsSettings>,
-    /// Changes with the four fields above, and with `following`, `shards` and `closed_bus`.
+    /// Changes with the four fields above, and with each later one that affects the engine.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,
@@ -142,6 +142,9 @@ pub struct Settings {
     pub restoring: bool,
     /// The primary takes no writes, and replicates from the external source that the operator sends it.
     pub following: bool,
+    /// The shards that `following` no longer applies to, while the cut-over of the others is blocked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub cut_over_shards: Vec<u32>,
     /// When `following` ends, the primary takes writes even if it cannot get the source's last ones.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub force_cut_over: bool,
@@ -153,6 +156,12 @@ pub struct Settings {
     /// With shards, the pods that a scale-in has removed. Their DNS names lead to the write Service.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub removed_pods: Vec<String>,
+    /// A cluster without shards is becoming shard 0. Some of its pods may be in cluster mode, and others not.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub converting: bool,
+    /// The write Service still leads to the primary of a converted cluster, for clients that know no cluster mode.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plain_clients: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,6 +199,11 @@ pub struct LogFields {
 }
 
 impl Settings {
+    /// Whether the primary of this shard, or of a cluster without shards, takes no writes.
+    pub fn follows_source(&self, shard: Option<u32>) -> bool {
+        self.following && shard.is_none_or(|index| !self.cut_over_shards.contains(&index))
+    }
+
     /// The port on which engines connect to each other.
     pub fn engine_port(&self) -> u16 {
         if self.tls.as_ref().is_some_and(|tls| tls.replication) { REDIS_TLS_PORT } else { REDIS_PORT }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
-use larder_protocol::{launch::env, wire::PodRef};
+use larder_protocol::{
+    launch::env,
+    wire::{PodRef, Settings},
+};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct RedisArgs {
@@ -70,8 +73,20 @@ impl RedisArgs {
         PodRef { name: self.pod_name.clone(), uid: self.pod_uid.clone(), address: self.pod_ip }
     }
 
-    pub fn lease_of(&self, shard: Option<u32>) -> String {
-        shard.map_or(self.lease.clone(), |index| format!("{}-{index}", self.lease))
+    /// A group's Lease has the name of its StatefulSet.
+    pub fn own_lease(&self) -> &str {
+        self.pod_name.rsplit_once('-').unwrap_or_default().0
+    }
+
+    /// Shard 0 of a converted cluster has kept the names that it had before.
+    pub fn lease_of(&self, shard: u32, settings: &Settings) -> String {
+        let is_converted = shard == 0 && settings.pods.contains(&format!("{}-0", self.lease));
+        if is_converted { self.lease.clone() } else { format!("{}-{shard}", self.lease) }
+    }
+
+    /// The shard's number, if it is part of the name of its Lease.
+    pub fn shard_in_name(&self) -> Option<u32> {
+        self.shard.filter(|_| self.own_lease() != self.lease)
     }
 
     /// The DNS name of a pod of this cluster.

@@ -53,7 +53,7 @@ impl AgentContext {
         let state = cache::load(Path::new(cache::PATH), &secret.settings);
         let settings = state.active();
         let mut trace = TraceTracker::default();
-        trace.configure(&settings.logs, args.pod(), args.shard);
+        trace.configure(&settings.logs, args.pod(), args.shard_in_name());
         let credentials = watch::Sender::new(secret.credentials()?);
         let applied = AppliedConfig {
             refused_at_start: config_check::remove_invalid(&mut args).await,
@@ -66,7 +66,7 @@ impl AgentContext {
         let tasks = TaskRunner::new(restores, files, events.clone());
         let report =
             AgentReport { version: VERSION, applied, kept_volume: tasks.kept_volume, ..AgentReport::default() };
-        let (users, config) = (SystemUsers::new(&secret, settings, args.shard), LiveConfig::new(settings));
+        let (users, config) = (SystemUsers::new(&secret, settings, args.shard), LiveConfig::new(settings, args.shard));
         Ok(Self {
             hello: Hello { version: VERSION, pod: Some(args.pod()) },
             engine: Supervisor::new(args.clone(), users, config, events.clone()),
@@ -123,16 +123,17 @@ impl AgentContext {
     }
 
     fn apply_settings(&mut self) {
-        self.trace.configure(&self.settings.active().logs, self.args.pod(), self.args.shard);
+        self.trace.configure(&self.settings.active().logs, self.args.pod(), self.args.shard_in_name());
         if let Err(error) = cache::save(Path::new(cache::PATH), &self.settings) {
             tracing::warn!(%error, "cannot write {}, so a restart would begin with the mounted settings", cache::PATH);
         }
-        self.engine.apply_config(self.system_users(), LiveConfig::new(self.settings()));
+        self.engine.apply_config(self.system_users(), LiveConfig::new(self.settings(), self.args.shard));
     }
 
     /// Call this when the settings or the Lease may have changed. `epoch` is the Lease's, once it has been read.
     pub fn update_bootstrap(&mut self, epoch: Option<u64>) {
-        let Settings { restoring, following, force_cut_over, .. } = *self.settings();
+        let Settings { restoring, force_cut_over, .. } = *self.settings();
+        let following = self.settings().follows_source(self.args.shard);
         self.step_tasks(TaskInput::Update { restoring, epoch });
         self.step_source(SourceInput::Update { following, force_cut_over, epoch });
     }

@@ -1,9 +1,12 @@
-//! TLS with the cache's certificate, on the ports that the agent serves: the gate's and Sentinel's.
+//! TLS with the cache's certificates: on the ports that the agent serves, and to the other pods.
 
-use std::sync::Arc;
+use std::{fs, io, net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow};
-use larder_protocol::wire::TlsSettings;
+use larder_protocol::{
+    launch::{SECRET_DIR, secret},
+    wire::TlsSettings,
+};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, ServerConfig, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
@@ -11,7 +14,10 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::{NoServerSessionStorage, WebPkiClientVerifier},
 };
+use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::stream::{self, Stream};
 
 /// Caches the TLS acceptor until the settings change.
 #[derive(Default)]
@@ -39,13 +45,29 @@ pub fn acceptor(tls: &TlsSettings) -> Result<TlsAcceptor> {
     Ok(Arc::new(config).into())
 }
 
-/// Connects to another pod of this cache. `identity` is the cache's internal certificate and its key.
-pub fn sibling_connector(tls: &TlsSettings, identity: &[String; 2]) -> Result<TlsConnector> {
-    let (provider, own) = (default_provider(), certificates(&tls.certificate).into_iter().next());
+/// The cache's internal certificate, as settings that admit only its own pods.
+pub fn internal() -> io::Result<TlsSettings> {
+    let read = |file| fs::read_to_string(Path::new(SECRET_DIR).join(file));
+    let (certificate, key) = (read(secret::CERTIFICATE)?, read(secret::KEY)?);
+    let authorities = certificate.clone();
+    Ok(TlsSettings { certificate, key, authorities, require_client_certificate: true, ..TlsSettings::default() })
+}
+
+/// Connects to another pod of this cache. If the port has TLS, `certificate` is the one that it serves.
+pub async fn connect_to_sibling(address: SocketAddr, certificate: Option<&str>) -> io::Result<Box<dyn Stream>> {
+    let socket = TcpStream::connect(address).await?;
+    stream::tune(&socket)?;
+    let Some(certificate) = certificate else { return Ok(Box::new(socket)) };
+    let connector = sibling_connector(certificate, &internal()?).map_err(io::Error::other)?;
+    Ok(Box::new(connector.connect(address.ip().into(), socket).await?))
+}
+
+fn sibling_connector(served: &str, identity: &TlsSettings) -> Result<TlsConnector> {
+    let (provider, own) = (default_provider(), certificates(served).into_iter().next());
     let verifier = SameCertificate(own.context("there is no certificate")?, provider.signature_verification_algorithms);
     let builder = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    Ok(Arc::new(builder.with_client_auth_cert(certificates(&identity[0]), key(&identity[1])?)?).into())
+    Ok(Arc::new(builder.with_client_auth_cert(certificates(&identity.certificate), key(&identity.key)?)?).into())
 }
 
 fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {

@@ -154,9 +154,10 @@ impl TraceTracker {
             }
             FailoverEvent::Resuming | FailoverEvent::KilledAfterFreeze => (event::FENCE, None),
             FailoverEvent::FilesSetAside | FailoverEvent::LocalCopy(_) => (event::CRASH, None),
-            FailoverEvent::Following { .. } | FailoverEvent::Eligible(_) | FailoverEvent::Lagging { .. } => {
-                (event::REPLICATION, None)
-            }
+            FailoverEvent::Following { .. }
+            | FailoverEvent::KilledToFollow
+            | FailoverEvent::Eligible(_)
+            | FailoverEvent::Lagging { .. } => (event::REPLICATION, None),
         };
         target_epoch.into_iter().for_each(|epoch| self.begin_for_epoch(epoch));
         self.span().in_scope(|| match entry {

@@ -25,6 +25,12 @@ impl ValidateSpec for RedisClusterSpec {
             findings.labels("spec.service.labels", &service.labels);
             findings.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
         }
+        if self.shards.is_some()
+            && self.image.is_none()
+            && self.version.as_deref().is_some_and(series::loses_moved_keys)
+        {
+            findings.error("spec.version", "can lose keys when slots move between shards", "use 7.0.13 or later");
+        }
         self.storage.iter().for_each(|storage| findings.amount("spec.storage.size", &storage.size));
         findings.users(&self.users);
         findings.backup_and_restore(self);

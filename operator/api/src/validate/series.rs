@@ -39,6 +39,12 @@ impl ReleaseSeries {
     }
 }
 
+/// Before 7.0.13, gossip can undo a move of slots, and the target then deletes their keys.
+pub(super) fn loses_moved_keys(version: &str) -> bool {
+    let patch = version.strip_prefix("7.0.").and_then(|rest| rest.split('-').next()?.parse::<u32>().ok());
+    patch.is_some_and(|patch| patch < 13)
+}
+
 pub(super) fn check_change(engine: Engine, from: &str, to: &str) -> Option<Finding> {
     let (old, new, name) = (ReleaseSeries::parse(from)?, ReleaseSeries::parse(to)?, engine.name());
     let (severity, cause, fix) = match old.format(engine).zip(new.format(engine)) {

@@ -37,6 +37,14 @@ fn ordinary_specs_pass() {
 }
 
 #[test]
+fn shards_need_a_redis_that_keeps_moved_keys() {
+    let with =
+        |version| said(&object("RedisCluster", json!({"engine": "redis", "version": version, "shards": 2})), None);
+    assert_one(with("7.0.12-alpine"), "Error spec.version", "use 7.0.13 or later");
+    assert!(["7.0", "7.0.13", "7.2.0"].into_iter().all(|version| with(version).is_empty()));
+}
+
+#[test]
 fn each_error_names_its_field_and_its_fix() {
     let huge = json!({"metadata": {"annotations": {"a": "x".repeat(140_000)}}});
     for (spec, path, words) in [

@@ -74,8 +74,10 @@ fn plan(cluster: &Key, service: &Service, lease: &Lease) -> Option<Route> {
         uid: controller_uid(&lease.metadata)?.into(),
         hold: None,
     };
+    // Once a converted cluster has several shards, its Service selects all ready pods.
+    let is_routed = service.spec.as_ref().is_some_and(|spec| spec.publish_not_ready_addresses == Some(true));
     let record = record_in(lease);
-    let primary = record.holder_pod().filter(|_| owner.owns(&service.metadata))?.to_owned();
+    let primary = record.holder_pod().filter(|_| is_routed && owner.owns(&service.metadata))?.to_owned();
     let mut selector = owner.selector();
     selector.insert(POD_NAME_LABEL.into(), primary.clone());
     let routed_epoch = service.metadata.annotations.as_ref().and_then(|all| all.get(ROUTED_EPOCH)?.parse().ok());

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
-use larder_api::names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION};
+use larder_api::names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION, SHARD_LABEL};
 
 use super::pod_failure;
 use crate::{kubernetes::Reason, runtime::controller_uid};
@@ -19,6 +19,8 @@ pub struct PodState {
     pub revision: String,
     /// The StatefulSet controller's own hash of the template that it was created from.
     pub template_hash: String,
+    /// It was created as a pod of a shard.
+    pub in_cluster_mode: bool,
     pub address: Option<IpAddr>,
     pub node: Option<String>,
     pub on_cordoned_node: bool,
@@ -57,6 +59,7 @@ impl PodState {
                 .iter()
                 .find_map(|all| all.get("controller-revision-hash").cloned())
                 .unwrap_or_default(),
+            in_cluster_mode: metadata.labels.iter().any(|all| all.contains_key(SHARD_LABEL)),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             on_cordoned_node: node.as_deref().is_some_and(is_cordoned),
             node,

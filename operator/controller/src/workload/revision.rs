@@ -40,6 +40,9 @@ pub enum OwnFields {
         /// The default is left out, so that a cache from before this field keeps its revision.
         #[serde(rename = "async", skip_serializing_if = "std::ops::Not::not")]
         is_async: bool,
+        /// The cache began without shards. One that began with them has no other mode to be told from.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        converted: bool,
     },
     Memcached(Vec<EnvVar>),
     #[cfg(test)]

@@ -48,10 +48,15 @@ impl DesiredStatefulSet {
     pub(super) fn child_named(&self, owner: &Owner, name: &str) -> Child {
         let annotations =
             [(RUNTIME.into(), json!(self.runtime).to_string()), (APPLIED_SPEC.into(), self.applied_spec.clone())];
+        let mut selector = owner.selector_of(&self.names);
+        // A selector cannot be changed. The StatefulSet leaves other shards' pods alone, since they have other names.
+        if self.names.is_converted() {
+            selector.match_labels = Some(owner.selector());
+        }
         let spec = StatefulSetSpec {
             service_name: Some(self.service_name.clone()),
             replicas: Some(self.replicas as i32),
-            selector: owner.selector_of(&self.names),
+            selector,
             // Kubernetes neither restarts a pod nor waits for one: the operator picks the order.
             pod_management_policy: Some("Parallel".into()),
             update_strategy: Some(StatefulSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None }),

@@ -3,6 +3,8 @@
 //! The Lease's holder replicates from the source and takes no writes. The other pods replicate from the holder as
 //! usual, and the failover protocol treats it like any primary. All pods share the source's replication ID and
 //! offsets, so after a failover the new holder continues with a partial sync.
+//!
+//! A cluster with shards has one shard for each primary of the source, with the same slots, until the cut-over.
 
 use std::time::Duration;
 
@@ -89,7 +91,8 @@ impl SourceMachine {
             SourceInput::Status(status) => {
                 let current = self.connection.as_mut().filter(|it| it.source.revision == status.revision);
                 if let Some(connection) = current.filter(|it| it.status.as_ref() != Some(&status)) {
-                    out.push(SourceAction::LogLink(status.link.clone()));
+                    let is_news = connection.status.as_ref().is_none_or(|last| last.link != status.link);
+                    out.extend(is_news.then(|| SourceAction::LogLink(status.link.clone())));
                     connection.status = Some(status);
                 }
             }
@@ -145,7 +148,7 @@ impl History {
     pub fn may_sync_with(&self, source: &Self, accepted: Option<&str>) -> bool {
         let continues = (self.id == source.id && self.offset <= source.offset)
             || (self.id == source.previous.0 && self.offset < source.previous.1);
-        !self.has_keys || continues || accepted == Some(&source.id)
+        !self.has_keys || continues || accepted.is_some_and(|ids| ids.split(',').any(|id| id.trim() == source.id))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The only place where a node gives up its data other than by a sync: it kills a frozen or hung engine, or sets aside
-//! files that cannot be loaded. Both wait until another node serves the group's data.
+//! The only place where a node gives up its data other than by a sync: it kills an engine that is frozen, hung or unable
+//! to follow the primary, or sets aside files that cannot be loaded. Both wait until another node serves the group's data.
 
 use super::{AnnouncedRole, EngineMode, FailoverAction, FailoverEvent, FailoverMachine, Time};
 
@@ -33,13 +33,18 @@ impl FailoverMachine {
 
     pub(super) fn discard_if_superseded(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
         let frozen = self.engine.as_ref().is_some_and(|engine| engine.frozen);
-        if !(frozen || self.load_failed || self.is_hung(now, false)) || !self.is_superseded(now) {
+        let needs_restart = self.has_standalone_holder() && self.engine.iter().any(|it| it.sample.needs_restart);
+        if !(frozen || needs_restart || self.load_failed || self.is_hung(now, false)) || !self.is_superseded(now) {
             return;
         }
         if std::mem::take(&mut self.load_failed) {
             return out.extend([FailoverAction::SetFilesAside, FailoverAction::Log(FailoverEvent::FilesSetAside)]);
         }
-        let event = if frozen { FailoverEvent::KilledAfterFreeze } else { FailoverEvent::KilledForHanging };
+        let event = match (frozen, needs_restart) {
+            (true, _) => FailoverEvent::KilledAfterFreeze,
+            (false, true) => FailoverEvent::KilledToFollow,
+            (false, false) => FailoverEvent::KilledForHanging,
+        };
         out.extend([FailoverAction::Kill, FailoverAction::Log(event)]);
         self.forget_engine();
     }

@@ -136,7 +136,7 @@ impl FailoverMachine {
         Routing {
             hold,
             // In cluster mode, the engine itself redirects its clients.
-            redirect: self.redirect(now).filter(|_| !self.me.sharded),
+            redirect: self.redirect(now).filter(|_| !self.me.sharded || self.config.plain_clients),
             failover_epoch: failover.map_or(self.gate.rule.routing.failover_epoch, |record| record.epoch),
             checks_reply_size: may_be_last_copy || self.is_after_crash(now),
         }

@@ -53,6 +53,10 @@ pub struct FailoverConfig {
     pub follow_newer: bool,
     /// The cluster is loading a backup.
     pub restoring: bool,
+    /// The group is becoming shard 0, and has pods in both modes.
+    pub converting: bool,
+    /// Clients of a shard come through the write Service, and may not understand a redirect.
+    pub plain_clients: bool,
 }
 
 impl FailoverConfig {
@@ -63,6 +67,8 @@ impl FailoverConfig {
             hang_timeout: Duration::from_millis(settings.hang_ms),
             follow_newer: pod_revision == settings.revision,
             restoring: settings.restoring,
+            converting: settings.converting,
+            plain_clients: settings.plain_clients,
         }
     }
 }
@@ -190,6 +196,8 @@ pub struct EngineSample {
     pub disk_full: bool,
     /// In cluster mode: gossip has taken the role or some slots from an engine that was promoted.
     pub demoted: bool,
+    /// The engine has joined the cluster, and only a new process could follow a primary that is not in cluster mode.
+    pub needs_restart: bool,
 }
 
 /// The state of the append-only file that a pod without a volume keeps on its own disk after a crash in its group.

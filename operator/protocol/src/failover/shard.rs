@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     record::{LeaseRecord, PromotionReason},
-    shards::Ownership,
+    shards::{Ownership, Slots},
 };
 
 /// How long a promotion waits for the replicas to hear of it.
@@ -39,6 +39,11 @@ impl FailoverMachine {
     /// The shard's slots, to be saved beside the data.
     pub fn ownership(&self) -> Option<&Ownership> {
         self.shard.ownership.as_ref()
+    }
+
+    /// Whether the holder is a pod that a conversion has yet to restart. Only a pod in cluster mode records slots.
+    pub fn has_standalone_holder(&self) -> bool {
+        self.config.converting && self.record().is_some_and(|it| it.holder.is_some() && it.ownership.is_none())
     }
 
     /// The epoch in which this node is the primary, once no member of an earlier one can take over.
@@ -72,7 +77,9 @@ impl FailoverMachine {
     /// A Lease that was lost or restored may be older than the volume.
     pub(super) fn learn_ownership(&mut self, record: &LeaseRecord) {
         let (known, recorded) = (self.shard.ownership.take(), record.ownership.clone());
-        self.shard.ownership = if self.lease.is_lost() { newer(known, recorded) } else { recorded.or(known) };
+        let ownership = if self.lease.is_lost() { newer(known, recorded) } else { recorded.or(known) };
+        let whole = || self.config.converting.then(|| Ownership::new(Slots::all()));
+        self.shard.ownership = ownership.or_else(whole).filter(|_| self.me.sharded);
         if record.holder.is_some() {
             (self.shard.older_primary, self.shard.adoption) = (None, None);
         }
@@ -81,6 +88,7 @@ impl FailoverMachine {
     /// The operator gives a new shard its slots once it can choose the first primary, and once a backup is loaded.
     pub(super) fn awaits_slots(&self, record: &LeaseRecord) -> bool {
         self.me.sharded
+            && !self.config.converting
             && record.holder.is_none()
             && record.ownership.is_none()
             && (record.fresh || self.config.restoring)

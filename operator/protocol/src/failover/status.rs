@@ -74,6 +74,7 @@ pub enum FailoverEvent {
     Frozen,
     KilledAfterFreeze,
     KilledForHanging,
+    KilledToFollow,
     FilesSetAside,
     LocalCopy(bool),
 }
@@ -119,6 +120,7 @@ impl fmt::Display for FailoverEvent {
             Self::Stopping(StopCause::NotPromoted) => write!(f, "giving up the Lease without having been promoted"),
             Self::Frozen => write!(f, "froze the engine: it did not stop taking writes in time"),
             Self::KilledAfterFreeze => write!(f, "killed the frozen engine: another pod now serves the data"),
+            Self::KilledToFollow => write!(f, "restarting the engine, to follow a primary that is not in cluster mode"),
             Self::FilesSetAside => write!(f, "set the damaged files aside, to copy the primary's data instead"),
             Self::LocalCopy(true) => write!(f, "saving the data to this pod's disk, in case its engine crashes"),
             Self::LocalCopy(false) => write!(f, "deleting the copy on this pod's disk: other pods have the data"),

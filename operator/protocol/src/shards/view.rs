@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{SLOTS, Slots};
 
-/// The placeholder's port and bus port, on loopback. Its handshake never ends, so no other node hears of it.
+/// The placeholder's bus port, on loopback. Its handshake never ends, so no other node hears of it.
 pub const PLACEHOLDER_PORT: u16 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -34,7 +34,9 @@ fn a_source_is_followed_only_in_its_epoch_and_writes_begin_only_after_the_catch_
     let update = |following, epoch| SourceInput::Update { following, force_cut_over: false, epoch: Some(epoch) };
     let follow = |epoch, revision| SourceInput::Follow { epoch, source: source(revision) };
     let connect = |epoch, revision| SourceAction::Connect { epoch, source: source(revision) };
-    let up = |revision: &str| SourceInput::Status(SourceStatus { revision: revision.into(), link: SourceLink::Up });
+    let up = |revision: &str| {
+        SourceInput::Status(SourceStatus { revision: revision.into(), link: SourceLink::Up, layout: Vec::new() })
+    };
     let mut machine = SourceMachine::default();
     // The input and its actions; then whether a link is reported, and whether writes are allowed.
     for (row, (input, actions, reported, writes)) in [

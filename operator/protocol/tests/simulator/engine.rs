@@ -126,6 +126,7 @@ impl World {
         engine.was_sampled = true;
         EngineSample {
             demoted: engine.is_demoted,
+            needs_restart: false,
             run_id: engine.run_id(),
             version,
             request: engine.request,

@@ -54,6 +54,8 @@ impl Operator {
         let pods = (0..self.size).map(pod_name).collect();
         FailoverConfig {
             restoring: false,
+            converting: false,
+            plain_clients: false,
             pods,
             fence: self.fence,
             hang_timeout: HANG,

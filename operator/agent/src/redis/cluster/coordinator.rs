@@ -1,6 +1,6 @@
 //! Feeds the [`ShardMachine`], and carries out its actions.
 
-use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{io, net::IpAddr, path::Path, sync::Arc, time::Duration};
 
 use larder_protocol::{
     failover::ShardRequest,
@@ -23,16 +23,22 @@ use super::{
     discovery::Discovery,
     migration::{self, TaskContext},
     pause::WritePause,
+    placeholder::Placeholder,
     ports::ClusterPorts,
     role::ClusterRole,
-    startup::{OWNERSHIP_FILE, saved_ownership},
+    startup::{self, OWNERSHIP_FILE, saved_ownership},
+    tunnel::Tunnel,
 };
 use crate::{
     error_chain::one_line,
     redis::{
+        args::RedisArgs,
         clock,
         context::AgentContext,
-        engine::{acl::SystemUsers, connection::connect, file_store::FileStore, refusal::truncate},
+        engine::{
+            connection::connect, file_store::FileStore, live_config::LiveConfig, refusal::truncate,
+            supervisor::DesiredState,
+        },
         event::{AgentEvent, ImportRequest},
         gate::{Gate, GatePorts},
     },
@@ -50,6 +56,7 @@ pub struct ShardCoordinator {
     saved: FileStore<Ownership>,
     discovery: Discovery,
     gate: Arc<Gate>,
+    tunnel: Tunnel,
     /// That of the running engine, or of the next.
     pause: Arc<Mutex<WritePause>>,
     /// The running task, and what tells it to stop.
@@ -59,18 +66,19 @@ pub struct ShardCoordinator {
 }
 
 impl ShardCoordinator {
-    pub fn start(context: &AgentContext, gate: Arc<Gate>) -> Self {
+    pub fn start(context: &AgentContext, gate: Arc<Gate>) -> io::Result<Self> {
         let data = Path::new(DATA_DIR);
-        Self {
+        Ok(Self {
             machine: ShardMachine::new(context.settings().shards),
             group: watch::Sender::new(GroupState { ownership: saved_ownership(data), ..GroupState::default() }),
             saved: FileStore::start(data.join(OWNERSHIP_FILE)),
             discovery: Discovery::default(),
+            tunnel: Tunnel::start(&gate.runtime)?,
             gate,
             pause: Arc::default(),
             task: None,
             import: None,
-        }
+        })
     }
 
     pub fn group(&self) -> watch::Ref<'_, GroupState> {
@@ -81,8 +89,15 @@ impl ShardCoordinator {
         self.machine.node()
     }
 
-    pub fn role(&self, ports: GatePorts, gated: bool, users: SystemUsers) -> ClusterRole {
-        ClusterRole::new(ClusterPorts::new(ports, gated), self.pause.clone(), users)
+    /// Writes the files of the next engine, and returns its settings for cluster mode.
+    pub fn prepare_start(&self, args: &RedisArgs, config: &LiveConfig) -> io::Result<String> {
+        startup::prepare_start(args, config, config.needs_tunnel.then_some(self.tunnel.port))
+    }
+
+    /// For the engine that has just been started with `desired`.
+    pub fn role(&self, ports: GatePorts, gated: bool, desired: DesiredState) -> ClusterRole {
+        let placeholder = Placeholder::new(desired.config.needs_tunnel.then(|| self.tunnel.clone()));
+        ClusterRole::new(ClusterPorts::new(ports, gated), placeholder, self.gate.clone(), self.pause.clone(), desired)
     }
 
     pub fn set_group(&mut self, context: &mut AgentContext, group: GroupState) -> Vec<ShardEffect> {
@@ -121,6 +136,8 @@ impl ShardCoordinator {
         let mut effects = self.step(context, ShardInput::NoEngine);
         self.pause = Arc::default();
         self.gate.hold_for_move(false);
+        self.gate.set_follows_source(false);
+        self.tunnel.point_at(None);
         if let Some((task, _)) = self.task.take().filter(|(task, _)| !task.is_finished()) {
             task.abort();
             effects.extend(self.step(context, ShardInput::TaskFinished(Err("the engine has ended".into()))));

@@ -6,6 +6,7 @@
 //! | `startup` | The files and settings that an engine starts with |
 //! | `role`, `commands`, `pause` | Gives the engine its role, with `CLUSTER` commands |
 //! | `ports` | The bus, and the ports for clients and for other engines |
+//! | `placeholder`, `tunnel` | Replication from a server that is not a primary of the cluster |
 //! | `discovery` | Introduces the engine to the other pods |
 //! | `migration` | Moves slots |
 
@@ -14,9 +15,10 @@ mod coordinator;
 mod discovery;
 mod migration;
 mod pause;
+mod placeholder;
 mod ports;
 mod role;
 mod startup;
+mod tunnel;
 
 pub use coordinator::{ShardCoordinator, ShardEffect};
-pub use startup::prepare_start;

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use larder_protocol::{
+    disconnect::DisconnectSchedule,
     failover::EngineMode,
     shards::{
         Claim, ClusterView, MigrationMethod, Slots,
@@ -19,18 +20,23 @@ use super::{
     commands::{announce, apply, pipeline, read_view},
     migration,
     pause::WritePause,
+    placeholder::Placeholder,
     ports::ClusterPorts,
 };
 use crate::redis::{
+    clock,
     engine::{
-        acl::{OPERATOR_USER, REPLICATION_USER, SystemUsers, set_login, sha256},
+        acl::{OPERATOR_USER, REPLICATION_USER, SystemUsers, accept_replicas, set_login},
+        disconnect,
         info::Info,
         live_config::LiveConfig,
         refusal::refusal,
         role::{EngineRole, pause, unpause},
         supervisor::{DesiredState, DriverContext},
+        upstream::{Upstream, use_source_login},
     },
     event::EngineEvent,
+    gate::Gate,
 };
 
 /// No engine accepts it.
@@ -44,26 +50,55 @@ const MANUAL_MOVES: [&str; 3] = ["-cluster|setslot", "-cluster|migrateslots", "-
 
 pub struct ClusterRole {
     ports: ClusterPorts,
+    placeholder: Placeholder,
+    gate: Arc<Gate>,
     pause: Arc<Mutex<WritePause>>,
     users: SystemUsers,
-    peer_port: u16,
+    config: Arc<LiveConfig>,
+    /// It applies only while there may be clients that know no cluster mode.
+    disconnects: DisconnectSchedule,
     /// `None` until the first settings are applied.
     method: Option<MigrationMethod>,
     /// The mode that the engine's replication passwords are for.
     mode: EngineMode,
+    /// Set while this pod holds the Lease, but its engine is not promoted because the cluster follows an external source.
+    upstream: Option<Upstream>,
     has_had_role: bool,
     /// The slots that the engine was last given.
     granted: Slots,
     demoted: bool,
+    needs_restart: bool,
     link_up: bool,
     /// The view, and whether the cluster is up, for the next sample.
     seen: Option<(ClusterView, bool)>,
 }
 
 impl ClusterRole {
-    pub fn new(ports: ClusterPorts, pause: Arc<Mutex<WritePause>>, users: SystemUsers) -> Self {
-        let (peer_port, method, mode, has_had_role, granted, demoted, link_up, seen) = Default::default();
-        Self { ports, pause, users, peer_port, method, mode, has_had_role, granted, demoted, link_up, seen }
+    pub fn new(
+        ports: ClusterPorts,
+        placeholder: Placeholder,
+        gate: Arc<Gate>,
+        pause: Arc<Mutex<WritePause>>,
+        DesiredState { users, config, .. }: DesiredState,
+    ) -> Self {
+        Self {
+            ports,
+            placeholder,
+            gate,
+            pause,
+            users,
+            config,
+            disconnects: DisconnectSchedule::new(clock::now()),
+            method: None,
+            mode: EngineMode::Detached,
+            upstream: None,
+            has_had_role: false,
+            granted: Slots::default(),
+            demoted: false,
+            needs_restart: false,
+            link_up: false,
+            seen: None,
+        }
     }
 
     /// Sets the password that the engine accepts from replicas, and the one that it gives its primary.
@@ -76,16 +111,15 @@ impl ClusterRole {
             EngineMode::Primary { epoch } | EngineMode::Paused { epoch } => (Some(epoch), None),
         };
         let password = |epoch| replication_password(&self.users.replication_password, epoch);
-        set_login(engine, REPLICATION_USER, given.map(password).as_deref().unwrap_or(NO_PASSWORD)).await?;
-        let hash = accepted.map(|epoch| format!("#{}", sha256(password(epoch).as_bytes())));
-        let mut commands = pipe();
-        commands.cmd("ACL").arg(&["SETUSER", REPLICATION_USER, "resetpass"]).arg(hash);
-        commands.cmd("CONFIG").arg(&[
-            "SET",
-            "cluster-replica-no-failover",
-            if given == Some(0) { "no" } else { "yes" },
-        ]);
-        commands.exec_async(engine).await
+        match &self.upstream {
+            Some(Upstream::Source { source, .. }) => use_source_login(engine, source).await?,
+            _ => set_login(engine, REPLICATION_USER, given.map(password).as_deref().unwrap_or(NO_PASSWORD)).await?,
+        }
+        // Gossip cannot point a replica that is not in cluster mode at the wrong primary, so it needs no epoch.
+        let of_standalone = self.users.other_mode_password.clone().filter(|_| accepted.is_some());
+        accept_replicas(engine, accepted.map(password).into_iter().chain(of_standalone)).await?;
+        let no_failover = if given == Some(0) { "no" } else { "yes" };
+        cmd("CONFIG").arg(&["SET", "cluster-replica-no-failover", no_failover]).exec_async(engine).await
     }
 
     async fn restrict_operator(engine: &mut MultiplexedConnection) -> RedisResult<()> {
@@ -118,7 +152,7 @@ impl ClusterRole {
     async fn dials_wrong_port(&self, engine: &mut MultiplexedConnection, address: IpAddr) -> RedisResult<bool> {
         let info = Info(cmd("INFO").arg("replication").query_async(engine).await?);
         let is_primary = info.text("master_host").and_then(|host| host.parse().ok()) == Some(address);
-        Ok(is_primary && !info.is_link_up() && info.number("master_port") != u64::from(self.peer_port))
+        Ok(is_primary && !info.is_link_up() && info.number("master_port") != u64::from(self.config.peer_port))
     }
 
     async fn fence(&self, engine: &mut MultiplexedConnection, fenced: bool) -> RedisResult<()> {
@@ -175,15 +209,19 @@ impl EngineRole for ClusterRole {
     }
 
     fn may_have_writers(&self) -> bool {
-        matches!(self.mode, EngineMode::Primary { .. } | EngineMode::Paused { .. })
+        matches!(self.mode, EngineMode::Primary { .. } | EngineMode::Paused { .. }) && self.upstream.is_none()
     }
 
     fn is_demoted(&self) -> bool {
         self.demoted
     }
 
+    fn needs_restart(&self) -> bool {
+        self.needs_restart
+    }
+
     fn polls_fast(&self) -> bool {
-        false
+        self.config.plain_clients && !self.may_have_writers() && self.disconnects.polls_fast(clock::now())
     }
 
     async fn set_logins(&mut self, engine: &mut MultiplexedConnection, users: &SystemUsers) -> RedisResult<()> {
@@ -199,14 +237,15 @@ impl EngineRole for ClusterRole {
     async fn set_ports(
         &mut self,
         engine: &mut MultiplexedConnection,
-        config: &LiveConfig,
+        config: &Arc<LiveConfig>,
     ) -> RedisResult<Option<String>> {
         if self.method.is_none() {
             self.set_passwords(engine).await?;
             Self::restrict_operator(engine).await?;
             self.method = Some(migration::choose_method(engine).await?);
         }
-        self.peer_port = config.peer_port;
+        self.config = config.clone();
+        self.placeholder.config_changed();
         self.ports.configure(engine, config).await
     }
 
@@ -217,11 +256,25 @@ impl EngineRole for ClusterRole {
         desired: &DesiredState,
     ) -> RedisResult<()> {
         if matches!(mode, EngineMode::Paused { .. }) {
-            return self.fence(engine, true).await;
+            return self.fence(engine, self.upstream.is_none()).await;
         }
-        self.mode = mode;
+        let was_primary = self.may_have_writers();
+        // An engine that has taken writes never goes back to an external source.
+        self.upstream = match mode {
+            EngineMode::Primary { epoch } if !was_primary => Some(desired.upstream.in_epoch(epoch)),
+            _ => None,
+        }
+        .filter(|upstream| *upstream != Upstream::None);
+        (self.mode, self.needs_restart) = (mode, false);
+        self.gate.set_follows_source(self.upstream.is_some());
+        self.placeholder.close();
         self.set_passwords(engine).await?;
+        if was_primary && !self.may_have_writers() && self.config.plain_clients {
+            self.disconnects.demoted(clock::now());
+            disconnect::all_of_type(engine, "normal").await?;
+        }
         match mode {
+            EngineMode::Primary { .. } if self.upstream.is_some() => Ok(()),
             EngineMode::Primary { .. } => {
                 let view = read_view(engine).await?;
                 self.promote(engine, view, &desired.claim).await?;
@@ -245,8 +298,14 @@ impl EngineRole for ClusterRole {
         desired: &DesiredState,
         is_current: bool,
     ) -> RedisResult<()> {
+        if let (EngineMode::Primary { epoch }, Some(upstream), true) = (mode, &self.upstream, is_current)
+            && *upstream != desired.upstream.in_epoch(epoch)
+        {
+            self.enter(engine, mode, desired).await?;
+        }
         let mut view = read_view(engine).await?;
         match mode {
+            _ if let Some(upstream) = &self.upstream => self.placeholder.lead_to_source(upstream),
             EngineMode::Primary { .. } if is_current => {
                 self.demoted |= is_demoted(&view, &self.granted, &desired.claim);
                 if !self.demoted {
@@ -266,10 +325,15 @@ impl EngineRole for ClusterRole {
                 };
                 view = Self::reach(engine, view, plan).await?;
                 self.has_had_role |= view.my_primary().is_some_and(|primary| primary.address == Some(address));
+                self.needs_restart = desired.standalone_holder && !self.placeholder.is_in_use(&view);
+                if is_current {
+                    self.placeholder.lead_to_holder(address, desired);
+                }
                 self.fence(engine, view.me.follows.is_none()).await?;
             }
             EngineMode::Detached => self.fence(engine, view.me.follows.is_none()).await?,
         }
+        self.placeholder.maintain(engine, &view, &desired.claim.related, &self.config).await?;
         // A replica redirects its clients. A deposed primary that gossip has not reached would answer them from old data.
         let is_deposed = !self.may_have_writers() && view.me.follows.is_none() && !desired.serves_stale;
         self.ports.set_open(engine, self.has_had_role && !is_deposed).await?;
@@ -295,8 +359,10 @@ impl EngineRole for ClusterRole {
         }
     }
 
-    /// The engine redirects them instead.
-    async fn close_clients(&mut self, _: &mut MultiplexedConnection, _: &Info) -> RedisResult<()> {
-        Ok(())
+    async fn close_clients(&mut self, engine: &mut MultiplexedConnection, info: &Info) -> RedisResult<()> {
+        if !self.config.plain_clients || self.may_have_writers() || info.is_loading() {
+            return Ok(());
+        }
+        disconnect::apply(engine, self.disconnects.step(clock::now(), info.refused_writes())).await
     }
 }

@@ -11,10 +11,10 @@ use larder_protocol::{
     shards::{ClusterView, Ownership, PLACEHOLDER_PORT, Slots},
 };
 
-use super::{ports, role::NO_PASSWORD};
+use super::{placeholder, ports, role::NO_PASSWORD};
 use crate::redis::{
-    args::RedisArgs,
-    engine::{file_store, live_config::LiveConfig, position_store, startup_config::line},
+    args::{EngineKind, RedisArgs},
+    engine::{acl::sha256, file_store, live_config::LiveConfig, position_store, startup_config::line},
 };
 
 /// The engine's node ID and its view of the cluster.
@@ -22,17 +22,23 @@ const NODES_FILE: &str = "nodes.conf";
 pub const OWNERSHIP_FILE: &str = "larder-slots.json";
 
 /// Writes the engine's `nodes.conf`, and returns the lines of its config file that turn on cluster mode.
-pub fn prepare_start(args: &RedisArgs, config: &LiveConfig) -> io::Result<String> {
+pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<u16>) -> io::Result<String> {
     let path = Path::new(DATA_DIR).join(NODES_FILE);
     let saved = fs::read_to_string(&path).unwrap_or_default();
     // A promotion must get a higher config epoch than any that this pod has heard of.
     let epoch = saved.split_whitespace().skip_while(|word| *word != "currentEpoch").nth(1);
     let epoch = epoch.and_then(|text| text.parse::<u64>().ok()).unwrap_or(0);
-    let (me, placeholder, port, slots) = (random_id()?, random_id()?, PLACEHOLDER_PORT, Slots::all());
+    let (me, placeholder, slots) = (random_id()?, random_id()?, Slots::all());
+    let (port, bus_port) = (tunnel_port.unwrap_or(PLACEHOLDER_PORT), PLACEHOLDER_PORT);
+    // Valkey does a full sync if a replica's new primary has another shard ID than its last.
+    let shard_id = match tunnel_port.filter(|_| args.engine == EngineKind::Valkey) {
+        Some(_) => format!(",,shard-id={}", &sha256(args.host_name(args.own_lease()).as_bytes())[..40]),
+        None => String::new(),
+    };
     // With no slots in its view, an engine counts the cluster as down, and stays down for 5 s after a promotion.
     let nodes = format!(
-        "{me} :0@0 myself,slave {placeholder} 0 0 0 connected\n\
-         {placeholder} 127.0.0.1:{port}@{port} master,handshake - 0 0 0 disconnected {slots}\n\
+        "{me} :0@0{shard_id} myself,slave {placeholder} 0 0 0 connected\n\
+         {placeholder} 127.0.0.1:{port}@{bus_port}{shard_id} master,handshake - 0 0 0 disconnected {slots}\n\
          vars currentEpoch {epoch} lastVoteEpoch 0\n"
     );
     fs::write(path, nodes)?;
@@ -55,6 +61,7 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig) -> io::Result<String
         ("enable-debug-command", "local".into()),
     ];
     settings.extend(ports::bus_settings(config)?);
+    settings.extend(placeholder::settings(tunnel_port.is_some(), config));
     Ok(settings.iter().map(|(name, value)| line(&[name, value])).collect())
 }
 

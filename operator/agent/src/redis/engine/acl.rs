@@ -24,6 +24,8 @@ const FORCED_RULES: [&str; 2] = ["-@admin", "+role"];
 pub struct SystemUsers {
     pub operator_password: String,
     pub replication_password: String,
+    /// During a conversion: what `replication_password` is in the pods of the other mode.
+    pub other_mode_password: Option<String>,
     pub password_hashes: Vec<String>,
 }
 
@@ -32,9 +34,11 @@ impl SystemUsers {
     /// another shard's data.
     pub fn new(secret: &MountedSecret, settings: &Settings, shard: Option<u32>) -> Self {
         let password = &secret.replication_password;
+        let password_in = |shard: Option<u32>| shard.map_or(password.clone(), |shard| format!("{password}-{shard}"));
         Self {
             operator_password: secret.operator_password.clone(),
-            replication_password: shard.map_or(password.clone(), |shard| format!("{password}-{shard}")),
+            replication_password: password_in(shard),
+            other_mode_password: settings.converting.then(|| password_in(shard.xor(Some(0)))),
             password_hashes: settings.password_hashes.clone(),
         }
     }
@@ -60,6 +64,15 @@ impl SystemUsers {
             user(REPLICATION_USER, &[sha256(self.replication_password.as_bytes())], "+psync +sync +replconf +ping"),
         ]
     }
+}
+
+/// Replaces the passwords with which replicas can log in.
+pub async fn accept_replicas(
+    engine: &mut MultiplexedConnection,
+    passwords: impl IntoIterator<Item = String>,
+) -> RedisResult<()> {
+    let hashes = Vec::from_iter(passwords.into_iter().map(|password| format!("#{}", sha256(password.as_bytes()))));
+    cmd("ACL").arg(&["SETUSER", REPLICATION_USER, "resetpass"]).arg(hashes).exec_async(engine).await
 }
 
 pub async fn set_login(engine: &mut MultiplexedConnection, user: &str, password: &str) -> RedisResult<()> {

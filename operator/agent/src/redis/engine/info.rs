@@ -42,7 +42,20 @@ impl Info {
     }
 
     pub fn has_keys(&self) -> bool {
-        self.0.lines().any(|line| line.starts_with("db") && line.contains(":keys=") && !line.contains(":keys=0,"))
+        self.databases_with_keys().next().is_some()
+    }
+
+    pub fn has_other_databases(&self) -> bool {
+        self.databases_with_keys().any(|line| !line.starts_with("db0:"))
+    }
+
+    fn databases_with_keys(&self) -> impl Iterator<Item = &str> {
+        self.0.lines().filter(|line| line.starts_with("db") && line.contains(":keys=") && !line.contains(":keys=0,"))
+    }
+
+    /// Whether the append-only file is being rewritten, or is about to be.
+    pub fn is_rewriting(&self) -> bool {
+        self.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"])
     }
 
     /// For each replica: whether it has finished its full sync, and has acknowledged an offset.
@@ -61,9 +74,10 @@ impl Info {
         MemoryUsage { used, capacity }
     }
 
-    /// How many writes the engine has refused because it is a replica.
+    /// How many writes the engine has refused or redirected because it is a replica.
     pub fn refused_writes(&self) -> u64 {
-        self.text("errorstat_READONLY").and_then(|text| text.strip_prefix("count=")?.parse().ok()).unwrap_or(0)
+        let count = |field| self.text(field)?.strip_prefix("count=")?.parse::<u64>().ok();
+        ["errorstat_READONLY", "errorstat_MOVED"].into_iter().filter_map(count).fold(0, u64::saturating_add)
     }
 }
 
@@ -79,6 +93,7 @@ mod tests {
         assert_eq!(info.text("master_replid"), Some("a"));
         assert_eq!(info.version(), EngineVersion { major: 9, minor: 1 });
         assert_eq!((info.refused_writes(), info.has_keys()), (12, true));
+        assert!(info.has_other_databases() && !Info("db0:keys=1,\r\ndb1:keys=0,\r\n".into()).has_other_databases());
         assert!(!Info("# Keyspace\r\n".into()).has_keys());
     }
 

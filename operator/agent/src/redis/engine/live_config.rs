@@ -19,26 +19,42 @@ pub struct LiveConfig {
     pub tls: Option<TlsSettings>,
     pub closed_bus: bool,
     pub peer_port: u16,
+    /// Where a pod that is not in cluster mode takes replicas.
+    pub engine_port: u16,
+    pub node_timeout_ms: u64,
+    /// The pod is about to be restarted in cluster mode.
+    pub awaits_conversion: bool,
+    pub plain_clients: bool,
+    /// In cluster mode: the engine may have to replicate from a server that is not a primary of its cluster.
+    pub needs_tunnel: bool,
 }
 
 impl LiveConfig {
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, shard: Option<u32>) -> Self {
         let (users, mut config) = (settings.users.clone(), settings.config.clone());
-        if settings.shards.is_some() {
-            config.insert("cluster-node-timeout".into(), settings.node_timeout_ms().to_string());
+        if shard.is_some() {
             // A name outlives its pod. On an open bus, engines without TLS may have announced none.
             let endpoint = if settings.closed_bus || settings.tls.is_some() { "hostname" } else { "ip" };
             config.entry("cluster-preferred-endpoint-type".into()).or_insert(endpoint.into());
         }
-        let (closed_bus, peer_port) = (settings.closed_bus, settings.peer_port());
         Self {
             revision: settings.live_revision.clone(),
             users,
             config,
             tls: settings.tls.clone(),
-            closed_bus,
-            peer_port,
+            closed_bus: settings.closed_bus,
+            peer_port: settings.peer_port(),
+            engine_port: settings.engine_port(),
+            node_timeout_ms: settings.node_timeout_ms(),
+            awaits_conversion: settings.converting && shard.is_none(),
+            plain_clients: settings.plain_clients,
+            needs_tunnel: settings.converting || settings.follows_source(shard),
         }
+    }
+
+    /// The value from the spec.
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.config.get(name).map(String::as_str)
     }
 }
 

@@ -5,6 +5,7 @@ pub mod cgroup;
 pub mod config_check;
 pub mod connection;
 pub mod data_dir;
+pub mod disconnect;
 pub mod file_store;
 pub mod info;
 pub mod live_config;

@@ -1,5 +1,7 @@
 //! How an engine is given the mode that the failover protocol asks for. That differs in cluster mode.
 
+use std::sync::Arc;
+
 use larder_protocol::failover::{EngineMode, PAUSE_TIME};
 use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
 
@@ -21,6 +23,9 @@ pub trait EngineRole: Send + 'static {
     /// Whether gossip has undone the engine's promotion.
     fn is_demoted(&self) -> bool;
 
+    /// Whether only a new engine process could follow the primary.
+    fn needs_restart(&self) -> bool;
+
     /// Whether clients are waiting for something that only a sample shows.
     fn polls_fast(&self) -> bool;
 
@@ -35,7 +40,7 @@ pub trait EngineRole: Send + 'static {
     fn set_ports(
         &mut self,
         engine: &mut MultiplexedConnection,
-        config: &LiveConfig,
+        config: &Arc<LiveConfig>,
     ) -> impl Future<Output = RedisResult<Option<String>>> + Send;
 
     fn enter(

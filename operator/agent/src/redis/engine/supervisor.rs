@@ -57,6 +57,8 @@ pub struct DesiredState {
     pub local_copy: bool,
     /// In cluster mode: the slots that a primary claims.
     pub claim: Arc<Claim>,
+    /// In cluster mode: the Lease's holder is not.
+    pub standalone_holder: bool,
 }
 
 /// What a driver gets for one engine process.
@@ -79,12 +81,14 @@ impl DriverContext {
     }
 
     /// Sends the engine's health if it has changed.
-    pub fn report_health(&mut self, info: &Info) -> EngineHealth {
+    pub fn report_health(&mut self, info: &Info, convertible: bool) -> EngineHealth {
         let health = EngineHealth {
             memory: info.data_memory().damped(self.health.as_ref().map(|last| last.memory).unwrap_or_default()),
             volume: *self.volume.borrow(),
             write_failed: info.any(&["aof_enabled"]) && info.text("aof_last_write_status") == Some("err"),
             load_error: None,
+            other_databases: info.has_other_databases(),
+            convertible,
         };
         // While the engine loads, an earlier failure to do so still stands.
         if !info.is_loading() && self.health.replace(health.clone()).as_ref() != Some(&health) {
@@ -139,6 +143,7 @@ impl Supervisor {
             serves_stale: false,
             local_copy: false,
             claim: Arc::default(),
+            standalone_holder: false,
         });
         Self {
             volume: volume::watch(args.persistent),
@@ -258,6 +263,10 @@ impl Supervisor {
         if *self.desired.borrow().claim != claim {
             self.desired.send_modify(|desired| desired.claim = Arc::new(claim));
         }
+    }
+
+    pub fn set_standalone_holder(&self, is: bool) {
+        self.desired.send_if_modified(|desired| std::mem::replace(&mut desired.standalone_holder, is) != is);
     }
 
     pub fn request_sample(&self) {

@@ -29,13 +29,12 @@ impl Upstream {
     }
 }
 
-/// Sets the credentials for replicating from the source. The tunnel does the TLS.
+/// Sets the credentials for replicating from the source.
 pub async fn use_source_login(engine: &mut MultiplexedConnection, source: &Source) -> RedisResult<()> {
     let mut set = cmd("CONFIG");
     set.arg(&["SET", "masteruser", source.username.as_deref().unwrap_or_default(), "masterauth"]).arg(&source.password);
     // The source's Sentinels will discover this replica, and must never promote it.
-    set.arg(&["replica-priority", "0"]).exec_async(engine).await?;
-    set_tls(engine, false).await
+    set.arg(&["replica-priority", "0"]).exec_async(engine).await
 }
 
 /// Sets the credentials for replicating from another pod.
@@ -44,7 +43,7 @@ pub async fn use_cluster_login(engine: &mut MultiplexedConnection, users: &Syste
     set_tls(engine, tls).await
 }
 
-async fn set_tls(engine: &mut MultiplexedConnection, on: bool) -> RedisResult<()> {
+pub async fn set_tls(engine: &mut MultiplexedConnection, on: bool) -> RedisResult<()> {
     // An engine that was built without TLS knows no such setting.
     refusal(cmd("CONFIG").arg(&["SET", "tls-replication", if on { "yes" } else { "no" }]), engine).await.map(drop)
 }

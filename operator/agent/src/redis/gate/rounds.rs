@@ -107,10 +107,11 @@ async fn replicate(gate: &Gate, engine: &mut MultiplexedConnection, round: &Roun
             // An engine that has not been promoted, as during a migration, has refused every write.
             let Some(before) = offsets(next()?)? else {
                 // But in cluster mode, gossip may have demoted it since the writes.
-                if gate.sharded {
+                let may_be_demoted = gate.sharded && !gate.lock().follows_source;
+                if may_be_demoted {
                     sleep(RETRY).await;
                 }
-                return Ok(!gate.sharded);
+                return Ok(!may_be_demoted);
             };
             target = next().map(|_| Some(before.primary))?;
         }

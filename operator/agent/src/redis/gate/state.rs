@@ -33,7 +33,7 @@ const MAX_THREADS: usize = 4;
 const DRAIN_LIMIT: Duration = Duration::from_millis(250);
 
 pub struct Gate {
-    pub(super) runtime: Handle,
+    pub runtime: Handle,
     /// The engine is in cluster mode.
     pub(super) sharded: bool,
     /// Wakes the task that runs the rounds.
@@ -54,6 +54,8 @@ pub(super) struct GateState {
     pub closing: bool,
     /// Slots are changing their owner.
     pub moving_slots: bool,
+    /// In cluster mode: the engine holds the Lease as a replica of an external source, and so has taken no write.
+    pub follows_source: bool,
     waiting: Vec<Waker>,
     wakeups: u64,
 }
@@ -107,6 +109,11 @@ impl Gate {
 
     pub fn hold_for_move(&self, holds: bool) {
         self.update(|state| state.moving_slots = holds);
+    }
+
+    /// Clear this before the engine is promoted.
+    pub fn set_follows_source(&self, follows: bool) {
+        self.lock().follows_source = follows;
     }
 
     pub(super) fn report(&self, event: GateEvent) {

@@ -1,22 +1,22 @@
 //! Opens the engine's side of a client's connection: to this pod's engine or, after a handover, to the primary.
 
-use std::{io, net::IpAddr, path::Path, time::Duration};
+use std::{io, net::IpAddr, time::Duration};
 
 use larder_protocol::{
     gate::{CommandTable, Routing, Session},
-    launch::{REDIS_PORT, REDIS_TLS_PORT, SECRET_DIR, secret},
+    launch::{REDIS_PORT, REDIS_TLS_PORT},
     wire::TlsSettings,
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpStream, UnixStream},
+    net::UnixStream,
     sync::watch,
     time::{sleep, timeout},
 };
 
 use crate::{
     redis::{clock, engine::connection::socket_path, tls},
-    stream::{self, Stream},
+    stream::Stream,
 };
 
 const RESTORE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -51,14 +51,8 @@ impl Upstreams {
     /// Uses the port that replicas use.
     async fn other_pod(&self, address: IpAddr) -> io::Result<Box<dyn Stream>> {
         let settings = self.tls.borrow().clone().filter(|tls| tls.replication);
-        let socket =
-            TcpStream::connect((address, if settings.is_some() { REDIS_TLS_PORT } else { REDIS_PORT })).await?;
-        stream::tune(&socket)?;
-        let Some(settings) = settings else { return Ok(Box::new(socket)) };
-        let [certificate, key] = [secret::CERTIFICATE, secret::KEY].map(|file| Path::new(SECRET_DIR).join(file));
-        let identity = [std::fs::read_to_string(certificate)?, std::fs::read_to_string(key)?];
-        let connector = tls::sibling_connector(&settings, &identity).map_err(io::Error::other)?;
-        Ok(Box::new(connector.connect(address.into(), socket).await?))
+        let port = if settings.is_some() { REDIS_TLS_PORT } else { REDIS_PORT };
+        tls::connect_to_sibling((address, port).into(), settings.as_ref().map(|it| &*it.certificate)).await
     }
 }
 

@@ -27,7 +27,7 @@ use super::{
 use crate::redis::{
     args::RedisArgs,
     clock,
-    cluster::{self, ShardCoordinator, ShardEffect},
+    cluster::{ShardCoordinator, ShardEffect},
     context::AgentContext,
     engine::{
         live_config::LiveConfig,
@@ -67,6 +67,7 @@ impl ReplicationCoordinator {
         let gate = (gated || sharded).then(|| Gate::start(context.events.clone(), sharded));
         let gate = gate.transpose().context("cannot start the gate")?;
         let shard = gate.clone().filter(|_| sharded).map(|gate| ShardCoordinator::start(context, gate));
+        let shard = shard.transpose().context("cannot listen on loopback")?;
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let boot = now.as_nanos() as u64;
         let me = AgentIdentity {
@@ -87,7 +88,7 @@ impl ReplicationCoordinator {
         let client = kube::Client::try_from(config).context("cannot create the Kubernetes client")?;
         Ok(Self {
             machine: FailoverMachine::new(now, me, config_of(context)),
-            lease: LeaseClient::new(client.clone(), args.lease_of(args.shard), context.events.clone()),
+            lease: LeaseClient::new(client.clone(), args.own_lease().into(), context.events.clone()),
             // The write Service has the Lease's name.
             router: Router::new(client, args.lease.clone(), args.pod_name.clone()),
             peers: PeerLinks::new(args.pod(), context.credentials.subscribe()),
@@ -130,7 +131,8 @@ impl ReplicationCoordinator {
         }
         let (status, record) = (self.machine.status(now), self.machine.record());
         self.sentinel.send_if_modified(|view| view.set_record(record, &status));
-        let is_routed = status.state == AgentState::Primary && self.shard.is_none();
+        let is_routed =
+            status.state == AgentState::Primary && (self.shard.is_none() || context.settings().plain_clients);
         self.router.update(is_routed.then_some(status.epoch), || context.trace.span());
         context.engine.set_serves_stale(status.ready);
         context.trace.end_if_settled(&status, record);
@@ -146,6 +148,7 @@ impl ReplicationCoordinator {
             ownership: self.machine.ownership().cloned(),
             replicas: self.machine.successor_addresses(),
         };
+        context.engine.set_standalone_holder(self.machine.has_standalone_holder());
         shard.set_group(context, group)
     }
 
@@ -160,7 +163,7 @@ impl ReplicationCoordinator {
             match effect {
                 ShardEffect::Request(request) => self.step(context, FailoverInput::Shard(request))?,
                 ShardEffect::ReadTarget(shard) => {
-                    self.lease.read_target(context.args.lease_of(Some(shard)), config_of(context).fence)
+                    self.lease.read_target(context.args.lease_of(shard, context.settings()), config_of(context).fence)
                 }
             }
         }
@@ -288,8 +291,8 @@ impl Launcher for ReplicationCoordinator {
     /// Every engine starts detached. Until it has synced or is promoted, it must not answer that a key does not exist.
     fn topology_config(&self, args: &RedisArgs, config: &LiveConfig) -> Result<String> {
         let (host, port) = (self.black_hole.ip().to_string(), self.black_hole.port().to_string());
-        let detached = match self.shard {
-            Some(_) => cluster::prepare_start(args, config).context("cannot prepare the engine's files")?,
+        let detached = match &self.shard {
+            Some(shard) => shard.prepare_start(args, config).context("cannot prepare the engine's files")?,
             None => startup_config::line(&["replicaof", &host, &port]),
         };
         Ok(detached + &startup_config::line(&["replica-serve-stale-data", "no"]))
@@ -302,7 +305,7 @@ impl Launcher for ReplicationCoordinator {
         let gate = self.gate.clone().filter(|_| self.gated);
         match (&self.shard, ports) {
             (Some(shard), Some(ports)) => {
-                let role = shard.role(ports, self.gated, users);
+                let role = shard.role(ports, self.gated, context.desired.borrow().clone());
                 tokio::spawn(ReplicationDriver::new(context, role, self.disk_limit, gate).run())
             }
             (_, ports) => {

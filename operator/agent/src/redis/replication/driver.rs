@@ -9,7 +9,7 @@ use larder_protocol::{
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::time::{sleep, timeout};
 
-use super::local_copy::LocalCopyWriter;
+use super::{conversion::FileRewriter, local_copy::LocalCopyWriter};
 use crate::redis::{
     engine::{
         connection::connect_as_driver,
@@ -34,6 +34,7 @@ pub struct ReplicationDriver<R> {
     has_had_data: bool,
     serves_stale: bool,
     local_copy: LocalCopyWriter,
+    rewriter: FileRewriter,
     /// A full sync has replaced the data, and the append-only file has not been rewritten yet.
     unsaved: bool,
     last_sample: Option<EngineSample>,
@@ -49,6 +50,7 @@ impl<R: EngineRole> ReplicationDriver<R> {
             gate,
             context,
             local_copy,
+            rewriter: FileRewriter::default(),
             applied: ModeRequest::default(),
             has_had_data: false,
             serves_stale: false,
@@ -152,9 +154,10 @@ impl<R: EngineRole> ReplicationDriver<R> {
                 && last.replication_id != id
                 && info.text("master_replid2") != Some(&last.replication_id)
         });
-        let rewriting = info.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"]);
-        self.unsaved = loading || ((self.unsaved || full_sync) && rewriting);
+        self.unsaved = loading || ((self.unsaved || full_sync) && info.is_rewriting());
         self.local_copy.observe(&info);
+        let awaits_conversion = self.config.as_ref().is_some_and(|config| config.awaits_conversion);
+        let convertible = self.rewriter.step(engine, awaits_conversion, &info).await;
         let sample = EngineSample {
             run_id: info.text("run_id").unwrap_or_default().into(),
             version: info.version(),
@@ -166,8 +169,9 @@ impl<R: EngineRole> ReplicationDriver<R> {
             has_keys: info.has_keys(),
             loaded_position: self.context.loaded_position,
             local_copy: self.local_copy.state(),
-            disk_full: self.context.report_health(&info).is_disk_full(),
+            disk_full: self.context.report_health(&info, convertible).is_disk_full(),
             demoted: self.role.is_demoted(),
+            needs_restart: self.role.needs_restart(),
         };
         self.role.observe(&info, &self.context);
         self.has_had_data |= sample.link_up || self.role.may_have_writers();

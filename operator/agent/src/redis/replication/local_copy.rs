@@ -7,10 +7,9 @@ use larder_protocol::{
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::task::spawn_blocking;
 
-use super::disconnect;
 use crate::redis::{
     clock,
-    engine::{data_dir, info::Info, refusal::refusal, startup_config::ALL_ADDRESSES, volume},
+    engine::{data_dir, disconnect, info::Info, refusal::refusal, startup_config::ALL_ADDRESSES, volume},
 };
 
 pub struct LocalCopyWriter {

@@ -1,7 +1,7 @@
 //! The I/O around the failover protocol, for one primary and its replicas.
 
+mod conversion;
 mod coordinator;
-mod disconnect;
 mod driver;
 mod fence_timer;
 mod lease;

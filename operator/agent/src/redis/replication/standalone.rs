@@ -1,19 +1,21 @@
 //! The role of an engine that is not in cluster mode, which `REPLICAOF` sets.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use larder_protocol::{
-    disconnect::{Disconnect, DisconnectSchedule},
-    failover::EngineMode,
-    launch::REDIS_TLS_PORT,
+    disconnect::DisconnectSchedule, failover::EngineMode, launch::REDIS_TLS_PORT, shards::agent::replication_password,
+    source::Source,
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::disconnect;
 use crate::redis::{
     clock,
     engine::{
-        acl::SystemUsers,
+        acl::{SystemUsers, accept_replicas},
+        disconnect,
         info::Info,
         live_config::LiveConfig,
         ports::EnginePorts,
@@ -34,6 +36,8 @@ pub struct StandaloneRole {
     replica_of: Option<SocketAddr>,
     /// Set while this pod holds the Lease, but takes no writes because the cluster follows an external source.
     upstream: Option<Upstream>,
+    /// The epoch in which the engine is the primary.
+    epoch: Option<u64>,
 }
 
 impl StandaloneRole {
@@ -41,7 +45,15 @@ impl StandaloneRole {
         let mut ports = EnginePorts::default();
         ports.gate = gate.map(|gate| Box::new(gate) as _);
         let disconnects = DisconnectSchedule::new(clock::now());
-        Self { black_hole, ports, users, may_have_writers: false, disconnects, replica_of: None, upstream: None }
+        let (may_have_writers, replica_of, upstream, epoch) = Default::default();
+        Self { black_hole, ports, users, may_have_writers, disconnects, replica_of, upstream, epoch }
+    }
+
+    /// During a conversion, a replica in cluster mode gives the password of the epoch that it follows.
+    async fn accept_both_modes(&self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        let Some(other) = &self.users.other_mode_password else { return Ok(()) };
+        let of_epoch = self.epoch.map(|epoch| replication_password(other, epoch));
+        accept_replicas(engine, of_epoch.into_iter().chain([self.users.replication_password.clone()])).await
     }
 
     /// An engine that has taken writes never goes back to an external source.
@@ -54,7 +66,7 @@ impl StandaloneRole {
         }
         self.upstream = Some(Upstream::Pending);
         if let Upstream::Source { address, source, .. } = &upstream {
-            upstream::use_source_login(engine, source).await?;
+            use_tunnel(engine, source).await?;
             cmd("REPLICAOF").arg(address.ip().to_string()).arg(address.port()).exec_async(engine).await?;
         }
         self.upstream = Some(upstream);
@@ -90,6 +102,12 @@ impl StandaloneRole {
     }
 }
 
+/// The tunnel does the TLS.
+async fn use_tunnel(engine: &mut MultiplexedConnection, source: &Source) -> RedisResult<()> {
+    upstream::use_source_login(engine, source).await?;
+    upstream::set_tls(engine, false).await
+}
+
 impl EngineRole for StandaloneRole {
     fn is_reachable(&self) -> bool {
         self.ports.any_is_open()
@@ -103,23 +121,28 @@ impl EngineRole for StandaloneRole {
         false
     }
 
+    fn needs_restart(&self) -> bool {
+        false
+    }
+
     fn polls_fast(&self) -> bool {
         !self.may_have_writers && self.disconnects.polls_fast(clock::now())
     }
 
     async fn set_logins(&mut self, engine: &mut MultiplexedConnection, users: &SystemUsers) -> RedisResult<()> {
         self.users = users.clone();
+        self.accept_both_modes(engine).await?;
         if self.upstream.is_none() { users.use_replica_login(engine).await } else { Ok(()) }
     }
 
     async fn set_ports(
         &mut self,
         engine: &mut MultiplexedConnection,
-        config: &LiveConfig,
+        config: &Arc<LiveConfig>,
     ) -> RedisResult<Option<String>> {
         let refused = self.ports.set(engine, config.tls.as_ref()).await?;
         if let Some(Upstream::Source { source, .. }) = &self.upstream {
-            upstream::use_source_login(engine, source).await?;
+            use_tunnel(engine, source).await?;
         }
         Ok(refused)
     }
@@ -130,6 +153,9 @@ impl EngineRole for StandaloneRole {
         mode: EngineMode,
         desired: &DesiredState,
     ) -> RedisResult<()> {
+        self.epoch =
+            if let EngineMode::Primary { epoch } | EngineMode::Paused { epoch } = mode { Some(epoch) } else { None };
+        self.accept_both_modes(engine).await?;
         match mode {
             EngineMode::Detached => self.replicate_from(engine, self.black_hole).await,
             EngineMode::Follow { address, .. } => self.replicate_from(engine, self.engine_at(address)).await,
@@ -166,10 +192,6 @@ impl EngineRole for StandaloneRole {
         if self.may_have_writers || info.is_loading() {
             return Ok(());
         }
-        match self.disconnects.step(clock::now(), info.refused_writes()) {
-            Some(Disconnect::AllClients) => disconnect::all_of_type(engine, "normal").await,
-            Some(Disconnect::Writers) => disconnect::writers(engine).await,
-            None => Ok(()),
-        }
+        disconnect::apply(engine, self.disconnects.step(clock::now(), info.refused_writes())).await
     }
 }

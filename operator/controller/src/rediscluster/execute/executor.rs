@@ -146,8 +146,8 @@ impl Executor<'_> {
         let is_progressing = snapshot.previous.common.is_true(Condition::PROGRESSING);
         self.agents.set_trace(key, larder_telemetry::current(), (is_commanding || is_progressing).then_some(epoch + 1));
         plan.bootstrap.tasks.iter().for_each(|(uid, task)| self.agents.send_task(key, uid, task));
-        if let Some((uid, source)) = &plan.bootstrap.source {
-            self.agents.send(key, uid, Frame::Follow { epoch, source: source.clone().into() });
+        for (uid, epoch, source) in &plan.bootstrap.sources {
+            self.agents.send(key, uid, Frame::Follow { epoch: *epoch, source: source.clone().into() });
         }
         commands.extend(plan.vacancy_notices.iter().cloned());
         self.agents.send_commands(key, &commands);

@@ -16,6 +16,8 @@ pub struct BootstrapState {
     pub restoring: bool,
     /// The primary takes no writes, and replicates from the server in `spec.follow`.
     pub following: bool,
+    /// The shards that are cut over all the same, while the others wait.
+    pub cut_over_shards: Vec<u32>,
     /// The user has agreed to a cut-over without the last writes of that server.
     pub force_cut_over: bool,
     /// With shards, once every file is loaded: the slots of each pod that has loaded one.
@@ -24,6 +26,6 @@ pub struct BootstrapState {
     pub progress: Option<Reason>,
     /// The restore tasks to send, each with the UID of its pod.
     pub tasks: Vec<(String, StoreTask)>,
-    /// The server to replicate from, with the UID of the primary that has yet to hear of it.
-    pub source: Option<(String, Source)>,
+    /// The server to replicate from, with the UID and the epoch of each primary that has yet to hear of it.
+    pub sources: Vec<(String, u64, Source)>,
 }

@@ -87,11 +87,17 @@ impl Resources {
             restoring: bootstrap.restoring,
             following: bootstrap.following,
             force_cut_over: bootstrap.force_cut_over,
+            cut_over_shards: bootstrap.cut_over_shards.clone(),
             closed_bus: snapshot.has_closed_bus(),
+            converting: snapshot.is_converting(),
+            plain_clients: snapshot.is_converting() || (snapshot.sharded && snapshot.routes_writes()),
         };
         let settings = settings(owner, spec, credentials, planned, &snapshot.config);
-        let mut services =
-            Vec::from([services::pods, services::write, services::read].map(|it| it(owner, names, spec, ports)));
+        let mut services = vec![
+            services::pods(owner, names, spec, ports),
+            services::write(owner, names, spec, ports, snapshot.routes_writes()),
+            services::read(owner, names, spec, ports),
+        ];
         services.extend(spec.sentinel.as_ref().map(|_| services::sentinel(owner, names, ports)));
         let address = snapshot.service_address.filter(|_| !settings.removed_pods.is_empty());
         services.extend(address.map(|address| services::removed_pods(owner, names, &settings.removed_pods, address)));
@@ -111,12 +117,12 @@ impl Resources {
             mark_fresh: shard_leases::is_fresh(snapshot, group),
         };
         let leases = rollout.groups.iter().map(|it| it.group.names().base().to_owned()).collect();
-        let is_new = !snapshot.has_statefulset() && snapshot.pods().next().is_none();
+        let is_new = snapshot.has_no_workload();
         // No pod can start without the system Secret, which is written after the Lease.
         let has_never_run = snapshot.previous.common.runtime.is_none() && snapshot.system_secret.is_none();
         // The policy covers only a Service of ours. A new cluster gets no pod until its write Service exists.
         let may_route =
-            snapshot.config.has_routing_policy && !snapshot.sharded && (snapshot.has_write_service || is_new);
+            snapshot.config.has_routing_policy && snapshot.routes_writes() && (snapshot.has_write_service || is_new);
         let shared = SharedResources {
             hold: wants_hold.then(|| owner.hold_lease()),
             ca_secret: inputs.certificate_source.as_ref().and_then(|source| source.ca_secret(owner)),

@@ -128,6 +128,7 @@ impl Plan {
         self.bootstrap.restoring |=
             snapshot.sharded && !snapshot.formed && spec.restore.is_some() && self.bootstrap.origin.is_none();
         self.first_records = shard_leases::plan(snapshot, &self.bootstrap);
+        self.commands.extend(follow::slot_assignments(snapshot));
         self.repair_shards(snapshot, topology);
     }
 
@@ -140,7 +141,8 @@ impl Plan {
         now: Timestamp,
     ) -> Option<Resources> {
         let (inputs, problems) = (snapshot.api_reads.inputs()?, &mut self.problems);
-        let revision_inputs = revision_inputs(spec, snapshot.resource.annotation(RESTART));
+        let is_converted = spec.shards.is_some() && (snapshot.names.is_converted() || !snapshot.sharded);
+        let revision_inputs = revision_inputs(spec, is_converted, snapshot.resource.annotation(RESTART));
         let (recorded, images) = (snapshot.recorded.runtime.as_ref(), &snapshot.config.images);
         let runtime = revision::choose(&revision_inputs, recorded, images, snapshot.pods());
         let rollout = Rollout::plan(snapshot, spec, topology, runtime);
@@ -181,7 +183,7 @@ impl Plan {
     pub fn is_irreversible(&self, snapshot: &Snapshot) -> bool {
         let shrinks = |group: &ReplicationGroup| {
             let mut planned = self.resources.iter().flat_map(|resources| &resources.statefulsets).map(|it| &it.desired);
-            planned.any(|set| set.names == *group.names() && set.replicas < group.workload.size())
+            planned.any(|set| set.names.base() == group.names().base() && set.replicas < group.workload.size())
         };
         let names_a_pod =
             |(_, notice): &PodCommand| matches!(notice, AgentCommand::Vacant { pods, .. } if !pods.is_empty());

@@ -12,10 +12,13 @@ use super::{
     slots,
     step::DisruptiveStep,
 };
-use crate::rediscluster::snapshot::{ReplicationGroup, Shards, Snapshot, Topology};
+use crate::{
+    rediscluster::snapshot::{ReplicationGroup, Shards, Snapshot, Topology},
+    workload::PodState,
+};
 
 pub fn pick(snapshot: &Snapshot, topology: &Topology, rollout: &Rollout) -> Option<DisruptiveStep> {
-    let shards = if let Topology::Sharded(shards) = topology { Some(shards) } else { None };
+    let shards = serving_shards(snapshot, topology);
     if let Some(removal) = shards.and_then(|shards| slots::removal(snapshot, shards)) {
         return Some(removal);
     }
@@ -41,6 +44,21 @@ pub fn pick(snapshot: &Snapshot, topology: &Topology, rollout: &Rollout) -> Opti
     }
 }
 
+/// Shards that follow a source have no slots in their engines' views yet, and are rolled out by their Leases alone.
+fn serving_shards<'a>(snapshot: &Snapshot, topology: &'a Topology) -> Option<&'a Shards<'a>> {
+    match topology {
+        Topology::Sharded(shards) if !snapshot.mirrors_source() => Some(shards),
+        _ => None,
+    }
+}
+
+/// Whether the pod is in sync, and has files that it could not load after a restart in cluster mode.
+fn awaits_rewrite(snapshot: &Snapshot, pod: &PodState) -> bool {
+    let is_rewriting = snapshot.report(pod).is_some_and(|it| it.status.ready && !it.health.convertible);
+    let wants_shards = snapshot.spec.valid.as_ref().is_some_and(|spec| spec.shards.is_some());
+    wants_shards && !snapshot.sharded && !pod.in_cluster_mode && pod.has_claim && is_rewriting
+}
+
 fn step_of(
     snapshot: &Snapshot,
     topology: &Topology,
@@ -48,12 +66,15 @@ fn step_of(
     revision: &str,
 ) -> Option<DisruptiveStep> {
     let successor = match plan.step? {
-        Step::Restart(ordinal) => return group.workload.pod(ordinal).cloned().map(DisruptiveStep::Restart),
+        Step::Restart(ordinal) => {
+            let pod = group.workload.pod(ordinal).filter(|pod| !awaits_rewrite(snapshot, pod));
+            return pod.cloned().map(DisruptiveStep::Restart);
+        }
         Step::Handover { to } => group.names().pod(to),
     };
-    let command = match topology {
-        Topology::Unsharded(roles) => roles.handover(&successor),
-        Topology::Sharded(shards @ Shards { cluster, .. }) => {
+    let command = match serving_shards(snapshot, topology) {
+        None => topology.roles(group.index())?.handover(&successor),
+        Some(shards @ Shards { cluster, .. }) => {
             // Any updated pod will do, and another may spread the primaries better over the nodes.
             let is_updated = |name: &str| snapshot.pod(name).is_some_and(|pod| pod.revision == revision);
             let shard = cluster.shard(group.index())?;

@@ -38,7 +38,7 @@ pub fn plan(
     let origin = |kept_volume| if kept_volume { DataOrigin::RestoreSkipped } else { DataOrigin::Restored };
     match topology {
         Topology::Unsharded(roles) if snapshot.record.epoch > 0 => {
-            let primary = roles.primary().and(snapshot.lease_holder());
+            let primary = roles.primary().and(snapshot.holder_of(&snapshot.groups[0]));
             state.origin = primary.map(|(_, report)| origin(report.kept_volume));
             return;
         }

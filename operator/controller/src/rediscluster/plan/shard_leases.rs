@@ -25,8 +25,13 @@ pub struct FirstRecord {
 /// Whether the shard is about to get its first pods, and has no data to wait for.
 pub fn is_fresh(snapshot: &Snapshot, group: &ReplicationGroup) -> bool {
     // The volumes of a shard that was removed have nothing that counts.
-    let has_no_data =
-        if snapshot.formed { !snapshot.had_slots(group.index()) } else { snapshot.claims().next().is_none() };
+    let has_no_data = if snapshot.formed {
+        !snapshot.had_slots(group.index())
+    } else if snapshot.mirrors_source() {
+        group.claims.is_empty()
+    } else {
+        snapshot.claims().next().is_none()
+    };
     snapshot.has_closed_bus() && !group.workload.exists() && group.workload.pods.is_empty() && has_no_data
 }
 
@@ -52,8 +57,12 @@ pub fn plan(snapshot: &Snapshot, bootstrap: &BootstrapState) -> Vec<FirstRecord>
     }
     let recorded = snapshot.shard_records.iter().filter_map(|(index, it)| Some((*index, it.ownership.clone()?.slots)));
     let owned = BTreeMap::from_iter(recorded);
-    // A shard that is added later gets its slots by moves.
-    let unowned = if snapshot.formed { Slots::default() } else { Slots::all().without(&Slots::union(owned.values())) };
+    // A shard that is added later gets its slots by moves, and one that follows a source gets them from there.
+    let unowned = if snapshot.formed || snapshot.mirrors_source() {
+        Slots::default()
+    } else {
+        Slots::all().without(&Slots::union(owned.values()))
+    };
     let (shares, mut primaries) = (assign(&owned, &unowned, snapshot.wanted_groups()), choose_primaries(snapshot));
     starting
         .into_iter()

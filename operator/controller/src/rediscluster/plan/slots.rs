@@ -89,6 +89,7 @@ pub fn repairs(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: 
 pub fn has_just_formed(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: &BootstrapState) -> bool {
     let is_loading = bootstrap.restoring && bootstrap.restored_slots.is_none();
     !is_loading
+        && !snapshot.names.is_converted()
         && snapshot.record.epoch == 0
         && cluster.layout().is_some_and(|it| Slots::union(it.values()).len() == SLOTS)
 }

@@ -71,12 +71,12 @@ pub fn removed_pods(owner: &Owner, names: &Names, pods: &[String], service: IpAd
     owner.child(&names.removed_pods_slice(), slice)
 }
 
-pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
-    let targets = match spec.shards {
+pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports, is_routed: bool) -> Child {
+    let targets = match is_routed {
         // Any pod can tell a client where the slots are.
-        Some(_) => ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() },
+        false => ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() },
         // Routing sets the selector from the Lease, which knows the primary sooner than a readiness probe does.
-        None => ServiceSpec { publish_not_ready_addresses: Some(true), ..ServiceSpec::default() },
+        true => ServiceSpec { publish_not_ready_addresses: Some(true), ..ServiceSpec::default() },
     };
     for_clients(owner, names.base(), spec, open, targets)
 }

@@ -21,7 +21,10 @@ pub struct PlannedSettings {
     pub restoring: bool,
     pub following: bool,
     pub force_cut_over: bool,
+    pub cut_over_shards: Vec<u32>,
     pub closed_bus: bool,
+    pub converting: bool,
+    pub plain_clients: bool,
 }
 
 pub fn settings(
@@ -31,7 +34,7 @@ pub fn settings(
     planned: PlannedSettings,
     operator: &OperatorConfig,
 ) -> Settings {
-    let PlannedSettings { pods, removed_pods, revision, restoring, following, force_cut_over, closed_bus } = planned;
+    let PlannedSettings { following, closed_bus, converting, plain_clients, .. } = planned;
     let failover = spec.failover.unwrap_or_default();
     let user = |auth::UserConfig { name, rules, .. }: &auth::UserConfig| {
         Some(AclUser { name: name.clone(), password_hashes: credentials.keyring.hashes(name)?, rules: rules.clone() })
@@ -39,9 +42,13 @@ pub fn settings(
     let users: Vec<_> = spec.users.iter().filter_map(user).collect();
     let password_hashes = credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default();
     let (config, tls) = (engine_config::live(spec), tls(spec, credentials));
+    // The hash has no newer field, so that an upgrade of the operator leaves the revision as it is.
+    let mut live_revision = hash(&(&password_hashes, &users, &config, &tls, following, spec.shards));
+    let flags = [(closed_bus, "-closed"), (converting, "-converting"), (plain_clients, "-plain")];
+    live_revision.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
+    live_revision.extend(planned.cut_over_shards.iter().map(|shard| format!("-{shard}")));
     Settings {
-        live_revision: hash(&(&password_hashes, &users, &config, &tls, following, spec.shards))
-            + if closed_bus { "-closed" } else { "" },
+        live_revision,
         shards: spec.shards.map(|shards| shards as u32),
         fence_ms: failover.fence_seconds as u64 * 1000,
         hang_ms: failover.hang_seconds as u64 * 1000,
@@ -56,13 +63,16 @@ pub fn settings(
             resource: owner.key.name.clone(),
             resource_uid: owner.uid.clone(),
         },
-        pods,
-        removed_pods,
-        revision,
-        restoring,
+        pods: planned.pods,
+        removed_pods: planned.removed_pods,
+        revision: planned.revision,
+        restoring: planned.restoring,
+        force_cut_over: planned.force_cut_over,
+        cut_over_shards: planned.cut_over_shards,
         following,
-        force_cut_over,
         closed_bus,
+        converting,
+        plain_clients,
         tls,
         password_hashes,
         users,

@@ -37,11 +37,16 @@ const CONFIG_ANNOTATION: &str = "cache.larder.dev/config";
 /// Long enough for a terminating primary to wait for a successor that must first restart and sync.
 const GRACE_SECONDS: i64 = 60;
 
-pub fn revision_inputs<'a>(spec: &'a RedisClusterSpec, restart: Option<&'a str>) -> RevisionInputs<'a> {
+pub fn revision_inputs<'a>(
+    spec: &'a RedisClusterSpec,
+    converted: bool,
+    restart: Option<&'a str>,
+) -> RevisionInputs<'a> {
     let own_fields = OwnFields::Redis {
         config: engine_config::at_start(spec),
         persistent: spec.storage.is_some(),
         is_async: spec.opts_out_of_gate(),
+        converted,
     };
     RevisionInputs {
         engine: spec.engine.name(),
@@ -69,6 +74,8 @@ pub struct StatefulSetBuilder<'a> {
 impl StatefulSetBuilder<'_> {
     /// Without `storage`, the pods keep their data in an emptyDir.
     pub fn build(&self, group: &Names, replicas: u32, storage: Option<&Storage>) -> DesiredStatefulSet {
+        let is_converting = self.spec.shards.is_some() && group.shard().is_none();
+        let group = &if is_converting { group.converted().of_shard(0) } else { group.clone() };
         let own = self.pod_spec(storage.is_some());
         let mut template = PatchedTemplate::new(self.owner, group, self.inputs, self.runtime, self.config, own);
         template.set_annotation(CONFIG_ANNOTATION, json!(engine_config::at_start(self.spec)).to_string());

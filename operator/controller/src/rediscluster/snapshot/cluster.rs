@@ -5,6 +5,7 @@ use std::{
 };
 
 use larder_api::{
+    follow::DataOrigin,
     names::Names,
     redis::{RedisClusterSpec, RedisClusterStatus},
     shards::ShardStatus,
@@ -13,12 +14,14 @@ use larder_protocol::{
     failover::AgentState,
     record::LeaseRecord,
     roles::Roles,
-    source::SourceLink,
+    shards::Slots,
+    source::{SourceLink, SourceStatus},
     wire::{AgentReport, AppliedConfig, Settings},
 };
 
 use super::{
     backups::Backups,
+    conversion,
     group::{ClaimState, ReplicationGroup},
     inputs::ChildInputs,
     lease::claimed_at,
@@ -116,7 +119,38 @@ impl Snapshot {
 
     /// The number of groups that the cluster should have.
     pub fn wanted_groups(&self) -> u32 {
-        self.spec.valid.as_ref().and_then(|spec| spec.shards).map_or(self.groups.len() as u32, |shards| shards as u32)
+        self.wanted_shards().unwrap_or(self.groups.len() as u32)
+    }
+
+    /// `spec.shards`, unless the cluster is not ready for that number yet.
+    pub fn wanted_shards(&self) -> Option<u32> {
+        let shards = self.spec.valid.as_ref()?.shards?;
+        (self.sharded && !self.mirrors_source()).then_some(shards as u32)
+    }
+
+    /// Until the cut-over, the shards are those of the source in `spec.follow`.
+    pub fn mirrors_source(&self) -> bool {
+        self.sharded
+            && (self.spec.valid.as_ref().is_some_and(|spec| spec.follow.is_some())
+                || self.previous.origin == Some(DataOrigin::Following)
+                || self.settings().is_some_and(|settings| settings.following))
+    }
+
+    /// The pods are being restarted in cluster mode or, if `spec.shards` was removed meanwhile, out of it.
+    pub fn is_converting(&self) -> bool {
+        let wants_shards = self.spec.valid.as_ref().is_some_and(|spec| spec.shards.is_some());
+        !self.sharded && (wants_shards || self.pods().any(|pod| pod.in_cluster_mode))
+    }
+
+    /// Whether the write Service leads to the primary. After a conversion, it does until there is a second shard.
+    pub fn routes_writes(&self) -> bool {
+        let is_whole = self.names.is_converted() && self.groups.len() == 1;
+        !self.sharded || (is_whole && self.settings().is_none_or(|settings| settings.plain_clients))
+    }
+
+    /// The cluster has neither a StatefulSet nor a pod.
+    pub fn has_no_workload(&self) -> bool {
+        !self.has_statefulset() && self.pods().next().is_none()
     }
 
     pub fn group(&self, index: u32) -> Option<&ReplicationGroup> {
@@ -139,9 +173,10 @@ impl Snapshot {
 
     /// Whether only the cache's own pods may join. That is so from the start, or once no shard is led by its engines.
     pub fn has_closed_bus(&self) -> bool {
-        let is_new = !self.has_statefulset() && self.pods().next().is_none() && self.previous.common.runtime.is_none();
+        let is_new = self.has_no_workload() && self.previous.common.runtime.is_none();
         let all_have_holders = self.groups.iter().all(|group| self.record_of(group).holder.is_some());
-        self.sharded && (self.settings().is_some_and(|it| it.closed_bus) || is_new || all_have_holders)
+        self.is_converting()
+            || (self.sharded && (self.settings().is_some_and(|it| it.closed_bus) || is_new || all_have_holders))
     }
 
     /// The shards that wait to be told their slots, or nothing while one of their pods is still starting.
@@ -207,9 +242,9 @@ impl Snapshot {
         self.report(pod).map(|report| &report.applied).filter(is_current)
     }
 
-    /// The pod that the Lease names, if its agent is connected.
-    pub fn lease_holder(&self) -> Option<(&PodState, &AgentReport)> {
-        let holder = self.record.holder.as_ref()?;
+    /// The pod that the group's Lease names, if its agent is connected.
+    pub fn holder_of(&self, group: &ReplicationGroup) -> Option<(&PodState, &AgentReport)> {
+        let holder = self.record_of(group).holder.as_ref()?;
         self.reports().find(|(pod, _)| pod.uid == holder.uid)
     }
 
@@ -242,19 +277,29 @@ impl Snapshot {
         roles.primary().is_some() && (self.previous.epoch != Some(self.record.epoch as i64) || is_later)
     }
 
-    /// Falls back to the last applied spec, as for an invalid one, if the data would not fit into the new pods.
-    pub fn hold_back_spec_without_room(&mut self) {
+    /// Falls back to the last applied spec, as for an invalid one, if the data would not survive the new one.
+    pub fn hold_back_spec(&mut self) {
         let applied = self.recorded.applied_spec.as_ref().and_then(|text| serde_json::from_str(text).ok());
         let used = self.reports().map(|(_, report)| report.health.memory.used).max().unwrap_or(0);
-        if let Some(reason) =
-            applied.as_ref().zip(self.spec.valid.as_ref()).and_then(|(old, new)| room::check(old, new, used))
-        {
+        let check = |(old, new)| room::check(old, new, used).or_else(|| conversion::check(self, old, new));
+        if let Some(reason) = applied.as_ref().zip(self.spec.valid.as_ref()).and_then(check) {
             (self.spec.valid, self.spec.error) = (applied, Some(reason));
         }
     }
 
-    /// The primary is in sync with the server in `spec.follow`.
+    /// What the group's primary says about the server in `spec.follow`.
+    pub fn source_status(&self, group: &ReplicationGroup) -> Option<&SourceStatus> {
+        self.holder_of(group)?.1.source.as_ref()
+    }
+
+    /// The slots that the shards' Leases have.
+    pub fn recorded_slots(&self) -> Slots {
+        Slots::union(self.shard_records.values().filter_map(|record| Some(&record.ownership.as_ref()?.slots)))
+    }
+
+    /// Every primary is in sync with the server in `spec.follow`.
     pub fn has_source_data(&self) -> bool {
-        self.lease_holder().and_then(|(_, report)| report.source.as_ref()).is_some_and(|it| it.link == SourceLink::Up)
+        self.groups.iter().all(|group| self.source_status(group).is_some_and(|it| it.link == SourceLink::Up))
+            && (!self.sharded || self.recorded_slots() == Slots::all())
     }
 }

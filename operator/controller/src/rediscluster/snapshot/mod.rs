@@ -2,6 +2,7 @@
 
 mod backups;
 mod cluster;
+mod conversion;
 mod group;
 mod holds;
 mod inputs;
@@ -13,6 +14,7 @@ mod topology;
 
 pub use backups::{BackupState, last_backup_name};
 pub use cluster::{ApiReads, Mode, Snapshot};
+pub use conversion::other_databases;
 pub use group::{ClaimState, ReplicationGroup};
 pub use holds::{AbandonedHold, abandoned_holds, held_clusters};
 pub use inputs::{ChildInputs, password_references, restore_store};

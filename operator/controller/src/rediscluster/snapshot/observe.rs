@@ -141,16 +141,17 @@ fn identity_in(system_secret: Option<Secret>) -> Option<Arc<Identity>> {
     Identity::in_system_secret(&system_secret?.into()).map(Arc::new)
 }
 
-/// Adds the shards that the spec asks for. A new cluster also needs every shard of the volumes or the backup that it
-/// starts from.
+/// Adds the shards that the spec asks for. A new cluster also needs every shard of the volumes, the backup or the source
+/// that it starts from.
 fn add_expected_shards(reader: Reader, snapshot: &mut Snapshot) -> Result<()> {
-    let Some(wanted) = snapshot.spec.valid.as_ref().and_then(|spec| spec.shards) else { return Ok(()) };
+    let Some(wanted) = snapshot.wanted_shards().or(snapshot.mirrors_source().then_some(1)) else { return Ok(()) };
+    let in_source = snapshot.reports().filter_map(|(_, report)| Some(report.source.as_ref()?.layout.len() as u32));
     let in_backup = snapshot.reports().flat_map(|(_, report)| report.tasks.values()).filter_map(|task| match task {
         TaskState::Done(Some(file)) => Some(file.shard.as_ref()?.of),
         _ => None,
     });
     let on_volumes = snapshot.claims().filter(|claim| !claim.blank).filter_map(|claim| Some(claim.shard? + 1));
-    let count = in_backup.chain(on_volumes).filter(|_| !snapshot.formed).fold(wanted as u32, u32::max);
+    let count = in_backup.chain(on_volumes).chain(in_source).filter(|_| !snapshot.formed).fold(wanted, u32::max);
     for index in 0..count.min(larder_api::shards::MAX) {
         if snapshot.group(index).is_none() {
             snapshot.groups.push(group(reader, snapshot.names.of_shard(index), &[], &mut snapshot.leftover_claims)?);

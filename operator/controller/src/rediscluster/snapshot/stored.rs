@@ -7,17 +7,19 @@ use std::{
 
 use k8s_openapi::api::{
     coordination::v1::Lease,
-    core::v1::{Pod, Secret, Service},
+    core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
 };
 use larder_api::{
     names::{DATA_VOLUME, Names},
     redis::{DeletionPolicy, RedisClusterStatus, Storage},
 };
+use larder_protocol::shards::Slots;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
     backups::Backups,
     cluster::{ApiReads, Mode, Snapshot},
+    conversion::Children,
     group::{ClaimState, ReplicationGroup},
     lease::record_in,
 };
@@ -48,11 +50,17 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     let (names, previous) = (Names::redis(reader.resource().name()), reader.status::<RedisClusterStatus>());
     // The groups must be known before the rest of the spec can be validated.
     let UncheckedSpec { shards, storage } = reader.unchecked_spec().unwrap_or_default();
-    let sharded = shards.is_some() || !previous.shards.is_empty();
-    let mut claims = Vec::new();
-    for claim in reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base())) {
-        claims.extend(ClaimState::new(claim.decode()?, &names).filter(|claim| claim.shard.is_some() == sharded));
-    }
+    let record = lease.as_ref().map(record_in).unwrap_or_default();
+    let stored_claims = reader.labelled(Kind::PersistentVolumeClaim, &format!("{DATA_VOLUME}-{}", names.base()));
+    let stored_claims =
+        stored_claims.iter().map(|claim| claim.decode()).collect::<Result<Vec<PersistentVolumeClaim>>>()?;
+    let claims_of =
+        |names: &Names| Vec::from_iter(stored_claims.iter().filter_map(|it| ClaimState::new(it.clone(), names)));
+    let usable = if storage.is_some() { claims_of(&names) } else { Vec::new() };
+    let children = Children { reader, pods, claims: &usable, record: &record, previous: &previous };
+    let (names, sharded) = children.layout(shards.is_some());
+    let mut claims = if names.is_converted() || storage.is_none() { claims_of(&names) } else { usable };
+    claims.retain(|claim| claim.shard.is_some() == sharded);
     let group_names = match sharded {
         true => existing_shards(reader, &names, pods, &previous).into_iter().map(|it| names.of_shard(it)).collect(),
         false => vec![names.clone()],
@@ -60,9 +68,10 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     let groups =
         group_names.into_iter().map(|names| group(reader, names, pods, &mut claims)).collect::<Result<Vec<_>>>()?;
     let recorded = Recorded::find(&previous.common, groups.iter().map(|group| &group.workload));
-    let record = lease.as_ref().map(record_in).unwrap_or_default();
     let mut shard_records = BTreeMap::new();
-    for index in reader.labelled(Kind::Lease, names.base()).iter().filter_map(|lease| names.ordinal(&lease.key.name)) {
+    for index in
+        reader.labelled(Kind::Lease, names.base()).iter().filter_map(|lease| names.shard_named(&lease.key.name))
+    {
         shard_records.extend(reader.child(names.of_shard(index).base())?.map(|lease| (index, record_in(&lease))));
     }
     let secret = |name: &str| reader.child::<Secret>(name).map(|secret| secret.map(SecretData::from));
@@ -74,7 +83,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         resource: reader.resource().clone(),
         spec: reader.spec(recorded.applied_spec.as_deref()),
         mode: Mode::Active,
-        formed: sharded && (record.epoch > 0 || previous.epoch.is_some()),
+        formed: false,
         has_connection_secret: connection_secret.is_some(),
         has_write_service: reader.has_child(Kind::Service, names.base()),
         service_address: if sharded { reader.child(names.base())?.and_then(cluster_ip) } else { None },
@@ -96,17 +105,24 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         zones: [].into(),
         system_secret,
     };
+    // A converted cluster's Lease is that of shard 0, so its epoch says nothing about the others.
+    let is_marked = if snapshot.names.is_converted() {
+        snapshot.recorded_slots() == Slots::all()
+    } else {
+        snapshot.record.epoch > 0
+    };
+    snapshot.formed = sharded && (is_marked || snapshot.previous.epoch.is_some());
     let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());
     snapshot.connections =
         endpoints.iter().filter_map(|it| Some((it.uid.into(), agents.connection(cluster, it)?))).collect();
-    snapshot.hold_back_spec_without_room();
+    snapshot.hold_back_spec();
     Ok(snapshot)
 }
 
 /// The shards with a StatefulSet or a pod, and those that last had slots: a StatefulSet may have been deleted by hand.
 fn existing_shards(reader: Reader, names: &Names, pods: &[Pod], previous: &RedisClusterStatus) -> BTreeSet<u32> {
     let statefulsets = reader.labelled(Kind::StatefulSet, names.base());
-    let mut indexes = BTreeSet::from_iter(statefulsets.iter().filter_map(|set| names.ordinal(&set.key.name)));
+    let mut indexes = BTreeSet::from_iter(statefulsets.iter().filter_map(|set| names.shard_named(&set.key.name)));
     indexes.extend(pods.iter().filter_map(|pod| names.shard_of(pod.metadata.name.as_ref()?)));
     indexes.extend(previous.shards.iter().filter(|shard| !shard.slots.is_empty()).map(|shard| shard.index as u32));
     indexes

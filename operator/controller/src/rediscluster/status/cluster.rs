@@ -22,7 +22,7 @@ use crate::{
         credentials::{Keyring, Ports, password_events},
         execute::Results,
         plan::{Plan, is_pending},
-        snapshot::{Mode, ReplicationGroup, Snapshot, Topology},
+        snapshot::{Mode, ReplicationGroup, Snapshot, Topology, other_databases},
     },
     workload::{CacheStatus, PodState, Workload, gauges},
 };
@@ -147,6 +147,10 @@ fn why_unusable(snapshot: &Snapshot, topology: &Topology, workload: &Workload, p
 /// Adds what is under way or has failed without a pod being restarted for it.
 fn add_pending_changes(snapshot: &Snapshot, plan: &Plan, health: &mut Health) {
     health.failure = health.failure.take().or_else(|| refused_settings::find(snapshot));
+    if snapshot.is_converting() && snapshot.spec.valid.as_ref().is_some_and(|spec| spec.shards.is_some()) {
+        health.failure = other_databases(snapshot).or(health.failure.take());
+        health.progress.get_or_insert(Reason::new("Converting", "the pods are being restarted in cluster mode"));
+    }
     if let Some(progress) = plan.bootstrap.progress.clone().filter(|_| health.any_running) {
         (health.progress, health.synchronizing) = (Some(progress), true);
     }
@@ -177,6 +181,9 @@ fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Even
     let mut events = Vec::from_iter(request("Switchover", &old.requests.switchover, &new.requests.switchover));
     events.extend(request("ForcedPromotion", &old.requests.promote, &new.requests.promote));
     events.extend(new.origin.filter(|_| new.origin != old.origin).map(origin_event));
+    if old.epoch.is_some() && old.shards.is_empty() && !new.shards.is_empty() {
+        events.push(Event::normal("Converted", "all pods run in cluster mode, as shard 0"));
+    }
     events.extend(password_events(&old.users, &new.users));
     events.extend(transition_events(&old.common, &new.common));
     events

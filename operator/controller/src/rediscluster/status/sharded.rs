@@ -30,26 +30,30 @@ pub fn describe(
 ) -> TopologyStatus {
     let previous = &snapshot.previous;
     health.synchronizing = cluster.nodes().any(|(_, node)| !node.is_primary() && !node.linked);
+    let is_following = snapshot.mirrors_source();
+    let role = if is_following { "follow the source, and serve no clients" } else { "take writes" };
     health.ready_message =
-        format!("{} shards take writes; all {} pods are in sync", cluster.wanted, snapshot.pods().count());
+        format!("{} shards {role}; all {} pods are in sync", cluster.wanted, snapshot.pods().count());
 
     let (shards, mut changes, events) = describe_shards(snapshot, topology, bootstrap, now);
     let unserved = shards.iter().find(|shard| shard.primary.is_none() && !shard.slots.is_empty());
-    if !snapshot.formed || (previous.epoch.is_none() && unserved.is_some()) {
+    let has_served = snapshot.formed && (previous.epoch.is_some() || unserved.is_none());
+    if !(has_served || (is_following && bootstrap.origin.is_some())) {
         health.progress.get_or_insert(Reason::new("Creating", "joining the pods into one cluster"));
     } else if let Some(shard) = unserved.and_then(|shard| cluster.shard(shard.index as u32)) {
         let reason =
             topology.roles.get(&shard.index).map_or_else(|| engine_led::why_no_primary(shard), group::why_no_primary);
         health.outage = Some(in_shard(shard.index, reason));
     }
-    let resharding = resharding::progress(snapshot, cluster, health).filter(|_| snapshot.formed);
+    let resharding = if is_following { None } else { resharding::progress(snapshot, cluster, health) };
+    let resharding = resharding.filter(|_| snapshot.formed);
     if let Some(leaving) = cluster.shards.iter().find(|shard| shard.index >= cluster.wanted) {
         health.progress.get_or_insert(Reason::new("Resharding", format!("removing shard {}", leaving.index)));
     }
     if health.unready_pod.is_none() && cluster.spreading_handover().is_some() {
         health.progress.get_or_insert(Reason::new("ChangingPrimary", "spreading the primaries over the nodes"));
     }
-    if health.unready_pod.is_none() && !cluster.is_converged() {
+    if health.unready_pod.is_none() && !is_following && !cluster.is_converged() {
         // Every planned change ends like this, and is then still progress, not degradation.
         let is_planned = previous.common.is_true(Condition::PROGRESSING);
         let reason = Reason::new("UpdatingTopology", "not all engines know each other's roles and slots yet");
@@ -105,7 +109,11 @@ fn describe_shards(
         let change = update_primary(snapshot, topology, shard, kept.is_empty(), &mut status, now);
         changes.extend(change.map(|change| PrimaryChange { shard: Some(index as i32), ..change }));
         // While an agent of version 1 loads a backup, the slots are in thousands of ranges.
-        let slots = if snapshot.formed { Slots::union([&slots_of(shard), &kept]).to_string() } else { String::new() };
+        let slots = if snapshot.formed || snapshot.mirrors_source() {
+            Slots::union([&slots_of(shard), &kept]).to_string()
+        } else {
+            String::new()
+        };
         ShardStatus { index: index as i32, slots, ..status }
     };
     (cluster.shards.iter().map(describe).collect(), changes, events)

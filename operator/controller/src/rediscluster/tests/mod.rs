@@ -1,6 +1,7 @@
 //! Tests of the pure stages. They need no Kubernetes: [`model::Model`] stands in for it, and for the agents.
 
 mod children;
+mod conversion;
 mod data_safety;
 pub mod model;
 mod plan;

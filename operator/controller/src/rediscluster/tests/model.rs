@@ -110,7 +110,7 @@ impl Model {
         let snapshot = &mut self.snapshot;
         snapshot.spec = testing::valid_spec(&spec);
         snapshot.deletes_volumes = spec["storage"]["whenDeleted"] == "Delete";
-        snapshot.hold_back_spec_without_room();
+        snapshot.hold_back_spec();
         snapshot.resource.generation = Some(snapshot.previous.common.observed_generation.unwrap_or(0) + 1);
         let spec = snapshot.spec.valid.as_ref().unwrap();
         let ApiReads::Succeeded(inputs) = &mut snapshot.api_reads else { panic!("a read has failed") };

@@ -353,10 +353,12 @@ fn shards_that_await_a_restore_are_never_formed_empty() {
 fn a_cut_over_happens_only_after_the_source_was_copied() {
     for is_copied in [true, false] {
         let mut model = Model::running(json!({"follow": {"host": "old"}}));
-        let (_, source) = model.plan().bootstrap.source.unwrap();
+        let (_, _, source) = model.plan().bootstrap.sources.remove(0);
         let link = if is_copied { SourceLink::Up } else { SourceLink::Copying };
-        model.edit_report("0", |report| report.source = Some(SourceStatus { revision: source.revision, link }));
-        assert!(model.reconcile().0.bootstrap.source.is_none());
+        model.edit_report("0", |report| {
+            report.source = Some(SourceStatus { revision: source.revision, link, layout: Vec::new() })
+        });
+        assert!(model.reconcile().0.bootstrap.sources.is_empty());
         model.edit(json!({}));
         model.converge();
         let plan = model.plan();

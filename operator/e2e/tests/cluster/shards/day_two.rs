@@ -105,12 +105,11 @@ fn what_shards_cannot_do_is_refused() {
         manifest
     };
     env.apply(&manifest("sharded", json!({"shards": 3})));
-    env.apply(&manifest("whole", json!({})));
+    let status = json!({"status": {"shards": [{"index": 0, "slots": "0-16383"}]}}).to_string();
+    env.kubectl(&["patch", "rediscluster", "sharded", "--subresource=status", "--type=merge", "--patch", &status]);
     for (name, spec, words) in [
-        ("sharded", json!({}), "spec.shards: Invalid value"),
-        ("whole", json!({"shards": 3}), "cannot be added or removed"),
+        ("sharded", json!({}), "cannot be removed; set it to 1 instead"),
         ("new", json!({"shards": 3, "sentinel": {}}), "use a client that supports cluster mode"),
-        ("new", json!({"shards": 3, "follow": {"host": "old"}}), "restore an RDB file"),
         ("new", json!({"shards": 100, "replicas": 6}), "500 pods"),
     ] {
         let refusal = env.try_apply(&manifest(name, spec)).unwrap_err().to_string();

@@ -1,8 +1,10 @@
 //! Clusters in the engine's cluster mode.
 
 pub mod bus;
+mod conversion;
 mod day_two;
 mod failover;
+mod follow;
 mod healing;
 mod libraries;
 mod resharding;

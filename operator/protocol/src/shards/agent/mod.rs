@@ -12,4 +12,7 @@ mod role;
 pub use io::{GroupState, ShardAction, ShardEvent, ShardInput, ShardSample, Task};
 pub use machine::ShardMachine;
 pub use migration::{Export, ExportStep, Import, ImportStep, key_batches};
-pub use role::{ClusterOp, is_demoted, leave_primary, plan_claim, plan_follow, plan_promotion, replication_password};
+pub use role::{
+    ClusterOp, is_demoted, leave_primary, plan_claim, plan_follow, plan_promotion, replication_password,
+    trim_placeholder,
+};

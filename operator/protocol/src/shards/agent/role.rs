@@ -82,6 +82,11 @@ pub fn plan_follow(view: &ClusterView, address: IpAddr, is_misdirected: bool) ->
     }
 }
 
+/// Leaves the placeholder only the shard's own slots. A replica follows whichever node takes its primary's last slot.
+pub fn trim_placeholder(view: &ClusterView, own: &Slots) -> Option<ClusterOp> {
+    delete(view.placeholder.as_ref().filter(|_| !own.is_empty())?.slots.without(own))
+}
+
 /// The next step towards following the placeholder.
 pub fn leave_primary(view: &ClusterView) -> ClusterOp {
     view.placeholder.as_ref().map_or(ClusterOp::MeetPlaceholder, |node| ClusterOp::Replicate(node.id.clone()))

@@ -7,14 +7,17 @@ use larder_protocol::{
     source::{Source, SourceLink, SourceStatus},
 };
 use larder_telemetry::event;
-use tokio::{net::TcpListener, sync::watch, task::AbortHandle};
+use tokio::{sync::watch, task::AbortHandle};
 use tracing::{info, warn};
 
-use super::{monitor::SourceMonitor, tunnel};
-use crate::redis::{
-    engine::{metrics::set_source_lag, upstream::Upstream},
-    event::EventSender,
-    trace::TraceTracker,
+use super::{finder::SourceFinder, monitor::SourceMonitor, tunnel};
+use crate::{
+    redis::{
+        engine::{metrics::set_source_lag, upstream::Upstream},
+        event::EventSender,
+        trace::TraceTracker,
+    },
+    stream,
 };
 
 pub struct SourceFollower {
@@ -85,13 +88,12 @@ impl SourceFollower {
 
 impl SourceSession {
     fn start(epoch: u64, source: Arc<Source>, events: EventSender) -> io::Result<Self> {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        listener.set_nonblocking(true)?;
-        let (address, listener) = (listener.local_addr()?, TcpListener::from_std(listener)?);
+        let (listener, finder) = (stream::listen_on_loopback()?, SourceFinder::new(source.clone()));
+        let (address, endpoint) = (listener.local_addr()?, finder.endpoint.subscribe());
         let (diverged, catch_up) = (watch::Sender::new(None), watch::Sender::new(false));
-        let monitor = SourceMonitor::new(source.clone(), address, diverged.subscribe());
+        let monitor = SourceMonitor::new(source.revision.clone(), finder, diverged.subscribe());
         let monitor = monitor.run(catch_up.subscribe(), events);
-        let tunnel = tunnel::serve(listener, source.clone(), diverged);
+        let tunnel = tunnel::serve(listener, source.clone(), endpoint, diverged);
         let task = tokio::spawn(async { futures::join!(monitor, tunnel) }).abort_handle();
         Ok(Self { upstream: Upstream::Source { epoch, address, source }, catch_up, task })
     }

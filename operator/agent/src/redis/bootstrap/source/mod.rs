@@ -1,5 +1,6 @@
 //! Replicates from an external server, the *source*, while a cluster has `spec.follow`.
 
+mod finder;
 mod follower;
 mod history;
 mod monitor;

@@ -26,23 +26,42 @@ use crate::stream::Stream;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// Sets `diverged` while the engine is kept from syncing. Dropping the future closes all connections.
-pub async fn serve(listener: TcpListener, source: Arc<Source>, diverged: watch::Sender<Option<History>>) -> Infallible {
+/// A host and a port.
+pub type Endpoint = (String, u16);
+
+/// Sets `diverged` while the engine is kept from syncing. All connections close when the `endpoint` changes, or the future is
+/// dropped.
+pub async fn serve(
+    listener: TcpListener,
+    source: Arc<Source>,
+    endpoint: watch::Receiver<Option<Endpoint>>,
+    diverged: watch::Sender<Option<History>>,
+) -> Infallible {
     let mut connections = JoinSet::new();
     loop {
-        let (local, source, diverged) =
-            (larder_link::listen::accept(&listener).await, source.clone(), diverged.clone());
+        let local = larder_link::listen::accept(&listener).await;
+        let (source, mut endpoint, diverged) = (source.clone(), endpoint.clone(), diverged.clone());
         while connections.try_join_next().is_some() {}
         connections.spawn(async move {
-            if let Err(error) = relay(local, &source, &diverged).await {
-                tracing::debug!(error = format!("{error:#}"), "a connection to the source has ended");
+            let _ = timeout(CONNECT_TIMEOUT, endpoint.wait_for(Option::is_some)).await;
+            let Some(current) = endpoint.borrow_and_update().clone() else { return };
+            tokio::select! {
+                result = relay(local, &source, &current, &diverged) => result.unwrap_or_else(|error| {
+                    tracing::debug!(error = format!("{error:#}"), "a connection to the source has ended")
+                }),
+                Ok(()) = endpoint.changed() => {}
             }
         });
     }
 }
 
-async fn relay(mut local: TcpStream, source: &Source, diverged: &watch::Sender<Option<History>>) -> Result<()> {
-    let mut remote = BufReader::new(connect(source).await?);
+async fn relay(
+    mut local: TcpStream,
+    source: &Source,
+    endpoint: &Endpoint,
+    diverged: &watch::Sender<Option<History>>,
+) -> Result<()> {
+    let mut remote = BufReader::new(connect(source, endpoint).await?);
     let refused = timeout(CONNECT_TIMEOUT, history::diverged(&mut remote, source)).await??;
     diverged.send_replace(refused.clone());
     if refused.is_none() {
@@ -52,12 +71,13 @@ async fn relay(mut local: TcpStream, source: &Source, diverged: &watch::Sender<O
     Ok(())
 }
 
-pub async fn connect(source: &Source) -> Result<Box<dyn Stream>> {
-    timeout(CONNECT_TIMEOUT, dial(source)).await.context("the connection timed out")?
+pub async fn connect(source: &Source, endpoint: &Endpoint) -> Result<Box<dyn Stream>> {
+    timeout(CONNECT_TIMEOUT, dial(source, endpoint)).await.context("the connection timed out")?
 }
 
-async fn dial(source: &Source) -> Result<Box<dyn Stream>> {
-    let socket = TcpStream::connect((&*source.host, source.port)).await?;
+/// Each server of the source must have a certificate for the name in the spec, since it may announce only an address.
+async fn dial(source: &Source, (host, port): &Endpoint) -> Result<Box<dyn Stream>> {
+    let socket = TcpStream::connect((&**host, *port)).await?;
     socket.set_nodelay(true)?;
     let Some(tls) = &source.tls else { return Ok(Box::new(socket)) };
     Ok(Box::new(TlsConnector::from(Arc::new(config(tls)?)).connect(source.host.clone().try_into()?, socket).await?))

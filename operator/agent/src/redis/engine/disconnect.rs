@@ -1,11 +1,20 @@
 //! Disconnects application clients from a replica. `larder_protocol::disconnect` says when, and why.
 
+use larder_protocol::disconnect::Disconnect;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use crate::redis::engine::acl;
+use super::acl;
 
 /// These are not in the ACL category `write`, but can run commands that are.
 const INDIRECT_WRITES: [&str; 4] = ["exec", "eval", "evalsha", "fcall"];
+
+pub async fn apply(engine: &mut MultiplexedConnection, whom: Option<Disconnect>) -> RedisResult<()> {
+    match whom {
+        Some(Disconnect::AllClients) => all_of_type(engine, "normal").await,
+        Some(Disconnect::Writers) => writers(engine).await,
+        None => Ok(()),
+    }
+}
 
 /// `kind` is a client type of `CLIENT KILL`.
 pub async fn all_of_type(engine: &mut MultiplexedConnection, kind: &str) -> RedisResult<()> {
@@ -17,7 +26,7 @@ pub async fn all_of_type(engine: &mut MultiplexedConnection, kind: &str) -> Redi
 }
 
 /// Disconnects the clients whose last command was a write.
-pub async fn writers(engine: &mut MultiplexedConnection) -> RedisResult<()> {
+async fn writers(engine: &mut MultiplexedConnection) -> RedisResult<()> {
     let writes: Vec<String> = cmd("ACL").arg(&["CAT", "write"]).query_async(engine).await?;
     let clients: String = cmd("CLIENT").arg(&["LIST", "TYPE", "normal"]).query_async(engine).await?;
     let mut kills = redis::pipe();

@@ -1,0 +1,95 @@
+//! The placeholder of an engine that may have to replicate through the [`Tunnel`].
+
+use std::net::IpAddr;
+
+use larder_protocol::{
+    launch::{PEER_PORT, REDIS_TLS_PORT},
+    shards::{ClusterView, Slots, agent::trim_placeholder},
+};
+use redis::{RedisResult, aio::MultiplexedConnection, cmd};
+
+use super::{
+    commands::apply,
+    tunnel::{Certificate, Destination, Tunnel},
+};
+use crate::redis::engine::{live_config::LiveConfig, supervisor::DesiredState, upstream::Upstream};
+
+const ON_ERROR: &str = "propagation-error-behavior";
+/// The engine drops the placeholder after one node timeout. This is ten years.
+const NEVER_MS: u64 = 315_000_000_000;
+
+/// The settings that depend on whether the engine has a placeholder at the tunnel.
+pub fn settings(has_tunnel: bool, config: &LiveConfig) -> [(&'static str, String); 2] {
+    // A server that is not in cluster mode can send `SELECT`. If the engine ignored its error, it would apply the following
+    // writes to database 0.
+    let on_error = if has_tunnel { "panic" } else { config.setting(ON_ERROR).unwrap_or("ignore") };
+    let timeout = if has_tunnel { NEVER_MS } else { config.node_timeout_ms };
+    [("cluster-node-timeout", timeout.to_string()), (ON_ERROR, on_error.into())]
+}
+
+/// One value serves one engine process.
+pub struct Placeholder {
+    /// `None` once the engine has forgotten the placeholder that it started with, or if that was not at the tunnel.
+    tunnel: Option<Tunnel>,
+    /// The engine has the current [`settings`].
+    is_configured: bool,
+}
+
+impl Placeholder {
+    pub fn new(tunnel: Option<Tunnel>) -> Self {
+        Self { tunnel, is_configured: false }
+    }
+
+    pub fn config_changed(&mut self) {
+        self.is_configured = false;
+    }
+
+    /// Whether the engine replicates from wherever the tunnel leads.
+    pub fn is_in_use(&self, view: &ClusterView) -> bool {
+        self.tunnel.is_some() && view.follows_placeholder()
+    }
+
+    pub fn close(&self) {
+        self.point_at(None);
+    }
+
+    pub fn lead_to_source(&self, upstream: &Upstream) {
+        self.point_at(match upstream {
+            Upstream::Source { address, .. } => Some(Destination { address: *address, certificate: Certificate::None }),
+            Upstream::None | Upstream::Pending => None,
+        });
+    }
+
+    pub fn lead_to_holder(&self, address: IpAddr, desired: &DesiredState) {
+        let LiveConfig { tls, engine_port, .. } = &*desired.config;
+        let (port, certificate) = match tls.as_ref().filter(|_| *engine_port == REDIS_TLS_PORT) {
+            _ if !desired.standalone_holder => (PEER_PORT, Certificate::Internal),
+            Some(tls) => (*engine_port, Certificate::Public(tls.certificate.clone())),
+            None => (*engine_port, Certificate::None),
+        };
+        self.point_at(Some(Destination { address: (address, port).into(), certificate }));
+    }
+
+    fn point_at(&self, destination: Option<Destination>) {
+        self.tunnel.iter().for_each(|tunnel| tunnel.point_at(destination.clone()));
+    }
+
+    /// Call this with each new view. `slots` are the shard's.
+    pub async fn maintain(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        view: &ClusterView,
+        slots: &Slots,
+        config: &LiveConfig,
+    ) -> RedisResult<()> {
+        if self.tunnel.is_some() && view.placeholder.is_none() {
+            self.close();
+            *self = Self::new(None);
+        }
+        if !self.is_configured {
+            cmd("CONFIG").arg("SET").arg(&settings(self.tunnel.is_some(), config)).exec_async(engine).await?;
+            self.is_configured = true;
+        }
+        apply(engine, trim_placeholder(view, slots).filter(|_| self.is_in_use(view)).as_slice()).await
+    }
+}
