@@ -110,7 +110,7 @@ spec:
                 type: integer
               phase:
                 description: |-
-                  Pending, then Running, and finally Ready or Failed. A failed backup is not retried. The phase is Terminating
+                  Pending, then Running, and finally Ready or Failed. A failed backup stays failed. The phase is Terminating
                   while the files are being deleted.
                 enum:
                 - Pending

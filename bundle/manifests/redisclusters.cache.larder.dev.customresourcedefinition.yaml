@@ -57,9 +57,13 @@ spec:
             description: 'The desired state. Every field is optional: `spec: {}` gives three Valkey pods with automatic failover.'
             properties:
               auth:
-                description: The password of the `default` user, and how long old passwords keep working. Clients always need a password.
+                description: The password and the rules of the `default` user, and how long old passwords keep working.
                 nullable: true
                 properties:
+                  allowAnonymous:
+                    description: If true, the `default` user needs no password, and whoever can reach the pods can use the cache.
+                    nullable: true
+                    type: boolean
                   overlapSeconds:
                     default: 600
                     description: |-
@@ -71,8 +75,8 @@ spec:
                     type: integer
                   passwordSecretRef:
                     description: |-
-                      The Secret, in the same namespace, that holds the password of the `default` user. A trailing newline counts as
-                      part of the password. Changing it restarts no pod. If absent, Larder generates a password.
+                      The Secret, in the same namespace, that holds the password of the `default` user. If it ends in a newline or a
+                      space, it works with and without that. Changing it restarts no pod. If absent, Larder generates a password.
                     nullable: true
                     properties:
                       key:
@@ -89,6 +93,13 @@ spec:
                     required:
                     - name
                     type: object
+                  rules:
+                    description: |-
+                      ACL rules that restrict the `default` user, such as `-flushall -keys`. They are applied after its usual rules, which
+                      allow all keys, all channels, and all commands outside `@admin`.
+                    maxLength: 4096
+                    nullable: true
+                    type: string
                 type: object
               backup:
                 description: Where backups are stored, and when they are taken. Changing it restarts no pod.
@@ -107,7 +118,7 @@ spec:
                     type: integer
                   schedule:
                     description: |-
-                      When to take backups, as a cron expression in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are
+                      When to take backups, as a cron expression, such as `0 3 * * *` or `@hourly`. If absent, backups are
                       taken only on demand.
                     maxLength: 256
                     nullable: true
@@ -145,15 +156,35 @@ spec:
                     required:
                     - url
                     type: object
+                  timeZone:
+                    description: The time zone of `schedule`, such as `Europe/Berlin`. If absent, it is UTC.
+                    maxLength: 64
+                    nullable: true
+                    type: string
                 required:
                 - store
+                type: object
+              commonMetadata:
+                description: Labels and annotations for every child, including the pods and volume claims. Changing them restarts no pod.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for every child.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for every child.
+                    type: object
                 type: object
               config:
                 additionalProperties:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
-                  Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes
-                  apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
+                  Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans, or lists
+                  for settings that repeat, such as `save` and `loadmodule`. Most changes apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
                 maxProperties: 256
                 type: object
               durability:
@@ -414,7 +445,9 @@ spec:
                   message: must be at least 16Mi; use a unit such as Mi, because m means a thousandth of a byte
                   rule: '!has(self.limits) || !(''memory'' in self.limits) || quantity(string(self.limits[''memory''])).compareTo(quantity(''16Mi'')) >= 0'
               restore:
-                description: A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
+                description: |-
+                  A backup or RDB file that a new cache starts from. It is loaded once. To restore into an existing cache, run
+                  `kubectl larder restore`.
                 nullable: true
                 properties:
                   backupName:
@@ -494,6 +527,24 @@ spec:
                       type: string
                     description: Additional labels for the Services.
                     type: object
+                  loadBalancerClass:
+                    description: The class of the load balancers. It cannot be changed while the type is LoadBalancer.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: The CIDR ranges that may connect through the load balancers. If absent, any address may.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  nodePort:
+                    description: The node port for port 6379 of the write Service. If absent, Kubernetes picks one, as it does for all other ports.
+                    format: int32
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   type:
                     default: ClusterIP
                     description: The type of the Services.
@@ -623,7 +674,7 @@ spec:
                     rules:
                       description: |-
                         ACL rules for keys, channels and commands, such as `~reports:* +@read +@connection`. Commands in the `@admin`
-                        category are always denied.
+                        category are denied, except that `CONFIG GET` can be allowed.
                       maxLength: 4096
                       minLength: 1
                       type: string
@@ -651,7 +702,7 @@ spec:
               message: 'is too old for this engine; use Valkey 9 or later, or Redis 7 or later with engine: redis'
               rule: 'has(self.image) || !has(self.version) || !self.version.matches(self.engine == ''valkey'' ? ''^0*[0-8]([.-]|$)'' : ''^0*[0-6]([.-]|$)'')'
             - fieldPath: .restore
-              message: cannot be added, because it would replace the data; restore into a new RedisCluster
+              message: cannot be added, because it would replace the data; run kubectl larder restore, or create a new RedisCluster
               rule: '!has(self.restore) || has(oldSelf.restore)'
             - fieldPath: .follow
               message: cannot be added, because it would replace the data; follow with a new RedisCluster
@@ -686,11 +737,15 @@ spec:
                     nullable: true
                     type: string
                   next:
-                    description: When the next backup starts.
+                    description: The next time on the schedule.
                     format: date-time
                     type: string
                   schedule:
                     description: The cron expression that `next` and `due` were computed from.
+                    type: string
+                  timeZone:
+                    description: The time zone of that expression.
+                    nullable: true
                     type: string
                 required:
                 - due
@@ -920,6 +975,68 @@ spec:
                     - epoch
                     - message
                     - outcome
+                    - token
+                    type: object
+                  restore:
+                    description: The last request for a restore into this cache.
+                    nullable: true
+                    properties:
+                      message:
+                        description: What is being done, or why the request was refused.
+                        type: string
+                      safetyBackup:
+                        description: The RedisBackup that has the data from before the restore.
+                        nullable: true
+                        type: string
+                      stage:
+                        description: BackingUp, Clearing, Loading and then Done. Refused means that nothing was changed.
+                        enum:
+                        - BackingUp
+                        - Clearing
+                        - Loading
+                        - Done
+                        - Refused
+                        type: string
+                      store:
+                        description: The folder that is restored. It is set when the old data begins to be deleted.
+                        nullable: true
+                        properties:
+                          endpoint:
+                            description: The URL of a compatible server, such as your own S3 server. If absent, the cloud provider's endpoint is used.
+                            maxLength: 1024
+                            nullable: true
+                            pattern: ^https?://[^@?# ]+$
+                            type: string
+                          region:
+                            description: The region of an S3 bucket. If absent, the pod's `AWS_REGION` is used, or else us-east-1.
+                            maxLength: 64
+                            nullable: true
+                            pattern: ^[-a-zA-Z0-9]+$
+                            type: string
+                          secretName:
+                            description: |-
+                              The Secret, in the same namespace, that holds the credentials under keys such as `AWS_ACCESS_KEY_ID`. If absent,
+                              the pod's cloud identity is used.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          url:
+                            description: |-
+                              `s3://BUCKET/PATH`, `gs://BUCKET/PATH` or `az://CONTAINER/PATH`. The path is used as written, without
+                              percent-decoding.
+                            maxLength: 1024
+                            pattern: ^(s3|gs|az)://[-._a-zA-Z0-9]+(/.*)?$
+                            type: string
+                        required:
+                        - url
+                        type: object
+                      token:
+                        description: The value of the annotation that made the request.
+                        type: string
+                    required:
+                    - message
+                    - stage
                     - token
                     type: object
                   switchover:

@@ -127,13 +127,22 @@ properties:
           name: ''
           version: v1
         specDescriptors:
+        - description: If set, clients need a password. Memcached then speaks only its text protocol, and not every client can log in with that. Adding or removing it, or changing the password, restarts the pods.
+          displayName: Auth
+          path: auth
+        - description: Labels and annotations for every child, including the pods and volume claims. Changing them restarts no pod.
+          displayName: Common metadata
+          path: commonMetadata
         - description: Memcached's settings. Changing them restarts the pods one at a time.
           displayName: Config
           path: config
         - description: An image to run instead of the official one. It overrides `version`, and must have `memcached` on its PATH.
           displayName: Image
           path: image
-        - description: If set, Larder creates a NetworkPolicy that admits only these clients.
+        - description: How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use that pod again. If absent, it is 90.
+          displayName: Min ready seconds
+          path: minReadySeconds
+        - description: The clients that a NetworkPolicy admits. If absent, it admits the pods of this namespace, unless clients need a password or a certificate.
           displayName: Network policy
           path: networkPolicy
         - description: 'A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables merge by name, and `null` removes a field. Memcached''s container is named `cache`.'
@@ -302,7 +311,7 @@ properties:
         - description: The generation of the spec that this status describes.
           displayName: Observed generation
           path: observedGeneration
-        - description: Pending, then Running, and finally Ready or Failed. A failed backup is not retried. The phase is Terminating while the files are being deleted.
+        - description: Pending, then Running, and finally Ready or Failed. A failed backup stays failed. The phase is Terminating while the files are being deleted.
           displayName: Phase
           path: phase
           x-descriptors:
@@ -344,13 +353,16 @@ properties:
           name: ''
           version: v1
         specDescriptors:
-        - description: The password of the `default` user, and how long old passwords keep working. Clients always need a password.
+        - description: The password and the rules of the `default` user, and how long old passwords keep working.
           displayName: Auth
           path: auth
         - description: Where backups are stored, and when they are taken. Changing it restarts no pod.
           displayName: Backup
           path: backup
-        - description: Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
+        - description: Labels and annotations for every child, including the pods and volume claims. Changing them restarts no pod.
+          displayName: Common metadata
+          path: commonMetadata
+        - description: Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans, or lists for settings that repeat, such as `save` and `loadmodule`. Most changes apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
           displayName: Config
           path: config
         - description: 'When a write is acknowledged. Replicated: once the replicas have it, so that it survives the loss of any one pod or node. Async: at once, which is faster, but a failover can lose the last writes. If absent, it is Replicated. Changing it restarts the pods one at a time.'
@@ -386,7 +398,7 @@ properties:
           path: resources
           x-descriptors:
           - urn:alm:descriptor:com.tectonic.ui:resourceRequirements
-        - description: A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
+        - description: A backup or RDB file that a new cache starts from. It is loaded once. To restore into an existing cache, run `kubectl larder restore`.
           displayName: Restore
           path: restore
         - description: If set, clients can find the primary with the Sentinel protocol, through the Service `NAME-redis-sentinel`.

@@ -26,7 +26,7 @@ crds:
 engines:
   valkey:
     # Where the engine's images are. The tag is the version.
-    repository: "valkey/valkey"
+    repository: "docker.io/valkey/valkey"
     # The version of a new cache that names none.
     defaultVersion: "9.1"
     # Digests in that repository, by version. A release sets them; `null` goes by tags alone.
@@ -35,7 +35,7 @@ engines:
     images: {}
   redis:
     # Where the engine's images are. The tag is the version.
-    repository: "redis"
+    repository: "docker.io/library/redis"
     # The version of a new cache that names none.
     defaultVersion: "8.8"
     # Digests in that repository, by version. A release sets them; `null` goes by tags alone.
@@ -44,7 +44,7 @@ engines:
     images: {}
   memcached:
     # Where the engine's images are. The tag is the version.
-    repository: "memcached"
+    repository: "docker.io/library/memcached"
     # The version of a new cache that names none.
     defaultVersion: "1.6"
     # Digests in that repository, by version. A release sets them; `null` goes by tags alone.
@@ -126,10 +126,10 @@ nodeSelector: {}
 # The taints that they tolerate. These replace a pod on a lost node after 30 s, not Kubernetes' 300 s.
 tolerations: [{"effect":"NoExecute","key":"node.kubernetes.io/not-ready","operator":"Exists","tolerationSeconds":30},{"effect":"NoExecute","key":"node.kubernetes.io/unreachable","operator":"Exists","tolerationSeconds":30}]
 
-# Their affinity. If empty, they prefer different nodes.
+# Their affinity.
 affinity: {}
 
-# How they spread.
+# How they spread. Unless one of these is about nodes, they also prefer different nodes.
 topologySpreadConstraints: []
 
 serviceAccount:

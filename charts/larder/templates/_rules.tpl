@@ -29,7 +29,7 @@
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
   verbs: [get, list, watch, create, patch, update]
-# Give children a second owner until the last backup is complete. The API server requires delete for that.
+# Delete a removed user's connection Secret, and change children's owners, for which the API server requires delete.
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]
   verbs: [delete]
@@ -41,7 +41,7 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [create]
-# Expand volumes, and set their owner. The API server requires delete in order to set an owner.
+# Expand volumes, set their owner and labels, and delete them for a restore that a user has confirmed.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [get, list, watch, patch, delete]
@@ -57,7 +57,7 @@
 - apiGroups: ["rbac.authorization.k8s.io"]
   resources: [roles, rolebindings]
   verbs: [get, list, watch, create, patch, update, delete]
-# Keep the DNS names of a sharded cache's removed pods, which some clients go on using.
+# Keep the DNS names of removed and restarting pods, which some clients go on using.
 - apiGroups: ["discovery.k8s.io"]
   resources: [endpointslices]
   verbs: [get, list, watch, create, patch, update, delete]

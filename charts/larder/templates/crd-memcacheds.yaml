@@ -50,10 +50,76 @@ spec:
             default: {}
             description: The desired state. Every field is optional.
             properties:
+              auth:
+                description: |-
+                  If set, clients need a password. Memcached then speaks only its text protocol, and not every client can log in
+                  with that. Adding or removing it, or changing the password, restarts the pods.
+                nullable: true
+                properties:
+                  passwordSecretRef:
+                    description: The Secret, in the same namespace, that holds the password of the user `default`. If absent, Larder generates one.
+                    nullable: true
+                    properties:
+                      key:
+                        default: password
+                        description: The key in the Secret that holds the password.
+                        maxLength: 253
+                        pattern: ^[-._a-zA-Z0-9]+$
+                        type: string
+                      name:
+                        description: The name of the Secret.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+              commonMetadata:
+                description: Labels and annotations for every child, including the pods and volume claims. Changing them restarts no pod.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for every child.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for every child.
+                    type: object
+                type: object
               config:
                 description: Memcached's settings. Changing them restarts the pods one at a time.
                 nullable: true
                 properties:
+                  extendedOptions:
+                    description: Options for Memcached's `--extended`, such as `modern` or `idle_timeout=600`.
+                    items:
+                      maxLength: 1024
+                      pattern: ^[a-z][a-z0-9_]*(=[-.:_a-zA-Z0-9/]+)?$
+                      type: string
+                    maxItems: 64
+                    type: array
+                  extstore:
+                    description: If set, the values that do not fit in memory go to a file. It does not survive a restart.
+                    nullable: true
+                    properties:
+                      size:
+                        description: The size of each pod's file, which must be at least 512Mi.
+                        maxLength: 32
+                        minimum: 0.0
+                        pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                        x-kubernetes-int-or-string: true
+                      storageClassName:
+                        description: If set, the file is on a volume of this class, which is deleted with the pod. If absent, it is in an emptyDir.
+                        maxLength: 253
+                        nullable: true
+                        type: string
+                    required:
+                    - size
+                    type: object
                   maxConnections:
                     description: The maximum number of connections to each pod. The default is 1024.
                     format: int32
@@ -70,11 +136,25 @@ spec:
                     nullable: true
                     pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                     x-kubernetes-int-or-string: true
+                  memory:
+                    description: The memory for items, which is Memcached's `-m`. If absent, Larder derives it from the memory limit.
+                    maxLength: 32
+                    minimum: 0.0
+                    nullable: true
+                    pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    x-kubernetes-int-or-string: true
                   threads:
                     description: The number of worker threads. The default is 4.
                     format: int32
                     maximum: 256.0
                     minimum: 1.0
+                    nullable: true
+                    type: integer
+                  verbosity:
+                    description: 'How much Memcached logs: 1 is `-v`, and 3 is `-vvv`. From 2 on, the log has the keys of all commands.'
+                    format: int32
+                    maximum: 3.0
+                    minimum: 0.0
                     nullable: true
                     type: integer
                 type: object
@@ -88,8 +168,19 @@ spec:
                 nullable: true
                 pattern: ^[!-~]+$
                 type: string
+              minReadySeconds:
+                description: |-
+                  How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use
+                  that pod again. If absent, it is 90.
+                format: int32
+                maximum: 86400.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               networkPolicy:
-                description: If set, Larder creates a NetworkPolicy that admits only these clients.
+                description: |-
+                  The clients that a NetworkPolicy admits. If absent, it admits the pods of this namespace, unless clients need a
+                  password or a certificate.
                 nullable: true
                 properties:
                   clients:

@@ -35,22 +35,22 @@ spec:
       {{- with .Values.tolerations }}
       tolerations: {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- with .Values.topologySpreadConstraints }}
-      topologySpreadConstraints: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      affinity:
       {{- with .Values.affinity }}
+      affinity: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+      {{- with .Values.topologySpreadConstraints }}
         {{- toYaml . | nindent 8 }}
-      {{- else }}
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels: {{- include "larder.selector" . | nindent 20 }}
-                # Otherwise the pods of the last version would push both new ones onto one node.
-                matchLabelKeys: [pod-template-hash]
+      {{- end }}
+      {{- if not (contains "kubernetes.io/hostname" (toJson .Values.topologySpreadConstraints)) }}
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "larder.selector" . | nindent 14 }}
+          # Otherwise the pods of the last version would push both new ones onto one node. In an affinity,
+          # Kubernetes 1.30 would drop this field.
+          matchLabelKeys: [pod-template-hash]
       {{- end }}
       containers:
         - name: operator

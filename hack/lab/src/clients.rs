@@ -1,7 +1,8 @@
-//! Small applications, each of which uses one library's cluster client at its defaults.
+//! Small applications, each of which uses one client library at its defaults.
 //!
-//! An application connects to `$URI`, subscribes to a channel, and then writes numbered keys and publishes to that channel. It
-//! prints a line for each event: `wrote KEY`, `failed ERROR` or `heard`.
+//! An application gets the keys of the connection Secret as variables, such as `$URI` and `$SENTINEL_HOST`. `$MODE` is
+//! `service`, `sentinel` or `shards`. It prints a line for each event: `wrote KEY`, `failed ERROR`, `heard` for a
+//! message on its channel, and `queued NUMBER` and `done NUMBER` for a job.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -22,49 +23,83 @@ macro_rules! files {
     };
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ClientLibrary {
-    Lettuce,
-    Ioredis,
-    GoRedis,
     RedisPy,
+    Celery,
+    Rq,
+    Pymemcache,
+    Ioredis,
+    BullMq,
+    NodeRedis,
+    Lettuce,
+    Jedis,
+    SpringSession,
+    GoRedis,
+    ValkeyGo,
 }
 
 impl ClientLibrary {
-    pub const ALL: [Self; 4] = [Self::Lettuce, Self::Ioredis, Self::GoRedis, Self::RedisPy];
+    /// Lints and builds all applications. It downloads packages, so it must be called outside a lab.
+    pub fn build_all() -> Result<()> {
+        [Self::RedisPy, Self::Ioredis, Self::Lettuce, Self::GoRedis]
+            .iter()
+            .try_for_each(|it| it.application().map(drop))
+    }
 
-    /// The first call lints and builds the application. It downloads packages, so it must be made outside a lab.
     pub fn application(self) -> Result<Command> {
         match self {
-            Self::Lettuce => {
-                let folder = build("lettuce", &files!("lettuce": "pom.xml", "Main.java"), |folder| {
-                    let repository = format!("-Dmaven.repo.local={}", folder.join("repository").display());
-                    let copy = ["--quiet", &repository, "dependency:3.8.1:copy-dependencies", "-DoutputDirectory=lib"];
-                    let trust = Path::new(JAVA_AUTHORITIES)
-                        .exists()
-                        .then(|| format!("-Djavax.net.ssl.trustStore={JAVA_AUTHORITIES}"));
-                    tool(folder, "mvn", &copy)?.args(trust).run()?;
-                    tool(folder, "javac", &["-Xlint:all", "-Werror", "-cp", "lib/*", "Main.java"])?.run()
-                })?;
-                tool(&folder, "java", &["-cp", ".:lib/*", "Main"])
-            }
-            Self::Ioredis => {
-                let files = files!("ioredis": "package.json", "package-lock.json", "eslint.config.js", "main.js");
-                let folder = build("ioredis", &files, |folder| {
-                    tool(folder, "npm", &["ci", "--ignore-scripts", "--no-audit"])?.run()?;
-                    tool(folder, "npx", &["eslint", "main.js"])?.run()
-                })?;
-                tool(&folder, "node", &["main.js"])
-            }
-            Self::GoRedis => {
-                Ok(Command::new(go::cached_program(&files!("go-redis": "go.mod", "go.sum", "main.go"), "go-redis")?))
-            }
-            Self::RedisPy => {
-                let lint = |folder: &Path| tool(folder, "ruff", &["check", "--quiet", "main.py"])?.run();
-                tool(&build("redis-py", &files!("redis-py": "main.py"), lint)?, "python", &["main.py"])
-            }
+            Self::RedisPy => python("redis_py_app.py"),
+            Self::Celery => python("celery_app.py"),
+            Self::Rq => python("rq_app.py"),
+            Self::Pymemcache => python("pymemcache_app.py"),
+            Self::Ioredis => node("ioredis.js"),
+            Self::BullMq => node("bullmq.js"),
+            Self::NodeRedis => node("node-redis.js"),
+            Self::Lettuce => java("LettuceApp"),
+            Self::Jedis => java("JedisApp"),
+            Self::SpringSession => java("SpringSessionApp"),
+            Self::GoRedis => go("go-redis"),
+            Self::ValkeyGo => go("valkey-go"),
         }
     }
+}
+
+fn python(script: &str) -> Result<Command> {
+    let files = files!("python": "common.py", "celery_app.py", "pymemcache_app.py", "redis_py_app.py", "rq_app.py");
+    let lint = |folder: &Path| tool(folder, "ruff", &["check", "--quiet", "."])?.run();
+    tool(&build("python-clients", &files, lint)?, "python", &[script])
+}
+
+fn node(script: &str) -> Result<Command> {
+    let packages = files!("node": "package.json", "package-lock.json", "eslint.config.js");
+    let scripts = files!("node": "common.js", "bullmq.js", "ioredis.js", "node-redis.js");
+    let folder = build("node-clients", &[&packages[..], &scripts].concat(), |folder| {
+        tool(folder, "npm", &["ci", "--ignore-scripts", "--no-audit"])?.run()?;
+        tool(folder, "npx", &["eslint", "."])?.run()
+    })?;
+    tool(&folder, "node", &[script])
+}
+
+fn java(class: &str) -> Result<Command> {
+    let files = files!("java": "pom.xml", "Common.java", "JedisApp.java", "LettuceApp.java", "SpringSessionApp.java");
+    let folder = build("java-clients", &files, |folder| {
+        let repository = format!("-Dmaven.repo.local={}", cache_dir()?.join("maven").display());
+        let copy = ["--quiet", &repository, "dependency:3.8.1:copy-dependencies", "-DoutputDirectory=lib"];
+        let trust =
+            Path::new(JAVA_AUTHORITIES).exists().then(|| format!("-Djavax.net.ssl.trustStore={JAVA_AUTHORITIES}"));
+        tool(folder, "mvn", &copy)?.args(trust).run()?;
+        // Spring's classes name annotations that are not in its dependencies.
+        let flags = ["-Xlint:all,-classfile", "-Werror", "-cp", "lib/*"];
+        tool(folder, "javac", &flags)?.args(files[1..].iter().map(|(name, _)| name)).run()
+    })?;
+    tool(&folder, "java", &["-XX:TieredStopAtLevel=1", "-Xmx128m", "-cp", ".:lib/*", class])
+}
+
+fn go(library: &str) -> Result<Command> {
+    let mut command = Command::new(go::cached_program(&files!("go": "go.mod", "go.sum", "main.go"), "clients")?);
+    command.arg(library);
+    Ok(command)
 }
 
 fn build(name: &str, files: &[(&str, &str)], steps: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {

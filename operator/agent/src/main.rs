@@ -89,6 +89,7 @@ fn install(path: &PathBuf) -> anyhow::Result<()> {
 
 fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     pid1::fork_below_pid_1()?;
+    process::raise_open_files_limit()?;
     let _flush = larder_telemetry::init(log, Program { service_name: larder_telemetry::AGENT, is_traced: |_| false });
     // One thread: an engine's parent-death signal is tied to the thread that started it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -3,6 +3,7 @@
 use std::{io, process::ExitStatus, time::Duration};
 
 use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     io::AsyncWriteExt,
     process::{Child, Command},
@@ -63,6 +64,16 @@ impl EngineProcess {
         }
         self.log.last_lines().await;
     }
+}
+
+/// Raises the limit of open files as far as the container allows. The engine inherits it.
+pub fn raise_open_files_limit() -> io::Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?)
+}
+
+pub fn open_files_limit() -> u64 {
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
 pub fn signal(target: libc::pid_t, signal: libc::c_int) {

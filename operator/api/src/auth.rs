@@ -12,19 +12,27 @@ pub const DEFAULT_USER: &str = "default";
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Auth {
-    /// The Secret, in the same namespace, that holds the password of the `default` user. A trailing newline counts as
-    /// part of the password. Changing it restarts no pod. If absent, Larder generates a password.
+    /// The Secret, in the same namespace, that holds the password of the `default` user. If it ends in a newline or a
+    /// space, it works with and without that. Changing it restarts no pod. If absent, Larder generates a password.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub password_secret_ref: Option<SecretKeyRef>,
     /// How long an old password keeps working after it is changed, for all users. Lowering it also applies to passwords
     /// that have already been changed.
     #[schemars(range(min = 0, max = 2_592_000))]
     pub overlap_seconds: i32,
+    /// ACL rules that restrict the `default` user, such as `-flushall -keys`. They are applied after its usual rules, which
+    /// allow all keys, all channels, and all commands outside `@admin`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4096))]
+    pub rules: Option<String>,
+    /// If true, the `default` user needs no password, and whoever can reach the pods can use the cache.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allow_anonymous: Option<bool>,
 }
 
 impl Default for Auth {
     fn default() -> Self {
-        Self { password_secret_ref: None, overlap_seconds: 600 }
+        Self { password_secret_ref: None, overlap_seconds: 600, rules: None, allow_anonymous: None }
     }
 }
 
@@ -54,7 +62,7 @@ pub struct UserConfig {
     /// The Secret, in the same namespace, that holds this user's password.
     pub password_secret_ref: SecretKeyRef,
     /// ACL rules for keys, channels and commands, such as `~reports:* +@read +@connection`. Commands in the `@admin`
-    /// category are always denied.
+    /// category are denied, except that `CONFIG GET` can be allowed.
     #[schemars(length(min = 1, max = 4096))]
     pub rules: String,
 }

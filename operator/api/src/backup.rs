@@ -52,7 +52,7 @@ pub struct RedisBackupSpec {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RedisBackupStatus {
-    /// Pending, then Running, and finally Ready or Failed. A failed backup is not retried. The phase is Terminating
+    /// Pending, then Running, and finally Ready or Failed. A failed backup stays failed. The phase is Terminating
     /// while the files are being deleted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
@@ -127,11 +127,15 @@ pub struct BackupStore {
 pub struct BackupConfig {
     /// The bucket and path for backups. Each backup gets a folder under `NAMESPACE/NAME/` there.
     pub store: BackupStore,
-    /// When to take backups, as a cron expression in UTC, such as `0 3 * * *` or `@hourly`. If absent, backups are
+    /// When to take backups, as a cron expression, such as `0 3 * * *` or `@hourly`. If absent, backups are
     /// taken only on demand.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub schedule: Option<String>,
+    /// The time zone of `schedule`, such as `Europe/Berlin`. If absent, it is UTC.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 64))]
+    pub time_zone: Option<String>,
     /// How many complete scheduled backups to keep. Older ones are deleted together with their files.
     #[serde(default = "default_keep")]
     #[schemars(range(min = 1, max = 1000))]
@@ -150,7 +154,10 @@ fn default_keep() -> i32 {
 pub struct ScheduleStatus {
     /// The cron expression that `next` and `due` were computed from.
     pub schedule: String,
-    /// When the next backup starts.
+    /// The time zone of that expression.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
+    /// The next time on the schedule.
     #[schemars(extend("format" = "date-time"))]
     pub next: String,
     /// The first scheduled time after the newest complete backup. If it is in the past, a backup is overdue.

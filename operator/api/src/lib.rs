@@ -4,10 +4,12 @@
 
 pub mod auth;
 pub mod backup;
+pub mod config;
 pub mod distribution;
 pub mod follow;
 pub mod history;
 pub mod memcached;
+pub mod metadata;
 pub mod names;
 pub mod network;
 pub mod pod;

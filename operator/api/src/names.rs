@@ -107,6 +107,30 @@ impl Names {
         format!("{}-system", self.base)
     }
 
+    pub fn user_secret_prefix(&self) -> String {
+        format!("{}-binding", self.base)
+    }
+
+    /// The connection Secret of a further user. A character that a Secret's name cannot have becomes a dot and its
+    /// code in hex. So does a dash that would be at the end or before a dot.
+    pub fn user_secret(&self, user: &str) -> String {
+        let is_plain = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit();
+        let mut name = self.user_secret_prefix() + if user.starts_with(is_plain) { "-" } else { "" };
+        for (place, character) in user.char_indices() {
+            let is_inner_dash = character == '-' && user[place..].trim_start_matches('-').starts_with(is_plain);
+            match character {
+                _ if is_plain(character) || is_inner_dash => name.push(character),
+                _ => name += &format!(".{:02x}", character as u32),
+            }
+        }
+        name
+    }
+
+    /// A Service that has no endpoints, and the EndpointSlice that points the names of absent Memcached pods at it.
+    pub fn absent_pods(&self) -> String {
+        format!("{}-absent", self.base)
+    }
+
     pub fn ca_secret(&self) -> String {
         format!("{}-ca", self.base)
     }
@@ -137,6 +161,13 @@ mod tests {
         }
         assert_eq!(["shop-redis-4-2", "shop-redis-4"].map(|pod| names.shard_of(pod)), [Some(4), None]);
         assert_eq!(names.of_shard(4).ordinal("shop-redis-4-2"), Some(2));
+    }
+
+    #[test]
+    fn each_user_has_a_secret_name_of_its_own() {
+        let names = ["web-2", "Web", "a_b", "a.5fb", "a-", "a-@b"].map(|user| Names::redis("x").user_secret(user));
+        let suffixes = names.each_ref().map(|name| name.strip_prefix("x-redis-binding").unwrap());
+        assert_eq!(suffixes, ["-web-2", ".57eb", "-a.5fb", "-a.2e5fb", "-a.2d", "-a.2d.40b"]);
     }
 
     #[test]

@@ -74,7 +74,7 @@ pub const CACHES: &[Rule] = &[
         verbs: MANAGE,
     },
     Rule {
-        why: "Give children a second owner until the last backup is complete. The API server requires delete for that.",
+        why: "Delete a removed user's connection Secret, and change children's owners, for which the API server requires delete.",
         group: "",
         resources: &["secrets", "serviceaccounts"],
         names: &[],
@@ -95,7 +95,7 @@ pub const CACHES: &[Rule] = &[
         verbs: &["create"],
     },
     Rule {
-        why: "Expand volumes, and set their owner. The API server requires delete in order to set an owner.",
+        why: "Expand volumes, set their owner and labels, and delete them for a restore that a user has confirmed.",
         group: "",
         resources: &["persistentvolumeclaims"],
         names: &[],
@@ -123,7 +123,7 @@ pub const CACHES: &[Rule] = &[
         verbs: MANAGE_AND_DELETE,
     },
     Rule {
-        why: "Keep the DNS names of a sharded cache's removed pods, which some clients go on using.",
+        why: "Keep the DNS names of removed and restarting pods, which some clients go on using.",
         group: "discovery.k8s.io",
         resources: &["endpointslices"],
         names: &[],

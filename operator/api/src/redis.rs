@@ -1,18 +1,19 @@
 //! The RedisCluster resource.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::collections::BTreeMap;
 
 use kube::{CustomResource, KubeSchema, core::Rule};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub use crate::backup::DeletionPolicy;
 use crate::{
     auth::{Auth, UserConfig, UserStatus},
     backup::{BackupConfig, RestoreConfig, ScheduleStatus},
+    config::ConfigValue,
     follow::{DataOrigin, Follow},
     history::{DataLoss, PrimaryChange},
+    metadata::CommonMetadata,
     names::name_rule,
     network::NetworkPolicy,
     pod::{ContainerResources, IMAGE_PATTERN, PodTemplate, UpdatePolicy, VERSION_PATTERN},
@@ -62,7 +63,7 @@ use crate::{
     .field_path(".version"))]
 #[x_kube(
     validation = Rule::new("!has(self.restore) || has(oldSelf.restore)")
-        .message("cannot be added, because it would replace the data; restore into a new RedisCluster")
+        .message("cannot be added, because it would replace the data; run kubectl larder restore, or create a new RedisCluster")
         .field_path(".restore"),
     validation = Rule::new("!has(self.follow) || has(oldSelf.follow)")
         .message("cannot be added, because it would replace the data; follow with a new RedisCluster")
@@ -113,12 +114,12 @@ pub struct RedisClusterSpec {
     /// Changing it restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub durability: Option<Durability>,
-    /// Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans. Most changes
-    /// apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
+    /// Engine settings, as in `valkey.conf` or `redis.conf`. Values are strings, integers or booleans, or lists
+    /// for settings that repeat, such as `save` and `loadmodule`. Most changes apply without a restart. A setting that the engine reads only at startup restarts the pods one at a time.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 256))]
     pub config: BTreeMap<String, ConfigValue>,
-    /// The password of the `default` user, and how long old passwords keep working. Clients always need a password.
+    /// The password and the rules of the `default` user, and how long old passwords keep working.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<Auth>,
     /// ACL users in addition to `default`, each with its own password and rules. Changing them restarts no pod.
@@ -134,7 +135,8 @@ pub struct RedisClusterSpec {
     /// Where backups are stored, and when they are taken. Changing it restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backup: Option<BackupConfig>,
-    /// A backup or RDB file that a new cache starts from. It is loaded once, and cannot be added to an existing cache.
+    /// A backup or RDB file that a new cache starts from. It is loaded once. To restore into an existing cache, run
+    /// `kubectl larder restore`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub restore: Option<RestoreConfig>,
     /// Makes a new cache a read-only replica of an external server, the source, in order to migrate from it. Removing
@@ -150,6 +152,9 @@ pub struct RedisClusterSpec {
     /// If set, clients can find the primary with the Sentinel protocol, through the Service `NAME-redis-sentinel`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<SentinelConfig>,
+    /// Labels and annotations for every child, including the pods and volume claims. Changing them restarts no pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub common_metadata: Option<CommonMetadata>,
     /// A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
     /// merge by name, and `null` removes a field. The engine's container is named `cache`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -182,19 +187,6 @@ impl RedisClusterSpec {
     /// In bytes.
     pub fn memory_limit(&self) -> Option<u64> {
         crate::validate::memory_limit(self.resources.as_ref(), self.pod_template.as_ref())
-    }
-
-    /// In bytes, if `config` sets it.
-    pub fn maxmemory(&self) -> Option<u64> {
-        crate::validate::settings::engine_bytes(&self.setting("maxmemory")?)
-    }
-
-    pub fn evicts_any_key(&self) -> bool {
-        self.setting("maxmemory-policy").is_some_and(|policy| policy.to_ascii_lowercase().starts_with("allkeys-"))
-    }
-
-    fn setting(&self, name: &str) -> Option<String> {
-        Some(self.config.iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?.1.text()?.to_string())
     }
 }
 
@@ -250,34 +242,8 @@ pub struct Storage {
     pub when_deleted: DeletionPolicy,
 }
 
-/// A value in `spec.config`. A CRD schema cannot express "string, integer or boolean", so [`validate`](crate::validate)
-/// checks the type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ConfigValue(pub Value);
-
-impl ConfigValue {
-    /// The value as it is written in the engine's config, or `None` if it has an unsupported type.
-    pub fn text(&self) -> Option<String> {
-        match &self.0 {
-            Value::String(text) => Some(text.clone()),
-            Value::Bool(on) => Some(if *on { "yes" } else { "no" }.into()),
-            Value::Number(number) if !number.is_f64() => Some(number.to_string()),
-            _ => None,
-        }
-    }
-}
-
-impl JsonSchema for ConfigValue {
-    fn schema_name() -> Cow<'static, str> {
-        "ConfigValue".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ServiceConfig {
     /// The type of the Services.
     #[serde(default, rename = "type")]
@@ -288,6 +254,18 @@ pub struct ServiceConfig {
     /// Additional labels for the Services.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The node port for port 6379 of the write Service. If absent, Kubernetes picks one, as it does for all other ports.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 65535))]
+    pub node_port: Option<i32>,
+    /// The CIDR ranges that may connect through the load balancers. If absent, any address may.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub load_balancer_source_ranges: Vec<String>,
+    /// The class of the load balancers. It cannot be changed while the type is LoadBalancer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 317))]
+    pub load_balancer_class: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

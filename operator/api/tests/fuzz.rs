@@ -1,7 +1,11 @@
 //! What users write into a resource, damaged at random.
 
 use k8s_openapi::jiff::Timestamp;
-use larder_api::{quantity::nanos, schedule::Schedule, validate};
+use larder_api::{
+    quantity::nanos,
+    schedule::{Schedule, time_zone},
+    validate,
+};
 use larder_campaign::fuzz;
 use serde_json::json;
 
@@ -16,7 +20,9 @@ fn fuzz_quantities() {
 fn fuzz_schedules() {
     let now: Timestamp = "2026-03-04T03:00:00Z".parse().unwrap();
     fuzz::text(&["0 3 * * *", "*/5 1-4,7 L JAN-MAR 1#2", "0 0 15W * ?", "@hourly"], |text| {
-        text.parse::<Schedule>().inspect(|it| assert!(it.after(now).is_none_or(|next| next > now))).is_ok()
+        Schedule::new(text, time_zone(Some("Europe/Berlin")).unwrap())
+            .inspect(|it| assert!(it.after(now).is_none_or(|next| next > now)))
+            .is_ok()
     });
 }
 

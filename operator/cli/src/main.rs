@@ -4,7 +4,9 @@ mod cache;
 mod completion;
 mod connection;
 mod engine_cli;
+mod files;
 mod fleet;
+mod import;
 mod kube_flags;
 mod lint;
 mod output;
@@ -13,6 +15,7 @@ mod report;
 mod requests;
 mod status;
 mod trace;
+mod yaml;
 
 use std::process::ExitCode;
 
@@ -45,6 +48,8 @@ enum PluginCommand {
     OnCluster(ClusterCommand),
     /// Check manifests for errors, without a Kubernetes cluster
     Lint(lint::LintArgs),
+    /// Turn Helm values, another operator's resource or a redis.conf into a manifest
+    Import(import::ImportArgs),
     /// Upgrade Larder in many Kubernetes clusters, one group at a time
     Fleet(fleet::FleetArgs),
     /// Print a shell completion script for kubectl-larder
@@ -76,6 +81,7 @@ fn main() -> ExitCode {
     let PluginArgs { command, flags } = PluginArgs::parse();
     let outcome = match command {
         PluginCommand::Lint(args) => return lint::run(&args, flags.namespace.as_deref()),
+        PluginCommand::Import(args) => import::run(&args, flags.namespace.as_deref()),
         PluginCommand::Fleet(_) if flags.overrides_context() => Err(anyhow!(
             "fleet takes its contexts and namespace from its file; remove all kubectl flags except --kubeconfig"
         )),

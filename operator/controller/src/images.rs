@@ -9,21 +9,21 @@ pub struct Images {
     pub agent_image: String,
 
     /// The repository of Valkey's images; the tag is the version
-    #[arg(long, env = "LARDER_VALKEY_REPOSITORY", default_value = "valkey/valkey")]
+    #[arg(long, env = "LARDER_VALKEY_REPOSITORY", default_value = "docker.io/valkey/valkey")]
     valkey_repository: String,
     /// The version for a new Valkey that names none
     #[arg(long, env = "LARDER_VALKEY_VERSION", default_value = "9.1")]
     valkey_version: String,
 
     /// The repository of Redis's images
-    #[arg(long, env = "LARDER_REDIS_REPOSITORY", default_value = "redis")]
+    #[arg(long, env = "LARDER_REDIS_REPOSITORY", default_value = "docker.io/library/redis")]
     redis_repository: String,
     /// The version for a new Redis that names none
     #[arg(long, env = "LARDER_REDIS_VERSION", default_value = "8.8")]
     redis_version: String,
 
     /// The repository of Memcached's images
-    #[arg(long, env = "LARDER_MEMCACHED_REPOSITORY", default_value = "memcached")]
+    #[arg(long, env = "LARDER_MEMCACHED_REPOSITORY", default_value = "docker.io/library/memcached")]
     memcached_repository: String,
     /// The version for a new Memcached that names none
     #[arg(long, env = "LARDER_MEMCACHED_VERSION", default_value = "1.6")]
@@ -105,7 +105,7 @@ pub mod tests {
     fn a_pinned_image_wins_over_the_repository() {
         let images = images(&["--agent-image=a", "--engine-images=redis:7.4=mirror/redis@sha256:00"]);
         assert_eq!(images.engine_image("redis", "7.4"), "mirror/redis@sha256:00");
-        assert_eq!(images.engine_image("redis", "7.2"), "redis:7.2");
+        assert_eq!(images.engine_image("redis", "7.2"), "docker.io/library/redis:7.2");
         assert!(parse_pin("postgres:1=x").is_err());
     }
 

@@ -43,7 +43,7 @@ pub fn leader() -> Value {
     eventually("the operator to be up", try_leader)
 }
 
-/// Returns the leader's pod, after moving the standby if it shares that node. The chart's anti-affinity is only
+/// Returns the leader's pod, after moving the standby if it shares that node. The chart's spreading is only
 /// preferred, so pods that were created while some nodes were not ready may share one.
 pub fn leader_on_its_own_node() -> Value {
     eventually("the operator's pods to be on different nodes", || {

@@ -17,6 +17,12 @@ pub struct EngineHealth {
     pub write_failed: bool,
     /// The last lines of an engine that could not load the files on the volume.
     pub load_error: Option<String>,
+    /// The engine is at `maxmemory`, and has no key that it may evict.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub memory_full: bool,
+    /// Its last attempt to write a snapshot to the disk has failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub snapshot_failed: bool,
     /// There are keys outside database 0, which is the only one in cluster mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub other_databases: bool,

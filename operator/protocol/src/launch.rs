@@ -21,6 +21,7 @@ pub const AGENT_DIR: &str = "/larder";
 pub const AGENT_PROGRAM: &str = "/larder/larder-agent";
 pub const SECRET_DIR: &str = "/etc/larder";
 pub const DATA_DIR: &str = "/data";
+pub const EXTSTORE_DIR: &str = "/extstore";
 
 pub mod secret {
     pub const CERTIFICATE: &str = "tls.crt";
@@ -34,6 +35,9 @@ pub mod secret {
     pub const SERVER_CERTIFICATE: &str = "server.crt";
     pub const SERVER_KEY: &str = "server.key";
     pub const AUTHORITIES: &str = "ca.crt";
+
+    /// Memcached's user and password, as `USER:PASSWORD`.
+    pub const AUTH_FILE: &str = "auth";
 
     /// The keys that are mounted in a RedisCluster's pod.
     pub const MOUNTED: [&str; 5] = [CERTIFICATE, KEY, OPERATOR_PASSWORD, REPLICATION_PASSWORD, SETTINGS];
@@ -71,4 +75,10 @@ pub mod env {
     pub const THREADS: &str = "LARDER_THREADS";
     pub const MAX_CONNECTIONS: &str = "LARDER_MAX_CONNECTIONS";
     pub const MAX_ITEM_SIZE: &str = "LARDER_MAX_ITEM_SIZE";
+    pub const ITEM_MEMORY: &str = "LARDER_ITEM_MEMORY";
+    pub const EXTENDED_OPTIONS: &str = "LARDER_EXTENDED_OPTIONS";
+    pub const VERBOSITY: &str = "LARDER_VERBOSITY";
+    pub const EXTSTORE_SIZE: &str = "LARDER_EXTSTORE_SIZE";
+    /// Set if Memcached needs a password. Its value changes with the password, so that the pods restart.
+    pub const AUTH_REVISION: &str = "LARDER_AUTH_REVISION";
 }

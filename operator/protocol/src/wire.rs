@@ -127,11 +127,17 @@ pub struct Settings {
     pub hang_ms: u64,
     /// The SHA-256 of each password of the user `default`, in hex.
     pub password_hashes: Vec<String>,
+    /// The rules that restrict the user `default`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub default_rules: String,
+    /// That user needs no password.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub anonymous: bool,
     pub users: Vec<AclUser>,
     /// The engine settings that `CONFIG SET` can change.
     pub config: BTreeMap<String, String>,
     pub tls: Option<TlsSettings>,
-    /// Changes with the four fields above, and with each later one that affects the engine.
+    /// Changes with the users, `config` and `tls`, and with each later one that affects the engine.
     pub live_revision: String,
     /// The revision that pods should have.
     pub revision: String,

@@ -26,11 +26,12 @@ const PATH: &[&str] = &["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:
 
 type Fill = fn(&Rootfs, Toolset) -> Result<ImageConfig>;
 
-const IMAGES: [(&str, Toolset, Fill); 7] = [
+const IMAGES: [(&str, Toolset, Fill); 8] = [
     (PAUSE, Toolset::System, pause),
     ("busybox:1", Toolset::System, busybox),
     ("valkey:9.1", Toolset::Valkey, valkey),
     ("valkey:9.0", Toolset::PreviousValkey, valkey),
+    ("valkey-bundle:9.1", Toolset::Valkey, valkey_bundle),
     ("redis:8.8", Toolset::Redis, redis_8),
     ("redis:7.0", Toolset::PreviousRedis, redis_7),
     ("memcached:1.6", Toolset::Memcached, memcached),
@@ -76,13 +77,24 @@ fn valkey(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     Ok(ImageConfig { cmd: &["valkey-server"], working_dir: "/data", ..ImageConfig::default() })
 }
 
+fn valkey_bundle(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
+    add_module(rootfs, "/usr/lib/valkey/libsearch.so", None)?;
+    // These are loaded only if `loadmodule` names them.
+    ["first", "second"].iter().try_for_each(|name| add_module(rootfs, &format!("/opt/{name}.so"), Some(name)))?;
+    valkey(rootfs, toolset)
+}
+
+fn add_module(rootfs: &Rootfs, path: &str, name: Option<&str>) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let (module, name) = (scratch.path().join("module.so"), name.map(|name| format!("-DNAME={name:?}")));
+    Command::new("cc").args(name).args(["-shared", "-fPIC", "-x", "c", "-", "-o"]).arg(&module).feed(MODULE)?;
+    rootfs.copy(&module, path).map(drop)
+}
+
 fn redis_8(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     add_engine(rootfs, toolset, "redis", "redis-server")?;
     // The public image has modules here. The package has none, so one of our own stands in.
-    let scratch = tempfile::tempdir()?;
-    let module = scratch.path().join("lab.so");
-    Command::new("cc").args(["-shared", "-fPIC", "-x", "c", "-", "-o"]).arg(&module).feed(MODULE)?;
-    rootfs.copy(&module, "/usr/local/lib/redis/modules/lab.so")?;
+    add_module(rootfs, "/usr/local/lib/redis/modules/lab.so", None)?;
     Ok(ImageConfig { cmd: &["redis-server"], working_dir: "/data", ..ImageConfig::default() })
 }
 

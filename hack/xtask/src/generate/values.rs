@@ -13,9 +13,9 @@ pub struct Engine {
 }
 
 pub const ENGINES: [Engine; 3] = [
-    Engine { name: "valkey", repository: "valkey/valkey", versions: &["9.0", "9.1"] },
-    Engine { name: "redis", repository: "redis", versions: &["7.0", "8.8"] },
-    Engine { name: "memcached", repository: "memcached", versions: &["1.6"] },
+    Engine { name: "valkey", repository: "docker.io/valkey/valkey", versions: &["9.0", "9.1"] },
+    Engine { name: "redis", repository: "docker.io/library/redis", versions: &["7.0", "8.8"] },
+    Engine { name: "memcached", repository: "docker.io/library/memcached", versions: &["1.6"] },
 ];
 
 struct Setting {
@@ -194,8 +194,13 @@ fn settings(defaults: &Defaults) -> Vec<Setting> {
         objects,
         "The taints that they tolerate. These replace a pod on a lost node after 30 s, not Kubernetes' 300 s.",
     );
-    add("affinity", json!({}), object, "Their affinity. If empty, they prefer different nodes.");
-    add("topologySpreadConstraints", json!([]), objects, "How they spread.");
+    add("affinity", json!({}), object, "Their affinity.");
+    add(
+        "topologySpreadConstraints",
+        json!([]),
+        objects,
+        "How they spread. Unless one of these is about nodes, they also prefer different nodes.",
+    );
     add("serviceAccount.annotations", json!({}), texts, "Annotations of the operator's ServiceAccount.");
     all
 }

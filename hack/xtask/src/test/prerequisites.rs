@@ -44,8 +44,8 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     if tests.iter().any(|test| matches!(module(test), "campaign" | "outages" | "shards")) {
         stage("build the linearizability checker", Porcupine::build)?;
     }
-    if tests.iter().any(|test| test.starts_with("shards::libraries")) {
-        stage("build the applications", || ClientLibrary::ALL.iter().try_for_each(|it| it.application().map(drop)))?;
+    if tests.iter().any(|test| module(test) == "libraries") {
+        stage("build the applications", ClientLibrary::build_all)?;
     }
     if tests.iter().any(|test| module(test) == "builds") {
         stage("fetch the sources of a release build", crate::programs::fetch_sources)?;

@@ -11,8 +11,20 @@ use tokio::{
 /// The port for the agent's own connections, if it is not the usual one.
 pub static LOCAL_PORT: OnceLock<u16> = OnceLock::new();
 
-pub async fn connect() -> io::Result<TcpStream> {
-    TcpStream::connect(("127.0.0.1", *LOCAL_PORT.get().unwrap_or(&MEMCACHED_PORT))).await
+/// `USER PASSWORD`, if Memcached needs them.
+pub static LOGIN: OnceLock<String> = OnceLock::new();
+
+pub async fn connect() -> io::Result<BufReader<TcpStream>> {
+    let port = *LOCAL_PORT.get().unwrap_or(&MEMCACHED_PORT);
+    let mut socket = BufReader::new(TcpStream::connect(("127.0.0.1", port)).await?);
+    // In the text protocol, the first `set` is the login.
+    if let Some(login) = LOGIN.get() {
+        let answer = query(&mut socket, &format!("set login 0 0 {}\r\n{login}", login.len())).await?;
+        if !answer.starts_with("STORED") {
+            return Err(io::Error::other("Memcached has refused the password"));
+        }
+    }
+    Ok(socket)
 }
 
 /// Returns the first line of the reply.

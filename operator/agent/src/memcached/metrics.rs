@@ -38,7 +38,7 @@ impl Scraper for MemcachedScraper {
     async fn read(&mut self) -> Result<MetricSet> {
         let socket = match &mut self.0 {
             Some(socket) => socket,
-            None => self.0.insert(BufReader::new(connect().await?)),
+            None => self.0.insert(connect().await?),
         };
         socket.write_all(b"stats\r\n").await?;
         let (mut lines, mut stats) = (socket.lines(), BTreeMap::new());

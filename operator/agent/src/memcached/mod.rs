@@ -2,6 +2,7 @@
 
 mod connection;
 mod metrics;
+mod options;
 mod supervisor;
 mod tls;
 

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::bail;
-use larder_protocol::launch::{MEMCACHED_PORT, env};
-use larder_protocol::memory;
+use anyhow::{Context, bail};
+use larder_protocol::launch::{SECRET_DIR, env, secret};
 use larder_telemetry::LogOrigin;
 use tokio::{
     io::BufReader,
@@ -16,32 +15,25 @@ use tokio::{
 };
 
 use super::{
-    connection::{LOCAL_PORT, connect, query},
-    metrics, tls,
+    connection::{LOCAL_PORT, LOGIN, connect, query},
+    metrics,
+    options::EngineOptions,
+    tls,
 };
 use crate::{
     probes::{self, ProbeState},
     process::EngineProcess,
 };
 
-/// Memcached takes only item sizes that are a multiple of its largest slab chunk.
-const CHUNK: u64 = 512 * 1024;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct MemcachedArgs {
-    /// The container's memory limit in bytes; 0 keeps Memcached's default
-    #[arg(long, env = env::MEMORY, default_value_t = 0)]
-    memory: u64,
-    /// The number of worker threads
-    #[arg(long, env = env::THREADS, default_value_t = 4)]
-    threads: u32,
-    /// The most client connections at a time
-    #[arg(long, env = env::MAX_CONNECTIONS, default_value_t = 1024)]
-    max_connections: u64,
-    /// The size of the largest item, in bytes
-    #[arg(long, env = env::MAX_ITEM_SIZE, default_value_t = memory::MIB)]
-    max_item_size: u64,
+    #[command(flatten)]
+    options: EngineOptions,
+    /// If given, clients need the password in the mounted Secret
+    #[arg(long, env = env::AUTH_REVISION)]
+    auth_revision: Option<String>,
     /// The pod's UID, for log lines
     #[arg(long, env = env::POD_UID, default_value = "")]
     pod_uid: String,
@@ -60,21 +52,19 @@ pub async fn run(args: MemcachedArgs) -> anyhow::Result<()> {
     larder_telemetry::set_origin(LogOrigin { env, cluster_id, pod_uid, subject: Vec::new() });
     let mut terminate = signal(SignalKind::terminate())?;
     let mut command = Command::new("memcached");
+    command.args(args.options.for_memcached());
+    if args.auth_revision.is_some() {
+        let path = format!("{SECRET_DIR}/{}", secret::AUTH_FILE);
+        let entry = std::fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        LOGIN.get_or_init(|| entry.trim_end().replacen(':', " ", 1));
+        command.arg(format!("--auth-file={path}"));
+    }
     if args.tls.enabled {
         LOCAL_PORT.get_or_init(|| tls::LOCAL_PORT);
         command.args(args.tls.for_memcached());
         tokio::spawn(tls::reload_on_change());
     }
     tokio::spawn(watch_health(probes::serve::<metrics::MemcachedScraper>()?));
-    command.args([
-        format!("--port={MEMCACHED_PORT}"),
-        format!("--threads={}", args.threads),
-        format!("--conn-limit={}", args.max_connections),
-        format!("--max-item-size={}", args.max_item_size.next_multiple_of(CHUNK)),
-    ]);
-    if args.memory > 0 {
-        command.arg(format!("--memory-limit={}", memory::memcached_mib(args.memory, args.max_connections)));
-    }
     let mut engine = EngineProcess::start(command, String::new())?;
     tokio::select! {
         status = engine.wait() => bail!("memcached ended with {}: {}", status?, engine.log.last_lines().await),
@@ -86,8 +76,7 @@ pub async fn run(args: MemcachedArgs) -> anyhow::Result<()> {
 async fn watch_health(health: watch::Sender<ProbeState>) {
     loop {
         // Keep one connection, so that a server at its connection limit still counts as healthy.
-        if let Ok(socket) = connect().await {
-            let mut socket = BufReader::new(socket);
+        if let Ok(mut socket) = connect().await {
             loop {
                 let answer = timeout(ANSWER_TIMEOUT, answers_version(&mut socket)).await;
                 health.send_replace(ProbeState { live: answer.is_ok(), ready: answer == Ok(true) });

@@ -4,7 +4,6 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Result, ensure};
 use larder_protocol::launch::{MEMCACHED_PORT, MEMCACHED_TLS_PORT, SECRET_DIR, env, secret};
-use tokio::io::BufReader;
 
 use super::connection::{connect, query};
 
@@ -69,7 +68,7 @@ pub fn reload_on_change() -> impl Future<Output = ()> {
 }
 
 async fn reload() -> Result<()> {
-    let answer = query(&mut BufReader::new(connect().await?), "refresh_certs").await?;
+    let answer = query(&mut connect().await?, "refresh_certs").await?;
     ensure!(answer.starts_with("OK"), "{}", answer.trim_end());
     Ok(())
 }

@@ -7,6 +7,8 @@ use larder_protocol::{
     wire::{PodRef, Settings},
 };
 
+const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
 #[derive(Clone, Debug, clap::Args)]
 pub struct RedisArgs {
     /// The server to run
@@ -69,6 +71,18 @@ impl EngineKind {
 }
 
 impl RedisArgs {
+    /// A pod or Secret that was copied from another namespace would make this pod join the original cluster.
+    pub fn ensure_own_namespace(&self, of_secret: &str) -> anyhow::Result<()> {
+        let Ok(own) = std::fs::read_to_string(NAMESPACE_FILE) else { return Ok(()) };
+        let of_pod = self.peers.split('.').nth(1).unwrap_or_default();
+        match [("system Secret", of_secret), ("pod", of_pod)].into_iter().find(|(_, namespace)| *namespace != own) {
+            Some((what, other)) => {
+                anyhow::bail!("this {what} is a copy from the namespace {other}; the operator will replace it")
+            }
+            None => Ok(()),
+        }
+    }
+
     pub fn pod(&self) -> PodRef {
         PodRef { name: self.pod_name.clone(), uid: self.pod_uid.clone(), address: self.pod_ip }
     }
@@ -94,9 +108,9 @@ impl RedisArgs {
         format!("{pod}.{}", self.peers)
     }
 
-    /// The DNS name of the write Service, which is named as the cluster's Lease is.
-    pub fn service_name(&self) -> String {
-        format!("{}.{}", self.lease, self.peers.split_once('.').unwrap_or_default().1)
+    /// The DNS name of a Service. The write Service has no suffix, and is named as the cluster's Lease is.
+    pub fn service_name(&self, suffix: &str) -> String {
+        format!("{}{suffix}.{}", self.lease, self.peers.split_once('.').unwrap_or_default().1)
     }
 
     /// The part of the grace period that may be spent waiting for a successor. The rest is for the engine to save.

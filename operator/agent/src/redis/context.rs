@@ -50,6 +50,7 @@ pub struct AgentContext {
 impl AgentContext {
     pub async fn start(mut args: RedisArgs, events: EventSender) -> anyhow::Result<Self> {
         let secret = MountedSecret::read()?;
+        args.ensure_own_namespace(&secret.settings.logs.namespace)?;
         let state = cache::load(Path::new(cache::PATH), &secret.settings);
         let settings = state.active();
         let mut trace = TraceTracker::default();

@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    auth::SecretKeyRef,
+    metadata::CommonMetadata,
     names::name_rule,
     network::NetworkPolicy,
     pod::{ContainerResources, IMAGE_PATTERN, PodTemplate, UpdatePolicy, VERSION_PATTERN},
@@ -73,9 +75,22 @@ pub struct MemcachedSpec {
     /// `requireClientCertificate`, restarts the pods.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tls: Option<TlsConfig>,
-    /// If set, Larder creates a NetworkPolicy that admits only these clients.
+    /// If set, clients need a password. Memcached then speaks only its text protocol, and not every client can log in
+    /// with that. Adding or removing it, or changing the password, restarts the pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auth: Option<MemcachedAuth>,
+    /// How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use
+    /// that pod again. If absent, it is 90.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 86400))]
+    pub min_ready_seconds: Option<i32>,
+    /// The clients that a NetworkPolicy admits. If absent, it admits the pods of this namespace, unless clients need a
+    /// password or a certificate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network_policy: Option<NetworkPolicy>,
+    /// Labels and annotations for every child, including the pods and volume claims. Changing them restarts no pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub common_metadata: Option<CommonMetadata>,
     /// A patch for the pod template, merged as `kubectl patch` would: containers, volumes and environment variables
     /// merge by name, and `null` removes a field. Memcached's container is named `cache`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -105,6 +120,47 @@ pub struct Config {
     /// the memory for items. The default is 1Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_item_size: Option<Quantity>,
+    /// The memory for items, which is Memcached's `-m`. If absent, Larder derives it from the memory limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Quantity>,
+    /// Options for Memcached's `--extended`, such as `modern` or `idle_timeout=600`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 1024), pattern(r"^[a-z][a-z0-9_]*(=[-.:_a-zA-Z0-9/]+)?$")))]
+    pub extended_options: Vec<String>,
+    /// How much Memcached logs: 1 is `-v`, and 3 is `-vvv`. From 2 on, the log has the keys of all commands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 3))]
+    pub verbosity: Option<i32>,
+    /// If set, the values that do not fit in memory go to a file. It does not survive a restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extstore: Option<Extstore>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Extstore {
+    /// The size of each pod's file, which must be at least 512Mi.
+    pub size: Quantity,
+    /// If set, the file is on a volume of this class, which is deleted with the pod. If absent, it is in an emptyDir.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253))]
+    pub storage_class_name: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemcachedAuth {
+    /// The Secret, in the same namespace, that holds the password of the user `default`. If absent, Larder generates one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub password_secret_ref: Option<SecretKeyRef>,
+}
+
+impl MemcachedSpec {
+    /// Whether every client needs a password or a certificate.
+    pub fn needs_credential(&self) -> bool {
+        self.auth.is_some()
+            || self.tls.as_ref().is_some_and(|tls| tls.require_client_certificate && !tls.allow_plaintext)
+    }
 }
 
 /// The observed state.

@@ -1,14 +1,26 @@
 //! Rules for `backup`, `restore` and `follow`.
 
 use super::Findings;
-use crate::{backup::BackupStore, redis::RedisClusterSpec, schedule::Schedule};
+use crate::{
+    backup::BackupStore,
+    redis::RedisClusterSpec,
+    schedule::{Schedule, time_zone},
+};
 
 impl Findings {
     pub(super) fn backup_and_restore(&mut self, spec: &RedisClusterSpec) {
         if let Some(backup) = &spec.backup {
             self.store("spec.backup.store", &backup.store);
-            if let Some(Err(cause)) = backup.schedule.as_deref().map(str::parse::<Schedule>) {
-                let fix = "give minute, hour, day, month and weekday, as in 0 3 * * *";
+            let zone = time_zone(backup.time_zone.as_deref());
+            if zone.is_none() {
+                self.error(
+                    "spec.backup.timeZone",
+                    "is not a known time zone",
+                    "give an IANA name, such as Europe/Berlin",
+                );
+            }
+            if let Some(Err(cause)) = backup.schedule.as_deref().map(|it| Schedule::new(it, zone.unwrap_or_default())) {
+                let fix = "give minute, hour, day, month and weekday, as in 0 3 * * *, and put a zone in timeZone";
                 self.error("spec.backup.schedule", format!("is not a cron expression ({cause})"), fix);
             }
         }

@@ -1,10 +1,11 @@
-//! Rules for `tls` and `networkPolicy`, which both RedisCluster and Memcached have.
+//! Rules for `tls`, `networkPolicy` and `service`.
 
 use std::net::IpAddr;
 
 use super::Findings;
 use crate::{
     network::{LabelSelector, NetworkPolicy, SelectorOperator},
+    redis::{ServiceConfig, ServiceType},
     tls::TlsConfig,
 };
 
@@ -23,13 +24,34 @@ impl Findings {
             client.pod_selector.iter().for_each(|it| self.selector(&format!("{path}.podSelector"), it));
             client.namespace_selector.iter().for_each(|it| self.selector(&format!("{path}.namespaceSelector"), it));
             let ranges = client.ip_block.iter().flat_map(|block| [&block.cidr].into_iter().chain(&block.except));
-            for range in ranges.filter(|range| !is_cidr(range)) {
-                self.error(
-                    format!("{path}.ipBlock"),
-                    format!("{range:?} is not a CIDR range"),
-                    "write it as in 192.0.2.0/24",
-                );
+            self.ranges(&format!("{path}.ipBlock"), ranges);
+        }
+    }
+
+    pub(super) fn service(&mut self, service: &ServiceConfig) {
+        self.labels("spec.service.labels", &service.labels);
+        self.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
+        self.ranges("spec.service.loadBalancerSourceRanges", service.load_balancer_source_ranges.iter());
+        self.keys("spec.service.loadBalancerClass", service.load_balancer_class.iter().cloned());
+        if service.node_port.is_some() && service.service_type == ServiceType::ClusterIP {
+            let fix = "set spec.service.type to NodePort or LoadBalancer";
+            self.error("spec.service.nodePort", "has no effect with the type ClusterIP", fix);
+        }
+        let of_load_balancer = [
+            ("loadBalancerSourceRanges", !service.load_balancer_source_ranges.is_empty()),
+            ("loadBalancerClass", service.load_balancer_class.is_some()),
+        ];
+        for (field, is_set) in of_load_balancer {
+            if is_set && service.service_type != ServiceType::LoadBalancer {
+                let fix = "remove it, or set spec.service.type to LoadBalancer";
+                self.error(format!("spec.service.{field}"), "is only for a load balancer", fix);
             }
+        }
+    }
+
+    fn ranges<'a>(&mut self, path: &str, ranges: impl Iterator<Item = &'a String>) {
+        for range in ranges.filter(|range| !is_cidr(range)) {
+            self.error(path, format!("{range:?} is not a CIDR range"), "write it as in 192.0.2.0/24");
         }
     }
 

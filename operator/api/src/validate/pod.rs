@@ -6,10 +6,14 @@ use serde::Deserialize;
 
 use super::Findings;
 use crate::{
+    metadata::{CommonMetadata, is_reserved},
     names::CONTAINER,
     pod::{ContainerResources, PodTemplate},
     quantity::{Quantity, nanos},
 };
+
+/// A pod has its common annotations twice, and all its annotations must fit in 256 KiB.
+const MAX_METADATA_BYTES: usize = 16 * 1024;
 
 /// The memory limit of the cache container, in bytes. A limit in the pod template overrides the one in `resources`.
 pub(crate) fn memory_limit(resources: Option<&ContainerResources>, template: Option<&PodTemplate>) -> Option<u64> {
@@ -62,6 +66,26 @@ impl Findings {
     pub(super) fn amount(&mut self, path: &str, amount: &Quantity) {
         if amount.units().is_none() {
             self.error(path, format!("{amount} is too large"), "use a realistic amount, such as 5Gi");
+        }
+    }
+
+    pub(super) fn common_metadata(&mut self, metadata: Option<&CommonMetadata>) {
+        let Some(CommonMetadata { labels, annotations }) = metadata else { return };
+        self.labels("spec.commonMetadata.labels", labels);
+        self.keys("spec.commonMetadata.annotations", annotations.keys().map(|key| key.to_lowercase()));
+        for (field, entries) in [("labels", labels), ("annotations", annotations)] {
+            for key in entries.keys().filter(|key| is_reserved(key)) {
+                self.error(
+                    format!("spec.commonMetadata.{field}[{key}]"),
+                    "is set by Larder or Kubernetes",
+                    "remove it",
+                );
+            }
+        }
+        let bytes: usize = labels.iter().chain(annotations).map(|(key, value)| key.len() + value.len()).sum();
+        if bytes > MAX_METADATA_BYTES {
+            let cause = format!("has {bytes} bytes, but the maximum is {MAX_METADATA_BYTES}");
+            self.error("spec.commonMetadata", cause, "shorten it");
         }
     }
 

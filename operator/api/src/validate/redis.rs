@@ -22,9 +22,9 @@ impl ValidateSpec for RedisClusterSpec {
                 let cause = "is not enough for outside clients, because shards redirect them to the pods' names";
                 findings.warning("spec.service.type", cause, "remove it, unless your clients can reach the pods");
             }
-            findings.labels("spec.service.labels", &service.labels);
-            findings.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
+            findings.service(service);
         }
+        findings.common_metadata(self.common_metadata.as_ref());
         if self.shards.is_some()
             && self.image.is_none()
             && self.version.as_deref().is_some_and(series::loses_moved_keys)
@@ -32,19 +32,30 @@ impl ValidateSpec for RedisClusterSpec {
             findings.error("spec.version", "can lose keys when slots move between shards", "use 7.0.13 or later");
         }
         self.storage.iter().for_each(|storage| findings.amount("spec.storage.size", &storage.size));
-        findings.users(&self.users);
+        findings.users(self);
+        if let Some((name, least)) = self.unreachable_replica_minimum() {
+            let cause = format!("is {least}, but spec.replicas is {}, so every write would be refused", self.replicas);
+            let fix = format!("lower it, or run at least {} pods", least + 1);
+            findings.error(format!("spec.config[{name}]"), cause, fix);
+        }
+        if let Some(major) = self
+            .version
+            .as_ref()
+            .filter(|it| self.image.is_none() && !it.split('-').next().unwrap_or_default().contains('.'))
+        {
+            let cause =
+                format!("the tag {major} moves to newer releases, so pods on different nodes can run different ones");
+            findings.warning("spec.version", cause, "name a minor version too");
+        }
         findings.backup_and_restore(self);
         findings.follow(self);
         findings.network(self.tls.as_ref(), self.network_policy.as_ref());
 
         let is_newer = self.version.as_deref().and_then(ReleaseSeries::parse) > Some(series::newest(self.engine));
-        let validator = settings::ConfigValidator {
-            engine: self.engine,
-            is_known_image: self.image.is_none() && !is_newer,
-            memory_limit: self.memory_limit(),
-        };
+        let validator = settings::ConfigValidator { spec: self, is_known_image: self.image.is_none() && !is_newer };
         findings.0.extend(self.config.iter().filter_map(|(name, value)| validator.check(name, value)));
-        let bytes: usize = self.config.iter().map(|(name, it)| name.len() + it.text().map_or(0, |it| it.len())).sum();
+        let bytes: usize =
+            self.config.iter().map(|(name, it)| name.len() + it.lines().map_or(0, |it| it.concat().len())).sum();
         if bytes > MAX_CONFIG_BYTES {
             findings.error(
                 "spec.config",
@@ -63,6 +74,14 @@ impl ValidateSpec for RedisClusterSpec {
                 "is removed, so data will be in memory only",
                 "add it again to keep the data on volumes",
             );
+        }
+        let class = |spec: &Self| {
+            let service = spec.service.clone().filter(|it| it.service_type == ServiceType::LoadBalancer);
+            service.map(|it| it.load_balancer_class)
+        };
+        if class(self).zip(class(old)).is_some_and(|(new, old)| new != old) {
+            let fix = "set spec.service.type to ClusterIP first, which deletes the load balancers";
+            findings.error("spec.service.loadBalancerClass", "cannot be changed", fix);
         }
         // The version of a custom image is unknown. If it cannot read the data, the rollout stops at the first pod.
         if self.image.is_none() && (&self.version, &self.image) != (&old.version, &old.image) {

@@ -26,6 +26,8 @@ fn ordinary_specs_pass() {
     let larger = json!({"spec": {"containers": [{"name": "cache", "resources": {"limits": {"memory": "4Gi"}}}]}});
     for spec in [
         json!(null),
+        json!({"storage": {"size": "1Gi"}, "config": {"appendonly": "YES", "save": "\"\"", "bind": "* -::*", "port": 6379}}),
+        json!({"config": {"save": ["900 1", "300 10"], "loadmodule": "/a.so", "LOADMODULE": ["/b.so THREADS 2"]}}),
         user("%R~a:(b)* ~é &news\n\t+@all -flushall AllChannels"),
         json!({"engine": "redis", "version": "8.8-alpine", "config": config}),
         json!({"config": {"maxmemory": "2gb"}, "podTemplate": larger}),
@@ -53,7 +55,13 @@ fn each_error_names_its_field_and_its_fix() {
         (json!({"config": {"requirepass": "a"}}), "spec.config[requirepass]", "use spec.auth"),
         (json!({"config": {"hz": "1\nreplicaof no one"}}), "spec.config[hz]", "one line"),
         (json!({"config": {"hz\n\u{1b}port": 1}}), r"spec.config[hz\n\u{1b}port]", "only letters"),
-        (json!({"config": {"save": [900, 1]}}), "spec.config[save]", "in quotes"),
+        (json!({"config": {"save": [[900, 1]]}}), "spec.config[save]", "a list of those"),
+        (json!({"config": {"hz": [10, 20]}}), "spec.config[hz]", "takes one value"),
+        (json!({"config": {"HZ": 10, "hz": 20}}), "spec.config[HZ]", "remove one of the two"),
+        (json!({"config": {"appendonly": true}}), "spec.config[appendonly]", "use spec.storage"),
+        (json!({"config": {"rename-command": "KEYS \"\""}}), "spec.config[rename-command]", "use spec.auth.rules"),
+        (json!({"config": {"min-replicas-to-write": 3}}), "spec.config[min-replicas-to-write]", "at least 4 pods"),
+        (json!({"auth": {"rules": "nopass"}}), "spec.auth.rules", "sets or removes a password"),
         (json!({"config": {"hz": 1.5}}), "spec.config[hz]", "in quotes"),
         (json!({"config": {"maxmemory-polcy": "a"}}), "spec.config[maxmemory-polcy]", "mean maxmemory-policy?"),
         (json!({"config": {"search-timeout": 1}}), "spec.config[search-timeout]", "valkey has no such"),
@@ -99,7 +107,9 @@ fn each_error_names_its_field_and_its_fix() {
 fn the_risky_but_legal_gets_a_warning() {
     for (kind, spec, words) in [
         ("RedisCluster", json!({"replicas": 1}), "no failover"),
-        ("RedisCluster", user("+CONFIG|GET"), "+config|get has no effect"),
+        ("RedisCluster", user("+CONFIG|SET"), "+config|set has no effect"),
+        ("RedisCluster", json!({"auth": {"allowAnonymous": true}}), "add spec.networkPolicy"),
+        ("RedisCluster", json!({"version": "9-alpine"}), "name a minor version"),
         ("Memcached", json!({"networkPolicy": {}}), "admits no client"),
         ("Memcached", json!({"tls": {"allowPlaintext": true, "requireClientCertificate": true}}), "no certificate"),
         ("Memcached", json!({"replicas": 1}), "empties the whole cache"),
@@ -128,7 +138,9 @@ fn a_downgrade_is_judged_by_the_engine_that_holds_the_data() {
     let change = |from: Value, running: Value, to: Value| {
         let mut old = object("RedisCluster", json!({"engine": "redis", "version": from}));
         old["status"] = json!({"engineVersion": running});
-        said(&object("RedisCluster", json!({"engine": "redis", "version": to})), Some(&old))
+        let mut said = said(&object("RedisCluster", json!({"engine": "redis", "version": to})), Some(&old));
+        assert_eq!(said.extract_if(.., |it| it.contains("name a minor version")).count(), usize::from(to == "8"));
+        said
     };
     assert_one(change(json!("8.8"), json!(null), json!("7.0.15")), "Error spec.version", "use 8.8 or later");
     assert_one(change(json!(null), json!("8.2"), json!("7.2")), "Error spec.version", "use 7.4 or later");

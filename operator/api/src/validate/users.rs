@@ -1,7 +1,7 @@
-//! Rules for a RedisCluster's `users`.
+//! Rules for a RedisCluster's `auth` and `users`.
 
 use super::Findings;
-use crate::auth::UserConfig;
+use crate::redis::RedisClusterSpec;
 
 /// The allowed rules that are a fixed word. All other allowed rules start with one of [`PREFIXES`].
 const KEYWORDS: [&str; 8] =
@@ -9,15 +9,13 @@ const KEYWORDS: [&str; 8] =
 const PREFIXES: [&str; 6] = ["~", "%", "&", "+", "-", "db="];
 
 /// Commands in the `@admin` category that users are likely to try to allow.
-const ADMIN_COMMANDS: [&str; 17] = [
+const ADMIN_COMMANDS: [&str; 15] = [
     "@admin",
     "bgrewriteaof",
     "bgsave",
     "client|kill",
     "client|list",
     "client|pause",
-    "config",
-    "config|get",
     "config|set",
     "debug",
     "latency",
@@ -30,8 +28,15 @@ const ADMIN_COMMANDS: [&str; 17] = [
 ];
 
 impl Findings {
-    pub(super) fn users(&mut self, users: &[UserConfig]) {
-        for (index, user) in users.iter().enumerate() {
+    pub(super) fn users(&mut self, spec: &RedisClusterSpec) {
+        if let Some(auth) = &spec.auth {
+            self.rules("spec.auth.rules", auth.rules.as_deref().unwrap_or_default());
+            if auth.allow_anonymous == Some(true) && spec.network_policy.is_none() {
+                let cause = "lets every pod that can reach the cache read and change it";
+                self.warning("spec.auth.allowAnonymous", cause, "add spec.networkPolicy");
+            }
+        }
+        for (index, user) in spec.users.iter().enumerate() {
             self.rules(&format!("spec.users[{index}].rules"), &user.rules);
         }
     }

@@ -12,10 +12,9 @@ use serde_json::Value;
 
 use super::{
     crds::{CrdVersion, Crds},
-    files,
     resources::{self, ParsedResource},
-    yaml,
 };
+use crate::{files, yaml};
 
 pub struct ExistingResources {
     by_kind_and_name: HashMap<String, Vec<OldResource>>,

@@ -16,8 +16,8 @@ use super::{
     crds::{CrdVersion, Crds},
     metadata, nulls,
     resources::ParsedResource,
-    yaml::YamlNode,
 };
+use crate::yaml::YamlNode;
 
 /// More findings would hide the first ones, and each costs a search for its line.
 const MAX_FINDINGS: usize = 100;
@@ -57,7 +57,7 @@ pub fn resource(resource: &ParsedResource, crds: &Crds, existing: Option<&Existi
 }
 
 /// `old` is in the same version as `object`.
-fn object(object: &Value, old: Option<&Value>, served: &CrdVersion) -> Vec<Finding> {
+pub fn object(object: &Value, old: Option<&Value>, served: &CrdVersion) -> Vec<Finding> {
     let mut findings = schema::check(&served.schema, object, "");
     // The API server drops a manifest's status once it has looked for unknown fields.
     findings.retain(|finding| !is_within(&finding.path, "status") || finding.cause == UNKNOWN_FIELD);

@@ -7,25 +7,22 @@ mod against;
 mod cel;
 mod check;
 mod crds;
-mod files;
 mod metadata;
 mod nulls;
 mod report;
 mod resources;
-mod yaml;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Result, ensure};
 use larder_api::validate::{Finding, Severity};
 
-use self::{
-    against::ExistingResources,
-    crds::Crds,
-    files::{InputFile, STDIN},
-    report::LintReport,
+use self::{against::ExistingResources, crds::Crds, report::LintReport};
+use crate::{
+    files::{self, InputFile, STDIN},
+    output::OutputArgs,
+    yaml,
 };
-use crate::output::OutputArgs;
 
 #[derive(clap::Args)]
 pub struct LintArgs {
@@ -68,6 +65,16 @@ fn lint(args: &LintArgs, namespace: Option<&str>) -> Result<LintReport> {
         larder_api::GROUP
     );
     Ok(report)
+}
+
+/// What the lint says about one new resource.
+pub fn findings(manifest: &serde_json::Value) -> Vec<Finding> {
+    let crds = Crds::new();
+    let mut versions = crds.versions_of(manifest["kind"].as_str().unwrap_or_default());
+    let Some(served) = versions.find(|it| manifest["apiVersion"] == it.api_version) else { return Vec::new() };
+    let mut defaulted = manifest.clone();
+    larder_api::schema::apply_defaults(&served.schema, &mut defaulted);
+    check::object(&defaulted, None, served)
 }
 
 fn lint_file(name: &str, file: &InputFile, crds: &Crds, existing: Option<&ExistingResources>, report: &mut LintReport) {

@@ -7,10 +7,8 @@ use larder_api::{
 };
 use serde_json::Value;
 
-use super::{
-    crds::{CrdVersion, Crds},
-    yaml::YamlNode,
-};
+use super::crds::{CrdVersion, Crds};
+use crate::yaml::YamlNode;
 
 pub struct ParsedResource<'a> {
     pub node: &'a YamlNode,

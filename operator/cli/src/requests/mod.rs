@@ -63,6 +63,19 @@ pub enum RequestCommand {
         #[command(flatten)]
         wait: WaitArgs,
     },
+    /// Replace all data of a cache with that of a backup. The cache is backed up first, and is down while it loads
+    Restore {
+        /// The name of the RedisCluster
+        name: CacheName,
+        /// The RedisBackup to restore
+        #[arg(long, value_name = "BACKUP")]
+        from: String,
+        /// Confirm that the cache's pods and volumes will be deleted
+        #[arg(long)]
+        replace_data: bool,
+        #[command(flatten)]
+        wait: WaitArgs,
+    },
     /// Confirm that you have dealt with a loss of data. This ends its alert, and lets older backups expire again
     Acknowledge {
         /// The name of the RedisCluster
@@ -128,6 +141,10 @@ pub async fn run(request: RequestCommand, connection: &ApiConnection) -> Result<
         RequestCommand::Restart { name: Some(name), wait, .. } => wait.on(&find(name).await?).restart().await,
         RequestCommand::Restart { name: None, many, wait } => outdated::restart(&many, wait, connection).await,
         RequestCommand::Backup { name, backup_name, wait } => wait.on(&find(name).await?).back_up(backup_name).await,
+        RequestCommand::Restore { name, from, replace_data, wait } => {
+            ensure!(replace_data, "a restore replaces all data of {}; add --replace-data to confirm", name.name);
+            wait.on(&find(name).await?).restore(&from).await
+        }
         RequestCommand::Acknowledge { name, wait } => wait.on(&find(name).await?).acknowledge_loss().await,
         RequestCommand::Pause { name, wait } => wait.on(&find(name).await?).set_paused(true).await,
         RequestCommand::Resume { name, wait } => wait.on(&find(name).await?).set_paused(false).await,

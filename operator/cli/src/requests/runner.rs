@@ -6,13 +6,13 @@ use anyhow::{Result, bail, ensure};
 use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     redis::RedisClusterStatus,
-    requests::{self, RequestOutcome},
+    requests::{self, RequestOutcome, RestoreStage},
     status::Condition,
 };
 use serde_json::json;
 
 use crate::{
-    cache::Cache,
+    cache::{Cache, REDIS},
     output::{OutputArgs, print_json, print_line},
 };
 
@@ -50,6 +50,26 @@ impl RequestRunner<'_> {
             let begun = status.common.runtime.as_ref().is_some_and(|runtime| runtime.restart.as_ref() == Some(&token));
             let ready = status.common.condition(Condition::READY).filter(|ready| ready.is_true());
             Ok(ready.filter(|_| begun).map_or((false, progress(status)), |ready| (true, ready.message.clone())))
+        })
+        .await
+    }
+
+    pub async fn restore(&self, backup: &str) -> Result<()> {
+        ensure!(self.cache.kind == REDIS, "{} has no backups; only a RedisCluster has", self.cache);
+        let uid = self.cache.object.metadata.uid.as_deref().unwrap_or_default();
+        let token = format!("{backup}@{uid}@{}", Timestamp::now());
+        self.cache.annotate(requests::RESTORE, Some(&token)).await?;
+        self.wait_until(|status| {
+            let failure = status.common.condition(Condition::READY).filter(|ready| ready.reason == "RestoreFailed");
+            match (status.requests.restore.as_ref().filter(|request| request.token == token), failure) {
+                (None, _) => Ok((false, WAITING.into())),
+                (Some(request), _) if request.stage == RestoreStage::Refused => bail!("refused: {}", request.message),
+                (Some(request), Some(failure)) => {
+                    let safety = request.safety_backup.as_deref().unwrap_or_default();
+                    bail!("{}; Larder keeps trying, and you can restore {safety} to go back", failure.message)
+                }
+                (Some(request), None) => Ok((request.stage == RestoreStage::Done, request.message.clone())),
+            }
         })
         .await
     }

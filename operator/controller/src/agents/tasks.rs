@@ -37,7 +37,8 @@ impl StoreCredentials {
             |fault: &str| Reason::new("StoreKeysUnavailable", format!("the store's Secret {name} {fault}"));
         let secret = secrets.get(name).ok_or_else(|| unavailable("does not exist"))?;
         let keys = secret.keys().filter(|key| is_store_variable(key));
-        let variables = BTreeMap::from_iter(keys.filter_map(|key| Some((key.clone(), secret.text(key)?))));
+        let variables =
+            BTreeMap::from_iter(keys.filter_map(|key| Some((key.clone(), secret.text(key)?.trim().to_owned()))));
         if variables.is_empty() {
             return Err(unavailable("has no key that starts with AWS_, GOOGLE_ or AZURE_"));
         }

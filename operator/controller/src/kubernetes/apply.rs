@@ -19,7 +19,7 @@ use super::{
 use crate::runtime::{AnyObject, Error, Kind, Object, Result};
 
 /// The hash of what was last applied. Without it, a field that is no longer wanted would go unnoticed.
-const APPLIED: &str = "cache.larder.dev/applied";
+pub(super) const APPLIED: &str = "cache.larder.dev/applied";
 
 /// No object has this resource version. An apply that carries it creates an absent object, and conflicts with any other.
 const ONLY_IF_ABSENT: &str = "1";

@@ -119,10 +119,14 @@ impl<'a> ReconcileContext<'a> {
         let live =
             self.shared.api.get_raw(owner.kind, &owner.key).await?.map(|raw| raw.parse().metadata).unwrap_or_default();
         if live.uid.as_ref() != Some(&owner.uid) || live.generation != self.resource.generation {
-            let (kind, name) = (owner.kind, owner.key.name.clone());
-            return Err(Error::Refused { verb: "reconcile", kind, name, code: 409, message: "it has changed".into() });
+            return Err(self.has_changed());
         }
         self.confirmed.store(true, Ordering::Relaxed);
         Ok(())
+    }
+
+    pub(super) fn has_changed(&self) -> Error {
+        let (kind, name) = (self.resource.owner.kind, self.resource.name().into());
+        Error::Refused { verb: "reconcile", kind, name, code: 409, message: "it has changed".into() }
     }
 }

@@ -4,6 +4,7 @@
 //! snapshot. *Execute* carries the plan out through a [`Writer`]. *Status* is a pure function of the snapshot, the plan
 //! and the results. The pure stages are given neither a `Reader` nor a `Writer`, so they cannot do I/O.
 
+mod adopt;
 mod apply;
 mod child;
 mod conditions;

@@ -8,7 +8,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference},
 };
 use kube::api::ObjectMeta;
-use larder_api::names::{HOLD_PREFIX, KIND_LABEL, NAME_LABEL, Names, SHARD_LABEL};
+use larder_api::{
+    metadata::CommonMetadata,
+    names::{HOLD_PREFIX, KIND_LABEL, NAME_LABEL, Names, SHARD_LABEL},
+};
 
 use super::child::Child;
 use crate::runtime::{Key, Kind, KnownKind, Object, controller_uid};
@@ -22,9 +25,38 @@ pub struct Owner {
     pub uid: String,
     /// The UID of the Lease that is the children's second owner, if there is one. See `rediscluster::snapshot::holds`.
     pub hold: Option<String>,
+    /// From the spec that is applied. Only the owner in a snapshot has it.
+    pub common: CommonMetadata,
 }
 
 impl Owner {
+    pub fn new(kind: Kind, key: Key, uid: String) -> Self {
+        Self { kind, key, uid, hold: None, common: CommonMetadata::default() }
+    }
+
+    /// Adds the common labels and annotations that `metadata` does not set itself.
+    pub fn with_common(&self, mut metadata: ObjectMeta) -> ObjectMeta {
+        let CommonMetadata { labels, annotations } = &self.common;
+        for (own, common) in [(&mut metadata.labels, labels), (&mut metadata.annotations, annotations)] {
+            for (key, value) in common {
+                own.get_or_insert_default().entry(key.clone()).or_insert_with(|| value.clone());
+            }
+        }
+        metadata
+    }
+
+    pub fn references(&self) -> Vec<OwnerReference> {
+        let owner = OwnerReference { controller: Some(true), block_owner_deletion: Some(true), ..self.reference() };
+        let hold = self.hold.clone().map(|uid| OwnerReference {
+            api_version: Lease::API_VERSION.into(),
+            kind: Kind::Lease.to_string(),
+            name: self.hold_name(),
+            uid,
+            ..OwnerReference::default()
+        });
+        [owner].into_iter().chain(hold).collect()
+    }
+
     pub fn owns(&self, metadata: &ObjectMeta) -> bool {
         controller_uid(metadata) == Some(&self.uid)
     }
@@ -89,15 +121,8 @@ impl Owner {
         let metadata = object.metadata_mut();
         (metadata.name, metadata.namespace) = (Some(name.into()), Some(self.key.namespace.clone()));
         metadata.labels.get_or_insert_default().extend(self.labels());
-        let owner = OwnerReference { controller: Some(true), block_owner_deletion: Some(true), ..self.reference() };
-        let hold = self.hold.clone().map(|uid| OwnerReference {
-            api_version: Lease::API_VERSION.into(),
-            kind: Kind::Lease.to_string(),
-            name: self.hold_name(),
-            uid,
-            ..OwnerReference::default()
-        });
-        metadata.owner_references = Some([owner].into_iter().chain(hold).collect());
+        metadata.owner_references = Some(self.references());
+        *metadata = self.with_common(std::mem::take(metadata));
         Child::new(object.metadata(), &object)
     }
 
@@ -110,6 +135,7 @@ impl Owner {
         let (name, namespace) = (Some(self.hold_name()), Some(self.key.namespace.clone()));
         // With the labels of a claim, so that Argo CD does not prune it.
         let metadata = ObjectMeta { name, namespace, labels: Some(self.claim_labels()), ..ObjectMeta::default() };
+        let metadata = self.with_common(metadata);
         Child::new(&metadata.clone(), &Lease { metadata, spec: None })
     }
 }

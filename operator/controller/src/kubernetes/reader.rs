@@ -97,6 +97,12 @@ impl<'a> Reader<'a> {
         self.0.child(K::KIND, name).map(|child| child.decode()).transpose()
     }
 
+    /// The names of this resource's children that start with `prefix`.
+    pub fn child_names(&self, kind: Kind, prefix: &str) -> Vec<String> {
+        let owned = self.with_prefix(kind, prefix).into_iter().filter(|it| self.0.resource.owner.owns_object(it));
+        owned.map(|child| child.key.name.clone()).collect()
+    }
+
     pub fn has_child(&self, kind: Kind, name: &str) -> bool {
         self.0.child(kind, name).is_some()
     }
@@ -133,6 +139,14 @@ impl Reader<'_> {
     /// Fails if the resource has been edited or deleted since the reconcile began.
     pub async fn confirm_unchanged(&self) -> Result<()> {
         self.0.confirm_unchanged().await
+    }
+
+    /// Fails if anything about the resource has changed since the reconcile began, even its status.
+    pub async fn confirm_latest(&self) -> Result<()> {
+        let owner = &self.0.resource.owner;
+        let live = self.0.shared.api.get_raw(owner.kind, &owner.key).await?.map(|raw| raw.parse().metadata);
+        let is_latest = live.and_then(|it| it.resource_version).as_ref() == Some(&self.0.object.resource_version);
+        if is_latest { Ok(()) } else { Err(self.0.has_changed()) }
     }
 
     /// An object of this namespace, whoever owns it.

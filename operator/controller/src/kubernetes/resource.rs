@@ -39,7 +39,7 @@ impl<S> ValidatedSpec<S> {
 impl Resource {
     pub fn new(kind: Kind, metadata: ObjectMeta) -> Self {
         Self {
-            owner: Owner { kind, key: Key::of(&metadata), uid: metadata.uid.unwrap_or_default(), hold: None },
+            owner: Owner::new(kind, Key::of(&metadata), metadata.uid.unwrap_or_default()),
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
             annotations: metadata.annotations.unwrap_or_default(),

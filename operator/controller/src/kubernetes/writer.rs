@@ -1,4 +1,4 @@
-//! The handle through which the execute stage writes. Its further methods are in `apply`, `events`, `finalizers` and
+//! The handle through which the execute stage writes. Its further methods are in `adopt`, `apply`, `events`, `finalizers` and
 //! `status`.
 
 use std::sync::Arc;

@@ -50,7 +50,7 @@ async fn apply_resources(
     results: &mut Results,
 ) -> Option<StatefulSetState> {
     let problems = &mut results.problems;
-    for child in &resources.certificates {
+    for child in &resources.secrets {
         let secret = problems.check(writer.apply(child).await.and_then(|it| it.decode::<Secret>()))?;
         results.certificate = Certificate::in_system_secret(&secret.into());
     }
@@ -58,7 +58,10 @@ async fn apply_resources(
         let is_applied = problems.check(writer.apply(child).await).is_some();
         results.has_connection_secret |= is_applied && child.kind == Kind::Secret;
     }
-    if let Some((kind, name)) = &resources.obsolete {
+    for child in &resources.name_keepers {
+        problems.check_or_warn("NamesNotKept", writer.apply(child).await);
+    }
+    for (kind, name) in &resources.obsolete {
         problems.check(writer.remove(*kind, name).await);
     }
     if resources.is_new && !(plan.problems.is_empty() && problems.is_empty()) {

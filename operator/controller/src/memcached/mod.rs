@@ -1,6 +1,7 @@
 //! The Memcached controller.
 
 mod execute;
+mod password;
 mod plan;
 mod reconcile;
 mod resources;

@@ -1,8 +1,11 @@
 //! Decides what to write for a Memcached. No I/O.
 
+use std::time::Duration;
+
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry, jiff::Timestamp};
 use larder_api::{
     memcached::{MemcachedSpec, managed_fields},
+    network::{LabelSelector, NetworkPeer, NetworkPolicy},
     requests::RESTART,
 };
 use larder_protocol::rollout::{self, Step};
@@ -13,6 +16,9 @@ use crate::{
     runtime::Kind,
     workload::{PodState, StatefulSetPlan, network_policy, revision},
 };
+
+/// Clients such as pymemcache stop using a server that was down, and try it again after about a minute.
+const DEFAULT_MIN_READY_SECONDS: i32 = 90;
 
 #[derive(Default)]
 pub struct Plan {
@@ -26,11 +32,13 @@ pub struct Plan {
 
 /// The children, in the order in which they are applied.
 pub struct Resources {
-    /// With TLS: the CA's Secret, if the CA is the cache's own, and then the system Secret. Nothing else is applied
-    /// unless these are.
-    pub certificates: Vec<Child>,
+    /// The CA's Secret, if the cache has its own, and then the system Secret, if the pods need one. Nothing else is
+    /// applied unless these are.
+    pub secrets: Vec<Child>,
     pub shared: Vec<Child>,
-    pub obsolete: Option<(Kind, String)>,
+    /// They keep the DNS names of absent pods. The cache works without them.
+    pub name_keepers: Vec<Child>,
+    pub obsolete: Vec<(Kind, String)>,
     pub statefulset: StatefulSetPlan,
     /// The StatefulSet does not exist yet. It is created only if everything before it succeeded.
     pub is_new: bool,
@@ -40,13 +48,47 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
     let mut plan = Plan { managed_fields: managed_fields::in_v1(&snapshot.managed_fields), ..Plan::default() };
     let Some(spec) = snapshot.active_spec() else { return plan };
     plan.resources = plan_resources(snapshot, spec, now, &mut plan.problems);
-    plan.restart = plan.resources.as_ref().and_then(|resources| {
-        let group =
-            snapshot.workload.rollout(spec.replicas as u32, &resources.statefulset.desired.runtime.revision, false);
-        let Step::Restart(ordinal) = rollout::plan(vec![group]).first()?.step? else { return None };
-        snapshot.workload.pod(ordinal).cloned()
-    });
+    let Some(resources) = &mut plan.resources else { return plan };
+    plan.restart =
+        next_restart(snapshot, spec, &resources.statefulset.desired.runtime.revision, now, &mut plan.problems);
+    keep_names(snapshot, spec, plan.restart.as_ref(), resources);
     plan
+}
+
+fn next_restart(
+    snapshot: &Snapshot,
+    spec: &MemcachedSpec,
+    revision: &str,
+    now: Timestamp,
+    problems: &mut Problems,
+) -> Option<PodState> {
+    let group = snapshot.workload.rollout(spec.replicas as u32, revision, false);
+    let Step::Restart(ordinal) = rollout::plan(vec![group]).first()?.step? else { return None };
+    let pod = snapshot.workload.pod(ordinal)?;
+    let pause = Duration::from_secs(spec.min_ready_seconds.unwrap_or(DEFAULT_MIN_READY_SECONDS) as u64);
+    let restarted = snapshot.workload.pods.iter().filter(|other| other.revision == revision);
+    let resumes = restarted.filter_map(|other| other.ready_since?.checked_add(pause).ok()).max();
+    match resumes.filter(|time| *time > now && pod.ready && !pause.is_zero()) {
+        Some(time) => {
+            problems.requeue_after(now.duration_until(time).unsigned_abs());
+            None
+        }
+        None => Some(pod.clone()),
+    }
+}
+
+/// A client copes with a refused connection, but some drop all servers or exit when a name does not resolve.
+fn keep_names(snapshot: &Snapshot, spec: &MemcachedSpec, restart: Option<&PodState>, resources: &mut Resources) {
+    let (owner, workload, names) = (&snapshot.resource.owner, &snapshot.workload, &snapshot.workload.names);
+    let stays =
+        |pod: &PodState| pod.address.is_some() && !pod.terminating && restart.is_none_or(|it| it.uid != pod.uid);
+    let absent = (0..spec.replicas as u32).filter(|ordinal| !workload.pod(*ordinal).is_some_and(stays));
+    let absent = Vec::from_iter(absent.map(|ordinal| names.pod(ordinal)));
+    resources.name_keepers.push(resources::absent_service(owner, names));
+    match snapshot.absent_address.filter(|_| !absent.is_empty()) {
+        Some(address) => resources.name_keepers.push(resources::absent_pods(owner, names, &absent, address)),
+        None => resources.obsolete.push((Kind::EndpointSlice, names.absent_pods())),
+    }
 }
 
 fn plan_resources(
@@ -56,30 +98,50 @@ fn plan_resources(
     problems: &mut Problems,
 ) -> Option<Resources> {
     let (owner, workload, names) = (&snapshot.resource.owner, &snapshot.workload, &snapshot.workload.names);
-    let (mut certificates, mut certificate) = (Vec::new(), None);
-    if let Some(source) = snapshot.certificate_source.clone() {
-        let source = problems.check(source)?;
-        // Without a certificate nothing changes, since a new pod could not start.
-        let certificate = certificate.insert(source.certificate(snapshot.certificate.as_ref(), now, problems)?);
-        certificates.extend(source.ca_secret(owner));
-        certificates.push(resources::system_secret(owner, names, certificate));
+    let (inputs, mut secrets) = (problems.check(snapshot.inputs.clone())?, Vec::new());
+    // Without a certificate or a password nothing changes, since a new pod could not start.
+    let certificate = match &inputs.certificate_source {
+        Some(source) => Some(source.certificate(snapshot.certificate.as_ref(), now, problems)?),
+        None => None,
+    };
+    let password = match inputs.password {
+        Some(wanted) => Some(problems.require(wanted).or(snapshot.password.clone())?),
+        None => None,
+    };
+    let (certificate, password) = (certificate.as_ref(), password.as_ref());
+    secrets.extend(inputs.certificate_source.and_then(|source| source.ca_secret(owner)));
+    if certificate.is_some() || password.is_some() {
+        // What the spec no longer asks for stays, for the pods that have yet to restart.
+        let (certificate, password) =
+            (certificate.or(snapshot.certificate.as_ref()), password.or(snapshot.password.as_ref()));
+        secrets.push(resources::system_secret(owner, names, certificate, password));
     }
-    let mut shared = vec![
-        resources::service(owner, names, certificate.is_some()),
-        resources::connection_secret(owner, names, spec, certificate.as_ref()),
-        resources::budget(owner, names),
-    ];
-    shared.extend(spec.network_policy.iter().map(|it| network_policy(owner, names, it, &resources::ALLOWED_PORTS)));
-
-    let inputs = resources::revision_inputs(spec, snapshot.resource.annotation(RESTART));
+    let inputs = resources::revision_inputs(spec, password, snapshot.resource.annotation(RESTART));
     let runtime =
         revision::choose(&inputs, snapshot.recorded.runtime.as_ref(), &snapshot.config.images, workload.pods.iter());
+    let policy = admitted_clients(snapshot, spec, &runtime.revision);
+    let mut shared = vec![
+        resources::service(owner, names, certificate.is_some()),
+        resources::connection_secret(owner, names, spec, certificate, password),
+        resources::budget(owner, names),
+    ];
+    shared.extend(policy.iter().map(|it| network_policy(owner, names, it, &resources::ALLOWED_PORTS)));
     let desired = resources::statefulset(owner, names, spec, &inputs, runtime, &snapshot.config);
     Some(Resources {
-        certificates,
+        secrets,
         shared,
-        obsolete: spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
+        name_keepers: Vec::new(),
+        obsolete: Vec::from_iter(policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into()))),
         statefulset: StatefulSetPlan::new(workload, desired, snapshot.previous.common.runtime.is_some()),
         is_new: !workload.exists(),
     })
+}
+
+/// While any pod may serve without a credential, the default is the cache's own namespace.
+fn admitted_clients(snapshot: &Snapshot, spec: &MemcachedSpec, revision: &str) -> Option<NetworkPolicy> {
+    let is_closing = snapshot.has_network_policy && snapshot.workload.pods.iter().any(|pod| pod.revision != revision);
+    let namespace = NetworkPeer { pod_selector: Some(LabelSelector::default()), ..NetworkPeer::default() };
+    spec.network_policy
+        .clone()
+        .or((!spec.needs_credential() || is_closing).then(|| NetworkPolicy { clients: vec![namespace] }))
 }

@@ -1,4 +1,5 @@
 use k8s_openapi::jiff::Timestamp;
+use larder_api::names::Names;
 use tracing::Instrument;
 
 use super::{execute::execute, plan::plan, snapshot::observe, status::status};
@@ -13,6 +14,7 @@ pub async fn reconcile(shared: &Context, key: &Key) -> ReconcileResult {
         return Ok(None);
     };
     let (reader, mut writer, now) = (Reader::new(&context), Writer::new(&context), Timestamp::now());
+    writer.adopt_orphans(Names::memcached(&key.name).base()).await?;
     let observe_and_plan = async |source| {
         let snapshot = observe(reader, source, now).instrument(stage("observe")).await;
         snapshot.map(|snapshot| (stage("plan").in_scope(|| plan(&snapshot, now)), snapshot))

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 
 use super::{
     execute::Results,
+    password::Password,
     plan::{Plan, plan},
-    snapshot::Snapshot,
+    snapshot::{Inputs, Snapshot},
     status::status,
 };
 use crate::{
@@ -35,11 +36,18 @@ fn new(spec: &Value) -> Snapshot {
         recorded: Default::default(),
         has_connection_secret: false,
         certificate: None,
-        certificate_source: None,
+        password: None,
+        inputs: Ok(Inputs::default()),
+        has_network_policy: false,
+        absent_address: "10.96.0.9".parse().ok(),
         warnings: Default::default(),
     };
-    snapshot.certificate_source =
-        snapshot.active_spec().and_then(|spec| Some(Ok(CertificateSource::fixed(spec.tls.as_ref()?))));
+    let spec = snapshot.spec.valid.clone().unwrap();
+    snapshot.resource.owner.common = spec.common_metadata.unwrap_or_default();
+    snapshot.inputs = Ok(Inputs {
+        certificate_source: spec.tls.as_ref().map(CertificateSource::fixed),
+        password: spec.auth.map(|_| Ok(Password::generated("generated".into()))),
+    });
     snapshot
 }
 
@@ -76,7 +84,8 @@ fn each_spec_gets_the_recorded_children() {
         case.configure(&mut snapshot.config, &mut snapshot.resource);
         let mut resources = plan(&snapshot, now()).resources.unwrap();
         // The last of these is the system Secret. The CA's Secret before it has random keys.
-        resources.shared.extend(resources.certificates.pop());
+        resources.shared.extend(resources.secrets.pop());
+        resources.shared.append(&mut resources.name_keepers);
         resources.shared.push(resources.statefulset.desired.child(&snapshot.resource.owner));
         assert_children_match(&name, resources.shared);
     }
@@ -95,7 +104,10 @@ fn each_situation_has_its_restart_and_its_status() {
         (|it| drop(it.workload.pods.pop()), None, Phase::Running, "PodsNotReady"),
         (|it| it.resource.deleting = true, None, Phase::Terminating, "Terminating"),
         (
-            |it| it.certificate_source = Some(Ok(CertificateSource::User { name: "missing".into(), secret: None })),
+            |it| {
+                it.inputs.as_mut().unwrap().certificate_source =
+                    Some(CertificateSource::User { name: "missing".into(), secret: None })
+            },
             None,
             Phase::Failed,
             "CertificateUnavailable",
@@ -133,4 +145,19 @@ fn a_rollout_never_takes_down_a_second_pod_and_ends_with_no_step() {
         assert!(reconcile(&mut snapshot).restart.is_none(), "seed {seed}");
         assert_eq!((before.common.phase, &before), (Some(Phase::Ready), &snapshot.previous), "seed {seed}");
     }
+}
+
+#[test]
+fn a_rollout_waits_after_each_pod_unless_the_next_one_is_down() {
+    let mut snapshot = running(3);
+    annotate(&mut snapshot, RESTART);
+    reconcile(&mut snapshot);
+    run_pods(&mut snapshot.workload, &mut 100);
+    let next = |snapshot: &mut Snapshot, seconds| {
+        snapshot.workload.pods[0].ready_since = Some(now() - std::time::Duration::from_secs(seconds));
+        plan(snapshot, now()).restart.map(|pod| pod.ordinal)
+    };
+    assert_eq!([89, 90].map(|seconds| next(&mut snapshot, seconds)), [None, Some(1)]);
+    crash(&mut snapshot.workload.pods[2]);
+    assert_eq!(next(&mut snapshot, 1), Some(2));
 }

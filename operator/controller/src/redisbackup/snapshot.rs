@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub resource: Resource,
     pub spec: RedisBackupSpec,
     pub previous: RedisBackupStatus,
+    /// Velero has restored this resource.
+    pub is_restored: bool,
     /// Absent if the cluster does not exist, or if there is nothing to do.
     pub sources: Option<BackupSources>,
     /// The store's Secret, if it names one that exists. A failed read matters only if a task must be sent.
@@ -61,6 +63,7 @@ pub async fn observe(reader: Reader<'_>, shared: &Context, agents: &Agents) -> R
         resource: reader.resource().clone(),
         spec: reader.unchecked_spec()?,
         previous: reader.status(),
+        is_restored: reader.metadata().labels.iter().any(|all| all.contains_key("velero.io/restore-name")),
         sources: None,
         secrets: Ok(BTreeMap::new()),
         removal_pod: reader.child::<Pod>(&removal_pod::name(owner))?.map(RemovalPod::from),

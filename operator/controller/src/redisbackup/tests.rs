@@ -32,6 +32,7 @@ impl Fixture {
     fn new(mut spec: Value) -> Self {
         spec["backup"] = json!({"store": {"url": "s3://bucket/"}});
         let backup = Snapshot {
+            is_restored: false,
             config: testing::config("larder:1", false),
             resource: testing::resource(Kind::RedisBackup),
             spec: RedisBackupSpec { cluster_name: "shop".into(), when_deleted: DeletionPolicy::Retain },

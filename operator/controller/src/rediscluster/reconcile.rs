@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::jiff::Timestamp;
+use larder_api::names::Names;
 use tracing::Instrument;
 
 use super::{
@@ -39,6 +40,7 @@ impl Controller {
         };
         let observer = Observer { reader: Reader::new(&context), agents, identities };
         let mut executor = Executor { writer: Writer::new(&context), agents, identities };
+        executor.writer.adopt_orphans(Names::redis(&key.name).base()).await?;
         let observe_and_plan = async |source| {
             let snapshot = observer.observe(source, now).instrument(stage("observe")).await;
             snapshot.map(|snapshot| (stage("plan").in_scope(|| plan(&snapshot, now)), snapshot))

@@ -68,12 +68,7 @@ pub async fn route(context: &Context, cluster: &Key) -> ReconcileResult {
 
 /// Returns `None` if the Service is routed correctly, or if it and the Lease do not belong to the same cluster.
 fn plan(cluster: &Key, service: &Service, lease: &Lease) -> Option<Route> {
-    let owner = Owner {
-        kind: Kind::RedisCluster,
-        key: cluster.clone(),
-        uid: controller_uid(&lease.metadata)?.into(),
-        hold: None,
-    };
+    let owner = Owner::new(Kind::RedisCluster, cluster.clone(), controller_uid(&lease.metadata)?.into());
     // Once a converted cluster has several shards, its Service selects all ready pods.
     let is_routed = service.spec.as_ref().is_some_and(|spec| spec.publish_not_ready_addresses == Some(true));
     let record = record_in(lease);

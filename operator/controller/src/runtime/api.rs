@@ -145,6 +145,16 @@ impl Api {
         self.call("delete", kind, key, |at| at.delete(&key.name, &params)).await
     }
 
+    /// Deletes the pod with this UID, or shortens its grace period if it is terminating.
+    pub async fn delete_pod_within(&self, key: &Key, uid: &str, seconds: u32) -> Result<RawObject> {
+        let params = DeleteParams {
+            preconditions: Some(Preconditions { uid: Some(uid.into()), resource_version: None }),
+            grace_period_seconds: Some(seconds),
+            ..DeleteParams::default()
+        };
+        self.call("delete", Kind::Pod, key, |at| at.delete(&key.name, &params)).await
+    }
+
     pub async fn serves_group(&self, group: &str) -> anyhow::Result<bool> {
         let groups = tokio::time::timeout(TIMEOUT, self.client.list_api_groups()).await??.groups;
         Ok(groups.iter().any(|served| served.name == group))

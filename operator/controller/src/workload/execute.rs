@@ -30,6 +30,9 @@ pub async fn apply_statefulset(writer: &Writer<'_>, plan: &StatefulSetPlan) -> R
             adopt(writer, pod, &child.key.name, &applied).await?;
         }
     }
+    for (pod, patch) in &plan.pod_patches {
+        writer.patch(Kind::Pod, pod, patch, "spec.commonMetadata has changed").await?;
+    }
     Ok(applied)
 }
 
@@ -50,8 +53,12 @@ async fn replace(
         return Ok(DesiredStatefulSet { claim_templates: existing.claim_templates.clone(), ..desired.clone() });
     }
     writer.confirm_unchanged().await?;
-    writer.api("its volumes have changed").delete(kind, &writer.key(name), &existing.uid, Propagation::Orphan).await?;
-    let message = format!("StatefulSet {name} is recreated because its volumes have changed; the pods keep running");
+    writer
+        .api("its volume template has changed")
+        .delete(kind, &writer.key(name), &existing.uid, Propagation::Orphan)
+        .await?;
+    let message =
+        format!("StatefulSet {name} is recreated because its volume template has changed; the pods keep running");
     writer.publish(Event::normal("ReplacingStatefulSet", message)).await;
     Err(Error::Deleting { kind, name: name.into() })
 }

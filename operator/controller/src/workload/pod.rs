@@ -3,9 +3,12 @@
 use std::net::IpAddr;
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
-use larder_api::names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION, SHARD_LABEL};
+use larder_api::{
+    metadata::CommonMetadata,
+    names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION, SHARD_LABEL},
+};
 
-use super::pod_failure;
+use super::{common_metadata, pod_failure};
 use crate::{kubernetes::Reason, runtime::controller_uid};
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +32,8 @@ pub struct PodState {
     /// It has been started at some time, and so may have left files on the pod's disk.
     pub has_run: bool,
     pub ready: bool,
+    pub ready_since: Option<Timestamp>,
+    pub common_metadata: CommonMetadata,
     pub terminating: bool,
     /// Its data is on a volume claim.
     pub has_claim: bool,
@@ -41,7 +46,8 @@ impl PodState {
     pub fn new(pod: &Pod, ordinal: u32, is_cordoned: impl Fn(&str) -> bool) -> Self {
         let (metadata, status) = (&pod.metadata, pod.status.clone().unwrap_or_default());
         let (name, terminating) = (metadata.name.clone().unwrap_or_default(), metadata.deletion_timestamp.is_some());
-        let ready = status.conditions.iter().flatten().any(|it| it.type_ == "Ready" && it.status == "True");
+        let readiness = status.conditions.iter().flatten().find(|it| it.type_ == "Ready" && it.status == "True");
+        let ready = readiness.is_some();
         let cache = status.container_statuses.iter().flatten().find(|container| container.name == CONTAINER);
         let node = pod.spec.as_ref().and_then(|spec| spec.node_name.clone());
         let mut volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
@@ -67,6 +73,8 @@ impl PodState {
             has_run: cache
                 .is_some_and(|it| it.restart_count > 0 || it.state.as_ref().is_some_and(|it| it.waiting.is_none())),
             ready: ready && !terminating,
+            ready_since: readiness.and_then(|it| Some(it.last_transition_time.as_ref()?.0)),
+            common_metadata: common_metadata::given_to(metadata),
             terminating,
             has_claim: volumes.any(|volume| volume.name == DATA_VOLUME && volume.persistent_volume_claim.is_some()),
             created: metadata.creation_timestamp.as_ref().map(|time| time.0),

@@ -22,7 +22,12 @@ fn in_container(pod: &str, container: &ContainerStatus) -> Option<Reason> {
     let (name, waiting) = (&container.name, waiting.unwrap_or_default());
     let message = waiting.message.unwrap_or_default();
     match waiting.reason.as_deref().unwrap_or_default() {
-        "ErrImagePull" | "ImagePullBackOff" | "InvalidImageName" | "ErrImageNeverPull" => {
+        "ErrImagePull"
+        | "ImagePullBackOff"
+        | "InvalidImageName"
+        | "ErrImageNeverPull"
+        | "ImageInspectError"
+        | "RegistryUnavailable" => {
             let cause = message.split_once("ErrImagePull: ").map_or(&*message, |(_, cause)| cause);
             Some(Reason::new(IMAGE_PULL_FAILED, format!("{pod} cannot pull {}: {cause}", container.image)))
         }

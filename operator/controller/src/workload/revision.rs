@@ -130,7 +130,7 @@ mod tests {
     }
 
     fn first() -> Runtime {
-        choose(&plain(), None, &images(&["--agent-image=agent:1"]), [].iter())
+        choose(&plain(), None, &images(&["--agent-image=agent:1", "--valkey-repository=valkey/valkey"]), [].iter())
     }
 
     fn after_upgrade(inputs: &RevisionInputs, recorded: &Runtime) -> Runtime {

@@ -1,9 +1,16 @@
 //! The parts of Services that both kinds of cache share.
 
+use std::net::IpAddr;
+
 use k8s_openapi::{
-    api::core::v1::{Service, ServicePort, ServiceSpec},
+    api::{
+        core::v1::{Service, ServicePort, ServiceSpec},
+        discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice},
+    },
     apimachinery::pkg::util::intstr::IntOrString,
 };
+use kube::api::ObjectMeta;
+use larder_api::names::SLICE_MANAGER_LABEL;
 
 use crate::kubernetes::{Child, Owner};
 
@@ -29,4 +36,43 @@ pub fn headless_service(owner: &Owner, name: &str, ports: Vec<ServicePort>) -> C
         ..ServiceSpec::default()
     };
     owner.child(name, Service { spec: Some(spec), ..Service::default() })
+}
+
+pub fn cluster_ip(service: Service) -> Option<IpAddr> {
+    service.spec?.cluster_ip?.parse().ok()
+}
+
+/// DNS names, under a headless Service, for pods that do not exist.
+pub struct NameAliases<'a> {
+    pub service: &'a str,
+    /// The name and number of one of its ports. CoreDNS publishes no name without a port.
+    pub port: (&'a str, u16),
+    pub pods: &'a [String],
+    /// What the names resolve to.
+    pub address: IpAddr,
+}
+
+impl NameAliases<'_> {
+    pub fn slice(&self) -> EndpointSlice {
+        let endpoint = |pod: &String| Endpoint {
+            hostname: Some(pod.clone()),
+            addresses: vec![self.address.to_string()],
+            conditions: Some(EndpointConditions { ready: Some(true), ..EndpointConditions::default() }),
+            ..Endpoint::default()
+        };
+        let labels = [("kubernetes.io/service-name", self.service), (SLICE_MANAGER_LABEL, larder_api::GROUP)]
+            .map(|(name, value)| (name.into(), value.into()));
+        let port = EndpointPort {
+            name: Some(self.port.0.into()),
+            port: Some(self.port.1.into()),
+            protocol: Some("TCP".into()),
+            app_protocol: None,
+        };
+        EndpointSlice {
+            metadata: ObjectMeta { labels: Some(labels.into()), ..ObjectMeta::default() },
+            address_type: if self.address.is_ipv4() { "IPv4" } else { "IPv6" }.into(),
+            endpoints: self.pods.iter().map(endpoint).collect(),
+            ports: Some(vec![port]),
+        }
+    }
 }

@@ -9,11 +9,12 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::api::ObjectMeta;
-use larder_api::{names::Names, quantity::nanos, status::Runtime};
+use larder_api::{metadata::CommonMetadata, names::Names, quantity::nanos, status::Runtime};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
+    common_metadata,
     pod::PodState,
     snapshot::{APPLIED_SPEC, RUNTIME, StatefulSetState, Workload},
     template::PatchedTemplate,
@@ -28,6 +29,7 @@ pub struct DesiredStatefulSet {
     pub replicas: u32,
     pub template: PatchedTemplate,
     pub claim_templates: Vec<PersistentVolumeClaim>,
+    pub common_metadata: CommonMetadata,
     pub runtime: Runtime,
     /// From [`Self::spec_text`].
     pub applied_spec: String,
@@ -64,6 +66,7 @@ impl DesiredStatefulSet {
             ..StatefulSetSpec::default()
         };
         let metadata = ObjectMeta { annotations: Some(annotations.into()), ..ObjectMeta::default() };
+        let owner = Owner { common: self.common_metadata.clone(), ..owner.clone() };
         owner.child(name, StatefulSet { metadata, spec: Some(spec), status: None }).with_pod_template(&self.template)
     }
 }
@@ -76,13 +79,19 @@ pub struct StatefulSetPlan {
     pub replaces: Option<StatefulSetState>,
     /// The terminating pods. Any that an earlier StatefulSet left behind are given to this one.
     pub terminating: Vec<PodState>,
+    /// The pods whose common metadata must change, by name, each with its patch.
+    pub pod_patches: Vec<(String, Value)>,
 }
 
 impl StatefulSetPlan {
     /// `has_run` is false for a new cache, whose terminating pods can only be those of an earlier one with its name.
     pub fn new(workload: &Workload, desired: DesiredStatefulSet, has_run: bool) -> Self {
         let differs = |set: &StatefulSetState| !same_volume(&set.claim_templates, &desired.claim_templates);
+        let common = desired.template.common_metadata();
+        let patch =
+            |pod: &PodState| Some((pod.name.clone(), common_metadata::patch(&pod.uid, &pod.common_metadata, &common)?));
         Self {
+            pod_patches: workload.pods.iter().filter(|pod| !pod.terminating).filter_map(patch).collect(),
             replaces: workload.statefulset.clone().filter(|set| !set.deleting && differs(set)),
             terminating: workload.pods.iter().filter(|pod| pod.terminating && has_run).cloned().collect(),
             desired,
@@ -90,11 +99,12 @@ impl StatefulSetPlan {
     }
 }
 
-/// Whether two lists of claim templates ask for the same size and storage class.
+/// Whether two lists of claim templates ask for the same size, storage class and common metadata.
 pub(super) fn same_volume(a: &[PersistentVolumeClaim], b: &[PersistentVolumeClaim]) -> bool {
     let volume = |templates: &[PersistentVolumeClaim]| {
-        let spec = templates.first()?.spec.clone()?;
-        Some((nanos(&spec.resources?.requests?.get("storage")?.0), spec.storage_class_name))
+        let PersistentVolumeClaim { metadata, spec, .. } = templates.first()?;
+        let (spec, common) = (spec.clone()?, common_metadata::given_to(metadata));
+        Some((nanos(&spec.resources?.requests?.get("storage")?.0), spec.storage_class_name, common))
     };
     volume(a) == volume(b)
 }

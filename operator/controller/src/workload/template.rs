@@ -16,15 +16,16 @@ use k8s_openapi::{
 };
 use kube::api::ObjectMeta;
 use larder_api::{
+    metadata::CommonMetadata,
     names::{CONTAINER, Names, REVISION_ANNOTATION, ZONE_LABEL},
     pod::{ContainerResources, PodTemplate},
     status::Runtime,
 };
 use larder_protocol::launch::{AGENT_DIR, AGENT_PROGRAM, PROBE_PORT, SECRET_DIR};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::revision::RevisionInputs;
+use super::{common_metadata, revision::RevisionInputs};
 use crate::kubernetes::{OperatorConfig, Owner, merge::merge};
 
 /// The volume with the system Secret.
@@ -42,7 +43,7 @@ const UID: i64 = 999;
 pub struct PatchedTemplate(Value);
 
 impl PatchedTemplate {
-    /// Merges, in this order: the shared template, the kind's `own` part, `spec.podTemplate`, and the labels and the
+    /// Merges, in this order: the shared template, the kind's `own` part, `spec.commonMetadata`, `spec.podTemplate`, and the labels and the
     /// revision that Larder depends on.
     pub fn new(
         owner: &Owner,
@@ -54,14 +55,31 @@ impl PatchedTemplate {
     ) -> Self {
         let mut template = Self(json!(shared(owner, names, &inputs.resources, runtime, config)));
         template.overlay(PodTemplateSpec { metadata: None, spec: Some(own) });
-        if let Some(PodTemplate(patch)) = inputs.template {
-            merge(&mut template.0, &json!(patch));
-        }
+        template.allow_eviction();
+        let (patch, mut common) =
+            (inputs.template.map_or(json!({}), |PodTemplate(it)| json!(it)), owner.common.clone());
+        common.labels.retain(|key, _| patch["metadata"]["labels"].get(key).is_none());
+        common.annotations.retain(|key, _| patch["metadata"]["annotations"].get(key).is_none());
+        template.overlay_metadata(common_metadata::for_template(&common));
+        merge(&mut template.0, &patch);
         template.request_cpu_by_default();
         template
             .overlay_metadata(ObjectMeta { labels: owner.selector_of(names).match_labels, ..ObjectMeta::default() });
         template.set_annotation(REVISION_ANNOTATION, runtime.revision.clone());
         template
+    }
+
+    /// The cluster autoscaler keeps any node that has a pod with an emptyDir. It is the budget that protects the data.
+    fn allow_eviction(&mut self) {
+        let volumes = self.0["spec"]["volumes"].as_array().into_iter().flatten();
+        let local =
+            Vec::from_iter(volumes.filter(|it| it["emptyDir"].is_object()).filter_map(|it| it["name"].as_str()));
+        self.set_annotation("cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes", local.join(","));
+    }
+
+    /// The part of `spec.commonMetadata` that `spec.podTemplate` does not override.
+    pub fn common_metadata(&self) -> CommonMetadata {
+        common_metadata::given_to(&ObjectMeta::deserialize(&self.0["metadata"]).unwrap_or_default())
     }
 
     /// Without a request, a pod gets next to no CPU on a busy node. A limit implies a request.

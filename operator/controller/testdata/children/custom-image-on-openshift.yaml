@@ -334,6 +334,7 @@ spec:
       annotations:
         cache.larder.dev/config: '{}'
         cache.larder.dev/revision: 456b2d57684fde9a
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache

@@ -147,7 +147,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjFkMGYwMWYxYjZiZDlhODgiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -304,7 +304,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","replicas":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -333,7 +333,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -403,7 +404,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

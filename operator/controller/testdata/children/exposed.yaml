@@ -202,6 +202,9 @@ data:
   host: c2hvcC1yZWRpcy50ZWFtLnN2Yw==
   password: Z2VuZXJhdGVk
   port: NjM3OQ==
+  sentinel-host: c2hvcC1yZWRpcy1zZW50aW5lbC50ZWFtLnN2Yw==
+  sentinel-master: c2hvcA==
+  sentinel-port: MjYzNzk=
   type: cmVkaXM=
   uri: cmVkaXM6Ly9kZWZhdWx0OmdlbmVyYXRlZEBzaG9wLXJlZGlzLnRlYW0uc3ZjOjYzNzk=
   username: ZGVmYXVsdA==
@@ -232,7 +235,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6eyJhbGxvd0Fub255bW91cyI6dHJ1ZSwibWFzdGVyTmFtZSI6InNob3AifSwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjFkMGYwMWYxYjZiZDlhODgiLCJzZW50aW5lbCI6eyJhbGxvd0Fub255bW91cyI6dHJ1ZSwibWFzdGVyTmFtZSI6InNob3AifSwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -424,7 +427,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","networkPolicy":{"clients":[{"namespaceSelector":{},"podSelector":{"matchLabels":{"app":"web"}}},{"podSelector":{"matchExpressions":[{"key":"tier","operator":"In","values":["a","b"]},{"key":"canary","operator":"DoesNotExist"}]}},{"ipBlock":{"cidr":"10.0.0.0/8","except":["10.1.0.0/16"]}},{"ipBlock":{"cidr":"192.0.2.0/24"}}]},"replicas":3,"sentinel":{"allowAnonymous":true,"masterName":"shop"},"service":{"annotations":{"example.com/internal":"true"},"labels":{"app.kubernetes.io/name":"mine","team":"shop"},"type":"LoadBalancer"},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -453,7 +456,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -523,7 +527,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

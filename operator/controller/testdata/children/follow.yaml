@@ -147,7 +147,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOnRydWUsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6ImMwZjk1NmRmMTc0NGYwMmYiLCJsb2dzIjp7ImNsdXN0ZXJJZCI6IiIsImVudiI6IiIsIm5hbWVzcGFjZSI6InRlYW0iLCJyZXNvdXJjZSI6InNob3AiLCJyZXNvdXJjZVVpZCI6IjBhMWIyYzNkLXVpZCJ9LCJwYXNzd29yZEhhc2hlcyI6WyJlMGNiODAwYTVjY2RhNGNiMWIyYWQ3OTkwZGUwODJhYWExZTQwZTc3MTg5OGMwYmNiMjhmY2IyM2MyNjFlNDIyIl0sInBvZHMiOlsic2hvcC1yZWRpcy0wIiwic2hvcC1yZWRpcy0xIiwic2hvcC1yZWRpcy0yIl0sInJlc3RvcmluZyI6ZmFsc2UsInJldmlzaW9uIjoiYzA2Y2Y4MGQzNDQwMjg3NCIsInNlbnRpbmVsIjpudWxsLCJzaGFyZHMiOm51bGwsInRscyI6bnVsbCwidXNlcnMiOltdfQ==
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOnRydWUsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6ImMwZjk1NmRmMTc0NGYwMmYiLCJsb2dzIjp7ImNsdXN0ZXJJZCI6IiIsImVudiI6IiIsIm5hbWVzcGFjZSI6InRlYW0iLCJyZXNvdXJjZSI6InNob3AiLCJyZXNvdXJjZVVpZCI6IjBhMWIyYzNkLXVpZCJ9LCJwYXNzd29yZEhhc2hlcyI6WyJlMGNiODAwYTVjY2RhNGNiMWIyYWQ3OTkwZGUwODJhYWExZTQwZTc3MTg5OGMwYmNiMjhmY2IyM2MyNjFlNDIyIl0sInBvZHMiOlsic2hvcC1yZWRpcy0wIiwic2hvcC1yZWRpcy0xIiwic2hvcC1yZWRpcy0yIl0sInJlc3RvcmluZyI6ZmFsc2UsInJldmlzaW9uIjoiMWQwZjAxZjFiNmJkOWE4OCIsInNlbnRpbmVsIjpudWxsLCJzaGFyZHMiOm51bGwsInRscyI6bnVsbCwidXNlcnMiOltdfQ==
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -304,7 +304,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","follow":{"host":"old.example.com","port":6379},"replicas":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -333,7 +333,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -403,7 +404,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

@@ -1,3 +1,36 @@
+addressType: IPv4
+apiVersion: discovery.k8s.io/v1
+endpoints:
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-0
+kind: EndpointSlice
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+    endpointslice.kubernetes.io/managed-by: cache.larder.dev
+    kubernetes.io/service-name: shop-memcached
+  name: shop-memcached-absent
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+ports:
+- name: memcached
+  port: 11211
+  protocol: TCP
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -126,12 +159,44 @@ spec:
     cache.larder.dev/kind: Memcached
     cache.larder.dev/name: shop
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+  name: shop-memcached-absent
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ports:
+  - appProtocol: tcp
+    name: memcached
+    port: 11211
+    protocol: TCP
+    targetPort: 11211
+  - appProtocol: tcp
+    name: memcached-tls
+    port: 11212
+    protocol: TCP
+    targetPort: 11212
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"config":{"maxConnections":4096,"maxItemSize":"2Mi","threads":8},"networkPolicy":{"clients":[{"namespaceSelector":{"matchLabels":{"team":"shop"}}}]},"replicas":1,"resources":{"requests":{"memory":"1Gi"}},"updatePolicy":"WithNextRestart","version":"1.6.38"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"memcached:1.6.38","restart":"again","revision":"1d18c3ce3b50fab9","version":"1.6.38"}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/library/memcached:1.6.38","restart":"again","revision":"09f2ba3c796de5a9","version":"1.6.38"}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -159,7 +224,8 @@ spec:
   template:
     metadata:
       annotations:
-        cache.larder.dev/revision: 1d18c3ce3b50fab9
+        cache.larder.dev/revision: 09f2ba3c796de5a9
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -205,7 +271,7 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: requests.memory
-        image: memcached:1.6.38
+        image: docker.io/library/memcached:1.6.38
         imagePullPolicy: IfNotPresent
         livenessProbe:
           failureThreshold: 6

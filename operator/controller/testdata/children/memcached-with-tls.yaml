@@ -1,3 +1,46 @@
+addressType: IPv4
+apiVersion: discovery.k8s.io/v1
+endpoints:
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-0
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-1
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-2
+kind: EndpointSlice
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+    endpointslice.kubernetes.io/managed-by: cache.larder.dev
+    kubernetes.io/service-name: shop-memcached
+  name: shop-memcached-absent
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+ports:
+- name: memcached
+  port: 11211
+  protocol: TCP
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -120,12 +163,44 @@ spec:
     cache.larder.dev/kind: Memcached
     cache.larder.dev/name: shop
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+  name: shop-memcached-absent
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ports:
+  - appProtocol: tcp
+    name: memcached
+    port: 11211
+    protocol: TCP
+    targetPort: 11211
+  - appProtocol: tcp
+    name: memcached-tls
+    port: 11212
+    protocol: TCP
+    targetPort: 11212
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"podTemplate":{"spec":{"containers":[{"name":"cache","resources":{"limits":{"memory":null}}}]}},"replicas":3,"tls":{"allowPlaintext":false,"requireClientCertificate":true},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"memcached:1.6","revision":"f275e9c14c174c31","version":"1.6","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/library/memcached:1.6","revision":"0cc7611c34ae4207","version":"1.6","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -153,7 +228,8 @@ spec:
   template:
     metadata:
       annotations:
-        cache.larder.dev/revision: f275e9c14c174c31
+        cache.larder.dev/revision: 0cc7611c34ae4207
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -199,7 +275,7 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: requests.memory
-        image: memcached:1.6
+        image: docker.io/library/memcached:1.6
         imagePullPolicy: IfNotPresent
         livenessProbe:
           failureThreshold: 6

@@ -1,3 +1,84 @@
+addressType: IPv4
+apiVersion: discovery.k8s.io/v1
+endpoints:
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-0
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-1
+- addresses:
+  - 10.96.0.9
+  conditions:
+    ready: true
+  hostname: shop-memcached-2
+kind: EndpointSlice
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+    endpointslice.kubernetes.io/managed-by: cache.larder.dev
+    kubernetes.io/service-name: shop-memcached
+  name: shop-memcached-absent
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+ports:
+- name: memcached
+  port: 11211
+  protocol: TCP
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+  name: shop-memcached
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ingress:
+  - from:
+    - podSelector: {}
+    ports:
+    - port: 11211
+      protocol: TCP
+    - port: 11212
+      protocol: TCP
+  - ports:
+    - port: 9121
+      protocol: TCP
+  podSelector:
+    matchLabels:
+      cache.larder.dev/kind: Memcached
+      cache.larder.dev/name: shop
+  policyTypes:
+  - Ingress
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -86,12 +167,44 @@ spec:
     cache.larder.dev/kind: Memcached
     cache.larder.dev/name: shop
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: memcached
+    cache.larder.dev/kind: Memcached
+    cache.larder.dev/name: shop
+  name: shop-memcached-absent
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: Memcached
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ports:
+  - appProtocol: tcp
+    name: memcached
+    port: 11211
+    protocol: TCP
+    targetPort: 11211
+  - appProtocol: tcp
+    name: memcached-tls
+    port: 11212
+    protocol: TCP
+    targetPort: 11212
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"replicas":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"memcached:1.6","revision":"01bf0377ef3aa6fb","version":"1.6","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/library/memcached:1.6","revision":"4e5f1649d60b16fa","version":"1.6","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -119,7 +232,8 @@ spec:
   template:
     metadata:
       annotations:
-        cache.larder.dev/revision: 01bf0377ef3aa6fb
+        cache.larder.dev/revision: 4e5f1649d60b16fa
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -159,7 +273,7 @@ spec:
             resourceFieldRef:
               divisor: '1'
               resource: limits.memory
-        image: memcached:1.6
+        image: docker.io/library/memcached:1.6
         imagePullPolicy: IfNotPresent
         livenessProbe:
           failureThreshold: 6

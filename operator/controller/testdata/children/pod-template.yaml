@@ -147,7 +147,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjMyYmQ3MjU5MWE3MzE0ZmEiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImVjNGRmN2I3N2IzMTQ3YjIiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -304,7 +304,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","podTemplate":{"metadata":{"annotations":{"cache.larder.dev/revision":"mine","example.com/note":"text"},"labels":{"cache.larder.dev/name":"other","team":"shop"}},"spec":{"affinity":null,"containers":[{"image":"busybox:1","name":"sidecar"},{"env":[{"name":"TZ","value":"UTC"},{"name":"LARDER_GRACE_SECONDS","value":"1"}],"livenessProbe":{"$patch":"delete"},"name":"cache","volumeMounts":[{"mountPath":"/extra","name":"extra"}]}],"fieldOfALaterKubernetes":{"enabled":true},"initContainers":[{"imagePullPolicy":"Always","name":"agent"}],"terminationGracePeriodSeconds":90,"tolerations":[{"key":"dedicated","operator":"Exists"}],"topologySpreadConstraints":[{"topologyKey":"topology.kubernetes.io/zone","whenUnsatisfiable":"DoNotSchedule"}],"volumes":[{"emptyDir":{},"name":"extra"}]}},"replicas":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"32bd72591a7314fa","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"ec4df7b77b3147b2","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -333,7 +333,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: 32bd72591a7314fa
+        cache.larder.dev/revision: ec4df7b77b3147b2
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         example.com/note: text
         kubectl.kubernetes.io/default-container: cache
       labels:
@@ -397,7 +398,7 @@ spec:
           value: UTC
         - name: LARDER_GRACE_SECONDS
           value: '90'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

@@ -142,12 +142,40 @@ type: servicebinding.io/redis
 ---
 apiVersion: v1
 data:
+  host: c2hvcC1yZWRpcy50ZWFtLnN2Yw==
+  password: cEBzcyBvZiBvdGhlcg==
+  port: NjM3OQ==
+  type: cmVkaXM=
+  uri: cmVkaXM6Ly9yZWFkZXI6cCU0MHNzJTIwb2YlMjBvdGhlckBzaG9wLXJlZGlzLnRlYW0uc3ZjOjYzNzk=
+  username: cmVhZGVy
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-binding-reader
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+type: servicebinding.io/redis
+---
+apiVersion: v1
+data:
   generated-password: Z2VuZXJhdGVk
   keyring.json: eyJkZWZhdWx0Ijp7Imhhc2giOiJkNGE1MmE3ZGZlNzQwYjg3NDcyMmQ2NmEyM2Q5YTQwMTkzYzQ1OTQ5NzcxZWI1ODA0N2RhYjY2MTMxMzY2YTI5Iiwib2xkIjpbXX0sInJlYWRlciI6eyJoYXNoIjoiNmE3NDI3NzEyNmIzY2IwNTA3NWVjZmY2OTllMjRlMGU3NDUyY2UyYTk2YWIzM2Q2YjZmZmIyZjlmNmVlYTFlMiIsIm9sZCI6W119fQ==
   operator-password: b3BlcmF0b3I=
   password: cEBzcyBvZiBtYWlu
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnsiaW8tdGhyZWFkcyI6IjIiLCJtYXhtZW1vcnktcG9saWN5IjoiYWxsa2V5cy1scnUiLCJub3RpZnkta2V5c3BhY2UtZXZlbnRzIjoiJChYKSJ9LCJmZW5jZU1zIjo1MDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjEyMDAwMCwibGl2ZVJldmlzaW9uIjoiNWRkMGMyODFjY2Y1NDhlMiIsImxvZ3MiOnsiY2x1c3RlcklkIjoiIiwiZW52IjoiIiwibmFtZXNwYWNlIjoidGVhbSIsInJlc291cmNlIjoic2hvcCIsInJlc291cmNlVWlkIjoiMGExYjJjM2QtdWlkIn0sInBhc3N3b3JkSGFzaGVzIjpbImQ0YTUyYTdkZmU3NDBiODc0NzIyZDY2YTIzZDlhNDAxOTNjNDU5NDk3NzFlYjU4MDQ3ZGFiNjYxMzEzNjZhMjkiXSwicG9kcyI6WyJzaG9wLXJlZGlzLTAiLCJzaG9wLXJlZGlzLTEiLCJzaG9wLXJlZGlzLTIiXSwicmVzdG9yaW5nIjpmYWxzZSwicmV2aXNpb24iOiI3NWIxOTFhOTkzZDY0MmFmIiwic2VudGluZWwiOm51bGwsInNoYXJkcyI6bnVsbCwidGxzIjpudWxsLCJ1c2VycyI6W3sibmFtZSI6InJlYWRlciIsInBhc3N3b3JkSGFzaGVzIjpbIjZhNzQyNzcxMjZiM2NiMDUwNzVlY2ZmNjk5ZTI0ZTBlNzQ1MmNlMmE5NmFiMzNkNmI2ZmZiMmY5ZjZlZWExZTIiXSwicnVsZXMiOiJ+KiArQHJlYWQifV19
+  settings.json: eyJjb25maWciOnsiaW8tdGhyZWFkcyI6IjIiLCJtYXhtZW1vcnktcG9saWN5IjoiYWxsa2V5cy1scnUiLCJub3RpZnkta2V5c3BhY2UtZXZlbnRzIjoiJChYKSJ9LCJmZW5jZU1zIjo1MDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjEyMDAwMCwibGl2ZVJldmlzaW9uIjoiNWRkMGMyODFjY2Y1NDhlMiIsImxvZ3MiOnsiY2x1c3RlcklkIjoiIiwiZW52IjoiIiwibmFtZXNwYWNlIjoidGVhbSIsInJlc291cmNlIjoic2hvcCIsInJlc291cmNlVWlkIjoiMGExYjJjM2QtdWlkIn0sInBhc3N3b3JkSGFzaGVzIjpbImQ0YTUyYTdkZmU3NDBiODc0NzIyZDY2YTIzZDlhNDAxOTNjNDU5NDk3NzFlYjU4MDQ3ZGFiNjYxMzEzNjZhMjkiXSwicG9kcyI6WyJzaG9wLXJlZGlzLTAiLCJzaG9wLXJlZGlzLTEiLCJzaG9wLXJlZGlzLTIiXSwicmVzdG9yaW5nIjpmYWxzZSwicmV2aXNpb24iOiJlMzU2NzdmNTZhMTI2NzkzIiwic2VudGluZWwiOm51bGwsInNoYXJkcyI6bnVsbCwidGxzIjpudWxsLCJ1c2VycyI6W3sibmFtZSI6InJlYWRlciIsInBhc3N3b3JkSGFzaGVzIjpbIjZhNzQyNzcxMjZiM2NiMDUwNzVlY2ZmNjk5ZTI0ZTBlNzQ1MmNlMmE5NmFiMzNkNmI2ZmZiMmY5ZjZlZWExZTIiXSwicnVsZXMiOiJ+KiArQHJlYWQifV19
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -304,7 +332,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"auth":{"overlapSeconds":30,"passwordSecretRef":{"key":"password","name":"main"}},"config":{"Databases":4,"appendonly":true,"io-threads":2,"maxmemory-policy":"allkeys-lru","notify-keyspace-events":"$(X)"},"engine":"valkey","failover":{"fenceSeconds":5,"hangSeconds":120},"replicas":3,"resources":{},"updatePolicy":"WithNextRestart","users":[{"name":"reader","passwordSecretRef":{"key":"password","name":"other"},"rules":"~* +@read"}]}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"75b191a993d642af","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"e35677f56a126793","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -332,8 +360,9 @@ spec:
   template:
     metadata:
       annotations:
-        cache.larder.dev/config: '{"appendonly":"yes","databases":"4"}'
-        cache.larder.dev/revision: 75b191a993d642af
+        cache.larder.dev/config: '{"databases":"4"}'
+        cache.larder.dev/revision: e35677f56a126793
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -403,7 +432,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

@@ -318,7 +318,7 @@ data:
   replication-password: cmVwbGljYXRpb24=
   server.crt: c2VydmVyIGNlcnRpZmljYXRl
   server.key: c2VydmVyIGtleQ==
-  settings.json: eyJjbG9zZWRCdXMiOnRydWUsImNvbmZpZyI6e30sImZlbmNlTXMiOjIwMDAsImZvbGxvd2luZyI6ZmFsc2UsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6ImVkNTFhOTQwNGQxZjNhNTQtY2xvc2VkIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0xLTAiLCJzaG9wLXJlZGlzLTItMCJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjQ4Y2QwNjA3MTE3YmM5ZDYiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOnsiYXV0aG9yaXRpZXMiOiJhdXRob3JpdGllc2FnZW50IGNlcnRpZmljYXRlIiwiY2VydGlmaWNhdGUiOiJzZXJ2ZXIgY2VydGlmaWNhdGUiLCJrZXkiOiJzZXJ2ZXIga2V5IiwicGxhaW50ZXh0IjpmYWxzZSwicmVwbGljYXRpb24iOnRydWUsInJlcXVpcmVDbGllbnRDZXJ0aWZpY2F0ZSI6ZmFsc2V9LCJ1c2VycyI6W119
+  settings.json: eyJjbG9zZWRCdXMiOnRydWUsImNvbmZpZyI6e30sImZlbmNlTXMiOjIwMDAsImZvbGxvd2luZyI6ZmFsc2UsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6ImVkNTFhOTQwNGQxZjNhNTQtY2xvc2VkIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0xLTAiLCJzaG9wLXJlZGlzLTItMCJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImE5OGYzNmUzMDRlZmVkZDkiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOnsiYXV0aG9yaXRpZXMiOiJhdXRob3JpdGllc2FnZW50IGNlcnRpZmljYXRlIiwiY2VydGlmaWNhdGUiOiJzZXJ2ZXIgY2VydGlmaWNhdGUiLCJrZXkiOiJzZXJ2ZXIga2V5IiwicGxhaW50ZXh0IjpmYWxzZSwicmVwbGljYXRpb24iOnRydWUsInJlcXVpcmVDbGllbnRDZXJ0aWZpY2F0ZSI6ZmFsc2V9LCJ1c2VycyI6W119
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -492,7 +492,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","networkPolicy":{},"replicas":1,"shards":3,"storage":{"size":"1Gi","whenDeleted":"Retain"},"tls":{"allowPlaintext":false,"requireClientCertificate":false},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"48cd0607117bc9d6","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"a98f36e304efedd9","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -522,7 +522,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: 48cd0607117bc9d6
+        cache.larder.dev/revision: a98f36e304efedd9
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -596,7 +597,7 @@ spec:
           value: '60'
         - name: LARDER_SHARD
           value: '0'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:
@@ -734,7 +735,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","networkPolicy":{},"replicas":1,"shards":3,"storage":{"size":"1Gi","whenDeleted":"Retain"},"tls":{"allowPlaintext":false,"requireClientCertificate":false},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"48cd0607117bc9d6","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"a98f36e304efedd9","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -764,7 +765,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: 48cd0607117bc9d6
+        cache.larder.dev/revision: a98f36e304efedd9
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -838,7 +840,7 @@ spec:
           value: '60'
         - name: LARDER_SHARD
           value: '1'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:
@@ -976,7 +978,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","networkPolicy":{},"replicas":1,"shards":3,"storage":{"size":"1Gi","whenDeleted":"Retain"},"tls":{"allowPlaintext":false,"requireClientCertificate":false},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"48cd0607117bc9d6","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"a98f36e304efedd9","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -1006,7 +1008,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: 48cd0607117bc9d6
+        cache.larder.dev/revision: a98f36e304efedd9
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -1080,7 +1083,7 @@ spec:
           value: '60'
         - name: LARDER_SHARD
           value: '2'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

@@ -257,7 +257,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjbG9zZWRCdXMiOnRydWUsImNvbmZpZyI6e30sImZlbmNlTXMiOjIwMDAsImZvbGxvd2luZyI6ZmFsc2UsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6IjQzM2UzNjg1NmRhNzY4ZmItY2xvc2VkIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0wLTEiLCJzaG9wLXJlZGlzLTEtMCIsInNob3AtcmVkaXMtMS0xIiwic2hvcC1yZWRpcy0yLTAiLCJzaG9wLXJlZGlzLTItMSJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
+  settings.json: eyJjbG9zZWRCdXMiOnRydWUsImNvbmZpZyI6e30sImZlbmNlTXMiOjIwMDAsImZvbGxvd2luZyI6ZmFsc2UsImhhbmdNcyI6NjAwMDAsImxpdmVSZXZpc2lvbiI6IjQzM2UzNjg1NmRhNzY4ZmItY2xvc2VkIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMC0wIiwic2hvcC1yZWRpcy0wLTEiLCJzaG9wLXJlZGlzLTEtMCIsInNob3AtcmVkaXMtMS0xIiwic2hvcC1yZWRpcy0yLTAiLCJzaG9wLXJlZGlzLTItMSJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjFkMGYwMWYxYjZiZDlhODgiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjozLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -421,7 +421,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","replicas":2,"shards":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -451,7 +451,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -525,7 +526,7 @@ spec:
           value: '60'
         - name: LARDER_SHARD
           value: '0'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:
@@ -647,7 +648,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","replicas":2,"shards":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -677,7 +678,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -751,7 +753,7 @@ spec:
           value: '60'
         - name: LARDER_SHARD
           value: '1'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:
@@ -873,7 +875,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","replicas":2,"shards":3,"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -903,7 +905,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -977,7 +980,7 @@ spec:
           value: '60'
         - name: LARDER_SHARD
           value: '2'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

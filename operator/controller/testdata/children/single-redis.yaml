@@ -147,7 +147,7 @@ data:
   operator-password: b3BlcmF0b3I=
   password: Z2VuZXJhdGVk
   replication-password: cmVwbGljYXRpb24=
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImUzYjZiMzNhYzllYTdkYWEiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwM2QwMDFjMWQwNzgzYzczIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjA1YTliOThjMGM4ZGQ4MjciLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOm51bGwsInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -304,7 +304,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"redis","replicas":1,"updatePolicy":"Automatic","version":"7.0"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"redis:7.0","revision":"e3b6b33ac9ea7daa","version":"7.0"}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/library/redis:7.0","revision":"05a9b98c0c8dd827","version":"7.0"}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -333,7 +333,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: e3b6b33ac9ea7daa
+        cache.larder.dev/revision: 05a9b98c0c8dd827
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -403,7 +404,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: redis:7.0
+        image: docker.io/library/redis:7.0
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

@@ -152,7 +152,7 @@ data:
   replication-password: cmVwbGljYXRpb24=
   server.crt: c2VydmVyIGNlcnRpZmljYXRl
   server.key: c2VydmVyIGtleQ==
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwMDYyOWRhMDgxMGM0MGNlIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOnsiYXV0aG9yaXRpZXMiOiJhdXRob3JpdGllc2FnZW50IGNlcnRpZmljYXRlIiwiY2VydGlmaWNhdGUiOiJzZXJ2ZXIgY2VydGlmaWNhdGUiLCJrZXkiOiJzZXJ2ZXIga2V5IiwicGxhaW50ZXh0Ijp0cnVlLCJyZXBsaWNhdGlvbiI6dHJ1ZSwicmVxdWlyZUNsaWVudENlcnRpZmljYXRlIjpmYWxzZX0sInVzZXJzIjpbXX0=
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiIwMDYyOWRhMDgxMGM0MGNlIiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjFkMGYwMWYxYjZiZDlhODgiLCJzZW50aW5lbCI6bnVsbCwic2hhcmRzIjpudWxsLCJ0bHMiOnsiYXV0aG9yaXRpZXMiOiJhdXRob3JpdGllc2FnZW50IGNlcnRpZmljYXRlIiwiY2VydGlmaWNhdGUiOiJzZXJ2ZXIgY2VydGlmaWNhdGUiLCJrZXkiOiJzZXJ2ZXIga2V5IiwicGxhaW50ZXh0Ijp0cnVlLCJyZXBsaWNhdGlvbiI6dHJ1ZSwicmVxdWlyZUNsaWVudENlcnRpZmljYXRlIjpmYWxzZX0sInVzZXJzIjpbXX0=
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -329,7 +329,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","replicas":3,"service":{"type":"NodePort"},"tls":{"allowPlaintext":true,"requireClientCertificate":false,"secretName":"mine"},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -358,7 +358,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -428,7 +429,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

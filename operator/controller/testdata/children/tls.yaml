@@ -174,6 +174,9 @@ data:
   host: c2hvcC1yZWRpcy50ZWFtLnN2Yw==
   password: Z2VuZXJhdGVk
   port: NjM4MA==
+  sentinel-host: c2hvcC1yZWRpcy1zZW50aW5lbC50ZWFtLnN2Yw==
+  sentinel-master: bXltYXN0ZXI=
+  sentinel-port: MjYzODA=
   ssl: dHJ1ZQ==
   tls.crt: Y2xpZW50IGNlcnRpZmljYXRl
   tls.key: Y2xpZW50IGtleQ==
@@ -210,7 +213,7 @@ data:
   replication-password: cmVwbGljYXRpb24=
   server.crt: c2VydmVyIGNlcnRpZmljYXRl
   server.key: c2VydmVyIGtleQ==
-  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiJhOWNhZmVmM2E5NjgyMDI2IiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6ImMwNmNmODBkMzQ0MDI4NzQiLCJzZW50aW5lbCI6eyJhbGxvd0Fub255bW91cyI6ZmFsc2UsIm1hc3Rlck5hbWUiOiJteW1hc3RlciJ9LCJzaGFyZHMiOm51bGwsInRscyI6eyJhdXRob3JpdGllcyI6ImF1dGhvcml0aWVzYWdlbnQgY2VydGlmaWNhdGUiLCJjZXJ0aWZpY2F0ZSI6InNlcnZlciBjZXJ0aWZpY2F0ZSIsImtleSI6InNlcnZlciBrZXkiLCJwbGFpbnRleHQiOmZhbHNlLCJyZXBsaWNhdGlvbiI6dHJ1ZSwicmVxdWlyZUNsaWVudENlcnRpZmljYXRlIjp0cnVlfSwidXNlcnMiOltdfQ==
+  settings.json: eyJjb25maWciOnt9LCJmZW5jZU1zIjoyMDAwLCJmb2xsb3dpbmciOmZhbHNlLCJoYW5nTXMiOjYwMDAwLCJsaXZlUmV2aXNpb24iOiJhOWNhZmVmM2E5NjgyMDI2IiwibG9ncyI6eyJjbHVzdGVySWQiOiIiLCJlbnYiOiIiLCJuYW1lc3BhY2UiOiJ0ZWFtIiwicmVzb3VyY2UiOiJzaG9wIiwicmVzb3VyY2VVaWQiOiIwYTFiMmMzZC11aWQifSwicGFzc3dvcmRIYXNoZXMiOlsiZTBjYjgwMGE1Y2NkYTRjYjFiMmFkNzk5MGRlMDgyYWFhMWU0MGU3NzE4OThjMGJjYjI4ZmNiMjNjMjYxZTQyMiJdLCJwb2RzIjpbInNob3AtcmVkaXMtMCIsInNob3AtcmVkaXMtMSIsInNob3AtcmVkaXMtMiJdLCJyZXN0b3JpbmciOmZhbHNlLCJyZXZpc2lvbiI6IjFkMGYwMWYxYjZiZDlhODgiLCJzZW50aW5lbCI6eyJhbGxvd0Fub255bW91cyI6ZmFsc2UsIm1hc3Rlck5hbWUiOiJteW1hc3RlciJ9LCJzaGFyZHMiOm51bGwsInRscyI6eyJhdXRob3JpdGllcyI6ImF1dGhvcml0aWVzYWdlbnQgY2VydGlmaWNhdGUiLCJjZXJ0aWZpY2F0ZSI6InNlcnZlciBjZXJ0aWZpY2F0ZSIsImtleSI6InNlcnZlciBrZXkiLCJwbGFpbnRleHQiOmZhbHNlLCJyZXBsaWNhdGlvbiI6dHJ1ZSwicmVxdWlyZUNsaWVudENlcnRpZmljYXRlIjp0cnVlfSwidXNlcnMiOltdfQ==
   tls.crt: YWdlbnQgY2VydGlmaWNhdGU=
   tls.key: YWdlbnQga2V5
 kind: Secret
@@ -413,7 +416,7 @@ kind: StatefulSet
 metadata:
   annotations:
     cache.larder.dev/applied-spec: '{"engine":"valkey","networkPolicy":{},"replicas":3,"sentinel":{"allowAnonymous":false,"masterName":"mymaster"},"tls":{"allowPlaintext":false,"requireClientCertificate":true},"updatePolicy":"WithNextRestart"}'
-    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"valkey/valkey:9.1","revision":"c06cf80d34402874","version":"9.1","versionChosen":true}'
+    cache.larder.dev/runtime: '{"agentImage":"larder:1","engineImage":"docker.io/valkey/valkey:9.1","revision":"1d0f01f1b6bd9a88","version":"9.1","versionChosen":true}'
   labels:
     app.kubernetes.io/component: cache
     app.kubernetes.io/instance: shop
@@ -442,7 +445,8 @@ spec:
     metadata:
       annotations:
         cache.larder.dev/config: '{}'
-        cache.larder.dev/revision: c06cf80d34402874
+        cache.larder.dev/revision: 1d0f01f1b6bd9a88
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: larder,data
         kubectl.kubernetes.io/default-container: cache
       labels:
         app.kubernetes.io/component: cache
@@ -512,7 +516,7 @@ spec:
               resource: limits.ephemeral-storage
         - name: LARDER_GRACE_SECONDS
           value: '60'
-        image: valkey/valkey:9.1
+        image: docker.io/valkey/valkey:9.1
         imagePullPolicy: IfNotPresent
         name: cache
         ports:

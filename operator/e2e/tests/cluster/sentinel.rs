@@ -22,6 +22,8 @@ fn clients_find_the_primary_and_follow_it() {
     cache.reconfigure(json!({"sentinel": {"masterName": "orders"}}));
     let address = SocketAddr::new(env.service_address("shop-redis-sentinel"), 26379);
     let password = env.secret_text("shop-redis", "password");
+    let in_secret = ["host", "port", "master"].map(|key| env.secret_text("shop-redis", &format!("sentinel-{key}")));
+    assert_eq!(in_secret, [&format!("shop-redis-sentinel.{}.svc", env.namespace), "26379", "orders"]);
     let mut asker =
         eventually("the Service", || connect(address, "default", password.as_bytes(), Duration::from_secs(2)));
 
@@ -29,7 +31,7 @@ fn clients_find_the_primary_and_follow_it() {
     let old = pod_address(&cache.primary());
     eventually("the whole topology", || {
         let mut ask = |question| cmd("SENTINEL").arg(question).arg("orders").query::<Vec<Entry>>(&mut asker);
-        ensure!(ask("replicas")?.len() == 2 && ask("sentinels")?.len() == 2);
+        ensure!(ask("replicas")?.len() == 2 && ask("sentinels")?.len() == 1);
         Ok(())
     });
     let master: Entry = cmd("SENTINEL").arg(&["master", "orders"]).query(&mut asker).unwrap();

@@ -1,7 +1,7 @@
 //! Every field takes effect when it is set, changed and removed.
 
 use anyhow::ensure;
-use larder_e2e::{Memcached, RedisCluster, TestEnv, Writer, WriterOptions, consistently, eventually};
+use larder_e2e::{RedisCluster, TestEnv, Writer, WriterOptions, consistently, eventually};
 use redis::cmd;
 use serde_json::{Value, json};
 
@@ -117,33 +117,13 @@ fn services_and_time_limits_change_with_no_restart() {
         cache.reconfigure(json!({"service": service, "failover": {"fenceSeconds": fence}}));
         expect(kind, json!(note), fence * 1000);
     }
+    let balancer = json!({"type": "LoadBalancer", "nodePort": 31379, "loadBalancerSourceRanges": ["192.0.2.0/24"], "loadBalancerClass": "example.com/inner"});
+    cache.reconfigure(json!({"service": null}));
+    cache.reconfigure(json!({"service": balancer}));
+    let spec = env.get("service", "shop-redis")["spec"].take();
+    assert_eq!(spec["ports"][0]["nodePort"], 31379);
+    ["loadBalancerSourceRanges", "loadBalancerClass"].iter().for_each(|field| assert_eq!(spec[field], balancer[field]));
     cache.reconfigure(json!({"service": null, "failover": null}));
     expect("ClusterIP", Value::Null, 2000);
     assert_eq!((cache.pod_instances(), cache.epoch()), (before, 1));
-}
-
-#[test]
-fn memcached_takes_its_settings_one_pod_at_a_time() {
-    let env = TestEnv::shared();
-    let cache = Memcached::ready(&env, "pages", json!({"replicas": 2}));
-    let roll_out = |spec| {
-        cache.change(spec);
-        eventually("the rollout", || {
-            let is_up = |pod: &&Value| {
-                pod["status"]["containerStatuses"][0]["ready"] == true && pod["metadata"]["deletionTimestamp"].is_null()
-            };
-            assert!(cache.pods().iter().filter(is_up).count() >= 1, "both pods were down at once");
-            cache.check_ready()
-        });
-        ["num_threads", "maxconns", "item_size_max", "maxbytes"].map(|name| cache.setting(name))
-    };
-    let config = json!({"threads": 2, "maxConnections": 512, "maxItemSize": "3M"});
-    assert_eq!(
-        roll_out(json!({"config": config, "resources": {"requests": {"memory": "128Mi"}}})),
-        [2, 512, 3 << 20, 79 << 20]
-    );
-    let large = format!("set large 0 0 2000000\r\n{}", "x".repeat(2_000_000));
-    assert_eq!(Memcached::ask(&cache.servers()[1], &large), ["STORED"]);
-    assert_eq!(roll_out(json!({"config": {"threads": 3, "maxItemSize": null}}))[..3], [3, 512, 1 << 20]);
-    assert_eq!(roll_out(json!({"config": null, "resources": null})), [4, 1024, 1 << 20, 417 << 20]);
 }

@@ -123,6 +123,13 @@ impl FailoverMachine {
             engine.keeps_local_copy && matches!(engine.sample.local_copy, LocalCopy::Off | LocalCopy::Saving)
         });
         let mut hold = (is_saving && self.is_after_crash(now)).then_some(Hold::LocalCopy);
+        // After a crash too, clients come back through the write Service before it has changed.
+        let holder = self.lease.record().and_then(|record| record.holder.as_ref());
+        if holder.is_some_and(|holder| holder.uid == self.me.uid && *holder != self.member())
+            && self.last_crash.is_some_and(|at| now < at + self.timing().fence)
+        {
+            self.gate.handed_over = Some(now);
+        }
         if let Role::Primary(primary) = &self.role {
             self.gate.handed_over = None;
             hold = hold.or(primary.handover.as_ref().map(|_| Hold::Handover));

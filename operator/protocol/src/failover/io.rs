@@ -176,6 +176,13 @@ pub enum EngineMode {
     },
 }
 
+impl EngineMode {
+    /// Whether or not writes are paused.
+    pub fn is_primary(self) -> bool {
+        matches!(self, Self::Primary { .. } | Self::Paused { .. })
+    }
+}
+
 /// The engine's state, from `INFO`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EngineSample {

@@ -51,7 +51,7 @@ pub enum Hold {
     SlotMove,
 }
 
-/// After a handover, the old primary passes its clients' commands on.
+/// After a handover or a crash of its engine, the old primary passes its clients' commands on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Redirect {
     /// A later connection has not come through the write Service, and stays with this pod.

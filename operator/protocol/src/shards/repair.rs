@@ -35,7 +35,10 @@ impl ShardedCluster<'_> {
         let count = self.nodes().count();
         self.slots_agreed()
             && self.nodes().all(|(_, node)| {
-                node.cluster_ok && node.view.peers.len() + 1 == count && self.nodes().all(|(_, it)| is_known(node, it))
+                node.cluster_ok
+                    && !node.view.lacks_a_port
+                    && node.view.peers.len() + 1 == count
+                    && self.nodes().all(|(_, it)| is_known(node, it))
             })
     }
 

@@ -18,6 +18,9 @@ pub struct ClusterView {
     /// The slots that are migrating or importing in a key-by-key migration.
     #[serde(rename = "marks")]
     pub open_slots: Vec<OpenSlot>,
+    /// The engine has met a peer, but has not been pinged by it yet. Until then it redirects clients to port 0.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_a_port: bool,
     /// A node that does not exist. An engine can be promoted or can change its primary only as some node's replica.
     #[serde(skip)]
     pub placeholder: Option<ClusterNode>,
@@ -49,6 +52,7 @@ pub struct OpenSlot {
 impl ClusterView {
     pub fn parse(text: &str) -> Option<Self> {
         let (mut me, mut view) = (None, Self::default());
+        let mut has_own_port = false;
         for line in text.lines() {
             let fields: Vec<&str> = line.split(' ').collect();
             let [id, address, flags, primary, _, _, epoch, link, ref slots @ ..] = fields[..] else { continue };
@@ -63,16 +67,19 @@ impl ClusterView {
                 slots: owned.join(",").parse().ok()?,
                 reachable: link == "connected" && !["fail", "fail?", "noaddr"].into_iter().any(has),
             };
+            let has_port = !address.split('@').next()?.ends_with(":0");
             if has("myself") {
+                has_own_port = has_port;
                 (me, view.open_slots) = (Some(peer), open_slots.into_iter().filter_map(OpenSlot::parse).collect());
             } else if !has("handshake") {
+                view.lacks_a_port |= !has_port && peer.reachable;
                 view.peers.push(peer);
             } else if address.split(',').next()?.ends_with(&format!("@{PLACEHOLDER_PORT}")) {
                 view.placeholder = Some(peer);
             }
         }
         view.peers.sort_by(|a, b| a.id.cmp(&b.id));
-        Some(Self { me: me?, ..view })
+        Some(Self { me: me?, lacks_a_port: view.lacks_a_port && has_own_port, ..view })
     }
 
     /// Finds any node, including this one.
@@ -130,6 +137,17 @@ impl OpenSlot {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_peer_with_no_client_port_is_noticed() {
+        let lacks = |own, other| {
+            let lines = format!(
+                "a 10.0.0.1:{own}@16379 myself,master - 0 0 1 connected\nb 10.0.0.2:{other}@16379 master - 0 0 2 connected"
+            );
+            ClusterView::parse(&lines).unwrap().lacks_a_port
+        };
+        assert_eq!([lacks(6379, 6379), lacks(6379, 0), lacks(0, 0)], [false, true, false]);
+    }
 
     #[test]
     fn the_answer_and_the_file_of_each_engine_are_read() {

@@ -7,6 +7,7 @@ pub fn healthy(peers: &[ClusterNode]) -> Vec<NodeReport> {
     let node = |me: &ClusterNode| NodeReport {
         view: ClusterView {
             placeholder: None,
+            lacks_a_port: false,
             me: me.clone(),
             peers: peers.iter().filter(|it| it.id != me.id).cloned().collect(),
             open_slots: Vec::new(),

@@ -27,7 +27,7 @@ impl Discovery {
             return;
         }
         let (known, name) = (self.from_operator.clone(), context.args.peers.clone());
-        let service = context.args.service_name();
+        let service = context.args.service_name("");
         let password = context.system_users().operator_password;
         self.task = Some(tokio::spawn(async move {
             // Those first, since DNS may be slow.

@@ -26,7 +26,7 @@ use super::{
 use crate::redis::{
     clock,
     engine::{
-        acl::{OPERATOR_USER, REPLICATION_USER, SystemUsers, accept_replicas, set_login},
+        acl::{NO_PASSWORD, OPERATOR_USER, REPLICATION_USER, SystemUsers, accept_replicas, set_login},
         disconnect,
         info::Info,
         live_config::LiveConfig,
@@ -39,8 +39,6 @@ use crate::redis::{
     gate::Gate,
 };
 
-/// No engine accepts it.
-pub const NO_PASSWORD: &str = "detached";
 /// More plans than this are never needed to reach a role.
 const MAX_PLANS: usize = 5;
 /// A handshake that the primary will refuse ends well within this.
@@ -209,7 +207,7 @@ impl EngineRole for ClusterRole {
     }
 
     fn may_have_writers(&self) -> bool {
-        matches!(self.mode, EngineMode::Primary { .. } | EngineMode::Paused { .. }) && self.upstream.is_none()
+        self.mode.is_primary() && self.upstream.is_none()
     }
 
     fn is_demoted(&self) -> bool {
@@ -256,7 +254,9 @@ impl EngineRole for ClusterRole {
         desired: &DesiredState,
     ) -> RedisResult<()> {
         if matches!(mode, EngineMode::Paused { .. }) {
-            return self.fence(engine, self.upstream.is_none()).await;
+            self.fence(engine, self.upstream.is_none()).await?;
+            // Gossip may demote the engine at any time from now on.
+            return disconnect::blocked(engine).await;
         }
         let was_primary = self.may_have_writers();
         // An engine that has taken writes never goes back to an external source.
@@ -283,6 +283,7 @@ impl EngineRole for ClusterRole {
                 self.fence(engine, false).await
             }
             EngineMode::Detached => {
+                disconnect::blocked(engine).await?;
                 Self::end_link(engine).await?;
                 let is_primary = read_view(engine).await?.me.follows.is_none();
                 self.fence(engine, is_primary).await

@@ -11,10 +11,16 @@ use larder_protocol::{
     shards::{ClusterView, Ownership, PLACEHOLDER_PORT, Slots},
 };
 
-use super::{placeholder, ports, role::NO_PASSWORD};
+use super::{placeholder, ports};
 use crate::redis::{
     args::{EngineKind, RedisArgs},
-    engine::{acl::sha256, file_store, live_config::LiveConfig, position_store, startup_config::line},
+    engine::{
+        acl::{NO_PASSWORD, sha256},
+        file_store,
+        live_config::LiveConfig,
+        position_store,
+        startup_config::line,
+    },
 };
 
 /// The engine's node ID and its view of the cluster.

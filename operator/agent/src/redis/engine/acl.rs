@@ -1,6 +1,6 @@
-//! The engine's ACL users. Passwords are set as hashes, so they may contain any bytes.
+//! Larder's own ACL users. Passwords are set as hashes, so they may contain any bytes.
 
-use larder_protocol::wire::{AclUser, Settings};
+use larder_protocol::wire::Settings;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use sha2::{Digest, Sha256};
 
@@ -8,16 +8,10 @@ use crate::redis::settings::secret::MountedSecret;
 
 pub const OPERATOR_USER: &str = "larder-operator";
 pub const REPLICATION_USER: &str = "larder-replication";
+/// What an engine has for its primary while it follows none. No engine accepts it.
+pub const NO_PASSWORD: &str = "detached";
 /// It exists only while slots are being moved, with a new password each time.
 pub const MOVE_USER: &str = "larder-move";
-
-/// `@admin` covers replication, pausing, config and ACLs. That includes `CONFIG GET`, which would show the replication
-/// password. Its harmless diagnostic commands are allowed again.
-const APPLICATION_RULES: &str =
-    "~* &* +@all -@admin +role +lastsave +slowlog +latency +monitor +client|list +client|unblock +module|list";
-
-/// Appended to the rules of each user in the spec, so that they take precedence. Sentinel clients need `ROLE`.
-const FORCED_RULES: [&str; 2] = ["-@admin", "+role"];
 
 /// The users that every cluster has.
 #[derive(Clone, PartialEq, Eq)]
@@ -26,7 +20,6 @@ pub struct SystemUsers {
     pub replication_password: String,
     /// During a conversion: what `replication_password` is in the pods of the other mode.
     pub other_mode_password: Option<String>,
-    pub password_hashes: Vec<String>,
 }
 
 impl SystemUsers {
@@ -39,7 +32,6 @@ impl SystemUsers {
             operator_password: secret.operator_password.clone(),
             replication_password: password_in(shard),
             other_mode_password: settings.converting.then(|| password_in(shard.xor(Some(0)))),
-            password_hashes: settings.password_hashes.clone(),
         }
     }
 
@@ -56,10 +48,9 @@ impl SystemUsers {
     }
 
     /// Each user's name and rules, as the arguments of a `user` config line or of `ACL SETUSER`.
-    pub fn definitions(&self) -> [Vec<String>; 3] {
+    pub fn definitions(&self) -> [Vec<String>; 2] {
         let user = |name, hashes: &[String], rules: &str| definition(name, hashes, rules.split(' '));
         [
-            user("default", &self.password_hashes, APPLICATION_RULES),
             user(OPERATOR_USER, &[sha256(self.operator_password.as_bytes())], "~* &* +@all"),
             user(REPLICATION_USER, &[sha256(self.replication_password.as_bytes())], "+psync +sync +replconf +ping"),
         ]
@@ -79,13 +70,9 @@ pub async fn set_login(engine: &mut MultiplexedConnection, user: &str, password:
     cmd("CONFIG").arg(&["SET", "masteruser", user, "masterauth", password]).exec_async(engine).await
 }
 
-fn definition<'a>(name: &str, hashes: &[String], rules: impl Iterator<Item = &'a str>) -> Vec<String> {
+pub fn definition<'a>(name: &str, hashes: &[String], rules: impl Iterator<Item = &'a str>) -> Vec<String> {
     let start = [name, "reset", "on"].into_iter().map(String::from);
     start.chain(hashes.iter().map(|hash| format!("#{hash}"))).chain(rules.map(String::from)).collect()
-}
-
-pub fn definition_of(user: &AclUser) -> Vec<String> {
-    definition(&user.name, &user.password_hashes, user.rules.split_ascii_whitespace().chain(FORCED_RULES))
 }
 
 /// The users that applications log in as, including `default`.

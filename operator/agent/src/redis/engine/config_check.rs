@@ -15,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub async fn remove_invalid(args: &mut RedisArgs) -> BTreeMap<String, String> {
     let mut refused = BTreeMap::new();
     for (name, value) in &args.config {
-        let text = startup_config::line(&[name, value]) + BAD_LINE;
+        let text = startup_config::lines_of(name, value) + BAD_LINE;
         // Other failures are ignored here, since the real start reports them.
         if let Ok(Ok(printed)) = timeout(TIMEOUT, parse(&args.engine.program("server"), text)).await {
             refused.extend(parse_error(&printed).map(|error| (name.clone(), error)));

@@ -74,6 +74,18 @@ impl Info {
         MemoryUsage { used, capacity }
     }
 
+    /// Whether the engine refuses writes for lack of memory. If it `was_full`, it must have gained a little room since.
+    pub fn is_memory_full(&self, was_full: bool) -> bool {
+        let (used, limit) = (self.number("used_memory"), self.number("maxmemory"));
+        let can_evict = match self.text("maxmemory_policy").unwrap_or_default().split('-').next() {
+            Some("allkeys") => true,
+            Some("volatile") => self.databases_with_keys().any(|line| !line.contains(",expires=0,")),
+            _ => false,
+        };
+        let margin = if was_full { limit / 100 } else { 0 };
+        limit > 0 && !can_evict && used.saturating_sub(self.number("mem_not_counted_for_evict")) > limit - margin
+    }
+
     /// How many writes the engine has refused or redirected because it is a replica.
     pub fn refused_writes(&self) -> u64 {
         let count = |field| self.text(field)?.strip_prefix("count=")?.parse::<u64>().ok();

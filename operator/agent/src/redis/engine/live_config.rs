@@ -6,7 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use larder_protocol::wire::{AclUser, AppliedConfig, Settings, TlsSettings};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{acl, refusal::refusal};
+use super::{
+    client_limit,
+    refusal::refusal,
+    users::{self, ApplicationUsers},
+};
 
 /// A value of this setting changes only the client classes that it names, so it is appended to the default.
 const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
@@ -14,7 +18,7 @@ const OUTPUT_BUFFER_LIMIT: &str = "client-output-buffer-limit";
 #[derive(Clone, PartialEq, Eq)]
 pub struct LiveConfig {
     revision: String,
-    users: Vec<AclUser>,
+    pub users: ApplicationUsers,
     config: BTreeMap<String, String>,
     pub tls: Option<TlsSettings>,
     pub closed_bus: bool,
@@ -31,7 +35,11 @@ pub struct LiveConfig {
 
 impl LiveConfig {
     pub fn new(settings: &Settings, shard: Option<u32>) -> Self {
-        let (users, mut config) = (settings.users.clone(), settings.config.clone());
+        let (password_hashes, rules) = (settings.password_hashes.clone(), settings.default_rules.clone());
+        let default = AclUser { name: users::DEFAULT.into(), password_hashes, rules };
+        let users = ApplicationUsers { default, anonymous: settings.anonymous, others: settings.users.clone() };
+        let mut config = settings.config.clone();
+        config.entry(client_limit::SETTING.into()).and_modify(|value| *value = client_limit::with_reserve(value));
         if shard.is_some() {
             // A name outlives its pod. On an open bus, engines without TLS may have announced none.
             let endpoint = if settings.closed_bus || settings.tls.is_some() { "hostname" } else { "ip" };
@@ -64,6 +72,7 @@ pub struct ConfigApplier {
     /// The values from before any setting was changed.
     defaults: BTreeMap<String, String>,
     changed: BTreeSet<String>,
+    was_anonymous: bool,
 }
 
 impl ConfigApplier {
@@ -72,9 +81,15 @@ impl ConfigApplier {
         engine: &mut MultiplexedConnection,
         config: &LiveConfig,
     ) -> RedisResult<AppliedConfig> {
+        let refused_users = config.users.define(engine).await?;
+        if self.was_anonymous && !config.users.anonymous {
+            // They would stay logged in.
+            cmd("CLIENT").arg(&["KILL", "USER", users::DEFAULT]).exec_async(engine).await?;
+        }
+        self.was_anonymous = config.users.anonymous;
         Ok(AppliedConfig {
             live_revision: config.revision.clone(),
-            refused_users: set_users(engine, &config.users).await?,
+            refused_users,
             refused_settings: self.set_config(engine, &config.config).await?,
             ..AppliedConfig::default()
         })
@@ -117,19 +132,4 @@ impl ConfigApplier {
         changes.sort_by_key(|(name, _)| name == "maxmemory");
         changes
     }
-}
-
-async fn set_users(engine: &mut MultiplexedConnection, users: &[AclUser]) -> RedisResult<BTreeMap<String, String>> {
-    let mut removed = acl::application_users(engine).await?;
-    removed.retain(|name| name != "default" && users.iter().all(|user| user.name != *name));
-    if !removed.is_empty() {
-        // This also closes those users' connections.
-        cmd("ACL").arg("DELUSER").arg(removed).exec_async(engine).await?;
-    }
-    let mut refused = BTreeMap::new();
-    for user in users {
-        let error = refusal(cmd("ACL").arg("SETUSER").arg(acl::definition_of(user)), engine).await?;
-        refused.extend(error.map(|error| (user.name.clone(), error)));
-    }
-    Ok(refused)
 }

@@ -2,6 +2,7 @@
 
 pub mod acl;
 pub mod cgroup;
+pub mod client_limit;
 pub mod config_check;
 pub mod connection;
 pub mod data_dir;
@@ -19,4 +20,5 @@ pub mod role;
 pub mod startup_config;
 pub mod supervisor;
 pub mod upstream;
+pub mod users;
 pub mod volume;

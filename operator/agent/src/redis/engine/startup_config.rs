@@ -6,16 +6,21 @@ use larder_protocol::{launch::DATA_DIR, memory};
 
 use super::{
     acl::{REPLICATION_USER, SystemUsers},
+    client_limit,
     connection::socket_path,
+    users::DEFAULT_AT_START,
 };
 use crate::redis::args::{EngineKind, RedisArgs};
 
-/// Where the stock image of Redis 8 keeps the modules that its entrypoint loads.
-pub const REDIS_MODULES: &str = "/usr/local/lib/redis/modules";
-
+const LOAD_MODULE: &str = "loadmodule";
 pub const ALL_ADDRESSES: [&str; 2] = ["*", "-::*"];
 
-pub fn modules_in(directory: &Path) -> Vec<String> {
+/// The modules that the entrypoint of the redis or the valkey-bundle image would load.
+pub fn modules_of_image(engine: EngineKind) -> Vec<String> {
+    modules_in(Path::new(if engine == EngineKind::Redis { "/usr/local/lib/redis/modules" } else { "/usr/lib/valkey" }))
+}
+
+fn modules_in(directory: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
     let libraries =
         entries.filter(|path| path.extension().is_some_and(|extension| extension == "so") && path.is_file());
@@ -44,14 +49,19 @@ pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String], append_
         line(&["repl-backlog-size", &memory.backlog.to_string()]);
         line(&["client-output-buffer-limit", "replica", &memory.replica_buffer.to_string(), "0", "0"]);
     }
-    modules.iter().for_each(|module| line(&["loadmodule", module]));
+    line(&[client_limit::SETTING, &client_limit::with_reserve(client_limit::DEFAULT)]);
+    // The engine does not start if it is told to load a module twice.
+    let named = args.config.get(LOAD_MODULE).map_or("", String::as_str);
+    modules.iter().filter(|module| !named.contains(*module)).for_each(|module| line(&[LOAD_MODULE, module]));
 
-    // The engine itself splits the value of a setting that takes several words.
-    args.config.iter().for_each(|(name, value)| line(&[name, value]));
+    text.extend(args.config.iter().map(|(name, value)| lines_of(name, value)));
+    let mut line = |words: &[&str]| text.push_str(&self::line(words));
 
     // The driver opens the port, once the users and the other settings are in place.
     line(&["port", "0"]);
     line(&["bind", ALL_ADDRESSES[0], ALL_ADDRESSES[1]]);
+    // It would refuse all clients if `default` needs no password.
+    line(&["protected-mode", "no"]);
     line(&["unixsocket", &socket_path().to_string_lossy()]);
     line(&["unixsocketperm", "600"]);
     line(&["dir", DATA_DIR]);
@@ -61,10 +71,19 @@ pub fn render(args: &RedisArgs, users: &SystemUsers, modules: &[String], append_
     line(&["repl-backlog-ttl", "0"]);
     line(&["masteruser", REPLICATION_USER]);
     line(&["masterauth", &users.replication_password]);
+    line(&DEFAULT_AT_START);
     for user in users.definitions() {
         line(&["user"].into_iter().chain(user.iter().map(String::as_str)).collect::<Vec<_>>());
     }
     text
+}
+
+/// A setting from the spec. If it repeats, each value is on a line of its own.
+pub fn lines_of(name: &str, values: &str) -> String {
+    // The engine itself splits the value of other settings that take several words.
+    let has_arguments = |value: &str| name == LOAD_MODULE && !Path::new(value).exists();
+    let line_of = |value: &str| if has_arguments(value) { format!("{name} {value}\n") } else { line(&[name, value]) };
+    values.split('\n').map(line_of).collect()
 }
 
 pub fn line(words: &[&str]) -> String {

@@ -30,7 +30,7 @@ use super::{
 use crate::{
     process::{EngineProcess, signal},
     redis::{
-        args::{EngineKind, RedisArgs},
+        args::RedisArgs,
         clock,
         event::{AgentEvent, EngineEvent, EventSender},
     },
@@ -87,6 +87,8 @@ impl DriverContext {
             volume: *self.volume.borrow(),
             write_failed: info.any(&["aof_enabled"]) && info.text("aof_last_write_status") == Some("err"),
             load_error: None,
+            memory_full: info.is_memory_full(self.health.as_ref().is_some_and(|last| last.memory_full)),
+            snapshot_failed: info.text("rdb_last_bgsave_status") == Some("err"),
             other_databases: info.has_other_databases(),
             convertible,
         };
@@ -201,10 +203,7 @@ impl Supervisor {
             (desired.serves_stale, desired.local_copy) = (false, local_copy);
         });
         let DesiredState { users, config, .. } = self.desired.borrow().clone();
-        let modules = match self.args.engine {
-            EngineKind::Redis => startup_config::modules_in(Path::new(startup_config::REDIS_MODULES)),
-            EngineKind::Valkey => Vec::new(),
-        };
+        let modules = startup_config::modules_of_image(self.args.engine);
         let topology = launcher.topology_config(&self.args, &config)?;
         let loaded_position = position_store::read(data);
         self.position = loaded_position;

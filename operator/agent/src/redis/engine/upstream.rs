@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use larder_protocol::source::Source;
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::{acl::SystemUsers, refusal::refusal};
+use super::refusal::refusal;
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Upstream {
@@ -35,12 +35,6 @@ pub async fn use_source_login(engine: &mut MultiplexedConnection, source: &Sourc
     set.arg(&["SET", "masteruser", source.username.as_deref().unwrap_or_default(), "masterauth"]).arg(&source.password);
     // The source's Sentinels will discover this replica, and must never promote it.
     set.arg(&["replica-priority", "0"]).exec_async(engine).await
-}
-
-/// Sets the credentials for replicating from another pod.
-pub async fn use_cluster_login(engine: &mut MultiplexedConnection, users: &SystemUsers, tls: bool) -> RedisResult<()> {
-    users.use_replica_login(engine).await?;
-    set_tls(engine, tls).await
 }
 
 pub async fn set_tls(engine: &mut MultiplexedConnection, on: bool) -> RedisResult<()> {

@@ -3,7 +3,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `ports` | Accepts clients while one engine process runs |
+//! | `ports`, `admission` | Accepts clients while one engine process runs, up to their limit |
 //! | `relay` | Copies one client's commands and replies, and holds those that must wait |
 //! | `rounds` | Asks the engine when the replicas have caught up |
 //! | `upstream` | Connects a client to this pod's engine, or to the primary after a handover |
@@ -12,6 +12,7 @@
 //!
 //! The gate has threads of its own, so that no load delays a heartbeat.
 
+mod admission;
 mod buffer;
 mod ports;
 mod relay;

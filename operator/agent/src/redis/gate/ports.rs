@@ -1,6 +1,10 @@
 //! The gate's ports, for as long as one engine process runs. Closing a port closes its connections.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io::{self, Write},
+    sync::Arc,
+    time::Duration,
+};
 
 use larder_link::listen;
 use larder_protocol::{
@@ -15,6 +19,7 @@ use tokio::{
 };
 
 use super::{
+    admission::REFUSAL,
     relay::{Relay, RelayContext},
     reply_size::ReplySizeGuard,
     rounds,
@@ -91,9 +96,16 @@ async fn accept_clients(listener: TcpListener, has_tls: bool, context: Arc<Relay
                 let tls = context.upstreams.tls.borrow();
                 let acceptor = tls.as_ref().filter(|_| has_tls || context.gate.sharded).and_then(|it| acceptors.get(it));
                 let plaintext = !has_tls && (!context.gate.sharded || tls.as_ref().is_none_or(|it| it.plaintext));
+                let Some(permit) = socket.peer_addr().ok().and_then(|it| context.gate.admission.admit(it.ip())) else {
+                    let _ = socket.into_std().and_then(|mut it| it.write(if plaintext { REFUSAL } else { &[] }));
+                    continue;
+                };
                 if acceptor.is_some() || plaintext {
                     let context = context.clone();
-                    clients.spawn(async move { Box::pin(open(socket, acceptor, plaintext, context)).await?.run().await });
+                    clients.spawn(async move {
+                        let _permit = permit;
+                        Box::pin(open(socket, acceptor, plaintext, context)).await?.run().await
+                    });
                 }
             }
             Some(_) = clients.join_next() => {}

@@ -15,13 +15,13 @@ use larder_protocol::{
     failover::FailoverInput,
     gate::{CommandTable, GateEvent, GateRule, Hold, ReleaseTracker},
 };
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     runtime::{Builder, Handle},
     sync::{Notify, watch},
     time::{Instant, sleep},
 };
 
+use super::admission::Admission;
 use crate::redis::{
     clock,
     event::{AgentEvent, EventSender},
@@ -42,6 +42,7 @@ pub struct Gate {
     pub(super) failover_epoch: watch::Sender<u64>,
     /// The clients whose replies are on their way.
     pub(super) busy_clients: AtomicUsize,
+    pub admission: Admission,
     state: Mutex<GateState>,
     events: EventSender,
 }
@@ -62,9 +63,6 @@ pub(super) struct GateState {
 
 impl Gate {
     pub fn start(events: EventSender, sharded: bool) -> io::Result<Arc<Self>> {
-        // Each client takes two descriptors.
-        let files = getrlimit(Resource::Nofile);
-        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
         let threads = (available_parallelism()?.get() / 2).clamp(1, MAX_THREADS);
         let runtime = Builder::new_multi_thread().worker_threads(threads).thread_name("gate").enable_all().build()?;
         Ok(Arc::new(Self {
@@ -74,6 +72,7 @@ impl Gate {
             round_wanted: Notify::new(),
             failover_epoch: watch::Sender::default(),
             busy_clients: AtomicUsize::new(0),
+            admission: Admission::new(),
             state: Mutex::default(),
             events,
         }))

@@ -59,7 +59,7 @@ pub struct ReplicationCoordinator {
 impl ReplicationCoordinator {
     pub fn start(context: &AgentContext) -> Result<Self> {
         let (args, settings, now) = (&context.args, context.settings(), clock::now());
-        let sentinel = watch::Sender::new(SentinelView::new(args.pod(), settings));
+        let sentinel = watch::Sender::new(SentinelView::new(args.pod(), args.service_name("-sentinel"), settings));
         let (gated, sharded) = (!args.is_async, args.shard.is_some());
         if !sharded {
             sentinel::serve(&sentinel, &args.peers)?;
@@ -249,6 +249,7 @@ impl ReplicationCoordinator {
         self.peers.refresh(context.settings(), dns_names);
         self.shard.iter_mut().for_each(|shard| shard.meet_missing_nodes(context));
         self.sentinel.send_if_modified(|view| view.set_peers(self.peers.present()));
+        self.gate.iter().for_each(|gate| gate.admission.set_peers(self.peers.present().map(|it| it.address).collect()));
     }
 
     pub fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {

@@ -12,11 +12,13 @@ use tokio::time::{sleep, timeout};
 use super::{conversion::FileRewriter, local_copy::LocalCopyWriter};
 use crate::redis::{
     engine::{
+        client_limit,
         connection::connect_as_driver,
         info::Info,
         live_config::{ConfigApplier, LiveConfig},
         role::EngineRole,
         supervisor::{DesiredState, DriverContext},
+        users::deny_reading_config,
     },
     event::EngineEvent,
     gate::Gate,
@@ -40,6 +42,9 @@ pub struct ReplicationDriver<R> {
     last_sample: Option<EngineSample>,
     applier: ConfigApplier,
     config: Option<Arc<LiveConfig>>,
+    /// The settings with which applications were last allowed `CONFIG GET`. Only a primary allows it, since a replica's
+    /// settings have its password.
+    config_readers: Option<Arc<LiveConfig>>,
 }
 
 impl<R: EngineRole> ReplicationDriver<R> {
@@ -58,6 +63,7 @@ impl<R: EngineRole> ReplicationDriver<R> {
             last_sample: None,
             applier: ConfigApplier::default(),
             config: None,
+            config_readers: None,
         }
     }
 
@@ -118,15 +124,25 @@ impl<R: EngineRole> ReplicationDriver<R> {
                 }
                 _ => {}
             }
+            if self.config_readers.is_some() && !desired.mode_request.mode.is_primary() {
+                deny_reading_config(engine).await?;
+                self.config_readers = None;
+            }
             self.role.enter(engine, desired.mode_request.mode, desired).await?;
             self.applied = desired.mode_request;
         }
         self.apply_config(engine, desired).await?;
-        let serving = matches!(self.applied.mode, EngineMode::Primary { .. } | EngineMode::Paused { .. });
+        let serving = self.applied.mode.is_primary();
         self.local_copy.converge(engine, desired.local_copy, serving).await?;
         // Afresh, since the steps above may have taken long.
         let desired = self.context.desired.borrow().clone();
-        self.role.maintain(engine, self.applied.mode, &desired, desired.mode_request == self.applied).await
+        self.role.maintain(engine, self.applied.mode, &desired, desired.mode_request == self.applied).await?;
+        let is_due = serving && self.role.may_have_writers() && self.config_readers != self.config;
+        if let Some(config) = self.config.clone().filter(|_| is_due) {
+            // Set first, so that an attempt that fails halfway is still undone.
+            self.config_readers.insert(config).users.allow_reading_config(engine).await?;
+        }
+        Ok(())
     }
 
     async fn apply_config(&mut self, engine: &mut MultiplexedConnection, desired: &DesiredState) -> RedisResult<()> {
@@ -145,7 +161,7 @@ impl<R: EngineRole> ReplicationDriver<R> {
     }
 
     async fn sample(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
-        let sections = ["server", "replication", "persistence", "memory", "keyspace", "errorstats"];
+        let sections = ["server", "clients", "replication", "persistence", "memory", "keyspace", "errorstats"];
         let info = Info(cmd("INFO").arg(&sections).query_async(engine).await?);
         let (id, loading) = (info.text("master_replid").unwrap_or_default(), info.is_loading());
         // A partial sync keeps the old replication ID as the second one; a full sync does not.
@@ -182,6 +198,10 @@ impl<R: EngineRole> ReplicationDriver<R> {
             let value = if serves_stale { "yes" } else { "no" };
             cmd("CONFIG").arg(&["SET", "replica-serve-stale-data", value]).exec_async(engine).await?;
             self.serves_stale = serves_stale;
+        }
+        match &self.gate {
+            Some(gate) => gate.admission.set_limit(client_limit::for_applications(&info)),
+            None => client_limit::enforce(engine, &info).await?,
         }
         self.role.close_clients(engine, &info).await
     }

@@ -14,7 +14,7 @@ use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use crate::redis::{
     clock,
     engine::{
-        acl::{SystemUsers, accept_replicas},
+        acl::{NO_PASSWORD, REPLICATION_USER, SystemUsers, accept_replicas, set_login},
         disconnect,
         info::Info,
         live_config::LiveConfig,
@@ -62,7 +62,8 @@ impl StandaloneRole {
             self.may_have_writers = true;
             cmd("REPLICAOF").arg(&["NO", "ONE"]).exec_async(engine).await?;
             unpause().exec_async(engine).await?;
-            return self.leave_source(engine).await;
+            self.leave_source(engine).await?;
+            return set_login(engine, REPLICATION_USER, NO_PASSWORD).await;
         }
         self.upstream = Some(Upstream::Pending);
         if let Upstream::Source { address, source, .. } = &upstream {
@@ -75,8 +76,9 @@ impl StandaloneRole {
 
     async fn leave_source(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
         if self.upstream.is_some() {
-            let tls = self.ports.replication_port() == REDIS_TLS_PORT;
-            upstream::use_cluster_login(engine, &self.users, tls).await?;
+            // The source's password must be gone before this counts as done.
+            set_login(engine, REPLICATION_USER, NO_PASSWORD).await?;
+            upstream::set_tls(engine, self.ports.replication_port() == REDIS_TLS_PORT).await?;
             self.upstream = None;
         }
         Ok(())
@@ -87,14 +89,17 @@ impl StandaloneRole {
     }
 
     async fn replicate_from(&mut self, engine: &mut MultiplexedConnection, primary: SocketAddr) -> RedisResult<()> {
-        cmd("REPLICAOF").arg(primary.ip().to_string()).arg(primary.port()).exec_async(engine).await?;
-        self.replica_of = Some(primary);
+        // Disconnect clients before ending the pause, so that their paused writes never run.
+        let mut commands = match self.may_have_writers {
+            true => disconnect::commands(engine, &["normal", "pubsub"]).await?,
+            false => disconnect::blocked(engine).await.map(|()| redis::pipe())?,
+        };
         self.leave_source(engine).await?;
+        self.users.use_replica_login(engine).await?;
+        commands.cmd("REPLICAOF").arg(primary.ip().to_string()).arg(primary.port()).exec_async(engine).await?;
+        self.replica_of = Some(primary);
         if self.may_have_writers {
-            // Disconnect clients before ending the pause, so that their paused writes never run.
             self.disconnects.demoted(clock::now());
-            disconnect::all_of_type(engine, "normal").await?;
-            disconnect::all_of_type(engine, "pubsub").await?;
             unpause().exec_async(engine).await?;
             self.may_have_writers = false;
         }
@@ -132,7 +137,7 @@ impl EngineRole for StandaloneRole {
     async fn set_logins(&mut self, engine: &mut MultiplexedConnection, users: &SystemUsers) -> RedisResult<()> {
         self.users = users.clone();
         self.accept_both_modes(engine).await?;
-        if self.upstream.is_none() { users.use_replica_login(engine).await } else { Ok(()) }
+        if self.upstream.is_none() && !self.may_have_writers { users.use_replica_login(engine).await } else { Ok(()) }
     }
 
     async fn set_ports(

@@ -31,6 +31,11 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
 
 fn back_up(snapshot: &Snapshot, now: Timestamp, plan: &mut Plan) -> Progress {
     let previous = &snapshot.previous;
+    // A new backup would put today's data under an old backup's name.
+    if snapshot.is_restored && previous.store.is_none() {
+        let message = "this resource was restored without its status; its files are still in the store";
+        return Progress::new(Phase::Failed, "StatusLost", message);
+    }
     let Some(sources) = &snapshot.sources else {
         let phase = if previous.store.is_some() { Phase::Failed } else { Phase::Pending };
         return Progress::new(

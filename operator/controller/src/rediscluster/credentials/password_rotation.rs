@@ -17,7 +17,8 @@ pub struct Keyring(BTreeMap<String, UserPasswords>);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct UserPasswords {
-    hash: String,
+    #[serde(flatten)]
+    current: Password,
     /// The newest first.
     old: Vec<OldPassword>,
 }
@@ -25,9 +26,26 @@ struct UserPasswords {
 /// Its times are seconds since 1970.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct OldPassword {
-    hash: String,
+    #[serde(flatten)]
+    password: Password,
     replaced: i64,
     until: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Password {
+    hash: String,
+    /// The hash without the newline or the spaces at its end. `echo` and editors add those, and shells remove them again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    trimmed: Option<String>,
+}
+
+impl Password {
+    fn new(bytes: &[u8]) -> Self {
+        let hash = |bytes| hex::encode(Sha256::digest(bytes));
+        let trimmed = Some(bytes.trim_ascii_end()).filter(|it| !it.is_empty() && *it != bytes);
+        Self { hash: hash(bytes), trimmed: trimmed.map(hash) }
+    }
 }
 
 impl Keyring {
@@ -35,24 +53,25 @@ impl Keyring {
     /// A user whose password is `None` keeps its last one, if it had any.
     pub fn rotated(&self, passwords: &BTreeMap<&str, Option<Vec<u8>>>, overlap: i64, now: Timestamp) -> Self {
         let keys = |(user, password): (&&str, &Option<Vec<u8>>)| {
-            let (before, given) = (self.0.get(*user), password.as_ref().map(|it| hex::encode(Sha256::digest(it))));
-            let hash = given.or(before.map(|keys| keys.hash.clone()))?;
+            let (before, given) = (self.0.get(*user), password.as_deref().map(Password::new));
+            let current = given.or(before.map(|keys| keys.current.clone()))?;
             let earlier = before.into_iter().flat_map(|keys| {
                 // Rounded up, so that no overlap is short.
-                let last = (&keys.hash, now.as_second() + 1);
-                [last].into_iter().chain(keys.old.iter().map(|old| (&old.hash, old.replaced)))
+                let last = (&keys.current, now.as_second() + 1);
+                [last].into_iter().chain(keys.old.iter().map(|old| (&old.password, old.replaced)))
             });
             let old =
-                earlier.map(|(hash, replaced)| OldPassword { hash: hash.clone(), replaced, until: replaced + overlap });
-            let old = old.filter(|old| old.hash != hash && overlap > 0 && old.until > now.as_second());
-            Some((user.to_string(), UserPasswords { old: old.take(MAX_OLD).collect(), hash }))
+                earlier.map(|(it, replaced)| OldPassword { password: it.clone(), replaced, until: replaced + overlap });
+            let old = old.filter(|old| old.password.hash != current.hash && overlap > 0 && old.until > now.as_second());
+            Some((user.to_string(), UserPasswords { old: old.take(MAX_OLD).collect(), current }))
         };
         Self(passwords.iter().filter_map(keys).collect())
     }
 
     pub fn hashes(&self, user: &str) -> Option<Vec<String>> {
         let keys = self.0.get(user)?;
-        Some([&keys.hash].into_iter().chain(keys.old.iter().map(|old| &old.hash)).cloned().collect())
+        let passwords = [&keys.current].into_iter().chain(keys.old.iter().map(|old| &old.password));
+        Some(passwords.flat_map(|it| [&it.hash].into_iter().chain(&it.trimmed)).cloned().collect())
     }
 
     /// The time until the next overlap ends.
@@ -98,6 +117,12 @@ mod tests {
     fn an_old_password_works_for_the_overlap_and_no_longer() {
         let steps = [(Some("a"), 60, 0), (Some("b"), 60, 100), (Some("b"), 60, 160), (Some("b"), 60, 161)];
         assert_eq!(working(&steps), ["a", "ba", "ba", "b"]);
+    }
+
+    #[test]
+    fn a_password_works_without_its_last_newline_until_its_overlap_ends() {
+        let steps = [(Some("a\r\n"), 60, 0), (Some("b "), 60, 1), (Some("b "), 60, 99)];
+        assert_eq!(working(&steps), ["a", "ba", "b"]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The contents of the system Secret. Pods mount it, so they can start while the operator is down.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use larder_protocol::{launch::secret::SETTINGS, wire::Settings};
 use serde_json::json;
@@ -17,6 +17,8 @@ pub struct Credentials {
     pub identity: Arc<Identity>,
     /// The password of the user `default`.
     pub password: Vec<u8>,
+    /// Those of the further users, as far as they can be read.
+    pub user_passwords: BTreeMap<String, Vec<u8>>,
     pub keyring: Keyring,
     pub ports: Ports,
     /// Present while the TLS port is open.

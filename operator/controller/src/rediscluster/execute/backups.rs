@@ -1,4 +1,5 @@
-//! Creates and deletes the RedisBackups that a cluster makes of itself: on a schedule, and before its deletion.
+//! Creates and deletes the RedisBackups that a cluster makes of itself: on a schedule, before its deletion, and before a
+//! restore.
 
 use kube::api::ObjectMeta;
 use larder_api::{
@@ -8,7 +9,7 @@ use larder_api::{
 
 use super::results::Results;
 use crate::{
-    kubernetes::{Event, Reason, Writer, finalizers_with},
+    kubernetes::{Event, Owner, Reason, Writer, finalizers_with},
     rediscluster::{
         plan::{BACKUP_FAILING, Disposal, LastBackup, SchedulePlan, last_backup_failing},
         snapshot::BackupState,
@@ -17,9 +18,9 @@ use crate::{
 };
 
 /// Returns the reason if the API server refuses to create the backup, as it does in a namespace that is being deleted.
-pub async fn last_backup(writer: &Writer<'_>, action: &LastBackup) -> Result<Option<Reason>> {
+pub async fn last_backup(writer: &Writer<'_>, owner: &Owner, action: &LastBackup) -> Result<Option<Reason>> {
     match action {
-        LastBackup::Create(name) => match create(writer, name, false, "the cluster is being deleted").await {
+        LastBackup::Create(name) => match create(writer, owner, name, false, "the cluster is being deleted").await {
             Err(error) if error.is_rejection() => Ok(Some(last_backup_failing(name, &error.to_string()))),
             other => other.map(|()| None),
         },
@@ -27,9 +28,9 @@ pub async fn last_backup(writer: &Writer<'_>, action: &LastBackup) -> Result<Opt
     }
 }
 
-pub async fn keep_schedule(writer: &Writer<'_>, plan: &SchedulePlan, results: &mut Results) {
+pub async fn keep_schedule(writer: &Writer<'_>, owner: &Owner, plan: &SchedulePlan, results: &mut Results) {
     if let Some(name) = &plan.start {
-        let created = create(writer, name, true, "it is on the schedule").await;
+        let created = create(writer, owner, name, true, "it is on the schedule").await;
         results.started_scheduled_backup = results.problems.check_or_warn(BACKUP_FAILING, created).is_some();
     }
     for (backup, disposal) in &plan.expired {
@@ -38,14 +39,14 @@ pub async fn keep_schedule(writer: &Writer<'_>, plan: &SchedulePlan, results: &m
 }
 
 /// The backup gets no owner, so that it outlives the cluster.
-async fn create(writer: &Writer<'_>, name: &str, is_scheduled: bool, why: &str) -> Result<()> {
-    let owner = writer.owner();
+pub async fn create(writer: &Writer<'_>, owner: &Owner, name: &str, is_scheduled: bool, why: &str) -> Result<()> {
     let mut backup = RedisBackup::new(
         name,
         RedisBackupSpec { cluster_name: owner.key.name.clone(), when_deleted: DeletionPolicy::Retain },
     );
     let labels = backup.metadata.labels.insert([(NAME_LABEL.into(), owner.key.name.clone())].into());
     labels.extend(is_scheduled.then(|| (SCHEDULED_LABEL.into(), owner.uid.clone())));
+    backup.metadata = owner.with_common(backup.metadata);
     // The response is not stored: the watch must deliver it as news, which wakes the RedisBackup controller.
     match writer.api(why).create(Kind::RedisBackup, &writer.key(name), &backup).await {
         Err(error) if error.code() == Some(409) => {}

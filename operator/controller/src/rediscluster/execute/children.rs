@@ -98,6 +98,7 @@ async fn apply_shared_resources(
     binding?;
 
     problems.check_all(writer.apply_all(&shared.network_policy).await);
+    problems.check_all(writer.apply_all(&shared.user_secrets).await);
     for (kind, name) in &shared.obsolete {
         problems.check(writer.remove(*kind, name).await);
     }
@@ -132,6 +133,9 @@ pub async fn change_claim(writer: &Writer<'_>, change: &ClaimChange, problems: &
         ClaimChange::Own(name, metadata) | ClaimChange::Disown(name, metadata) => {
             let why = "its owners do not match storage.whenDeleted";
             problems.check(writer.patch_metadata(KIND, name, (**metadata).clone(), why).await)
+        }
+        ClaimChange::SetCommonMetadata(name, patch) => {
+            problems.check(writer.patch(KIND, name, patch, "spec.commonMetadata has changed").await)
         }
         ClaimChange::Grow(name, patch) => {
             let grown = writer.patch(KIND, name, patch, "it is smaller than storage.size").await;

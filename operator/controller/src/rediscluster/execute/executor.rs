@@ -14,10 +14,10 @@ use crate::{
     kubernetes::{Event, Writer},
     rediscluster::{
         credentials::{Identities, Identity},
-        plan::{DisruptiveStep, FirstRecord, Plan, is_pending},
-        snapshot::{Snapshot, record_in},
+        plan::{DisruptiveStep, FirstRecord, Plan, RestoreAction, is_pending},
+        snapshot::{CLEARING_GRACE, Remnant, Snapshot, record_in},
     },
-    runtime::{Kind, Result},
+    runtime::{Kind, Propagation, Result},
     workload::execute::restart_pod,
 };
 
@@ -32,7 +32,7 @@ pub struct Executor<'a> {
 
 impl Executor<'_> {
     pub async fn execute(&mut self, snapshot: &Snapshot, plan: &Plan) -> Results {
-        let mut results = Results::default();
+        let (owner, mut results) = (&snapshot.resource.owner, Results::default());
         for change in &plan.claims_to_keep {
             children::change_claim(&self.writer, change, &mut results.problems).await;
         }
@@ -45,7 +45,20 @@ impl Executor<'_> {
         }
         if let Some(action) = &plan.last_backup.action {
             results.last_backup_refusal =
-                results.problems.check(backups::last_backup(&self.writer, action).await).flatten();
+                results.problems.check(backups::last_backup(&self.writer, owner, action).await).flatten();
+        }
+        match &plan.restore {
+            Some(RestoreAction::BackUp(name)) => {
+                results
+                    .problems
+                    .check(backups::create(&self.writer, owner, name, false, "a restore will replace the data").await);
+            }
+            Some(RestoreAction::Delete(remnants)) => {
+                for remnant in remnants {
+                    results.problems.check(self.clear(remnant).await);
+                }
+            }
+            None => {}
         }
         if let Some(identity) = &snapshot.identity {
             self.sync_agents(snapshot, identity, snapshot.settings());
@@ -68,7 +81,7 @@ impl Executor<'_> {
             self.mark_formed(snapshot, &mut results).await;
         }
         if let Some(schedule) = &plan.schedule {
-            backups::keep_schedule(&self.writer, schedule, &mut results).await;
+            backups::keep_schedule(&self.writer, owner, schedule, &mut results).await;
         }
         self.send_to_agents(snapshot, plan, commands, &mut results);
         results
@@ -96,6 +109,15 @@ impl Executor<'_> {
             }
         }
         None
+    }
+
+    async fn clear(&self, Remnant { kind, name, uid, .. }: &Remnant) -> Result<()> {
+        let (api, key) = (self.writer.api("a restore replaces the data"), self.writer.key(name));
+        let deleted = match kind {
+            Kind::Pod => api.delete_pod_within(&key, uid, CLEARING_GRACE).await,
+            _ => api.delete(*kind, &key, uid, Propagation::Cascade).await,
+        };
+        deleted.map(drop).or_else(|error| if error.code() == Some(404) { Ok(()) } else { Err(error) })
     }
 
     async fn remove_shard(&self, snapshot: &Snapshot, index: u32) -> Result<()> {

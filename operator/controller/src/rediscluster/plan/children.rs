@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use larder_api::redis::RedisClusterSpec;
+use larder_api::{redis::RedisClusterSpec, requests::RestoreStage};
 
 use super::{
     bootstrap::BootstrapState,
@@ -53,6 +53,7 @@ pub struct SharedResources {
     pub role: Child,
     pub role_binding: Child,
     pub connection_secret: Child,
+    pub user_secrets: Vec<Child>,
     pub services: Vec<Child>,
     pub network_policy: Option<Child>,
     /// The children that the spec no longer asks for.
@@ -123,24 +124,30 @@ impl Resources {
         // The policy covers only a Service of ours. A new cluster gets no pod until its write Service exists.
         let may_route =
             snapshot.config.has_routing_policy && snapshot.routes_writes() && (snapshot.has_write_service || is_new);
+        let (connection_secret, user_secrets) = secrets::connections(owner, names, spec, credentials);
+        let is_unused = |name: &&String| spec.users.iter().all(|user| names.user_secret(&user.name) != **name);
+        let unused_secrets = snapshot.user_secrets.iter().filter(is_unused).map(|name| (Kind::Secret, name.clone()));
         let shared = SharedResources {
             hold: wants_hold.then(|| owner.hold_lease()),
             ca_secret: inputs.certificate_source.as_ref().and_then(|source| source.ca_secret(owner)),
             lease: owner.child(names.base(), Lease::default()),
-            mark_fresh: is_new && has_never_run && snapshot.claims().next().is_none(),
+            mark_fresh: is_new
+                && (has_never_run || snapshot.restore_stage() == Some(RestoreStage::Loading))
+                && snapshot.claims().next().is_none(),
             shard_leases: shards().map(shard_lease).collect(),
             system_secret: secrets::system(owner, names, credentials, &settings),
             identity: credentials.identity.clone(),
             service_account: rbac::service_account(owner, names),
             role: rbac::role(owner, names, leases, may_route),
             role_binding: rbac::role_binding(owner, names),
-            connection_secret: secrets::connection(owner, names, credentials),
+            connection_secret,
+            user_secrets,
             services,
             network_policy: spec
                 .network_policy
                 .as_ref()
                 .map(|it| network_policy(owner, names, it, &services::ALLOWED_PORTS)),
-            obsolete: obsolete.into_iter().flatten().chain(removed).collect(),
+            obsolete: obsolete.into_iter().flatten().chain(removed).chain(unused_secrets).collect(),
         };
         Self { shared, is_new, statefulsets: Vec::new(), budgets: Vec::new(), claims: Vec::new() }
     }

@@ -12,6 +12,7 @@ use crate::{
         resources::statefulset::volume_size,
         snapshot::{ClaimState, Snapshot},
     },
+    workload::common_metadata,
 };
 
 /// Each has the name of a claim, and a merge patch for it.
@@ -21,6 +22,7 @@ pub enum ClaimChange {
     Own(String, Box<ObjectMeta>),
     Disown(String, Box<ObjectMeta>),
     Grow(String, Box<PersistentVolumeClaim>),
+    SetCommonMetadata(String, serde_json::Value),
 }
 
 /// For `whenDeleted: Retain`. That takes effect whatever else is paused, invalid or refused.
@@ -39,6 +41,10 @@ pub fn plan(snapshot: &Snapshot, storage: Option<&Storage>, rollout: &Rollout) -
     let in_use =
         rollout.groups.iter().flat_map(|it| it.group.claims.iter().filter(|claim| claim.ordinal < it.plan.size));
     changes.extend(in_use.filter(|claim| !claim.deleting).filter_map(|claim| grow(claim, storage?)));
+    changes.extend(snapshot.claims().filter(|claim| !claim.deleting).filter_map(|claim| {
+        let patch = common_metadata::patch(&claim.uid, &claim.common_metadata, &snapshot.resource.owner.common)?;
+        Some(ClaimChange::SetCommonMetadata(claim.name.clone(), patch))
+    }));
     changes
 }
 

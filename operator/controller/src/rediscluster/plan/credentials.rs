@@ -46,7 +46,9 @@ pub fn plan(
     };
     let ports = ports(snapshot, spec, certificate.as_ref(), problems)?;
     let certificate = certificate.filter(|_| ports.tls);
-    Some(Credentials { identity: inputs.identity.clone(), password, keyring, ports, certificate })
+    passwords.remove(DEFAULT_USER);
+    let user_passwords = passwords.into_iter().filter_map(|(user, it)| Some((user.into(), it?))).collect();
+    Some(Credentials { identity: inputs.identity.clone(), password, user_passwords, keyring, ports, certificate })
 }
 
 fn password(inputs: &ChildInputs, user: &str, SecretKeyRef { name, key }: &SecretKeyRef) -> Result<Vec<u8>, Reason> {

@@ -24,6 +24,7 @@ use crate::{
 
 const UNAVAILABLE: &str = "SourceUnavailable";
 const CUTTING_OVER: &str = "CuttingOver";
+const TRAILING_SPACE: &str = "; the password in the Secret ends in a newline or a space, which may not belong to it";
 const REPEAT: Duration = Duration::from_secs(1);
 /// The source's password and certificates go to the agent in one frame.
 const MAX_BYTES: usize = 100 * 1024;
@@ -53,7 +54,7 @@ pub fn plan(
     state.following = true;
     let accepted = snapshot.resource.annotation(ACCEPT_SOURCE).map(str::trim);
     let Some(source) = problems.require(source(follow, inputs, accepted)) else { return Some(()) };
-    let mut diverged = Vec::new();
+    let (has_newline, mut diverged) = (source.password.last().is_some_and(u8::is_ascii_whitespace), Vec::new());
     for group in &snapshot.groups {
         let Some((pod, report)) = snapshot.holder_of(group) else { continue };
         let (record, address) = (snapshot.record_of(group), format!("{}:{}", source.host, source.port));
@@ -66,7 +67,8 @@ pub fn plan(
         match link {
             Some(SourceLink::Up) => {}
             Some(SourceLink::Failed(error)) => {
-                let message = format!("{} cannot follow {address}: {error}", pod.name);
+                let hint = if has_newline && error.contains("WRONGPASS") { TRAILING_SPACE } else { "" };
+                let message = format!("{} cannot follow {address}: {error}{hint}", pod.name);
                 problems.failures.push(Reason::new(UNAVAILABLE, message))
             }
             Some(SourceLink::Diverged { history, is_empty }) => diverged.push((&**history, *is_empty)),

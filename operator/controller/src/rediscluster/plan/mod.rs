@@ -12,6 +12,7 @@ mod next_step;
 mod request_rules;
 mod requests;
 mod restore;
+mod restore_request;
 mod retention;
 mod rollout;
 mod schedule;
@@ -26,6 +27,7 @@ pub use data_loss::shard_losses;
 pub use holds::{HoldRelease, plan_release};
 pub use last_backup::{LastBackup, last_backup_failing};
 pub use requests::is_pending;
+pub use restore_request::RestoreAction;
 pub use retention::Disposal;
 pub use schedule::{BACKUP_FAILING, SchedulePlan};
 pub use shard_leases::FirstRecord;
@@ -63,6 +65,7 @@ const ROOM_POLL: Duration = Duration::from_secs(5);
 pub struct Plan {
     pub claims_to_keep: Vec<ClaimChange>,
     pub last_backup: LastBackupPlan,
+    pub restore: Option<RestoreAction>,
     /// Absent if nothing may be applied.
     pub resources: Option<Resources>,
     pub step: Option<DisruptiveStep>,
@@ -108,8 +111,9 @@ pub fn plan(snapshot: &Snapshot, now: Timestamp) -> Plan {
         Mode::WaitingForPredecessor(kind, name) => {
             plan.problems.record(Error::Deleting { kind: *kind, name: name.clone() })
         }
-        Mode::WaitingForAgents | Mode::Paused => {}
+        Mode::WaitingForAgents | Mode::Paused | Mode::Clearing => {}
     }
+    (plan.requests.restore, plan.restore) = restore_request::plan(snapshot, &plan.bootstrap, &mut plan.problems);
     plan.data_loss = data_loss::latest(snapshot, &topology, &plan.requests, &plan.bootstrap, now);
     if let Some(backup) = snapshot.active_spec().and_then(|spec| spec.backup.as_ref()) {
         plan.schedule = schedule::plan(snapshot, backup, plan.data_loss.as_ref(), now, &mut plan.problems);
@@ -125,8 +129,10 @@ impl Plan {
     fn converge(&mut self, snapshot: &Snapshot, spec: &RedisClusterSpec, topology: &Topology, now: Timestamp) {
         self.resources = self.plan_resources(snapshot, spec, topology, now);
         // Even if the restore could not be planned, the shards must not be formed empty.
-        self.bootstrap.restoring |=
-            snapshot.sharded && !snapshot.formed && spec.restore.is_some() && self.bootstrap.origin.is_none();
+        self.bootstrap.restoring |= snapshot.sharded
+            && !snapshot.formed
+            && snapshot.pending_restore().is_some()
+            && self.bootstrap.origin.is_none();
         self.first_records = shard_leases::plan(snapshot, &self.bootstrap);
         self.commands.extend(follow::slot_assignments(snapshot));
         self.repair_shards(snapshot, topology);
@@ -154,7 +160,7 @@ impl Plan {
         if has_clash && !snapshot.has_statefulset() {
             return None;
         }
-        restore::plan(snapshot, spec, inputs, topology, &mut self.bootstrap, problems);
+        restore::plan(snapshot, inputs, topology, &mut self.bootstrap, problems);
         follow::plan(snapshot, spec, inputs, &mut self.bootstrap, problems)?;
         let credentials = credentials::plan(snapshot, spec, inputs, now, problems)?;
 
@@ -188,6 +194,7 @@ impl Plan {
         let names_a_pod =
             |(_, notice): &PodCommand| matches!(notice, AgentCommand::Vacant { pods, .. } if !pods.is_empty());
         matches!(self.step, Some(DisruptiveStep::Restart(_) | DisruptiveStep::RemoveShard(_)))
+            || snapshot.mode == Mode::Clearing
             || snapshot.groups.iter().any(shrinks)
             || self.vacancy_notices.iter().any(names_a_pod)
     }

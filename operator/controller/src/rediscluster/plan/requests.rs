@@ -34,7 +34,7 @@ pub fn plan(snapshot: &Snapshot, topology: &Topology) -> (Requests, Vec<PodComma
     };
     let switchover = serve(SWITCHOVER, previous.switchover, |rules, pod| rules.approve_switchover(pod));
     let promote = serve(PROMOTE, previous.promote, |rules, pod| rules.approve_promotion(pod));
-    (Requests { switchover, promote }, commands)
+    (Requests { switchover, promote, restore: previous.restore }, commands)
 }
 
 /// Moves one request on. `token` is the annotation's value, and `served` is what the last status said.

@@ -1,11 +1,10 @@
-//! Plans `spec.restore`: which pods download which file, until the cluster has its first primary.
+//! Plans `spec.restore`, and the last stage of a requested restore: which pods download which file, until the cluster has its first primary.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use larder_api::{
     backup::{BackupStore, RestoreConfig},
     follow::DataOrigin,
-    redis::RedisClusterSpec,
 };
 use larder_protocol::{
     backup::{BackupFile, ShardScope, StoreOperation, TaskState},
@@ -27,13 +26,12 @@ const REPEAT: Duration = Duration::from_secs(5);
 
 pub fn plan(
     snapshot: &Snapshot,
-    spec: &RedisClusterSpec,
     inputs: &ChildInputs,
     topology: &Topology,
     state: &mut BootstrapState,
     problems: &mut Problems,
 ) {
-    let Some(restore) = spec.restore.as_ref().filter(|_| state.origin.is_none()) else { return };
+    let Some(restore) = &snapshot.pending_restore() else { return };
     let loaders = loaders(snapshot);
     let origin = |kept_volume| if kept_volume { DataOrigin::RestoreSkipped } else { DataOrigin::Restored };
     match topology {

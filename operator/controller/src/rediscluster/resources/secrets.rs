@@ -1,11 +1,11 @@
-//! The system Secret, which pods mount, and the connection Secret, which applications read.
+//! The system Secret, which pods mount, and the connection Secrets, which applications read.
 
 use std::fmt::Write;
 
 use k8s_openapi::api::core::v1::Secret;
-use larder_api::{auth::DEFAULT_USER, names::Names};
+use larder_api::{auth::DEFAULT_USER, names::Names, redis::RedisClusterSpec};
 use larder_protocol::{
-    launch::{REDIS_PORT, REDIS_TLS_PORT},
+    launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
     wire::Settings,
 };
 
@@ -19,22 +19,40 @@ pub fn system(owner: &Owner, names: &Names, credentials: &Credentials, settings:
     salted(owner, &names.system_secret(), credentials, credentials.to_system_secret(settings).into_secret("Opaque"))
 }
 
-pub fn connection(owner: &Owner, names: &Names, credentials: &Credentials) -> Child {
-    let Credentials { password, ports, certificate, .. } = credentials;
-    let (scheme, port) = if ports.tls_in_use { ("rediss", REDIS_TLS_PORT) } else { ("redis", REDIS_PORT) };
-    let (host, port) = (format!("{}.{}.svc", names.base(), owner.key.namespace), port.to_string());
-    let uri = format!("{scheme}://{DEFAULT_USER}:{}@{host}:{port}", percent_encoded(password));
-    let entries: [(_, &[u8]); _] = [
-        ("type", b"redis"),
-        ("host", host.as_bytes()),
-        ("port", port.as_bytes()),
-        ("username", DEFAULT_USER.as_bytes()),
-        (PASSWORD, password),
-        ("uri", uri.as_bytes()),
-    ];
-    let of_tls = certificate.iter().filter(|_| ports.tls_in_use).flat_map(Certificate::for_applications);
-    let data = SecretData::from_iter(entries.into_iter().chain(of_tls));
-    salted(owner, names.base(), credentials, data.into_secret("servicebinding.io/redis"))
+/// One for `default`, and then one for each further user whose password can be read.
+pub fn connections(
+    owner: &Owner,
+    names: &Names,
+    spec: &RedisClusterSpec,
+    credentials: &Credentials,
+) -> (Child, Vec<Child>) {
+    let Credentials { ports, certificate, .. } = credentials;
+    let (scheme, port, sentinel_port) = match ports.tls_in_use {
+        true => ("rediss", REDIS_TLS_PORT, SENTINEL_TLS_PORT),
+        false => ("redis", REDIS_PORT, SENTINEL_PORT),
+    };
+    let host_of = |service: &str| format!("{service}.{}.svc", owner.key.namespace);
+    let host = host_of(names.base());
+    let mut shared = vec![("type", "redis".into()), ("host", host.clone()), ("port", port.to_string())];
+    // Spring would read `sentinel.master` and `sentinel.nodes`, and so move running applications to Sentinel.
+    shared.extend(spec.sentinel.iter().flat_map(|sentinel| {
+        [
+            ("sentinel-host", host_of(&names.sentinel_service())),
+            ("sentinel-port", sentinel_port.to_string()),
+            ("sentinel-master", sentinel.master_name.clone()),
+        ]
+    }));
+    let secret = |name: &str, user: &str, password: &[u8]| {
+        let uri =
+            format!("{scheme}://{}:{}@{host}:{port}", percent_encoded(user.as_bytes()), percent_encoded(password));
+        let mut entries = vec![("username", user.as_bytes()), (PASSWORD, password), ("uri", uri.as_bytes())];
+        entries.extend(shared.iter().map(|(key, value)| (*key, value.as_bytes())));
+        entries.extend(certificate.iter().filter(|_| ports.tls_in_use).flat_map(Certificate::for_applications));
+        salted(owner, name, credentials, SecretData::from_iter(entries).into_secret("servicebinding.io/redis"))
+    };
+    let users =
+        credentials.user_passwords.iter().map(|(user, password)| secret(&names.user_secret(user), user, password));
+    (secret(names.base(), DEFAULT_USER, &credentials.password), users.collect())
 }
 
 fn salted(owner: &Owner, name: &str, credentials: &Credentials, secret: Secret) -> Child {

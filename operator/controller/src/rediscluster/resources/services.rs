@@ -3,17 +3,11 @@
 use std::net::IpAddr;
 
 use k8s_openapi::{
-    api::{
-        core::v1::{Service, ServicePort, ServiceSpec},
-        discovery::v1::{Endpoint, EndpointConditions, EndpointPort, EndpointSlice},
-    },
+    api::core::v1::{Service, ServicePort, ServiceSpec},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::api::ObjectMeta;
-use larder_api::{
-    names::{Names, SLICE_MANAGER_LABEL},
-    redis::RedisClusterSpec,
-};
+use larder_api::{names::Names, redis::RedisClusterSpec};
 use larder_protocol::launch::{
     AGENT_PORT, BUS_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
 };
@@ -21,7 +15,7 @@ use larder_protocol::launch::{
 use crate::{
     kubernetes::{Child, Owner},
     rediscluster::credentials::Ports,
-    workload::{AllowedPorts, headless_service, service_port},
+    workload::{AllowedPorts, NameAliases, headless_service, service_port},
 };
 
 pub const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
@@ -46,29 +40,9 @@ pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) 
 
 /// Points the DNS names of removed pods at the write Service. A client that never reloads the cluster's layout goes on
 /// using them, and is then redirected.
-pub fn removed_pods(owner: &Owner, names: &Names, pods: &[String], service: IpAddr) -> Child {
-    let endpoint = |pod: &String| Endpoint {
-        hostname: Some(pod.clone()),
-        addresses: vec![service.to_string()],
-        conditions: Some(EndpointConditions { ready: Some(true), ..EndpointConditions::default() }),
-        ..Endpoint::default()
-    };
-    let labels = [("kubernetes.io/service-name", &*names.pods_service()), (SLICE_MANAGER_LABEL, larder_api::GROUP)]
-        .map(|(name, value)| (name.into(), value.into()));
-    // CoreDNS publishes no name without a port.
-    let port = EndpointPort {
-        name: Some("redis".into()),
-        port: Some(REDIS_PORT.into()),
-        protocol: Some("TCP".into()),
-        app_protocol: None,
-    };
-    let slice = EndpointSlice {
-        metadata: ObjectMeta { labels: Some(labels.into()), ..ObjectMeta::default() },
-        address_type: if service.is_ipv4() { "IPv4" } else { "IPv6" }.into(),
-        endpoints: pods.iter().map(endpoint).collect(),
-        ports: Some(vec![port]),
-    };
-    owner.child(&names.removed_pods_slice(), slice)
+pub fn removed_pods(owner: &Owner, names: &Names, pods: &[String], address: IpAddr) -> Child {
+    let aliases = NameAliases { service: &names.pods_service(), port: ("redis", REDIS_PORT), pods, address };
+    owner.child(&names.removed_pods_slice(), aliases.slice())
 }
 
 pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports, is_routed: bool) -> Child {
@@ -78,14 +52,17 @@ pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports,
         // Routing sets the selector from the Lease, which knows the primary sooner than a readiness probe does.
         true => ServiceSpec { publish_not_ready_addresses: Some(true), ..ServiceSpec::default() },
     };
-    for_clients(owner, names.base(), spec, open, targets)
+    let mut ports = redis_ports(open);
+    ports[0].node_port = spec.service.as_ref().and_then(|service| service.node_port);
+    for_clients(owner, names.base(), spec, ServiceSpec { ports: Some(ports), ..targets })
 }
 
 /// Selects every ready pod, the primary too, so that reads go on when it is alone.
 pub fn read(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) -> Child {
-    let targets = ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() };
+    let targets =
+        ServiceSpec { selector: Some(owner.selector()), ports: Some(redis_ports(open)), ..ServiceSpec::default() };
     // It gets no second owner, so that it shows how the cluster was deleted.
-    for_clients(&Owner { hold: None, ..owner.clone() }, &names.read_service(), spec, open, targets)
+    for_clients(&Owner { hold: None, ..owner.clone() }, &names.read_service(), spec, targets)
 }
 
 pub fn sentinel(owner: &Owner, names: &Names, open: Ports) -> Child {
@@ -98,13 +75,17 @@ pub fn sentinel(owner: &Owner, names: &Names, open: Ports) -> Child {
     owner.child(&names.sentinel_service(), Service { spec: Some(spec), ..Service::default() })
 }
 
-/// A Service with the type, labels and annotations from `spec.service`.
-fn for_clients(owner: &Owner, name: &str, spec: &RedisClusterSpec, open: Ports, targets: ServiceSpec) -> Child {
+/// A Service with the options from `spec.service`.
+fn for_clients(owner: &Owner, name: &str, spec: &RedisClusterSpec, targets: ServiceSpec) -> Child {
     let options = spec.service.clone().unwrap_or_default();
     let metadata =
         ObjectMeta { annotations: Some(options.annotations), labels: Some(options.labels), ..ObjectMeta::default() };
-    let spec =
-        ServiceSpec { type_: Some(format!("{:?}", options.service_type)), ports: Some(redis_ports(open)), ..targets };
+    let spec = ServiceSpec {
+        type_: Some(format!("{:?}", options.service_type)),
+        load_balancer_source_ranges: Some(options.load_balancer_source_ranges).filter(|ranges| !ranges.is_empty()),
+        load_balancer_class: options.load_balancer_class,
+        ..targets
+    };
     owner.child(name, Service { metadata, spec: Some(spec), status: None })
 }
 

@@ -42,20 +42,23 @@ pub fn settings(
     let users: Vec<_> = spec.users.iter().filter_map(user).collect();
     let password_hashes = credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default();
     let (config, tls) = (engine_config::live(spec), tls(spec, credentials));
+    let auth = spec.auth.clone().unwrap_or_default();
+    let (default_rules, anonymous) = (auth.rules.unwrap_or_default(), auth.allow_anonymous == Some(true));
     // The hash has no newer field, so that an upgrade of the operator leaves the revision as it is.
     let mut live_revision = hash(&(&password_hashes, &users, &config, &tls, following, spec.shards));
     let flags = [(closed_bus, "-closed"), (converting, "-converting"), (plain_clients, "-plain")];
     live_revision.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
+    live_revision.extend((anonymous || !default_rules.is_empty()).then(|| hash(&(anonymous, &default_rules))));
     live_revision.extend(planned.cut_over_shards.iter().map(|shard| format!("-{shard}")));
     Settings {
         live_revision,
         shards: spec.shards.map(|shards| shards as u32),
         fence_ms: failover.fence_seconds as u64 * 1000,
         hang_ms: failover.hang_seconds as u64 * 1000,
-        sentinel: spec
-            .sentinel
-            .clone()
-            .map(|it| SentinelSettings { master_name: it.master_name, allow_anonymous: it.allow_anonymous }),
+        sentinel: spec.sentinel.clone().map(|it| SentinelSettings {
+            master_name: it.master_name,
+            allow_anonymous: it.allow_anonymous || anonymous,
+        }),
         logs: LogFields {
             env: operator.log_origin.env.clone(),
             cluster_id: operator.log_origin.cluster_id.clone(),
@@ -75,6 +78,8 @@ pub fn settings(
         plain_clients,
         tls,
         password_hashes,
+        default_rules,
+        anonymous,
         users,
         config,
     }

@@ -21,7 +21,7 @@ use crate::{
     kubernetes::{Child, OperatorConfig, Owner},
     rediscluster::snapshot::{ReplicationGroup, Snapshot},
     workload::{
-        BudgetLimit, DesiredStatefulSet, PodState, disruption_budget,
+        BudgetLimit, DesiredStatefulSet, PodState, common_metadata, disruption_budget,
         revision::{OwnFields, RevisionInputs},
         template::{
             PatchedTemplate, SYSTEM_VOLUME, container_port, container_resource, empty_dir, mount, pod_field,
@@ -89,6 +89,7 @@ impl StatefulSetBuilder<'_> {
             replicas,
             template,
             claim_templates: storage.into_iter().map(|storage| claim_template(self.owner, storage)).collect(),
+            common_metadata: self.owner.common.clone(),
             runtime: self.runtime.clone(),
             applied_spec: DesiredStatefulSet::spec_text(self.spec),
         }
@@ -150,8 +151,8 @@ fn claim_template(owner: &Owner, storage: &Storage) -> PersistentVolumeClaim {
         storage_class_name: storage.storage_class_name.clone(),
         ..PersistentVolumeClaimSpec::default()
     };
-    let metadata =
-        ObjectMeta { name: Some(DATA_VOLUME.into()), labels: Some(owner.claim_labels()), ..ObjectMeta::default() };
+    let mut metadata = ObjectMeta { name: Some(DATA_VOLUME.into()), ..common_metadata::for_template(&owner.common) };
+    metadata.labels.get_or_insert_default().extend(owner.claim_labels());
     PersistentVolumeClaim { metadata, spec: Some(spec), status: None }
 }
 

@@ -6,9 +6,11 @@ use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     backup::{RedisBackup, RedisBackupStatus, SCHEDULED_LABEL},
     redis::RedisClusterSpec,
+    requests::{self, RESTORE},
     status::Condition,
 };
 
+use super::restore_request::safety_backup_name;
 use crate::{
     kubernetes::{Owner, Reader},
     runtime::{Kind, Object},
@@ -25,6 +27,10 @@ pub struct Backups {
     pub last: Option<BackupState>,
     /// The one that `spec.restore` names.
     pub to_restore: Option<BackupState>,
+    /// The one that the restore annotation names.
+    pub requested: Option<BackupState>,
+    /// The one that is made before that restore.
+    pub safety: Option<BackupState>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,7 +54,10 @@ impl Backups {
             objects.iter().filter(|object| test(object)).filter_map(|object| object.decode().ok()).collect()
         };
         let named = |name: &str| matching(name, &|object| object.key.name == name).pop().map(BackupState::from);
+        let request = resource.annotation(RESTORE);
         let mut backups = Self {
+            requested: request.and_then(|token| named(requests::target(token))),
+            safety: request.and_then(|token| named(&safety_backup_name(owner, token))),
             last: resource.deleting.then(|| named(&last_backup_name(owner))).flatten(),
             to_restore: spec.restore.as_ref().and_then(|restore| named(restore.backup_name.as_ref()?)),
             ..Self::default()

@@ -25,6 +25,7 @@ use super::{
     group::{ClaimState, ReplicationGroup},
     inputs::ChildInputs,
     lease::claimed_at,
+    restore_request::Remnant,
     room,
 };
 use crate::{
@@ -64,6 +65,10 @@ pub struct Snapshot {
     /// The identity that the system Secret has, or had before it was edited or deleted.
     pub identity: Option<Arc<Identity>>,
     pub has_connection_secret: bool,
+    /// The names of the further users' connection Secrets.
+    pub user_secrets: Vec<String>,
+    /// What a requested restore has yet to delete.
+    pub to_clear: Vec<Remnant>,
     pub has_write_service: bool,
     /// With shards, the write Service's cluster IP.
     pub service_address: Option<IpAddr>,
@@ -105,6 +110,8 @@ pub enum Mode {
     WaitingForAgents,
     Deleting,
     Paused,
+    /// The pods, volumes and Leases are being deleted for a restore that a user has requested.
+    Clearing,
     /// This pod or StatefulSet of an earlier cluster with the same name still exists. Its agents would write to the new
     /// Lease, and the new cluster would then pass for one that has run, and skip its restore.
     WaitingForPredecessor(Kind, String),
@@ -219,6 +226,12 @@ impl Snapshot {
         self.system_secret.as_ref()?.settings.as_ref()
     }
 
+    /// The system Secret was copied from another namespace. The copy needs an identity of its own, or its pods could
+    /// join those of the original.
+    pub fn is_copy(&self) -> bool {
+        self.settings().is_some_and(|settings| settings.logs.namespace != self.resource.owner.key.namespace)
+    }
+
     /// What the pod's agent last reported, if it is connected.
     pub fn report(&self, pod: &PodState) -> Option<&AgentReport> {
         match self.connections.get(&pod.uid)? {
@@ -277,14 +290,16 @@ impl Snapshot {
         roles.primary().is_some() && (self.previous.epoch != Some(self.record.epoch as i64) || is_later)
     }
 
-    /// Falls back to the last applied spec, as for an invalid one, if the data would not survive the new one.
-    pub fn hold_back_spec(&mut self) {
+    /// Settles which spec is applied. That is the last applied one if the data would not survive the new one.
+    pub fn choose_spec(&mut self) {
         let applied = self.recorded.applied_spec.as_ref().and_then(|text| serde_json::from_str(text).ok());
         let used = self.reports().map(|(_, report)| report.health.memory.used).max().unwrap_or(0);
         let check = |(old, new)| room::check(old, new, used).or_else(|| conversion::check(self, old, new));
         if let Some(reason) = applied.as_ref().zip(self.spec.valid.as_ref()).and_then(check) {
             (self.spec.valid, self.spec.error) = (applied, Some(reason));
         }
+        self.resource.owner.common =
+            self.spec.valid.as_ref().and_then(|it| it.common_metadata.clone()).unwrap_or_default();
     }
 
     /// What the group's primary says about the server in `spec.follow`.

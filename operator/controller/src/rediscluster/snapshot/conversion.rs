@@ -76,7 +76,7 @@ fn obstacle(snapshot: &Snapshot, applied: &RedisClusterSpec) -> Option<String> {
     let origin = snapshot.previous.origin;
     if applied.follow.is_some() || origin == Some(DataOrigin::Following) {
         Some("shards cannot be added while the cache follows a source; remove spec.shards, and cut over first".into())
-    } else if applied.restore.is_some() && origin.is_none() {
+    } else if (applied.restore.is_some() && origin.is_none()) || snapshot.restore_request().is_some() {
         Some("shards can be added once the restore is over".into())
     } else if snapshot.reports().any(|(_, report)| report.version < 2) {
         let remedy = format!("remove spec.shards, and run `kubectl larder restart {}` first", snapshot.resource.name());

@@ -2,11 +2,12 @@
 
 use k8s_openapi::{api::core::v1::PersistentVolumeClaim, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use larder_api::{
+    metadata::CommonMetadata,
     names::{DATA_VOLUME, Names},
     quantity::Quantity,
 };
 
-use crate::workload::Workload;
+use crate::workload::{Workload, common_metadata};
 
 #[derive(Clone, Debug)]
 pub struct ReplicationGroup {
@@ -45,11 +46,13 @@ pub struct ClaimState {
     pub blank: bool,
     pub bytes: Option<u64>,
     pub owners: Vec<OwnerReference>,
+    pub common_metadata: CommonMetadata,
 }
 
 impl ClaimState {
     /// Returns `None` unless the claim is named after a pod of the cluster with these names.
     pub fn new(PersistentVolumeClaim { metadata, spec, status }: PersistentVolumeClaim, names: &Names) -> Option<Self> {
+        let common_metadata = common_metadata::given_to(&metadata);
         let (name, spec) = (metadata.name?, spec.unwrap_or_default());
         let pod = name.strip_prefix(DATA_VOLUME)?.strip_prefix('-')?;
         let names = names.shard_of(pod).map_or(names.clone(), |shard| names.of_shard(shard));
@@ -67,6 +70,7 @@ impl ClaimState {
                 && spec.selector.is_none(),
             bytes: size.and_then(|size| Quantity::Text(size.0).units()),
             owners: metadata.owner_references.unwrap_or_default(),
+            common_metadata,
             name,
         })
     }

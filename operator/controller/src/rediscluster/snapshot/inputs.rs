@@ -12,7 +12,7 @@ use larder_api::{
     status::Phase,
 };
 
-use super::backups::Backups;
+use super::{backups::Backups, cluster::Snapshot};
 use crate::{kubernetes::SecretData, rediscluster::credentials::Identity, tls::CertificateSource};
 
 #[derive(Clone)]
@@ -37,16 +37,13 @@ pub fn restore_store<'a>(restore: &'a RestoreConfig, backups: &'a Backups) -> Op
     restore.store.as_ref().or_else(|| complete?.status.store.as_ref())
 }
 
-/// `restore` is `spec.restore` for as long as that is still to be done.
-pub(super) fn secret_names(
-    spec: &RedisClusterSpec,
-    restore: Option<&RestoreConfig>,
-    backups: &Backups,
-) -> BTreeSet<String> {
+pub(super) fn secret_names(snapshot: &Snapshot, spec: &RedisClusterSpec) -> BTreeSet<String> {
+    let (restore, backups) = (snapshot.pending_restore(), &snapshot.backups);
     let follow = spec.follow.as_ref();
     let others = [
         spec.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()),
-        restore.and_then(|restore| restore_store(restore, backups)?.secret_name.as_ref()),
+        restore.as_ref().and_then(|restore| restore_store(restore, backups)?.secret_name.as_ref()),
+        backups.requested.as_ref().and_then(|backup| backup.status.store.as_ref()?.secret_name.as_ref()),
         follow.and_then(|follow| Some(&follow.password_secret_ref.as_ref()?.name)),
         follow.and_then(|follow| follow.tls.as_ref()?.secret_name.as_ref()),
     ];

@@ -6,7 +6,7 @@ use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1::Secret},
     jiff::Timestamp,
 };
-use larder_api::{names::Names, redis::RedisClusterSpec};
+use larder_api::{names::Names, redis::RedisClusterSpec, requests::RestoreStage};
 use larder_protocol::backup::TaskState;
 
 use super::{
@@ -77,6 +77,10 @@ impl Observer<'_> {
 
     async fn read_afresh(&self, stored: &Snapshot) -> Result<Snapshot> {
         let statefulsets = Vec::from_iter(stored.groups.iter().map(|group| group.names().clone()));
+        if stored.restore_stage() == Some(RestoreStage::Clearing) {
+            // Another operator pod may have finished that stage, and loaded the backup since.
+            self.reader.confirm_latest().await?;
+        }
         let pods = pods_from_api_server(self.reader, &statefulsets).await?;
         let lease = self.reader.fetch_child(stored.names.base()).await?;
         from_objects(self.reader, self.agents, &pods, lease)
@@ -84,6 +88,9 @@ impl Observer<'_> {
 
     /// With an identity and settings, the execute stage connects to every pod that it has no connection to yet.
     fn add_identity(&self, snapshot: &mut Snapshot) -> Result<()> {
+        if snapshot.is_copy() {
+            return Ok(());
+        }
         snapshot.identity = match self.identities.get(&snapshot.resource.owner) {
             None => identity_in(self.reader.child(&snapshot.names.system_secret())?),
             known => known,
@@ -112,8 +119,7 @@ impl Observer<'_> {
                 add_unknown_claims(reader, group, &names, size).await?;
             }
         }
-        let restore = spec.restore.as_ref().filter(|_| snapshot.previous.origin.is_none());
-        let secrets = reader.user_secrets(secret_names(spec, restore, &snapshot.backups)).await?;
+        let secrets = reader.user_secrets(secret_names(snapshot, spec)).await?;
         let services = [names.base().into(), names.read_service(), names.sentinel_service(), names.pods_service()];
         let certificate_source = match &spec.tls {
             Some(tls) => Some(CertificateSource::observe(reader, tls, &secrets, &names, &services, now).await?),
@@ -125,7 +131,7 @@ impl Observer<'_> {
     /// A new identity is generated here, since the plan must not depend on chance. It is stored only by the execute stage.
     async fn identity(&self, snapshot: &Snapshot, spec: &RedisClusterSpec) -> Result<Arc<Identity>> {
         let mut identity = snapshot.identity.clone();
-        if identity.is_none() && snapshot.previous.common.phase.is_some() {
+        if identity.is_none() && snapshot.previous.common.phase.is_some() && !snapshot.is_copy() {
             // The Secret may only have lost its labels, and so be missing from the store.
             identity = identity_in(self.reader.fetch_child(&snapshot.names.system_secret()).await?);
         }
@@ -189,6 +195,8 @@ fn mode(reader: Reader, snapshot: &Snapshot) -> Result<Mode> {
         Mode::Deleting
     } else if snapshot.resource.is_paused() {
         Mode::Paused
+    } else if snapshot.restore_stage() == Some(RestoreStage::Clearing) {
+        Mode::Clearing
     } else {
         predecessor(reader, snapshot)?.map_or(Mode::Active, |(kind, name)| Mode::WaitingForPredecessor(kind, name))
     })

@@ -1,13 +1,10 @@
 //! The part of the snapshot that needs no call to the API server: the cluster as the store and the agents show it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::IpAddr,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::{
     coordination::v1::Lease,
-    core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
+    core::v1::{PersistentVolumeClaim, Pod, Secret},
 };
 use larder_api::{
     names::{DATA_VOLUME, Names},
@@ -22,13 +19,14 @@ use super::{
     conversion::Children,
     group::{ClaimState, ReplicationGroup},
     lease::record_in,
+    restore_request,
 };
 use crate::{
     agents::Agents,
     kubernetes::{Reader, SecretData},
     rediscluster::credentials::{PASSWORD, SystemSecret},
     runtime::{Kind, Result},
-    workload::{Recorded, Warnings, Workload, pods_from_store},
+    workload::{Recorded, Warnings, Workload, cluster_ip, pods_from_store},
 };
 
 /// The fields that count even while the rest of the spec is invalid. The CRD's schema has checked their types.
@@ -85,6 +83,8 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         mode: Mode::Active,
         formed: false,
         has_connection_secret: connection_secret.is_some(),
+        user_secrets: reader.child_names(Kind::Secret, &names.user_secret_prefix()),
+        to_clear: restore_request::to_clear(reader, &previous, pods),
         has_write_service: reader.has_child(Kind::Service, names.base()),
         service_address: if sharded { reader.child(names.base())?.and_then(cluster_ip) } else { None },
         deletes_volumes: storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete),
@@ -115,7 +115,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());
     snapshot.connections =
         endpoints.iter().filter_map(|it| Some((it.uid.into(), agents.connection(cluster, it)?))).collect();
-    snapshot.hold_back_spec();
+    snapshot.choose_spec();
     Ok(snapshot)
 }
 
@@ -137,8 +137,4 @@ pub(super) fn group(
 ) -> Result<ReplicationGroup> {
     let claims = claims.extract_if(.., |claim| claim.shard == names.shard()).collect();
     Ok(ReplicationGroup { workload: Workload::observe(reader, names, pods)?, claims, foreign_claims: Vec::new() })
-}
-
-fn cluster_ip(service: Service) -> Option<IpAddr> {
-    service.spec?.cluster_ip?.parse().ok()
 }

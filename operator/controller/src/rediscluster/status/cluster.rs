@@ -6,14 +6,14 @@ use k8s_openapi::jiff::Timestamp;
 use larder_api::{
     follow::DataOrigin,
     redis::RedisClusterStatus,
-    requests::{RequestOutcome, RequestStatus},
+    requests::{RequestOutcome, RequestStatus, RestoreStage},
     status::Condition,
 };
 use larder_protocol::{failover::AgentState, roles::Roles};
 
 use super::{
-    engine_health, engine_led, group, history, redundancy, refused_settings, sharded, topology::TopologyStatus,
-    unsharded,
+    clearing, engine_health, engine_led, group, history, redundancy, refused_settings, sharded,
+    topology::TopologyStatus, unsharded,
 };
 use crate::{
     kubernetes::{Event, Health, Problems, Reason, StatusUpdate, transition_events},
@@ -39,6 +39,11 @@ pub fn status(
     }
     let snapshot = &results.applied_to(snapshot);
     let mut problems = snapshot.spec.problems().and(plan.problems.clone()).and(results.problems.clone());
+    if snapshot.mode == Mode::Clearing {
+        let status = clearing::describe(snapshot, plan, &problems, now);
+        let (gauges, events) = (Some(cluster_gauges(snapshot, &status)), change_events(&snapshot.previous, &status));
+        return (Some(StatusUpdate { status, gauges, events }), problems);
+    }
     for group in snapshot.groups.iter().filter(|group| !snapshot.sharded || group.workload.exists()) {
         group.workload.diagnose(&snapshot.warnings, &mut problems);
     }
@@ -164,6 +169,9 @@ fn add_pending_changes(snapshot: &Snapshot, plan: &Plan, health: &mut Health) {
         let message = "TLS is being turned on or off, and every pod must open both ports first";
         health.progress.get_or_insert(Reason::new("ApplyingSettings", message));
     }
+    if let Some(request) = plan.requests.restore.as_ref().filter(|request| !request.stage.is_over()) {
+        health.progress.get_or_insert(Reason::new("Restoring", &request.message));
+    }
     if is_pending(&plan.requests) {
         health.progress.get_or_insert(Reason::new("ChangingPrimary", "a request to change the primary is under way"));
     }
@@ -180,6 +188,11 @@ fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Even
     };
     let mut events = Vec::from_iter(request("Switchover", &old.requests.switchover, &new.requests.switchover));
     events.extend(request("ForcedPromotion", &old.requests.promote, &new.requests.promote));
+    let stage = |status: &RedisClusterStatus| status.requests.restore.clone().map(|it| (it.token, it.stage));
+    if let Some(request) = new.requests.restore.as_ref().filter(|_| stage(old) != stage(new)) {
+        let reason = format!("Restore{:?}", request.stage);
+        events.push(Event::new(request.stage == RestoreStage::Refused, reason, &request.message));
+    }
     events.extend(new.origin.filter(|_| new.origin != old.origin).map(origin_event));
     if old.epoch.is_some() && old.shards.is_empty() && !new.shards.is_empty() {
         events.push(Event::normal("Converted", "all pods run in cluster mode, as shard 0"));
@@ -191,7 +204,7 @@ fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Even
 
 fn origin_event(origin: DataOrigin) -> Event {
     let message = match origin {
-        DataOrigin::Restored => "the data is restored, and spec.restore has no further effect",
+        DataOrigin::Restored => "the data is restored, and will not be loaded again",
         DataOrigin::RestoreSkipped => "spec.restore is ignored, because volumes of this name already had data",
         DataOrigin::Following => "the source's data is copied; remove spec.follow to cut over",
         DataOrigin::CutOver => "the source is no longer followed, and the primary takes writes",

@@ -1,6 +1,6 @@
 //! What the agents report about their engines: hangs, volumes, damaged files, room for the data, and their own version.
 
-use larder_api::{requests::PROMOTE, status::Condition};
+use larder_api::{redis::RedisClusterSpec, requests::PROMOTE, status::Condition};
 use larder_protocol::{
     health::VolumeUsage,
     memory::MIB,
@@ -12,6 +12,8 @@ use crate::{
     rediscluster::snapshot::{NOT_ENOUGH_ROOM, ReplicationGroup, Snapshot, Topology},
     workload::PodState,
 };
+
+const OLDER: &str = "OlderAgent";
 
 pub fn add_problems(snapshot: &Snapshot, topology: &Topology, health: &mut Health) {
     for group in &snapshot.groups {
@@ -31,11 +33,45 @@ pub fn add_problems(snapshot: &Snapshot, topology: &Topology, health: &mut Healt
             let disk = disk(group, pod, report);
             if primary == Some(&pod.name) {
                 let refuses_writes = disk.clone().filter(|_| report.health.write_failed);
+                let refuses_writes = refuses_writes.or_else(|| refusal(snapshot.spec.valid.as_ref()?, pod, report));
                 health.outage = health.outage.take().or(report.status.hung.then(|| hung(pod))).or(refuses_writes);
             }
             health.warning = disk.or(health.warning.take());
         }
     }
+    health.failure = health.failure.take().or_else(|| ignored_restrictions(snapshot));
+    health.warning = health.warning.take().or_else(|| mixed_versions(snapshot));
+}
+
+/// Why a primary that is otherwise healthy refuses writes.
+fn refusal(spec: &RedisClusterSpec, pod: &PodState, report: &AgentReport) -> Option<Reason> {
+    let why = if let Some((name, least)) = spec.unreachable_replica_minimum() {
+        format!("{name} is {least}, but spec.replicas is {}; lower it, or run {} pods", spec.replicas, least + 1)
+    } else if report.health.memory_full {
+        "it is at maxmemory, and may evict no key; raise the memory limit, delete keys, or set maxmemory-policy".into()
+    } else if report.health.snapshot_failed && spec.stops_writes_without_snapshots() {
+        "it cannot write the snapshots that spec.config[save] asks for; its log says why".into()
+    } else {
+        return None;
+    };
+    Some(Reason::new("WritesRefused", format!("{} refuses writes: {why}", pod.name)))
+}
+
+fn ignored_restrictions(snapshot: &Snapshot) -> Option<Reason> {
+    snapshot.settings().filter(|settings| settings.anonymous || !settings.default_rules.is_empty())?;
+    let (pod, _) = snapshot.reports().find(|(_, report)| report.version < 2)?;
+    let cause = format!("the agent of {} is too old for spec.auth.rules and spec.auth.allowAnonymous", pod.name);
+    Some(Reason::new(OLDER, format!("{cause}; run `kubectl larder restart {}`", snapshot.resource.name())))
+}
+
+/// Each node keeps the image that it first pulled for a tag.
+fn mixed_versions(snapshot: &Snapshot) -> Option<Reason> {
+    let updated = snapshot.reports().filter(|(pod, _)| snapshot.is_updated(pod));
+    let versions =
+        Vec::from_iter(updated.map(|(pod, it)| (it.status.version, &pod.name)).filter(|(it, _)| it.major > 0));
+    let ((old, behind), (new, ahead)) = (versions.iter().min()?, versions.iter().max()?);
+    let cause = format!("{behind} runs {old} and {ahead} runs {new}, since the image's tag has moved");
+    (old != new).then(|| Reason::new("MixedVersions", format!("{cause}; set spec.version or spec.image to {new}")))
 }
 
 fn damaged(pod: &PodState, error: &str) -> Reason {
@@ -85,7 +121,6 @@ pub fn fullest_volume(snapshot: &Snapshot) -> Option<(String, f64)> {
 
 /// The reason for the condition `AgentsCurrent`, as `Ok` if that is true.
 pub fn agent_versions(snapshot: &Snapshot) -> Result<Reason, Reason> {
-    const OLDER: &str = "OlderAgent";
     let older = Vec::from_iter(snapshot.reports().filter(|(_, it)| it.version < VERSION).map(|(pod, _)| &*pod.name));
     let before = snapshot.previous.common.condition(Condition::AGENTS_CURRENT).filter(|it| !it.is_true());
     match (older.first(), before) {

@@ -1,6 +1,7 @@
 //! Derives a RedisCluster's status and its Events. [`status`] is a pure function of the snapshot, the plan and the
 //! results.
 
+mod clearing;
 mod cluster;
 mod engine_health;
 mod engine_led;

@@ -1,5 +1,7 @@
 //! Finds a setting, a user or a certificate that an engine has refused.
 
+use larder_api::auth::DEFAULT_USER;
+
 use crate::{kubernetes::Reason, rediscluster::snapshot::Snapshot};
 
 pub fn find(snapshot: &Snapshot) -> Option<Reason> {
@@ -33,7 +35,10 @@ pub fn find(snapshot: &Snapshot) -> Option<Reason> {
         ))
     });
     let user = updated().find_map(|pod| {
-        Some(entry("UserRefused", &pod.name, "users", snapshot.applied_config(pod)?.refused_users.first_key_value()?))
+        Some(match snapshot.applied_config(pod)?.refused_users.first_key_value()? {
+            (name, error) if name == DEFAULT_USER => refusal("UserRefused", &pod.name, "auth.rules", error),
+            user => entry("UserRefused", &pod.name, "users", user),
+        })
     });
     tls.or(at_start).or(live).or(user)
 }

@@ -14,6 +14,7 @@ fn each_spec_gets_the_recorded_children() {
         let resources = model.plan().resources.unwrap();
         let shared = resources.shared;
         let mut children = vec![shared.lease, shared.system_secret, shared.service_account, shared.connection_secret];
+        children.extend(shared.user_secrets);
         children.extend([shared.role, shared.role_binding].into_iter().chain(shared.network_policy));
         children.extend(shared.shard_leases.into_iter().map(|plan| plan.lease));
         children.extend(shared.services.into_iter().chain(resources.budgets));

@@ -73,6 +73,8 @@ impl Model {
             system_secret: None,
             identity: None,
             has_connection_secret: false,
+            user_secrets: Vec::new(),
+            to_clear: Vec::new(),
             has_write_service: true,
             service_address: "10.96.0.9".parse().ok(),
             deletes_volumes: false,
@@ -110,7 +112,7 @@ impl Model {
         let snapshot = &mut self.snapshot;
         snapshot.spec = testing::valid_spec(&spec);
         snapshot.deletes_volumes = spec["storage"]["whenDeleted"] == "Delete";
-        snapshot.hold_back_spec();
+        snapshot.choose_spec();
         snapshot.resource.generation = Some(snapshot.previous.common.observed_generation.unwrap_or(0) + 1);
         let spec = snapshot.spec.valid.as_ref().unwrap();
         let ApiReads::Succeeded(inputs) = &mut snapshot.api_reads else { panic!("a read has failed") };

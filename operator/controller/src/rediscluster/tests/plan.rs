@@ -236,6 +236,7 @@ fn claims_grow_and_get_an_owner_as_the_spec_says() {
             ClaimChange::Grow(name, _) => format!("grow {name}"),
             ClaimChange::Own(name, _) => format!("own {name}"),
             ClaimChange::Disown(name, _) => format!("disown {name}"),
+            ClaimChange::SetCommonMetadata(name, _) => format!("label {name}"),
         });
         assert_eq!(changes.collect::<String>(), expected);
         assert_eq!(resources.statefulsets[0].replaces.is_some(), expected.starts_with("grow"));
@@ -388,6 +389,17 @@ fn the_schedule_starts_one_backup_for_any_number_of_missed_times_and_none_beside
         let expired = Vec::from_iter(schedule.expired.iter().map(|(backup, disposal)| (&*backup.name, *disposal)));
         assert_eq!(expired, ["c", "b", "a"].map(|name| (name, Disposal::DeleteWithFiles))[oldest_kept..]);
         assert!(model.plan().schedule.unwrap().start.is_none(), "the same time is not served twice");
+    }
+}
+
+#[test]
+fn a_failed_scheduled_backup_is_retried_after_longer_and_longer_waits() {
+    for (failures, age, is_retried) in
+        [(1, 29, false), (1, 30, true), (2, 299, false), (2, 300, true), (3, 3599, false), (4, 3600, true)]
+    {
+        let mut model = Model::running(json!({"backup": {"store": {"url": "s3://b"}, "schedule": "0 0 1 1 *"}}));
+        model.snapshot.backups.scheduled = vec![backup("failed", Phase::Failed, age); failures];
+        assert_eq!(model.plan().schedule.unwrap().start.is_some(), is_retried, "{failures} {age}");
     }
 }
 

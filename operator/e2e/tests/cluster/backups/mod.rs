@@ -1,6 +1,7 @@
 //! Backups and restores, against a real S3 server.
 
 mod finalizers;
+mod in_place;
 mod restore;
 mod schedule;
 mod stores;

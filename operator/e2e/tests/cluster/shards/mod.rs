@@ -6,7 +6,6 @@ mod day_two;
 mod failover;
 mod follow;
 mod healing;
-mod libraries;
 mod resharding;
 
 use std::time::Duration;

@@ -16,10 +16,10 @@ use super::{
     session::SentinelSession,
     view::{Addressing, SentinelView},
 };
-use crate::{redis::tls::AcceptorCache, stream};
+use crate::{process::open_files_limit, redis::tls::AcceptorCache, stream};
 
 /// Each client uses memory from the container's limit, which the engine needs.
-const MAX_CLIENTS: usize = 4096;
+const MAX_CLIENTS: u64 = 4096;
 const AUTH_TIMEOUT: Duration = Duration::from_secs(10);
 /// A client that does not read its replies is disconnected after this long, to free their memory.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,7 +36,8 @@ pub fn serve(view: &watch::Sender<SentinelView>, domain: &str) -> anyhow::Result
 }
 
 async fn accept_clients(listener: TcpListener, addressing: Addressing, view: watch::Receiver<SentinelView>) {
-    let (permits, mut acceptors) = (Arc::new(Semaphore::new(MAX_CLIENTS)), AcceptorCache::default());
+    let (permits, mut acceptors) =
+        (Arc::new(Semaphore::new(MAX_CLIENTS.min(open_files_limit() / 20) as usize)), AcceptorCache::default());
     loop {
         let socket = listen::accept(&listener).await;
         let Ok(permit) = permits.clone().try_acquire_owned() else { continue };

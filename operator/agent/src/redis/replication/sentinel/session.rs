@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 
 use super::{
+    events::Announced,
+    pattern::matches,
     resp::{Reply, text},
     view::{Addressing, SentinelView},
 };
 use crate::redis::engine::acl::sha256;
 
-const CHANNEL: &str = "+switch-master";
+/// The subcommands of `CLIENT` with which libraries set up each connection. None of them matters here.
+const CLIENT_OPTIONS: [&str; 6] = ["capa", "no-evict", "no-touch", "setinfo", "setname", "tracking"];
 const MAX_SUBSCRIPTIONS: usize = 64;
 const OK: Reply = Reply::Status("OK");
 
@@ -20,7 +23,7 @@ pub struct SentinelSession {
     /// Channels, then patterns.
     subscriptions: [BTreeSet<Vec<u8>>; 2],
     addressing: Addressing,
-    announced: Option<(String, u16)>,
+    announced: Announced,
 }
 
 fn error(message: &str) -> Reply {
@@ -29,11 +32,7 @@ fn error(message: &str) -> Reply {
 
 impl SentinelSession {
     pub fn new(view: &SentinelView, addressing: Addressing) -> Self {
-        Self {
-            announced: view.primary.as_ref().map(|primary| addressing.primary_endpoint(primary)),
-            addressing,
-            ..Self::default()
-        }
+        Self { announced: Announced::new(view, &addressing), addressing, ..Self::default() }
     }
 
     pub fn is_authorized(&self, view: &SentinelView) -> bool {
@@ -58,8 +57,10 @@ impl SentinelSession {
             }
             (b"ping", []) => Reply::Status("PONG"),
             (b"ping", [message]) => Reply::Text(message.clone()),
-            // Libraries name their connections, and some fail if that is refused.
-            (b"client", [action, ..]) if action.to_ascii_lowercase().starts_with(b"set") => OK,
+            (b"client", [action, ..]) if CLIENT_OPTIONS.iter().any(|it| action.eq_ignore_ascii_case(it.as_bytes())) => {
+                OK
+            }
+            (b"client", [action]) if action.eq_ignore_ascii_case(b"id") => Reply::Integer(1),
             (b"role", []) => Reply::List(vec![text("sentinel"), Reply::List(vec![text(&sentinel.master_name)])]),
             (b"info", _) => {
                 text("# Server\r\nredis_version:7.0.0\r\nredis_mode:sentinel\r\n# Sentinel\r\nsentinel_masters:1\r\n")
@@ -134,22 +135,18 @@ impl SentinelSession {
         names.into_iter().map(confirm).collect()
     }
 
-    /// The `+switch-master` messages for this client, if the primary has changed.
+    /// The messages for this client about what has changed in the view.
     pub fn announce(&mut self, view: &SentinelView) -> Vec<Reply> {
-        let (Some(sentinel), Some(primary)) = (&view.sentinel, &view.primary) else { return Vec::new() };
-        let (new, port) = self.addressing.primary_endpoint(primary);
-        let old = self.announced.replace((new.clone(), port));
-        if old == self.announced {
-            return Vec::new();
-        }
-        let (name, old) = (&sentinel.master_name, old.map_or(new.clone(), |(host, _)| host));
-        let message = text(format!("{name} {old} {port} {new} {port}"));
+        let (Some(sentinel), mut messages) = (&view.sentinel, Vec::new()) else { return Vec::new() };
         let [channels, patterns] = &self.subscriptions;
-        let direct = channels.get(CHANNEL.as_bytes()).map(|_| vec![text("message")]);
-        let matched = patterns.iter().filter(|pattern| matches(pattern, CHANNEL.as_bytes()));
-        let starts =
-            direct.into_iter().chain(matched.map(|pattern| vec![text("pmessage"), Reply::Text(pattern.clone())]));
-        starts.map(|start| Reply::Push([start, vec![text(CHANNEL), message.clone()]].concat())).collect()
+        for (channel, message) in self.announced.update(&sentinel.master_name, view, &self.addressing) {
+            let direct = channels.get(channel.as_bytes()).map(|_| vec![text("message")]);
+            let matched = patterns.iter().filter(|pattern| matches(pattern, channel.as_bytes()));
+            let starts =
+                direct.into_iter().chain(matched.map(|pattern| vec![text("pmessage"), Reply::Text(pattern.clone())]));
+            messages.extend(starts.map(|start| Reply::Push([start, vec![text(channel), text(&message)]].concat())));
+        }
+        messages
     }
 }
 
@@ -171,17 +168,9 @@ fn discover(
         }
         b"master" | b"primary" if is_ours => view.describe_primary(name, addressing).unwrap_or_else(unknown),
         b"replicas" | b"slaves" if is_ours => Reply::List(view.describe_replicas(addressing)),
-        b"sentinels" if is_ours => Reply::List(view.describe_sentinels(addressing)),
+        b"sentinels" if is_ours => Reply::List(vec![view.describe_sentinels(addressing)]),
         b"master" | b"primary" | b"replicas" | b"slaves" | b"sentinels" => unknown(),
         _ => error("ERR unknown subcommand: Larder manages this cluster, and this port answers only discovery"),
-    }
-}
-
-/// Supports at most one `*`, which is all that clients use for Sentinel's channels.
-fn matches(pattern: &[u8], channel: &[u8]) -> bool {
-    match pattern.iter().position(|byte| *byte == b'*') {
-        Some(star) => channel.strip_prefix(&pattern[..star]).is_some_and(|rest| rest.ends_with(&pattern[star + 1..])),
-        None => pattern == channel,
     }
 }
 

@@ -19,10 +19,13 @@ pub struct SentinelView {
     /// The last primary whose heartbeat said that it was serving.
     pub primary: Option<KnownPrimary>,
     pub tls: Option<TlsSettings>,
+    /// No pod is known to take writes.
+    pub down: bool,
     me: PodRef,
+    /// The DNS name of the Sentinel Service.
+    service: String,
     peers: Vec<PodRef>,
     eligible: Vec<Member>,
-    down: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,24 +46,26 @@ pub enum Addressing {
 }
 
 impl Addressing {
-    fn endpoint(&self, pod: &str, address: IpAddr, [plain, tls]: [u16; 2]) -> (String, u16) {
+    fn endpoint(&self, pod: &str, address: IpAddr) -> (String, u16) {
         match self {
-            Self::Plain => (address.to_string(), plain),
-            Self::Tls(domain) => (format!("{pod}.{domain}"), tls),
+            Self::Plain => (address.to_string(), REDIS_PORT),
+            Self::Tls(domain) => (format!("{pod}.{domain}"), REDIS_TLS_PORT),
         }
     }
 
     pub fn primary_endpoint(&self, primary: &KnownPrimary) -> (String, u16) {
-        self.endpoint(&primary.pod, primary.address, ENGINE_PORTS)
+        self.endpoint(&primary.pod, primary.address)
+    }
+
+    pub fn engine_endpoint(&self, pod: &PodRef) -> (String, u16) {
+        self.endpoint(&pod.name, pod.address)
     }
 }
 
-const ENGINE_PORTS: [u16; 2] = [REDIS_PORT, REDIS_TLS_PORT];
-
 impl SentinelView {
-    pub fn new(me: PodRef, settings: &Settings) -> Self {
+    pub fn new(me: PodRef, service: String, settings: &Settings) -> Self {
         let (sentinel, password_hashes, primary, tls, peers, eligible) = Default::default();
-        let mut view = Self { sentinel, password_hashes, primary, tls, me, peers, eligible, down: true };
+        let mut view = Self { sentinel, password_hashes, primary, tls, me, service, peers, eligible, down: true };
         view.configure(settings);
         view
     }
@@ -110,10 +115,14 @@ impl SentinelView {
         Some(describe(name, addressing.primary_endpoint(primary), &primary.run, flags, more))
     }
 
-    /// Only replicas that are in sync.
+    /// The replicas that are in sync, each with its engine's run ID.
+    pub fn replicas(&self) -> impl Iterator<Item = (&PodRef, &str)> {
+        let pod_of = |member: &Member| self.peers.iter().chain([&self.me]).find(|pod| pod.uid == member.uid);
+        self.eligible.iter().filter_map(move |member| Some((pod_of(member)?, &*member.run_id)))
+    }
+
     pub fn describe_replicas(&self, addressing: &Addressing) -> Vec<Reply> {
-        let describe_one = |member: &Member| {
-            let pod = self.peers.iter().chain([&self.me]).find(|pod| pod.uid == member.uid)?;
+        let describe_one = |(pod, run): (&PodRef, &str)| {
             let (host, port) = addressing.primary_endpoint(self.primary.as_ref()?);
             let more = [
                 ("role-reported", text("slave")),
@@ -121,20 +130,15 @@ impl SentinelView {
                 ("master-host", text(host)),
                 ("master-port", text(port)),
             ];
-            Some(describe(
-                &pod.name,
-                addressing.endpoint(&pod.name, pod.address, ENGINE_PORTS),
-                &member.run_id,
-                "slave",
-                more,
-            ))
+            Some(describe(&pod.name, addressing.engine_endpoint(pod), run, "slave", more))
         };
-        self.eligible.iter().filter_map(describe_one).collect()
+        self.replicas().filter_map(describe_one).collect()
     }
 
-    pub fn describe_sentinels(&self, addressing: &Addressing) -> Vec<Reply> {
-        let endpoint = |pod: &PodRef| addressing.endpoint(&pod.name, pod.address, [SENTINEL_PORT, SENTINEL_TLS_PORT]);
-        self.peers.iter().map(|pod| describe(&pod.name, endpoint(pod), &pod.uid, "sentinel", [])).collect()
+    /// Only the Service. Clients keep this list, and would wait for each pod's address after a rollout.
+    pub fn describe_sentinels(&self, addressing: &Addressing) -> Reply {
+        let port = if matches!(addressing, Addressing::Plain) { SENTINEL_PORT } else { SENTINEL_TLS_PORT };
+        describe(&self.service, (self.service.clone(), port), &self.service, "sentinel", [])
     }
 }
 
@@ -159,6 +163,10 @@ impl SentinelView {
             password_hashes: vec![crate::redis::engine::acl::sha256(password)],
             ..Settings::default()
         };
-        Self::new(PodRef { name: "a".into(), uid: "u".into(), address: [10, 0, 0, 1].into() }, &settings)
+        Self::new(
+            PodRef { name: "a".into(), uid: "u".into(), address: [10, 0, 0, 1].into() },
+            "sentinel".into(),
+            &settings,
+        )
     }
 }

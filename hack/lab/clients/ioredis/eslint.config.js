@@ -1,3 +1,0 @@
-import js from "@eslint/js";
-
-export default [js.configs.recommended, { languageOptions: { globals: { console: false, process: false, URL: false } } }];

@@ -1,0 +1,43 @@
+import io.lettuce.core.RedisClient;
+import io.lettuce.core.RedisURI;
+import io.lettuce.core.cluster.RedisClusterClient;
+import io.lettuce.core.cluster.api.sync.RedisClusterCommands;
+import io.lettuce.core.pubsub.RedisPubSubAdapter;
+import io.lettuce.core.pubsub.StatefulRedisPubSubConnection;
+
+public class LettuceApp {
+    public static void main(String[] arguments) throws InterruptedException {
+        RedisClusterCommands<String, String> commands;
+        StatefulRedisPubSubConnection<String, String> subscriber;
+        if (Common.MODE.equals("shards")) {
+            var client = RedisClusterClient.create(Common.URI);
+            commands = client.connect().sync();
+            subscriber = client.connectPubSub();
+        } else {
+            var uri = RedisURI.create(Common.URI);
+            if (Common.MODE.equals("sentinel")) {
+                uri = RedisURI.builder()
+                    .withSentinel(Common.SENTINEL_HOST, Common.SENTINEL_PORT, Common.PASSWORD)
+                    .withSentinelMasterId(Common.SENTINEL_MASTER)
+                    .withPassword(Common.PASSWORD.toCharArray())
+                    .build();
+            }
+            var client = RedisClient.create(uri);
+            commands = client.connect().sync();
+            subscriber = client.connectPubSub();
+        }
+        subscriber.addListener(new RedisPubSubAdapter<>() {
+            @Override
+            public void message(String channel, String message) {
+                System.out.println("heard");
+            }
+        });
+        subscriber.sync().subscribe("lettuce");
+        Common.repeat(number -> {
+            var key = "lettuce:" + number;
+            commands.set(key, "1");
+            commands.publish("lettuce", key);
+            return key;
+        });
+    }
+}

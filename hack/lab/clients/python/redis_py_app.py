@@ -1,0 +1,17 @@
+from common import connect, repeat, say
+
+client = connect()
+subscriber = client.pubsub()
+subscriber.subscribe("redis-py")
+
+
+def step(number):
+    key = f"redis-py:{number}"
+    client.set(key, 1)
+    say("wrote", key)
+    client.publish("redis-py", key)
+    while subscriber.get_message():
+        say("heard")
+
+
+repeat(step, 0.05)

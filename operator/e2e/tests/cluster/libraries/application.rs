@@ -1,0 +1,87 @@
+//! A running application, and what it has printed.
+
+use std::{
+    collections::BTreeSet,
+    io::{BufRead, BufReader},
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, ensure};
+use larder_e2e::{TestEnv, eventually};
+use larder_lab::ClientLibrary;
+
+pub struct Application {
+    pub library: ClientLibrary,
+    process: Mutex<Child>,
+    lines: Arc<Mutex<Vec<(Instant, String)>>>,
+}
+
+impl Application {
+    pub fn start(library: ClientLibrary, env: &TestEnv, secret: &str, mode: &str) -> Self {
+        let mut command = library.application().unwrap();
+        for key in env.get("secret", secret)["data"].as_object().unwrap().keys() {
+            command.env(key.to_uppercase().replace('-', "_"), env.secret_text(secret, key));
+        }
+        // In a group of its own, so that its worker ends with it.
+        let mut process = command.env("MODE", mode).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
+        let (output, lines) = (BufReader::new(process.stdout.take().unwrap()), Arc::new(Mutex::new(Vec::new())));
+        let shared = lines.clone();
+        let record = move |line| shared.lock().unwrap().push((Instant::now(), line));
+        thread::spawn(move || output.lines().map_while(Result::ok).for_each(record));
+        Self { library, process: process.into(), lines }
+    }
+
+    /// The times of the lines that start with this word, and their rest.
+    fn said(&self, word: &str) -> Vec<(Instant, String)> {
+        let lines = self.lines.lock().unwrap();
+        lines.iter().filter_map(|(time, line)| Some((*time, line.strip_prefix(word)?.trim().into()))).collect()
+    }
+
+    pub fn printed(&self, word: &str) -> BTreeSet<String> {
+        self.said(word).into_iter().map(|(_, rest)| rest).collect()
+    }
+
+    /// The word for a success, and how many in a row show that it works. Keys need enough to reach every shard.
+    fn success(&self) -> (&str, usize) {
+        let is_queue = matches!(self.library, ClientLibrary::Celery | ClientLibrary::Rq | ClientLibrary::BullMq);
+        if is_queue { ("done", 5) } else { ("wrote", 30) }
+    }
+
+    /// Whether it has worked since `start` and since its last failure. A subscriber must have heard messages too.
+    pub fn check_works(&self, start: Instant) -> Result<()> {
+        let (failure, (word, needed)) = (self.said("failed").pop(), self.success());
+        let since = failure.as_ref().map_or(start, |(time, _)| start.max(*time));
+        for word in [word].into_iter().chain((!self.said("heard").is_empty()).then_some("heard")) {
+            let count = self.said(word).iter().filter(|(time, _)| *time > since).count();
+            ensure!(count >= needed, "{count} times `{word}` since the start or since {:?}", failure.map(|(_, it)| it));
+        }
+        Ok(())
+    }
+
+    #[track_caller]
+    pub fn wait_until_it_works(&self, start: Instant, after: &str) {
+        eventually(&format!("{:?} to work after {after}", self.library), || {
+            let exit = self.process.lock().unwrap().try_wait()?;
+            assert_eq!(exit, None, "{:?} has exited after {after}", self.library);
+            self.check_works(start)
+        });
+    }
+
+    /// The longest time between two successes since `start`.
+    pub fn longest_pause(&self, start: Instant) -> Duration {
+        let times = Vec::from_iter(self.said(self.success().0).into_iter().map(|(time, _)| time.max(start)));
+        times.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or_default()
+    }
+}
+
+impl Drop for Application {
+    fn drop(&mut self) {
+        let Ok(process) = self.process.get_mut() else { return };
+        let _ = Command::new("kill").args(["-KILL", "--", &format!("-{}", process.id())]).status();
+        let _ = process.kill().and_then(|()| process.wait());
+    }
+}
