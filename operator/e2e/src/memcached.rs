@@ -46,7 +46,8 @@ impl<'a> Memcached<'a> {
                 std::net::ToSocketAddrs::to_socket_addrs(server)?.next().ok_or(anyhow::anyhow!("no address"))?;
             let mut socket = TcpStream::connect_timeout(&address, Duration::from_secs(1))?;
             socket.set_read_timeout(Some(Duration::from_secs(10)))?;
-            write!(socket, "{command}\r\nquit\r\n")?;
+            write!(socket, "{command}\r\n")?;
+            socket.shutdown(std::net::Shutdown::Write)?;
             Ok(BufReader::new(socket).lines().collect::<Result<_, _>>()?)
         };
         eventually(&format!("{server} to answer"), attempt)

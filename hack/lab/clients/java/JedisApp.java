@@ -13,7 +13,7 @@ public class JedisApp {
         var sentinel = new HostAndPort(Common.SENTINEL_HOST, Common.SENTINEL_PORT);
         UnifiedJedis client = switch (Common.MODE) {
             case "sentinel" -> new JedisSentineled(Common.SENTINEL_MASTER, config, Set.of(sentinel), config);
-            case "shards" -> new JedisCluster(address, config);
+            case "shards" -> new JedisCluster(Set.of(address), config);
             default -> new JedisPooled(address, config);
         };
         Common.repeat(number -> {

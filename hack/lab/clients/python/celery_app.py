@@ -1,4 +1,5 @@
 from celery import Celery
+
 from common import env, mode, repeat, say
 
 if mode == "sentinel":

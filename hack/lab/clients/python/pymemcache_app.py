@@ -1,5 +1,6 @@
-from common import env, repeat, say
 from pymemcache import HashClient
+
+from common import env, repeat, say
 
 client = HashClient(env["SERVERS"].split(","), connect_timeout=1, timeout=1)
 

@@ -1,7 +1,8 @@
 import sys
 
-from common import connect, repeat, say
 from rq import Queue, Worker
+
+from common import connect, repeat, say
 
 queue = Queue(connection=connect())
 

@@ -64,11 +64,11 @@ impl RequestRunner<'_> {
             match (status.requests.restore.as_ref().filter(|request| request.token == token), failure) {
                 (None, _) => Ok((false, WAITING.into())),
                 (Some(request), _) if request.stage == RestoreStage::Refused => bail!("refused: {}", request.message),
-                (Some(request), Some(failure)) => {
+                (Some(request), Some(failure)) if request.stage == RestoreStage::Loading => {
                     let safety = request.safety_backup.as_deref().unwrap_or_default();
                     bail!("{}; Larder keeps trying, and you can restore {safety} to go back", failure.message)
                 }
-                (Some(request), None) => Ok((request.stage == RestoreStage::Done, request.message.clone())),
+                (Some(request), _) => Ok((request.stage == RestoreStage::Done, request.message.clone())),
             }
         })
         .await

@@ -50,9 +50,8 @@ fn the_usual_options_and_extstore_take_effect() {
     });
     assert_eq!(Memcached::ask(server, "get key0")[1], value);
 
-    let class = env.list("storageclass", "")[0]["metadata"]["name"].clone();
-    cache.reconfigure(json!({"config": {"extstore": {"storageClassName": class}}}));
-    assert_eq!(env.get("pvc", "pages-memcached-0-extstore")["status"]["phase"], "Bound");
+    cache.reconfigure(json!({"config": {"extstore": {"storageClassName": "expandable"}}}));
+    assert_eq!(env.get("persistentvolumeclaim", "pages-memcached-0-extstore")["status"]["phase"], "Bound");
 }
 
 #[test]

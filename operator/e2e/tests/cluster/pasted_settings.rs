@@ -79,9 +79,12 @@ fn applications_that_use_up_maxclients_lock_out_no_replica() {
         let cache = RedisCluster::ready(&env, &durability.to_lowercase(), spec);
         let (primary, password) = (SocketAddr::new(env.pod_address(&cache.primary()).unwrap(), 6379), cache.password());
         let mut open = Vec::new();
-        eventually("a connection to be refused", || {
-            let attempt = connect(primary, "default", &password, TIMEOUT).map(|connection| open.push(connection));
-            ensure!(attempt.is_err(), "{} are open", open.len());
+        // Without a gate, a connection is accepted at first, and then closed.
+        eventually("no more than the limit to stay open", || {
+            open.extend((0..300).filter_map(|_| connect(primary, "default", &password, TIMEOUT).ok()));
+            std::thread::sleep(Duration::from_secs(1));
+            open.retain_mut(|connection| cmd("PING").exec(connection).is_ok());
+            ensure!(open.len() == 20, "{} are open", open.len());
             Ok(())
         });
         cmd("SET").arg("a").arg(1).exec(&mut open[0]).unwrap();

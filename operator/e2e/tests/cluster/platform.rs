@@ -1,14 +1,14 @@
 //! What platform teams expect: their own labels, a Secret for each user, and a namespace that can be copied.
 
 use anyhow::ensure;
-use larder_e2e::{Memcached, RedisCluster, ShardedCluster, TestEnv, eventually, plain_pod, text};
+use larder_e2e::{Memcached, RedisCluster, ShardedCluster, TestEnv, eventually, items, plain_pod, text};
 use larder_lab::Run;
 use redis::cmd;
 use serde_json::{Value, json};
 
 /// In the order in which Velero restores them. The resources themselves come after the Services.
 const KINDS: [&str; 13] = [
-    "pvc",
+    "persistentvolumeclaim",
     "serviceaccount",
     "secret",
     "pod",
@@ -16,7 +16,7 @@ const KINDS: [&str; 13] = [
     "lease",
     "memcached",
     "networkpolicy",
-    "pdb",
+    "poddisruptionbudget",
     "rediscluster",
     "rolebinding",
     "role",
@@ -37,8 +37,8 @@ fn common_metadata_reaches_every_child_with_no_restart() {
     let pods = (cache.pod_instances(), pages.pod_instances());
     let expect = |team: Value, owner: Value| {
         eventually("every child to have the metadata", || {
-            let children = env.list(&KINDS.join(","), "app.kubernetes.io/managed-by=larder");
-            ensure!(children.iter().filter(|it| it["kind"] == "StatefulSet").count() == 2);
+            let children = KINDS.map(|kind| env.list(kind, "app.kubernetes.io/managed-by=larder")).concat();
+            ensure!(env.list("statefulset", "").len() == 2);
             for metadata in children.iter().map(|child| &child["metadata"]) {
                 ensure!(
                     metadata["labels"]["team"] == team && metadata["annotations"]["example.com/owner"] == owner,
@@ -60,6 +60,10 @@ fn common_metadata_reaches_every_child_with_no_restart() {
     assert_eq!(cmd("SET").arg("a").arg(1).exec(&mut reader).unwrap_err().code(), Some("NOPERM"));
     cache.reconfigure(json!({"users": null}));
     assert!(env.try_get("secret", secret).is_err());
+}
+
+fn export(env: &TestEnv, kind: &str) -> Vec<Value> {
+    items(&serde_json::from_str::<Value>(&env.kubectl(&["get", kind, "--output=json"])).unwrap()["items"]).to_vec()
 }
 
 /// Creates an object in another namespace as Velero does: without its owners, its status, its addresses and its node.
@@ -95,7 +99,7 @@ fn a_copied_namespace_comes_up_with_its_passwords_and_data_and_apart_from_the_or
     (0..20).for_each(|key| cmd("SET").arg(key).arg(key).exec(&mut wide.client()).unwrap());
 
     // The volumes' files come back through a pod that mounts each new claim.
-    for claim in env.list("pvc", "") {
+    for claim in export(&env, "persistentvolumeclaim") {
         let name = text(&claim["metadata"]["name"]);
         copy(claim, &other);
         let container = plain_pod::container("hold", "busybox:1", &["sleep", "600"]);
@@ -123,7 +127,7 @@ fn a_copied_namespace_comes_up_with_its_passwords_and_data_and_apart_from_the_or
     }
     for kind in &KINDS[1..] {
         let is_own = |it: &Value| it["metadata"]["name"] != "default";
-        env.list(kind, "").into_iter().filter(is_own).for_each(|object| copy(object, &other));
+        export(&env, kind).into_iter().filter(is_own).for_each(|object| copy(object, &other));
     }
 
     let (copied, copied_wide) =

@@ -91,7 +91,10 @@ fn with_shards() {
     let env = TestEnv::exclusive();
     let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 3, "replicas": 2}));
     let applications = Applications::start(&WITH_SHARDS, &env, &cache.base, "shards");
-    applications.go_through("a switchover", || cache.switch_to(&cache.replica_of(0)));
+    applications.go_through("a switchover", || {
+        assert_eq!(cache.request("switchover", &format!("{}@1", cache.replica_of(0)))["outcome"], "Done");
+        cache.wait_ready();
+    });
     applications.go_through("a rollout", || roll_out(&cache));
     applications.go_through("a crash", || {
         let primary = cache.primary_of(0);
