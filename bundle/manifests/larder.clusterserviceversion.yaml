@@ -660,6 +660,7 @@ spec:
           - admissionregistration.k8s.io
           resourceNames:
           - larder-routing
+          - larder-crds
           resources:
           - validatingadmissionpolicies
           - validatingadmissionpolicybindings
@@ -676,6 +677,12 @@ spec:
           verbs:
           - list
           - watch
+        - apiGroups:
+          - ''
+          resources:
+          - namespaces
+          verbs:
+          - list
         - apiGroups:
           - apiextensions.k8s.io
           resourceNames:
@@ -816,6 +823,8 @@ spec:
           - leases
           verbs:
           - get
+          - list
+          - watch
           - create
           - update
         serviceAccountName: larder

@@ -23,6 +23,19 @@ crds:
   # Install and upgrade the CRDs. An uninstall leaves them.
   install: true
 
+canary:
+  # Run this chart's operator only as a canary, beside the current one.
+  enabled: false
+  current:
+    # During a canary: the image that the operator runs now, in full.
+    image: ""
+    # During a canary: the `engines` that it has now. If empty, it gets this chart's.
+    engines: {}
+  # How long the canary's caches must stay Ready.
+  soakSeconds: 900
+  # How many of its reconciles may fail.
+  toleratedErrors: 0
+
 engines:
   valkey:
     # Where the engine's images are. The tag is the version.

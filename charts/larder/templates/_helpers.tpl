@@ -19,7 +19,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{- define "larder.engineImages" -}}
 {{- $pins := list }}
-{{- range $engine, $settings := .Values.engines }}
+{{- range $engine, $settings := . }}
 {{- range $version, $image := $settings.images }}
 {{- $pins = append $pins (printf "%s:%s=%s" $engine $version $image) }}
 {{- end }}

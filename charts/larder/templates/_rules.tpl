@@ -76,10 +76,10 @@
 {{- end }}
 
 {{- define "larder.rules.own" -}}
-# Leader election.
+# Leader election, and lending namespaces to a canary.
 - apiGroups: ["coordination.k8s.io"]
   resources: [leases]
-  verbs: [get, create, update]
+  verbs: [get, list, watch, create, update]
 {{- end }}
 
 {{- define "larder.rules.certificate" -}}
@@ -108,10 +108,10 @@
 {{- end }}
 
 {{- define "larder.rules.routing" -}}
-# Keep the admission policy that lets a cache pod point its write Service at itself, and change nothing else.
+# Keep two admission policies: a cache pod may only point its write Service at itself, and no CRD is deleted by accident.
 - apiGroups: ["admissionregistration.k8s.io"]
   resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
-  resourceNames: [larder-routing]
+  resourceNames: [larder-routing, larder-crds]
   verbs: [get, list, watch, create, patch]
 {{- end }}
 
@@ -120,6 +120,10 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list, watch]
+# See which namespaces are labelled for a canary.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list]
 {{- end }}
 
 {{- define "larder.rules.migration" -}}

@@ -1,20 +1,32 @@
-{{- $source := include "larder.certificateSource" . }}
-{{- $mounted := has $source (list "cert-manager" "secret") }}
+{{- /* During a canary, the chart's own image is the canary's, and the operator stays at `canary.current`. */}}
+{{- $canary := .Values.canary | default dict }}
+{{- range $isCanary := $canary.enabled | empty | not | ternary (list false true) (list false) }}
+{{- with $ }}
+{{- $image := include "larder.image" . }}
+{{- $engines := .Values.engines }}
+{{- if and $canary.enabled (not $isCanary) }}
+{{- $image = required "canary.current.image must be the image that the operator runs now" $canary.current.image }}
+{{- $engines = $canary.current.engines | default $engines }}
+{{- end }}
+{{- $hasWebhooks := and .Values.webhook.enabled (not $isCanary) }}
+{{- $mounted := and $hasWebhooks (has (include "larder.certificateSource" .) (list "cert-manager" "secret")) }}
+{{- $own := $isCanary | ternary (dict "cache.larder.dev/canary" "true") dict }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: larder
+  name: {{ $isCanary | ternary "larder-canary" "larder" }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "larder.labels" . | nindent 4 }}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ $isCanary | ternary 1 .Values.replicas }}
   selector:
-    matchLabels: {{- include "larder.selector" . | nindent 6 }}
+    matchLabels: {{- merge (include "larder.selector" . | fromYaml) $own | toYaml | nindent 6 }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      labels: {{- merge (include "larder.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (include "larder.labels" . | fromYaml) $own .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -54,7 +66,7 @@ spec:
       {{- end }}
       containers:
         - name: operator
-          image: {{ include "larder.image" . | quote }}
+          image: {{ $image | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           env:
             - name: LARDER_POD_NAME
@@ -63,7 +75,7 @@ spec:
             - name: LARDER_POD_UID
               valueFrom:
                 fieldRef: {fieldPath: metadata.uid}
-            - {name: LARDER_AGENT_IMAGE, value: {{ include "larder.image" . | quote }}}
+            - {name: LARDER_AGENT_IMAGE, value: {{ $image | quote }}}
             - {name: LARDER_LOG_LEVEL, value: {{ .Values.logLevel | quote }}}
             {{- with .Values.environment }}
             - {name: LARDER_ENVIRONMENT, value: {{ . | quote }}}
@@ -74,7 +86,7 @@ spec:
             {{- with .Values.namespaces }}
             - {name: LARDER_NAMESPACES, value: {{ join "," . | quote }}}
             {{- end }}
-            {{- range $engine, $settings := .Values.engines }}
+            {{- range $engine, $settings := $engines }}
             - {name: LARDER_{{ upper $engine }}_REPOSITORY, value: {{ $settings.repository | quote }}}
             - {name: LARDER_{{ upper $engine }}_VERSION, value: {{ $settings.defaultVersion | quote }}}
             {{- range $version, $digest := $settings.digests }}
@@ -82,22 +94,27 @@ spec:
               value: {{ printf "%s:%s@%s" $settings.repository $version $digest | quote }}
             {{- end }}
             {{- end }}
-            {{- with include "larder.engineImages" . }}
+            {{- with include "larder.engineImages" $engines }}
             - {name: LARDER_ENGINE_IMAGES, value: {{ . | quote }}}
             {{- end }}
-            {{- if .Values.webhook.enabled }}
+            {{- if $hasWebhooks }}
             - {name: LARDER_WEBHOOK_CERTIFICATES, value: {{ $mounted | ternary "mounted" "own" }}}
             - {name: LARDER_WEBHOOK_CERTIFICATE_SECONDS, value: {{ .Values.webhook.certificate.lifetimeSeconds | int64 | quote }}}
             - {name: LARDER_WEBHOOK_PORT, value: {{ .Values.webhook.port | quote }}}
             {{- else }}
             - {name: LARDER_WEBHOOK_CERTIFICATES, value: "off"}
             {{- end }}
+            {{- if $isCanary }}
+            - {name: LARDER_CANARY, value: "true"}
+            - {name: LARDER_CANARY_SOAK_SECONDS, value: {{ $canary.soakSeconds | int64 | quote }}}
+            - {name: LARDER_CANARY_TOLERATED_ERRORS, value: {{ $canary.toleratedErrors | int64 | quote }}}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
-            {{- if .Values.webhook.enabled }}
+            {{- if $hasWebhooks }}
             - {name: webhook, containerPort: {{ .Values.webhook.port }}}
             {{- end }}
           readinessProbe:
@@ -134,3 +151,5 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       {{- end }}
+{{- end }}
+{{- end }}

@@ -4,6 +4,7 @@
 
 pub mod auth;
 pub mod backup;
+pub mod canary;
 pub mod config;
 pub mod distribution;
 pub mod follow;

@@ -154,11 +154,11 @@ pub const CACHES: &[Rule] = &[
 
 /// Needed in the operator's own namespace.
 pub const OWN_NAMESPACE: &[Rule] = &[Rule {
-    why: "Leader election.",
+    why: "Leader election, and lending namespaces to a canary.",
     group: "coordination.k8s.io",
     resources: &["leases"],
     names: &[],
-    verbs: &["get", "create", "update"],
+    verbs: &["get", "list", "watch", "create", "update"],
 }];
 
 /// Needed in the operator's own namespace, if it issues the webhooks' certificate itself.
@@ -198,24 +198,34 @@ pub const TRUST: &[Rule] = &[
 ];
 
 pub const ROUTING_POLICY: &str = "larder-routing";
+pub const CRD_POLICY: &str = "larder-crds";
 
-/// Needed cluster-wide, so that a failover can move the write Service while no operator runs.
+/// Needed cluster-wide, so that a failover can move the write Service while no operator runs, and no uninstall deletes caches.
 pub const ROUTING: &[Rule] = &[Rule {
-    why: "Keep the admission policy that lets a cache pod point its write Service at itself, and change nothing else.",
+    why: "Keep two admission policies: a cache pod may only point its write Service at itself, and no CRD is deleted by accident.",
     group: "admissionregistration.k8s.io",
     resources: &["validatingadmissionpolicies", "validatingadmissionpolicybindings"],
-    names: &[ROUTING_POLICY],
+    names: &[ROUTING_POLICY, CRD_POLICY],
     verbs: &["get", "list", "watch", "create", "patch"],
 }];
 
-/// Needed cluster-wide, so that a drain need not wait for a cache that has one pod and no volume.
-pub const NODES: &[Rule] = &[Rule {
-    why: "See which nodes are cordoned, so that a lone pod can hand over before it is evicted, and their zones, to spread primaries.",
-    group: "",
-    resources: &["nodes"],
-    names: &[],
-    verbs: &["list", "watch"],
-}];
+/// Needed cluster-wide, so that a drain need not wait for a cache that has one pod and no volume, and for a canary.
+pub const NODES: &[Rule] = &[
+    Rule {
+        why: "See which nodes are cordoned, so that a lone pod can hand over before it is evicted, and their zones, to spread primaries.",
+        group: "",
+        resources: &["nodes"],
+        names: &[],
+        verbs: &["list", "watch"],
+    },
+    Rule {
+        why: "See which namespaces are labelled for a canary.",
+        group: "",
+        resources: &["namespaces"],
+        names: &[],
+        verbs: &["list"],
+    },
+];
 
 /// Needed cluster-wide for the storage migration, if the operator serves all namespaces and has webhooks.
 pub const MIGRATION: &[Rule] = &[

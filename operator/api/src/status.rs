@@ -137,6 +137,11 @@ impl CommonStatus {
         self.conditions.iter().find(|condition| condition.name == name)
     }
 
+    /// Whether a planned change is under way, and nothing else is wrong.
+    pub fn is_changing(&self) -> bool {
+        self.is_true(Condition::PROGRESSING) && !self.is_true(Condition::DEGRADED)
+    }
+
     /// Whether the condition of this name is present and true.
     pub fn is_true(&self, name: &str) -> bool {
         self.condition(name).is_some_and(Condition::is_true)

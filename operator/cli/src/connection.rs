@@ -89,6 +89,13 @@ impl ApiConnection {
         with_timeout(self.timeout, self.client.request_text(request)).await.map(drop)
     }
 
+    /// Succeeds if the object does not exist.
+    pub async fn delete(&self, collection: &str, name: &str) -> Result<()> {
+        let request = Request::new(collection).delete(name, &Default::default())?;
+        let deleted = with_timeout(self.timeout, self.client.request_text(request)).await;
+        deleted.map(drop).or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(error) })
+    }
+
     /// Scrapes a pod through the API server's proxy, which needs the permission `get pods/proxy`.
     pub async fn metrics(&self, pod: &Pod, port: u16) -> Result<String> {
         let pods = collection("v1", pod.metadata.namespace.as_deref(), "pods");

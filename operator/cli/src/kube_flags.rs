@@ -79,6 +79,29 @@ impl KubeFlags {
         texts.chain(groups).chain(insecure).map(OsString::from).chain(file).collect()
     }
 
+    /// The same flags as Helm spells them. It cannot choose a cluster or a user apart from the context.
+    pub fn for_helm(&self) -> Result<Vec<OsString>> {
+        anyhow::ensure!(
+            self.cluster.is_none() && self.user.is_none(),
+            "Helm has no --cluster or --user; use --context"
+        );
+        let renamed = [
+            ("context", "context"),
+            ("server", "apiserver"),
+            ("token", "token"),
+            ("as=", "as-user="),
+            ("as-group", "as-group"),
+            ("insecure", "insecure"),
+        ];
+        let rename = |flag: OsString| {
+            let new = renamed.iter().find_map(|(old, new)| {
+                Some(format!("--kube-{new}{}", flag.to_str()?.strip_prefix("--")?.strip_prefix(old)?))
+            });
+            new.map_or(flag, OsString::from)
+        };
+        Ok(self.for_kubectl().into_iter().map(rename).collect())
+    }
+
     pub async fn connect(&self) -> Result<ApiConnection> {
         let (context, cluster, user) = (self.context.clone(), self.cluster.clone(), self.user.clone());
         let is_named = self.kubeconfig.is_some() || context.is_some() || cluster.is_some() || user.is_some();

@@ -1,6 +1,7 @@
 //! `kubectl larder`, the kubectl plugin. It acts with the user's own permissions.
 
 mod cache;
+mod canary;
 mod completion;
 mod connection;
 mod engine_cli;
@@ -68,6 +69,8 @@ enum ClusterCommand {
     Trace(trace::TraceArgs),
     #[command(flatten)]
     Request(requests::RequestCommand),
+    /// Try a new operator in a few namespaces first
+    Canary(canary::CanaryArgs),
     /// Run valkey-cli or redis-cli in the primary's pod
     Cli(engine_cli::EngineCliArgs),
     /// Write a support archive with resources, logs and metrics, but no Secrets
@@ -101,6 +104,7 @@ async fn run(command: ClusterCommand, flags: &KubeFlags) -> Result<()> {
         ClusterCommand::Status(args) => status::run(args, &flags.connect().await?).await,
         ClusterCommand::Trace(args) => trace::run(args, flags).await,
         ClusterCommand::Request(request) => requests::run(request, &flags.connect().await?).await,
+        ClusterCommand::Canary(args) => canary::run(args, flags).await,
         ClusterCommand::Cli(args) => engine_cli::run(args, flags).await,
         ClusterCommand::Report(args) => report::run(args, &flags.connect().await?).await,
     }

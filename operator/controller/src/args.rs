@@ -52,6 +52,9 @@ pub struct Args {
     pub self_test: bool,
 
     #[command(flatten)]
+    pub canary: Canary,
+
+    #[command(flatten)]
     pub images: Images,
 
     #[command(flatten)]
@@ -59,6 +62,21 @@ pub struct Args {
 
     #[command(flatten)]
     pub log: LogArgs,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Canary {
+    /// Serve only the namespaces that the current operator lends to a canary
+    #[arg(long = "canary", id = "is_canary", env = "LARDER_CANARY")]
+    pub enabled: bool,
+
+    /// With --canary, how long the caches must stay healthy
+    #[arg(long = "canary-soak-seconds", env = "LARDER_CANARY_SOAK_SECONDS", default_value_t = 900)]
+    pub soak_seconds: u64,
+
+    /// With --canary, how many reconciles may fail
+    #[arg(long = "canary-tolerated-errors", env = "LARDER_CANARY_TOLERATED_ERRORS", default_value_t = 0)]
+    pub tolerated_errors: u64,
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -9,7 +9,7 @@ use crate::{
     kubernetes::Context,
     observability::Metrics,
     rediscluster::{failover_traces, snapshot::held_clusters},
-    runtime::{Cause, CauseKind, EventType, Key, Kind, Notification, Queue, ReconcileLogger},
+    runtime::{Cause, CauseKind, EventType, Key, Kind, Notification, Queue, ReconcileLogger, Scope},
 };
 
 #[derive(Clone)]
@@ -21,8 +21,12 @@ pub struct Queues {
 }
 
 impl Queues {
-    pub fn new(metrics: &Arc<Metrics>) -> Self {
-        let queue = |controller, kind, quiet| Queue::new(ReconcileLogger { controller, kind, quiet }, metrics.clone());
+    pub fn new(metrics: &Arc<Metrics>, scope: &Scope) -> Self {
+        let queue = |controller, kind, is_routing: bool| {
+            // Routing goes on in the namespaces that a canary serves.
+            let scope = if is_routing { Scope::default() } else { scope.clone() };
+            Queue::new(ReconcileLogger { controller, kind, quiet: is_routing }, metrics.clone(), scope)
+        };
         Self {
             clusters: queue("rediscluster", Kind::RedisCluster, false),
             memcached: queue("memcached", Kind::Memcached, false),
@@ -52,6 +56,17 @@ impl Queues {
         for (key, trace) in failover_traces::unreported(&context.store) {
             let cause = Cause::wake("this replica has begun to lead, and finds a new primary");
             self.clusters.push(key, cause.in_trace(CauseKind::Failover, trace));
+        }
+    }
+
+    /// Queues the resources of a namespace that this operator has begun to serve.
+    pub fn on_handover(&self, context: &Context, namespace: &str) {
+        let deleted = held_clusters(&context.store).into_iter().filter(|key| key.namespace == namespace);
+        let existing = Kind::ROOTS
+            .into_iter()
+            .flat_map(|kind| context.in_namespace(kind, namespace).into_iter().map(move |it| (kind, it.key.clone())));
+        for (kind, key) in existing.chain(deleted.map(|key| (Kind::RedisCluster, key))) {
+            self.of(kind).push(key, Cause::wake("this operator has taken over the namespace"));
         }
     }
 

@@ -1,10 +1,11 @@
 //! The operator. `rediscluster`, `redisbackup` and `memcached` are its controllers, and `operator` starts them.
 //!
 //! From the bottom up, each module imports only from those before it: `observability`, `runtime`, `images`,
-//! `kubernetes`, `tls`, `workload`, `agents`, the controllers and `webhook`, `event_handlers`, `operator`.
+//! `kubernetes`, `tls`, `workload`, `agents`, the controllers, `webhook` and `policies`, `event_handlers`, `canary`, `operator`.
 
 mod agents;
 mod args;
+mod canary;
 mod event_handlers;
 mod images;
 mod kubernetes;
@@ -12,6 +13,7 @@ mod memcached;
 mod observability;
 mod olm;
 mod operator;
+mod policies;
 mod redisbackup;
 mod rediscluster;
 mod runtime;
@@ -30,7 +32,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 fn is_traced(module: &str) -> bool {
     let is_in = |parts: &[&str]| parts.iter().any(|part| module.contains(part));
     is_in(&["::kubernetes", "::workload", "::redis", "::memcached", "::agents", "::reconcile_logger"])
-        && !is_in(&["::connection", "::storage_migration", "::routing_policy"])
+        && !is_in(&["::connection", "::storage_migration"])
 }
 
 /// Each agent takes a socket, and a container's soft limit may be 1,024.

@@ -11,17 +11,18 @@ use tokio::{
 use crate::{
     agents::Agents,
     args::{Args, Certificates},
+    canary::{Borrower, Handover, Lender},
     event_handlers::Queues,
     kubernetes::{Context, OperatorConfig},
     memcached,
     observability::{
         Metrics,
-        endpoints::{self, NotReady, Readiness},
+        endpoints::{self, Readiness},
         otlp,
     },
     olm::Upgradeable,
-    redisbackup, rediscluster,
-    runtime::{Api, Dispatcher, Key, Kind, LeaderElection, Notification, ResourceState, watch},
+    policies, redisbackup, rediscluster,
+    runtime::{Api, Dispatcher, Key, Kind, LeaderElection, Notification, ResourceState, Scope, watch},
     self_test, webhook,
 };
 
@@ -48,9 +49,17 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let listing = readiness.block("the resources and their children are not yet listed");
     let webhooks = webhook::start(&args, &api, &namespace, (&metrics, &readiness), &mut tasks)?;
     endpoints::serve(args.http_port, metrics.clone(), readiness.clone())?;
-    let mut leadership = LeaderElection::new(api.clone(), namespace, &args.pod_name);
+    let (mut leadership, mut borrower) = (LeaderElection::new(api.clone(), namespace.clone(), &args.pod_name), None);
+    let serve = async {
+        let started = start(&args, api, metrics, namespace, &mut tasks).await;
+        drop(listing);
+        match args.canary.enabled {
+            true => serve_as_canary(&args, started, &mut borrower, &mut tasks).await,
+            false => serve(&args, started, upgradeable, &mut leadership, &mut tasks).await,
+        }
+    };
     let result = tokio::select! {
-        result = serve(args, api, metrics, listing, upgradeable, &mut leadership, &mut tasks) => result,
+        result = serve => result,
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
@@ -58,6 +67,9 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     // A reconcile may be cut off after any write, so none needs to finish. But none may write after the release.
     tasks.shutdown().await;
     leadership.release().await;
+    if let Some(borrower) = borrower {
+        borrower.release().await;
+    }
     // After a failure, a quick restart matters more than draining the webhooks.
     if let Some(webhooks) = webhooks.filter(|_| result.is_ok()) {
         webhooks.drain().await;
@@ -65,27 +77,32 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     result
 }
 
-async fn serve(
-    args: Args,
-    api: Api,
-    metrics: Arc<Metrics>,
-    listing: NotReady,
-    upgradeable: Upgradeable,
-    leadership: &mut LeaderElection,
-    tasks: &mut JoinSet<()>,
-) -> anyhow::Result<()> {
+/// What exists once the store is filled.
+struct Started {
+    handover: Handover,
+    agents: Arc<Agents>,
+    has_crd_policy: bool,
+}
+
+async fn start(args: &Args, api: Api, metrics: Arc<Metrics>, namespace: String, tasks: &mut JoinSet<()>) -> Started {
+    let assigns_uids = serves_openshift(&api).await;
+    let (has_routing_policy, has_crd_policy) = match args.canary.enabled {
+        true => (policies::ROUTING.exists(&api).await, false),
+        false => futures::join!(policies::ROUTING.install(&api), policies::CRDS.install(&api)),
+    };
     let config = OperatorConfig {
-        images: args.images,
-        assigns_uids: serves_openshift(&api).await,
-        has_routing_policy: rediscluster::routing_policy::install(&api).await,
+        images: args.images.clone(),
+        assigns_uids,
+        has_routing_policy,
         log_origin: larder_telemetry::origin(),
     };
-    let queues = Queues::new(&metrics);
+    let scope = Scope::default();
+    let queues = Queues::new(&metrics, &scope);
     let context = Arc::new(Context {
         api,
         metrics,
         config: config.into(),
-        instance: args.pod_name,
+        instance: args.pod_name.clone(),
         store: Default::default(),
         secret_references: Default::default(),
         cluster_references: Default::default(),
@@ -97,31 +114,64 @@ async fn serve(
         Arc::new(move |notification: Notification| queues.on_watch_event(&context, notification))
     };
     let dispatcher = Dispatcher { store: context.store.clone(), metrics: context.metrics.clone(), listener };
-    let namespaces: Vec<String> = args.namespaces.into_iter().filter(|namespace| !namespace.is_empty()).collect();
+    let namespaces = Vec::from_iter(args.namespaces.iter().filter(|namespace| !namespace.is_empty()).cloned());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), ?namespaces, "starting");
     watch::start(&context.api, &namespaces, dispatcher, tasks).await;
     rediscluster::drains::start(&context, &queues.clusters, tasks).await;
-    drop(listing);
-    start_routing(&context, &queues, args.concurrency, tasks);
+    let agents = Arc::new(Agents::new(queues.clusters.clone()));
+    let clusters = Arc::new(rediscluster::Controller::new(agents.clone()));
+    Started { handover: Handover { context, queues, clusters, scope, namespace }, agents, has_crd_policy }
+}
 
+async fn serve(
+    args: &Args,
+    started: Started,
+    upgradeable: Upgradeable,
+    leadership: &mut LeaderElection,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<()> {
+    let Handover { context, queues, .. } = &started.handover;
+    start_routing(context, queues, args.concurrency, tasks);
     tokio::select! {
         () = leadership.acquire() => {}
         ended = tasks.join_next() => bail!("a task of the operator ended: {ended:?}"),
     }
-    context.metrics.leading.set(1);
-    queues.on_leadership(&context);
-    if context.config.has_routing_policy {
-        tasks.spawn(rediscluster::routing_policy::keep(context.api.clone()));
-    }
-    // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
-    if namespaces.is_empty() && args.webhooks.webhook_certificates != Certificates::Off {
-        let under_way = context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");
-        tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way, upgradeable));
-    }
-    start_controllers(&context, &queues, args.concurrency, tasks);
-
+    let lead = async {
+        tasks.spawn(Lender::start(started.handover.clone()).await.run());
+        context.metrics.leading.set(1);
+        for (policy, _) in
+            [(policies::ROUTING, context.config.has_routing_policy), (policies::CRDS, started.has_crd_policy)]
+                .into_iter()
+                .filter(|(_, exists)| *exists)
+        {
+            tasks.spawn(policy.keep(context.api.clone()));
+        }
+        // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
+        if args.namespaces.iter().all(String::is_empty) && args.webhooks.webhook_certificates != Certificates::Off {
+            let under_way =
+                context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");
+            tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way, upgradeable));
+        }
+        start_controllers(&started, args.concurrency, tasks);
+        tasks.join_next().await
+    };
     tokio::select! {
         () = leadership.hold() => bail!("lost the lead"),
+        ended = lead => bail!("a task of the operator ended: {ended:?}"),
+    }
+}
+
+/// A canary only reconciles. Routing, policies and migrations stay with the current operator.
+async fn serve_as_canary(
+    args: &Args,
+    started: Started,
+    borrower: &mut Option<Borrower>,
+    tasks: &mut JoinSet<()>,
+) -> anyhow::Result<()> {
+    let borrower = borrower.insert(Borrower::new(started.handover.clone(), args.canary));
+    start_controllers(&started, args.concurrency, tasks);
+    tokio::select! {
+        () = borrower.run() => Ok(()),
         ended = tasks.join_next() => bail!("a task of the operator ended: {ended:?}"),
     }
 }
@@ -138,13 +188,14 @@ fn start_routing(context: &Arc<Context>, queues: &Queues, workers: NonZeroUsize,
     });
 }
 
-fn start_controllers(context: &Arc<Context>, queues: &Queues, workers: NonZeroUsize, tasks: &mut JoinSet<()>) {
-    let agents = Arc::new(Agents::new(queues.clusters.clone()));
+fn start_controllers(Started { handover, agents, .. }: &Started, workers: NonZeroUsize, tasks: &mut JoinSet<()>) {
+    let Handover { context, queues, clusters, .. } = handover;
+    queues.on_leadership(context);
     let state = |kind| {
         let context = context.clone();
         move |key: &Key| context.resource_state(kind, key)
     };
-    let shared = (context.clone(), Arc::new(rediscluster::Controller::new(agents.clone())), queues.clone());
+    let shared = (context.clone(), clusters.clone(), queues.clone());
     queues.clusters.work(workers, tasks, state(Kind::RedisCluster), move |key| {
         let (context, controller, queues) = shared.clone();
         async move {
@@ -153,7 +204,7 @@ fn start_controllers(context: &Arc<Context>, queues: &Queues, workers: NonZeroUs
             result
         }
     });
-    let shared = (context.clone(), agents, queues.clusters.clone());
+    let shared = (context.clone(), agents.clone(), queues.clusters.clone());
     queues.backups.work(workers, tasks, state(Kind::RedisBackup), move |key| {
         let (context, agents, clusters) = shared.clone();
         async move { redisbackup::reconcile(&context, &agents, &clusters, &key).await }

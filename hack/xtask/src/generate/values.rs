@@ -76,6 +76,22 @@ fn settings(defaults: &Defaults) -> Vec<Setting> {
         &json!({"type": "boolean"}),
         "Install and upgrade the CRDs. An uninstall leaves them.",
     );
+    let count = &json!({"type": "integer", "minimum": 0});
+    add(
+        "canary.enabled",
+        json!(false),
+        &json!({"type": "boolean"}),
+        "Run this chart's operator only as a canary, beside the current one.",
+    );
+    add("canary.current.image", json!(""), text, "During a canary: the image that the operator runs now, in full.");
+    add(
+        "canary.current.engines",
+        json!({}),
+        object,
+        "During a canary: the `engines` that it has now. If empty, it gets this chart's.",
+    );
+    add("canary.soakSeconds", json!(900), count, "How long the canary's caches must stay Ready.");
+    add("canary.toleratedErrors", json!(0), count, "How many of its reconciles may fail.");
     let digests = &json!({"type": "object", "propertyNames": {"pattern": r"^[0-9]+(\.[0-9]+)*$"}, "additionalProperties": digest});
     for Engine { name: engine, repository, versions } in ENGINES {
         add(

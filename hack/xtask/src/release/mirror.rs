@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::catalog_image::CURRENT;
 use super::cosign::Verifier;
-use super::registry::{ImageReference, RegistryClient, name_in_mirror};
+use super::registry::{ImageReference, RegistryClient, as_runtimes_name_it, name_in_mirror};
 use super::site::Site;
 use super::verify;
 use crate::channels::Channel;
@@ -40,7 +40,7 @@ pub fn run(Options { versions, to, output, site, verifier, registry_client }: Op
     let (mirror, mut sources) = (Some(to.as_str()), BTreeSet::new());
     let mut copy = |image: &str, tag: &str| {
         let source = ImageReference::parse(image);
-        sources.insert(source.repository.to_owned());
+        sources.insert(as_runtimes_name_it(source.repository));
         registry_client.copy(&source.by_digest(), &format!("{}:{tag}", name_in_mirror(source.repository, mirror)))
     };
     let state = verify::channels(&site, &verifier, registry_client, None)?;

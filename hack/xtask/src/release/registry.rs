@@ -8,6 +8,10 @@ pub use larder_api::distribution::ImageReference;
 use larder_lab::{Image, Run, Toolset};
 use serde_json::Value;
 
+/// How crane prints the codes for an absent tag or repository. The first two are the distribution spec's, and the third
+/// is Harbor's.
+const ABSENT: [&str; 3] = ["MANIFEST_UNKNOWN:", "NAME_UNKNOWN:", "NOT_FOUND:"];
+
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct RegistryClient {
     /// Allow registries without TLS
@@ -25,9 +29,7 @@ impl RegistryClient {
     /// `None` only if the registry says that there is no such image. Any other failure must not lead to an overwrite.
     fn ask(self, question: &str, reference: &str) -> Result<Option<String>> {
         match self.crane()?.args([question, reference]).read() {
-            Err(error) if ["MANIFEST_UNKNOWN", "NAME_UNKNOWN"].iter().any(|it| error.to_string().contains(it)) => {
-                Ok(None)
-            }
+            Err(error) if ABSENT.iter().any(|code| error.to_string().contains(code)) => Ok(None),
             answer => answer.map(Some),
         }
     }
@@ -43,7 +45,7 @@ impl RegistryClient {
     /// Returns the full reference, with the registry's host and the digest.
     pub fn resolve(self, reference: &str) -> Result<String> {
         let resolved = self.crane()?.args(["digest", "--full-ref", reference]).read();
-        resolved.with_context(|| format!("cannot resolve {reference}"))
+        resolved.map(|full| as_runtimes_name_it(&full)).with_context(|| format!("cannot resolve {reference}"))
     }
 
     /// Fails if the reference's tag is taken by another digest than its own.
@@ -74,6 +76,11 @@ impl RegistryClient {
     }
 }
 
+/// crane calls Docker Hub `index.docker.io`, which the mirror rules of a container runtime never match.
+pub fn as_runtimes_name_it(reference: &str) -> String {
+    reference.strip_prefix("index.docker.io/").map_or(reference.into(), |path| format!("docker.io/{path}"))
+}
+
 /// An image's name in a mirror: the last part of its path, under `charts/` for the chart.
 pub fn name_in_mirror(reference: &str, mirror: Option<&str>) -> String {
     let Some(mirror) = mirror else { return reference.into() };
@@ -83,7 +90,49 @@ pub fn name_in_mirror(reference: &str, mirror: Option<&str>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::name_in_mirror;
+    use std::io::{BufRead, BufReader, Write};
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// The address of a registry that has this answer for every manifest.
+    fn registry(status: u16, code: &'static str) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                let mut request = BufReader::new(&socket);
+                // crane tries TLS first.
+                if request.fill_buf().is_ok_and(|start| start.first().is_some_and(u8::is_ascii_uppercase)) {
+                    let head =
+                        Vec::from_iter(request.lines().map_while(Result::ok).take_while(|line| !line.is_empty()));
+                    let status = if head[0].contains("/manifests/") { status } else { 200 };
+                    let body = format!(r#"{{"errors": [{{"code": "{code}", "message": "no"}}]}}"#);
+                    let _ = write!(socket, "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n{body}");
+                }
+            }
+        });
+        address
+    }
+
+    #[test]
+    fn only_a_registry_that_says_so_has_no_image() {
+        for (status, code) in [
+            (404, "MANIFEST_UNKNOWN"),
+            (404, "NAME_UNKNOWN"),
+            (404, "NOT_FOUND"),
+            (403, "DENIED"),
+            (401, "UNAUTHORIZED"),
+        ] {
+            let answer = RegistryClient { insecure: true }.digest(&format!("{}/larder:1", registry(status, code)));
+            assert_eq!(answer.as_ref().ok(), (status == 404).then_some(&None), "{code}: {answer:?}");
+        }
+    }
+
+    #[test]
+    fn docker_hub_has_the_name_that_runtimes_match() {
+        assert_eq!(as_runtimes_name_it("index.docker.io/library/redis"), "docker.io/library/redis");
+    }
 
     #[test]
     fn the_chart_and_the_operator_keep_apart() {

@@ -1,6 +1,6 @@
 //! Decides from a snapshot whether a cluster's upgrade is done, still in progress, or has failed. No I/O.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
 use semver::Version;
@@ -8,10 +8,6 @@ use semver::Version;
 use super::olm::CsvStatus;
 use super::snapshot::{CacheHealth, ClusterSnapshot, RolloutRecord};
 use crate::pod::{PodExt, waiting_reason};
-
-/// The operator retries a failing cache this many times before it reaches its longest backoff.
-const EARLY_RETRIES: u64 = 17;
-const LONGEST_BACKOFF_SECONDS: u64 = 300;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum UpgradeState {
@@ -136,12 +132,6 @@ impl ErrorCounts {
     pub fn rise_since(&self, start: &Self) -> u64 {
         self.0.iter().map(|(run, count)| count.saturating_sub(start.0.get(run).copied().unwrap_or(0))).sum()
     }
-}
-
-/// The errors to expect from caches that were already failing. They are allowed, so that one broken cache cannot block
-/// the whole fleet.
-pub fn expected_errors(record: &RolloutRecord, soak: Duration) -> u64 {
-    record.not_ready.len() as u64 * (EARLY_RETRIES + soak.as_secs() / LONGEST_BACKOFF_SECONDS)
 }
 
 /// The metrics port of an operator pod, if the pod is ready.

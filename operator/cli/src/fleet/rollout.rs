@@ -161,7 +161,8 @@ impl ClusterUpgrade<'_> {
     }
 
     async fn soak(&mut self) -> Result<()> {
-        let allowed = health::expected_errors(&self.record, self.ring.soak).saturating_add(self.ring.tolerated_errors);
+        let expected = larder_api::canary::expected_errors(self.record.not_ready.len(), self.ring.soak.as_secs());
+        let allowed = expected.saturating_add(self.ring.tolerated_errors);
         let mut errors = ErrorCounts::default();
         self.count(&mut errors).await?;
         let (start, end) = (errors.clone(), Instant::now() + self.ring.soak);

@@ -110,13 +110,11 @@ impl ClusterSnapshot {
 
 impl CacheHealth {
     fn new(kind: &str, CacheObject { metadata, status, .. }: CacheObject) -> Self {
-        let holds = |name| status.common.is_true(name);
         Self {
             id: format!("{kind} {}/{}", metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default()),
             created: metadata.creation_timestamp.map(|time| time.0.to_string()).unwrap_or_default(),
-            ready: holds(Condition::READY),
-            changing: metadata.deletion_timestamp.is_some()
-                || (holds(Condition::PROGRESSING) && !holds(Condition::DEGRADED)),
+            ready: status.common.is_true(Condition::READY),
+            changing: metadata.deletion_timestamp.is_some() || status.common.is_changing(),
             message: status
                 .common
                 .condition(Condition::READY)

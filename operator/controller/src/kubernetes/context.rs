@@ -61,6 +61,10 @@ impl Context {
         if is_ready || has_ended { ResourceState::Settled } else { ResourceState::Changing }
     }
 
+    pub fn in_namespace(&self, kind: Kind, namespace: &str) -> Vec<Arc<Object>> {
+        self.store.with_prefix(kind, &Key { namespace: namespace.into(), name: String::new() })
+    }
+
     /// Drops what is kept in memory about a deleted resource. Kubernetes deletes its children, by their owner references.
     pub fn forget(&self, kind: Kind, key: &Key) {
         self.metrics.resources.forget(&resource_id(kind, key));

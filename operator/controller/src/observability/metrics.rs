@@ -169,6 +169,11 @@ impl Metrics {
         self.retries.get_or_create(&of_queue(controller)).inc_by(is_retried.into());
     }
 
+    /// The failed reconciles of these controllers.
+    pub fn errors_of(&self, controllers: &[&str]) -> u64 {
+        controllers.iter().map(|controller| self.errors.get_or_create(&of_controller(controller)).get()).sum()
+    }
+
     pub fn watched(&self, kind: impl Display, result: &str) {
         self.events.get_or_create(&vec![("kind", kind.to_string()), ("result", result.into())]).inc();
     }

@@ -17,7 +17,6 @@ mod plan;
 mod reconcile;
 mod resources;
 mod routing;
-pub mod routing_policy;
 pub mod snapshot;
 mod status;
 #[cfg(test)]

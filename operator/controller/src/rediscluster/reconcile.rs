@@ -27,15 +27,20 @@ impl Controller {
         Self { agents, identities: Identities::default() }
     }
 
+    /// Closes the connections to the cluster's agents, and drops what is kept about it.
+    pub fn forget(&self, shared: &Context, key: &Key) {
+        shared.forget(Kind::RedisCluster, key);
+        self.agents.forget(key);
+        self.identities.forget(key);
+    }
+
     pub async fn reconcile(&self, shared: &Context, key: &Key) -> ReconcileResult {
         let (agents, identities, now) = (&*self.agents, &self.identities, Timestamp::now());
         for hold in abandoned_holds(shared, key).await? {
             release_hold(&shared.api, plan_release(hold)).await?;
         }
         let Some(context) = ReconcileContext::begin(shared, Kind::RedisCluster, key)? else {
-            shared.forget(Kind::RedisCluster, key);
-            agents.forget(key);
-            identities.forget(key);
+            self.forget(shared, key);
             return Ok(None);
         };
         let observer = Observer { reader: Reader::new(&context), agents, identities };

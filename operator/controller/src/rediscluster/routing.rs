@@ -2,7 +2,7 @@
 //!
 //! This is a small controller of its own, which every operator pod runs, whether or not it leads. The leading pod may have
 //! been on the node that failed, and a failover must not wait for its successor. If no operator pod runs, the
-//! new primary's agent routes instead: see `routing_policy`.
+//! new primary's agent routes instead: see `policies::routing`.
 
 use std::collections::BTreeMap;
 

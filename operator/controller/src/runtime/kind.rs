@@ -59,6 +59,7 @@ pub enum Kind {
     NetworkPolicy,
     Event,
     Node,
+    Namespace,
     CustomResourceDefinition,
     ValidatingWebhookConfiguration,
     ValidatingAdmissionPolicy,

@@ -23,6 +23,7 @@ use super::{
     kind::Key,
     priority_queue::PriorityQueue,
     reconcile_logger::ReconcileLogger,
+    scope::Scope,
     trace_state::{ResourceState, TraceState},
 };
 use crate::observability::{Metrics, ReconcileOutcome};
@@ -59,6 +60,8 @@ pub struct Queue(Arc<Shared>);
 struct Shared {
     logger: ReconcileLogger,
     metrics: Arc<Metrics>,
+    /// Keys of other namespaces are dropped.
+    scope: Scope,
     state: Mutex<State>,
     /// Wakes the idle workers.
     wakeup: Notify,
@@ -96,8 +99,8 @@ struct Job {
 }
 
 impl Queue {
-    pub fn new(logger: ReconcileLogger, metrics: Arc<Metrics>) -> Self {
-        Self(Arc::new(Shared { logger, metrics, state: Mutex::default(), wakeup: Notify::new() }))
+    pub fn new(logger: ReconcileLogger, metrics: Arc<Metrics>, scope: Scope) -> Self {
+        Self(Arc::new(Shared { logger, metrics, scope, state: Mutex::default(), wakeup: Notify::new() }))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -107,7 +110,10 @@ impl Queue {
     /// Starts to accept keys, and queues those of all existing resources.
     pub fn open(&self, keys: impl FnOnce() -> Vec<Key>) {
         self.lock().is_open = true;
-        keys().into_iter().for_each(|key| self.schedule(&mut self.lock(), key, Duration::ZERO));
+        keys()
+            .into_iter()
+            .filter(|key| self.0.scope.contains(&key.namespace))
+            .for_each(|key| self.schedule(&mut self.lock(), key, Duration::ZERO));
     }
 
     pub fn push(&self, key: Key, cause: Cause) {
@@ -116,7 +122,7 @@ impl Queue {
 
     pub fn push_after(&self, key: Key, cause: Cause, delay: Duration) {
         let mut state = self.lock();
-        if !state.is_open {
+        if !state.is_open || !self.0.scope.contains(&key.namespace) {
             return;
         }
         if cause.is_urgent() {
@@ -174,7 +180,8 @@ impl Queue {
                     let ((resource_state, handle), span) = (&*calls, queue.0.logger.span(&job.key, &job.trace));
                     span.in_scope(|| queue.0.logger.causes(&job.causes, job.unlisted));
                     let started = Instant::now();
-                    let work = AssertUnwindSafe(Box::pin(async { handle(job.key.clone()).await })).catch_unwind();
+                    let work = queue.0.scope.run(&job.key.namespace, Box::pin(async { handle(job.key.clone()).await }));
+                    let work = AssertUnwindSafe(work.map(|result| result.unwrap_or(Ok(None)))).catch_unwind();
                     let result = match timeout(DEADLINE, work).instrument(span.clone()).await {
                         Ok(result) => {
                             result.unwrap_or_else(|_| Err(Error::Internal("the reconcile panicked".into()).into()))
@@ -312,7 +319,7 @@ mod tests {
     #[tokio::test]
     async fn a_key_that_panics_is_retried_and_holds_up_no_other() {
         let logger = ReconcileLogger { controller: "test", kind: Kind::Memcached, quiet: false };
-        let (queue, mut tasks) = (Queue::new(logger, Arc::default()), JoinSet::new());
+        let (queue, mut tasks) = (Queue::new(logger, Arc::default(), Scope::default()), JoinSet::new());
         let (handled, mut log) = mpsc::unbounded_channel();
         queue.push(key("too early"), Cause::wake("a test"));
         queue.open(Vec::new);

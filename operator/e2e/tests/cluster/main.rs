@@ -7,6 +7,7 @@ mod backups;
 mod builds;
 mod bundle;
 mod campaign;
+mod canary;
 mod causes;
 mod cert_manager;
 mod certificates;

@@ -134,3 +134,23 @@ fn caches_and_crds_outlive_an_uninstall() {
     assert_eq!(cache.pod_instances(), before);
     writer.finish().assert_nothing_lost(&cache);
 }
+
+#[test]
+fn no_crd_is_deleted_without_a_confirmation() {
+    let env = TestEnv::shared();
+    let delete = |arguments: &[&str]| env.command(&["delete", "crd", "--dry-run=server"]).args(arguments).read();
+    let by_label = ["--selector=app.kubernetes.io/name=larder"];
+    for arguments in [
+        ["redisclusters.cache.larder.dev"],
+        ["memcacheds.cache.larder.dev"],
+        ["redisbackups.cache.larder.dev"],
+        by_label,
+    ] {
+        assert!(format!("{:#}", delete(&arguments).unwrap_err()).contains("cache.larder.dev/allow-deletion=true"));
+    }
+    let annotate = |change| env.kubectl(&["annotate", "crd", "redisbackups.cache.larder.dev", change]);
+    annotate("cache.larder.dev/allow-deletion=true");
+    let confirmed = delete(&["redisbackups.cache.larder.dev"]);
+    annotate("cache.larder.dev/allow-deletion-");
+    confirmed.unwrap();
+}

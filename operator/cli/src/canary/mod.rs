@@ -1,0 +1,209 @@
+//! `kubectl larder canary`. The operators hand the namespaces over and judge the trial by themselves. These commands only
+//! start the canary, read the verdict and end it.
+
+mod helm;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
+use larder_api::canary::{CanaryRecord, LABEL, NAME, TrialPhase};
+use serde_json::json;
+
+use self::helm::Release;
+use crate::{
+    connection::{ApiConnection, collection, is_not_found},
+    kube_flags::{KubeFlags, parse_duration},
+    output::{OutputArgs, print_json, print_line},
+    trace::logs::OperatorNamespace,
+};
+
+const POLL: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct CanaryArgs {
+    #[command(subcommand)]
+    action: CanaryCommand,
+    #[command(flatten)]
+    operator: OperatorNamespace,
+    /// How long to wait for the canary to take its namespaces, or to give them back
+    #[arg(long, global = true, default_value_t = 300, value_name = "SECONDS")]
+    timeout_seconds: u64,
+}
+
+#[derive(clap::Subcommand)]
+enum CanaryCommand {
+    /// Run a new chart's operator in the namespaces that are labelled cache.larder.dev/canary=true
+    Start {
+        /// How long their caches must stay Ready
+        #[arg(long, default_value = "15m", value_parser = parse_duration)]
+        soak: Duration,
+        /// How many reconciles may fail
+        #[arg(long, default_value_t = 0)]
+        tolerated_errors: u64,
+        /// The new chart and Helm's flags for it, after --
+        #[arg(last = true, required = true)]
+        chart: Vec<String>,
+    },
+    /// Show the canary's namespaces and verdict. Fails if the canary has failed
+    Status {
+        /// Wait until it has passed or failed
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        output: OutputArgs,
+    },
+    /// Upgrade the operator to a canary that has passed
+    Promote {
+        /// The chart and the flags that the canary was started with, after --
+        #[arg(last = true, required = true)]
+        chart: Vec<String>,
+    },
+    /// Give the canary's namespaces back to the current operator
+    Abort,
+}
+
+struct Canary {
+    connection: ApiConnection,
+    /// The operator's.
+    namespace: String,
+    timeout: Duration,
+}
+
+pub async fn run(args: CanaryArgs, flags: &KubeFlags) -> Result<()> {
+    let connection = flags.connect().await?;
+    let namespace = args.operator.pods(&connection).await?[0].namespace().unwrap_or_default();
+    let canary = Canary { connection, namespace, timeout: Duration::from_secs(args.timeout_seconds) };
+    match args.action {
+        CanaryCommand::Start { soak, tolerated_errors, chart } => {
+            let (release, image) = canary.operator(flags).await?;
+            let (_, before) = canary.read().await?;
+            ensure!(
+                before.lent().is_empty(),
+                "{} is being tried; promote or abort that canary first",
+                before.trial.image
+            );
+            release.start_canary(&chart, &image, soak.as_secs(), tolerated_errors)?;
+            // The same image may have failed before, and gets a new trial.
+            canary.connection.delete(&canary.leases(), NAME).await?;
+            canary.wait_until_started().await
+        }
+        CanaryCommand::Status { wait, output } => canary.status(wait, output).await,
+        CanaryCommand::Promote { chart } => {
+            let trial = canary.read().await?.1.trial;
+            ensure!(
+                trial.phase == TrialPhase::Passed,
+                "the canary has not passed: {:?}: {}",
+                trial.phase,
+                trial.message
+            );
+            canary.operator(flags).await?.0.promote(&chart, &trial.image)?;
+            print_line(format!("the operator runs {}", trial.image));
+            Ok(())
+        }
+        CanaryCommand::Abort => canary.abort().await,
+    }
+}
+
+impl Canary {
+    fn leases(&self) -> String {
+        collection("coordination.k8s.io/v1", Some(&self.namespace), "leases")
+    }
+
+    async fn read(&self) -> Result<(Lease, CanaryRecord)> {
+        let lease = self.connection.get(&self.leases(), NAME).await;
+        let lease: Lease =
+            lease.or_else(|error| if is_not_found(&error) { Ok(Lease::default()) } else { Err(error) })?;
+        Ok((lease.clone(), CanaryRecord::in_lease(&lease)))
+    }
+
+    async fn deployment(&self, name: &str) -> Result<Deployment> {
+        self.connection.get(&collection("apps/v1", Some(&self.namespace), "deployments"), name).await
+    }
+
+    /// The current operator's release and image.
+    async fn operator(&self, flags: &KubeFlags) -> Result<(Release, String)> {
+        let operator = self.deployment("larder").await?;
+        let name = operator
+            .annotations()
+            .get("meta.helm.sh/release-name")
+            .context("a canary needs an operator that Helm has installed")?;
+        let flags = [flags.for_helm()?, vec![format!("--namespace={}", self.namespace).into()]].concat();
+        Ok((Release { name: name.clone(), flags }, image_of(&operator)))
+    }
+
+    async fn wait_until_started(&self) -> Result<()> {
+        let (image, started) = (image_of(&self.deployment(NAME).await?), Instant::now());
+        loop {
+            let CanaryRecord { holder, serving, trial, .. } = self.read().await?.1;
+            let cause = match holder.filter(|_| trial.image == image) {
+                _ if trial.image == image && trial.phase == TrialPhase::Failed => {
+                    bail!("the canary has failed: {}", trial.message)
+                }
+                None => format!("the Deployment {NAME} has no running canary"),
+                Some(_) if trial.message.is_empty() => {
+                    "the current operator does not answer, and may be too old for a canary".into()
+                }
+                Some(_) if serving.is_empty() => format!("no namespace has the label {LABEL}=true"),
+                Some(_) => break print_line(format!("{image} serves {}", Vec::from_iter(serving).join(", "))),
+            };
+            ensure!(started.elapsed() < self.timeout, "{cause}; the current operator serves all namespaces meanwhile");
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+
+    async fn status(&self, wait: bool, output: OutputArgs) -> Result<()> {
+        let mut last = None;
+        loop {
+            let CanaryRecord { holder, serving, trial, .. } = self.read().await?.1;
+            ensure!(!trial.image.is_empty(), "no canary has run");
+            let (phase, namespaces) = (trial.phase, Vec::from_iter(serving));
+            let state = json!({"image": trial.image, "running": holder.is_some(), "phase": phase, "message": trial.message, "namespaces": namespaces});
+            if last.replace(state.clone()).as_ref() != Some(&state) {
+                let place = if namespaces.is_empty() { "no namespace".into() } else { namespaces.join(", ") };
+                match output.is_json() {
+                    true => _ = print_json(&state),
+                    false => print_line(format!("{} serves {place}: {phase:?}: {}", trial.image, trial.message)),
+                }
+            }
+            ensure!(phase != TrialPhase::Failed, "the canary has failed");
+            if !wait || phase == TrialPhase::Passed {
+                return Ok(());
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn abort(&self) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            let (mut lease, mut record) = self.read().await?;
+            ensure!(!record.trial.image.is_empty(), "no canary has run");
+            if record.trial.phase == TrialPhase::Failed && record.lent().is_empty() {
+                print_line("the current operator serves all namespaces");
+                return Ok(());
+            }
+            record.trial.fail("a user has aborted it");
+            record.put_into(&mut lease);
+            // The patch has the resource version, so it fails if an operator has written meanwhile.
+            let written =
+                self.connection.patch(&self.leases(), NAME, &PatchParams::default(), Patch::Merge(lease)).await;
+            if started.elapsed() > self.timeout {
+                return written.and(Err(anyhow::anyhow!(
+                    "the canary still has its namespaces; is the current operator running?"
+                )));
+            }
+            tokio::time::sleep(POLL / 3).await;
+        }
+    }
+}
+
+fn image_of(deployment: &Deployment) -> String {
+    let pod = deployment.spec.as_ref().and_then(|spec| spec.template.spec.as_ref());
+    pod.and_then(|pod| pod.containers.first()?.image.clone()).unwrap_or_default()
+}
