@@ -3,6 +3,7 @@ catalog:
   image: registry.example.com/team/larder-catalog:current
   publicKey: cosign.pub
 chartRepository: https://charts.example.com/larder
+chartKeyring: chart.gpg
 clusters:
   - context: staging
     labels: {tier: canary}

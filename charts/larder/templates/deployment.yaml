@@ -4,9 +4,11 @@
 {{- with $ }}
 {{- $image := include "larder.image" . }}
 {{- $engines := .Values.engines }}
+{{- $labels := include "larder.labels" . | fromYaml }}
 {{- if and $canary.enabled (not $isCanary) }}
 {{- $image = required "canary.current.image must be the image that the operator runs now" $canary.current.image }}
 {{- $engines = $canary.current.engines | default $engines }}
+{{- $_ := set $labels "app.kubernetes.io/version" (regexFind ":[^:/]+$" (splitList "@" $image | first) | trimPrefix ":" | trunc 63 | trimAll "-_.") }}
 {{- end }}
 {{- $hasWebhooks := and .Values.webhook.enabled (not $isCanary) }}
 {{- $mounted := and $hasWebhooks (has (include "larder.certificateSource" .) (list "cert-manager" "secret")) }}
@@ -26,7 +28,7 @@ spec:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
     metadata:
-      labels: {{- merge (include "larder.labels" . | fromYaml) $own .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge $labels $own .Values.podLabels | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}

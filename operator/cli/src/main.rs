@@ -7,6 +7,7 @@ mod connection;
 mod engine_cli;
 mod files;
 mod fleet;
+mod helm;
 mod import;
 mod kube_flags;
 mod lint;

@@ -118,3 +118,9 @@ fn http(address: SocketAddr, request: &str, accept: &str, body: &[u8]) -> anyhow
     let start = answer.windows(4).position(|four| four == b"\r\n\r\n").map_or(answer.len(), |end| end + 4);
     Ok((answer.get("HTTP/1.0 ".len()) == Some(&b'2'), answer.split_off(start)))
 }
+
+/// Prints a measurement with the test's name. The harness would hide what a passing test gives to `println!`.
+pub fn report(line: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("{test}: {line}\n").as_bytes());
+}

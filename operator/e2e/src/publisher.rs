@@ -124,7 +124,9 @@ impl Publisher {
         fs::write(self.path("fleet.yaml"), file.to_string()).unwrap();
         let mut fleet = Command::new(programs().join("kubectl-larder"));
         fleet.arg("fleet").args(arguments).arg("--file").arg(self.path("fleet.yaml"));
-        fleet.env("PATH", Toolset::Signing.program("cosign").unwrap().parent().unwrap());
+        let programs = [Toolset::Signing.program("cosign").unwrap(), Toolset::Client.program("helm").unwrap()];
+        fleet.env("PATH", env::join_paths(programs.iter().filter_map(|program| program.parent())).unwrap());
+        fleet.env("HELM_CACHE_HOME", self.path("helm")).env("HELM_CONFIG_HOME", self.path("helm"));
         fleet
     }
 }

@@ -79,6 +79,8 @@ pub mod env {
     pub const EXTENDED_OPTIONS: &str = "LARDER_EXTENDED_OPTIONS";
     pub const VERBOSITY: &str = "LARDER_VERBOSITY";
     pub const EXTSTORE_SIZE: &str = "LARDER_EXTSTORE_SIZE";
+    /// No agent reads it. It makes the pods restart when the class changes.
+    pub const EXTSTORE_CLASS: &str = "LARDER_EXTSTORE_CLASS";
     /// Set if Memcached needs a password. Its value changes with the password, so that the pods restart.
     pub const AUTH_REVISION: &str = "LARDER_AUTH_REVISION";
 }

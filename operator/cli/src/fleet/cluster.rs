@@ -10,16 +10,19 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::config::ClusterConfig;
 use crate::connection::{ApiConnection, DEFAULT_TIMEOUT, collection, is_not_found};
 
 pub struct FleetCluster {
     pub context: String,
+    pub uses_helm: bool,
     /// Its namespace is the operator's.
     pub connection: ApiConnection,
 }
 
 impl FleetCluster {
-    pub async fn connect(kubeconfig: Option<&Path>, context: &str, namespace: &str) -> Result<Self> {
+    pub async fn connect(kubeconfig: Option<&Path>, config: &ClusterConfig, namespace: &str) -> Result<Self> {
+        let context = &config.context;
         let file =
             kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")?;
         let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
@@ -31,7 +34,7 @@ impl FleetCluster {
             timeout: DEFAULT_TIMEOUT,
             metrics_timeout: DEFAULT_TIMEOUT,
         };
-        Ok(Self { context: context.into(), connection })
+        Ok(Self { context: context.into(), uses_helm: config.helm.is_some(), connection })
     }
 
     /// The path of a collection in the operator's namespace.
@@ -44,6 +47,13 @@ impl FleetCluster {
         match self.connection.list(path, &ListParams::default().labels(labels)).await {
             Err(error) if is_not_found(&error) => Ok(None),
             listed => listed.map(Some),
+        }
+    }
+
+    pub async fn find<K: DeserializeOwned>(&self, path: &str, name: &str) -> Result<Option<K>> {
+        match self.connection.get(path, name).await {
+            Err(error) if is_not_found(&error) => Ok(None),
+            found => found.map(Some),
         }
     }
 

@@ -23,6 +23,8 @@ pub struct FleetConfig {
     pub namespace: String,
     /// The URL that has the Helm repositories `preview/` and `stable/` under it.
     pub chart_repository: Option<String>,
+    /// The path of the chart's public key, relative to `fleet.yaml`. Without it, a rollout skips the clusters that use Helm.
+    pub chart_keyring: Option<PathBuf>,
     pub clusters: Vec<ClusterConfig>,
     pub rings: Vec<Ring>,
 }
@@ -71,6 +73,9 @@ pub struct Ring {
     pub timeout: Duration,
     #[serde(default)]
     pub tolerated_errors: u64,
+    /// Each cluster first tries the new operator as a canary, for as long as the soak.
+    #[serde(default)]
+    pub canary: bool,
 }
 
 fn default_namespace() -> String {
@@ -111,6 +116,7 @@ impl FleetConfig {
         let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8", path.display()))?;
         let mut fleet = Self::parse(&text).with_context(|| path.display().to_string())?;
         fleet.catalog.public_key = fleet.catalog.public_key.map(|key| path.with_file_name("").join(key));
+        fleet.chart_keyring = fleet.chart_keyring.map(|key| path.with_file_name("").join(key));
         Ok(fleet)
     }
 
@@ -137,6 +143,10 @@ impl FleetConfig {
                 matches!(&*ring.channel, "preview" | "stable"),
                 "rings: the channel of {name} must be preview or stable"
             );
+            if let Some(cluster) = fleet.clusters_in(ring).iter().find(|cluster| ring.canary && cluster.helm.is_none())
+            {
+                anyhow::bail!("rings: {name} asks for a canary, which OLM in {} does not allow", cluster.context);
+            }
             // Otherwise a typo in a label would silently skip the canary ring.
             ensure!(
                 !fleet.clusters_in(ring).is_empty(),
@@ -180,6 +190,7 @@ mod tests {
             ("context: edge", "context: staging", "staging is listed twice"),
             ("publicKey", "# publicKey", "one of publicKey and repository"),
             ("chartRepository", "# chartRepository", "edge uses Helm, so the file needs a chartRepository"),
+            ("soak: 30m", "soak: 30m\n    canary: true", "which OLM in staging does not allow"),
             ("channel: preview", "channel: beta", "must be preview or stable"),
         ] {
             let error = FleetConfig::parse(&EXAMPLE.replace(from, to)).unwrap_err().to_string();

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use semver::Version;
 
 use super::olm::CsvStatus;
@@ -45,8 +46,38 @@ pub fn upgrade_and_caches(snapshot: &ClusterSnapshot, record: &RolloutRecord) ->
     }
 }
 
-/// Done when OLM has installed the wanted version.
+/// Done when the wanted version is installed, and runs.
 pub fn upgrade(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    if snapshot.uses_helm { upgrade_by_helm(snapshot, record) } else { upgrade_by_olm(snapshot, record) }
+}
+
+pub fn version_of(object: &impl ResourceExt) -> Option<Version> {
+    object.labels().get("app.kubernetes.io/version")?.parse().ok()
+}
+
+/// Whether the operator's last upgrade is stuck on a pod that cannot start.
+pub fn is_stuck(snapshot: &ClusterSnapshot) -> bool {
+    let keeps_exiting = |pod: &Pod| !pod.is_ready() && pod.container_statuses().iter().any(|it| it.restart_count >= 2);
+    snapshot.pods.iter().any(|pod| keeps_exiting(pod) || cannot_pull(pod).is_some())
+}
+
+fn upgrade_by_helm(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    // The pods of a failed upgrade may still be there while it is repaired.
+    let (new, old): (Vec<_>, Vec<_>) =
+        snapshot.pods.iter().partition(|pod| version_of(*pod) == record.version.parse().ok());
+    let wanted = snapshot.deployment.as_ref().and_then(|it| it.spec.as_ref()?.replicas).unwrap_or(1).max(1) as usize;
+    let ready = new.iter().filter(|pod| pod.is_ready()).count();
+    if let Some(failure) = new.iter().copied().find_map(crash) {
+        UpgradeState::Failed(failure)
+    } else if ready >= wanted && old.is_empty() {
+        UpgradeState::Done
+    } else {
+        let progress = format!("{ready} of {wanted} operator pods run {}", record.version);
+        UpgradeState::Waiting(new.into_iter().find_map(cannot_pull).unwrap_or(progress))
+    }
+}
+
+fn upgrade_by_olm(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
     let (subscription, wanted) = (snapshot.subscription_status(), format!("larder.v{}", record.version));
     let installed = subscription.installed_csv.as_deref().unwrap_or_default();
     let number = |name: &str| Version::parse(name.trim_start_matches("larder.v")).ok();

@@ -33,6 +33,7 @@ impl OlmManifests {
             channel: ring.channel.clone(),
             source: NAME.into(),
             source_namespace: namespace.into(),
+            others: Default::default(),
         };
         let metadata = ObjectMeta { name: Some(namespace.into()), ..ObjectMeta::default() };
         Self {

@@ -1,6 +1,8 @@
 //! `kubectl larder fleet`: upgrades Larder in many Kubernetes clusters, one ring at a time. The progress is stored in
 //! the clusters, so any machine can resume a rollout.
 
+mod by_helm;
+mod by_olm;
 mod catalog;
 mod cluster;
 mod config;

@@ -49,6 +49,9 @@ pub struct SubscriptionSpec {
     pub channel: String,
     pub source: String,
     pub source_namespace: String,
+    /// The user's own fields, such as `config`.
+    #[serde(flatten)]
+    pub others: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,21 +4,20 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
-use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
+    by_helm,
     catalog::VerifiedCatalog,
     cluster::FleetCluster,
-    config::{FleetConfig, Ring},
+    config::{ClusterConfig, FleetConfig, Ring},
     health::{self, ErrorCounts, UpgradeState},
-    manifests::OlmManifests,
     print_line,
-    snapshot::{ClusterSnapshot, RECORD_ANNOTATION, RolloutRecord},
+    snapshot::{ClusterSnapshot, RolloutRecord},
 };
-use crate::pod::PodExt;
+use crate::{helm::Release, pod::PodExt};
 
-const POLL: Duration = Duration::from_secs(3);
+pub(super) const POLL: Duration = Duration::from_secs(3);
 /// A cluster counts as unreachable after this many failed requests in a row.
 const TRIES: u32 = 3;
 
@@ -48,96 +47,76 @@ async fn upgrade_ring(
 ) -> Result<()> {
     let version = catalog.version_for(ring)?;
     print_line(format!("ring {}: {version} from {}", ring.name, ring.channel));
-    let (by_olm, by_helm): (Vec<_>, Vec<_>) = fleet.clusters_in(ring).into_iter().partition(|it| it.helm.is_none());
-    by_helm
-        .iter()
-        .for_each(|it| print_line(format!("{}: skipped, because it uses Helm; see `fleet render`", it.context)));
+    let (skipped, clusters): (Vec<_>, Vec<_>) =
+        fleet.clusters_in(ring).into_iter().partition(|it| it.helm.is_some() && fleet.chart_keyring.is_none());
+    for cluster in skipped {
+        print_line(format!("{}: skipped, because it uses Helm, and the file has no chartKeyring", cluster.context));
+    }
     // Read every cluster of the ring first, so that none is changed unless all are reachable.
-    let look = async |context: &String| {
+    let look = async |config: &ClusterConfig| {
         let begin = async {
-            let cluster = FleetCluster::connect(kubeconfig, context, &fleet.namespace).await?;
+            let cluster = FleetCluster::connect(kubeconfig, config, &fleet.namespace).await?;
             let snapshot = ClusterSnapshot::take(&cluster).await?;
             ensure!(
-                snapshot.has_olm,
+                snapshot.has_olm || snapshot.uses_helm,
                 "OLM is not installed; if this cluster uses Helm, add `helm: {{}}` to its entry in the file"
             );
             let record = snapshot.record_for(&catalog.image, version);
-            anyhow::Ok(ClusterUpgrade { cluster, ring, record, snapshot, last_line: String::new() })
+            let release = by_helm::release(fleet, config, (ring, version), &snapshot, kubeconfig);
+            anyhow::Ok((ClusterUpgrade { cluster, ring, record, snapshot, last_line: String::new() }, release))
         };
-        begin.await.context(context.clone())
+        begin.await.context(config.context.clone())
     };
-    let upgrades = try_join_all(by_olm.iter().map(|cluster| look(&cluster.context))).await?;
-    let finish = async |upgrade: ClusterUpgrade| {
+    let upgrades = try_join_all(clusters.into_iter().map(look)).await?;
+    let finish = async |(upgrade, release): (ClusterUpgrade, Option<Release>)| {
         let context = upgrade.cluster.context.clone();
-        upgrade.run(dry_run).await.context(context)
+        upgrade.run(release, dry_run).await.context(context)
     };
     try_join_all(upgrades.into_iter().map(finish)).await.map(drop)
 }
 
-struct ClusterUpgrade<'a> {
-    cluster: FleetCluster,
-    ring: &'a Ring,
-    record: RolloutRecord,
-    snapshot: ClusterSnapshot,
+pub(super) struct ClusterUpgrade<'a> {
+    pub cluster: FleetCluster,
+    pub ring: &'a Ring,
+    pub record: RolloutRecord,
+    pub snapshot: ClusterSnapshot,
     last_line: String,
 }
 
 impl ClusterUpgrade<'_> {
-    async fn run(mut self, dry_run: bool) -> Result<()> {
+    /// `release` is present if the cluster uses Helm.
+    async fn run(mut self, release: Option<Release>, dry_run: bool) -> Result<()> {
         if self.record.soaked && health::upgrade(&self.snapshot, &self.record) == UpgradeState::Done {
             self.report(format!("has soaked {} already", self.record.version));
-            return self.pin(dry_run).await;
+            return self.save_record(dry_run).await;
         }
         self.record.soaked = false;
-        self.pin(dry_run).await?;
-        let from = self.snapshot.subscription_status().installed_csv.unwrap_or("nothing".into());
-        let verb = if dry_run { "would pin" } else { "pinned" };
-        self.report(format!("{verb} the catalog, to go from {from} to larder.v{}", self.record.version));
-        if dry_run {
-            return self.subscribe(dry_run).await;
+        self.save_record(dry_run).await?;
+        match release {
+            Some(release) => self.upgrade_by_helm(&release, dry_run).await?,
+            None => self.upgrade_by_olm(dry_run).await?,
         }
-        // Wait for the new catalog first, or the Subscription could install the bad version that the old catalog
-        // offers.
-        self.wait_for(health::catalog).await?;
-        self.subscribe(false).await?;
+        if dry_run {
+            return Ok(());
+        }
         self.wait_for(health::upgrade_and_caches).await?;
         self.soak().await?;
         self.wait_for(health::upgrade_and_caches).await?;
         self.record.soaked = true;
-        self.pin(false).await?;
+        self.save_record(false).await?;
         self.report("is done".into());
         Ok(())
     }
 
-    fn report(&mut self, line: String) {
+    pub(super) fn report(&mut self, line: String) {
         if line != self.last_line {
             print_line(format!("{}: {line}", self.cluster.context));
             self.last_line = line;
         }
     }
 
-    fn manifests(&self) -> OlmManifests {
-        OlmManifests::new(&self.cluster.connection.namespace, self.ring, &self.record.catalog)
-    }
-
-    async fn pin(&self, dry_run: bool) -> Result<()> {
-        let OlmManifests { namespace, group, mut source, .. } = self.manifests();
-        source.metadata.annotations = Some([(RECORD_ANNOTATION.into(), json!(self.record).to_string())].into());
-        // OLM fails if a namespace has two OperatorGroups.
-        if !self.snapshot.has_group {
-            self.cluster.apply(&namespace, dry_run).await?;
-            self.cluster.apply(&group, dry_run).await?;
-        }
-        self.cluster.apply(&source, dry_run).await
-    }
-
-    async fn subscribe(&self, dry_run: bool) -> Result<()> {
-        let mut subscription = self.manifests().subscription;
-        // OLM fails if a package has two Subscriptions, so reuse the existing name.
-        if let Some(existing) = &self.snapshot.subscription {
-            subscription.metadata.name = existing.metadata.name.clone();
-        }
-        self.cluster.apply(&subscription, dry_run).await
+    async fn save_record(&self, dry_run: bool) -> Result<()> {
+        if self.cluster.uses_helm { self.save_in_config_map(dry_run).await } else { self.pin(dry_run).await }
     }
 
     async fn refresh(&mut self) -> Result<()> {
@@ -145,7 +124,7 @@ impl ClusterUpgrade<'_> {
         Ok(())
     }
 
-    async fn wait_for(&mut self, check: fn(&ClusterSnapshot, &RolloutRecord) -> UpgradeState) -> Result<()> {
+    pub(super) async fn wait_for(&mut self, check: fn(&ClusterSnapshot, &RolloutRecord) -> UpgradeState) -> Result<()> {
         let deadline = Instant::now() + self.ring.timeout;
         loop {
             self.refresh().await?;

@@ -1,9 +1,12 @@
 //! The state of one cluster: its OLM objects, operator pods and caches.
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1::Pod;
-use kube::api::DynamicObject;
-use larder_api::{GROUP, status::Condition};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ConfigMap, Pod},
+};
+use kube::{ResourceExt, api::DynamicObject};
+use larder_api::{GROUP, canary, status::Condition};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,7 +16,9 @@ use super::{
 };
 use crate::{cache::CacheObject, connection::OPERATOR_SELECTOR};
 
-/// The annotation on the CatalogSource that holds the [`RolloutRecord`].
+/// The ConfigMap that has the record in a cluster that uses Helm.
+pub const RECORD_MAP: &str = "larder-rollout";
+/// The annotation that holds the [`RolloutRecord`], on the CatalogSource or on that ConfigMap.
 pub const RECORD_ANNOTATION: &str = "cache.larder.dev/rollout";
 
 /// The progress of a rollout, and the caches' health before it began. A resumed rollout compares against this baseline,
@@ -27,10 +32,17 @@ pub struct RolloutRecord {
     pub newest_cache: String,
     pub not_ready: Vec<String>,
     pub soaked: bool,
+    /// The user's own fields of a Subscription that is being replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subscription: Option<serde_json::Map<String, serde_json::Value>>,
 }
 
 #[derive(Debug, Default)]
 pub struct ClusterSnapshot {
+    pub uses_helm: bool,
+    /// These two are read only if it does.
+    pub deployment: Option<Deployment>,
+    pub record_map: Option<ConfigMap>,
     pub has_olm: bool,
     pub has_group: bool,
     pub subscription: Option<Subscription>,
@@ -58,10 +70,17 @@ impl ClusterSnapshot {
         let pods = cluster.collection("v1", "pods");
         let mut snapshot =
             Self { pods: cluster.list(&pods, OPERATOR_SELECTOR).await?.unwrap_or_default(), ..Self::default() };
-        snapshot.pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
+        snapshot
+            .pods
+            .retain(|pod| pod.metadata.deletion_timestamp.is_none() && !pod.labels().contains_key(canary::LABEL));
         for (kind, plural) in [("RedisCluster", "redisclusters"), ("Memcached", "memcacheds")] {
             let caches = cluster.list(&format!("/apis/{GROUP}/v1/{plural}"), "").await?;
             snapshot.caches.extend(caches.into_iter().flatten().map(|cache| CacheHealth::new(kind, cache)));
+        }
+        if cluster.uses_helm {
+            snapshot.deployment = cluster.find(&cluster.collection("apps/v1", "deployments"), NAME).await?;
+            snapshot.record_map = cluster.find(&cluster.collection("v1", "configmaps"), RECORD_MAP).await?;
+            return Ok(Self { uses_helm: true, ..snapshot });
         }
         let olm = |plural| cluster.collection("operators.coreos.com/v1alpha1", plural);
         let Some(subscriptions) = cluster.list::<Subscription>(&olm("subscriptions"), "").await? else {
@@ -85,10 +104,11 @@ impl ClusterSnapshot {
 
     /// The stored record. `None` if someone has changed the catalog's image since it was written.
     pub fn record(&self) -> Option<RolloutRecord> {
-        let source = self.source.as_ref()?;
+        let source = self.source.as_ref();
+        let metadata = source.map(|it| &it.metadata).or(self.record_map.as_ref().map(|it| &it.metadata))?;
         let record: RolloutRecord =
-            serde_json::from_str(source.metadata.annotations.as_ref()?.get(RECORD_ANNOTATION)?).ok()?;
-        (source.spec.image == record.catalog).then_some(record)
+            serde_json::from_str(metadata.annotations.as_ref()?.get(RECORD_ANNOTATION)?).ok()?;
+        source.is_none_or(|source| source.spec.image == record.catalog).then_some(record)
     }
 
     /// The record for a rollout to this catalog. A rollout that has not passed keeps its baseline even if the catalog
@@ -103,6 +123,7 @@ impl ClusterSnapshot {
                 newest_cache: self.caches.iter().map(|cache| cache.created.clone()).max().unwrap_or_default(),
                 not_ready: self.caches.iter().filter(|cache| !cache.ready).map(|cache| cache.id.clone()).collect(),
                 soaked: false,
+                subscription: None,
             },
         }
     }

@@ -48,9 +48,8 @@ async fn row(fleet: &FleetConfig, cluster: &ClusterConfig, kubeconfig: Option<&P
         context: cluster.context.clone(),
         ..Row::default()
     };
-    let snapshot = async {
-        ClusterSnapshot::take(&FleetCluster::connect(kubeconfig, &cluster.context, &fleet.namespace).await?).await
-    };
+    let snapshot =
+        async { ClusterSnapshot::take(&FleetCluster::connect(kubeconfig, cluster, &fleet.namespace).await?).await };
     let snapshot = match snapshot.await {
         Ok(snapshot) => snapshot,
         Err(error) => return Row { state: format!("{error:#}"), ..row },

@@ -111,6 +111,7 @@ fn settings(spec: &MemcachedSpec, password: Option<&Password>) -> Vec<EnvVar> {
     ];
     let texts = [
         (env::EXTENDED_OPTIONS, Some(config.extended_options.join(",")).filter(|options| !options.is_empty())),
+        (env::EXTSTORE_CLASS, config.extstore.and_then(|extstore| extstore.storage_class_name)),
         (env::AUTH_REVISION, password.map(Password::revision)),
     ];
     let of_tls = spec.tls.iter().flat_map(|tls| {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use larder_e2e::{RedisCluster, TestEnv, eventually, operator, text};
+use larder_e2e::{RedisCluster, TestEnv, eventually, operator, report, text};
 use larder_lab::Run;
 use serde_json::{Value, json};
 
@@ -94,7 +94,7 @@ fn assert_handover(cache: &RedisCluster, event: &str, expected: &[bool], cause: 
             break;
         }
     }
-    println!("longest wait for a change to take effect, after {event}: {longest:.1?}");
+    report(&format!("longest wait for a change to take effect, after {event}: {longest:.1?}"));
 }
 
 #[test]

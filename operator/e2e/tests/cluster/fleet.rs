@@ -1,8 +1,8 @@
 //! A rollout over two clusters in two rings. The test has two labs of its own, each with OLM.
 
-use std::{fs, process::Command};
+use std::fs;
 
-use larder_e2e::{LiveCaches, Publisher, TestEnv, publisher::xtask, text};
+use larder_e2e::{LiveCaches, Publisher, TestEnv, operator, publisher::xtask, text};
 use larder_lab::{Lab, OPM_IMAGE, REGISTRY, Run};
 use serde_json::{Value, json};
 
@@ -83,15 +83,19 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
     assert_stops(fleet(&["rollout"]), &["ring canary", "near: the operator cannot start"]);
     assert_eq!((&status("catalog")[1], &status("state")[1]), (&far_catalog, &json!("done")));
 
-    // The repair, as docs/fleet.md has it.
+    // The next rollout repairs the ring, and keeps the user's own part of the Subscription.
+    let config = json!({"env": [{"name": "LARDER_ENVIRONMENT", "value": "staging"}]});
+    operator::kubectl(&[
+        "patch",
+        "subscription/larder",
+        "--type=merge",
+        "--patch",
+        &json!({"spec": {"config": config}}).to_string(),
+    ])
+    .unwrap();
     publisher.change("yank", "0.2.0");
     publisher.release("0.3.0");
     promote("0.3.0");
-    let manual =
-        include_str!("../../../../docs/fleet.md").lines().filter(|line| line.starts_with("kubectl --context staging"));
-    let steps: Vec<Vec<&str>> = manual.map(|line| line.split(' ').skip(3).collect()).collect();
-    assert!(!steps.is_empty());
-    steps.into_iter().for_each(|step| drop(Command::new("kubectl").args(step).read().unwrap()));
 
     // A cache that breaks in the soak stops the rollout, which goes on from there when it is run again.
     let mut patient = rings(&["near"]);
@@ -111,6 +115,8 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
     assert_eq!(status("versions"), json!([["0.3.0"], ["0.3.0"]]));
     assert_eq!(fleet(&["rollout"]).unwrap().matches("has soaked 0.3.0 already").count(), 2);
     assert!(fleet(&["status"]).unwrap().contains("2/2"));
+    let kept = operator::kubectl(&["get", "subscription/larder", "--output=jsonpath={.spec.config}"]).unwrap();
+    assert_eq!(serde_json::from_str::<Value>(&kept).unwrap(), config);
     caches.assert_reconciled();
     caches.assert_undisturbed();
 }

@@ -2,8 +2,10 @@
 
 use std::{path::PathBuf, process::Command};
 
+use anyhow::Context;
 use larder_e2e::{LiveCaches, Publisher, TestEnv, eventually, operator, text, webhook};
 use larder_lab::{Run, Toolset};
+use serde_json::json;
 
 fn wait_for_version(env: &TestEnv, version: &str) {
     assert_eq!(operator::leader()["metadata"]["labels"]["app.kubernetes.io/version"], version);
@@ -65,6 +67,52 @@ fn install_upgrade_and_uninstall(program: PathBuf) {
         .read()
         .unwrap();
     wait_for_version(&env, "0.1.0");
+    caches.assert_reconciled();
+
+    let deleted = Command::new("kubectl")
+        .args(["delete", "--wait=false", "-f"])
+        .arg(publisher.path("site/releases/0.1.0/install.yaml"))
+        .read();
+    assert!(format!("{:#}", deleted.unwrap_err()).contains("allow-deletion"));
+    eventually("the namespace to go", || {
+        operator::kubectl(&["get", "namespace", operator::NAMESPACE]).err().context("it is there")
+    });
+    apply.read().unwrap();
+    wait_for_version(&env, "0.1.0");
+    caches.assert_reconciled();
+    caches.assert_undisturbed();
+}
+
+#[test]
+#[ignore = "three releases and four rollouts of the operator"]
+fn a_fleet_installs_stops_a_bad_release_and_repairs_it() {
+    let env = TestEnv::unlocked();
+    let publisher = Publisher::new(&env, "scratch");
+    let context = Command::new("kubectl").args(["config", "current-context"]).read().unwrap();
+    let rollout = |canary: bool, timeout: &str| {
+        let ring = json!({"name": "all", "selector": {}, "channel": "preview", "soak": "5s", "timeout": timeout, "canary": canary});
+        let cluster = json!({"context": context, "helm": {"values": {"environment": "staging"}}});
+        let file = json!({"chartRepository": publisher.url, "chartKeyring": "keys/chart.gpg", "clusters": [cluster], "rings": [ring]});
+        publisher.fleet(file, &["rollout"]).read().map_err(|error| error.to_string())
+    };
+    publisher.release("0.1.0");
+    rollout(true, "3m").unwrap();
+    wait_for_version(&env, "0.1.0");
+    env.kubectl(&["label", "namespace", &env.namespace, "cache.larder.dev/canary=true"]);
+    let caches = LiveCaches::start(&env);
+
+    publisher.try_release_broken("0.2.0").unwrap();
+    assert!(rollout(true, "15s").unwrap_err().contains("has no running canary"));
+    caches.assert_reconciled();
+    assert!(rollout(false, "3m").unwrap_err().contains("the operator cannot start"));
+    publisher.change("yank", "0.2.0");
+    rollout(true, "3m").unwrap();
+    wait_for_version(&env, "0.1.0");
+
+    publisher.release("0.3.0");
+    assert!(rollout(true, "3m").unwrap().contains("canary: Soaking"));
+    wait_for_version(&env, "0.3.0");
+    assert!(rollout(true, "3m").unwrap().contains("has soaked 0.3.0 already"));
     caches.assert_reconciled();
     caches.assert_undisturbed();
 }

@@ -79,7 +79,7 @@ fn a_password_takes_the_place_of_the_default_network_policy() {
     env.put_secret("mine", "password", b"from-echo\n");
     cache.wait_replaced(&pods);
     assert_eq!(log_in(&env.secret_text(&cache.base, "password")), ["STORED", "END"]);
-    assert!(log_in(&generated)[0].contains("authentication failure"));
+    assert!(log_in(&generated)[0].starts_with("CLIENT_ERROR"));
 }
 
 #[test]

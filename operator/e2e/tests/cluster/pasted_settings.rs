@@ -84,7 +84,8 @@ fn applications_that_use_up_maxclients_lock_out_no_replica() {
             open.extend((0..300).filter_map(|_| connect(primary, "default", &password, TIMEOUT).ok()));
             std::thread::sleep(Duration::from_secs(1));
             open.retain_mut(|connection| cmd("PING").exec(connection).is_ok());
-            ensure!(open.len() == 20, "{} are open", open.len());
+            // A replica that connected before the primary had heard of it takes one place.
+            ensure!((19..=20).contains(&open.len()), "{} are open", open.len());
             Ok(())
         });
         cmd("SET").arg("a").arg(1).exec(&mut open[0]).unwrap();

@@ -5,7 +5,7 @@ mod application;
 use std::time::Instant;
 
 use anyhow::ensure;
-use larder_e2e::{Memcached, RedisCluster, ShardedCluster, TestEnv, eventually};
+use larder_e2e::{Memcached, RedisCluster, ShardedCluster, TestEnv, eventually, report};
 use larder_lab::ClientLibrary::{self, *};
 use redis::{ConnectionLike, cmd};
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ impl Applications {
         let end = Instant::now();
         self.0.iter().for_each(|it| it.wait_until_it_works(end, event));
         let pauses = self.0.iter().map(|it| format!("{:?} {:.1}", it.library, it.longest_pause(start).as_secs_f32()));
-        println!("longest pause in seconds, in {event}: {}", Vec::from_iter(pauses).join(", "));
+        report(&format!("longest pause in seconds, in {event}: {}", Vec::from_iter(pauses).join(", ")));
     }
 
     /// A worker that pops a job loses it if the primary dies between the pop and its reply, so `in_flight` may be missing.

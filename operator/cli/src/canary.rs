@@ -1,9 +1,10 @@
 //! `kubectl larder canary`. The operators hand the namespaces over and judge the trial by themselves. These commands only
 //! start the canary, read the verdict and end it.
 
-mod helm;
-
-use std::time::{Duration, Instant};
+use std::{
+    ffi::OsString,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::{apps::v1::Deployment, coordination::v1::Lease};
@@ -14,14 +15,16 @@ use kube::{
 use larder_api::canary::{CanaryRecord, LABEL, NAME, TrialPhase};
 use serde_json::json;
 
-use self::helm::Release;
 use crate::{
     connection::{ApiConnection, collection, is_not_found},
+    helm::Release,
     kube_flags::{KubeFlags, parse_duration},
     output::{OutputArgs, print_json, print_line},
     trace::logs::OperatorNamespace,
 };
 
+/// The annotation by which Helm names an object's release.
+pub const RELEASE_NAME: &str = "meta.helm.sh/release-name";
 const POLL: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
@@ -47,7 +50,7 @@ enum CanaryCommand {
         tolerated_errors: u64,
         /// The new chart and Helm's flags for it, after --
         #[arg(last = true, required = true)]
-        chart: Vec<String>,
+        chart: Vec<OsString>,
     },
     /// Show the canary's namespaces and verdict. Fails if the canary has failed
     Status {
@@ -61,47 +64,55 @@ enum CanaryCommand {
     Promote {
         /// The chart and the flags that the canary was started with, after --
         #[arg(last = true, required = true)]
-        chart: Vec<String>,
+        chart: Vec<OsString>,
     },
     /// Give the canary's namespaces back to the current operator
     Abort,
 }
 
-struct Canary {
-    connection: ApiConnection,
-    /// The operator's.
-    namespace: String,
-    timeout: Duration,
+pub struct Canary {
+    /// Its namespace is the operator's.
+    pub connection: ApiConnection,
+    pub timeout: Duration,
 }
 
 pub async fn run(args: CanaryArgs, flags: &KubeFlags) -> Result<()> {
     let connection = flags.connect().await?;
     let namespace = args.operator.pods(&connection).await?[0].namespace().unwrap_or_default();
-    let canary = Canary { connection, namespace, timeout: Duration::from_secs(args.timeout_seconds) };
+    let helm_flags = vec![format!("--namespace={namespace}").into()];
+    let canary = Canary {
+        connection: ApiConnection { namespace, ..connection },
+        timeout: Duration::from_secs(args.timeout_seconds),
+    };
+    let release = async |chart| {
+        let name = canary.deployment("larder").await?.annotations().get(RELEASE_NAME).cloned();
+        let (name, flags) = (
+            name.context("a canary needs an operator that Helm has installed")?,
+            [flags.for_helm()?, helm_flags].concat(),
+        );
+        anyhow::Ok(Release { name, flags, chart, values: json!({}) })
+    };
     match args.action {
         CanaryCommand::Start { soak, tolerated_errors, chart } => {
-            let (release, image) = canary.operator(flags).await?;
-            let (_, before) = canary.read().await?;
+            let before = canary.record().await?;
             ensure!(
                 before.lent().is_empty(),
                 "{} is being tried; promote or abort that canary first",
                 before.trial.image
             );
-            release.start_canary(&chart, &image, soak.as_secs(), tolerated_errors)?;
-            // The same image may have failed before, and gets a new trial.
-            canary.connection.delete(&canary.leases(), NAME).await?;
-            canary.wait_until_started().await
+            canary.start(&release(chart).await?, soak, tolerated_errors).await.map(print_line)
         }
         CanaryCommand::Status { wait, output } => canary.status(wait, output).await,
         CanaryCommand::Promote { chart } => {
-            let trial = canary.read().await?.1.trial;
+            let (trial, release) = (canary.record().await?.trial, release(chart).await?);
             ensure!(
                 trial.phase == TrialPhase::Passed,
                 "the canary has not passed: {:?}: {}",
                 trial.phase,
                 trial.message
             );
-            canary.operator(flags).await?.0.promote(&chart, &trial.image)?;
+            release.ensure_image(&trial.image).await?;
+            release.upgrade(&["--wait"]).await?;
             print_line(format!("the operator runs {}", trial.image));
             Ok(())
         }
@@ -111,7 +122,7 @@ pub async fn run(args: CanaryArgs, flags: &KubeFlags) -> Result<()> {
 
 impl Canary {
     fn leases(&self) -> String {
-        collection("coordination.k8s.io/v1", Some(&self.namespace), "leases")
+        collection("coordination.k8s.io/v1", Some(&self.connection.namespace), "leases")
     }
 
     async fn read(&self) -> Result<(Lease, CanaryRecord)> {
@@ -122,24 +133,21 @@ impl Canary {
     }
 
     async fn deployment(&self, name: &str) -> Result<Deployment> {
-        self.connection.get(&collection("apps/v1", Some(&self.namespace), "deployments"), name).await
+        self.connection.get(&collection("apps/v1", Some(&self.connection.namespace), "deployments"), name).await
     }
 
-    /// The current operator's release and image.
-    async fn operator(&self, flags: &KubeFlags) -> Result<(Release, String)> {
-        let operator = self.deployment("larder").await?;
-        let name = operator
-            .annotations()
-            .get("meta.helm.sh/release-name")
-            .context("a canary needs an operator that Helm has installed")?;
-        let flags = [flags.for_helm()?, vec![format!("--namespace={}", self.namespace).into()]].concat();
-        Ok((Release { name: name.clone(), flags }, image_of(&operator)))
+    pub async fn record(&self) -> Result<CanaryRecord> {
+        Ok(self.read().await?.1)
     }
 
-    async fn wait_until_started(&self) -> Result<()> {
+    /// Returns once the canary serves, with a line that says so.
+    pub async fn start(&self, release: &Release, soak: Duration, tolerated_errors: u64) -> Result<String> {
+        release.start_canary(&image_of(&self.deployment("larder").await?), soak.as_secs(), tolerated_errors).await?;
+        // The same image may have failed before, and gets a new trial.
+        self.connection.delete(&self.leases(), NAME).await?;
         let (image, started) = (image_of(&self.deployment(NAME).await?), Instant::now());
         loop {
-            let CanaryRecord { holder, serving, trial, .. } = self.read().await?.1;
+            let CanaryRecord { holder, serving, trial, .. } = self.record().await?;
             let cause = match holder.filter(|_| trial.image == image) {
                 _ if trial.image == image && trial.phase == TrialPhase::Failed => {
                     bail!("the canary has failed: {}", trial.message)
@@ -149,18 +157,17 @@ impl Canary {
                     "the current operator does not answer, and may be too old for a canary".into()
                 }
                 Some(_) if serving.is_empty() => format!("no namespace has the label {LABEL}=true"),
-                Some(_) => break print_line(format!("{image} serves {}", Vec::from_iter(serving).join(", "))),
+                Some(_) => return Ok(format!("{image} serves {}", Vec::from_iter(serving).join(", "))),
             };
             ensure!(started.elapsed() < self.timeout, "{cause}; the current operator serves all namespaces meanwhile");
             tokio::time::sleep(POLL).await;
         }
-        Ok(())
     }
 
     async fn status(&self, wait: bool, output: OutputArgs) -> Result<()> {
         let mut last = None;
         loop {
-            let CanaryRecord { holder, serving, trial, .. } = self.read().await?.1;
+            let CanaryRecord { holder, serving, trial, .. } = self.record().await?;
             ensure!(!trial.image.is_empty(), "no canary has run");
             let (phase, namespaces) = (trial.phase, Vec::from_iter(serving));
             let state = json!({"image": trial.image, "running": holder.is_some(), "phase": phase, "message": trial.message, "namespaces": namespaces});
