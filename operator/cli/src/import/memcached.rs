@@ -63,7 +63,10 @@ fn apply_flags<'a>(words: impl Iterator<Item = &'a str>, draft: &mut Draft) {
         let (flag, attached) = match word.strip_prefix("--") {
             Some(_) => word.split_once('=').unwrap_or((word, "")),
             None if word.starts_with('-') => word.split_at_checked(2).unwrap_or((word, "")),
-            None => continue,
+            None => {
+                draft.leave("the command line", "it has a word that is neither a flag nor a flag's value");
+                continue;
+            }
         };
         if flag == "--verbose" || (flag == "-v" && attached.chars().all(|it| it == 'v')) {
             verbosity += 1 + attached.len();

@@ -28,7 +28,6 @@ fn the_application_cannot_steer_and_no_secret_is_shown() {
         "CLIENT UNPAUSE",
         "CLIENT PAUSE 1",
         "CLIENT KILL TYPE replica",
-        "CONFIG GET masterauth",
         "CONFIG SET replica-read-only no",
         "ACL SETUSER x",
         "SHUTDOWN",
@@ -42,6 +41,10 @@ fn the_application_cannot_steer_and_no_secret_is_shown() {
             "{command}"
         );
     }
+    assert_eq!(
+        cmd("CONFIG").arg(&["GET", "masterauth"]).query(&mut cache.client()),
+        Ok(["masterauth", ""].map(String::from))
+    );
     let admin = env.kubectl(&["exec", &primary, "--", "/larder/larder-agent", "cli", "ACL", "WHOAMI"]);
     assert_eq!(admin, "larder-operator");
 

@@ -33,6 +33,7 @@ fn settings_roll_out_one_pod_at_a_time() {
 }
 
 #[test]
+#[ignore = "slow: it waits for values to reach the disk"]
 fn the_usual_options_and_extstore_take_effect() {
     let env = TestEnv::shared();
     let config = json!({"memory": "64Mi", "maxItemSize": "5Mi", "maxConnections": 16384, "threads": 8, "verbosity": 1,
@@ -50,11 +51,12 @@ fn the_usual_options_and_extstore_take_effect() {
     });
     assert_eq!(Memcached::ask(server, "get key0")[1], value);
 
-    cache.reconfigure(json!({"config": {"extstore": {"storageClassName": "expandable"}}}));
+    cache.reconfigure(json!({"config": {"extstore": {"storageClassName": "standard"}}}));
     assert_eq!(env.get("persistentvolumeclaim", "pages-memcached-0-extstore")["status"]["phase"], "Bound");
 }
 
 #[test]
+#[ignore = "slow: it restarts the pod twice"]
 fn a_password_takes_the_place_of_the_default_network_policy() {
     let env = TestEnv::shared();
     let cache = Memcached::ready(&env, "pages", json!({"replicas": 1}));

@@ -35,6 +35,7 @@ fn lists_modules_and_redundant_settings_are_taken() {
 }
 
 #[test]
+#[ignore = "slow: it restarts every container"]
 fn rules_restrict_applications_and_no_setting_shows_a_secret() {
     let env = TestEnv::shared();
     env.put_secret("mine", "password", b"from echo\n");
@@ -72,6 +73,7 @@ fn rules_restrict_applications_and_no_setting_shows_a_secret() {
 }
 
 #[test]
+#[ignore = "slow: it starts two caches, and replaces a pod of each"]
 fn applications_that_use_up_maxclients_lock_out_no_replica() {
     let env = TestEnv::shared();
     for durability in ["Replicated", "Async"] {

@@ -96,7 +96,7 @@ fn users_are_added_changed_and_removed_with_no_restart() {
     let answers = ["GET reports:a", "GET a", "SET reports:a 1"].map(|command| refusal(&mut reader, command));
     assert_eq!(answers, [None, Some("NOPERM".into()), Some("NOPERM".into())]);
     let mut mighty = log_in(&cache, &primary, "all", b"of-all").unwrap();
-    for command in ["REPLICAOF NO ONE", "CLIENT UNPAUSE", "CONFIG GET masterauth", "ACL SETUSER all +@all", "SYNC"] {
+    for command in ["REPLICAOF NO ONE", "CLIENT UNPAUSE", "CONFIG SET hz 20", "ACL SETUSER all +@all", "SYNC"] {
         assert_eq!(refusal(&mut mighty, command).as_deref(), Some("NOPERM"), "{command}");
     }
 

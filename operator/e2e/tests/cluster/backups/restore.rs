@@ -115,7 +115,7 @@ fn a_bad_file_fails_in_plain_words_and_no_primary_starts_until_a_good_one_is_nam
         .env
         .command(&["patch", &old.id(), "--type=merge", r#"-p={"spec":{"restore":{"backupName":"old"}}}"#])
         .read();
-    assert!(added.unwrap_err().to_string().contains("restore into a new RedisCluster"));
+    assert!(added.unwrap_err().to_string().contains("run kubectl larder restore"));
 
     let flipped =
         rdb.windows(8).position(|bytes| bytes == b"member 5").map(|at| [&rdb[..at], b"M", &rdb[at + 1..]].concat());

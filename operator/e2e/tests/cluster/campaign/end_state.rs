@@ -47,8 +47,11 @@ fn child(cache: &RedisCluster, kind: &str, name: &str) -> Result<Value> {
             let mut engine = cache.try_admin(name)?;
             let settings: State = cmd("CONFIG").arg("GET").arg("*").query(&mut engine)?;
             let users: Vec<String> = cmd("ACL").arg("LIST").query(&mut engine)?;
+            // Only the primary allows CONFIG GET, and any pod may be the primary.
+            let is_primary = cache.status()["primary"] == name;
+            let differs = |rule: &&str| rule.starts_with('#') || (is_primary && *rule == "+config|get");
             let without_hashes =
-                |user: &String| Vec::from_iter(user.split(' ').filter(|rule| !rule.starts_with('#'))).join(" ");
+                |user: &String| Vec::from_iter(user.split(' ').filter(|rule| !differs(rule))).join(" ");
             object["inside"] = json!({"container": container, "settings": settings, "users": Vec::from_iter(users.iter().map(without_hashes))});
         }
         _ => {}

@@ -27,6 +27,9 @@ const IGNORED: &[(&str, &str)] = &[
     ("container-security-context-user-group-id", "low group ID"),
     // Only the cluster's owner knows who the clients are and where the API server is. The manual lists the flows.
     ("pod-networkpolicy", "does not have a matching NetworkPolicy"),
+    ("pod-networkpolicy", "does not have a matching egress NetworkPolicy"),
+    // The operator's pods are spread by a topology constraint, which kube-score does not count.
+    ("deployment-has-host-podantiaffinity", "does not have a host podAntiAffinity"),
 ];
 
 pub fn findings(manifests: &Manifests) -> Result<Vec<String>> {
