@@ -43,7 +43,7 @@ fn the_application_cannot_steer_and_no_secret_is_shown() {
     }
     assert_eq!(
         cmd("CONFIG").arg(&["GET", "masterauth"]).query(&mut cache.client()),
-        Ok(["masterauth", ""].map(String::from))
+        Ok(["masterauth", "detached"].map(String::from))
     );
     let admin = env.kubectl(&["exec", &primary, "--", "/larder/larder-agent", "cli", "ACL", "WHOAMI"]);
     assert_eq!(admin, "larder-operator");
