@@ -49,9 +49,10 @@ pub fn from_values(values: &mut Settings, draft: &mut Draft) {
             None => draft.leave(&format!("{} {name}", variables.path), "only Bitnami's image reads it"),
         }
     }
-    for field in ["command", "args"] {
-        values.take(field).items().iter().filter_map(text).for_each(|word| line += &format!(" {word}"));
-    }
+    let command = [values.take("command"), values.take("args")];
+    let command = Vec::from_iter(command.iter().flat_map(|it| it.items()).filter_map(text)).join(" ");
+    // It starts with the program.
+    command.split_whitespace().skip_while(|word| !word.starts_with('-')).for_each(|word| line += &format!(" {word}"));
     apply_flags(line.split_whitespace(), draft);
 }
 
