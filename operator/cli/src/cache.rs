@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{
-    connection::{ApiConnection, collection, is_not_found},
+    connection::{ApiConnection, collection},
     pod::PodExt,
 };
 
@@ -90,9 +90,8 @@ impl<'a> Cache<'a> {
     pub async fn find(connection: &'a ApiConnection, CacheName { kind, name }: &CacheName) -> Result<Self> {
         let namespace = &connection.namespace;
         for kind in [REDIS, MEMCACHED].into_iter().filter(|it| kind.is_none_or(|kind| kind == *it)) {
-            match connection.get(&resource_path(kind, Some(namespace)), name).await {
-                Err(error) if is_not_found(&error) => {}
-                found => return Ok(Self { connection, kind, object: found? }),
+            if let Some(object) = connection.find(&resource_path(kind, Some(namespace)), name).await? {
+                return Ok(Self { connection, kind, object });
             }
         }
         bail!("{} {name:?} not found in the namespace {namespace}", kind.unwrap_or("RedisCluster or Memcached"))

@@ -16,7 +16,7 @@ use larder_api::canary::{CanaryRecord, LABEL, NAME, TrialPhase};
 use serde_json::json;
 
 use crate::{
-    connection::{ApiConnection, collection, is_not_found},
+    connection::{ApiConnection, collection},
     helm::Release,
     kube_flags::{KubeFlags, parse_duration},
     output::{OutputArgs, print_json, print_line},
@@ -126,9 +126,7 @@ impl Canary {
     }
 
     async fn read(&self) -> Result<(Lease, CanaryRecord)> {
-        let lease = self.connection.get(&self.leases(), NAME).await;
-        let lease: Lease =
-            lease.or_else(|error| if is_not_found(&error) { Ok(Lease::default()) } else { Err(error) })?;
+        let lease: Lease = self.connection.find(&self.leases(), NAME).await?.unwrap_or_default();
         Ok((lease.clone(), CanaryRecord::in_lease(&lease)))
     }
 

@@ -67,6 +67,14 @@ impl ApiConnection {
         with_timeout(self.timeout, self.client.request(request)).await
     }
 
+    /// `None` if the object does not exist.
+    pub async fn find<K: DeserializeOwned>(&self, collection: &str, name: &str) -> Result<Option<K>> {
+        match self.get(collection, name).await {
+            Err(error) if is_not_found(&error) => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     pub async fn list<K: DeserializeOwned + Clone>(&self, collection: &str, params: &ListParams) -> Result<Vec<K>> {
         let request = Request::new(collection).list(params)?;
         let list: ObjectList<K> = with_timeout(self.timeout, self.client.request(request)).await?;

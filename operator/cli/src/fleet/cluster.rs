@@ -50,13 +50,6 @@ impl FleetCluster {
         }
     }
 
-    pub async fn find<K: DeserializeOwned>(&self, path: &str, name: &str) -> Result<Option<K>> {
-        match self.connection.get(path, name).await {
-            Err(error) if is_not_found(&error) => Ok(None),
-            found => found.map(Some),
-        }
-    }
-
     pub async fn apply(&self, object: &impl Serialize, dry_run: bool) -> Result<()> {
         let object: DynamicObject = serde_json::from_value(serde_json::to_value(object)?)?;
         let (TypeMeta { api_version, kind }, name) = (object.types.clone().unwrap_or_default(), &object.name_any());

@@ -78,8 +78,8 @@ impl ClusterSnapshot {
             snapshot.caches.extend(caches.into_iter().flatten().map(|cache| CacheHealth::new(kind, cache)));
         }
         if cluster.uses_helm {
-            snapshot.deployment = cluster.find(&cluster.collection("apps/v1", "deployments"), NAME).await?;
-            snapshot.record_map = cluster.find(&cluster.collection("v1", "configmaps"), RECORD_MAP).await?;
+            snapshot.deployment = cluster.connection.find(&cluster.collection("apps/v1", "deployments"), NAME).await?;
+            snapshot.record_map = cluster.connection.find(&cluster.collection("v1", "configmaps"), RECORD_MAP).await?;
             return Ok(Self { uses_helm: true, ..snapshot });
         }
         let olm = |plural| cluster.collection("operators.coreos.com/v1alpha1", plural);
