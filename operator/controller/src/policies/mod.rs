@@ -3,6 +3,7 @@
 
 mod crds;
 mod routing;
+mod spec;
 
 use k8s_openapi::api::admissionregistration::v1::{
     ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, ValidatingAdmissionPolicyBindingSpec,

@@ -3,11 +3,11 @@
 //! RBAC can only allow every change to a Service. With that, a compromised cache pod could expose other pods, or take
 //! over addresses. The policy allows one change: a pod may select itself.
 
-use k8s_openapi::api::admissionregistration::v1::{
-    MatchCondition, MatchResources, NamedRuleWithOperations, ValidatingAdmissionPolicySpec, Validation,
-};
+use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingAdmissionPolicySpec};
 use larder_api::names::{KIND_LABEL, NAME_LABEL};
 use larder_protocol::record::{POD_NAME_LABEL, ROUTED_EPOCH};
+
+use super::spec::{requests, require};
 
 /// CEL for: the maps at this path are the same before and after, except for one key.
 fn same_except(path: &str, key: &str) -> String {
@@ -18,14 +18,6 @@ fn same_except(path: &str, key: &str) -> String {
 }
 
 pub fn policy() -> ValidatingAdmissionPolicySpec {
-    let list = |item: &str| Some(vec![item.to_owned()]);
-    let updates_of_services = NamedRuleWithOperations {
-        api_groups: list(""),
-        api_versions: list("v1"),
-        operations: list("UPDATE"),
-        resources: list("services"),
-        ..NamedRuleWithOperations::default()
-    };
     // A cache's ServiceAccount has the name of its write Service.
     let by_a_cache_pod = format!(
         "request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':' + request.name \
@@ -37,22 +29,9 @@ pub fn policy() -> ValidatingAdmissionPolicySpec {
     );
     let unchanged = |field| format!("object.metadata.?{field} == oldObject.metadata.?{field}");
     let rules = [selects_itself, same_except("spec", "selector"), same_except("metadata.annotations", ROUTED_EPOCH)];
-    let validation = |expression| Validation {
-        expression,
-        message: Some("a cache pod may only point its write Service at itself".into()),
-        reason: Some("Forbidden".into()),
-        message_expression: None,
-    };
-    let validations =
-        rules.into_iter().chain(["labels", "ownerReferences", "finalizers"].map(unchanged)).map(validation);
+    let rules = rules.into_iter().chain(["labels", "ownerReferences", "finalizers"].map(unchanged));
     ValidatingAdmissionPolicySpec {
-        failure_policy: Some("Fail".into()),
-        match_constraints: Some(MatchResources {
-            resource_rules: Some(vec![updates_of_services]),
-            ..MatchResources::default()
-        }),
         match_conditions: Some(vec![MatchCondition { name: "by-a-cache-pod".into(), expression: by_a_cache_pod }]),
-        validations: Some(validations.collect()),
-        ..ValidatingAdmissionPolicySpec::default()
+        ..require(requests("UPDATE", "", "services"), rules, "a cache pod may only point its write Service at itself")
     }
 }
