@@ -74,7 +74,7 @@ impl Ownership {
     }
 
     /// Closes the transfer, and gives up its slots.
-    pub fn released(&self) -> Self {
+    fn released(&self) -> Self {
         self.next(self.slots.without(&self.moving()), None)
     }
 

@@ -112,6 +112,7 @@ impl World {
             self.tell(pod, ShardInput::Shards(Some(self.wanted)));
         }
         self.update_view(pod);
+        self.drop_failed_import(pod);
         if self.pods[pod].believes_it_holds() {
             self.promote(pod)
         } else {

@@ -14,6 +14,8 @@ pub struct Engine {
     pub current_epoch: u64,
     pub keys: Keys,
     pub importing: Slots,
+    /// The connection of an atomic import. If it ends, the engine drops the imported keys.
+    pub import_connection: Option<u32>,
     /// Their owner has stopped claiming them, so any claim wins. Redis before 7.0.13 lacks this, and can lose moved keys.
     unclaimed: Slots,
     /// The epochs of the replication passwords that it accepts, and that it gives.

@@ -24,6 +24,7 @@ const MUST_HAPPEN: &[&str] = &[
     "a primary was demoted by gossip, and promoted again",
     "a source gave up the slots of an interrupted move",
     "a source kept the slots of an interrupted move",
+    "an engine dropped the keys of an import",
     "an epoch collision",
     "a move was completed",
     "a target failed over after it had committed",
@@ -46,7 +47,7 @@ fn no_seed_loses_a_key_or_leaves_one_twice() {
 #[test]
 fn each_guard_is_found_to_be_needed() {
     use Guard::*;
-    for guard in [EpochPasswords, SlotsFromLease, SourceRecord, FinalPause, TargetSync, PromotionAgain] {
+    for guard in [EpochPasswords, SlotsFromLease, SourceRecord, FinalPause, KeepKeys, TargetSync, PromotionAgain] {
         let is_expected = |violation| matches!(violation, Violation::Lost { .. }) == (guard != PromotionAgain);
         let mut violations = (0..1000).filter_map(|seed| World::run(seed, Some(guard), false).violation);
         assert!(violations.any(is_expected), "nothing goes wrong without {guard:?}");

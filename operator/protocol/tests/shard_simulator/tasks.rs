@@ -162,9 +162,23 @@ impl World {
         }
         let is_last = std::mem::replace(&mut self.task(pod).is_waiting, true);
         self.pods[pod].engine.is_paused_for_move = is_last && self.has(Guard::FinalPause);
+        let connection = Some(self.task(pod).connection).filter(|_| self.is_atomic);
+        if is_last && self.pods[target].engine.import_connection != connection {
+            return failure("the import has failed");
+        }
+        self.pods[target].engine.import_connection = connection;
         let keys = self.pods[pod].engine.keys.clone();
         self.pods[target].engine.keys.extend(keys.into_iter().filter(|(slot, _)| slots.contains(*slot)));
         is_last.then_some(Ok(()))
+    }
+
+    pub fn drop_failed_import(&mut self, pod: usize) {
+        let is_connected = self.pods[pod].task.is_some() && self.peer(pod).is_some();
+        let engine = &mut self.pods[pod].engine;
+        if !is_connected && engine.import_connection.take().is_some() {
+            engine.delete_keys(&engine.importing.clone());
+            self.count("an engine dropped the keys of an import");
+        }
     }
 
     fn answer(&mut self, pod: usize) {
@@ -187,6 +201,10 @@ impl World {
                 }
                 let request = self.task(pod).request.take().map(|request| Ok(Some(request)));
                 request.or_else(|| failure("the source has gone").filter(|_| self.peer(pod).is_none()))
+            }
+            ImportStep::Keep if !self.is_atomic || !self.has(Guard::KeepKeys) => done,
+            ImportStep::Keep => {
+                self.pods[pod].engine.import_connection.take().map_or(failure("the import has failed"), |_| done)
             }
             ImportStep::Sync if !self.has(Guard::TargetSync) || self.replicate(pod ^ 1) == Some(pod) => done,
             ImportStep::Sync => failure("a replica does not catch up").filter(|_| self.rng.percent(10)),

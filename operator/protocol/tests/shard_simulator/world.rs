@@ -27,6 +27,8 @@ pub enum Guard {
     SourceRecord,
     /// The last keys are copied while writes are paused.
     FinalPause,
+    /// The target ends an atomic import before it commits, so that its engine can no longer drop the keys.
+    KeepKeys,
     /// The target's replica has the keys before the target commits.
     TargetSync,
     /// A primary that gossip has demoted is promoted again.

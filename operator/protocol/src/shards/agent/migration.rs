@@ -79,9 +79,11 @@ pub enum ImportStep {
     Open,
     /// Answer the source's last request, and wait for its next.
     Answer,
+    /// Make the copied keys independent of the source. Until then, an engine that imports drops them if the source fails.
+    Keep,
     /// Wait until the replicas have all that the engine has.
     Sync,
-    /// Serve the slots. It fails only if the engine has dropped the copied keys.
+    /// Serve the slots.
     Claim,
     Finish(Result<(), String>),
 }
@@ -92,18 +94,12 @@ pub struct Import {
     migration: SlotMigration,
     current: ImportStep,
     is_committing: bool,
-    result: Result<(), String>,
 }
 
 impl Import {
     pub fn new(migration: SlotMigration, own: &Ownership) -> Self {
         let transfer = Transfer { slots: migration.slots.clone(), direction: Direction::From(migration.between.0) };
-        Self {
-            migration,
-            current: ImportStep::Record(own.with_transfer(transfer)),
-            is_committing: false,
-            result: Ok(()),
-        }
+        Self { migration, current: ImportStep::Record(own.with_transfer(transfer)), is_committing: false }
     }
 
     pub fn current(&self) -> &ImportStep {
@@ -118,15 +114,13 @@ impl Import {
             // The Lease has decided, whether or not the source is still there.
             (Answer, _) if has_slots => Claim,
             (Claim, Ok(_)) => Record(own.closed()),
-            (Claim, Err(error)) => {
-                self.result = Err(error);
-                Record(own.released())
-            }
             (_, Err(error)) => Finish(Err(error)),
-            (Record(recorded), _) if recorded.transfer.is_none() => Finish(self.result.clone()),
+            (Record(recorded), _) if recorded.transfer.is_none() => Finish(Ok(())),
             (Record(_), _) if !has_slots => Open,
-            (Answer, Ok(Some(request @ (MigrationRequest::Sync | MigrationRequest::Commit)))) => {
-                self.is_committing = request == MigrationRequest::Commit;
+            (Answer, Ok(Some(MigrationRequest::Sync))) => Sync,
+            (Answer, Ok(Some(MigrationRequest::Commit))) => Keep,
+            (Keep, _) => {
+                self.is_committing = true;
                 Sync
             }
             (Answer | Finish(_), _) => Finish(Err("the source has sent a request out of order".into())),

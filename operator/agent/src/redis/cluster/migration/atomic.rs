@@ -1,13 +1,13 @@
 //! Valkey's own migration: the source forks and streams the slots, and then pauses until the target takes them over.
 //!
 //! The target would do that at once, and the source would delete keys that no replica has yet. So the agent holds the
-//! takeover back, with the only switch that Valkey has for it.
+//! takeover back, ends the import with its keys in place, and claims the slots itself once its Lease has them.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use larder_protocol::shards::{MigrationMethod, SlotMigration};
-use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd};
+use redis::{Cmd, RedisResult, aio::MultiplexedConnection, cmd, pipe};
 use tokio::time::sleep;
 
 use super::context::TaskContext;
@@ -21,18 +21,20 @@ const POLL: Duration = Duration::from_millis(10);
 /// The source is paused, and the target has applied all of its stream.
 const GRANTED: &str = "failover-granted";
 
-fn hold(holds: bool) -> Cmd {
-    cmd("DEBUG").arg(&["SLOTMIGRATION", "PREVENT-FAILOVER"]).arg(u8::from(holds)).take()
+pub fn hold_takeover() -> Cmd {
+    cmd("DEBUG").arg(&["SLOTMIGRATION", "PREVENT-FAILOVER", "1"]).take()
 }
 
-/// An engine without that switch copies key by key.
+fn finish() -> Cmd {
+    cmd("CLUSTER").arg(&["SYNCSLOTS", "FINISH"]).take()
+}
+
+/// An engine that does not let the agent hold an import back, and end it, copies key by key.
 pub async fn choose_method(engine: &mut MultiplexedConnection) -> RedisResult<MigrationMethod> {
-    let refused = refusal(&hold(true), engine).await?;
-    Ok(if refused.is_none() { MigrationMethod::Export } else { MigrationMethod::KeyByKey })
-}
-
-pub async fn hold_takeover(engine: &mut MultiplexedConnection, holds: bool) -> RedisResult<()> {
-    hold(holds).exec_async(engine).await
+    let holds = refusal(&hold_takeover(), engine).await?.is_none();
+    // Without arguments it does nothing. An engine that keeps the command to itself gives another error.
+    let finishes = holds && refusal(&finish(), engine).await?.is_some_and(|error| error == "syntax error");
+    Ok(if finishes { MigrationMethod::Export } else { MigrationMethod::KeyByKey })
 }
 
 /// Returns when the target has every key, and writes are paused.
@@ -49,14 +51,14 @@ pub async fn export(
     let mut is_paused = false;
     loop {
         match newest_job(engine, "EXPORT").await? {
-            Some((state, _)) if state == GRANTED && is_paused => return Ok(()),
+            Some(job) if job.state == GRANTED && is_paused => return Ok(()),
             // The engine's own pause ends after some seconds, whether or not the target has the slots by then.
-            Some((state, _)) if state == GRANTED => {
+            Some(job) if job.state == GRANTED => {
                 let mut pause = context.pause.lock().await;
                 (pause.moving, is_paused) = (true, true);
                 pause.apply(engine).await?;
             }
-            Some((state, message)) if has_ended(&state) => bail!("{state}: {message}"),
+            Some(job) if job.has_ended() => bail!("{job}"),
             _ => sleep(POLL).await,
         }
     }
@@ -67,25 +69,61 @@ pub async fn cancel(engine: &mut MultiplexedConnection) -> RedisResult<()> {
     refusal(cmd("CLUSTER").arg("CANCELSLOTMIGRATIONS"), engine).await.map(drop)
 }
 
-/// Lets the target take over. Returns `None` until its import has ended.
-pub async fn take_over(engine: &mut MultiplexedConnection) -> RedisResult<Option<Result<(), String>>> {
-    let ended = newest_job(engine, "IMPORT").await?.filter(|(state, _)| has_ended(state));
-    hold_takeover(engine, ended.is_some()).await?;
-    Ok(ended.map(|(state, message)| if state == "success" { Ok(()) } else { Err(message) }))
+/// Ends the import without a takeover. Its keys then stay, on the replicas too, whatever becomes of the source.
+pub async fn keep_keys(engine: &mut MultiplexedConnection) -> Result<()> {
+    loop {
+        match newest_job(engine, "IMPORT").await? {
+            Some(job) if job.state == GRANTED => {
+                // The import may have failed since, and would be marked as a success all the same.
+                let mut commands = pipe();
+                commands.atomic().add_command(list_jobs()).add_command(finish());
+                commands.arg(&["STATE", "success", "NAME", &job.name]).ignore();
+                let (before,): (Vec<ReplyMap>,) = commands.query_async(engine).await?;
+                let job = Job::newest(&before, "IMPORT");
+                ensure!(job.state == GRANTED, "{job}");
+                return Ok(());
+            }
+            Some(job) if job.has_ended() => bail!("{job}"),
+            _ => sleep(POLL).await,
+        }
+    }
 }
 
-fn has_ended(state: &str) -> bool {
-    ["success", "failed", "cancelled"].contains(&state)
+fn list_jobs() -> Cmd {
+    cmd("CLUSTER").arg("GETSLOTMIGRATIONS").take()
 }
 
-/// Its state and message. `None` while the engine is running a script.
-async fn newest_job(engine: &mut MultiplexedConnection, operation: &str) -> RedisResult<Option<(String, String)>> {
-    let jobs: Vec<ReplyMap> = match cmd("CLUSTER").arg("GETSLOTMIGRATIONS").query_async(engine).await {
-        Err(error) if error.code() == Some("BUSY") => return Ok(None),
-        jobs => jobs?,
-    };
-    let job = jobs.iter().find(|job| map_text(job, "operation") == operation);
-    Ok(Some(job.map_or(("failed".into(), "the engine has no such job".into()), |job| {
-        (map_text(job, "state"), map_text(job, "message"))
-    })))
+/// `None` while the engine is running a script.
+async fn newest_job(engine: &mut MultiplexedConnection, operation: &str) -> RedisResult<Option<Job>> {
+    match list_jobs().query_async::<Vec<ReplyMap>>(engine).await {
+        Err(error) if error.code() == Some("BUSY") => Ok(None),
+        jobs => Ok(Some(Job::newest(&jobs?, operation))),
+    }
+}
+
+struct Job {
+    name: String,
+    state: String,
+    message: String,
+}
+
+impl Job {
+    fn newest(jobs: &[ReplyMap], operation: &str) -> Self {
+        match jobs.iter().find(|job| map_text(job, "operation") == operation) {
+            Some(job) => {
+                Self { name: map_text(job, "name"), state: map_text(job, "state"), message: map_text(job, "message") }
+            }
+            None => Self { name: String::new(), state: "failed".into(), message: "the engine has no such job".into() },
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        ["success", "failed", "cancelled"].contains(&self.state.as_str())
+    }
+}
+
+impl fmt::Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.state, self.message)
+    }
 }

@@ -73,24 +73,26 @@ impl Target<'_> {
         match step {
             ImportStep::Record(ownership) => context.record(ownership).await,
             ImportStep::Open => context.unless_stopped(self.open()).await,
+            ImportStep::Keep if self.migration.method == MigrationMethod::Export => {
+                context.unless_stopped(atomic::keep_keys(&mut self.engine)).await
+            }
             ImportStep::Sync => {
                 let replicas = || self.replicas.iter().chain(&context.group.borrow().replicas).copied().collect();
                 let synced = timeout(SYNC_LIMIT, wait_for_replicas(&mut self.engine, replicas));
                 context.unless_stopped(async { synced.await.context("a replica does not catch up")? }).await
             }
             ImportStep::Claim => loop {
-                // An error does not show that the keys are gone, so it must not undo what the Lease says.
+                // The Lease has decided, so no error is a reason to give up.
                 match self.try_claim().await {
                     _ if !context.is_primary() => bail!("this pod is no longer the primary"),
-                    Ok(Some(Ok(()))) => {
+                    Ok(true) => {
                         let _ = self.link.send(&Frame::MigrationResponse(None)).await;
                         return Ok(());
                     }
-                    Ok(Some(Err(error))) => bail!("the engine has given up the import: {error}"),
-                    Ok(None) | Err(_) => sleep(POLL).await,
+                    Ok(false) | Err(_) => sleep(POLL).await,
                 }
             },
-            ImportStep::Answer | ImportStep::Finish(_) => Ok(()),
+            ImportStep::Keep | ImportStep::Answer | ImportStep::Finish(_) => Ok(()),
         }
     }
 
@@ -98,22 +100,19 @@ impl Target<'_> {
         let (engine, slots) = (&mut self.engine, &self.migration.slots);
         purge::delete_keys(self.context, engine, slots).await?;
         match self.migration.method {
-            MigrationMethod::Export => Ok(atomic::hold_takeover(engine, true).await?),
+            MigrationMethod::Export => Ok(atomic::hold_takeover().exec_async(engine).await?),
             _ => purge::open(engine, slots).await,
         }
     }
 
-    /// Returns `None` until the outcome is known.
-    async fn try_claim(&mut self) -> RedisResult<Option<Result<(), String>>> {
+    /// Returns whether the engine serves the slots now.
+    async fn try_claim(&mut self) -> RedisResult<bool> {
         let engine = &mut self.engine;
-        if self.migration.method == MigrationMethod::Export {
-            return atomic::take_over(engine).await;
-        }
         let view = read_view(engine).await?;
         if view.me.follows.is_some() || !self.context.is_primary() {
-            return Ok(None);
+            return Ok(false);
         }
         apply(engine, &plan_claim(&view, &self.migration.slots)).await?;
-        announce(engine, &view).await.map(|()| Some(Ok(())))
+        announce(engine, &view).await.map(|()| true)
     }
 }
