@@ -230,3 +230,11 @@ fn the_removal_pod_is_as_recorded() {
         vec![removal_pod::build(&owner, &store, &work(StoreOperation::Remove, &store, None), &config)],
     );
 }
+
+#[test]
+fn a_resource_that_was_restored_without_its_status_takes_no_new_backup() {
+    let mut fixture = Fixture::new(json!({}));
+    fixture.backup.is_restored = true;
+    assert!((0..2).all(|_| fixture.reconcile().tasks.is_empty()));
+    assert_eq!(fixture.state(), (Phase::Failed, "StatusLost"));
+}

@@ -70,6 +70,7 @@ mod tests {
         let failed = waiting("ErrImagePull", "not found");
         assert_eq!(failed, Some(Reason::new(IMAGE_PULL_FAILED, "p cannot pull x:1: not found")));
         assert_eq!(waiting("ImagePullBackOff", "Back-off pulling image \"x:1\": ErrImagePull: not found"), failed);
+        assert_eq!(waiting("ImageInspectError", "not found"), failed);
         assert_eq!(waiting("PodInitializing", ""), None);
     }
 }

@@ -97,3 +97,17 @@ fn applications_that_use_up_maxclients_lock_out_no_replica() {
         assert_eq!(cmd("DBSIZE").query(&mut cache.admin(&replica)), Ok(1));
     }
 }
+
+#[test]
+#[ignore = "slow: it fills a cache"]
+fn a_full_cache_that_may_not_evict_is_not_ready_until_it_takes_writes_again() {
+    let env = TestEnv::shared();
+    let config = json!({"maxmemory": "20mb", "maxmemory-policy": "noeviction"});
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1, "config": config}));
+    let mut client = cache.client();
+    let refusal = (0..100).find_map(|key| cmd("SETRANGE").arg(key).arg(1 << 21).arg("x").exec(&mut client).err());
+    assert_eq!(refusal.unwrap().code(), Some("OOM"));
+    assert!(cache.wait_for_reason("Ready", "WritesRefused").contains("is at maxmemory"));
+    cmd("FLUSHALL").exec(&mut client).unwrap();
+    cache.wait_ready();
+}

@@ -5,7 +5,7 @@ use larder_api::{
     status::{CommonStatus, Condition},
 };
 use larder_protocol::{
-    failover::{AgentState, ElectionWait},
+    failover::{AgentState, ElectionWait, EngineVersion},
     record,
     record::PromotionReason,
 };
@@ -63,6 +63,11 @@ fn each_situation_has_its_phase_and_conditions() {
                 "a replica is behind",
                 |it| it.fall_behind("2"),
                 "Synchronizing PodsNotReady [Degraded FailoverReady] 2/3",
+            ),
+            (
+                "the primary is full, and may evict nothing",
+                |it| it.edit_report("0", |report| report.health.memory_full = true),
+                "Running WritesRefused [Degraded FailoverReady] 3/3",
             ),
             ("a replica is missing", |it| it.remove("2"), "Running PodsNotReady [Degraded FailoverReady] 2/2"),
             ("a replica crashes", |it| it.crash("2"), "Failed ContainerCrashing [Degraded FailoverReady] 2/3"),
@@ -214,4 +219,16 @@ fn a_shard_that_starts_empty_is_reported_as_lost() {
     assert!(update.events.iter().any(|event| event.reason == "ShardLost" && event.warning));
     assert!(update.status.common.is_true(Condition::DATA_LOST));
     assert!(model.reconcile().1.is_none_or(|update| update.events.is_empty()));
+}
+
+#[test]
+fn pods_of_one_template_with_different_engine_versions_are_a_warning() {
+    let mut model = Model::running(json!({"version": "9"}));
+    for (pod, minor) in [("0", 0), ("1", 1), ("2", 0)] {
+        model.edit_report(pod, |report| report.status.version = EngineVersion { major: 9, minor });
+    }
+    let status = model.reconcile().1.unwrap().status.common;
+    let degraded = status.condition(Condition::DEGRADED).unwrap();
+    assert!(status.is_true(Condition::READY) && degraded.reason == "MixedVersions", "{degraded:?}");
+    assert!(degraded.message.ends_with("set spec.version or spec.image to 9.1"), "{degraded:?}");
 }
