@@ -32,7 +32,8 @@ pub enum ClientLibrary {
     Ioredis,
     BullMq,
     NodeRedis,
-    Lettuce,
+    Lettuce6,
+    Lettuce7,
     Jedis,
     SpringSession,
     GoRedis,
@@ -42,9 +43,7 @@ pub enum ClientLibrary {
 impl ClientLibrary {
     /// Lints and builds all applications. It downloads packages, so it must be called outside a lab.
     pub fn build_all() -> Result<()> {
-        [Self::RedisPy, Self::Ioredis, Self::Lettuce, Self::GoRedis]
-            .iter()
-            .try_for_each(|it| it.application().map(drop))
+        [Self::RedisPy, Self::Ioredis, Self::Jedis, Self::GoRedis].iter().try_for_each(|it| it.application().map(drop))
     }
 
     pub fn application(self) -> Result<Command> {
@@ -56,9 +55,10 @@ impl ClientLibrary {
             Self::Ioredis => node("ioredis.js"),
             Self::BullMq => node("bullmq.js"),
             Self::NodeRedis => node("node-redis.js"),
-            Self::Lettuce => java("LettuceApp"),
-            Self::Jedis => java("JedisApp"),
-            Self::SpringSession => java("SpringSessionApp"),
+            Self::Lettuce6 => java("LettuceApp", "pom"),
+            Self::Lettuce7 => java("LettuceApp", "lettuce-7"),
+            Self::Jedis => java("JedisApp", "pom"),
+            Self::SpringSession => java("SpringSessionApp", "pom"),
             Self::GoRedis => go("go-redis"),
             Self::ValkeyGo => go("valkey-go"),
         }
@@ -81,19 +81,24 @@ fn node(script: &str) -> Result<Command> {
     tool(&folder, "node", &[script])
 }
 
-fn java(class: &str) -> Result<Command> {
-    let files = files!("java": "pom.xml", "Common.java", "JedisApp.java", "LettuceApp.java", "SpringSessionApp.java");
-    let folder = build("java-clients", &files, |folder| {
+/// `project` is the Maven file with the libraries to run it with.
+fn java(class: &str, project: &str) -> Result<Command> {
+    let sources = files!("java": "Common.java", "JedisApp.java", "LettuceApp.java", "SpringSessionApp.java");
+    let projects = files!("java": "pom.xml", "lettuce-7.xml");
+    let folder = build("java-clients", &[&sources[..], &projects].concat(), |folder| {
         let repository = format!("-Dmaven.repo.local={}", cache_dir()?.join("maven").display());
-        let copy = ["--quiet", &repository, "dependency:3.8.1:copy-dependencies", "-DoutputDirectory=lib"];
         let trust =
             Path::new(JAVA_AUTHORITIES).exists().then(|| format!("-Djavax.net.ssl.trustStore={JAVA_AUTHORITIES}"));
-        tool(folder, "mvn", &copy)?.args(trust).run()?;
+        for (file, _) in projects {
+            let output = format!("-DoutputDirectory={}", file.trim_end_matches(".xml"));
+            let copy = ["--quiet", "--file", file, &repository, "dependency:3.8.1:copy-dependencies", &output];
+            tool(folder, "mvn", &copy)?.args(&trust).run()?;
+        }
         // Spring's classes name annotations that are not in its dependencies.
-        let flags = ["-Xlint:all,-classfile", "-Werror", "-cp", "lib/*"];
-        tool(folder, "javac", &flags)?.args(files[1..].iter().map(|(name, _)| name)).run()
+        let flags = ["-Xlint:all,-classfile", "-Werror", "-cp", "pom/*"];
+        tool(folder, "javac", &flags)?.args(sources.map(|(name, _)| name)).run()
     })?;
-    tool(&folder, "java", &["-XX:TieredStopAtLevel=1", "-Xmx128m", "-cp", ".:lib/*", class])
+    tool(&folder, "java", &["-XX:TieredStopAtLevel=1", "-Xmx128m", "-cp", &format!(".:{project}/*"), class])
 }
 
 fn go(library: &str) -> Result<Command> {

@@ -32,11 +32,13 @@ public class LettuceApp {
                 System.out.println("heard");
             }
         });
-        subscriber.sync().subscribe("lettuce");
+        // Two versions run at once, and must not hide each other's losses.
+        var name = "lettuce-" + ProcessHandle.current().pid();
+        subscriber.sync().subscribe(name);
         Common.repeat(number -> {
-            var key = "lettuce:" + number;
+            var key = name + ":" + number;
             commands.set(key, "1");
-            commands.publish("lettuce", key);
+            commands.publish(name, key);
             return key;
         });
     }

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use self::application::Application;
 
-const WITH_SHARDS: [ClientLibrary; 8] = [RedisPy, Ioredis, BullMq, NodeRedis, Lettuce, Jedis, GoRedis, ValkeyGo];
+const WITH_SHARDS: [ClientLibrary; 9] =
+    [RedisPy, Ioredis, BullMq, NodeRedis, Lettuce6, Lettuce7, Jedis, GoRedis, ValkeyGo];
 const ONLY_WITHOUT_SHARDS: [ClientLibrary; 3] = [Celery, Rq, SpringSession];
 
 struct Applications(Vec<Application>);
