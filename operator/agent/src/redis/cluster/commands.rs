@@ -48,6 +48,21 @@ pub fn set_slots<'a>(commands: &'a mut Pipeline, slots: &Slots, state: &[&str]) 
 
 /// Makes the engine tell every node its role and slots now. Redis would otherwise wait for its next pings, for seconds.
 pub async fn announce(engine: &mut MultiplexedConnection, view: &ClusterView) -> RedisResult<()> {
+    // A new link begins with a ping.
+    let mut reconnect = pipe();
+    for peer in view.peers.iter().filter(|peer| peer.reachable) {
+        reconnect.cmd("DEBUG").arg(&["CLUSTERLINK", "KILL", "to", &peer.id]);
+    }
+    // Redis 7.0 lacks that command.
+    if reconnect.is_empty() || reconnect.exec_async(engine).await.is_ok() {
+        Ok(())
+    } else {
+        meet_again(engine, view).await
+    }
+}
+
+/// The same, over further links. From Redis 7.2 on, the others then lose this node's host name for 100 ms, and redirect to `?`.
+pub async fn meet_again(engine: &mut MultiplexedConnection, view: &ClusterView) -> RedisResult<()> {
     let addresses = view.peers.iter().filter(|peer| peer.reachable).filter_map(|peer| peer.address);
     apply(engine, &Vec::from_iter(addresses.map(ClusterOp::Meet))).await
 }

@@ -11,12 +11,11 @@ use larder_protocol::{
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
-use super::commands::{announce, read_view};
+use super::commands::{announce, meet_again, read_view};
 use crate::redis::{
     engine::{
         live_config::LiveConfig,
         ports::{ClientPorts, close_plain, write_files},
-        refusal::refusal,
     },
     gate::GatePorts,
 };
@@ -90,12 +89,9 @@ impl ClusterPorts {
         if self.bus.as_ref() != Some(&wanted) {
             cmd("CONFIG").arg("SET").arg(&wanted.0).exec_async(engine).await?;
             if let Some((_, was_closed)) = &self.bus {
-                if wanted.1 && !was_closed {
-                    // Whoever joined while it was open must show the certificate now.
-                    refusal(cmd("DEBUG").arg(&["CLUSTERLINK", "KILL", "all", "all"]), engine).await?;
-                }
                 let view = read_view(engine).await?;
-                announce(engine, &view).await?;
+                // While the bus is being closed, the old links are the only way to a pod that has yet to follow.
+                if wanted.1 == *was_closed { announce(engine, &view).await? } else { meet_again(engine, &view).await? }
             }
             self.bus = Some(wanted);
         }

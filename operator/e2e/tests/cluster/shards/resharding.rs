@@ -209,3 +209,28 @@ fn a_move_key_by_key_keeps_what_consumers_do_meanwhile() {
     assert!(taken > 0 && pending[0] == redis::Value::Int(taken), "{taken} were taken: {pending:?}");
     dataset.assert_intact(&mut cache.client());
 }
+
+#[test]
+#[ignore = "slow: two reshardings"]
+fn every_redirect_during_a_resharding_names_a_pod() {
+    let env = TestEnv::shared();
+    for (name, engine, version) in [("shop", "valkey", "9.1"), ("old", "redis", "7.0")] {
+        let spec = json!({"engine": engine, "version": version, "shards": 2, "replicas": 2});
+        let cache = ShardedCluster::ready(&env, name, spec);
+        let (key, mut replica) = (cache.tag_in(0).0, cache.admin(&cache.replica_of(0)));
+        let targets = thread::scope(|scope| {
+            let resharding = scope.spawn(|| {
+                cache.change(json!({"shards": 1}));
+                cache.assert_healthy(1);
+            });
+            let mut targets = BTreeSet::new();
+            while !resharding.is_finished() {
+                let error = cmd("SET").arg(&key).arg(1).exec(&mut replica).unwrap_err();
+                targets.extend(error.redirect_node().map(|(target, _)| target.to_owned()));
+                thread::sleep(Duration::from_millis(10));
+            }
+            targets
+        });
+        assert!(targets.len() == 1 && targets.iter().all(|it| it.contains("-redis-pod-0-")), "{targets:?}");
+    }
+}
