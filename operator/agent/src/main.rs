@@ -63,7 +63,7 @@ fn main() -> ExitCode {
         Subcommand::Cli { engine, shard, arguments } => redis::exec_client(engine, shard.is_some(), &arguments),
         Subcommand::FenceTimer { engine } => redis::run_watchdog(engine).context("cannot run the fence timer"),
         Subcommand::Store { work } => backup::run(&work),
-        Subcommand::Redis(args) => supervise(&log, redis::run(args)),
+        Subcommand::Redis(args) => supervise(&log, redis::run(args)).map(std::thread::sleep),
         Subcommand::Memcached(args) => supervise(&log, memcached::run(args)),
     };
     result.map_or_else(
@@ -87,7 +87,7 @@ fn install(path: &PathBuf) -> anyhow::Result<()> {
         .with_context(|| format!("cannot install the agent as {}", path.display()))
 }
 
-fn supervise(log: &LogArgs, agent: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn supervise<T>(log: &LogArgs, agent: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     pid1::fork_below_pid_1()?;
     process::raise_open_files_limit()?;
     let _flush = larder_telemetry::init(log, Program { service_name: larder_telemetry::AGENT, is_traced: |_| false });

@@ -6,6 +6,8 @@ pub const NAME_LABEL: &str = "cache.larder.dev/name";
 pub const KIND_LABEL: &str = "cache.larder.dev/kind";
 /// The label with the shard's number, on its pods and volumes.
 pub const SHARD_LABEL: &str = "cache.larder.dev/shard";
+/// On a pod of a shard, until it is about to exit. The pod's own Service selects it.
+pub const SERVING_LABEL: &str = "cache.larder.dev/serving";
 /// The label that says who manages an EndpointSlice.
 pub const SLICE_MANAGER_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 /// The label with a node's zone.
@@ -95,8 +97,14 @@ impl Names {
         format!("{}-pods", self.base)
     }
 
-    pub fn removed_pods_slice(&self) -> String {
-        format!("{}-removed-pods", self.base)
+    /// With shards, the names of the pods' own Services start with this.
+    pub fn pod_service_prefix(&self) -> String {
+        format!("{}-pod-", self.base)
+    }
+
+    /// The EndpointSlice that gives those Services their names under [`Self::pods_service`].
+    pub fn pod_names_slice(&self) -> String {
+        format!("{}-pod-names", self.base)
     }
 
     pub fn sentinel_service(&self) -> String {

@@ -23,6 +23,12 @@ pub const SECRET_DIR: &str = "/etc/larder";
 pub const DATA_DIR: &str = "/data";
 pub const EXTSTORE_DIR: &str = "/extstore";
 
+/// The Service of one pod of a cluster with shards. `base` is the name of the cluster's write Service. Under the headless
+/// Service, the same name resolves to this Service's address, and the engine redirects clients to it.
+pub fn pod_service(base: &str, pod: &str) -> String {
+    format!("{base}-pod{}", pod.strip_prefix(base).unwrap_or(pod))
+}
+
 pub mod secret {
     pub const CERTIFICATE: &str = "tls.crt";
     pub const KEY: &str = "tls.key";

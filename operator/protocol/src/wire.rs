@@ -159,9 +159,6 @@ pub struct Settings {
     /// The bus takes only the cache's internal certificate. It stays open while an engine of version 1's agent leads a shard.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub closed_bus: bool,
-    /// With shards, the pods that a scale-in has removed. Their DNS names lead to the write Service.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub removed_pods: Vec<String>,
     /// A cluster without shards is becoming shard 0. Some of its pods may be in cluster mode, and others not.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub converting: bool,

@@ -108,6 +108,11 @@ impl RedisArgs {
         format!("{pod}.{}", self.peers)
     }
 
+    /// The DNS name that clients of a cluster with shards are given for a pod. Its address outlives the pod.
+    pub fn announced_name(&self, pod: &str) -> String {
+        self.host_name(&larder_protocol::launch::pod_service(&self.lease, pod))
+    }
+
     /// The DNS name of a Service. The write Service has no suffix, and is named as the cluster's Lease is.
     pub fn service_name(&self, suffix: &str) -> String {
         format!("{}{suffix}.{}", self.lease, self.peers.split_once('.').unwrap_or_default().1)

@@ -27,7 +27,8 @@ struct EventLoop {
     coordinator: ReplicationCoordinator,
 }
 
-pub async fn run(args: RedisArgs) -> Result<()> {
+/// Returns how long the process should stay once its ports are closed.
+pub async fn run(args: RedisArgs) -> Result<Duration> {
     let mut sigterm = signal(SignalKind::terminate())?;
     let (events, mut inbox) = mpsc::unbounded_channel();
     let context = AgentContext::start(args, events).await?;
@@ -56,7 +57,7 @@ pub async fn run(args: RedisArgs) -> Result<()> {
     }
     this.coordinator.finish().await;
     this.context.engine.stop().await;
-    Ok(())
+    Ok(this.coordinator.exit_delay())
 }
 
 impl EventLoop {

@@ -58,7 +58,8 @@ pub fn absent_service(owner: &Owner, names: &Names) -> Child {
 
 /// Points the DNS names of these pods at that Service.
 pub fn absent_pods(owner: &Owner, names: &Names, pods: &[String], address: IpAddr) -> Child {
-    let aliases = NameAliases { service: names.base(), port: ("memcached", MEMCACHED_PORT), pods, address };
+    let addresses = pods.iter().map(|pod| (pod.clone(), address)).collect();
+    let aliases = NameAliases { service: names.base(), port: ("memcached", MEMCACHED_PORT), addresses };
     owner.child(&names.absent_pods(), aliases.slice())
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use larder_api::{
     metadata::CommonMetadata,
-    names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION, SHARD_LABEL},
+    names::{CONTAINER, DATA_VOLUME, REVISION_ANNOTATION, SERVING_LABEL, SHARD_LABEL},
 };
 
 use super::{common_metadata, pod_failure};
@@ -24,6 +24,7 @@ pub struct PodState {
     pub template_hash: String,
     /// It was created as a pod of a shard.
     pub in_cluster_mode: bool,
+    pub has_serving_label: bool,
     pub address: Option<IpAddr>,
     pub node: Option<String>,
     pub on_cordoned_node: bool,
@@ -66,6 +67,7 @@ impl PodState {
                 .find_map(|all| all.get("controller-revision-hash").cloned())
                 .unwrap_or_default(),
             in_cluster_mode: metadata.labels.iter().any(|all| all.contains_key(SHARD_LABEL)),
+            has_serving_label: metadata.labels.iter().any(|all| all.contains_key(SERVING_LABEL)),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
             on_cordoned_node: node.as_deref().is_some_and(is_cordoned),
             node,

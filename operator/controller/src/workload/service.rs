@@ -42,21 +42,20 @@ pub fn cluster_ip(service: Service) -> Option<IpAddr> {
     service.spec?.cluster_ip?.parse().ok()
 }
 
-/// DNS names, under a headless Service, for pods that do not exist.
+/// Further DNS names under a headless Service.
 pub struct NameAliases<'a> {
     pub service: &'a str,
     /// The name and number of one of its ports. CoreDNS publishes no name without a port.
     pub port: (&'a str, u16),
-    pub pods: &'a [String],
-    /// What the names resolve to.
-    pub address: IpAddr,
+    /// Each host name, and what it resolves to.
+    pub addresses: Vec<(String, IpAddr)>,
 }
 
 impl NameAliases<'_> {
     pub fn slice(&self) -> EndpointSlice {
-        let endpoint = |pod: &String| Endpoint {
-            hostname: Some(pod.clone()),
-            addresses: vec![self.address.to_string()],
+        let endpoint = |(name, address): &(String, IpAddr)| Endpoint {
+            hostname: Some(name.clone()),
+            addresses: vec![address.to_string()],
             conditions: Some(EndpointConditions { ready: Some(true), ..EndpointConditions::default() }),
             ..Endpoint::default()
         };
@@ -70,8 +69,9 @@ impl NameAliases<'_> {
         };
         EndpointSlice {
             metadata: ObjectMeta { labels: Some(labels.into()), ..ObjectMeta::default() },
-            address_type: if self.address.is_ipv4() { "IPv4" } else { "IPv6" }.into(),
-            endpoints: self.pods.iter().map(endpoint).collect(),
+            address_type: if self.addresses.iter().all(|(_, address)| address.is_ipv4()) { "IPv4" } else { "IPv6" }
+                .into(),
+            endpoints: self.addresses.iter().map(endpoint).collect(),
             ports: Some(vec![port]),
         }
     }

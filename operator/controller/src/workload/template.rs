@@ -102,6 +102,13 @@ impl PatchedTemplate {
         self.overlay(PodTemplateSpec { metadata: Some(metadata), spec: None });
     }
 
+    pub fn set_label(&mut self, name: &str, value: &str) {
+        self.overlay_metadata(ObjectMeta {
+            labels: Some([(name.into(), value.into())].into()),
+            ..ObjectMeta::default()
+        });
+    }
+
     pub fn set_annotation(&mut self, name: &str, value: String) {
         self.overlay_metadata(ObjectMeta { annotations: Some([(name.into(), value)].into()), ..ObjectMeta::default() });
     }

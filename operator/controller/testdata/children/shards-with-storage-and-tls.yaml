@@ -388,6 +388,123 @@ metadata:
     app.kubernetes.io/name: rediscluster
     cache.larder.dev/kind: RedisCluster
     cache.larder.dev/name: shop
+  name: shop-redis-pod-0-0
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ports:
+  - appProtocol: tcp
+    name: redis
+    port: 6379
+    protocol: TCP
+    targetPort: 6380
+  - appProtocol: tcp
+    name: redis-tls
+    port: 6380
+    protocol: TCP
+    targetPort: 6380
+  publishNotReadyAddresses: true
+  selector:
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+    cache.larder.dev/serving: 'true'
+    statefulset.kubernetes.io/pod-name: shop-redis-0-0
+  type: ClusterIP
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-pod-1-0
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ports:
+  - appProtocol: tcp
+    name: redis
+    port: 6379
+    protocol: TCP
+    targetPort: 6380
+  - appProtocol: tcp
+    name: redis-tls
+    port: 6380
+    protocol: TCP
+    targetPort: 6380
+  publishNotReadyAddresses: true
+  selector:
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+    cache.larder.dev/serving: 'true'
+    statefulset.kubernetes.io/pod-name: shop-redis-1-0
+  type: ClusterIP
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+  name: shop-redis-pod-2-0
+  namespace: team
+  ownerReferences:
+  - apiVersion: cache.larder.dev/v1
+    blockOwnerDeletion: true
+    controller: true
+    kind: RedisCluster
+    name: shop
+    uid: 0a1b2c3d-uid
+spec:
+  ports:
+  - appProtocol: tcp
+    name: redis
+    port: 6379
+    protocol: TCP
+    targetPort: 6380
+  - appProtocol: tcp
+    name: redis-tls
+    port: 6380
+    protocol: TCP
+    targetPort: 6380
+  publishNotReadyAddresses: true
+  selector:
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
+    cache.larder.dev/serving: 'true'
+    statefulset.kubernetes.io/pod-name: shop-redis-2-0
+  type: ClusterIP
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: cache
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: larder
+    app.kubernetes.io/name: rediscluster
+    cache.larder.dev/kind: RedisCluster
+    cache.larder.dev/name: shop
   name: shop-redis-pods
   namespace: team
   ownerReferences:
@@ -532,6 +649,7 @@ spec:
         app.kubernetes.io/name: rediscluster
         cache.larder.dev/kind: RedisCluster
         cache.larder.dev/name: shop
+        cache.larder.dev/serving: 'true'
         cache.larder.dev/shard: '0'
     spec:
       affinity:
@@ -775,6 +893,7 @@ spec:
         app.kubernetes.io/name: rediscluster
         cache.larder.dev/kind: RedisCluster
         cache.larder.dev/name: shop
+        cache.larder.dev/serving: 'true'
         cache.larder.dev/shard: '1'
     spec:
       affinity:
@@ -1018,6 +1137,7 @@ spec:
         app.kubernetes.io/name: rediscluster
         cache.larder.dev/kind: RedisCluster
         cache.larder.dev/name: shop
+        cache.larder.dev/serving: 'true'
         cache.larder.dev/shard: '2'
     spec:
       affinity:

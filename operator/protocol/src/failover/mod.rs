@@ -53,12 +53,11 @@ pub use io::{
 };
 pub use shard::ShardRequest;
 pub use status::{AgentState, AgentStatus, ElectionWait, FailoverEvent, StopCause};
-pub use timing::{PAUSE_TIME, SPARE_POD_WAIT, Time, Timing};
+pub use timing::{KUBE_PROXY_DELAY, PAUSE_TIME, SPARE_POD_WAIT, Time, Timing};
 
 use self::{
     election::Election, engine::EngineTracker, gating::GateTracker, handover::HandoverRequest, lease::LeaseTracker,
     peers::PeerHeartbeats, primary::PrimaryRole, replica::ReplicaRole, shard::ShardTracker, stalls::StallHistory,
-    timing::KUBE_PROXY_DELAY,
 };
 use crate::record::{LeaseRecord, Member};
 

@@ -31,6 +31,9 @@ pub struct ClusterView {
 pub struct ClusterNode {
     pub id: String,
     pub address: Option<IpAddr>,
+    /// What it redirects clients to. Empty if it gives its address.
+    #[serde(skip)]
+    pub host_name: String,
     /// For a replica, the ID of its primary.
     pub follows: Option<String>,
     /// The config epoch. Of two claims to a slot, the one with the higher epoch wins.
@@ -61,6 +64,7 @@ impl ClusterView {
             let peer = ClusterNode {
                 id: id.into(),
                 address: address.split('@').next()?.rsplit_once(':')?.0.parse().ok(),
+                host_name: address.split(',').nth(1).unwrap_or_default().into(),
                 follows: has("slave").then(|| primary.into()),
                 // A replica's line only repeats its primary's epoch.
                 epoch: if has("slave") { 0 } else { epoch.parse().ok()? },

@@ -22,6 +22,7 @@ fn address(pod: usize) -> Option<IpAddr> {
 impl TestCluster {
     fn healthy() -> Self {
         let peer = |pod: usize| ClusterNode {
+            host_name: String::new(),
             id: NAMES[pod].into(),
             address: address(pod),
             follows: (pod % 2 == 1).then(|| NAMES[pod - 1].into()),

@@ -3,6 +3,7 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
+use futures::{StreamExt, stream};
 use larder_protocol::{
     launch::BUS_PORT,
     shards::{ClusterView, agent::ClusterOp},
@@ -12,6 +13,8 @@ use tokio::{net::lookup_host, task::JoinHandle};
 
 use super::commands::{apply, read_view};
 use crate::redis::{context::AgentContext, engine::connection::connect};
+
+const LOOKUPS_AT_ONCE: usize = 8;
 
 #[derive(Default)]
 pub struct Discovery {
@@ -26,14 +29,16 @@ impl Discovery {
         if is_complete || self.task.as_ref().is_some_and(|task| !task.is_finished()) {
             return;
         }
-        let (known, name) = (self.from_operator.clone(), context.args.peers.clone());
-        let service = context.args.service_name("");
+        // Each by its own name, since that of the headless Service also has the addresses of the pods' Services.
+        let met = BTreeSet::from_iter(view.all_nodes().filter(|node| node.reachable).map(|node| &node.host_name));
+        let missing = context.settings().pods.iter().filter(|pod| !met.contains(&context.args.announced_name(pod)));
+        let (known, names) =
+            (self.from_operator.clone(), Vec::from_iter(missing.map(|pod| context.args.host_name(pod))));
         let password = context.system_users().operator_password;
         self.task = Some(tokio::spawn(async move {
             // Those first, since DNS may be slow.
             let first = meet(&password, known).await;
-            // The names of removed pods lead to the write Service.
-            let found = &resolve(name).await - &resolve(service).await;
+            let found = stream::iter(names).map(resolve).buffer_unordered(LOOKUPS_AT_ONCE).concat().await;
             if let Err(error) = first.and(meet(&password, found).await) {
                 tracing::debug!(%error, "cannot introduce the engine to the other pods");
             }

@@ -54,7 +54,7 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<
         ("cluster-config-file", NODES_FILE.into()),
         ("cluster-port", BUS_PORT.to_string()),
         ("cluster-announce-ip", args.pod_ip.to_string()),
-        ("cluster-announce-hostname", args.host_name(&args.pod_name)),
+        ("cluster-announce-hostname", args.announced_name(&args.pod_name)),
         // The loss of one shard must not stop the others.
         ("cluster-require-full-coverage", "no".into()),
         ("cluster-replica-no-failover", "yes".into()),

@@ -3,12 +3,15 @@
 use std::{
     net::{SocketAddr, TcpListener},
     sync::Arc,
-    time::UNIX_EPOCH,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use anyhow::{Context, Result};
 use larder_protocol::{
-    failover::{AgentIdentity, AgentState, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, Time},
+    failover::{
+        AgentIdentity, AgentState, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, KUBE_PROXY_DELAY,
+        Time,
+    },
     record::in_same_group,
     shards::agent::{GroupState, ShardInput},
 };
@@ -53,6 +56,7 @@ pub struct ReplicationCoordinator {
     black_hole: SocketAddr,
     _black_hole_listener: TcpListener,
     disk_limit: Option<u64>,
+    led_shard_at_sigterm: bool,
     done: bool,
 }
 
@@ -100,6 +104,7 @@ impl ReplicationCoordinator {
             black_hole: listener.local_addr()?,
             _black_hole_listener: listener,
             disk_limit: args.disk_limit.into_iter().chain(args.data_dir_limit).filter(|bytes| *bytes > 0).min(),
+            led_shard_at_sigterm: false,
             done: false,
         })
     }
@@ -267,6 +272,7 @@ impl ReplicationCoordinator {
 
     pub fn terminate(&mut self, context: &mut AgentContext) -> Result<()> {
         context.trace.log_sigterm();
+        self.led_shard_at_sigterm |= self.shard.as_ref().is_some_and(|shard| shard.group().epoch.is_some());
         self.step_shard(context, ShardInput::Terminate)?;
         self.step(context, FailoverInput::Terminate { deadline: clock::now() + context.args.handover_time() })
     }
@@ -274,6 +280,12 @@ impl ReplicationCoordinator {
     /// Whether the agent may now stop the engine and exit.
     pub fn is_done(&self) -> bool {
         self.done
+    }
+
+    /// A primary stays behind its own Service to the end. Until kube-proxy has dropped it, its address must refuse
+    /// connections: once the pod's network is gone, they would hang.
+    pub fn exit_delay(&self) -> Duration {
+        if self.led_shard_at_sigterm { KUBE_PROXY_DELAY * 2 } else { Duration::ZERO }
     }
 
     /// Call this before the engine is stopped.

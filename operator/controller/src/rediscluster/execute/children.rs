@@ -15,7 +15,7 @@ use crate::{
     kubernetes::{Child, Problems, Writer},
     rediscluster::{
         credentials::SystemSecret,
-        plan::{ClaimChange, Resources, SharedResources},
+        plan::{ClaimChange, PodServices, Resources, SharedResources},
     },
     runtime::{Kind, Object, Result},
     workload::execute::apply_statefulset,
@@ -35,6 +35,7 @@ pub async fn apply(
     if !can_run_pods || (resources.is_new && !results.problems.is_empty()) {
         return false;
     }
+    apply_pod_services(writer, &resources.shared.pod_services, &mut results.problems).await;
     let mut is_current = true;
     for plan in &resources.statefulsets {
         let applied = results.problems.check(apply_statefulset(writer, plan).await);
@@ -103,6 +104,27 @@ async fn apply_shared_resources(
         problems.check(writer.remove(*kind, name).await);
     }
     Some(())
+}
+
+async fn apply_pod_services(writer: &Writer<'_>, plan: &PodServices, problems: &mut Problems) {
+    for (pod, patch) in &plan.withdrawals {
+        match writer.patch(Kind::Pod, pod, patch, "it is about to exit").await {
+            // It has gone, or another pod has its name by now.
+            Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => {}
+            result => drop(problems.check(result)),
+        }
+    }
+    for service in &plan.services {
+        let is_new = writer.child(Kind::Service, &service.key.name).is_none();
+        if problems.check_or_warn("PodServiceRefused", writer.apply(service).await).is_some() && is_new {
+            // The next reconcile knows its address.
+            problems.requeue_after(Duration::ZERO);
+        }
+    }
+    problems.check_all(writer.apply_all(&plan.names).await);
+    for (kind, name) in &plan.obsolete {
+        problems.check(writer.remove(*kind, name).await);
+    }
 }
 
 /// The agents own the Lease's record. The operator writes only the first one, and then returns it.

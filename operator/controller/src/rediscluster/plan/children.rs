@@ -8,6 +8,7 @@ use larder_api::{redis::RedisClusterSpec, requests::RestoreStage};
 use super::{
     bootstrap::BootstrapState,
     claims::{self, ClaimChange},
+    pod_services::{self, PodServices},
     rollout::{GroupRollout, Rollout},
     shard_leases,
     step::DisruptiveStep,
@@ -55,6 +56,7 @@ pub struct SharedResources {
     pub connection_secret: Child,
     pub user_secrets: Vec<Child>,
     pub services: Vec<Child>,
+    pub pod_services: PodServices,
     pub network_policy: Option<Child>,
     /// The children that the spec no longer asks for.
     pub obsolete: Vec<(Kind, String)>,
@@ -81,8 +83,8 @@ impl Resources {
         let pods = Vec::from_iter(
             rollout.groups.iter().flat_map(|it| (0..it.plan.size).map(|ordinal| it.group.names().pod(ordinal))),
         );
+        let pod_services = pod_services::plan(snapshot, &pods, ports);
         let planned = PlannedSettings {
-            removed_pods: removed_pods(snapshot, &pods),
             pods,
             revision: rollout.runtime.revision.clone(),
             restoring: bootstrap.restoring,
@@ -100,13 +102,10 @@ impl Resources {
             services::read(owner, names, spec, ports),
         ];
         services.extend(spec.sentinel.as_ref().map(|_| services::sentinel(owner, names, ports)));
-        let address = snapshot.service_address.filter(|_| !settings.removed_pods.is_empty());
-        services.extend(address.map(|address| services::removed_pods(owner, names, &settings.removed_pods, address)));
         let wants_hold = spec.backup.as_ref().is_some_and(|backup| backup.before_deletion);
         let obsolete = [
             (!wants_hold).then(|| (Kind::Lease, owner.hold_name())),
             spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
-            settings.removed_pods.is_empty().then(|| (Kind::EndpointSlice, names.removed_pods_slice())),
             spec.sentinel.is_none().then(|| (Kind::Service, names.sentinel_service())),
         ];
         let shards = || rollout.groups.iter().map(|it| it.group).filter(|_| snapshot.sharded);
@@ -143,6 +142,7 @@ impl Resources {
             connection_secret,
             user_secrets,
             services,
+            pod_services,
             network_policy: spec
                 .network_policy
                 .as_ref()
@@ -175,12 +175,6 @@ impl Resources {
         self.budgets = budgets(snapshot, spec, rollout.groups.iter().filter(stays));
         self.claims = claims::plan(snapshot, spec.storage.as_ref(), rollout);
     }
-}
-
-fn removed_pods(snapshot: &Snapshot, wanted: &[String]) -> Vec<String> {
-    let stored = snapshot.settings().filter(|_| snapshot.sharded);
-    let known = stored.into_iter().flat_map(|settings| settings.pods.iter().chain(&settings.removed_pods));
-    known.filter(|pod| !wanted.contains(pod)).take(services::MAX_ENDPOINTS).cloned().collect()
 }
 
 pub(super) fn budgets<'a>(

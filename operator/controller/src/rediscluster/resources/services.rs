@@ -7,9 +7,15 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube::api::ObjectMeta;
-use larder_api::{names::Names, redis::RedisClusterSpec};
-use larder_protocol::launch::{
-    AGENT_PORT, BUS_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
+use larder_api::{
+    names::{Names, SERVING_LABEL},
+    redis::RedisClusterSpec,
+};
+use larder_protocol::{
+    launch::{
+        AGENT_PORT, BUS_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
+    },
+    record::POD_NAME_LABEL,
 };
 
 use crate::{
@@ -38,11 +44,27 @@ pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) 
     headless_service(owner, &names.pods_service(), ports)
 }
 
-/// Points the DNS names of removed pods at the write Service. A client that never reloads the cluster's layout goes on
-/// using them, and is then redirected.
-pub fn removed_pods(owner: &Owner, names: &Names, pods: &[String], address: IpAddr) -> Child {
-    let aliases = NameAliases { service: &names.pods_service(), port: ("redis", REDIS_PORT), pods, address };
-    owner.child(&names.removed_pods_slice(), aliases.slice())
+/// The Service of one pod. For a pod that has been removed, it selects every ready pod instead: a client that never
+/// reloads the cluster's layout goes on using it, and is then redirected.
+pub fn of_pod(owner: &Owner, name: &str, pod: Option<&str>, open: Ports) -> Child {
+    let own = pod.into_iter().flat_map(|pod| [(POD_NAME_LABEL, pod), (SERVING_LABEL, "true")]);
+    let spec = ServiceSpec {
+        type_: Some("ClusterIP".into()),
+        selector: Some(
+            owner.selector().into_iter().chain(own.map(|(key, value)| (key.into(), value.into()))).collect(),
+        ),
+        // Readiness lags behind a failover, and is lost when a node cannot reach the API server.
+        publish_not_ready_addresses: pod.map(|_| true),
+        ports: Some(redis_ports(open)),
+        ..ServiceSpec::default()
+    };
+    owner.child(name, Service { spec: Some(spec), ..Service::default() })
+}
+
+/// The names are under the headless Service, since users' certificates cover all of those.
+pub fn pod_names(owner: &Owner, names: &Names, addresses: Vec<(String, IpAddr)>) -> Child {
+    let aliases = NameAliases { service: &names.pods_service(), port: ("redis", REDIS_PORT), addresses };
+    owner.child(&names.pod_names_slice(), aliases.slice())
 }
 
 pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports, is_routed: bool) -> Child {

@@ -16,7 +16,6 @@ use crate::{
 pub struct PlannedSettings {
     /// The names of the pods that should exist.
     pub pods: Vec<String>,
-    pub removed_pods: Vec<String>,
     pub revision: String,
     pub restoring: bool,
     pub following: bool,
@@ -67,7 +66,6 @@ pub fn settings(
             resource_uid: owner.uid.clone(),
         },
         pods: planned.pods,
-        removed_pods: planned.removed_pods,
         revision: planned.revision,
         restoring: planned.restoring,
         force_cut_over: planned.force_cut_over,

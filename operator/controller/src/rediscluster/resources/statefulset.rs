@@ -9,7 +9,7 @@ use k8s_openapi::{
 };
 use kube::api::ObjectMeta;
 use larder_api::{
-    names::{CONTAINER, DATA_VOLUME, Names, REVISION_ANNOTATION},
+    names::{CONTAINER, DATA_VOLUME, Names, REVISION_ANNOTATION, SERVING_LABEL},
     redis::{RedisClusterSpec, Storage},
     status::Runtime,
 };
@@ -83,6 +83,9 @@ impl StatefulSetBuilder<'_> {
         template.set_variables(template.size_limit(DATA_VOLUME).map(|bytes| variable(env::DATA_DIR_LIMIT, bytes)));
         template.set_variables(self.spec.opts_out_of_gate().then(|| variable(env::ASYNC, true)));
         template.set_variables(group.shard().map(|index| variable(env::SHARD, index)));
+        if group.shard().is_some() {
+            template.set_label(SERVING_LABEL, "true");
+        }
         DesiredStatefulSet {
             names: group.clone(),
             service_name: self.names.pods_service(),

@@ -70,8 +70,8 @@ pub struct Snapshot {
     /// What a requested restore has yet to delete.
     pub to_clear: Vec<Remnant>,
     pub has_write_service: bool,
-    /// With shards, the write Service's cluster IP.
-    pub service_address: Option<IpAddr>,
+    /// The cluster IPs of the pods' own Services, by the Service's name.
+    pub pod_services: BTreeMap<String, IpAddr>,
     /// `spec.storage.whenDeleted` is `Delete`, as the user wrote it, even in a spec that is not applied.
     pub deletes_volumes: bool,
     /// The last password of the user `default` that was handed out.

@@ -76,6 +76,10 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     let system_secret = secret(&names.system_secret())?.as_ref().map(SystemSecret::new);
     let connection_secret = secret(names.base())?;
     let last_password = system_secret.as_ref().and_then(|secret| secret.password.clone());
+    let mut pod_services = BTreeMap::new();
+    for name in reader.child_names(Kind::Service, &names.pod_service_prefix()) {
+        pod_services.extend(reader.child(&name)?.and_then(cluster_ip).map(|address| (name, address)));
+    }
     let mut snapshot = Snapshot {
         config: reader.config(),
         resource: reader.resource().clone(),
@@ -86,7 +90,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         user_secrets: reader.child_names(Kind::Secret, &names.user_secret_prefix()),
         to_clear: restore_request::to_clear(reader, &previous, pods),
         has_write_service: reader.has_child(Kind::Service, names.base()),
-        service_address: if sharded { reader.child(names.base())?.and_then(cluster_ip) } else { None },
+        pod_services,
         deletes_volumes: storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
         leftover_claims: claims,

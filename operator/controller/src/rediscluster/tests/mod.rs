@@ -5,5 +5,6 @@ mod conversion;
 mod data_safety;
 pub mod model;
 mod plan;
+mod pod_services;
 mod properties;
 mod status;

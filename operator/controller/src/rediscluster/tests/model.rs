@@ -76,7 +76,7 @@ impl Model {
             user_secrets: Vec::new(),
             to_clear: Vec::new(),
             has_write_service: true,
-            service_address: "10.96.0.9".parse().ok(),
+            pod_services: [].into(),
             deletes_volumes: false,
             last_password: None,
             backups: Default::default(),
@@ -148,6 +148,10 @@ impl Model {
         let (update, problems) = status(&self.snapshot, &plan, &results, self.now);
         self.is_requeued = matches!(problems.into_result(), Ok(Some(Duration::ZERO)));
         self.snapshot = results.applied_to(&self.snapshot);
+        for service in plan.resources.iter().flat_map(|it| &it.shared.pod_services.services) {
+            let address = [10, 96, 0, self.snapshot.pod_services.len() as u8].into();
+            self.snapshot.pod_services.entry(service.key.name.clone()).or_insert(address);
+        }
         update.iter().for_each(|update| self.snapshot.previous = update.status.clone());
         self.snapshot.last_password = self.snapshot.system_secret.as_ref().and_then(|it| it.password.clone());
         (plan, update)

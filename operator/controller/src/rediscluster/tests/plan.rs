@@ -430,27 +430,6 @@ fn the_finalizer_stays_until_the_last_backup_is_complete() {
 }
 
 #[test]
-fn the_names_of_removed_pods_lead_to_the_write_service_until_they_are_used_again() {
-    let mut model = Model::running(json!({"shards": 3, "replicas": 2}));
-    let mut kept_names = |shards: u32, replicas: u32| {
-        model.edit(json!({"shards": shards, "replicas": replicas}));
-        model.converge();
-        let children = model.plan().resources.unwrap().shared.services;
-        let slice = children.iter().map(|child| json!(child.body())).find(|child| child["kind"] == "EndpointSlice");
-        let endpoints = slice.map_or(Vec::new(), |slice| slice["endpoints"].as_array().unwrap().clone());
-        assert!(endpoints.iter().all(|endpoint| endpoint["addresses"] == json!(["10.96.0.9"])));
-        let mut names =
-            Vec::from_iter(endpoints.iter().map(|it| it["hostname"].as_str().unwrap().replace("shop-redis-", "")));
-        names.sort();
-        names
-    };
-    assert_eq!(kept_names(2, 2), ["2-0", "2-1"]);
-    assert_eq!(kept_names(2, 1), ["0-1", "1-1", "2-0", "2-1"]);
-    assert_eq!(kept_names(3, 1), ["0-1", "1-1", "2-1"]);
-    assert_eq!(kept_names(3, 2), [""; 0]);
-}
-
-#[test]
 fn the_removal_of_an_empty_shard_waits_for_no_further_event() {
     let mut model = Model::running(json!({"shards": 2}));
     model.edit(json!({"shards": 1}));

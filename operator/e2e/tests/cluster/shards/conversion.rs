@@ -53,9 +53,9 @@ fn converts_under_load<'a>(env: &'a TestEnv, spec: Value) -> ShardedCluster<'a> 
 
 #[test]
 #[ignore = "slow: a rollout and two reshardings"]
-fn valkey_gets_shards_while_clients_without_cluster_mode_write() {
+fn valkey_with_tls_gets_shards_while_clients_without_cluster_mode_write() {
     let env = TestEnv::shared();
-    let cache = converts_under_load(&env, json!({}));
+    let cache = converts_under_load(&env, json!({"tls": {"allowPlaintext": true}}));
     assert!(env.list("event", "").iter().all(|event| event["reason"] != "FailedOver"));
     assert_eq!(env.get("poddisruptionbudget", &cache.base)["status"]["expectedPods"], 3);
     cache.change(json!({"shards": 1}));
@@ -129,6 +129,7 @@ fn pods_of_both_modes_take_over_from_each_other_and_a_conversion_can_be_taken_ba
     cache.annotate("paused", None);
     cache.wait_ready();
     assert_eq!(env.list("pod", "cache.larder.dev/shard").len(), 0);
+    assert!(env.list("service", "").iter().all(|it| !text(&it["metadata"]["name"]).contains("-pod-")));
     writer.finish().assert_nothing_lost(&cache);
     assert_eq!(cache.client().mget(&["a", "b"]), Ok((1, 2)));
     cache.assert_filled();

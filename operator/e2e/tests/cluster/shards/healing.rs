@@ -1,3 +1,11 @@
+use std::{
+    collections::HashSet,
+    io::ErrorKind,
+    net::{TcpStream, ToSocketAddrs},
+    thread,
+    time::Duration,
+};
+
 use anyhow::ensure;
 use larder_e2e::{ShardedCluster, ShardedDataset, TestEnv, Trace, eventually, operator};
 use larder_lab::Run;
@@ -137,4 +145,51 @@ fn pods_that_return_empty_or_at_new_addresses_rejoin_with_no_operator() {
     }
     operator::start();
     [volatile, durable].iter().for_each(|cache| cache.assert_healthy(2));
+}
+
+#[test]
+#[ignore = "slow: it restarts every pod"]
+fn a_connection_to_a_pods_announced_address_never_hangs() {
+    let env = TestEnv::shared();
+    let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 2, "replicas": 2}));
+    let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut cache.admin(&cache.primary_of(0))).unwrap();
+    let names = nodes.lines().map(|line| line.split([' ', ',']).nth(2).unwrap());
+    let addresses = Vec::from_iter(names.map(|name| (name, 6379).to_socket_addrs().unwrap().next().unwrap()));
+    assert_eq!(addresses.len(), 4);
+    let connect = |address| TcpStream::connect_timeout(address, Duration::from_secs(4)).map_err(|error| error.kind());
+    let failures = thread::scope(|scope| {
+        let changes = scope.spawn(|| {
+            let mut pods = cache.pod_instances();
+            cache.annotate("restart", Some("1"));
+            cache.wait_replaced(&pods);
+            let primary = cache.primary_of(0);
+            pods = cache.pod_instances().into_iter().filter(|(pod, _)| *pod == primary).collect();
+            env.kubectl(&["delete", "pod", &primary]);
+            cache.wait_replaced(&pods);
+            cache.change(json!({"shards": 1}));
+            cache.assert_healthy(1);
+        });
+        let mut failures = HashSet::new();
+        while !changes.is_finished() {
+            failures.extend(addresses.iter().filter_map(|address| connect(address).err()));
+            thread::sleep(Duration::from_millis(250));
+        }
+        failures
+    });
+    assert_eq!(failures, [ErrorKind::ConnectionRefused].into());
+    assert!(addresses.iter().all(|address| connect(address).is_ok()), "a removed pod's address leads nowhere");
+}
+
+#[test]
+#[ignore = "slow: it waits for a retry"]
+fn a_cache_serves_while_a_quota_refuses_the_services_of_its_pods() {
+    let env = TestEnv::shared();
+    env.kubectl(&["create", "quota", "few", "--hard=services=4"]);
+    env.wait_for_field("resourcequota", "few", "/status/hard/services", &json!("4"));
+    let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 2, "replicas": 1}));
+    assert!(cache.wait_for_reason("Degraded", "PodServiceRefused").contains("exceeded quota"));
+    let dataset = ShardedDataset::write(&mut cache.client(), 1000);
+    env.kubectl(&["delete", "quota", "few"]);
+    eventually("the last Service", || env.try_get("service", "shop-redis-pod-1-0"));
+    dataset.assert_intact(&mut cache.client());
 }
