@@ -24,9 +24,11 @@ fn fuzz_cluster_nodes() {
         a 10.0.0.1:6379@16379 myself,master - 0 0 7 connected 0-5 8 [8->-c] [9-<-c]\n\
         c :0@0 master,noaddr - 1 0 4 disconnected 9-16383\n";
     fuzz::text(&[nodes], |text| {
-        let Some(view) = ClusterView::parse(text) else { return false };
+        let Some(mut view) = ClusterView::parse(text) else { return false };
         assert!(view.all_nodes().all(|peer| view.find(&peer.id).is_some()));
         assert!(view.open_slots.iter().all(|mark| usize::from(mark.slot) < SLOTS));
+        // Only the agent needs these, so a report leaves them out.
+        view.peers.iter_mut().chain([&mut view.me]).for_each(|node| node.host_name.clear());
         assert_eq!(serde_json::from_value(json!(view)).ok(), Some(view));
         true
     });
