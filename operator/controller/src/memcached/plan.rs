@@ -80,8 +80,8 @@ fn next_restart(
 /// A client copes with a refused connection, but some drop all servers or exit when a name does not resolve.
 fn keep_names(snapshot: &Snapshot, spec: &MemcachedSpec, restart: Option<&PodState>, resources: &mut Resources) {
     let (owner, workload, names) = (&snapshot.resource.owner, &snapshot.workload, &snapshot.workload.names);
-    let stays =
-        |pod: &PodState| pod.address.is_some() && !pod.terminating && restart.is_none_or(|it| it.uid != pod.uid);
+    // An address is not enough: Kubernetes learns of it when the operator does, and may be slower to publish the name.
+    let stays = |pod: &PodState| pod.running && !pod.terminating && restart.is_none_or(|it| it.uid != pod.uid);
     let absent = (0..spec.replicas as u32).filter(|ordinal| !workload.pod(*ordinal).is_some_and(stays));
     let absent = Vec::from_iter(absent.map(|ordinal| names.pod(ordinal)));
     resources.name_keepers.push(resources::absent_service(owner, names));

@@ -161,3 +161,18 @@ fn a_rollout_waits_after_each_pod_unless_the_next_one_is_down() {
     crash(&mut snapshot.workload.pods[2]);
     assert_eq!(next(&mut snapshot, 1), Some(2));
 }
+
+#[test]
+fn a_pods_name_is_kept_from_before_its_restart_until_its_successor_runs() {
+    let keeps_a_name =
+        |plan: Plan| plan.resources.unwrap().name_keepers.iter().any(|it| it.kind == Kind::EndpointSlice);
+    let mut snapshot = running(1);
+    assert!(!keeps_a_name(reconcile(&mut snapshot)));
+    annotate(&mut snapshot, RESTART);
+    assert!(keeps_a_name(reconcile(&mut snapshot)));
+    run_pods(&mut snapshot.workload, &mut 100);
+    for running in [false, true] {
+        snapshot.workload.pods[0].running = running;
+        assert_eq!(keeps_a_name(reconcile(&mut snapshot)), !running);
+    }
+}
