@@ -450,3 +450,17 @@ tests:
       - expr: count(ALERTS{alertname="LarderCacheCertificateExpiring", alertstate="firing"}) or vector(0)
         eval_time: 60m
         exp_samples: [{value: 0}]
+
+  - name: On OpenShift, a healthy cache does not hide one of the same name in another namespace
+    interval: 1m
+    input_series:
+      - series: 'larder_primary_available{namespace="larder-system", exported_namespace="a", kind="RedisCluster", name="shop"}'
+        values: 1x10
+      - series: 'larder_primary_available{namespace="larder-system", exported_namespace="b", kind="RedisCluster", name="shop"}'
+        values: 0x10
+    alert_rule_test:
+      - alertname: LarderNoPrimary
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: larder-system, exported_namespace: b, kind: RedisCluster, name: shop}
+            exp_annotations: {summary: No pod of b/shop takes writes.}

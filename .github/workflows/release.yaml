@@ -23,7 +23,7 @@ concurrency: release
 jobs:
   publish:
     runs-on: ubuntu-24.04
-    timeout-minutes: 240
+    timeout-minutes: 360
     environment: release
     permissions:
       contents: write # the gh-pages branch, and the GitHub release

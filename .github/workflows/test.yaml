@@ -15,7 +15,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 120
     steps:
       # Plain git, so that the workflow runs no third-party code and leaves no token in the checkout.
       # The whole history is fetched, because the upgrade test builds the commit of the last release.

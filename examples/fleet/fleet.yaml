@@ -9,6 +9,7 @@ clusters:
     labels: {tier: canary}
   - context: europe
     labels: {tier: production}
+    olm: v1
   - context: edge
     labels: {tier: production}
     helm:

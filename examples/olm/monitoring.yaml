@@ -1238,49 +1238,49 @@ spec:
     rules:
     - alert: LarderNoPrimary
       annotations:
-        summary: No pod of {{ $labels.namespace }}/{{ $labels.name }} takes writes.
-      expr: max by (namespace, kind, name) (larder_primary_available) == 0
+        summary: No pod of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} takes writes.
+      expr: max by (namespace, exported_namespace, kind, name) (larder_primary_available) == 0
       for: 1m
       labels:
         severity: critical
     - alert: LarderDataLost
       annotations:
-        summary: '{{ $labels.namespace }}/{{ $labels.name }} has lost data, and nobody has acknowledged that.'
-      expr: max by (namespace, kind, name) (larder_data_lost) == 1
+        summary: '{{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has lost data, and nobody has acknowledged that.'
+      expr: max by (namespace, exported_namespace, kind, name) (larder_data_lost) == 1
       labels:
         severity: critical
     - alert: LarderOneCopy
       annotations:
-        summary: The data of {{ $labels.namespace }}/{{ $labels.name }} would not survive the loss of one pod or node.
-      expr: max by (namespace, kind, name) (larder_data_redundant) == 0
+        summary: The data of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} would not survive the loss of one pod or node.
+      expr: max by (namespace, exported_namespace, kind, name) (larder_data_redundant) == 0
       for: 2m
       labels:
         severity: warning
     - alert: LarderVolumeFilling
       annotations:
-        summary: The volume {{ $labels.claim }} of {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.
-      expr: max by (namespace, kind, name, claim) (larder_volume_used_ratio) >= 0.8
+        summary: The volume {{ $labels.claim }} of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.
+      expr: max by (namespace, exported_namespace, kind, name, claim) (larder_volume_used_ratio) >= 0.8
       for: 2m
       labels:
         severity: warning
     - alert: LarderResourceFailed
       annotations:
-        summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} needs attention.'
-      expr: max by (namespace, kind, name) (larder_resource_phase{phase="Failed"})
+        summary: '{{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} needs attention.'
+      expr: max by (namespace, exported_namespace, kind, name) (larder_resource_phase{phase="Failed"})
       for: 5m
       labels:
         severity: warning
     - alert: LarderResourceStuck
       annotations:
-        summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes.'
-      expr: max by (namespace, kind, name) (larder_resource_phase{phase!~"Ready|Failed"})
+        summary: '{{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes.'
+      expr: max by (namespace, exported_namespace, kind, name) (larder_resource_phase{phase!~"Ready|Failed"})
       for: 30m
       labels:
         severity: warning
     - alert: LarderReplicasMissing
       annotations:
-        summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} lacks {{ $value }} ready pods.'
-      expr: max by (namespace, kind, name) (larder_pods_missing) > 0
+        summary: '{{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} lacks {{ $value }} ready pods.'
+      expr: max by (namespace, exported_namespace, kind, name) (larder_pods_missing) > 0
       for: 15m
       labels:
         severity: warning
@@ -1310,15 +1310,15 @@ spec:
         severity: warning
     - alert: LarderBackupOverdue
       annotations:
-        summary: A backup of {{ $labels.namespace }}/{{ $labels.name }} has been due for {{ $value | humanizeDuration }}.
-      expr: time() - max by (namespace, kind, name) (larder_backup_due_timestamp_seconds) > 3600
+        summary: A backup of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has been due for {{ $value | humanizeDuration }}.
+      expr: time() - max by (namespace, exported_namespace, kind, name) (larder_backup_due_timestamp_seconds) > 3600
       for: 5m
       labels:
         severity: warning
     - alert: LarderCacheCertificateExpiring
       annotations:
-        summary: The certificate of {{ $labels.namespace }}/{{ $labels.name }} expires in {{ $value | humanizeDuration }}.
-      expr: max by (namespace, kind, name) (larder_cache_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        summary: The certificate of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} expires in {{ $value | humanizeDuration }}.
+      expr: max by (namespace, exported_namespace, kind, name) (larder_cache_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
       for: 15m
       labels:
         severity: warning

@@ -63,50 +63,51 @@ groups:
         annotations:
           summary: The {{ $labels.certificate }} certificate of {{ $labels.pod }} expires in {{ $value | humanizeDuration }}.
 
-  # `max by` keeps an alert pending when another operator pod takes the lead.
+  # `max by` keeps an alert pending when another operator pod takes the lead. OpenShift ignores `honorLabels`, and so
+  # has a cache's namespace in `exported_namespace`.
   - name: larder-caches
     rules:
       - alert: LarderNoPrimary
-        expr: max by (namespace, kind, name) (larder_primary_available) == 0
+        expr: max by (namespace, exported_namespace, kind, name) (larder_primary_available) == 0
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: No pod of {{ $labels.namespace }}/{{ $labels.name }} takes writes.
+          summary: No pod of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} takes writes.
       - alert: LarderDataLost
-        expr: max by (namespace, kind, name) (larder_data_lost) == 1
+        expr: max by (namespace, exported_namespace, kind, name) (larder_data_lost) == 1
         labels: {severity: critical}
         annotations:
-          summary: '{{ $labels.namespace }}/{{ $labels.name }} has lost data, and nobody has acknowledged that.'
+          summary: '{{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has lost data, and nobody has acknowledged that.'
       - alert: LarderOneCopy
-        expr: max by (namespace, kind, name) (larder_data_redundant) == 0
+        expr: max by (namespace, exported_namespace, kind, name) (larder_data_redundant) == 0
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: The data of {{ $labels.namespace }}/{{ $labels.name }} would not survive the loss of one pod or node.
+          summary: The data of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} would not survive the loss of one pod or node.
       - alert: LarderVolumeFilling
-        expr: max by (namespace, kind, name, claim) (larder_volume_used_ratio) >= 0.8
+        expr: max by (namespace, exported_namespace, kind, name, claim) (larder_volume_used_ratio) >= 0.8
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: The volume {{ $labels.claim }} of {{ $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.
+          summary: The volume {{ $labels.claim }} of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.
       - alert: LarderResourceFailed
-        expr: max by (namespace, kind, name) (larder_resource_phase{phase="Failed"})
+        expr: max by (namespace, exported_namespace, kind, name) (larder_resource_phase{phase="Failed"})
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} needs attention.'
+          summary: '{{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} needs attention.'
       - alert: LarderResourceStuck
-        expr: max by (namespace, kind, name) (larder_resource_phase{phase!~"Ready|Failed"})
+        expr: max by (namespace, exported_namespace, kind, name) (larder_resource_phase{phase!~"Ready|Failed"})
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes.'
+          summary: '{{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has not been ready for 30 minutes.'
       - alert: LarderReplicasMissing
-        expr: max by (namespace, kind, name) (larder_pods_missing) > 0
+        expr: max by (namespace, exported_namespace, kind, name) (larder_pods_missing) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} lacks {{ $value }} ready pods.'
+          summary: '{{ $labels.kind }} {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} lacks {{ $value }} ready pods.'
       - alert: LarderReplicationLag
         expr: |
           max by (namespace, kind, name) (redis_connected_slave_lag_seconds{job="larder-caches", slave_state="online"}) > 10
@@ -131,14 +132,14 @@ groups:
         annotations:
           summary: '{{ $labels.namespace }}/{{ $labels.name }} uses {{ $value | humanizePercentage }} of maxmemory; at 100% it may refuse writes.'
       - alert: LarderBackupOverdue
-        expr: time() - max by (namespace, kind, name) (larder_backup_due_timestamp_seconds) > 3600
+        expr: time() - max by (namespace, exported_namespace, kind, name) (larder_backup_due_timestamp_seconds) > 3600
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A backup of {{ $labels.namespace }}/{{ $labels.name }} has been due for {{ $value | humanizeDuration }}.
+          summary: A backup of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has been due for {{ $value | humanizeDuration }}.
       - alert: LarderCacheCertificateExpiring
-        expr: max by (namespace, kind, name) (larder_cache_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        expr: max by (namespace, exported_namespace, kind, name) (larder_cache_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The certificate of {{ $labels.namespace }}/{{ $labels.name }} expires in {{ $value | humanizeDuration }}.
+          summary: The certificate of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} expires in {{ $value | humanizeDuration }}.

@@ -138,7 +138,7 @@ fn registry(lab: &Lab) -> Result<Service> {
     let dir = lab.host_dir(Host::ControlPlane);
     let config = json!({
         "version": "0.1",
-        "log": {"level": "error", "accesslog": {"disabled": true}},
+        "log": {"level": "error"},
         "storage": {"filesystem": {"rootdirectory": dir.join("registry")}},
         "http": {"addr": ":5000"},
     });

@@ -4,9 +4,9 @@
 //! mount namespaces, which supervises that host's programs. Nothing else keeps those namespaces alive, so ending the
 //! four processes removes every pod, mount and link. The rest of a lab is a folder in the cache and the nodes' cgroups.
 
+mod add_ons;
 mod addresses;
 mod cache;
-mod cert_manager;
 mod cgroup;
 mod clients;
 mod command;
@@ -24,7 +24,6 @@ mod lifecycle;
 mod manifests;
 mod network;
 mod node;
-mod olm;
 mod pods;
 mod porcupine;
 mod process;
@@ -33,9 +32,9 @@ mod tools;
 mod tunnel;
 mod wait;
 
+pub use add_ons::{ArgoCd, CertManager, OPM_IMAGE, Ocm, Olm, OlmV1, PrometheusOperator};
 pub use addresses::IpFamily;
 pub use cache::{cache_dir, cached_dir, lock};
-pub use cert_manager::CertManager;
 pub use clients::ClientLibrary;
 pub use command::Run;
 pub use daemon::Daemon;
@@ -45,7 +44,6 @@ pub use image::{Image, ImageConfig, Rootfs, sha256, shared_libraries};
 pub use init::run_helper_if_asked;
 pub use lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, REGISTRY};
 pub use lifecycle::require_root;
-pub use olm::{OPM_IMAGE, Olm};
 pub use pods::PodProcess;
 pub use porcupine::{Operation, Porcupine};
 pub use process::Process;

@@ -10,7 +10,7 @@ use crate::command::Run;
 use crate::tools::go;
 
 const NAME: &str = "linearizability";
-const MODULE: go::Module = [
+const MODULE: &go::Module = &[
     ("go.mod", include_str!("../linearizability/go.mod")),
     ("go.sum", include_str!("../linearizability/go.sum")),
     ("main.go", include_str!("../linearizability/main.go")),
@@ -32,7 +32,7 @@ pub struct Operation {
 impl Porcupine {
     /// The first call downloads a Go module, so it must be made outside a lab.
     pub fn build() -> Result<Self> {
-        Ok(Self(go::cached_program(&MODULE, NAME)?))
+        Ok(Self(go::cached_program(MODULE, NAME)?))
     }
 
     pub fn is_linearizable(&self, history: &[Operation]) -> Result<bool> {

@@ -5,6 +5,7 @@ use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use crate::host::Host;
 use crate::lab::Lab;
@@ -24,6 +25,15 @@ impl Lab {
             }
         });
         Ok(address)
+    }
+
+    /// The lab's kubeconfig, for use on the caller's network.
+    pub fn tunnelled_kubeconfig(&self) -> Result<Value> {
+        let mut kubeconfig: Value = serde_yaml::from_str(&std::fs::read_to_string(self.kubeconfig())?)?;
+        let cluster = &mut kubeconfig["clusters"][0]["cluster"];
+        cluster["server"] = format!("https://{}", self.tunnel(6443)?).into();
+        cluster["tls-server-name"] = "kubernetes".into();
+        Ok(kubeconfig)
     }
 }
 

@@ -5,6 +5,9 @@ pub const SIGNATURE: &str = "https://sigstore.dev/cosign/sign/v1";
 /// The type of the attestation that lists the newest version of each channel, as `{"heads": {CHANNEL: VERSION}}`.
 pub const CHANNELS_ATTESTATION: &str = "https://cache.larder.dev/channels/v1";
 
+/// The image with the kubectl plugin. It is published beside the catalog, with the version as its tag.
+pub const PLUGIN_IMAGE: &str = "kubectl-larder";
+
 /// The cosign flags that accept only signatures from the release workflow of this GitHub repository URL.
 pub fn keyless_flags(repository: &str) -> [String; 2] {
     let workflow = format!("{}/.github/workflows/release.yaml@", repository.trim_end_matches('/'));

@@ -13,6 +13,7 @@ pub mod memcached;
 pub mod metadata;
 pub mod names;
 pub mod network;
+pub mod olm_v1;
 pub mod pod;
 pub mod quantity;
 pub mod rbac;

@@ -1,5 +1,8 @@
 //! The operator's permissions, each with its reason. The chart's roles are generated from these.
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use serde_json::{Value, json};
+
 use crate::webhook;
 
 pub struct Rule {
@@ -9,6 +12,41 @@ pub struct Rule {
     /// The `resourceNames`. If empty, the rule applies to all names.
     pub names: &'static [&'static str],
     pub verbs: &'static [&'static str],
+}
+
+impl From<&Rule> for PolicyRule {
+    fn from(rule: &Rule) -> Self {
+        let list = |words: &[&str]| Vec::from_iter(words.iter().map(ToString::to_string));
+        Self {
+            api_groups: Some(list(&[rule.group])),
+            resources: Some(list(rule.resources)),
+            resource_names: (!rule.names.is_empty()).then(|| list(rule.names)),
+            verbs: list(rule.verbs),
+            non_resource_urls: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Cluster,
+    Namespace,
+}
+
+/// A role with these rules, and its binding to the ServiceAccount. Both are named after the account.
+pub fn grant(account: &str, namespace: &str, scope: Scope, rules: impl Iterator<Item = PolicyRule>) -> [Value; 2] {
+    const GROUP: &str = "rbac.authorization.k8s.io";
+    let (kind, metadata) = match scope {
+        Scope::Cluster => ("ClusterRole", json!({"name": account})),
+        Scope::Namespace => ("Role", json!({"name": account, "namespace": namespace})),
+    };
+    let (version, subject) =
+        (format!("{GROUP}/v1"), json!({"kind": "ServiceAccount", "name": account, "namespace": namespace}));
+    [
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": Vec::from_iter(rules)}),
+        json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata, "subjects": [subject],
+            "roleRef": {"apiGroup": GROUP, "kind": kind, "name": account}}),
+    ]
 }
 
 /// `update` is needed when a manual edit has left a child in a state that server-side apply cannot repair.

@@ -27,6 +27,7 @@ fn collection(namespace: &str, kind: &str) -> Request {
         "role" | "rolebinding" => "apis/rbac.authorization.k8s.io",
         "endpointslice" => "apis/discovery.k8s.io",
         "networkpolicy" => "apis/networking.k8s.io",
+        "crd" => return Request::new("/apis/apiextensions.k8s.io/v1/customresourcedefinitions"),
         _ => "api",
     };
     let plural = kind.strip_suffix('y').map_or(format!("{kind}s"), |stem| format!("{stem}ies"));

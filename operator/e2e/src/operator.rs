@@ -43,6 +43,19 @@ pub fn leader() -> Value {
     eventually("the operator to be up", try_leader)
 }
 
+/// Waits until only this version runs, and its webhook answers.
+#[track_caller]
+pub fn wait_for_version(env: &crate::TestEnv, version: &str) {
+    crate::eventually(&format!("the operator to run {version} alone"), || {
+        let versions =
+            Vec::from_iter(pods()?.iter().map(|pod| pod["metadata"]["labels"]["app.kubernetes.io/version"].clone()));
+        anyhow::ensure!(!versions.is_empty() && versions.iter().all(|it| it == version), "{versions:?}");
+        Ok(())
+    });
+    leader();
+    crate::eventually("the webhook", || crate::webhook::check_refuses(&env.namespace));
+}
+
 /// Returns the leader's pod, after moving the standby if it shares that node. The chart's spreading is only
 /// preferred, so pods that were created while some nodes were not ready may share one.
 pub fn leader_on_its_own_node() -> Value {

@@ -3,7 +3,7 @@
 use std::{env, fs, net::TcpListener, path::PathBuf, process::Command};
 
 use anyhow::Result;
-use larder_lab::{Daemon, REGISTRY, Run, Toolset};
+use larder_lab::{Daemon, Lab, REGISTRY, Run, Toolset};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -23,6 +23,15 @@ pub struct Publisher {
 /// The folder with the static programs of this build, and with `xtask`.
 pub fn programs() -> PathBuf {
     env::var_os("LARDER_TEST_PROGRAMS").expect("run this through `cargo xtask test`").into()
+}
+
+/// A copy of them in which the operator exits as soon as it starts.
+pub fn broken_programs() -> TempDir {
+    let broken = tempfile::tempdir().unwrap();
+    for name in ["larder-operator", "larder-agent", "kubectl-larder"] {
+        fs::copy(programs().join(name.replace("operator", "agent")), broken.path().join(name)).unwrap();
+    }
+    broken
 }
 
 pub fn xtask(arguments: &[&str]) -> Command {
@@ -95,12 +104,8 @@ impl Publisher {
         self.try_release(version).unwrap();
     }
 
-    /// Releases a version whose operator exits as soon as it starts.
     pub fn try_release_broken(&self, version: &str) -> Result<String> {
-        let broken = tempfile::tempdir()?;
-        for name in ["larder-operator", "larder-agent", "kubectl-larder"] {
-            fs::copy(programs().join("larder-agent"), broken.path().join(name))?;
-        }
+        let broken = broken_programs();
         self.release_task(&[version]).arg("--programs").arg(broken.path()).read()
     }
 
@@ -108,6 +113,14 @@ impl Publisher {
     #[track_caller]
     pub fn change(&self, task: &str, version: &str) {
         self.task(&[task, version, "--key=keys/cosign.key"]).read().unwrap();
+    }
+
+    /// Promotes a version, and mirrors it into another lab. That lab's registry has the same name as this one's.
+    #[track_caller]
+    pub fn promote_for(&self, other: &Lab, version: &str) {
+        self.change("promote", version);
+        let registry = self.registry.replace(REGISTRY, &other.tunnel(5000).unwrap().to_string());
+        self.task(&["mirror", version, "--to", &registry, "--public-key=keys/cosign.pub"]).read().unwrap();
     }
 
     pub fn verify(&self, more: &[&str]) -> Result<String> {

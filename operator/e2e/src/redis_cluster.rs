@@ -46,6 +46,11 @@ impl<'a> RedisCluster<'a> {
         Self(Resource::create(env, "RedisCluster", "redis", name, spec))
     }
 
+    /// One that something other than the test has created.
+    pub fn existing(env: &'a TestEnv, name: &str) -> Self {
+        Self(Resource::existing(env, "RedisCluster", "redis", name))
+    }
+
     #[track_caller]
     pub fn ready(env: &'a TestEnv, name: &str, spec: Value) -> Self {
         let cache = Self::create(env, name, spec);

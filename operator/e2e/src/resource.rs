@@ -35,6 +35,10 @@ impl<'a> Resource<'a> {
 
     pub(crate) fn create(env: &'a TestEnv, kind: &'static str, suffix: &str, name: &str, spec: Value) -> Self {
         env.apply(&Self::manifest(kind, name, spec));
+        Self::existing(env, kind, suffix, name)
+    }
+
+    pub(crate) fn existing(env: &'a TestEnv, kind: &'static str, suffix: &str, name: &str) -> Self {
         Self { env, kind, name: name.into(), base: format!("{name}-{suffix}") }
     }
 

@@ -1,5 +1,6 @@
 //! Commands built from Go modules, with a pinned compiler.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
@@ -33,7 +34,7 @@ pub(crate) fn command(verb: &str) -> Result<Command> {
 }
 
 /// The files of a module of our own, by name.
-pub(crate) type Module = [(&'static str, &'static str); 3];
+pub(crate) type Module = [(&'static str, &'static str)];
 
 /// A folder in the cache with the module, and with what `build` has made of it.
 pub(crate) fn cached_build(module: &Module, name: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
@@ -49,6 +50,27 @@ pub(crate) fn cached_program(module: &Module, name: &str) -> Result<PathBuf> {
     let build =
         |folder: &Path| ["vet", "build"].into_iter().try_for_each(|verb| command(verb)?.current_dir(folder).run());
     Ok(cached_build(module, name, build)?.join(name))
+}
+
+/// Builds the module's tools, if it has any, and puts the CRDs from these folders of a dependency into `crds/`.
+pub(crate) fn cached_tools(module: &Module, name: &str, dependency: &str, crd_folders: &[&str]) -> Result<PathBuf> {
+    cached_build(module, name, |folder| {
+        if module.iter().any(|(_, text)| text.contains("\ntool ")) {
+            command("install")?.arg("tool").env("GOBIN", folder).current_dir(folder).run()?;
+        }
+        let root = command("list")?.args(["-e", "-f={{.Module.Dir}}", dependency]).current_dir(folder).read()?;
+        fs::create_dir(folder.join("crds"))?;
+        for crds in crd_folders {
+            for file in fs::read_dir(Path::new(&root).join(crds))? {
+                let file = file?;
+                let text = fs::read_to_string(file.path()).unwrap_or_default();
+                if text.contains("\nkind: CustomResourceDefinition\n") {
+                    write(&folder.join("crds").join(file.file_name()), text)?;
+                }
+            }
+        }
+        Ok(())
+    })
 }
 
 /// Builds each command into `root/bin`.

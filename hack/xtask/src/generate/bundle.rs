@@ -67,6 +67,12 @@ impl Bundle {
         Ok(Self { csv, others, scorecard_image })
     }
 
+    /// The operator's permissions.
+    pub fn rules(&self) -> impl Iterator<Item = &Value> {
+        let install = &self.csv["spec"]["install"]["spec"];
+        ["permissions", "clusterPermissions"].into_iter().flat_map(|scope| yaml::list(&install[scope][0]["rules"]))
+    }
+
     /// These are also the bundle image's labels. OLM takes the channels from the catalog, not from here.
     pub fn annotations() -> Value {
         json!({

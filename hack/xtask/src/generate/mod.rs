@@ -12,6 +12,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use larder_api::{
+    olm_v1,
     rbac::{self, Rule},
     webhook,
 };
@@ -72,8 +73,26 @@ fn olm_files() -> Result<Vec<(String, String)>> {
     catalog.push(bundle.catalog_entry(&format!("larder-bundle:{version}")));
     let mut files: Vec<_> = bundle.files()?.into_iter().map(|(name, text)| (format!("bundle/{name}"), text)).collect();
     files.push(("catalog/larder/catalog.yaml".into(), yaml::write_all(&catalog)?));
-    files.push(("examples/olm/monitoring.yaml".into(), yaml::write_all(&render::monitoring(&chart)?)?));
+    let monitoring = render::monitoring(&chart)?;
+    files.push(("examples/olm/monitoring.yaml".into(), yaml::write_all(&monitoring)?));
+    files.push((
+        "examples/olm/monitoring-per-namespace.yaml".into(),
+        yaml::write_all(&render::per_namespace(monitoring))?,
+    ));
+    files.push(("examples/olm/extension.yaml".into(), extension_example(&bundle)?));
     Ok(files.into_iter().map(|(name, text)| (name, format!("# {NOTICE}\n{text}"))).collect())
+}
+
+fn extension_example(bundle: &Bundle) -> Result<String> {
+    let mut objects = olm_v1::installer(install::NAMESPACE);
+    let held =
+        Vec::from_iter(objects.iter().filter(|it| it["kind"] == "ClusterRole").flat_map(|it| yaml::list(&it["rules"])));
+    let lacking = bundle.rules().find(|rule| !held.contains(rule));
+    ensure!(lacking.is_none(), "OLM v1's installer could not grant the operator {}", json!(lacking));
+    objects.push(olm_v1::catalog("registry.example.com/team/larder-catalog:current", Some(30)));
+    objects.push(olm_v1::extension(install::NAMESPACE, "stable"));
+    let purpose = "Installs Larder through OLM v1, and keeps it at the head of the stable channel. Put in your catalog's address.";
+    Ok(format!("# {purpose}\n{}", yaml::write_all(&objects)?))
 }
 
 fn files() -> Result<Vec<(String, String)>> {

@@ -26,6 +26,22 @@ pub fn monitoring(chart: &Path) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
+/// The monitor and the alerts for the engines' own metrics, for a Prometheus that keeps namespaces apart.
+pub fn per_namespace(mut objects: Vec<Value>) -> Vec<Value> {
+    const JOB: &str = "larder-caches";
+    objects.retain(|object| object["metadata"]["name"] == JOB || object["kind"] == "PrometheusRule");
+    for object in &mut objects {
+        object["metadata"]["name"] = JOB.into();
+        super::install_strategy::remove(object, &["/spec/namespaceSelector"]);
+        if let Some(groups) = object.pointer_mut("/spec/groups") {
+            let rules = yaml::list(groups).iter().flat_map(|group| yaml::list(&group["rules"]));
+            let own = Vec::from_iter(rules.filter(|rule| rule["expr"].as_str().is_some_and(|it| it.contains(JOB))));
+            *groups = serde_json::json!([{"name": JOB, "rules": own}]);
+        }
+    }
+    objects
+}
+
 fn render(chart: &Path, arguments: &[&str]) -> Result<Vec<Value>> {
     let mut helm = Toolset::Client.command("helm")?;
     helm.args(["template", "larder"]).arg(chart).args(["--namespace", install::NAMESPACE, "--skip-tests"]);

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::catalog_image::CURRENT;
 use super::cosign::Verifier;
-use super::registry::{ImageReference, RegistryClient, as_runtimes_name_it, name_in_mirror};
+use super::registry::{ImageReference, Referrers, RegistryClient, as_runtimes_name_it, name_in_mirror};
 use super::site::Site;
 use super::verify;
 use crate::channels::Channel;
@@ -38,10 +38,14 @@ pub struct Options {
 
 pub fn run(Options { versions, to, output, site, verifier, registry_client }: Options) -> Result<()> {
     let (mirror, mut sources) = (Some(to.as_str()), BTreeSet::new());
-    let mut copy = |image: &str, tag: &str| {
+    let mut copy = |image: &str, tag: &str, referrers| {
         let source = ImageReference::parse(image);
         sources.insert(as_runtimes_name_it(source.repository));
-        registry_client.copy(&source.by_digest(), &format!("{}:{tag}", name_in_mirror(source.repository, mirror)))
+        registry_client.copy(
+            &source.by_digest(),
+            &format!("{}:{tag}", name_in_mirror(source.repository, mirror)),
+            referrers,
+        )
     };
     let state = verify::channels(&site, &verifier, registry_client, None)?;
     // A Subscription that polls the mirror upgrades through these versions, and a missing bundle blocks it.
@@ -56,16 +60,18 @@ pub fn run(Options { versions, to, output, site, verifier, registry_client }: Op
         let manifest = site.manifest(version)?;
         for image in manifest.engines.values() {
             // The next release moves the plain tag, and a registry may garbage-collect an untagged image.
-            copy(image, &format!("{}-larder-{version}", ImageReference::parse(image).tag))?;
+            copy(image, &format!("{}-larder-{version}", ImageReference::parse(image).tag), Referrers::Leave)?;
         }
         for image in manifest.images.values() {
             registry_client.check_tag_is_free(&name_in_mirror(image, mirror))?;
-            copy(image, ImageReference::parse(image).tag)?;
+            copy(image, ImageReference::parse(image).tag, Referrers::Copy)?;
         }
         verify::release(&site, version, &verifier, registry_client, mirror)?;
     }
     // Last, since a catalog that names a missing bundle blocks OLM's Subscriptions.
-    [ImageReference::parse(&state.catalog).tag, CURRENT].into_iter().try_for_each(|tag| copy(&state.catalog, tag))?;
+    [ImageReference::parse(&state.catalog).tag, CURRENT]
+        .into_iter()
+        .try_for_each(|tag| copy(&state.catalog, tag, Referrers::Copy))?;
     verify::channels(&site, &verifier, registry_client, mirror)?;
 
     let Some(output) = output else { return Ok(()) };

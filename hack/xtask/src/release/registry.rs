@@ -8,9 +8,10 @@ pub use larder_api::distribution::ImageReference;
 use larder_lab::{Image, Run, Toolset};
 use serde_json::Value;
 
-/// How crane prints the codes for an absent tag or repository. The first two are the distribution spec's, and the third
-/// is Harbor's.
-const ABSENT: [&str; 3] = ["MANIFEST_UNKNOWN:", "NAME_UNKNOWN:", "NOT_FOUND:"];
+/// How crane prints the codes for an absent tag or repository: the distribution spec's two, Harbor's, and Quay's for a deleted tag.
+const ABSENT: [&str; 4] = ["MANIFEST_UNKNOWN:", "NAME_UNKNOWN:", "NOT_FOUND:", "TAG_EXPIRED:"];
+/// Quay gives an account with no rights in the whole organisation these for an absent repository too.
+const REFUSED: [&str; 2] = ["UNAUTHORIZED:", "DENIED:"];
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct RegistryClient {
@@ -28,8 +29,13 @@ impl RegistryClient {
 
     /// `None` only if the registry says that there is no such image. Any other failure must not lead to an overwrite.
     fn ask(self, question: &str, reference: &str) -> Result<Option<String>> {
+        let has = |error: &anyhow::Error, codes: &[&str]| codes.iter().any(|code| error.to_string().contains(code));
         match self.crane()?.args([question, reference]).read() {
-            Err(error) if ABSENT.iter().any(|code| error.to_string().contains(code)) => Ok(None),
+            Err(error) if has(&error, &ABSENT) => Ok(None),
+            Err(error) if has(&error, &REFUSED) => {
+                let repository = ImageReference::parse(reference).repository;
+                Err(error.context(format!("cannot read {repository}: log in, or create that repository first")))
+            }
             answer => answer.map(Some),
         }
     }
@@ -67,13 +73,25 @@ impl RegistryClient {
         Ok(Image::open(layout))
     }
 
-    /// Copies an image with all its platforms, signatures and attestations.
-    pub fn copy(self, from: &str, to: &str) -> Result<()> {
+    /// Copies an image with all its platforms. `from` has its digest, and `to` a tag.
+    pub fn copy(self, from: &str, to: &str, referrers: Referrers) -> Result<()> {
         eprintln!("Copying {from} to {to}");
+        let (digest, repository) = (ImageReference::parse(from).digest, ImageReference::parse(to).repository);
+        // A registry with immutable tags refuses a second write of one, even with the same digest.
+        let to = if self.digest(to)?.as_deref() == Some(digest) { repository } else { to };
         let plain = self.insecure.then_some(["--from-plain-http", "--to-plain-http"]);
         let mut oras = Toolset::Signing.command("oras")?;
-        oras.args(["cp", "--recursive"]).args(plain.into_iter().flatten()).args([from, to]).read().map(drop)
+        oras.arg("cp").args((referrers == Referrers::Copy).then_some("--recursive"));
+        oras.args(plain.into_iter().flatten()).args([from, to]).read().map(drop)
     }
+}
+
+/// What becomes of an image's signatures and attestations.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Referrers {
+    Copy,
+    /// oras 1.2 fails on an index that has none while its platforms have some, as BuildKit's images do.
+    Leave,
 }
 
 /// crane calls Docker Hub `index.docker.io`, which the mirror rules of a container runtime never match.
@@ -121,11 +139,13 @@ mod tests {
             (404, "MANIFEST_UNKNOWN"),
             (404, "NAME_UNKNOWN"),
             (404, "NOT_FOUND"),
+            (404, "TAG_EXPIRED"),
             (403, "DENIED"),
             (401, "UNAUTHORIZED"),
         ] {
             let answer = RegistryClient { insecure: true }.digest(&format!("{}/larder:1", registry(status, code)));
             assert_eq!(answer.as_ref().ok(), (status == 404).then_some(&None), "{code}: {answer:?}");
+            assert!(answer.err().is_none_or(|error| error.to_string().contains("create that repository")));
         }
     }
 

@@ -12,11 +12,11 @@ use crate::operator_image::OperatorImage;
 use crate::programs::Programs;
 
 /// What a test's own labs start with.
-pub enum Preinstalled<'a> {
+pub enum Preinstalled {
     Nothing,
     Olm(Olm),
     /// An earlier version of Larder. The working tree's image is in the registry, for the test to upgrade to.
-    Release(&'a Baseline),
+    Release(Baseline),
 }
 
 pub struct LabRun<'a> {

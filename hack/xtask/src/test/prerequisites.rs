@@ -1,12 +1,12 @@
 //! What some modules of the cluster tests need beyond the shared lab.
 
 use anyhow::Result;
-use larder_lab::{CertManager, ClientLibrary, Olm, Porcupine, Toolset};
+use larder_lab::{ArgoCd, CertManager, ClientLibrary, Ocm, Olm, OlmV1, Porcupine, PrometheusOperator, Toolset};
 
 use crate::stage::stage;
 
 /// The tools that tests need, by the start of the test's name. They are installed first, since a lab has no network.
-const TOOLS: [(&str, &[Toolset]); 14] = [
+const TOOLS: [(&str, &[Toolset]); 18] = [
     ("backups", &[Toolset::S3]),
     ("campaign", &[Toolset::S3]),
     ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
@@ -15,13 +15,28 @@ const TOOLS: [(&str, &[Toolset]); 14] = [
     ("network_policy::only_chosen", &[Toolset::Router, Toolset::Ipset]),
     ("manifest_checks", &[Toolset::Policy, Toolset::Manifests]),
     ("pipeline", &[Toolset::Signing]),
+    ("gates", &[Toolset::Signing]),
     ("scans", &[Toolset::Scanners]),
     ("builds", &[Toolset::Signing, Toolset::Compilers, Toolset::Emulator]),
     ("helm", &[Toolset::Signing, Toolset::PreviousHelm]),
     ("olm", &[Toolset::Signing]),
     ("fleet", &[Toolset::Signing]),
+    ("hub", &[Toolset::Signing]),
+    ("argo_cd", &[Toolset::Signing, Toolset::S3]),
+    ("prometheus_operator", &[Toolset::Signing]),
     ("upgrade", &[Toolset::S3]),
 ];
+
+const REAL_HUB: &str = "hub::a_real_hub";
+
+/// Why the test cannot run here. Some need programs on `PATH`, which no pinned module builds.
+pub fn missing(test: &str) -> Option<anyhow::Error> {
+    match module(test) {
+        "olm_v1" => OlmV1::find().err(),
+        _ if test.starts_with(REAL_HUB) => Ocm::find().err(),
+        _ => None,
+    }
+}
 
 fn module(test: &str) -> &str {
     test.split("::").next().unwrap_or_default()
@@ -38,8 +53,17 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     if tests.iter().any(|test| olm(test) || module(test) == "bundle") {
         stage("build OLM", Olm::build)?;
     }
-    if tests.iter().any(|test| module(test) == "cert_manager") {
+    if tests.iter().any(|test| matches!(module(test), "cert_manager" | "olm_v1")) {
         stage("build cert-manager", CertManager::build)?;
+    }
+    if tests.iter().any(|test| module(test) == "hub") {
+        stage("get Open Cluster Management's CRDs", Ocm::crds)?;
+    }
+    if tests.iter().any(|test| module(test) == "argo_cd") {
+        stage("build Argo CD", ArgoCd::build)?;
+    }
+    if tests.iter().any(|test| module(test) == "prometheus_operator") {
+        stage("build the Prometheus Operator", PrometheusOperator::build)?;
     }
     if tests.iter().any(|test| matches!(module(test), "campaign" | "outages" | "shards")) {
         stage("build the linearizability checker", Porcupine::build)?;
@@ -53,12 +77,25 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     Ok(())
 }
 
-/// How many labs of its own a test gets. A test needs one if it decides how Larder is installed.
-pub fn own_labs(test: &str) -> usize {
-    match module(test) {
-        "helm" | "olm" | "upgrade" => 1,
-        "fleet" => 2,
-        _ => 0,
+/// The labs that a test runs in. It needs its own if it decides how Larder is installed, or needs only a registry for a long time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Labs {
+    Shared,
+    One,
+    Two,
+    /// The test runs a gate, which starts the second lab itself.
+    WithGate,
+}
+
+impl Labs {
+    pub fn of(test: &str) -> Self {
+        match module(test) {
+            "fleet" => Self::Two,
+            "hub" if test.starts_with(REAL_HUB) => Self::Two,
+            "gates" => Self::WithGate,
+            "helm" | "olm" | "olm_v1" | "hub" | "argo_cd" | "prometheus_operator" | "upgrade" | "builds" => Self::One,
+            _ => Self::Shared,
+        }
     }
 }
 
@@ -69,5 +106,5 @@ pub fn last_release(test: &str) -> bool {
 
 /// Whether the test's labs start with OLM installed.
 pub fn olm(test: &str) -> bool {
-    matches!(module(test), "olm" | "fleet")
+    matches!(module(test), "olm" | "fleet" | "hub")
 }

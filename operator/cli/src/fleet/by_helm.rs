@@ -3,8 +3,7 @@
 use std::{ffi::OsString, path::Path};
 
 use anyhow::{Result, bail, ensure};
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{ResourceExt, api::ObjectMeta};
+use kube::ResourceExt;
 use larder_api::canary::TrialPhase;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -12,9 +11,9 @@ use tokio::time::{Instant, sleep};
 use super::{
     config::{ClusterConfig, FleetConfig, Ring},
     health,
-    manifests::{NAME, OlmManifests},
+    manifests::NAME,
     rollout::{ClusterUpgrade, POLL},
-    snapshot::{ClusterSnapshot, RECORD_ANNOTATION, RECORD_MAP},
+    snapshot::ClusterSnapshot,
 };
 use crate::{
     canary::{Canary, RELEASE_NAME},
@@ -83,15 +82,5 @@ impl ClusterUpgrade<'_> {
             ensure!(Instant::now() < deadline, "the canary has not passed: {}", trial.message);
             sleep(POLL).await;
         }
-    }
-
-    pub(super) async fn save_in_config_map(&self, dry_run: bool) -> Result<()> {
-        if self.snapshot.deployment.is_none() {
-            let OlmManifests { namespace, .. } = OlmManifests::new(&self.cluster.connection.namespace, self.ring, "");
-            self.cluster.apply(&namespace, dry_run).await?;
-        }
-        let annotations = Some([(RECORD_ANNOTATION.into(), json!(self.record).to_string())].into());
-        let metadata = ObjectMeta { name: Some(RECORD_MAP.into()), annotations, ..ObjectMeta::default() };
-        self.cluster.apply(&ConfigMap { metadata, ..ConfigMap::default() }, dry_run).await
     }
 }

@@ -10,31 +10,37 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::config::ClusterConfig;
+use super::config::{ClusterConfig, Installer};
 use crate::connection::{ApiConnection, DEFAULT_TIMEOUT, collection, is_not_found};
 
 pub struct FleetCluster {
     pub context: String,
-    pub uses_helm: bool,
+    pub installer: Installer,
     /// Its namespace is the operator's.
     pub connection: ApiConnection,
 }
 
+pub fn read_kubeconfig(path: Option<&Path>) -> Result<Kubeconfig> {
+    path.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")
+}
+
 impl FleetCluster {
-    pub async fn connect(kubeconfig: Option<&Path>, config: &ClusterConfig, namespace: &str) -> Result<Self> {
+    pub async fn connect(kubeconfig: &Kubeconfig, config: &ClusterConfig, namespace: &str) -> Result<Self> {
         let context = &config.context;
-        let file =
-            kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from).context("cannot read the kubeconfig")?;
         let options = KubeConfigOptions { context: Some(context.into()), ..KubeConfigOptions::default() };
-        // The client keeps its default retries, so that a briefly overloaded API server does not stop a rollout.
-        let client = kube::Config::from_custom_kubeconfig(file, &options).await?.try_into()?;
+        let client = kube::Config::from_custom_kubeconfig(kubeconfig.clone(), &options).await?;
+        Self::new(context, config.installer(), client, namespace)
+    }
+
+    pub fn new(context: &str, installer: Installer, client: kube::Config, namespace: &str) -> Result<Self> {
         let connection = ApiConnection {
-            client,
+            // The client keeps its default retries, so that a briefly overloaded API server does not stop a rollout.
+            client: client.try_into()?,
             namespace: namespace.into(),
             timeout: DEFAULT_TIMEOUT,
             metrics_timeout: DEFAULT_TIMEOUT,
         };
-        Ok(Self { context: context.into(), uses_helm: config.helm.is_some(), connection })
+        Ok(Self { context: context.into(), installer, connection })
     }
 
     /// The path of a collection in the operator's namespace.
@@ -53,10 +59,7 @@ impl FleetCluster {
     pub async fn apply(&self, object: &impl Serialize, dry_run: bool) -> Result<()> {
         let object: DynamicObject = serde_json::from_value(serde_json::to_value(object)?)?;
         let (TypeMeta { api_version, kind }, name) = (object.types.clone().unwrap_or_default(), &object.name_any());
-        let path = match &*kind {
-            "Namespace" => collection("v1", None, "namespaces"),
-            _ => self.collection(&api_version, &format!("{}s", kind.to_lowercase())),
-        };
+        let path = collection(&api_version, object.metadata.namespace.as_deref(), &format!("{}s", kind.to_lowercase()));
         let params = PatchParams { dry_run, ..PatchParams::apply("larder-fleet").force() };
         match self.connection.patch(&path, name, &params, Patch::Apply(object)).await {
             // A dry run does not create the namespace, so applying an object in it fails.

@@ -25,6 +25,11 @@ pub struct FleetConfig {
     pub chart_repository: Option<String>,
     /// The path of the chart's public key, relative to `fleet.yaml`. Without it, a rollout skips the clusters that use Helm.
     pub chart_keyring: Option<PathBuf>,
+    /// The ManagedClusterSet that a hub chooses the clusters from.
+    #[serde(default = "default_cluster_set")]
+    pub cluster_set: String,
+    /// A hub needs none, since it has its own list.
+    #[serde(default)]
     pub clusters: Vec<ClusterConfig>,
     pub rings: Vec<Ring>,
 }
@@ -49,6 +54,33 @@ pub struct ClusterConfig {
     pub labels: BTreeMap<String, String>,
     /// If present, the cluster has no OLM, and these are its chart values.
     pub helm: Option<HelmConfig>,
+    olm: Option<OlmVersion>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum OlmVersion {
+    V0,
+    V1,
+}
+
+/// What installs the operator in a cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Installer {
+    #[default]
+    Olm,
+    OlmV1,
+    Helm,
+}
+
+impl ClusterConfig {
+    pub fn installer(&self) -> Installer {
+        match (&self.helm, self.olm) {
+            (Some(_), _) => Installer::Helm,
+            (None, Some(OlmVersion::V1)) => Installer::OlmV1,
+            (None, Some(OlmVersion::V0) | None) => Installer::Olm,
+        }
+    }
 }
 
 #[derive(Debug, Deserialize)]
@@ -58,12 +90,14 @@ pub struct HelmConfig {
     pub values: Map<String, Value>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ring {
     pub name: String,
     #[serde(deserialize_with = "selector")]
-    selector: Selector,
+    pub selector: Selector,
+    /// An image that replaces `catalog.image` for this ring.
+    pub catalog: Option<String>,
     #[serde(default = "default_channel")]
     pub channel: String,
     #[serde(deserialize_with = "duration")]
@@ -80,6 +114,10 @@ pub struct Ring {
 
 fn default_namespace() -> String {
     "larder-system".into()
+}
+
+fn default_cluster_set() -> String {
+    "global".into()
 }
 
 fn default_channel() -> String {
@@ -128,7 +166,8 @@ impl FleetConfig {
             "catalog: set exactly one of publicKey and repository"
         );
         let (mut contexts, mut names) = (BTreeSet::new(), BTreeSet::new());
-        for ClusterConfig { context, helm, .. } in &fleet.clusters {
+        for ClusterConfig { context, helm, olm, .. } in &fleet.clusters {
+            ensure!(helm.is_none() || olm.is_none(), "clusters: {context} has both helm and olm; remove one");
             ensure!(contexts.insert(context), "clusters: {context} is listed twice");
             ensure!(
                 helm.is_none() || fleet.chart_repository.is_some(),
@@ -149,11 +188,20 @@ impl FleetConfig {
             }
             // Otherwise a typo in a label would silently skip the canary ring.
             ensure!(
-                !fleet.clusters_in(ring).is_empty(),
+                fleet.clusters.is_empty() || !fleet.clusters_in(ring).is_empty(),
                 "rings: {name} selects no cluster, or only clusters of earlier rings"
             );
         }
         Ok(fleet)
+    }
+
+    pub fn with_clusters(self) -> Result<Self> {
+        ensure!(!self.clusters.is_empty(), "the file lists no clusters, which only `render --ocm` can do without");
+        Ok(self)
+    }
+
+    pub fn catalog_of<'a>(&'a self, ring: &'a Ring) -> &'a str {
+        ring.catalog.as_ref().unwrap_or(&self.catalog.image)
     }
 
     /// A cluster belongs to the first ring that selects it.
@@ -191,6 +239,8 @@ mod tests {
             ("publicKey", "# publicKey", "one of publicKey and repository"),
             ("chartRepository", "# chartRepository", "edge uses Helm, so the file needs a chartRepository"),
             ("soak: 30m", "soak: 30m\n    canary: true", "which OLM in staging does not allow"),
+            ("    helm:", "    olm: v1\n    helm:", "edge has both helm and olm"),
+            ("olm: v1", "olm: v2", "expected `v0` or `v1`"),
             ("channel: preview", "channel: beta", "must be preview or stable"),
         ] {
             let error = FleetConfig::parse(&EXAMPLE.replace(from, to)).unwrap_err().to_string();

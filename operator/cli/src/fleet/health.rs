@@ -4,10 +4,15 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use larder_api::distribution::ImageReference;
 use semver::Version;
 
-use super::olm::CsvStatus;
-use super::snapshot::{CacheHealth, ClusterSnapshot, RolloutRecord};
+use super::{
+    config::Installer,
+    olm::CsvStatus,
+    olm_v1,
+    snapshot::{CacheHealth, ClusterSnapshot, RolloutRecord},
+};
 use crate::pod::{PodExt, waiting_reason};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -36,6 +41,16 @@ pub fn catalog(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeSta
     )
 }
 
+/// The same under OLM v1.
+pub fn cluster_catalog(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    let status = snapshot.cluster_catalog.as_ref().and_then(|catalog| catalog.status.clone()).unwrap_or_default();
+    let digest = |image| ImageReference::parse(image).digest;
+    if digest(&status.resolved_source.image.reference) == digest(&record.catalog) {
+        return UpgradeState::Done;
+    }
+    UpgradeState::Waiting(olm_v1::error(&status.conditions).map_or("the catalog is loading", |it| &it.message).into())
+}
+
 /// Done when the new version runs, and every cache that was Ready before is Ready.
 pub fn upgrade_and_caches(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
     match (upgrade(snapshot, record), regressed_cache(snapshot, record, false)) {
@@ -48,7 +63,11 @@ pub fn upgrade_and_caches(snapshot: &ClusterSnapshot, record: &RolloutRecord) ->
 
 /// Done when the wanted version is installed, and runs.
 pub fn upgrade(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
-    if snapshot.uses_helm { upgrade_by_helm(snapshot, record) } else { upgrade_by_olm(snapshot, record) }
+    match snapshot.installer {
+        Installer::Olm => upgrade_by_olm(snapshot, record),
+        Installer::OlmV1 => upgrade_by_olm_v1(snapshot, record),
+        Installer::Helm => deployment(snapshot, record),
+    }
 }
 
 pub fn version_of(object: &impl ResourceExt) -> Option<Version> {
@@ -61,7 +80,19 @@ pub fn is_stuck(snapshot: &ClusterSnapshot) -> bool {
     snapshot.pods.iter().any(|pod| keeps_exiting(pod) || cannot_pull(pod).is_some())
 }
 
-fn upgrade_by_helm(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+/// OLM v1 calls a version installed once it has applied the objects, so the pods decide.
+fn upgrade_by_olm_v1(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
+    if snapshot.extension_version() == record.version.parse().ok() {
+        return deployment(snapshot, record);
+    }
+    let status = snapshot.extension.as_ref().and_then(|it| it.status.as_ref());
+    match status.and_then(|status| olm_v1::error(&status.conditions)) {
+        Some(error) => UpgradeState::Waiting(error.message.clone()),
+        None => UpgradeState::Waiting(format!("OLM has not yet installed {}", record.version)),
+    }
+}
+
+fn deployment(snapshot: &ClusterSnapshot, record: &RolloutRecord) -> UpgradeState {
     // The pods of a failed upgrade may still be there while it is repaired.
     let (new, old): (Vec<_>, Vec<_>) =
         snapshot.pods.iter().partition(|pod| version_of(*pod) == record.version.parse().ok());

@@ -3,12 +3,16 @@
 
 mod by_helm;
 mod by_olm;
+mod by_olm_v1;
 mod catalog;
+mod check;
 mod cluster;
 mod config;
 mod health;
 mod manifests;
+mod ocm;
 mod olm;
+mod olm_v1;
 mod render;
 mod rollout;
 mod snapshot;
@@ -51,15 +55,24 @@ enum FleetCommand {
         /// Write only the clusters of this ring
         #[arg(long)]
         ring: Option<String>,
+        /// Write hub.yaml instead, with an add-on for an Open Cluster Management hub
+        #[arg(long, conflicts_with = "ring")]
+        ocm: bool,
     },
+    /// What the add-on's Job runs in each managed cluster
+    #[command(hide = true)]
+    Check(check::CheckArgs),
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: FleetArgs, kubeconfig: Option<&Path>) -> Result<()> {
-    let fleet = FleetConfig::read(&args.file)?;
+    let fleet = || FleetConfig::read(&args.file);
+    let listed = || fleet().and_then(FleetConfig::with_clusters);
     match args.action {
-        FleetCommand::Status { output } => status::show(&fleet, kubeconfig, output.is_json()).await,
-        FleetCommand::Rollout { dry_run } => rollout::run(&fleet, kubeconfig, dry_run).await,
-        FleetCommand::Render { into, ring } => render::write(&fleet, &into, ring.as_deref()),
+        FleetCommand::Status { output } => status::show(&listed()?, kubeconfig, output.is_json()).await,
+        FleetCommand::Rollout { dry_run } => rollout::run(&listed()?, kubeconfig, dry_run).await,
+        FleetCommand::Render { into, ocm: true, .. } => render::for_hub(&fleet()?, &into),
+        FleetCommand::Render { into, ring, .. } => render::for_clusters(&listed()?, &into, ring.as_deref()),
+        FleetCommand::Check(check) => check::run(check).await,
     }
 }

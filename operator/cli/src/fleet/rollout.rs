@@ -1,19 +1,23 @@
 //! `fleet rollout`: upgrades the rings one after another, and the clusters of a ring concurrently.
 
-use std::{path::Path, time::Duration};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ObjectMeta;
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
     by_helm,
-    catalog::VerifiedCatalog,
-    cluster::FleetCluster,
-    config::{ClusterConfig, FleetConfig, Ring},
+    catalog::{self, Target},
+    cluster::{FleetCluster, read_kubeconfig},
+    config::{ClusterConfig, FleetConfig, Installer, Ring},
     health::{self, ErrorCounts, UpgradeState},
+    manifests::OlmManifests,
     print_line,
-    snapshot::{ClusterSnapshot, RolloutRecord},
+    snapshot::{ClusterSnapshot, RECORD_ANNOTATION, RECORD_MAP, RolloutRecord},
 };
 use crate::{helm::Release, pod::PodExt};
 
@@ -22,17 +26,16 @@ pub(super) const POLL: Duration = Duration::from_secs(3);
 const TRIES: u32 = 3;
 
 pub async fn run(fleet: &FleetConfig, kubeconfig: Option<&Path>, dry_run: bool) -> Result<()> {
-    let catalog = VerifiedCatalog::check(&fleet.catalog)?;
-    print_line(format!("verified {}", catalog.image));
-    for ring in &fleet.rings {
-        catalog.version_for(ring)?;
+    let targets = catalog::targets(fleet, &fleet.rings)?;
+    for catalog in BTreeSet::from_iter(targets.iter().map(|target| &target.catalog)) {
+        print_line(format!("verified {catalog}"));
     }
     for cluster in fleet.clusters.iter().filter(|cluster| fleet.ring_of(cluster).is_none()) {
         print_line(format!("{}: skipped, because no ring selects it", cluster.context));
     }
-    for ring in &fleet.rings {
-        let rolled = upgrade_ring(fleet, ring, &catalog, kubeconfig, dry_run).await;
-        rolled.with_context(|| format!("stopped in ring {}; later rings were not changed", ring.name))?;
+    for target in &targets {
+        let rolled = upgrade_ring(fleet, target, kubeconfig, dry_run).await;
+        rolled.with_context(|| format!("stopped in ring {}; later rings were not changed", target.ring.name))?;
     }
     print_line(if dry_run { "nothing was changed" } else { "every ring is done" });
     Ok(())
@@ -40,12 +43,11 @@ pub async fn run(fleet: &FleetConfig, kubeconfig: Option<&Path>, dry_run: bool) 
 
 async fn upgrade_ring(
     fleet: &FleetConfig,
-    ring: &Ring,
-    catalog: &VerifiedCatalog,
+    Target { ring, catalog, version }: &Target<'_>,
     kubeconfig: Option<&Path>,
     dry_run: bool,
 ) -> Result<()> {
-    let version = catalog.version_for(ring)?;
+    let contexts = read_kubeconfig(kubeconfig)?;
     print_line(format!("ring {}: {version} from {}", ring.name, ring.channel));
     let (skipped, clusters): (Vec<_>, Vec<_>) =
         fleet.clusters_in(ring).into_iter().partition(|it| it.helm.is_some() && fleet.chart_keyring.is_none());
@@ -55,15 +57,12 @@ async fn upgrade_ring(
     // Read every cluster of the ring first, so that none is changed unless all are reachable.
     let look = async |config: &ClusterConfig| {
         let begin = async {
-            let cluster = FleetCluster::connect(kubeconfig, config, &fleet.namespace).await?;
+            let cluster = FleetCluster::connect(&contexts, config, &fleet.namespace).await?;
             let snapshot = ClusterSnapshot::take(&cluster).await?;
-            ensure!(
-                snapshot.has_olm || snapshot.uses_helm,
-                "OLM is not installed; if this cluster uses Helm, add `helm: {{}}` to its entry in the file"
-            );
-            let record = snapshot.record_for(&catalog.image, version);
+            check_installer(&snapshot)?;
+            let record = snapshot.record_for(catalog, version);
             let release = by_helm::release(fleet, config, (ring, version), &snapshot, kubeconfig);
-            anyhow::Ok((ClusterUpgrade { cluster, ring, record, snapshot, last_line: String::new() }, release))
+            anyhow::Ok((ClusterUpgrade::new(cluster, ring, record, snapshot), release))
         };
         begin.await.context(config.context.clone())
     };
@@ -75,6 +74,18 @@ async fn upgrade_ring(
     try_join_all(upgrades.into_iter().map(finish)).await.map(drop)
 }
 
+/// Two installers would fight over one operator.
+fn check_installer(snapshot: &ClusterSnapshot) -> Result<()> {
+    const REMEDY: &str = "give its entry in the file the right one of `olm: v0`, `olm: v1` and `helm: {}`";
+    if snapshot.installer == Installer::Helm {
+        return Ok(());
+    }
+    ensure!(snapshot.has_olm, "that version of OLM is not installed; {REMEDY}");
+    let is_ours = snapshot.source.is_some() || snapshot.subscription.is_some() || snapshot.extension.is_some();
+    ensure!(is_ours || snapshot.pods.is_empty(), "Larder was installed in another way; {REMEDY}");
+    Ok(())
+}
+
 pub(super) struct ClusterUpgrade<'a> {
     pub cluster: FleetCluster,
     pub ring: &'a Ring,
@@ -83,10 +94,14 @@ pub(super) struct ClusterUpgrade<'a> {
     last_line: String,
 }
 
-impl ClusterUpgrade<'_> {
+impl<'a> ClusterUpgrade<'a> {
+    pub(super) fn new(cluster: FleetCluster, ring: &'a Ring, record: RolloutRecord, snapshot: ClusterSnapshot) -> Self {
+        Self { cluster, ring, record, snapshot, last_line: String::new() }
+    }
+
     /// `release` is present if the cluster uses Helm.
     async fn run(mut self, release: Option<Release>, dry_run: bool) -> Result<()> {
-        if self.record.soaked && health::upgrade(&self.snapshot, &self.record) == UpgradeState::Done {
+        if self.has_soaked() {
             self.report(format!("has soaked {} already", self.record.version));
             return self.save_record(dry_run).await;
         }
@@ -94,17 +109,27 @@ impl ClusterUpgrade<'_> {
         self.save_record(dry_run).await?;
         match release {
             Some(release) => self.upgrade_by_helm(&release, dry_run).await?,
+            None if self.cluster.installer == Installer::OlmV1 => self.upgrade_by_olm_v1(dry_run).await?,
             None => self.upgrade_by_olm(dry_run).await?,
         }
         if dry_run {
             return Ok(());
         }
+        self.wait_and_soak().await?;
+        self.save_record(false).await?;
+        self.report("is done".into());
+        Ok(())
+    }
+
+    pub(super) fn has_soaked(&self) -> bool {
+        self.record.soaked && health::upgrade(&self.snapshot, &self.record) == UpgradeState::Done
+    }
+
+    pub(super) async fn wait_and_soak(&mut self) -> Result<()> {
         self.wait_for(health::upgrade_and_caches).await?;
         self.soak().await?;
         self.wait_for(health::upgrade_and_caches).await?;
         self.record.soaked = true;
-        self.save_record(false).await?;
-        self.report("is done".into());
         Ok(())
     }
 
@@ -116,7 +141,24 @@ impl ClusterUpgrade<'_> {
     }
 
     async fn save_record(&self, dry_run: bool) -> Result<()> {
-        if self.cluster.uses_helm { self.save_in_config_map(dry_run).await } else { self.pin(dry_run).await }
+        if self.cluster.installer == Installer::Olm {
+            return self.pin(dry_run).await;
+        }
+        if self.snapshot.deployment.is_none() {
+            let OlmManifests { namespace, .. } = OlmManifests::new(&self.cluster.connection.namespace, self.ring, "");
+            self.cluster.apply(&namespace, dry_run).await?;
+        }
+        self.save_in_config_map(dry_run).await
+    }
+
+    pub(super) async fn save_in_config_map(&self, dry_run: bool) -> Result<()> {
+        let metadata = ObjectMeta {
+            name: Some(RECORD_MAP.into()),
+            namespace: Some(self.cluster.connection.namespace.clone()),
+            annotations: Some([(RECORD_ANNOTATION.into(), json!(self.record).to_string())].into()),
+            ..ObjectMeta::default()
+        };
+        self.cluster.apply(&ConfigMap { metadata, ..ConfigMap::default() }, dry_run).await
     }
 
     async fn refresh(&mut self) -> Result<()> {

@@ -5,18 +5,27 @@ use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{ConfigMap, Pod},
 };
-use kube::{ResourceExt, api::DynamicObject};
-use larder_api::{GROUP, canary, status::Condition};
+use kube::{
+    ResourceExt,
+    api::{DynamicObject, ObjectMeta},
+};
+use larder_api::{GROUP, canary, olm_v1, status::Condition};
+use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use super::{
     cluster::FleetCluster,
+    config::Installer,
     manifests::NAME,
     olm::{CatalogSource, ClusterServiceVersion, Subscription, SubscriptionStatus},
+    olm_v1::{ClusterCatalog, ClusterExtension},
 };
-use crate::{cache::CacheObject, connection::OPERATOR_SELECTOR};
+use crate::{
+    cache::CacheObject,
+    connection::{OPERATOR_SELECTOR, collection},
+};
 
-/// The ConfigMap that has the record in a cluster that uses Helm.
+/// The ConfigMap that has the record in a cluster with no CatalogSource, or with one that belongs to a hub.
 pub const RECORD_MAP: &str = "larder-rollout";
 /// The annotation that holds the [`RolloutRecord`], on the CatalogSource or on that ConfigMap.
 pub const RECORD_ANNOTATION: &str = "cache.larder.dev/rollout";
@@ -39,11 +48,14 @@ pub struct RolloutRecord {
 
 #[derive(Debug, Default)]
 pub struct ClusterSnapshot {
-    pub uses_helm: bool,
-    /// These two are read only if it does.
+    pub installer: Installer,
+    /// It is read only with Helm or OLM v1.
     pub deployment: Option<Deployment>,
     pub record_map: Option<ConfigMap>,
+    /// The cluster has the version of OLM that `installer` names.
     pub has_olm: bool,
+    pub extension: Option<ClusterExtension>,
+    pub cluster_catalog: Option<ClusterCatalog>,
     pub has_group: bool,
     pub subscription: Option<Subscription>,
     pub source: Option<CatalogSource>,
@@ -60,6 +72,8 @@ pub struct CacheHealth {
     pub id: String,
     pub created: String,
     pub ready: bool,
+    /// When `ready` last changed.
+    pub since: String,
     /// It is not ready only because it is being changed or deleted.
     pub changing: bool,
     pub message: String,
@@ -77,24 +91,53 @@ impl ClusterSnapshot {
             let caches = cluster.list(&format!("/apis/{GROUP}/v1/{plural}"), "").await?;
             snapshot.caches.extend(caches.into_iter().flatten().map(|cache| CacheHealth::new(kind, cache)));
         }
-        if cluster.uses_helm {
+        snapshot.installer = cluster.installer;
+        snapshot.record_map = cluster.connection.find(&cluster.collection("v1", "configmaps"), RECORD_MAP).await?;
+        if cluster.installer != Installer::Olm {
             snapshot.deployment = cluster.connection.find(&cluster.collection("apps/v1", "deployments"), NAME).await?;
-            snapshot.record_map = cluster.connection.find(&cluster.collection("v1", "configmaps"), RECORD_MAP).await?;
-            return Ok(Self { uses_helm: true, ..snapshot });
         }
-        let olm = |plural| cluster.collection("operators.coreos.com/v1alpha1", plural);
-        let Some(subscriptions) = cluster.list::<Subscription>(&olm("subscriptions"), "").await? else {
-            return Ok(snapshot);
-        };
-        snapshot.has_olm = true;
-        snapshot.subscription = subscriptions.into_iter().find(|it| it.spec.name == NAME);
-        let sources = cluster.list::<CatalogSource>(&olm("catalogsources"), "").await?;
-        snapshot.source = sources.into_iter().flatten().find(|it| it.metadata.name.as_deref() == Some(NAME));
-        snapshot.catalog_pods = cluster.list(&pods, "olm.catalogSource=larder").await?.unwrap_or_default();
-        snapshot.csvs = cluster.list(&olm("clusterserviceversions"), "").await?.unwrap_or_default();
-        let groups = cluster.collection("operators.coreos.com/v1", "operatorgroups");
-        snapshot.has_group = cluster.list::<DynamicObject>(&groups, "").await?.is_some_and(|it| !it.is_empty());
+        match cluster.installer {
+            Installer::Olm => snapshot.read_olm(cluster).await?,
+            Installer::OlmV1 => snapshot.read_olm_v1(cluster).await?,
+            Installer::Helm => {}
+        }
         Ok(snapshot)
+    }
+
+    async fn read_olm(&mut self, cluster: &FleetCluster) -> Result<()> {
+        let olm = |plural| cluster.collection("operators.coreos.com/v1alpha1", plural);
+        let Some(subscriptions) = cluster.list::<Subscription>(&olm("subscriptions"), "").await? else { return Ok(()) };
+        self.has_olm = true;
+        self.subscription = subscriptions.into_iter().find(|it| it.spec.name == NAME);
+        let sources = cluster.list::<CatalogSource>(&olm("catalogsources"), "").await?;
+        self.source = sources.into_iter().flatten().find(|it| it.metadata.name.as_deref() == Some(NAME));
+        let pods = cluster.collection("v1", "pods");
+        self.catalog_pods = cluster.list(&pods, "olm.catalogSource=larder").await?.unwrap_or_default();
+        self.csvs = cluster.list(&olm("clusterserviceversions"), "").await?.unwrap_or_default();
+        let groups = cluster.collection("operators.coreos.com/v1", "operatorgroups");
+        self.has_group = cluster.list::<DynamicObject>(&groups, "").await?.is_some_and(|it| !it.is_empty());
+        Ok(())
+    }
+
+    async fn read_olm_v1(&mut self, cluster: &FleetCluster) -> Result<()> {
+        let olm = |plural| collection(olm_v1::API_VERSION, None, plural);
+        let Some(extensions) = cluster.list::<ClusterExtension>(&olm("clusterextensions"), "").await? else {
+            return Ok(());
+        };
+        self.has_olm = true;
+        self.extension = extensions.into_iter().find(|it| it.spec.source.catalog.package_name == NAME);
+        self.cluster_catalog = cluster.connection.find(&olm("clustercatalogs"), NAME).await?;
+        Ok(())
+    }
+
+    /// The version that OLM v1 has installed, whether or not it runs.
+    pub fn extension_version(&self) -> Option<Version> {
+        self.extension.as_ref()?.status.as_ref()?.install.bundle.version.parse().ok()
+    }
+
+    pub fn catalog_image(&self) -> Option<&str> {
+        let served = || Some(&*self.cluster_catalog.as_ref()?.status.as_ref()?.resolved_source.image.reference);
+        self.source.as_ref().map(|source| &*source.spec.image).or_else(served)
     }
 
     /// Empty if there is no Subscription.
@@ -102,13 +145,14 @@ impl ClusterSnapshot {
         self.subscription.as_ref().and_then(|it| it.status.clone()).unwrap_or_default()
     }
 
-    /// The stored record. `None` if someone has changed the catalog's image since it was written.
+    /// The stored record. One on the CatalogSource no longer counts if someone has changed the image since.
     pub fn record(&self) -> Option<RolloutRecord> {
-        let source = self.source.as_ref();
-        let metadata = source.map(|it| &it.metadata).or(self.record_map.as_ref().map(|it| &it.metadata))?;
-        let record: RolloutRecord =
-            serde_json::from_str(metadata.annotations.as_ref()?.get(RECORD_ANNOTATION)?).ok()?;
-        source.is_none_or(|source| source.spec.image == record.catalog).then_some(record)
+        let read = |metadata: &ObjectMeta| {
+            serde_json::from_str::<RolloutRecord>(metadata.annotations.as_ref()?.get(RECORD_ANNOTATION)?).ok()
+        };
+        let pinned =
+            self.source.as_ref().and_then(|it| read(&it.metadata).filter(|record| record.catalog == it.spec.image));
+        pinned.or_else(|| read(&self.record_map.as_ref()?.metadata))
     }
 
     /// The record for a rollout to this catalog. A rollout that has not passed keeps its baseline even if the catalog
@@ -135,6 +179,11 @@ impl CacheHealth {
             id: format!("{kind} {}/{}", metadata.namespace.unwrap_or_default(), metadata.name.unwrap_or_default()),
             created: metadata.creation_timestamp.map(|time| time.0.to_string()).unwrap_or_default(),
             ready: status.common.is_true(Condition::READY),
+            since: status
+                .common
+                .condition(Condition::READY)
+                .map(|it| it.last_transition_time.clone())
+                .unwrap_or_default(),
             changing: metadata.deletion_timestamp.is_some() || status.common.is_changing(),
             message: status
                 .common

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, path::Path};
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
-use kube::ResourceExt;
+use kube::{ResourceExt, config::Kubeconfig};
 use serde::Serialize;
 
 use super::{
-    cluster::FleetCluster,
+    cluster::{FleetCluster, read_kubeconfig},
     config::{ClusterConfig, FleetConfig},
     health::{self, UpgradeState},
     print_line,
@@ -31,6 +31,7 @@ struct Row {
 }
 
 pub async fn show(fleet: &FleetConfig, kubeconfig: Option<&Path>, as_json: bool) -> Result<()> {
+    let kubeconfig = &read_kubeconfig(kubeconfig)?;
     let rows = join_all(fleet.clusters.iter().map(|cluster| row(fleet, cluster, kubeconfig))).await;
     if as_json {
         serde_json::to_string_pretty(&rows)?.lines().for_each(print_line);
@@ -42,7 +43,7 @@ pub async fn show(fleet: &FleetConfig, kubeconfig: Option<&Path>, as_json: bool)
     Ok(())
 }
 
-async fn row(fleet: &FleetConfig, cluster: &ClusterConfig, kubeconfig: Option<&Path>) -> Row {
+async fn row(fleet: &FleetConfig, cluster: &ClusterConfig, kubeconfig: &Kubeconfig) -> Row {
     let row = Row {
         ring: fleet.ring_of(cluster).map(|it| it.name.clone()),
         context: cluster.context.clone(),
@@ -65,7 +66,7 @@ async fn row(fleet: &FleetConfig, cluster: &ClusterConfig, kubeconfig: Option<&P
     Row {
         reachable: true,
         versions: ready.map(|pod| pod.labels().get("app.kubernetes.io/version").cloned().unwrap_or_default()).collect(),
-        catalog: snapshot.source.map(|source| source.spec.image),
+        catalog: snapshot.catalog_image().map(String::from),
         caches: snapshot.caches.len(),
         ready_caches: snapshot.caches.iter().filter(|cache| cache.ready).count(),
         state,

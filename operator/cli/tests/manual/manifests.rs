@@ -45,10 +45,10 @@ fn lint(yaml: &str) -> Result<()> {
     Ok(())
 }
 
-/// `fleet status` prints its table only if the file is valid. Without a kubeconfig, it then reaches no cluster.
+/// `fleet status` misses the clusters or their kubeconfig only after it has found the file valid.
 fn check_fleet(yaml: &str) -> Result<()> {
-    let output = run_plugin(&["fleet", "status", "--file"], yaml)?;
-    ensure!(output.stdout.starts_with(b"RING"), "{}", String::from_utf8_lossy(&output.stderr));
+    let error = String::from_utf8(run_plugin(&["fleet", "status", "--file"], yaml)?.stderr)?;
+    ensure!(error.contains("cannot read the kubeconfig") || error.contains("lists no clusters"), "{error}");
     Ok(())
 }
 

@@ -7,6 +7,8 @@ use crate::runtime::{Error, ReconcileError, ReconcileResult, Result};
 
 /// How often to check whether an object that is in the way has gone. No watch reports that.
 const BLOCKED_POLL: Duration = Duration::from_secs(5);
+/// The longest wait before a refused write is tried again. No watch reports that a quota or a policy has changed either.
+const REFUSAL_POLL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub struct Problems {
@@ -39,7 +41,10 @@ impl Problems {
                 self.waiting_for.get_or_insert(Reason::new("WaitingForDeletion", error.to_string()));
                 self.requeue_after(BLOCKED_POLL);
             }
-            _ if is_refusal(&error) => self.failures.push(Reason::new("ChildRefused", error.to_string())),
+            _ if is_refusal(&error) => {
+                self.failures.push(Reason::new("ChildRefused", error.to_string()));
+                self.requeue_after(REFUSAL_POLL);
+            }
             _ => self.incomplete = true,
         }
         self.error.get_or_insert(error);
@@ -57,6 +62,7 @@ impl Problems {
             Err(error) if is_refusal(&error) => {
                 self.warning.get_or_insert(Reason::new(code, error.to_string()));
                 self.error.get_or_insert(error);
+                self.requeue_after(REFUSAL_POLL);
                 None
             }
             other => self.check(other),

@@ -16,7 +16,7 @@ fn release_from(publisher: &Publisher, folder: &str, arguments: &[&str]) {
 #[test]
 #[ignore = "three optimised builds"]
 fn two_builds_give_the_same_digests_and_the_arm64_programs_run() {
-    let env = TestEnv::exclusive();
+    let env = TestEnv::unlocked();
     let publisher = Publisher::new(&env, "scratch");
     let repository = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     for folder in ["clone", "another-clone"] {

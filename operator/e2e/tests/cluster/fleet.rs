@@ -2,26 +2,20 @@
 
 use std::fs;
 
-use larder_e2e::{LiveCaches, Publisher, TestEnv, operator, publisher::xtask, text};
-use larder_lab::{Lab, OPM_IMAGE, REGISTRY, Run};
+use larder_e2e::{LiveCaches, Publisher, TestEnv, operator, publisher::xtask};
+use larder_lab::{Lab, OPM_IMAGE, Run};
 use serde_json::{Value, json};
 
 /// A kubeconfig with the contexts `near`, `far` and `gone`. No server answers for `gone`.
 fn kubeconfig(near: &Lab, far: &Lab) -> Value {
-    let read = |lab: &Lab| serde_yaml::from_str::<Value>(&fs::read_to_string(lab.kubeconfig()).unwrap()).unwrap();
-    let servers = [
-        ("near", near, text(&read(near)["clusters"][0]["cluster"]["server"])),
-        ("far", far, format!("https://{}", far.tunnel(6443).unwrap())),
-        ("gone", far, format!("https://{}", far.tunnel(1).unwrap())),
-    ];
     let (mut clusters, mut users, mut contexts) = (Vec::new(), Vec::new(), Vec::new());
-    for (name, lab, server) in servers {
-        let mut cluster = read(lab)["clusters"][0]["cluster"].take();
-        (cluster["server"], cluster["tls-server-name"]) = (json!(server), json!("kubernetes"));
-        clusters.push(json!({"name": name, "cluster": cluster}));
-        users.push(json!({"name": name, "user": read(lab)["users"][0]["user"]}));
+    for (name, lab) in [("near", near), ("far", far), ("gone", far)] {
+        let mut own = lab.tunnelled_kubeconfig().unwrap();
+        clusters.push(json!({"name": name, "cluster": own["clusters"][0]["cluster"].take()}));
+        users.push(json!({"name": name, "user": own["users"][0]["user"].take()}));
         contexts.push(json!({"name": name, "context": {"cluster": name, "user": name}}));
     }
+    clusters[2]["cluster"]["server"] = format!("https://{}", far.tunnel(1).unwrap()).into();
     json!({"apiVersion": "v1", "kind": "Config", "clusters": clusters, "users": users, "contexts": contexts})
 }
 
@@ -55,12 +49,7 @@ fn a_good_release_reaches_both_rings_and_a_bad_one_only_the_first() {
         let rows: Vec<Value> = serde_json::from_str(&fleet(&["status", "-o", "json"]).unwrap()).unwrap();
         rows.iter().map(|row| row[field].clone()).collect()
     };
-    // The far cluster reaches only its own registry, which has the same name as the near one's.
-    let far_registry = publisher.registry.replace(REGISTRY, &far.tunnel(5000).unwrap().to_string());
-    let promote = |version: &str| {
-        publisher.change("promote", version);
-        publisher.task(&["mirror", version, "--to", &far_registry, "--public-key=keys/cosign.pub"]).read().unwrap();
-    };
+    let promote = |version: &str| publisher.promote_for(&far, version);
 
     publisher.release("0.1.0");
     promote("0.1.0");

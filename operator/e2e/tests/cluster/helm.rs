@@ -3,14 +3,9 @@
 use std::{path::PathBuf, process::Command};
 
 use anyhow::Context;
-use larder_e2e::{LiveCaches, Publisher, TestEnv, eventually, operator, text, webhook};
+use larder_e2e::{LiveCaches, Publisher, TestEnv, eventually, operator, operator::wait_for_version, text};
 use larder_lab::{Run, Toolset};
 use serde_json::json;
-
-fn wait_for_version(env: &TestEnv, version: &str) {
-    assert_eq!(operator::leader()["metadata"]["labels"]["app.kubernetes.io/version"], version);
-    eventually("the webhook", || webhook::check_refuses(&env.namespace));
-}
 
 fn install_upgrade_and_uninstall(program: PathBuf) {
     let env = TestEnv::unlocked();

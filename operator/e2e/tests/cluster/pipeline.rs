@@ -1,14 +1,14 @@
 //! The release tasks, against a real registry. Installing what they publish is in `helm`, `olm` and `fleet`.
 
-use std::{fs, process::Command, thread, time::Duration};
+use std::{fs, process::Command};
 
 use larder_api::distribution::ImageReference;
 use larder_e2e::{
-    Publisher, TestEnv, operator,
+    Publisher, TestEnv,
     publisher::{programs, xtask},
     text,
 };
-use larder_lab::{Lab, REGISTRY, Run};
+use larder_lab::{REGISTRY, Run};
 use serde_json::{Value, json};
 
 fn crane(arguments: &[&str]) -> String {
@@ -27,7 +27,7 @@ fn offered(publisher: &Publisher) -> [Vec<String>; 2] {
 }
 
 #[track_caller]
-fn assert_refused(outcome: anyhow::Result<String>, words: &str) {
+pub fn assert_refused(outcome: anyhow::Result<String>, words: &str) {
     let refusal = outcome.unwrap_err().to_string();
     assert!(refusal.contains(words), "{refusal}");
 }
@@ -107,6 +107,11 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
         .task(&["mirror", "0.1.0", "--to", &mirror, "--public-key=keys/cosign.pub", "--output=mirrored"])
         .read()
         .unwrap();
+    // A rerun writes no tag again, which a registry with immutable tags would refuse.
+    let log = env.lab.dir().join("control-plane/docker-registry.log");
+    let tag = format!("PUT /v2/{}-mirror/deep/larder/manifests/0.1.0 ", env.namespace);
+    publisher.task(&["mirror", "0.1.0", "--to", &mirror, "--public-key=keys/cosign.pub"]).read().unwrap();
+    assert_eq!(fs::read_to_string(log).unwrap().matches(&tag).count(), 1);
     let verified = publisher.verify(&["0.1.0", "--mirror", &mirror]).unwrap();
     assert!(verified.contains(&format!("verified {mirror}/valkey@sha256:")), "{verified}");
     assert_refused(publisher.verify(&["0.2.0", "--mirror", &mirror]), "its tag leads to nothing");
@@ -140,28 +145,4 @@ fn versions_move_between_channels_and_to_a_mirror_with_their_signatures() {
     publisher.change("yank", "0.2.0");
     assert_eq!(offered(&publisher), [["0.1.0"], ["0.1.0"]]);
     publisher.verify(&[]).unwrap();
-}
-
-#[test]
-#[ignore = "it starts a lab of its own"]
-fn the_upgrade_gate_passes_from_a_release_of_this_build_unless_a_pod_restarts() {
-    let env = TestEnv::exclusive();
-    let publisher = Publisher::new(&env, "scratch");
-    publisher.release("0.0.1");
-    let gate = || publisher.task(&["gate", "upgrade", "0.0.1", "--debug"]).read();
-    gate().unwrap();
-
-    let lab = Lab::named("upgrade").unwrap();
-    let kubectl = |arguments: &[&str]| lab.command("kubectl")?.args(arguments).read();
-    thread::scope(|scope| {
-        let disturbed = scope.spawn(gate);
-        // Helm stores this as it begins the upgrade.
-        let revision = ["get", "--namespace", operator::NAMESPACE, "secret", "sh.helm.release.v1.larder.v2"];
-        while !disturbed.is_finished() && kubectl(&revision).is_err() {
-            thread::sleep(Duration::from_millis(500));
-        }
-        let deleted = kubectl(&["delete", "pods", "--all-namespaces", "--selector=cache.larder.dev/name=pages"]);
-        assert_refused(disturbed.join().unwrap(), "a cache pod has restarted");
-        deleted.unwrap();
-    });
 }

@@ -1,14 +1,16 @@
-//! The three OCI artifacts of a version: the operator's image, the chart and the bundle.
+//! The OCI artifacts of a version: the images of the operator and the plugin, the chart and the bundle.
 
 use std::path::Path;
 
 use anyhow::Result;
-use larder_lab::{Image, Rootfs};
+use larder_api::distribution::PLUGIN_IMAGE;
+use larder_lab::{Image, ImageConfig, Rootfs};
 use serde_json::{Value, json};
 
 use super::Inputs;
 use crate::generate::bundle::Bundle;
 use crate::operator_image;
+use crate::programs::{PLUGIN, Programs};
 use crate::release::site::chart_file;
 
 /// An annotation that lists the engines' digests, so that a rerun uses the same ones. It is on the operator's image,
@@ -16,20 +18,43 @@ use crate::release::site::chart_file;
 pub const PINNED_ENGINES: &str = "dev.larder.engines";
 
 pub fn operator(inputs: &Inputs, layout: &Path) -> Result<Image> {
-    let mut annotations = json!({
-        "org.opencontainers.image.title": "larder",
-        "org.opencontainers.image.version": inputs.version,
-        "org.opencontainers.image.revision": inputs.source.commit,
-        "org.opencontainers.image.licenses": "Apache-2.0",
-    });
+    let engines = json!({PINNED_ENGINES: json!(inputs.engines).to_string()});
+    with_programs(inputs, "larder", operator_image::contents, engines, layout)
+}
+
+/// A hub runs it in each cluster, to check the upgrade.
+pub fn plugin(inputs: &Inputs, layout: &Path) -> Result<Image> {
+    let contents = |programs: &Programs| {
+        let rootfs = Rootfs::new()?;
+        rootfs.copy(&programs.path(PLUGIN), "/kubectl-larder")?;
+        Ok((rootfs, ImageConfig { entrypoint: &["/kubectl-larder"], user: "65532:65532", ..ImageConfig::default() }))
+    };
+    with_programs(inputs, PLUGIN_IMAGE, contents, json!({}), layout)
+}
+
+/// An index with an image for each architecture. Only the index gets `annotations`.
+fn with_programs(
+    inputs: &Inputs,
+    title: &str,
+    contents: fn(&Programs) -> Result<(Rootfs, ImageConfig)>,
+    mut annotations: Value,
+    layout: &Path,
+) -> Result<Image> {
+    let mut labels = json!({});
+    let version = inputs.version.to_string();
+    for (name, value) in
+        [("title", title), ("version", &version), ("revision", &inputs.source.commit), ("licenses", "Apache-2.0")]
+    {
+        let name = format!("org.opencontainers.image.{name}");
+        (labels[&name], annotations[&name]) = (value.into(), value.into());
+    }
     let (image, mut manifests) = (Image::open(layout), Vec::new());
     for (architecture, programs) in inputs.programs {
-        let (rootfs, settings) = operator_image::contents(programs)?;
+        let (rootfs, settings) = contents(programs)?;
         let mut config = json!({"architecture": architecture.name(), "os": "linux", "config": settings});
-        config["config"]["Labels"] = annotations.clone();
+        config["config"]["Labels"] = labels.clone();
         manifests.push(image.add_manifest(config, Vec::new(), &image.add_layer(&rootfs, true)?)?);
     }
-    annotations[PINNED_ENGINES] = json!(json!(inputs.engines).to_string());
     image.finish_as_index(&manifests, &annotations)?;
     Ok(image)
 }

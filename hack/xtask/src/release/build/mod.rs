@@ -67,6 +67,8 @@ pub fn build(inputs: &Inputs) -> Result<Artifacts> {
     let bundle = Bundle::from_chart(&at("larder"), version, &inputs.release_info)?;
     let bundle_image = images::bundle(&bundle, &at("bundle"))?;
     let (chart_name, bundle_name) = (named("charts/larder", &chart_image)?, named("larder-bundle", &bundle_image)?);
+    let plugin_image = images::plugin(inputs, &at("plugin"))?;
+    let plugin_name = named(larder_api::distribution::PLUGIN_IMAGE, &plugin_image)?;
     let archives = plugin::package(inputs, &files)?;
 
     let architectures: Vec<_> = inputs.programs.iter().map(|(architecture, _)| *architecture).collect();
@@ -79,7 +81,8 @@ pub fn build(inputs: &Inputs) -> Result<Artifacts> {
         components.insert(name, attestations::libraries(&[PLUGIN], &[*architecture])?);
     }
     components.insert(plugin::KREW.into(), attestations::libraries(&[PLUGIN], &architectures)?);
-    let images = [("operator", &operator_name), ("chart", &chart_name), ("bundle", &bundle_name)];
+    let images =
+        [("operator", &operator_name), ("plugin", &plugin_name), ("chart", &chart_name), ("bundle", &bundle_name)];
     let manifest = Manifest {
         version: version.clone(),
         commit: inputs.source.commit.clone(),
@@ -93,6 +96,7 @@ pub fn build(inputs: &Inputs) -> Result<Artifacts> {
     fs::write(files.join(site::MANIFEST), site::pretty(&manifest))?;
     let images = vec![
         (operator, operator_name, attestations::libraries(&[OPERATOR, AGENT], &architectures)?),
+        (plugin_image, plugin_name, attestations::libraries(&[PLUGIN], &architectures)?),
         (chart_image, chart_name, named_images.clone()),
         (bundle_image, bundle_name, named_images),
     ];

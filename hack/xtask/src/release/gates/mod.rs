@@ -1,9 +1,13 @@
 //! What a commit must pass before it is released.
 
+mod canary;
 mod compatibility;
+mod lab;
 mod schemas;
 mod security;
 mod upgrade;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -11,6 +15,7 @@ use semver::Version;
 
 use super::registry::RegistryClient;
 use super::site::Site;
+use crate::programs::{self, Programs, SourceTree};
 use crate::stage::stage;
 use crate::test;
 
@@ -45,6 +50,21 @@ enum Gate {
         #[arg(long)]
         debug: bool,
     },
+    /// Try this checkout's operator as a canary in three namespaces, beside a published release, in a lab of its own
+    Canary {
+        /// Without it, this checkout is the current operator too
+        from: Option<Version>,
+        #[command(flatten)]
+        site: Site,
+        #[command(flatten)]
+        registry_client: RegistryClient,
+        /// How long the caches must stay Ready
+        #[arg(long, default_value = canary::SOAK)]
+        soak: String,
+        /// Try the static programs in this folder, instead of building any
+        #[arg(long, value_name = "DIR")]
+        programs: Option<PathBuf>,
+    },
 }
 
 /// One gate alone. The checks and the tests are `cargo xtask test`.
@@ -53,6 +73,10 @@ pub fn run(Options { gate }: Options) -> Result<()> {
         Gate::Security { online } => security::check(online),
         Gate::Compatibility { from, site } => compatibility::check(&site, &from),
         Gate::Upgrade { from, site, registry_client, debug } => upgrade::check(&site, &from, registry_client, !debug),
+        Gate::Canary { from, site, registry_client, soak, programs } => {
+            let candidate = programs.map_or_else(optimised, |folder| Programs::copied_from(&folder, &programs::ALL))?;
+            canary::check(&site, from.as_ref(), registry_client, &candidate, &soak)
+        }
     }
 }
 
@@ -67,5 +91,10 @@ pub(super) fn all(site: &Site, version: &Version, online: bool, registry_client:
     for previous in state.versions.before(version) {
         stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registry_client, true))?;
     }
-    Ok(())
+    let newest = state.versions.before(version).into_iter().max();
+    stage("canary", || canary::check(site, newest, registry_client, &optimised()?, canary::SOAK))
+}
+
+fn optimised() -> Result<Programs> {
+    Programs::for_this_machine(SourceTree::WorkingTree, true, &programs::ALL)
 }

@@ -1,7 +1,7 @@
 use std::{
     collections::HashSet,
     io::ErrorKind,
-    net::{TcpStream, ToSocketAddrs},
+    net::{IpAddr, TcpStream, ToSocketAddrs},
     thread,
     time::Duration,
 };
@@ -190,6 +190,9 @@ fn a_cache_serves_while_a_quota_refuses_the_services_of_its_pods() {
     assert!(cache.wait_for_reason("Degraded", "PodServiceRefused").contains("exceeded quota"));
     let dataset = ShardedDataset::write(&mut cache.client(), 1000);
     env.kubectl(&["delete", "quota", "few"]);
-    eventually("the last Service", || env.try_get("service", "shop-redis-pod-1-0"));
+    eventually("the last Service", || {
+        let address = larder_e2e::text(&env.try_get("service", "shop-redis-pod-1-0")?["spec"]["clusterIP"]);
+        Ok(TcpStream::connect_timeout(&(address.parse::<IpAddr>()?, 6379).into(), Duration::from_secs(1))?)
+    });
     dataset.assert_intact(&mut cache.client());
 }

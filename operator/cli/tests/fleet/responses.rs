@@ -1,57 +1,24 @@
-//! How `fleet` handles the responses of an API server, here a stub. The cluster tests cover real rollouts.
+//! How `fleet` handles the responses of one API server.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Read, Write},
-    net::TcpListener,
-    process::{Command, Output},
-    thread,
-};
+use std::process::Output;
 
 use serde_json::{Value, json};
 
-/// Serves the JSON that `respond` returns for each request line, and returns the URL. `null` drops the connection.
+use super::{fleet_command, serve};
+
 fn stub_api_server(respond: fn(&str) -> Value) -> String {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().map(Result::unwrap) {
-            let mut request = BufReader::new(&stream);
-            let head: Vec<_> = (&mut request).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            // Closing a connection with an unread body would reset it.
-            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            request.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
-            let body = respond(&head[0]);
-            if !body.is_null() {
-                let code = body["code"].as_u64().unwrap_or(200);
-                write!(stream, "HTTP/1.1 {code} Stub\r\nconnection: close\r\n\r\n{body}").unwrap();
-            }
-        }
-    });
-    url
+    serve(move |request, _| respond(request))
 }
 
 fn failure(code: u16, message: &str) -> Value {
     json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": message})
 }
 
-/// Runs a `fleet` command on a fleet of this one cluster, with a stub for cosign.
+/// Runs a `fleet` command on a fleet of this one cluster.
 fn run_fleet(server: &str, arguments: &[&str]) -> Output {
-    let kubeconfig = json!({
-        "clusters": [{"name": "stub", "cluster": {"server": server}}],
-        "contexts": [{"name": "stub", "context": {"cluster": "stub"}}],
-    });
-    let fleet = json!({
-        "catalog": {"image": "catalog", "publicKey": "cosign.pub"},
-        "clusters": [{"context": "stub"}],
-        "rings": [{"name": "all", "selector": {}, "soak": "1m"}],
-    });
-    let directory = tempfile::tempdir().unwrap();
-    fs::write(directory.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
-    fs::write(directory.path().join("fleet.yaml"), fleet.to_string()).unwrap();
-    let mut plugin = Command::new(env!("CARGO_BIN_EXE_kubectl-larder"));
-    plugin.env_clear().env("PATH", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stubs")).current_dir(&directory);
-    plugin.args(["fleet", "--kubeconfig=kubeconfig"]).args(arguments).output().unwrap()
+    let fleet = json!({"clusters": [{"context": "stub"}], "rings": [{"name": "all", "selector": {}, "soak": "1m"}]});
+    let (mut command, _files) = fleet_command(fleet, |_| server.into());
+    command.args(arguments).output().unwrap()
 }
 
 /// The cluster's row in `fleet status`, and whether the command succeeded.
@@ -63,9 +30,12 @@ fn fleet_status(server: &str) -> (Value, bool) {
 
 #[test]
 fn missing_crds_mean_that_larder_is_not_installed() {
-    let server = stub_api_server(|request| {
-        if request.starts_with("GET /api/v1/") { json!({"items": []}) } else { failure(404, "not found") }
-    });
+    let server =
+        stub_api_server(
+            |request| {
+                if request.contains("/pods?") { json!({"items": []}) } else { failure(404, "not found") }
+            },
+        );
     let (row, succeeded) = fleet_status(&server);
     assert!(succeeded && row["reachable"] == true && row["state"] == "not installed", "{row}");
 }

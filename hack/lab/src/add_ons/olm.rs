@@ -10,15 +10,16 @@ use crate::cache::write;
 use crate::command::Run;
 use crate::image::{Image, ImageConfig, Rootfs};
 use crate::lab::{Lab, REGISTRY};
+use crate::manifests::{binding, namespace};
 use crate::tools::{Toolset, go};
 
 /// In a lab with OLM: a stand-in for opm's public image, which is the base image of catalogs.
 pub const OPM_IMAGE: &str = "registry.lab:5000/operator-framework/opm:1";
 const NAMESPACE: &str = "olm";
-const MODULE: go::Module = [
-    ("go.mod", include_str!("../olm/go.mod")),
-    ("go.sum", include_str!("../olm/go.sum")),
-    ("main.go", include_str!("../olm/main.go")),
+const MODULE: &go::Module = &[
+    ("go.mod", include_str!("../../olm/go.mod")),
+    ("go.sum", include_str!("../../olm/go.sum")),
+    ("main.go", include_str!("../../olm/main.go")),
 ];
 
 /// The folder of OLM's built programs.
@@ -28,7 +29,7 @@ impl Olm {
     /// The first call downloads Go modules, so it must be made outside a lab. So must the first of [`Olm::crds`].
     pub fn build() -> Result<Self> {
         Self::crds()?;
-        go::cached_build(&MODULE, "olm", |folder| {
+        go::cached_build(MODULE, "olm", |folder| {
             go::command("install")?.arg("tool").env("GOBIN", folder).current_dir(folder).run()
         })
         .map(Self)
@@ -39,7 +40,7 @@ impl Olm {
     }
 
     pub fn crds() -> Result<Vec<Value>> {
-        let folder = go::cached_build(&MODULE, "olm-crds", |folder| {
+        let folder = go::cached_build(MODULE, "olm-crds", |folder| {
             go::command("vet")?.current_dir(folder).run()?;
             write(&folder.join("crds.json"), go::command("run")?.arg(".").current_dir(folder).read()?)
         })?;
@@ -81,7 +82,7 @@ impl Olm {
 }
 
 fn objects(image: &str) -> Vec<Value> {
-    let (metadata, rbac) = (json!({"name": "olm", "namespace": NAMESPACE}), "rbac.authorization.k8s.io");
+    let metadata = json!({"name": "olm", "namespace": NAMESPACE});
     let deployment = |program: &str, more: &[&str]| {
         let command = [&[program, "--namespace", NAMESPACE, "--writeStatusName="], more].concat();
         let container = json!({"name": program, "image": image, "command": command, "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 2}});
@@ -90,11 +91,9 @@ fn objects(image: &str) -> Vec<Value> {
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": program, "namespace": NAMESPACE}, "spec": spec})
     };
     vec![
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}),
+        namespace(NAMESPACE),
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
-        json!({"apiVersion": format!("{rbac}/v1"), "kind": "ClusterRoleBinding", "metadata": {"name": "olm"},
-            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "ServiceAccount", "name": "olm", "namespace": NAMESPACE}]}),
+        binding("cluster-admin", "system:serviceaccount:olm:olm"),
         json!({"apiVersion": "operators.coreos.com/v1", "kind": "OLMConfig", "metadata": {"name": "cluster"}}),
         deployment("olm", &["--writePackageServerStatusName="]),
         deployment("catalog", &["--opmImage", image, "--util-image", image]),

@@ -10,10 +10,10 @@ use crate::lab::Lab;
 use crate::tools::go;
 
 const NAME: &str = "cert-manager";
-const MODULE: go::Module = [
-    ("go.mod", include_str!("../cert-manager/go.mod")),
-    ("go.sum", include_str!("../cert-manager/go.sum")),
-    ("main.go", include_str!("../cert-manager/main.go")),
+const MODULE: &go::Module = &[
+    ("go.mod", include_str!("../../cert-manager/go.mod")),
+    ("go.sum", include_str!("../../cert-manager/go.sum")),
+    ("main.go", include_str!("../../cert-manager/main.go")),
 ];
 
 pub struct CertManager(PathBuf);
@@ -21,7 +21,7 @@ pub struct CertManager(PathBuf);
 impl CertManager {
     /// The first call downloads Go modules, so it must be made outside a lab.
     pub fn build() -> Result<Self> {
-        Ok(Self(go::cached_program(&MODULE, NAME)?))
+        Ok(Self(go::cached_program(MODULE, NAME)?))
     }
 
     pub fn start(&self, lab: &Lab) -> Result<Daemon> {
