@@ -1,11 +1,13 @@
 //! The steps of a rollout in a cluster that uses OLM v1.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use kube::api::{Patch, PatchParams};
 use larder_api::olm_v1;
 use semver::Version;
 use serde_json::Value;
 
-use super::{health, rollout::ClusterUpgrade};
+use super::{health, manifests::NAME, rollout::ClusterUpgrade};
+use crate::connection::collection;
 
 impl ClusterUpgrade<'_> {
     pub(super) async fn upgrade_by_olm_v1(&mut self, dry_run: bool) -> Result<()> {
@@ -15,13 +17,11 @@ impl ClusterUpgrade<'_> {
         ensure!(!goes_back || health::is_stuck(&self.snapshot), "{from} is installed, which is newer than {wanted}");
         self.report(format!("{} from {from} to {wanted}", if dry_run { "would go" } else { "going" }));
 
-        let mut catalog = olm_v1::catalog(&self.record.catalog, None);
-        // An existing catalog may poll a tag.
-        catalog["spec"]["source"]["image"]["pollIntervalMinutes"] = Value::Null;
         // The rights come first, since the new version may need more.
-        for object in olm_v1::installer(&self.cluster.connection.namespace).iter().chain([&catalog]) {
-            self.cluster.apply(object, dry_run).await?;
+        for object in olm_v1::installer(&self.cluster.connection.namespace) {
+            self.cluster.apply(&object, dry_run).await?;
         }
+        self.pin_cluster_catalog(dry_run).await?;
         if !dry_run {
             // Otherwise the ClusterExtension could install the bad version that the old catalog offers.
             self.wait_for(health::cluster_catalog).await?;
@@ -35,6 +35,22 @@ impl ClusterUpgrade<'_> {
             self.wait_for(health::upgrade).await?;
         }
         self.cluster.apply(&self.extension(), dry_run).await
+    }
+
+    async fn pin_cluster_catalog(&self, dry_run: bool) -> Result<()> {
+        let mut catalog = olm_v1::catalog(&self.record.catalog, None);
+        if self.snapshot.cluster_catalog.is_none() {
+            return self.cluster.apply(&catalog, dry_run).await;
+        }
+        // It may poll a tag, and an apply cannot remove a field that someone else has set.
+        catalog["spec"]["source"]["image"]["pollIntervalMinutes"] = Value::Null;
+        let path = collection(olm_v1::API_VERSION, None, "clustercatalogs");
+        let params = PatchParams { dry_run, ..PatchParams::default() };
+        self.cluster
+            .connection
+            .patch(&path, NAME, &params, Patch::Merge(catalog))
+            .await
+            .context("cannot change the ClusterCatalog")
     }
 
     fn extension(&self) -> Value {
