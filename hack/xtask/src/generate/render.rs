@@ -1,4 +1,4 @@
-//! Renders the chart without Helm's own labels and annotations, for install.yaml and the OLM bundle.
+//! Renders the chart without Helm's own labels, for install.yaml and the OLM bundle.
 
 use std::path::Path;
 
@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::{install, yaml};
 
-const HELM_METADATA: [&str; 3] =
-    ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance", "helm.sh/resource-policy"];
+/// The CRDs' `helm.sh/resource-policy` stays: it tells OLM v1 not to make the ClusterExtension their owner.
+const HELM_LABELS: [&str; 2] = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance"];
 
 pub fn without_helm(chart: &Path, values: &[&str]) -> Result<Vec<Value>> {
     render(chart, &values.iter().flat_map(|value| ["--set", value]).collect::<Vec<_>>())
@@ -47,9 +47,9 @@ fn render(chart: &Path, arguments: &[&str]) -> Result<Vec<Value>> {
     helm.args(["template", "larder"]).arg(chart).args(["--namespace", install::NAMESPACE, "--skip-tests"]);
     let mut objects = yaml::read_all(&helm.args(arguments).read()?)?;
     for object in &mut objects {
-        for pointer in ["/metadata/labels", "/metadata/annotations", "/spec/template/metadata/labels"] {
+        for pointer in ["/metadata/labels", "/spec/template/metadata/labels"] {
             if let Some(entries) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
-                entries.retain(|key, _| !HELM_METADATA.contains(&key.as_str()));
+                entries.retain(|key, _| !HELM_LABELS.contains(&key.as_str()));
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The admission policy that keeps an uninstall from deleting the CRDs, and with them every cache.
 //!
-//! `kubectl delete --filename install.yaml` would do that, and so would the deletion of an OLM v1 ClusterExtension.
+//! `kubectl delete --filename install.yaml` would do that, and so would any installer that makes itself their owner.
 
 use k8s_openapi::api::admissionregistration::v1::ValidatingAdmissionPolicySpec;
 use larder_api::GROUP;

@@ -76,7 +76,8 @@ fn an_extension_is_installed_upgraded_repaired_and_deleted_under_live_caches() {
     });
     consistently(15, "the CRDs stay", || {
         let crds = env.list("crd", "app.kubernetes.io/name=larder");
-        ensure!(crds.len() == 3 && crds.iter().all(|crd| crd["metadata"]["deletionTimestamp"].is_null()));
+        let is_free = |it: &Value| it["deletionTimestamp"].is_null() && it["ownerReferences"].is_null();
+        ensure!(crds.len() == 3 && crds.iter().all(|crd| is_free(&crd["metadata"])));
         Ok(())
     });
     fleet("v1", &["rollout"]).unwrap();
