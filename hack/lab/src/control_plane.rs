@@ -11,7 +11,7 @@ use crate::command::Run;
 use crate::host::Host;
 use crate::init::{Role, Service};
 use crate::lab::Lab;
-use crate::tools::Toolset;
+use crate::tools::{Toolset, kubernetes_minor};
 use crate::wait::wait_for;
 use crate::{dns, network};
 
@@ -39,19 +39,25 @@ pub(crate) fn wait_until_ready(lab: &Lab) -> Result<()> {
 
 pub(crate) fn issue_credentials(lab: &Lab) -> Result<()> {
     let family = lab.family()?;
+    // Either field chooses keys that are quicker to make than RSA's.
+    let (api_version, key_field, key_type) = if kubernetes_minor()? < 31 {
+        ("kubeadm.k8s.io/v1beta3", "featureGates", json!({"PublicKeysECDSA": true}))
+    } else {
+        ("kubeadm.k8s.io/v1beta4", "encryptionAlgorithm", json!("ECDSA-P256"))
+    };
     let init = json!({
-        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "apiVersion": api_version,
         "kind": "InitConfiguration",
         "localAPIEndpoint": {"advertiseAddress": family.address(Host::ControlPlane)},
         "nodeRegistration": {"name": Host::ControlPlane.to_string(), "criSocket": "unix:///run/containerd/containerd.sock"},
     });
     let cluster = json!({
-        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "apiVersion": api_version,
         "kind": "ClusterConfiguration",
         "clusterName": lab.name(),
         "kubernetesVersion": Toolset::Kubernetes.version("kubernetes-server")?,
         "certificatesDir": pki(lab, ""),
-        "encryptionAlgorithm": "ECDSA-P256",
+        key_field: key_type,
         "networking": {"serviceSubnet": family.services()},
     });
     let config = lab.dir().join("kubeadm.yaml");

@@ -10,7 +10,7 @@ use crate::host::Host;
 use crate::image::PAUSE;
 use crate::init::Service;
 use crate::lab::{Lab, REGISTRY};
-use crate::tools::Toolset;
+use crate::tools::{Toolset, kubernetes_minor};
 use crate::{control_plane, dns, network};
 
 /// The machine's folders that a node sees replaced by its own.
@@ -64,7 +64,7 @@ registry.mirrors."{REGISTRY}".endpoint = ["http://{REGISTRY}"]
 
 fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
     let (host, family) = (Host::Node(number), lab.family()?);
-    let config = json!({
+    let mut config = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
         // A rotation would take the start of a trace away from the test that reads it.
@@ -80,13 +80,15 @@ fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
         "oomScoreAdj": 0,
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         "registryPullQPS": 0,
-        // The default of five minutes is longer than a test waits.
-        "featureGates": {"KubeletCrashLoopBackOffMax": true},
-        "crashLoopBackOff": {"maxContainerRestartPeriod": "60s"},
         // The disk is the machine's: how full it is says nothing about the lab.
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
     });
+    if kubernetes_minor()? >= 32 {
+        // The default of five minutes is longer than a test waits.
+        config["featureGates"] = json!({"KubeletCrashLoopBackOffMax": true});
+        config["crashLoopBackOff"] = json!({"maxContainerRestartPeriod": "60s"});
+    }
     let file = lab.host_dir(host).join("kubelet.json");
     write(&file, config.to_string())?;
     Ok(Service::new("kubelet")

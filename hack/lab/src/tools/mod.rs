@@ -15,6 +15,8 @@ use serde::Deserialize;
 use crate::cache::{cache_dir, cached_dir};
 
 const PINS: &str = include_str!("../../../pins.toml");
+/// Names another version of Kubernetes than the pinned one.
+pub(crate) const KUBERNETES_VARIABLE: &str = "LARDER_KUBERNETES";
 
 /// Versions by package name.
 type Packages = BTreeMap<String, String>;
@@ -130,7 +132,14 @@ impl Toolset {
 
     fn source(self) -> Result<Source> {
         let mut pins: BTreeMap<String, Source> = toml::from_str(PINS).context("hack/pins.toml is malformed")?;
-        pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))
+        let mut source =
+            pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))?;
+        if let (Source::CondaForge(packages), Ok(version)) = (&mut source, env::var(KUBERNETES_VARIABLE))
+            && matches!(self, Self::Kubernetes)
+        {
+            packages.extend(["kubernetes-node", "kubernetes-server"].map(|name| (name.into(), version.clone())));
+        }
+        Ok(source)
     }
 
     fn name(self) -> &'static str {
@@ -161,6 +170,13 @@ impl Toolset {
             Self::Memcached => "memcached",
         }
     }
+}
+
+/// Such as 30 for Kubernetes 1.30.3.
+pub(crate) fn kubernetes_minor() -> Result<u32> {
+    let version = Toolset::Kubernetes.version("kubernetes-server")?;
+    let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok());
+    minor.with_context(|| format!("{version} is not a version of Kubernetes"))
 }
 
 fn find_on_path(program: &str) -> Option<PathBuf> {
