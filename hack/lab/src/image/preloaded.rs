@@ -1,10 +1,11 @@
 //! The images that a lab's registry starts with. They stand in for the public ones, which a lab cannot pull: they have
 //! the same programs at the same paths, but no shell.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Image, ImageConfig, Rootfs};
 use crate::cache::{cache_dir, cached_dir};
@@ -26,12 +27,13 @@ const PATH: &[&str] = &["PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:
 
 type Fill = fn(&Rootfs, Toolset) -> Result<ImageConfig>;
 
-const IMAGES: [(&str, Toolset, Fill); 8] = [
+const IMAGES: [(&str, Toolset, Fill); 9] = [
     (PAUSE, Toolset::System, pause),
     ("busybox:1", Toolset::System, busybox),
     ("valkey:9.1", Toolset::Valkey, valkey),
     ("valkey:9.0", Toolset::PreviousValkey, valkey),
     ("valkey-bundle:9.1", Toolset::Valkey, valkey_bundle),
+    ("valkey-key-by-key:9.1", Toolset::Valkey, valkey_key_by_key),
     ("redis:8.8", Toolset::Redis, redis_8),
     ("redis:7.0", Toolset::PreviousRedis, redis_7),
     ("memcached:1.6", Toolset::Memcached, memcached),
@@ -82,6 +84,17 @@ fn valkey_bundle(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
     // These are loaded only if `loadmodule` names them.
     ["first", "second"].iter().try_for_each(|name| add_module(rootfs, &format!("/opt/{name}.so"), Some(name)))?;
     valkey(rootfs, toolset)
+}
+
+/// Stands in for a Valkey that does not let the agent control an atomic move. One command that the agent needs is misspelled.
+fn valkey_key_by_key(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
+    const WORD: &[u8] = b"prevent-failover\0";
+    let (settings, server) = (valkey(rootfs, toolset)?, rootfs.dir().join("usr/local/bin/valkey-server"));
+    let mut program = fs::read(&server)?;
+    let start = program.windows(WORD.len()).position(|bytes| bytes.eq_ignore_ascii_case(WORD));
+    program[start.context("Valkey has no DEBUG SLOTMIGRATION PREVENT-FAILOVER")?] = b'_';
+    fs::write(server, program)?;
+    Ok(settings)
 }
 
 fn add_module(rootfs: &Rootfs, path: &str, name: Option<&str>) -> Result<()> {

@@ -107,7 +107,7 @@ impl ClusterView {
 
     /// The slots that the agent has opened in order to write or delete their keys.
     pub fn left_open(&self) -> Slots {
-        self.open_slots.iter().filter(|open| open.peer == self.me.id).map(|open| open.slot).collect()
+        self.open_slots.iter().filter(|open| open.importing).map(|open| open.slot).collect()
     }
 
     pub fn follows_placeholder(&self) -> bool {

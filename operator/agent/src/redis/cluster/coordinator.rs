@@ -177,7 +177,6 @@ impl ShardCoordinator {
             operator_password: context.system_users().operator_password,
             credentials: context.credentials.borrow().clone(),
             fence: Duration::from_millis(context.settings().fence_ms),
-            method: self.node().map(|node| node.method).unwrap_or_default(),
         };
         let import = self.import.take_if(|_| matches!(task, Task::Import(_)));
         let work = async move {

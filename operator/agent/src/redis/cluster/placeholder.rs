@@ -1,4 +1,4 @@
-//! The placeholder of an engine that may have to replicate through the [`Tunnel`].
+//! Keeps the placeholder while the engine needs it: to replicate through the [`Tunnel`], or as the source of open slots.
 
 use std::net::IpAddr;
 
@@ -18,12 +18,12 @@ const ON_ERROR: &str = "propagation-error-behavior";
 /// The engine drops the placeholder after one node timeout. This is ten years.
 const NEVER_MS: u64 = 315_000_000_000;
 
-/// The settings that depend on whether the engine has a placeholder at the tunnel.
-pub fn settings(has_tunnel: bool, config: &LiveConfig) -> [(&'static str, String); 2] {
+/// The settings that depend on what the engine needs its placeholder for.
+pub fn settings(has_tunnel: bool, is_importing: bool, config: &LiveConfig) -> [(&'static str, String); 2] {
     // A server that is not in cluster mode can send `SELECT`. If the engine ignored its error, it would apply the following
     // writes to database 0.
     let on_error = if has_tunnel { "panic" } else { config.setting(ON_ERROR).unwrap_or("ignore") };
-    let timeout = if has_tunnel { NEVER_MS } else { config.node_timeout_ms };
+    let timeout = if has_tunnel || is_importing { NEVER_MS } else { config.node_timeout_ms };
     [("cluster-node-timeout", timeout.to_string()), (ON_ERROR, on_error.into())]
 }
 
@@ -33,11 +33,13 @@ pub struct Placeholder {
     tunnel: Option<Tunnel>,
     /// The engine has the current [`settings`].
     is_configured: bool,
+    /// Slots are open, and the placeholder is their source.
+    is_importing: bool,
 }
 
 impl Placeholder {
     pub fn new(tunnel: Option<Tunnel>) -> Self {
-        Self { tunnel, is_configured: false }
+        Self { tunnel, is_configured: false, is_importing: false }
     }
 
     pub fn config_changed(&mut self) {
@@ -86,9 +88,11 @@ impl Placeholder {
             self.close();
             *self = Self::new(None);
         }
-        if !self.is_configured {
-            cmd("CONFIG").arg("SET").arg(&settings(self.tunnel.is_some(), config)).exec_async(engine).await?;
-            self.is_configured = true;
+        let is_importing = view.placeholder.is_some() && !view.open_slots.is_empty();
+        if !self.is_configured || is_importing != self.is_importing {
+            let settings = settings(self.tunnel.is_some(), is_importing, config);
+            cmd("CONFIG").arg("SET").arg(&settings).exec_async(engine).await?;
+            (self.is_configured, self.is_importing) = (true, is_importing);
         }
         apply(engine, trim_placeholder(view, slots).filter(|_| self.is_in_use(view)).as_slice()).await
     }

@@ -67,7 +67,7 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<
         ("enable-debug-command", "local".into()),
     ];
     settings.extend(ports::bus_settings(config)?);
-    settings.extend(placeholder::settings(tunnel_port.is_some(), config));
+    settings.extend(placeholder::settings(tunnel_port.is_some(), false, config));
     Ok(settings.iter().map(|(name, value)| line(&[name, value])).collect())
 }
 

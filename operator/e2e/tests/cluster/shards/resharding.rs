@@ -1,13 +1,17 @@
 use std::{collections::BTreeSet, thread, time::Duration};
 
 use larder_e2e::{Recorder, ShardedCluster, ShardedDataset, TestEnv, Trace, operator, text};
-use larder_lab::Run;
+use larder_lab::{REGISTRY, Run};
 use redis::cmd;
 use serde_json::{Value, json};
 
 use super::{LONG_TIMEOUT, SHORT_TIMEOUT, wait_until_resharding};
 
 const LIBRARY: &str = "#!lua name=library\nredis.register_function('answer', function() return 42 end)";
+
+fn valkey_key_by_key() -> String {
+    format!("{REGISTRY}/valkey-key-by-key:9.1")
+}
 
 fn moved(before: &[u64], after: &[u64]) -> usize {
     before.iter().zip(after).filter(|(before, after)| before != after).count()
@@ -68,6 +72,13 @@ fn valkey_goes_from_three_shards_to_five_to_two_under_load() {
 
 #[test]
 #[ignore = "slow: ten pods and 100,000 keys"]
+fn valkey_goes_from_three_shards_to_five_to_two_key_by_key() {
+    let spec = json!({"image": valkey_key_by_key(), "shards": 3, "replicas": 2});
+    three_to_five_to_two(&TestEnv::shared(), spec, "key by key");
+}
+
+#[test]
+#[ignore = "slow: ten pods and 100,000 keys"]
 fn redis_8_goes_from_three_shards_to_five_to_two_under_load() {
     three_to_five_to_two(&TestEnv::shared(), json!({"engine": "redis", "shards": 3, "replicas": 2}), "key by key");
 }
@@ -121,10 +132,10 @@ fn a_resharding_outlives_the_operator_and_follows_a_new_spec() {
     dataset.assert_intact(&mut cache.client());
 }
 
-fn outlives_either_end_of_a_move(engine: &str, version: &str) {
+fn outlives_either_end_of_a_move(mut spec: Value) {
     let env = TestEnv::shared();
-    let cache =
-        ShardedCluster::ready(&env, "shop", json!({"engine": engine, "version": version, "shards": 2, "replicas": 2}));
+    (spec["shards"], spec["replicas"]) = (json!(2), json!(2));
+    let cache = ShardedCluster::ready(&env, "shop", spec);
     let (dataset, writer) = (ShardedDataset::write(&mut cache.client(), 30_000), cache.writer(SHORT_TIMEOUT, ""));
     let recorder = Recorder::start(&cache);
     // With one shard left, every move is from shard 1 to shard 0, and back again with two.
@@ -151,19 +162,25 @@ fn outlives_either_end_of_a_move(engine: &str, version: &str) {
 #[test]
 #[ignore = "slow: four reshardings"]
 fn valkey_outlives_either_end_of_a_move() {
-    outlives_either_end_of_a_move("valkey", "9.1");
+    outlives_either_end_of_a_move(json!({"engine": "valkey", "version": "9.1"}));
+}
+
+#[test]
+#[ignore = "slow: four reshardings"]
+fn valkey_outlives_either_end_of_a_move_key_by_key() {
+    outlives_either_end_of_a_move(json!({"image": valkey_key_by_key()}));
 }
 
 #[test]
 #[ignore = "slow: four reshardings"]
 fn redis_8_outlives_either_end_of_a_move() {
-    outlives_either_end_of_a_move("redis", "8.8");
+    outlives_either_end_of_a_move(json!({"engine": "redis", "version": "8.8"}));
 }
 
 #[test]
 #[ignore = "slow: four reshardings"]
 fn redis_7_outlives_either_end_of_a_move() {
-    outlives_either_end_of_a_move("redis", "7.0");
+    outlives_either_end_of_a_move(json!({"engine": "redis", "version": "7.0"}));
 }
 
 #[test]

@@ -40,7 +40,9 @@ pub fn is_demoted(view: &ClusterView, granted: &Slots, claim: &Claim) -> bool {
 pub fn plan_promotion(view: &ClusterView, claim: &Claim) -> Vec<ClusterOp> {
     if view.me.follows.is_none() {
         let surplus = view.me.slots.without(&claim.required).without(&claim.optional);
-        let forget = view.placeholder.iter().map(|node| ClusterOp::Forget(node.id.clone()));
+        // A move may have named it as the source of its slots.
+        let unused = view.placeholder.iter().filter(|_| claim.optional.is_empty());
+        let forget = unused.map(|node| ClusterOp::Forget(node.id.clone()));
         return delete(surplus).into_iter().chain(plan_claim(view, &claim.required)).chain(forget).collect();
     }
     // Gossip may have attached it to another shard. Valkey would then count the two shards as one, and demote a primary.

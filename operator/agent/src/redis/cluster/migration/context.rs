@@ -9,7 +9,7 @@ use larder_link::{LinkCredentials, connect_tls};
 use larder_protocol::{
     failover::{FailoverInput, ShardRequest},
     launch::PEER_PORT,
-    shards::{MigrationMethod, Ownership, agent::GroupState},
+    shards::{Ownership, agent::GroupState},
 };
 use redis::{AsyncConnectionConfig, RedisConnectionInfo, aio::MultiplexedConnection, cmd};
 use tokio::sync::{Mutex, watch};
@@ -35,8 +35,6 @@ pub struct TaskContext {
     pub operator_password: String,
     pub credentials: LinkCredentials,
     pub fence: Duration,
-    /// The best that this pod's engine has.
-    pub method: MigrationMethod,
 }
 
 impl TaskContext {

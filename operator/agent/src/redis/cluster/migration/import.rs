@@ -98,7 +98,7 @@ impl Target<'_> {
 
     async fn open(&mut self) -> Result<()> {
         let (engine, slots) = (&mut self.engine, &self.migration.slots);
-        purge::delete_keys(self.context, engine, slots).await?;
+        purge::delete_keys(engine, slots).await?;
         match self.migration.method {
             MigrationMethod::Export => Ok(atomic::hold_takeover().exec_async(engine).await?),
             _ => purge::open(engine, slots).await,

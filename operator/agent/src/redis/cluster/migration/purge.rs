@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use larder_protocol::shards::{MigrationMethod, Slots};
+use anyhow::{Context, Result, ensure};
+use larder_protocol::shards::{SLOTS, Slots, agent::ClusterOp};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd, pipe};
 use tokio::time::{Instant, sleep};
 
-use super::context::TaskContext;
-use crate::redis::cluster::commands::{read_view, set_slots};
+use super::{context::TaskContext, key_by_key::is_valkey};
+use crate::redis::cluster::commands::{apply, read_view, set_slots};
 
 const KEYS_AT_ONCE: usize = 512;
 const GOSSIP_TIME: Duration = Duration::from_secs(10);
@@ -24,7 +24,7 @@ pub async fn foreign_slots(context: &TaskContext, mut engine: MultiplexedConnect
         ensure!(Instant::now() < limit, "the engine does not know the owner of every slot");
         sleep(POLL).await;
     }
-    delete_keys(context, &mut engine, &foreign).await
+    delete_keys(&mut engine, &foreign).await
 }
 
 /// The slots that have keys, and how many.
@@ -40,20 +40,32 @@ pub async fn key_counts(engine: &mut MultiplexedConnection, slots: &Slots) -> Re
     Ok(found)
 }
 
-/// Lets a client that sends `ASKING` use these slots. Naming the engine itself as their source keeps Valkey from taking them
-/// as soon as the real source stops claiming them.
+/// Lets a client that sends `ASKING` use these slots.
+///
+/// Valkey takes the slots by itself as soon as the node that is named as their source stops claiming them. So it is given the
+/// placeholder, which never speaks. Redis accepts its own ID.
 pub async fn open(engine: &mut MultiplexedConnection, slots: &Slots) -> Result<()> {
-    let id: String = cmd("CLUSTER").arg("MYID").query_async(engine).await?;
-    set(engine, slots, &["IMPORTING", &id]).await
+    let source = if is_valkey(engine).await? {
+        apply(engine, &[ClusterOp::MeetPlaceholder]).await?;
+        read_view(engine).await?.placeholder.context("the engine has dropped the placeholder")?.id
+    } else {
+        cmd("CLUSTER").arg("MYID").query_async(engine).await?
+    };
+    set(engine, slots, &["IMPORTING", &source]).await
 }
 
 async fn set(engine: &mut MultiplexedConnection, slots: &Slots, state: &[&str]) -> Result<()> {
-    Ok(if slots.is_empty() { Ok(()) } else { set_slots(&mut pipe(), slots, state).exec_async(engine).await }?)
+    // Valkey waits for its replicas after each of these commands, and stops answering in a long pipeline of them.
+    let at_once = if is_valkey(engine).await? { 1 } else { SLOTS };
+    for part in Vec::from_iter(slots.iter()).chunks(at_once) {
+        set_slots(&mut pipe(), &part.iter().copied().collect(), state).exec_async(engine).await?;
+    }
+    Ok(())
 }
 
-pub async fn delete_keys(context: &TaskContext, engine: &mut MultiplexedConnection, slots: &Slots) -> Result<()> {
+pub async fn delete_keys(engine: &mut MultiplexedConnection, slots: &Slots) -> Result<()> {
     let filled: Slots = key_counts(engine, slots).await?.into_iter().map(|(slot, _)| slot).collect();
-    if context.method == MigrationMethod::Export {
+    if is_valkey(engine).await? {
         for slot in filled.iter() {
             cmd("CLUSTER").arg("FLUSHSLOT").arg(slot).arg("ASYNC").exec_async(engine).await?;
         }
