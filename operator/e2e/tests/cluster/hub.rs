@@ -125,8 +125,8 @@ fn a_real_hub_upgrades_ring_by_ring_stops_at_a_failure_and_deletes_no_cache() {
     });
     // The manual's way to check again.
     operator::kubectl(&["delete", &job]).unwrap();
-    let again = ["annotate", "--overwrite", "--namespace=near", "manifestwork", "--all", "cache.larder.dev/retry=1"];
-    operator::kubectl(&again).unwrap();
+    operator::kubectl(&["label", "--namespace=near", "manifestwork/addon-larder-deploy-0", "cache.larder.dev/retry=1"])
+        .unwrap();
     wait_for_log(near, "0.2.0", "has passed");
     wait_for_log(far, "0.2.0", "has passed");
     assert_eq!(get(far, "subscription/larder", ".status.installedCSV").unwrap(), "larder.v0.2.0");
