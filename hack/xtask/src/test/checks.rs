@@ -17,6 +17,8 @@ pub fn run() -> Result<()> {
     let root = cargo::root();
     stage("rustfmt", || cargo::command(&["fmt", "--all", "--check"]).run())?;
     stage("clippy", || cargo::command(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run())?;
+    // With `--all-targets`, the programs of the gates and benchmarks can use features that only tests turn on.
+    stage("programs alone", || cargo::command(&["check", "--workspace", "--bins"]).run())?;
     stage("shellcheck", || {
         Toolset::Lint.command("shellcheck")?.args(files(&root)?.into_iter().filter(|file| is_script(file))).run()
     })?;
