@@ -73,7 +73,7 @@ fn resolve(repository: &Path, revision: &str) -> Result<String> {
     }
 }
 
-fn export(commit: &str, folder: &Path) -> Result<()> {
+pub fn export(commit: &str, folder: &Path) -> Result<()> {
     let archive = tempfile::NamedTempFile::new()?;
     git(&cargo::root(), &["archive", "--format=tar", &format!("--output={}", archive.path().display()), commit])?;
     fs::create_dir_all(folder)?;

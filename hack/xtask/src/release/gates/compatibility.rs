@@ -92,6 +92,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::baseline::{self, LAST_RELEASE};
+
+    #[test]
+    #[ignore = "it needs the repository's history"]
+    fn nothing_breaks_users_of_the_last_release() {
+        let released = tempfile::tempdir().unwrap();
+        baseline::export(LAST_RELEASE, released.path()).unwrap();
+        let [old, new] =
+            [released.path(), &cargo::root()].map(|it| ChartInterface::of(&it.join(install::CHART)).unwrap());
+        assert_eq!(breaking_changes(&old, &new), [""; 0]);
+    }
 
     #[test]
     fn a_changed_selector_value_or_version_is_named() {
