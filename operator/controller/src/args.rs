@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long, env = "LARDER_POD_NAME", default_value = "larder")]
     pub pod_name: String,
 
-    /// This replica's UID, for `pod_uid` in its log
+    /// This replica's UID, for its log and the leader's Lease. No two running processes may have the same
     #[arg(long, env = "LARDER_POD_UID", default_value = "", hide_default_value = true)]
     pub pod_uid: String,
 

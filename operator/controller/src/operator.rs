@@ -49,7 +49,8 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let listing = readiness.block("the resources and their children are not yet listed");
     let webhooks = webhook::start(&args, &api, &namespace, (&metrics, &readiness), &mut tasks)?;
     endpoints::serve(args.http_port, metrics.clone(), readiness.clone())?;
-    let (mut leadership, mut borrower) = (LeaderElection::new(api.clone(), namespace.clone(), &args.pod_name), None);
+    let mut leadership = LeaderElection::new(api.clone(), namespace.clone(), &args.pod_name, &args.pod_uid);
+    let mut borrower = None;
     let serve = async {
         let started = start(&args, api, metrics, namespace, &mut tasks).await;
         drop(listing);

@@ -31,8 +31,11 @@ pub struct LeaderElection {
 }
 
 impl LeaderElection {
-    pub fn new(api: Api, namespace: String, pod: &str) -> Self {
-        let identity = format!("{pod}_{}", random_hex::<4>().unwrap_or_default());
+    /// `pod_uid` is empty outside a pod.
+    pub fn new(api: Api, namespace: String, pod: &str, pod_uid: &str) -> Self {
+        // A kubelet restarts a container only after it has ended, so the new process need not wait for its own Lease.
+        let unique = if pod_uid.is_empty() { random_hex::<4>().unwrap_or_default() } else { pod_uid.into() };
+        let identity = format!("{pod}_{unique}");
         Self { api, key: Key { namespace, name: LEASE.into() }, identity, observed: None, renewed: None }
     }
 

@@ -30,6 +30,16 @@ fn a_restart_writes_nothing_and_the_lead_is_released() {
     operator::stop();
     assert_eq!(operator::lease_holder().unwrap(), None, "a leader that is stopped releases its Lease");
     operator::start();
+
+    let term = || operator::kubectl(&["get", "lease/larder-leader", "--output=jsonpath={.spec.acquireTime}"]).unwrap();
+    let (leader, first_term) = (operator::leader(), term());
+    let processes = env.lab.pod_processes(operator::NAMESPACE, &text(&leader["metadata"]["name"]), "larder-operator");
+    processes.unwrap()[0].process.kill().unwrap();
+    eventually("the restarted pod to lead", || {
+        ensure!(operator::leader()["status"]["containerStatuses"][0]["restartCount"] == 1);
+        Ok(())
+    });
+    assert_eq!(term(), first_term, "a leader that has crashed keeps its Lease");
     consistently(5, "nothing is written", || {
         ensure!(env.operator_writes() == writes, "{:?}", &env.operator_writes()[writes.len()..]);
         Ok(())
