@@ -129,7 +129,9 @@ fn a_namespace_has_one_operator_at_a_time_and_only_a_canary_that_passes_is_promo
     };
     assert_handover(&cache, "a crash of the current operator", &turns[..4], || {
         processes(false).iter().for_each(|it| it.process.kill().unwrap());
+        let crashed = Instant::now();
         bystander.reconfigure(json!({"config": {"hz": 20}}));
+        report(&format!("wait in a namespace of the current operator, after its crash: {:.1?}", crashed.elapsed()));
     });
     let frozen = processes(true);
     assert_handover(&cache, "a freeze of the canary", &turns[..5], || frozen[0].process.freeze().unwrap());

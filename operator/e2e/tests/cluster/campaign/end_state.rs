@@ -14,7 +14,7 @@ const IGNORED_FIELDS: [&str; 3] = [
     // Chosen by Kubernetes.
     "uid resourceVersion generation creationTimestamp managedFields clusterIP clusterIPs nodePort controller-revision-hash",
     // Times, the history of primaries, and hashes of what has a UID in it.
-    "lastTransitionTime observedGeneration primary epoch record traceparent applied statefulset.kubernetes.io/pod-name",
+    "lastTransitionTime observedGeneration primary primarySince epoch record traceparent applied statefulset.kubernetes.io/pod-name",
     // Addresses and passwords.
     "replica-announce-ip slave-announce-ip cluster-announce-ip replicaof slaveof masterauth primaryauth",
 ];
