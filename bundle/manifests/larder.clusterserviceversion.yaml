@@ -98,7 +98,7 @@ spec:
       - description: An image to run instead of the official one. It overrides `version`, and must have `memcached` on its PATH.
         displayName: Image
         path: image
-      - description: How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use that pod again. If absent, it is 90.
+      - description: How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use that pod again. If absent, it is 130.
         displayName: Min ready seconds
         path: minReadySeconds
       - description: The clients that a NetworkPolicy admits. If absent, it admits the pods of this namespace, unless clients need a password or a certificate.

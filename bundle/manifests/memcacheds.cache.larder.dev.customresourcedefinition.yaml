@@ -168,7 +168,7 @@ spec:
               minReadySeconds:
                 description: |-
                   How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use
-                  that pod again. If absent, it is 90.
+                  that pod again. If absent, it is 130.
                 format: int32
                 maximum: 86400.0
                 minimum: 0.0

@@ -80,7 +80,7 @@ pub struct MemcachedSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auth: Option<MemcachedAuth>,
     /// How long a restarted pod must have been ready before a rollout restarts the next. It gives clients time to use
-    /// that pod again. If absent, it is 90.
+    /// that pod again. If absent, it is 130.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 86400))]
     pub min_ready_seconds: Option<i32>,

@@ -17,8 +17,8 @@ use crate::{
     workload::{PodState, StatefulSetPlan, network_policy, revision},
 };
 
-/// Clients such as pymemcache stop using a server that was down, and try it again after about a minute.
-const DEFAULT_MIN_READY_SECONDS: i32 = 90;
+/// pymemcache leaves a failed server alone for a minute, and checks that only once a minute. So it can take two.
+const DEFAULT_MIN_READY_SECONDS: i32 = 130;
 
 #[derive(Default)]
 pub struct Plan {

@@ -157,7 +157,7 @@ fn a_rollout_waits_after_each_pod_unless_the_next_one_is_down() {
         snapshot.workload.pods[0].ready_since = Some(now() - std::time::Duration::from_secs(seconds));
         plan(snapshot, now()).restart.map(|pod| pod.ordinal)
     };
-    assert_eq!([89, 90].map(|seconds| next(&mut snapshot, seconds)), [None, Some(1)]);
+    assert_eq!([129, 130].map(|seconds| next(&mut snapshot, seconds)), [None, Some(1)]);
     crash(&mut snapshot.workload.pods[2]);
     assert_eq!(next(&mut snapshot, 1), Some(2));
 }

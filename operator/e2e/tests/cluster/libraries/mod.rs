@@ -111,7 +111,7 @@ fn with_shards() {
 }
 
 #[test]
-#[ignore = "slow: the rollout waits 90 s after each pod"]
+#[ignore = "slow: the rollout waits 130 s after each pod"]
 fn pymemcache_keeps_a_server_through_a_rollout() {
     let env = TestEnv::shared();
     let cache = Memcached::ready(&env, "pages", json!({"replicas": 2}));
@@ -120,7 +120,7 @@ fn pymemcache_keeps_a_server_through_a_rollout() {
         let pods = cache.pod_instances();
         cache.annotate("restart", Some("1"));
         cache.wait_for_reason("Progressing", "RollingOut");
-        larder_e2e::consistently(80, "the second pod stays", || {
+        larder_e2e::consistently(120, "the second pod stays", || {
             ensure!(cache.pod_instances()[&cache.pod(1)] == pods[&cache.pod(1)]);
             Ok(())
         });
