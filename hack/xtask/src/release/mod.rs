@@ -106,13 +106,15 @@ pub fn run(options: Options) -> Result<()> {
         image => registry_client.resolve(image)?,
     };
     let engines = engines(&options, registry)?;
-    if !options.skip_gates {
+    let build = || stage("build the programs", || build_programs(&options));
+    let programs = if options.skip_gates {
+        build()?
+    } else {
         ensure!(source.is_clean, "the checkout has changes that are not committed");
         ensure!(version.to_string() == env!("CARGO_PKG_VERSION"), "Cargo.toml does not have the version {version}");
-        gates::all(site, version, options.online, *registry_client)?;
-    }
+        gates::all(site, version, options.online, *registry_client, build)?
+    };
 
-    let programs = stage("build the programs", || build_programs(&options))?;
     let contact = options.contact.as_deref();
     let release_info = ReleaseInfo { url, contact, opm_image: Some(&state.opm_image), created: Some(&source.time) };
     let inputs = Inputs {

@@ -38,7 +38,7 @@ pub fn missing(test: &str) -> Option<anyhow::Error> {
     }
 }
 
-fn module(test: &str) -> &str {
+pub fn module(test: &str) -> &str {
     test.split("::").next().unwrap_or_default()
 }
 

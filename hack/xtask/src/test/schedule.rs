@@ -1,5 +1,6 @@
 //! Which cluster tests run in which lab, and when. Two labs run at a time, which is what 2 cores can carry.
 
+use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Result, ensure};
@@ -15,67 +16,137 @@ use crate::stage::stage;
 
 /// The cluster tests with this in their name run on IPv6 too.
 const IPV6_TESTS: &str = "lifecycle";
+/// With the slow tests, each of these modules takes over ten minutes, so it gets a lab that no other module shares.
+const LONG_MODULES: [&str; 3] = ["outages", "campaign", "shards"];
+
+#[derive(Debug, PartialEq)]
+enum Job {
+    /// Tests that share a lab. Its name ends in `suffix`.
+    Shared { suffix: String, family: IpFamily, tests: Vec<String> },
+    /// A test that starts with new labs.
+    Own(String),
+}
 
 pub fn run(suite: &ClusterSuite, tests: &[String], options: &Options) -> Result<()> {
     require_root()?;
-    let named = |suffix| Lab::named(&format!("{}{suffix}", options.name));
-    let (ipv4, ipv6, own) = (named("")?, named("-ipv6")?, [named("-own")?, named("-own-2")?]);
+    ensure!(
+        !options.full || !options.filters.is_empty() || tests.iter().any(|name| name.contains(IPV6_TESTS)),
+        "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested"
+    );
     let programs = stage("build the static programs", || {
         Programs::for_this_machine(SourceTree::WorkingTree, options.release, &programs::ALL)
     })?;
     // Not by its path: a build may have replaced this executable since it started.
     std::fs::copy("/proc/self/exe", programs.path("xtask"))?;
     // Two runs on one lab would cut each other's nodes.
-    let _lock = lock(&format!("tests-on-{}", ipv4.name()))?;
-    if !options.keep {
-        crate::lab::take_down_on_signal([&ipv4, &ipv6, &own[0], &own[1]].map(Lab::clone).into())?;
-    }
+    let _lock = lock(&format!("tests-on-{}", options.name))?;
 
     let run = &LabRun { suite, programs: &programs, keep: options.keep };
-    let needing = |labs: &[Labs]| Vec::from_iter(tests.iter().filter(|it| labs.contains(&Labs::of(it))).cloned());
+    let own = [lab("-own", options)?, lab("-own-2", options)?];
+    let work = |jobs: &Mutex<std::vec::IntoIter<Job>>, own: &[Lab]| {
+        let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+        // The next test would replace the lab that `--keep` has kept.
+        let most = if options.keep { 1 } else { usize::MAX };
+        Vec::from_iter(std::iter::from_fn(next).filter_map(|job| job.run(run, own, options).err()).take(most))
+    };
+    let [with_one_lab, with_two_labs] = jobs(tests, options).map(|jobs| Mutex::new(jobs.into_iter()));
     let mut failures = thread::scope(|scope| {
-        let beside = scope.spawn(|| on_own_labs(run, &own, &needing(&[Labs::One]), options));
-        let shared = on_shared_labs(run, &ipv4, &ipv6, &needing(&[Labs::Shared]), options);
-        let beside = beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        Vec::from_iter(shared.err().into_iter().chain(beside))
+        let beside = scope.spawn(|| work(&with_one_lab, &own[1..]));
+        let mut failures = work(&with_one_lab, &own[..1]);
+        failures.extend(beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        failures
     });
     if failures.is_empty() || !options.keep {
-        failures.extend(on_own_labs(run, &own, &needing(&[Labs::Two, Labs::WithGate]), options));
+        failures.extend(work(&with_two_labs, &own));
     }
     let messages = Vec::from_iter(failures.iter().map(|failure| format!("{failure:#}")));
     ensure!(messages.is_empty(), "{}", messages.join("\n"));
     Ok(())
 }
 
-fn on_shared_labs(run: &LabRun, ipv4: &Lab, ipv6: &Lab, tests: &[String], options: &Options) -> Result<()> {
-    let on_ipv6 = Vec::from_iter(tests.iter().filter(|name| options.full && name.contains(IPV6_TESTS)).cloned());
-    ensure!(
-        !on_ipv6.is_empty() || !options.full || !options.filters.is_empty(),
-        "no cluster test has {IPV6_TESTS:?} in its name, so IPv6 is untested"
-    );
-    prerequisites::install_tools(tests)?;
-    for (lab, family, tests) in [(ipv4, IpFamily::Ipv4, tests), (ipv6, IpFamily::Ipv6, &on_ipv6)] {
-        if !tests.is_empty() {
-            run.on_shared_lab(lab, family, tests)?;
-        }
+/// The jobs that need one lab, and those that need two. The long ones come first, so that both labs end at about the
+/// same time.
+fn jobs(tests: &[String], options: &Options) -> [Vec<Job>; 2] {
+    let matching = |wanted: &dyn Fn(&str) -> bool| Vec::from_iter(tests.iter().filter(|it| wanted(it)).cloned());
+    let shared = |suffix: &str, family, wanted: &dyn Fn(&str) -> bool| {
+        let tests = matching(&|test| Labs::of(test) == Labs::Shared && wanted(test));
+        (!tests.is_empty()).then(|| Job::Shared { suffix: suffix.into(), family, tests })
+    };
+    let own = |labs: &[Labs]| matching(&|test| labs.contains(&Labs::of(test))).into_iter().map(Job::Own);
+    // `--keep` asks for the one lab that is running.
+    let apart: &[&str] = if options.full && !options.keep { &LONG_MODULES } else { &[] };
+
+    let mut with_one_lab =
+        Vec::from_iter(shared("", IpFamily::Ipv4, &|it| !apart.contains(&prerequisites::module(it))));
+    for module in apart {
+        with_one_lab.extend(shared(&format!("-{module}"), IpFamily::Ipv4, &|it| prerequisites::module(it) == *module));
     }
-    Ok(())
+    with_one_lab.extend(own(&[Labs::One]));
+    with_one_lab.extend(shared("-ipv6", IpFamily::Ipv6, &|it| options.full && it.contains(IPV6_TESTS)));
+    [with_one_lab, own(&[Labs::Two, Labs::WithGate]).collect()]
 }
 
-/// Returns the failures.
-fn on_own_labs(run: &LabRun, labs: &[Lab], tests: &[String], options: &Options) -> Vec<anyhow::Error> {
-    let run_one = |test: &String| {
-        prerequisites::install_tools(std::slice::from_ref(test))?;
-        let preinstalled = if prerequisites::last_release(test) {
-            Preinstalled::Release(stage("build the last release", || Baseline::build(LAST_RELEASE, options.release))?)
-        } else if prerequisites::olm(test) {
-            Preinstalled::Olm(Olm::build()?)
-        } else {
-            Preinstalled::Nothing
-        };
-        run.on_own_labs(if Labs::of(test) == Labs::Two { labs } else { &labs[..1] }, &preinstalled, test.clone())
-    };
-    // The next test would replace the lab that `--keep` has kept.
-    let most = if options.keep { 1 } else { tests.len() };
-    tests.iter().filter_map(|test| run_one(test).err()).take(most).collect()
+impl Job {
+    fn run(self, run: &LabRun, own: &[Lab], options: &Options) -> Result<()> {
+        match self {
+            Self::Shared { suffix, family, tests } => {
+                prerequisites::install_tools(&tests)?;
+                run.on_shared_lab(&lab(&suffix, options)?, family, &tests)
+            }
+            Self::Own(test) => {
+                prerequisites::install_tools(std::slice::from_ref(&test))?;
+                let labs = if Labs::of(&test) == Labs::Two { own } else { &own[..1] };
+                run.on_own_labs(labs, &preinstalled(&test, options)?, test)
+            }
+        }
+    }
+}
+
+fn preinstalled(test: &str, options: &Options) -> Result<Preinstalled> {
+    Ok(if prerequisites::last_release(test) {
+        Preinstalled::Release(stage("build the last release", || Baseline::build(LAST_RELEASE, options.release))?)
+    } else if prerequisites::olm(test) {
+        Preinstalled::Olm(Olm::build()?)
+    } else {
+        Preinstalled::Nothing
+    })
+}
+
+/// One of this run's labs. Ctrl-C takes it down, unless it is to be kept.
+fn lab(suffix: &str, options: &Options) -> Result<Lab> {
+    let lab = Lab::named(&format!("{}{suffix}", options.name))?;
+    if !options.keep {
+        crate::lab::take_down_on_signal(vec![lab.clone()])?;
+    }
+    Ok(lab)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TESTS: [&str; 5] = ["api::a", "fleet::a", "helm::a", "lifecycle::a", "shards::a"];
+
+    fn shared(suffix: &str, family: IpFamily, tests: &[&str]) -> Job {
+        Job::Shared { suffix: suffix.into(), family, tests: tests.iter().map(|it| it.to_string()).collect() }
+    }
+
+    #[test]
+    fn a_full_run_has_each_test_once_and_the_lifecycle_tests_on_ipv6_too() {
+        let [with_one_lab, with_two_labs] = jobs(&TESTS.map(String::from), &Options::for_release());
+        let expected = [
+            shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a"]),
+            shared("-shards", IpFamily::Ipv4, &["shards::a"]),
+            Job::Own("helm::a".into()),
+            shared("-ipv6", IpFamily::Ipv6, &["lifecycle::a"]),
+        ];
+        assert_eq!(with_one_lab, expected);
+        assert_eq!(with_two_labs, [Job::Own("fleet::a".into())]);
+    }
+
+    #[test]
+    fn a_kept_lab_gets_the_long_modules_too() {
+        let [with_one_lab, _] = jobs(&TESTS.map(String::from), &Options { keep: true, ..Options::for_release() });
+        assert_eq!(with_one_lab[0], shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a", "shards::a"]));
+    }
 }

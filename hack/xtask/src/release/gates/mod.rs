@@ -8,6 +8,7 @@ mod security;
 mod upgrade;
 
 use std::path::PathBuf;
+use std::thread;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -17,7 +18,7 @@ use super::registry::RegistryClient;
 use super::site::Site;
 use crate::programs::{self, Programs, SourceTree};
 use crate::stage::stage;
-use crate::test;
+use crate::{operator_image, test};
 
 #[derive(Args)]
 pub struct Options {
@@ -72,7 +73,10 @@ pub fn run(Options { gate }: Options) -> Result<()> {
     match gate {
         Gate::Security { online } => security::check(online),
         Gate::Compatibility { from, site } => compatibility::check(&site, &from),
-        Gate::Upgrade { from, site, registry_client, debug } => upgrade::check(&site, &from, registry_client, !debug),
+        Gate::Upgrade { from, site, registry_client, debug } => {
+            let candidate = Programs::for_this_machine(SourceTree::WorkingTree, !debug, &operator_image::PROGRAMS)?;
+            upgrade::check(&site, &from, registry_client, &candidate)
+        }
         Gate::Canary { from, site, registry_client, soak, programs } => {
             let candidate = programs.map_or_else(optimised, |folder| Programs::copied_from(&folder, &programs::ALL))?;
             canary::check(&site, from.as_ref(), registry_client, &candidate, &soak)
@@ -80,7 +84,15 @@ pub fn run(Options { gate }: Options) -> Result<()> {
     }
 }
 
-pub(super) fn all(site: &Site, version: &Version, online: bool, registry_client: RegistryClient) -> Result<()> {
+/// Runs every gate, and returns what `build` has made. It runs during the canary's soak, when the machine is idle.
+pub(super) fn all<T: Send>(
+    site: &Site,
+    version: &Version,
+    online: bool,
+    registry_client: RegistryClient,
+    build: impl FnOnce() -> Result<T> + Send,
+) -> Result<T> {
+    let candidate = stage("build the candidate", optimised)?;
     test::run(test::Options::for_release())?;
     stage("security scan", || security::check(online))?;
     let state = site.find_state()?.unwrap_or_default();
@@ -89,10 +101,14 @@ pub(super) fn all(site: &Site, version: &Version, online: bool, registry_client:
         stage(&format!("compatibility with {earlier}"), || compatibility::check(site, earlier))?;
     }
     for previous in state.versions.before(version) {
-        stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registry_client, true))?;
+        stage(&format!("upgrade from {previous}"), || upgrade::check(site, previous, registry_client, &candidate))?;
     }
     let newest = state.versions.before(version).into_iter().max();
-    stage("canary", || canary::check(site, newest, registry_client, &optimised()?, canary::SOAK))
+    thread::scope(|scope| {
+        let built = scope.spawn(build);
+        stage("canary", || canary::check(site, newest, registry_client, &candidate, canary::SOAK))?;
+        built.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 fn optimised() -> Result<Programs> {

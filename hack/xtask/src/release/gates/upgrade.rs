@@ -6,13 +6,14 @@ use semver::Version;
 
 use super::lab::{install_release, with_lab};
 use crate::operator_image::OperatorImage;
+use crate::programs::Programs;
 use crate::release::registry::RegistryClient;
 use crate::release::site::Site;
 use crate::{cargo, install};
 
-pub fn check(site: &Site, previous: &Version, registry_client: RegistryClient, optimised: bool) -> Result<()> {
+pub fn check(site: &Site, previous: &Version, registry_client: RegistryClient, candidate: &Programs) -> Result<()> {
     let watcher = cargo::build("watch-upgrade", &["build", "--workspace", "--bin", "watch-upgrade"])?;
-    let candidate = OperatorImage::build(optimised)?;
+    let candidate = OperatorImage::of(candidate)?;
     with_lab("upgrade", |lab, cluster| {
         install_release(cluster, site, previous, registry_client)?;
         let new = install::helm_upgrade(cluster, &cargo::root().join(install::CHART), &candidate.push(cluster)?)?;
