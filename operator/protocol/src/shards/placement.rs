@@ -11,36 +11,46 @@ pub struct Location<'a> {
 
 /// Picks one pod of each shard, so that the primaries are spread over the zones, and then over the hosts. Takes the places of
 /// each shard's candidates, and returns the position of one of them. A shard that has a primary has just that candidate.
-pub fn first_primaries(shards: &[Vec<Location>]) -> Vec<usize> {
-    let pairs = |chosen: &[usize]| {
-        let places = Vec::from_iter(shards.iter().zip(chosen).filter_map(|(pods, index)| pods.get(*index)));
-        let count = |together: &dyn Fn(&Location, &Location) -> bool| -> usize {
-            places.iter().map(|one| places.iter().filter(|other| together(one, other)).count()).sum()
-        };
-        (count(&|one, other| one.zone == other.zone), count(&|one, other| one.host == other.host))
+pub fn first_primaries<'a>(shards: &[Vec<Location<'a>>]) -> Vec<usize> {
+    let zones = spread(&Vec::from_iter(shards.iter().map(|pods| pods.iter().map(|pod| pod.zone).collect())));
+    let in_zone = |(pods, zone): (&Vec<Location<'a>>, &Option<_>)| {
+        pods.iter().filter(|pod| Some(pod.zone) == *zone).map(|pod| pod.host).collect()
     };
-    // One shard may have to make room for another, which is no improvement by itself. So moves that change nothing are taken too.
-    let (mut chosen, mut stalled) = (vec![0; shards.len()], 0);
-    let mut least = pairs(&chosen);
-    while stalled < ROUNDS_WITHOUT_GAIN {
-        stalled += 1;
-        for shard in (0..shards.len()).filter(|shard| shards[*shard].len() > 1) {
-            let current = chosen[shard];
-            let others = (1..shards[shard].len()).map(|step| (current + step) % shards[shard].len());
-            let costs = Vec::from_iter(others.map(|index| {
-                chosen[shard] = index;
-                (pairs(&chosen), index)
-            }));
-            let best = costs.into_iter().min_by_key(|(cost, _)| *cost).filter(|(cost, _)| *cost <= least);
-            let (cost, index) = best.unwrap_or((least, current));
-            (chosen[shard], stalled) = (index, if cost < least { 0 } else { stalled });
-            least = cost;
+    let hosts = spread(&Vec::from_iter(shards.iter().zip(&zones).map(in_zone)));
+    shards
+        .iter()
+        .zip(hosts)
+        .map(|(pods, host)| pods.iter().position(|pod| Some(pod.host) == host).unwrap_or(0))
+        .collect()
+}
+
+/// Gives each shard one of its places, as evenly as is possible.
+///
+/// Each shard in turn takes the emptiest place that it can reach, if need be through a chain of shards that make room.
+fn spread<P: Copy + PartialEq>(places: &[Vec<P>]) -> Vec<Option<P>> {
+    let mut chosen = vec![None; places.len()];
+    for newcomer in 0..places.len() {
+        // Each place, the shard that would move there, and the step that names the place which that shard leaves.
+        let mut steps = Vec::from_iter(places[newcomer].iter().map(|place| (*place, newcomer, None)));
+        let mut next = 0;
+        while let Some(&(left, ..)) = steps.get(next) {
+            for shard in (0..newcomer).filter(|shard| chosen[*shard] == Some(left)) {
+                for place in &places[shard] {
+                    if steps.iter().all(|(known, ..)| known != place) {
+                        steps.push((*place, shard, Some(next)));
+                    }
+                }
+            }
+            next += 1;
+        }
+        let load = |step: &usize| chosen.iter().filter(|place| **place == Some(steps[*step].0)).count();
+        let mut step = (0..steps.len()).min_by_key(load);
+        while let Some((place, shard, before)) = step.map(|step| steps[step]) {
+            (chosen[shard], step) = (Some(place), before);
         }
     }
     chosen
 }
-
-const ROUNDS_WITHOUT_GAIN: u32 = 4;
 
 impl<'a> ShardedCluster<'a> {
     /// How many other shards have their primary on this host, counting serving primaries that have no slots yet.

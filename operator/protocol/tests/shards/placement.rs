@@ -32,10 +32,24 @@ fn next_handover(layout: Layout) -> (Option<usize>, bool) {
     (cluster.spreading_handover().map(|(shard, _)| shard.index as usize), cluster.crowded_host().is_some())
 }
 
+fn every_layout() -> impl Iterator<Item = Layout> {
+    const PAIRS: [[&str; 2]; 6] = [["a", "b"], ["a", "c"], ["b", "a"], ["b", "c"], ["c", "a"], ["c", "b"]];
+    (0..216).map(|number| [number % 6, number / 6 % 6, number / 36].map(|pair| PAIRS[pair]))
+}
+
+#[test]
+fn the_first_primaries_need_no_handover() {
+    for (layout, has_zones) in every_layout().flat_map(|layout| [(layout, false), (layout, true)]) {
+        let place = |host| Location { zone: has_zones.then_some(host), host };
+        let picks = first_primaries(&layout.map(|hosts| hosts.map(place).to_vec()));
+        let chosen = BTreeSet::from_iter(layout.iter().zip(picks).map(|(hosts, pick)| &hosts[pick]));
+        assert_eq!(chosen, BTreeSet::from_iter(layout.as_flattened()), "{layout:?}");
+    }
+}
+
 #[test]
 fn each_primary_gets_a_node_of_its_own_wherever_that_is_possible() {
-    const PAIRS: [[&str; 2]; 6] = [["a", "b"], ["a", "c"], ["b", "a"], ["b", "c"], ["c", "a"], ["c", "b"]];
-    for start in (0..216).map(|number| [number % 6, number / 6 % 6, number / 36].map(|pair| PAIRS[pair])) {
+    for start in every_layout() {
         let mut layout = start;
         for _ in 0..3 {
             next_handover(layout).0.into_iter().for_each(|shard| layout[shard].reverse());
