@@ -1,7 +1,7 @@
 //! What some modules of the cluster tests need beyond the shared lab.
 
 use anyhow::Result;
-use larder_lab::{ArgoCd, CertManager, ClientLibrary, Ocm, Olm, OlmV1, Porcupine, PrometheusOperator, Toolset};
+use larder_lab::{ArgoCd, CertManager, ClientLibrary, Ocm, Olm, OlmV1, Porcupine, PrometheusOperator, Run, Toolset};
 
 use crate::stage::stage;
 
@@ -70,6 +70,10 @@ pub fn install_tools(tests: &[String]) -> Result<()> {
     }
     if tests.iter().any(|test| module(test) == "libraries") {
         stage("build the applications", ClientLibrary::build_all)?;
+    }
+    if tests.iter().any(|test| module(test) == "scans") {
+        // cargo-deny reads the crates of every platform, which no build has downloaded.
+        stage("fetch all crates", || crate::cargo::command(&["fetch", "--locked"]).run())?;
     }
     if tests.iter().any(|test| module(test) == "builds") {
         stage("fetch the sources of a release build", crate::programs::fetch_sources)?;
