@@ -16,8 +16,9 @@ use crate::stage::stage;
 
 /// The cluster tests with this in their name run on IPv6 too.
 const IPV6_TESTS: &str = "lifecycle";
-/// With the slow tests, each of these modules takes over ten minutes, so it gets a lab that no other module shares.
-const LONG_MODULES: [&str; 3] = ["outages", "campaign", "shards"];
+/// With the slow tests, each of these modules takes over ten minutes, mostly with one test at a time. So it runs in a lab
+/// beside the other modules. Two labs with four busy tests each would starve them.
+const LONG_MODULES: [&str; 2] = ["outages", "campaign"];
 
 #[derive(Debug, PartialEq)]
 enum Job {
@@ -125,7 +126,7 @@ fn lab(suffix: &str, options: &Options) -> Result<Lab> {
 mod tests {
     use super::*;
 
-    const TESTS: [&str; 5] = ["api::a", "fleet::a", "helm::a", "lifecycle::a", "shards::a"];
+    const TESTS: [&str; 5] = ["api::a", "fleet::a", "helm::a", "lifecycle::a", "outages::a"];
 
     fn shared(suffix: &str, family: IpFamily, tests: &[&str]) -> Job {
         Job::Shared { suffix: suffix.into(), family, tests: tests.iter().map(|it| it.to_string()).collect() }
@@ -136,7 +137,7 @@ mod tests {
         let [with_one_lab, with_two_labs] = jobs(&TESTS.map(String::from), &Options::for_release());
         let expected = [
             shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a"]),
-            shared("-shards", IpFamily::Ipv4, &["shards::a"]),
+            shared("-outages", IpFamily::Ipv4, &["outages::a"]),
             Job::Own("helm::a".into()),
             shared("-ipv6", IpFamily::Ipv6, &["lifecycle::a"]),
         ];
@@ -147,6 +148,6 @@ mod tests {
     #[test]
     fn a_kept_lab_gets_the_long_modules_too() {
         let [with_one_lab, _] = jobs(&TESTS.map(String::from), &Options { keep: true, ..Options::for_release() });
-        assert_eq!(with_one_lab[0], shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a", "shards::a"]));
+        assert_eq!(with_one_lab[0], shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a", "outages::a"]));
     }
 }

@@ -27,7 +27,11 @@ impl Application {
             command.env(key.to_uppercase().replace('-', "_"), env.secret_text(secret, key));
         }
         // In a group of its own, so that its worker ends with it.
-        let mut process = command.env("MODE", mode).stdout(Stdio::piped()).process_group(0).spawn().unwrap();
+        command.env("MODE", mode).stdout(Stdio::piped()).process_group(0);
+        // Node.js would make an inherited pipe non-blocking, and the test harness's own output would then be cut short.
+        let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
+        let errors = BufReader::new(process.stderr.take().unwrap());
+        thread::spawn(move || errors.lines().map_while(Result::ok).for_each(|line| eprintln!("{library:?}: {line}")));
         let (output, lines) = (BufReader::new(process.stdout.take().unwrap()), Arc::new(Mutex::new(Vec::new())));
         let shared = lines.clone();
         let record = move |line| shared.lock().unwrap().push((Instant::now(), line));

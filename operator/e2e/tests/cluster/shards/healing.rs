@@ -150,7 +150,8 @@ fn pods_that_return_empty_or_at_new_addresses_rejoin_with_no_operator() {
 #[test]
 #[ignore = "slow: it restarts every pod"]
 fn a_connection_to_a_pods_announced_address_never_hangs() {
-    let env = TestEnv::shared();
+    // A pod waits a fixed time for kube-proxy to drop it, and other tests' changes would delay that.
+    let env = TestEnv::exclusive();
     let cache = ShardedCluster::ready(&env, "shop", json!({"shards": 2, "replicas": 2}));
     let nodes: String = cmd("CLUSTER").arg("NODES").query(&mut cache.admin(&cache.primary_of(0))).unwrap();
     let names = nodes.lines().map(|line| line.split([' ', ',']).nth(2).unwrap());
