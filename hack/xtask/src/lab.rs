@@ -79,6 +79,7 @@ pub fn add_plugin(lab: &Lab) -> Result<()> {
     lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"])?)
 }
 
+/// Call this just before the labs are started.
 pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {
     // A process can have only one handler, and a release calls this once for each gate that needs a lab.
     static LABS: Mutex<Vec<Lab>> = Mutex::new(Vec::new());
@@ -86,7 +87,9 @@ pub fn take_down_on_signal(labs: Vec<Lab>) -> Result<()> {
     all().extend(labs);
     let take_down = move || {
         eprintln!("Interrupted: taking the lab down");
-        for error in all().iter().filter_map(|lab| lab.down().err()) {
+        // Held until the exit, so that another thread cannot go on to its next lab.
+        let labs = all();
+        for error in labs.iter().filter_map(|lab| lab.down().err()) {
             eprintln!("error: {error:#}");
         }
         std::process::exit(130)

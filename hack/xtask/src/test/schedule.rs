@@ -19,6 +19,8 @@ const IPV6_TESTS: &str = "lifecycle";
 /// With the slow tests, each of these modules takes over ten minutes, mostly with one test at a time. So it runs in a lab
 /// beside the other modules. Two labs with four busy tests each would starve them.
 const LONG_MODULES: [&str; 2] = ["outages", "campaign"];
+/// How the names of the labs end that a test has to itself.
+const OWN_LABS: [&str; 2] = ["-own", "-own-2"];
 
 #[derive(Debug, PartialEq)]
 enum Job {
@@ -43,8 +45,7 @@ pub fn run(suite: &ClusterSuite, tests: &[String], options: &Options) -> Result<
     let _lock = lock(&format!("tests-on-{}", options.name))?;
 
     let run = &LabRun { suite, programs: &programs, keep: options.keep };
-    let own = [lab("-own", options)?, lab("-own-2", options)?];
-    let work = |jobs: &Mutex<std::vec::IntoIter<Job>>, own: &[Lab]| {
+    let work = |jobs: &Mutex<std::vec::IntoIter<Job>>, own: &[&str]| {
         let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
         // The next test would replace the lab that `--keep` has kept.
         let most = if options.keep { 1 } else { usize::MAX };
@@ -52,13 +53,13 @@ pub fn run(suite: &ClusterSuite, tests: &[String], options: &Options) -> Result<
     };
     let [with_one_lab, with_two_labs] = jobs(tests, options).map(|jobs| Mutex::new(jobs.into_iter()));
     let mut failures = thread::scope(|scope| {
-        let beside = scope.spawn(|| work(&with_one_lab, &own[1..]));
-        let mut failures = work(&with_one_lab, &own[..1]);
+        let beside = scope.spawn(|| work(&with_one_lab, &OWN_LABS[1..]));
+        let mut failures = work(&with_one_lab, &OWN_LABS[..1]);
         failures.extend(beside.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         failures
     });
     if failures.is_empty() || !options.keep {
-        failures.extend(work(&with_two_labs, &own));
+        failures.extend(work(&with_two_labs, &OWN_LABS));
     }
     let messages = Vec::from_iter(failures.iter().map(|failure| format!("{failure:#}")));
     ensure!(messages.is_empty(), "{}", messages.join("\n"));
@@ -88,7 +89,8 @@ fn jobs(tests: &[String], options: &Options) -> [Vec<Job>; 2] {
 }
 
 impl Job {
-    fn run(self, run: &LabRun, own: &[Lab], options: &Options) -> Result<()> {
+    /// `own` are those of [`OWN_LABS`] that no other job is using.
+    fn run(self, run: &LabRun, own: &[&str], options: &Options) -> Result<()> {
         match self {
             Self::Shared { suffix, family, tests } => {
                 prerequisites::install_tools(&tests)?;
@@ -96,8 +98,10 @@ impl Job {
             }
             Self::Own(test) => {
                 prerequisites::install_tools(std::slice::from_ref(&test))?;
-                let labs = if Labs::of(&test) == Labs::Two { own } else { &own[..1] };
-                run.on_own_labs(labs, &preinstalled(&test, options)?, test)
+                let preinstalled = preinstalled(&test, options)?;
+                let suffixes = if Labs::of(&test) == Labs::Two { own } else { &own[..1] };
+                let labs = suffixes.iter().map(|suffix| lab(suffix, options)).collect::<Result<Vec<_>>>()?;
+                run.on_own_labs(&labs, &preinstalled, test)
             }
         }
     }
