@@ -410,7 +410,7 @@ spec:
               conditions:
                 description: |-
                   The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and
-                  AgentsCurrent.
+                  AgentsCurrent, and with `spec.external` ExternalAccess.
                 items:
                   properties:
                     lastTransitionTime:
@@ -613,7 +613,7 @@ spec:
               conditions:
                 description: |-
                   The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and
-                  AgentsCurrent.
+                  AgentsCurrent, and with `spec.external` ExternalAccess.
                 items:
                   properties:
                     lastTransitionTime:

@@ -209,6 +209,62 @@ spec:
                 x-kubernetes-validations:
                 - message: engine cannot be changed; create another RedisCluster
                   rule: self == oldSelf
+              external:
+                description: Makes the cache usable from outside the Kubernetes cluster. It needs `tls`. Changing it restarts no pod.
+                nullable: true
+                properties:
+                  allowAnonymous:
+                    default: false
+                    description: Must be true if `auth.allowAnonymous` or `sentinel.allowAnonymous` is, since those apply to outside clients too.
+                    type: boolean
+                  allowPlaintext:
+                    default: false
+                    description: If true, outside clients need no TLS.
+                    type: boolean
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      Annotations for the Services, such as those that configure a load balancer. In a value, `{service}` stands for
+                      the Service's name.
+                    type: object
+                  externalTrafficPolicy:
+                    description: |-
+                      Local lets a NetworkPolicy see each client's own address, but a failover must then wait for the load balancer's
+                      health checks. If absent, it is Cluster.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  hostname:
+                    description: |-
+                      The name that clients use for each Service, such as `{service}.cache.example.com`. `{service}` stands for the
+                      Service's name. If absent, clients use the address of the load balancer, or that of a node.
+                    maxLength: 190
+                    nullable: true
+                    type: string
+                  loadBalancerClass:
+                    description: The class of the load balancers. It cannot be changed while the type is LoadBalancer.
+                    maxLength: 317
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: The CIDR ranges that may connect through the load balancers. If absent, any address may.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                  type:
+                    description: The type of the Services. There is one, and with shards or Sentinel discovery also one for each pod.
+                    enum:
+                    - NodePort
+                    - LoadBalancer
+                    type: string
+                required:
+                - type
+                type: object
               failover:
                 description: The timeouts that trigger a failover. Changing them restarts no pod.
                 nullable: true
@@ -781,7 +837,7 @@ spec:
               conditions:
                 description: |-
                   The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and
-                  AgentsCurrent.
+                  AgentsCurrent, and with `spec.external` ExternalAccess.
                 items:
                   properties:
                     lastTransitionTime:
@@ -859,6 +915,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              externalAddress:
+                description: Where outside clients connect, as HOST:PORT. Absent without `spec.external`, and until the Service has an address.
+                nullable: true
+                type: string
               failovers:
                 description: The last few changes of primary, newest first.
                 items:

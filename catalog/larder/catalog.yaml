@@ -179,7 +179,7 @@ properties:
         - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and AgentsCurrent.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and AgentsCurrent, and with `spec.external` ExternalAccess.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -252,7 +252,7 @@ properties:
         - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and AgentsCurrent.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and AgentsCurrent, and with `spec.external` ExternalAccess.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -371,6 +371,9 @@ properties:
         - description: The server to run. It cannot be changed later.
           displayName: Engine
           path: engine
+        - description: Makes the cache usable from outside the Kubernetes cluster. It needs `tls`. Changing it restarts no pod.
+          displayName: External
+          path: external
         - description: The timeouts that trigger a failover. Changing them restarts no pod.
           displayName: Failover
           path: failover
@@ -438,7 +441,7 @@ properties:
         - description: The TLS certificate that the pods serve.
           displayName: Certificate
           path: certificate
-        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and AgentsCurrent.
+        - description: The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and AgentsCurrent, and with `spec.external` ExternalAccess.
           displayName: Conditions
           path: conditions
           x-descriptors:
@@ -452,6 +455,9 @@ properties:
         - description: A counter that rises with each change of primary and each move of slots.
           displayName: Epoch
           path: epoch
+        - description: Where outside clients connect, as HOST:PORT. Absent without `spec.external`, and until the Service has an address.
+          displayName: External address
+          path: externalAddress
         - description: The last few changes of primary, newest first.
           displayName: Failovers
           path: failovers

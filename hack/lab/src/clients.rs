@@ -1,7 +1,7 @@
 //! Small applications, each of which uses one client library at its defaults.
 //!
 //! An application gets the keys of the connection Secret as variables, such as `$URI` and `$SENTINEL_HOST`. `$MODE` is
-//! `service`, `sentinel` or `shards`. It prints a line for each event: `wrote KEY`, `failed ERROR`, `heard` for a
+//! `service`, `sentinel` or `shards`, and `$KEY_PREFIX` goes before each key. It prints a line for each event: `wrote KEY`, `failed ERROR`, `heard` for a
 //! message on its channel, and `queued NUMBER` and `done NUMBER` for a job.
 
 use std::env;
@@ -44,6 +44,17 @@ impl ClientLibrary {
     /// Lints and builds all applications. It downloads packages, so it must be called outside a lab.
     pub fn build_all() -> Result<()> {
         [Self::RedisPy, Self::Ioredis, Self::Jedis, Self::GoRedis].iter().try_for_each(|it| it.application().map(drop))
+    }
+
+    /// The variables by which each language's runtime trusts this CA. Their files go into `folder`.
+    pub fn trusting(authority: &str, folder: &Path) -> Result<[(&'static str, String); 3]> {
+        const PASSWORD: &str = "changeit";
+        write(&folder.join("ca.crt"), authority)?;
+        let import = ["-importcert", "-noprompt", "-file", "ca.crt", "-keystore", "ca.p12", "-storepass", PASSWORD];
+        tool(folder, "keytool", &import)?.read()?;
+        let [pem, store] = ["ca.crt", "ca.p12"].map(|name| folder.join(name).display().to_string());
+        let java = format!("-Djavax.net.ssl.trustStore={store} -Djavax.net.ssl.trustStorePassword={PASSWORD}");
+        Ok([("SSL_CERT_FILE", pem.clone()), ("NODE_EXTRA_CA_CERTS", pem), ("JDK_JAVA_OPTIONS", java)])
     }
 
     pub fn application(self) -> Result<Command> {
@@ -98,7 +109,9 @@ fn java(class: &str, project: &str) -> Result<Command> {
         let flags = ["-Xlint:all,-classfile", "-Werror", "-cp", "pom/*"];
         tool(folder, "javac", &flags)?.args(sources.map(|(name, _)| name)).run()
     })?;
-    tool(&folder, "java", &["-XX:TieredStopAtLevel=1", "-Xmx128m", "-cp", &format!(".:{project}/*"), class])
+    // Netty would read /etc/hosts only once, and a machine outside the cluster learns new names from there.
+    let hosts = "-Dio.netty.hostsFileRefreshInterval=1";
+    tool(&folder, "java", &["-XX:TieredStopAtLevel=1", "-Xmx128m", hosts, "-cp", &format!(".:{project}/*"), class])
 }
 
 fn go(library: &str) -> Result<Command> {

@@ -20,7 +20,11 @@ const REGISTRY_HOST: &str = "registry.lab";
 pub(crate) const RESOLVER_FILES: [&str; 3] = ["hosts", "resolv.conf", "nsswitch.conf"];
 
 pub(crate) fn resolver_file(lab: &Lab, host: Host, name: &str) -> PathBuf {
-    lab.host_dir(host).join("etc").join(name)
+    resolver_dir(lab, host).join(name)
+}
+
+pub(crate) fn resolver_dir(lab: &Lab, host: Host) -> PathBuf {
+    lab.host_dir(host).join("etc")
 }
 
 pub(crate) fn write_resolver_files(lab: &Lab, host: Host) -> Result<()> {

@@ -57,7 +57,12 @@ impl Lab {
         Ok(self.init(host)?.proc_path("ns/net"))
     }
 
-    pub(crate) fn enter(&self, host: Host, mut command: Command) -> Result<Command> {
+    pub(crate) fn enter(&self, host: Host, command: Command) -> Result<Command> {
+        self.enter_network(self.open_network(host)?, &dns::resolver_dir(self, host), command)
+    }
+
+    /// `resolver` is the folder with the files that replace those of /etc.
+    pub(crate) fn enter_network(&self, network: File, resolver: &Path, mut command: Command) -> Result<Command> {
         let inherited = env::var_os("PATH").unwrap_or_default();
         command
             .env("PATH", env::join_paths([self.bin_dir()].into_iter().chain(env::split_paths(&inherited)))?)
@@ -69,12 +74,11 @@ impl Lab {
             command.env_remove(variable);
         }
 
-        let network = self.open_network(host)?;
         let mut binds = Vec::new();
         for name in dns::RESOLVER_FILES {
             let target = Path::new("/etc").join(name);
             if target.exists() {
-                binds.push((c_path(dns::resolver_file(self, host, name))?, c_path(target)?));
+                binds.push((c_path(resolver.join(name))?, c_path(target)?));
             }
         }
         let enter = move || -> io::Result<()> {

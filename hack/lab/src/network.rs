@@ -11,7 +11,7 @@ use crate::init::Service;
 use crate::lab::Lab;
 use crate::tools::Toolset;
 
-const BRIDGE: &str = "br0";
+pub(crate) const BRIDGE: &str = "br0";
 
 pub(crate) fn connect(lab: &Lab) -> Result<()> {
     let family = lab.family()?;
@@ -98,7 +98,7 @@ fn set_sysctls(lab: &Lab, host: Host) -> Result<()> {
     })?
 }
 
-fn ip(lab: &Lab, host: Host, steps: &[String]) -> Result<()> {
+pub(crate) fn ip(lab: &Lab, host: Host, steps: &[String]) -> Result<()> {
     lab.enter(host, Toolset::System.command("ip")?)?.args(["-batch", "-"]).feed(&(steps.join("\n") + "\n"))?;
     Ok(())
 }

@@ -7,6 +7,7 @@ pub mod backup;
 pub mod canary;
 pub mod config;
 pub mod distribution;
+pub mod external;
 pub mod follow;
 pub mod history;
 pub mod memcached;

@@ -11,6 +11,7 @@ use crate::{
     auth::{Auth, UserConfig, UserStatus},
     backup::{BackupConfig, RestoreConfig, ScheduleStatus},
     config::ConfigValue,
+    external::External,
     follow::{DataOrigin, Follow},
     history::{DataLoss, PrimaryChange},
     metadata::CommonMetadata,
@@ -146,6 +147,9 @@ pub struct RedisClusterSpec {
     /// Settings of the write Service `NAME-redis` and the read Service `NAME-redis-ro`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service: Option<ServiceConfig>,
+    /// Makes the cache usable from outside the Kubernetes cluster. It needs `tls`. Changing it restarts no pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external: Option<External>,
     /// The timeouts that trigger a failover. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
@@ -340,6 +344,9 @@ pub struct RedisClusterStatus {
     /// The engine version of the current or most recent primary. Larder rejects a downgrade that cannot read its data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub engine_version: Option<String>,
+    /// Where outside clients connect, as HOST:PORT. Absent without `spec.external`, and until the Service has an address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub external_address: Option<String>,
     /// The application users that have a password.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]

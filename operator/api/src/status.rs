@@ -43,7 +43,7 @@ pub struct CommonStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied_spec: Option<String>,
     /// The conditions Ready, Progressing and Degraded. A RedisCluster also has FailoverReady, Redundant, DataLost and
-    /// AgentsCurrent.
+    /// AgentsCurrent, and with `spec.external` ExternalAccess.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -120,6 +120,7 @@ impl Condition {
     pub const REDUNDANT: &str = "Redundant";
     pub const DATA_LOST: &str = "DataLost";
     pub const AGENTS_CURRENT: &str = "AgentsCurrent";
+    pub const EXTERNAL_ACCESS: &str = "ExternalAccess";
 
     /// The reason of Progressing while the pause annotation is set.
     pub const PAUSED: &str = "Paused";

@@ -105,3 +105,17 @@ memcached-with-tls:
   spec:
     tls: {requireClientCertificate: true}
     podTemplate: {spec: {containers: [{name: cache, resources: {limits: {memory: null}}}]}}
+external:
+  kind: RedisCluster
+  spec:
+    replicas: 2
+    tls: {}
+    sentinel: {}
+    networkPolicy: {clients: [{ipBlock: {cidr: 192.0.2.0/24}}]}
+    external:
+      type: LoadBalancer
+      hostname: "{service}.cache.example.com"
+      annotations: {example.com/name: "lb-{service}"}
+      loadBalancerSourceRanges: [192.0.2.0/24]
+      loadBalancerClass: example.com/internal
+      externalTrafficPolicy: Local

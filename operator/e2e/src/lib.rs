@@ -8,6 +8,7 @@ pub mod api;
 mod dataset;
 mod faults;
 mod live_caches;
+mod load_balancers;
 mod local_operator;
 mod memcached;
 pub mod operator;

@@ -15,6 +15,9 @@ pub const MEMCACHED_TLS_PORT: u16 = 11212;
 pub const BUS_PORT: u16 = 16379;
 /// Where they replicate and move keys. It takes only the cache's internal certificate.
 pub const PEER_PORT: u16 = 6381;
+/// For clients from outside the Kubernetes cluster, with or without TLS.
+pub const EXTERNAL_PORT: u16 = 6382;
+pub const EXTERNAL_SENTINEL_PORT: u16 = 26382;
 
 /// An emptyDir with the agent's program and the engine's socket.
 pub const AGENT_DIR: &str = "/larder";
@@ -27,6 +30,11 @@ pub const EXTSTORE_DIR: &str = "/extstore";
 /// Service, the same name resolves to this Service's address, and the engine redirects clients to it.
 pub fn pod_service(base: &str, pod: &str) -> String {
     format!("{base}-pod{}", pod.strip_prefix(base).unwrap_or(pod))
+}
+
+/// The Service to which outside clients connect first. The pods' own ones add a pod's numbers to this name.
+pub fn external_service(base: &str) -> String {
+    format!("{base}-external")
 }
 
 pub mod secret {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`failover`] | The state machine that elects and fences a primary |
 //! | [`gate`] | Which replies wait for the replicas, and when they are released |
+//! | [`external`] | Which addresses a client from outside the Kubernetes cluster is told |
 //! | [`shards`] | The operator's plans for a sharded cluster, and in [`shards::agent`] the agent's part |
 //! | [`rollout`], [`roles`] | The operator's next disruptive step, and its view of which pod is the primary |
 //! | [`bootstrap`] | Restoring a backup, and replicating from an external server |
@@ -21,6 +22,7 @@ pub mod backup_tasks;
 pub mod bootstrap;
 pub mod disconnect;
 pub mod engine_restart;
+pub mod external;
 pub mod failover;
 pub mod gate;
 pub mod health;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     backup::{StoreTask, TaskState},
+    external::ExternalSettings,
     failover::{AgentStatus, Heartbeat, Position},
     health::EngineHealth,
     launch::{PEER_PORT, REDIS_PORT, REDIS_TLS_PORT},
@@ -165,6 +166,9 @@ pub struct Settings {
     /// The write Service still leads to the primary of a converted cluster, for clients that know no cluster mode.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub plain_clients: bool,
+    /// If `None`, no client from outside the Kubernetes cluster is served.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub external: Option<ExternalSettings>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -63,7 +63,7 @@ impl TextStyle {
             }
             ("phase", "Ready")
             | ("Degraded" | "Progressing" | "DataLost", "False")
-            | ("Ready" | "FailoverReady" | "Redundant" | "AgentsCurrent", "True") => Self::Good,
+            | ("Ready" | "FailoverReady" | "Redundant" | "AgentsCurrent" | "ExternalAccess", "True") => Self::Good,
             _ => Self::Changing,
         }
     }

@@ -2,11 +2,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log"
 	"net"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -21,10 +24,21 @@ var (
 	sentinel = net.JoinHostPort(os.Getenv("SENTINEL_HOST"), os.Getenv("SENTINEL_PORT"))
 )
 
+func sentinels() []string {
+	return strings.Split(cmp.Or(os.Getenv("EXTERNAL_SENTINELS"), sentinel), ",")
+}
+
+func tlsConfig() *tls.Config {
+	if os.Getenv("SSL") == "" {
+		return nil
+	}
+	return &tls.Config{}
+}
+
 func goRedis() func(key string) error {
-	options := &redis.UniversalOptions{Addrs: []string{address}, Password: password, IsClusterMode: mode == "shards"}
+	options := &redis.UniversalOptions{Addrs: []string{address}, Password: password, IsClusterMode: mode == "shards", TLSConfig: tlsConfig()}
 	if mode == "sentinel" {
-		options.Addrs, options.MasterName, options.SentinelPassword = []string{sentinel}, os.Getenv("SENTINEL_MASTER"), password
+		options.Addrs, options.MasterName, options.SentinelPassword = sentinels(), os.Getenv("SENTINEL_MASTER"), password
 	}
 	client := redis.NewUniversalClient(options)
 	go func() {
@@ -41,10 +55,10 @@ func goRedis() func(key string) error {
 }
 
 func valkeyGo() func(key string) error {
-	options := valkey.ClientOption{InitAddress: []string{address}, Password: password}
+	options := valkey.ClientOption{InitAddress: []string{address}, Password: password, TLSConfig: tlsConfig()}
 	if mode == "sentinel" {
-		options.InitAddress = []string{sentinel}
-		options.Sentinel = valkey.SentinelOption{MasterSet: os.Getenv("SENTINEL_MASTER"), Password: password}
+		options.InitAddress = sentinels()
+		options.Sentinel = valkey.SentinelOption{MasterSet: os.Getenv("SENTINEL_MASTER"), Password: password, TLSConfig: tlsConfig()}
 	}
 	client, err := valkey.NewClient(options)
 	if err != nil {
@@ -57,7 +71,7 @@ func main() {
 	library := os.Args[1]
 	write := map[string]func() func(string) error{"go-redis": goRedis, "valkey-go": valkeyGo}[library]()
 	for number := 0; ; number++ {
-		key := fmt.Sprint(library, ":", number)
+		key := fmt.Sprint(os.Getenv("KEY_PREFIX"), library, ":", number)
 		if err := write(key); err != nil {
 			fmt.Println("failed", err)
 		} else {

@@ -10,6 +10,10 @@ final class Common {
     static final String SENTINEL_HOST = System.getenv("SENTINEL_HOST");
     static final int SENTINEL_PORT = Integer.parseInt(System.getenv().getOrDefault("SENTINEL_PORT", "0"));
     static final String SENTINEL_MASTER = System.getenv("SENTINEL_MASTER");
+    static final String[] SENTINELS =
+        System.getenv().getOrDefault("EXTERNAL_SENTINELS", SENTINEL_HOST + ":" + SENTINEL_PORT).split(",");
+    static final boolean SSL = System.getenv("SSL") != null;
+    static final String KEY_PREFIX = System.getenv("KEY_PREFIX");
 
     /** The step returns the key that it has written. */
     static void repeat(IntFunction<String> step) throws InterruptedException {

@@ -16,10 +16,14 @@ public class LettuceApp {
         } else {
             var uri = RedisURI.create(Common.URI);
             if (Common.MODE.equals("sentinel")) {
-                uri = RedisURI.builder()
-                    .withSentinel(Common.SENTINEL_HOST, Common.SENTINEL_PORT, Common.PASSWORD)
-                    .withSentinelMasterId(Common.SENTINEL_MASTER)
+                var builder = RedisURI.builder();
+                for (var sentinel : Common.SENTINELS) {
+                    var address = sentinel.split(":");
+                    builder.withSentinel(address[0], Integer.parseInt(address[1]), Common.PASSWORD);
+                }
+                uri = builder.withSentinelMasterId(Common.SENTINEL_MASTER)
                     .withPassword(Common.PASSWORD.toCharArray())
+                    .withSsl(Common.SSL)
                     .build();
             }
             var client = RedisClient.create(uri);
@@ -36,7 +40,7 @@ public class LettuceApp {
         var name = "lettuce-" + ProcessHandle.current().pid();
         subscriber.sync().subscribe(name);
         Common.repeat(number -> {
-            var key = name + ":" + number;
+            var key = Common.KEY_PREFIX + name + ":" + number;
             commands.set(key, "1");
             commands.publish(name, key);
             return key;

@@ -4,20 +4,34 @@ import { Cluster, Redis } from "ioredis";
 
 export const env = process.env;
 export const mode = env.MODE;
+export const ssl = "SSL" in env;
+
+export function sentinels() {
+  const addresses = (env.EXTERNAL_SENTINELS ?? `${env.SENTINEL_HOST}:${env.SENTINEL_PORT}`).split(",");
+  return addresses.map((address) => address.split(":")).map(([host, port]) => ({ host, port: Number(port) }));
+}
 
 export function connectIoredis(options = {}) {
   const password = env.PASSWORD;
+  const tls = ssl ? {} : undefined;
   let client;
   if (mode === "sentinel") {
     client = new Redis({
-      sentinels: [{ host: env.SENTINEL_HOST, port: Number(env.SENTINEL_PORT) }],
+      sentinels: sentinels(),
       name: env.SENTINEL_MASTER,
       sentinelPassword: password,
       password,
+      tls,
+      sentinelTLS: tls,
+      enableTLSForSentinelMode: ssl,
       ...options,
     });
   } else if (mode === "shards") {
-    client = new Cluster([{ host: env.HOST, port: Number(env.PORT) }], { redisOptions: { password, ...options } });
+    client = new Cluster([{ host: env.HOST, port: Number(env.PORT) }], {
+      redisOptions: { password, tls, ...options },
+      // By default it connects to the first name's IP address, which no certificate covers.
+      ...(ssl && { dnsLookup: (host, done) => done(null, host) }),
+    });
   } else {
     client = new Redis(env.URI, options);
   }

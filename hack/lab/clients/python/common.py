@@ -10,19 +10,22 @@ from redis import Redis, RedisCluster, Sentinel
 
 env = os.environ
 mode = env["MODE"]
+ssl = "SSL" in env
+
+
+def sentinels():
+    addresses = env.get("EXTERNAL_SENTINELS") or f"{env['SENTINEL_HOST']}:{env['SENTINEL_PORT']}"
+    return [(host, int(port)) for host, port in (address.split(":") for address in addresses.split(","))]
 
 
 def connect():
     if mode == "sentinel":
-        sentinel = Sentinel(
-            [(env["SENTINEL_HOST"], int(env["SENTINEL_PORT"]))],
-            sentinel_kwargs={"password": env["PASSWORD"]},
-        )
-        client = sentinel.master_for(env["SENTINEL_MASTER"], password=env["PASSWORD"])
+        sentinel = Sentinel(sentinels(), sentinel_kwargs={"password": env["PASSWORD"], "ssl": ssl})
+        client = sentinel.master_for(env["SENTINEL_MASTER"], password=env["PASSWORD"], ssl=ssl)
     elif mode == "shards":
         client = RedisCluster.from_url(env["URI"])
     else:
-        client = Redis(host=env["HOST"], port=int(env["PORT"]), password=env["PASSWORD"])
+        client = Redis(host=env["HOST"], port=int(env["PORT"]), password=env["PASSWORD"], ssl=ssl)
     return client
 
 

@@ -1,4 +1,4 @@
-from common import connect, repeat, say
+from common import connect, env, repeat, say
 
 client = connect()
 subscriber = client.pubsub()
@@ -6,7 +6,7 @@ subscriber.subscribe("redis-py")
 
 
 def step(number):
-    key = f"redis-py:{number}"
+    key = f"{env['KEY_PREFIX']}redis-py:{number}"
     client.set(key, 1)
     say("wrote", key)
     client.publish("redis-py", key)

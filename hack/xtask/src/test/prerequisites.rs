@@ -6,13 +6,14 @@ use larder_lab::{ArgoCd, CertManager, ClientLibrary, Ocm, Olm, OlmV1, Porcupine,
 use crate::stage::stage;
 
 /// The tools that tests need, by the start of the test's name. They are installed first, since a lab has no network.
-const TOOLS: [(&str, &[Toolset]); 18] = [
+const TOOLS: [(&str, &[Toolset]); 19] = [
     ("backups", &[Toolset::S3]),
     ("campaign", &[Toolset::S3]),
     ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
     ("bundle", &[Toolset::Signing, Toolset::OperatorSdk]),
     ("shards::day_two", &[Toolset::S3]),
     ("network_policy::only_chosen", &[Toolset::Router, Toolset::Ipset]),
+    ("external::the_network_policy", &[Toolset::Router, Toolset::Ipset]),
     ("manifest_checks", &[Toolset::Policy, Toolset::Manifests]),
     ("pipeline", &[Toolset::Signing]),
     ("gates", &[Toolset::Signing]),

@@ -1,6 +1,6 @@
 //! TLS with the cache's certificates: on the ports that the agent serves, and to the other pods.
 
-use std::{fs, io, net::SocketAddr, path::Path, sync::Arc};
+use std::{fs, io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use larder_protocol::{
@@ -14,10 +14,42 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::{NoServerSessionStorage, WebPkiClientVerifier},
 };
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, time::timeout};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::stream::{self, Stream};
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The first byte of a TLS connection. No command begins with it.
+const TLS_HANDSHAKE: u8 = 0x16;
+/// By default, rustls would keep four of these for each client that does not read.
+const TLS_RECORD: usize = 16 * 1024;
+
+/// What a port takes. With both TLS and plaintext, a client's first byte decides.
+pub struct Handshake {
+    pub acceptor: Option<TlsAcceptor>,
+    pub plaintext: bool,
+}
+
+impl Handshake {
+    pub async fn run(mut self, socket: TcpStream) -> io::Result<Box<dyn Stream>> {
+        stream::tune(&socket)?;
+        if self.plaintext && self.acceptor.is_some() {
+            let mut first = [0];
+            socket.peek(&mut first).await?;
+            self.acceptor.take_if(|_| first != [TLS_HANDSHAKE]);
+        }
+        match self.acceptor {
+            Some(acceptor) => {
+                let mut stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket)).await??;
+                stream.get_mut().1.set_buffer_limit(Some(TLS_RECORD));
+                Ok(Box::new(stream))
+            }
+            None if self.plaintext => Ok(Box::new(socket)),
+            None => Err(io::ErrorKind::ConnectionRefused.into()),
+        }
+    }
+}
 
 /// Caches the TLS acceptor until the settings change.
 #[derive(Default)]

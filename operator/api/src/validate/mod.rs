@@ -1,6 +1,7 @@
 //! The validation rules that a CRD's schema cannot express. The webhook, the controller and the lint all use them.
 
 mod backup;
+mod external;
 mod finding;
 mod memcached;
 mod network;

@@ -49,7 +49,7 @@ impl Findings {
         }
     }
 
-    fn ranges<'a>(&mut self, path: &str, ranges: impl Iterator<Item = &'a String>) {
+    pub(super) fn ranges<'a>(&mut self, path: &str, ranges: impl Iterator<Item = &'a String>) {
         for range in ranges.filter(|range| !is_cidr(range)) {
             self.error(path, format!("{range:?} is not a CIDR range"), "write it as in 192.0.2.0/24");
         }

@@ -3,7 +3,10 @@ use super::{
     series::{self, ReleaseSeries},
     settings,
 };
-use crate::redis::{RedisClusterSpec, ServiceType};
+use crate::{
+    external::ExternalType,
+    redis::{RedisClusterSpec, ServiceType},
+};
 
 /// Some settings reach the pod in one environment variable, which Linux limits to 128 KiB.
 pub const MAX_CONFIG_BYTES: usize = 32 * 1024;
@@ -20,7 +23,7 @@ impl ValidateSpec for RedisClusterSpec {
         if let Some(service) = &self.service {
             if self.shards.is_some() && service.service_type != ServiceType::ClusterIP {
                 let cause = "is not enough for outside clients, because shards redirect them to the pods' names";
-                findings.warning("spec.service.type", cause, "remove it, unless your clients can reach the pods");
+                findings.warning("spec.service.type", cause, "use spec.external instead");
             }
             findings.service(service);
         }
@@ -49,6 +52,7 @@ impl ValidateSpec for RedisClusterSpec {
         }
         findings.backup_and_restore(self);
         findings.follow(self);
+        findings.external(self);
         findings.network(self.tls.as_ref(), self.network_policy.as_ref());
 
         let is_newer = self.version.as_deref().and_then(ReleaseSeries::parse) > Some(series::newest(self.engine));
@@ -82,6 +86,14 @@ impl ValidateSpec for RedisClusterSpec {
         if class(self).zip(class(old)).is_some_and(|(new, old)| new != old) {
             let fix = "set spec.service.type to ClusterIP first, which deletes the load balancers";
             findings.error("spec.service.loadBalancerClass", "cannot be changed", fix);
+        }
+        let external_class = |spec: &Self| {
+            let external = spec.external.clone().filter(|it| it.service_type == ExternalType::LoadBalancer);
+            external.map(|it| it.load_balancer_class)
+        };
+        if external_class(self).zip(external_class(old)).is_some_and(|(new, old)| new != old) {
+            let fix = "remove spec.external first, which deletes the load balancers";
+            findings.error("spec.external.loadBalancerClass", "cannot be changed", fix);
         }
         // The version of a custom image is unknown. If it cannot read the data, the rollout stops at the first pod.
         if self.image.is_none() && (&self.version, &self.image) != (&old.version, &old.image) {

@@ -151,3 +151,58 @@ fn a_downgrade_is_judged_by_the_engine_that_holds_the_data() {
         assert_eq!(change(json!(from), json!(running), json!(to)), [""; 0], "{from} to {to}");
     }
 }
+
+#[test]
+fn outside_access_needs_tls_and_a_password_unless_the_spec_says_otherwise() {
+    let with = |external: Value, mut spec: Value| {
+        spec["external"] = external;
+        spec["external"]["type"] = spec["external"].get("type").cloned().unwrap_or("LoadBalancer".into());
+        said(&object("RedisCluster", spec), None)
+    };
+    let anonymous = json!({"tls": {}, "auth": {"allowAnonymous": true}});
+    let named = |hostname: &str| json!({"hostname": hostname});
+    let sharded = json!({"tls": {}, "shards": 2});
+    for (external, spec, start, words) in [
+        (json!({}), json!({}), "Error spec.external:", "allowPlaintext"),
+        (
+            json!({}),
+            json!({"tls": {}, "sentinel": {"allowAnonymous": true}}),
+            "Error spec.sentinel.allowAnonymous",
+            "without a password",
+        ),
+        (json!({}), json!({"tls": {}, "shards": 51, "replicas": 2}), "Error spec.external:", "at most 100 pods"),
+        (
+            json!({"type": "NodePort", "loadBalancerSourceRanges": ["10.0.0.0/8"]}),
+            sharded.clone(),
+            "Error spec.external.loadBalancerSourceRanges",
+            "only for a load balancer",
+        ),
+        (named("cache.example.com"), sharded.clone(), "Error spec.external.hostname", "{service}.cache.example.com"),
+        (named("{pod}.example.com"), sharded.clone(), "Error spec.external.hostname", "not a host name"),
+        (
+            named("rediss://{service}.example.com:6379"),
+            sharded.clone(),
+            "Error spec.external.hostname",
+            "no scheme or port",
+        ),
+        (
+            json!({}),
+            json!({"tls": {}, "networkPolicy": {"clients": [{"podSelector": {}}]}}),
+            "Warning spec.networkPolicy",
+            "no outside client",
+        ),
+    ] {
+        assert_one(with(external, spec), start, words);
+    }
+    let is_refused = |said: Vec<String>| said.iter().any(|it| it.starts_with("Error"));
+    assert!(is_refused(with(json!({}), anonymous.clone())));
+    for (external, spec) in [
+        (json!({"allowPlaintext": true}), json!({})),
+        (json!({"allowAnonymous": true}), anonymous),
+        (named("cache.example.com"), json!({"tls": {}})),
+        (named("{service}.Example.com"), sharded.clone()),
+        (json!({"type": "NodePort", "hostname": "fd00::1"}), sharded),
+    ] {
+        assert!(!is_refused(with(external.clone(), spec)), "{external}");
+    }
+}

@@ -196,6 +196,7 @@ fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
             (Condition::READY, false) => "Not ready",
             (Condition::DEGRADED, true) => "Needs attention",
             (Condition::PROGRESSING, _) if condition.reason == Condition::PAUSED => "Paused",
+            (Condition::EXTERNAL_ACCESS, false) => "Not reachable from outside",
             (Condition::FAILOVER_READY, false) => "Cannot fail over",
             // A single pod is the user's choice, and a cache with no copy is not ready.
             (Condition::REDUNDANT, false) if matches!(&*condition.reason, "OneCopy" | "OneNode") => "At risk",

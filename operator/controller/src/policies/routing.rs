@@ -5,7 +5,10 @@
 
 use k8s_openapi::api::admissionregistration::v1::{MatchCondition, ValidatingAdmissionPolicySpec};
 use larder_api::names::{KIND_LABEL, NAME_LABEL};
-use larder_protocol::record::{POD_NAME_LABEL, ROUTED_EPOCH};
+use larder_protocol::{
+    launch::external_service,
+    record::{POD_NAME_LABEL, ROUTED_EPOCH},
+};
 
 use super::spec::{requests, require};
 
@@ -18,9 +21,11 @@ fn same_except(path: &str, key: &str) -> String {
 }
 
 pub fn policy() -> ValidatingAdmissionPolicySpec {
-    // A cache's ServiceAccount has the name of its write Service.
+    // A cache's ServiceAccount has the name of its write Service. The one for outside clients adds a suffix.
+    let suffix = external_service("");
     let by_a_cache_pod = format!(
-        "request.userInfo.username == 'system:serviceaccount:' + request.namespace + ':' + request.name \
+        "'system:serviceaccount:' + request.namespace + ':' + request.name \
+         in [request.userInfo.username, request.userInfo.username + '{suffix}'] \
          && oldObject.metadata.?labels[?'{KIND_LABEL}'].orValue('') == 'RedisCluster'"
     );
     let selects_itself = format!(

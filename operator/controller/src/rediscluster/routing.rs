@@ -1,4 +1,4 @@
-//! Points the write Service at the pod that the Lease names.
+//! Points the write Service, and the one for outside clients, at the pod that the Lease names.
 //!
 //! This is a small controller of its own, which every operator pod runs, whether or not it leads. The leading pod may have
 //! been on the node that failed, and a failover must not wait for its successor. If no operator pod runs, the
@@ -12,7 +12,10 @@ use k8s_openapi::api::{
 };
 use kube::api::{ObjectMeta, PatchParams};
 use larder_api::names::Names;
-use larder_protocol::record::{POD_NAME_LABEL, ROUTED_EPOCH};
+use larder_protocol::{
+    launch::external_service,
+    record::{POD_NAME_LABEL, ROUTED_EPOCH},
+};
 use larder_telemetry::event;
 use tracing::Instrument;
 
@@ -43,7 +46,15 @@ impl Route {
 
 pub async fn route(context: &Context, cluster: &Key) -> ReconcileResult {
     let key = cluster.sibling(Names::redis(&cluster.name).base());
-    let Some((service, lease)) = context.store.get(Kind::Service, &key).zip(context.store.get(Kind::Lease, &key))
+    let external = cluster.sibling(external_service(&key.name));
+    let [inside, outside] = [&key, &external].map(|service| route_service(context, cluster, &key, service));
+    let (inside, outside) = futures::join!(inside, outside);
+    inside.and(outside)
+}
+
+/// `key` is the Lease's.
+async fn route_service(context: &Context, cluster: &Key, key: &Key, service: &Key) -> ReconcileResult {
+    let Some((service, lease)) = context.store.get(Kind::Service, service).zip(context.store.get(Kind::Lease, key))
     else {
         return Ok(None);
     };
@@ -51,7 +62,7 @@ pub async fn route(context: &Context, cluster: &Key) -> ReconcileResult {
     // If the stored Lease is no newer than the Service's route, the store may lag behind what another operator pod has
     // seen. So the Lease is read again before the route is changed.
     if plan(cluster, &service, &lease).is_some_and(|route| !route.is_newer()) {
-        lease = context.api.get(&key).await?.unwrap_or_default();
+        lease = context.api.get(key).await?.unwrap_or_default();
     }
     let Some(route) = plan(cluster, &service, &lease) else { return Ok(None) };
     let write = execute(context, &service, &route);
@@ -106,7 +117,7 @@ async fn execute(context: &Context, service: &Service, route: &Route) -> Result<
         tracing::warn!(event = event::DRIFT, kind = "Service", name = key.name, drift, "repaired drift");
         context.metrics.repaired(Kind::Service);
     } else {
-        tracing::info!(event = event::ROUTING, primary, epoch, "routed writes to {primary}");
+        tracing::info!(event = event::ROUTING, name = key.name, primary, epoch, "routed writes to {primary}");
     }
     Ok(())
 }

@@ -33,6 +33,18 @@ pub struct CertificateDetails {
     pub is_for_servers: bool,
 }
 
+impl CertificateDetails {
+    /// Whether a client that dials this host accepts the certificate.
+    pub fn covers(&self, host: &str) -> bool {
+        let address = host.parse::<IpAddr>().ok();
+        let wildcard = host.split_once('.').map(|(_, domain)| format!("*.{domain}")).unwrap_or_default();
+        self.hosts.iter().any(|name| match address {
+            Some(address) => name.parse() == Ok(address),
+            None => name.eq_ignore_ascii_case(host) || name.eq_ignore_ascii_case(&wildcard),
+        })
+    }
+}
+
 fn decode(pem: &str) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok).collect()
 }

@@ -27,6 +27,7 @@ pub struct PodState {
     pub has_serving_label: bool,
     pub address: Option<IpAddr>,
     pub node: Option<String>,
+    pub node_address: Option<IpAddr>,
     pub on_cordoned_node: bool,
     /// The cache container is running.
     pub running: bool,
@@ -69,6 +70,7 @@ impl PodState {
             in_cluster_mode: metadata.labels.iter().any(|all| all.contains_key(SHARD_LABEL)),
             has_serving_label: metadata.labels.iter().any(|all| all.contains_key(SERVING_LABEL)),
             address: status.pod_ip.as_ref().and_then(|address| address.parse().ok()),
+            node_address: status.host_ip.as_ref().and_then(|address| address.parse().ok()),
             on_cordoned_node: node.as_deref().is_some_and(is_cordoned),
             node,
             running: cache.and_then(|cache| cache.state.as_ref()).is_some_and(|state| state.running.is_some()),

@@ -125,22 +125,27 @@ fn another_cluster_can_neither_steer_nor_feed_this_one() {
 #[test]
 fn a_pod_can_point_its_write_service_at_itself_and_change_nothing_else() {
     let env = TestEnv::shared();
-    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2}));
+    let cache = RedisCluster::ready(
+        &env,
+        "shop",
+        json!({"replicas": 2, "external": {"type": "LoadBalancer", "allowPlaintext": true}}),
+    );
     let (primary, replica) = (cache.primary(), cache.replicas().remove(0));
     let token =
         env.kubectl(&["create", "token", "shop-redis", "--bound-object-kind=Pod", "--bound-object-name", &replica]);
     let server = env.kubectl(&["config", "view", "--minify", "--output=jsonpath={.clusters[0].cluster.server}"]);
-    let patch = |patch: Value| {
+    let patch = |service: &str, patch: Value| {
         let as_the_pod =
             ["--kubeconfig=/dev/null", "--insecure-skip-tls-verify", "--server", &server, "--token", &token];
-        let mut kubectl = env.command(&["patch", "service", "shop-redis", "--type=merge", "--dry-run=server"]);
+        let mut kubectl = env.command(&["patch", "service", service, "--type=merge", "--dry-run=server"]);
         kubectl.args(as_the_pod).args(["--patch", &patch.to_string()]).read()
     };
     let route = |pod: &str| {
         let annotations = json!({"cache.larder.dev/epoch": "9"});
         json!({"metadata": {"annotations": annotations}, "spec": {"selector": {"statefulset.kubernetes.io/pod-name": pod}}})
     };
-    patch(route(&replica)).unwrap();
+    let services = ["shop-redis", "shop-redis-external"];
+    services.iter().for_each(|service| drop(patch(service, route(&replica)).unwrap()));
     for (path, value) in [
         (["spec", "selector"], json!({"statefulset.kubernetes.io/pod-name": primary})),
         (
@@ -156,7 +161,9 @@ fn a_pod_can_point_its_write_service_at_itself_and_change_nothing_else() {
     ] {
         let mut change = route(&replica);
         change[path[0]][path[1]] = value;
-        let refusal = patch(change.clone()).expect_err(&change.to_string()).to_string();
-        assert!(refusal.contains("may only point its write Service at itself"), "{change}: {refusal}");
+        for service in services {
+            let refusal = patch(service, change.clone()).expect_err(&change.to_string()).to_string();
+            assert!(refusal.contains("may only point its write Service at itself"), "{change}: {refusal}");
+        }
     }
 }

@@ -15,6 +15,7 @@ mod certificates;
 mod crashes;
 mod drift;
 mod durability;
+mod external;
 mod fleet;
 mod gates;
 mod helm;

@@ -39,7 +39,9 @@ pub(super) enum Effect {
     Opaque,
     /// With some arguments, it returns all of a key.
     ReadsKey,
-    /// Its reply lists the engines' own TLS port.
+    /// Its reply lists the cluster's nodes.
+    ListsNodes,
+    /// That list also has the engines' own TLS port.
     ListsPorts,
 }
 
@@ -65,6 +67,7 @@ const KNOWN: &[(Access, Effect, &str)] = &[
     (Access::Server, Effect::None, "client|list client|pause client|trackinginfo client|unblock client|unpause"),
     (Access::Server, Effect::None, "function|kill function|stats script|kill"),
     (Access::Server, Effect::None, "cluster"),
+    (Access::Server, Effect::ListsNodes, "cluster|nodes cluster|replicas cluster|slaves cluster|slots"),
     (Access::Server, Effect::ListsPorts, "cluster|shards"),
     (Access::Server, Effect::Setup, "auth client hello readonly readwrite"),
     (Access::Server, Effect::Select, "select"),

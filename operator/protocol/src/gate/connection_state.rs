@@ -43,7 +43,7 @@ impl ConnectionState {
     /// `command` is all of the command if it may have to be sent again.
     pub fn sent(&mut self, number: u64, effect: Effect, command: &[u8]) {
         match effect {
-            Effect::None | Effect::ReadsKey | Effect::ListsPorts | Effect::Subcommand => return,
+            Effect::None | Effect::ReadsKey | Effect::ListsNodes | Effect::ListsPorts | Effect::Subcommand => return,
             Effect::Pin | Effect::Uncounted | Effect::Monitor | Effect::Replicate | Effect::Opaque => {
                 return self.pin();
             }

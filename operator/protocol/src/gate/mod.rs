@@ -27,6 +27,7 @@ mod tls_port;
 
 pub use commands::CommandTable;
 pub use release::{Release, ReleaseTracker, Round, Ticket};
+pub(crate) use replies::ReplyScanner;
 pub use reply_size::{ReplySize, ReplySizeCheck};
 pub use requests::MAX_HEAD;
 pub use rule::{GateEvent, GateRule, Hold, Quorum, Redirect, Routing};

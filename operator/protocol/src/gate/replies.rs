@@ -2,10 +2,10 @@
 
 /// The engine has sent something that is not RESP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct NotResp;
+pub(crate) struct NotResp;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct ReplyScanner {
+pub(crate) struct ReplyScanner {
     /// The values that have yet to begin in the current reply or push message.
     values: u64,
     /// The bytes that are left of a string.
@@ -28,7 +28,24 @@ impl ReplyScanner {
 
     /// Calls `on_reply` as each reply begins, with the input from there on. Push messages are no replies.
     pub fn scan(&mut self, mut input: &[u8], mut on_reply: impl FnMut(&[u8])) -> Result<(), NotResp> {
-        while let Some((&kind, rest)) = input.split_first() {
+        while !input.is_empty() {
+            input = self.step(input, &mut on_reply)?;
+        }
+        Ok(())
+    }
+
+    /// Stops at the end of a reply or push message, and returns what follows it.
+    pub fn scan_one<'a>(&mut self, mut input: &'a [u8]) -> Result<&'a [u8], NotResp> {
+        loop {
+            input = self.step(input, |_| {})?;
+            if input.is_empty() || self.is_between_replies() {
+                return Ok(input);
+            }
+        }
+    }
+
+    fn step<'a>(&mut self, mut input: &'a [u8], mut on_reply: impl FnMut(&[u8])) -> Result<&'a [u8], NotResp> {
+        if let Some((&kind, rest)) = input.split_first() {
             if self.bytes > 0 {
                 let skipped = self.bytes.min(input.len() as u64);
                 (self.bytes, input) = (self.bytes - skipped, &input[skipped as usize..]);
@@ -44,7 +61,7 @@ impl ReplyScanner {
                 (self.line, input) = (Some(Line { kind, number: Some(0) }), rest);
             }
         }
-        Ok(())
+        Ok(input)
     }
 
     /// Returns what follows the line.

@@ -12,7 +12,10 @@ use super::{
     rule::{Hold, Routing},
     tls_port::PortFilter,
 };
-use crate::failover::Time;
+use crate::{
+    external::{AddressBook, Translator},
+    failover::Time,
+};
 
 const EXECABORT: &[u8] = b"-EXECABORT ";
 /// These errors say that nothing was run. They cannot wait for a round, since a busy engine refuses that too.
@@ -44,8 +47,11 @@ pub struct Session {
     replies: ReplyScanner,
     state: ConnectionState,
     monitor: Option<Box<MonitorFilter>>,
-    /// Set while `CLUSTER SHARDS` is the only command without a reply, so that no other reply is changed.
+    /// The last command's reply will be changed. It is the only command without a reply, so that no other one is.
+    runs_alone: bool,
     ports: Option<PortFilter>,
+    /// For a client from outside the Kubernetes cluster.
+    translator: Option<Box<Translator>>,
     /// How many commands have been sent, and how many replies have begun.
     sent: u64,
     answered: u64,
@@ -76,6 +82,10 @@ enum Replication {
 impl Session {
     pub fn new(opened: Time) -> Self {
         Self { opened, ..Self::default() }
+    }
+
+    pub fn for_outside_client(self) -> Self {
+        Self { translator: Some(Translator::new().into()), ..self }
     }
 
     /// Takes the client's bytes that have not been admitted yet.
@@ -128,11 +138,9 @@ impl Session {
         if let Some(barrier) = self.barrier(routing).filter(|_| command.access != Access::Server) {
             return Ok(Err(barrier));
         }
-        let lists_ports = command.effect == Effect::ListsPorts && !self.uncounted && !self.state.in_transaction;
-        if (lists_ports || self.ports.is_some()) && !self.is_idle() {
+        if !self.prepare_filters(command.effect) {
             return Ok(Err(Barrier::Wait));
         }
-        self.ports = lists_ports.then(PortFilter::default);
         match (command.effect, &words[..]) {
             (Effect::ReadsKey, words) if let Some(key) = whole_key(words) => {
                 return Ok(Err(Barrier::Measure { database: self.state.database, key: key.into() }));
@@ -146,6 +154,23 @@ impl Session {
         self.body = body;
         self.record(command, &input[..length]);
         Ok(Ok(length))
+    }
+
+    /// Returns false if the command must wait for the earlier ones' replies.
+    fn prepare_filters(&mut self, effect: Effect) -> bool {
+        let is_changed = !self.state.in_transaction
+            && (effect == Effect::ListsPorts || (effect == Effect::ListsNodes && self.translator.is_some()));
+        let runs_alone = is_changed && !self.uncounted;
+        if (runs_alone || self.runs_alone) && !self.is_idle() {
+            return false;
+        }
+        self.runs_alone = runs_alone;
+        match &mut self.translator {
+            Some(translator) if is_changed => translator.await_layout(runs_alone),
+            Some(_) => {}
+            None => self.ports = runs_alone.then(PortFilter::default),
+        }
+        true
     }
 
     /// What keeps a command for the data from this pod's engine.
@@ -196,6 +221,8 @@ impl Session {
         if self.replication == Replication::Asked && !input.trim_ascii_start().is_empty() {
             let is_granted = SYNC_REPLIES.iter().any(|reply| input.trim_ascii_start().starts_with(reply));
             self.replication = if is_granted { Replication::Granted } else { Replication::None };
+            // What follows is not RESP.
+            self.translator.take_if(|_| is_granted);
         }
         if self.uncounted {
             return self.awaits_write();
@@ -215,10 +242,12 @@ impl Session {
         (shows_write || scanned.is_err()) && !self.has_moved
     }
 
-    /// What the client gets in place of these bytes from the engine, if it has sent `MONITOR` or `CLUSTER SHARDS`.
-    pub fn filter(&mut self, input: &[u8]) -> Option<Vec<u8>> {
+    /// What the client gets in place of these bytes from the engine, if that may differ.
+    pub fn filter(&mut self, input: &[u8], book: &AddressBook) -> Option<Vec<u8>> {
         let ports = self.ports.as_mut().map(|ports| ports.filter(input));
-        ports.or_else(|| self.monitor.as_mut().map(|monitor| monitor.filter(input)))
+        let filtered = ports.or_else(|| self.monitor.as_mut().map(|monitor| monitor.filter(input)));
+        let translated = self.translator.as_mut().map(|it| it.filter(filtered.as_deref().unwrap_or(input), book));
+        translated.or(filtered)
     }
 
     /// Whether a write has gone to this pod's engine, and its reply may be still to come.

@@ -113,8 +113,10 @@ fn monitor_shows_everything_but_the_rounds_however_the_lines_are_split() {
     let all = kept.join(&round);
     for size in 1..all.len() {
         let mut session = after("MONITOR");
-        let shown = Vec::from_iter(all.as_bytes().chunks(size).flat_map(|piece| session.filter(piece).unwrap()));
+        let shown = Vec::from_iter(
+            all.as_bytes().chunks(size).flat_map(|piece| session.filter(piece, &Default::default()).unwrap()),
+        );
         assert_eq!(String::from_utf8(shown).unwrap(), kept.concat(), "in pieces of {size}");
     }
-    assert_eq!(after("GET a").filter(round.as_bytes()), None);
+    assert_eq!(after("GET a").filter(round.as_bytes(), &Default::default()), None);
 }

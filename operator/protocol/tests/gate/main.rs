@@ -2,6 +2,7 @@
 
 mod fuzz;
 mod holding;
+mod outside;
 mod routing;
 
 use std::time::Duration;

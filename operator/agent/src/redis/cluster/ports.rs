@@ -15,9 +15,9 @@ use super::commands::{announce, meet_again, read_view};
 use crate::redis::{
     engine::{
         live_config::LiveConfig,
-        ports::{ClientPorts, close_plain, write_files},
+        ports::{ClientPorts, ExternalPort, close_plain, write_files},
     },
-    gate::GatePorts,
+    gate::{ExternalListener, GatePorts},
 };
 
 type EngineSettings = Vec<(&'static str, String)>;
@@ -49,6 +49,8 @@ pub fn bus_settings(config: &LiveConfig) -> io::Result<EngineSettings> {
 
 pub struct ClusterPorts {
     gate: GatePorts,
+    external: ExternalListener,
+    external_port: Option<ExternalPort>,
     /// Plaintext clients go through the gate too.
     gated: bool,
     /// What the engine was last given, and whether that closed the bus.
@@ -61,7 +63,17 @@ pub struct ClusterPorts {
 
 impl ClusterPorts {
     pub fn new(gate: GatePorts, gated: bool) -> Self {
-        Self { gate, gated, bus: None, usable: None, is_open: false, engine_listens: false }
+        let external = gate.external_listener();
+        Self {
+            gate,
+            external,
+            external_port: None,
+            gated,
+            bus: None,
+            usable: None,
+            is_open: false,
+            engine_listens: false,
+        }
     }
 
     pub fn is_configured(&self) -> bool {
@@ -73,6 +85,11 @@ impl ClusterPorts {
         self.is_open
     }
 
+    pub fn close_external(&mut self) {
+        self.external_port = None;
+        self.external.close();
+    }
+
     /// Returns the error if the TLS settings are refused. The earlier ones then stay.
     pub async fn configure(
         &mut self,
@@ -80,11 +97,14 @@ impl ClusterPorts {
         config: &LiveConfig,
     ) -> RedisResult<Option<String>> {
         let refused = config.tls.as_ref().and_then(|tls| self.gate.refusal(tls));
+        if refused.is_none() {
+            self.usable = Some(config.tls.clone());
+        }
+        self.external_port = config.external;
+        self.listen(engine, self.is_open).await?;
         if refused.is_some() {
             return Ok(refused);
         }
-        self.usable = Some(config.tls.clone());
-        self.listen(engine, self.is_open).await?;
         let wanted = (bus_settings(config)?, config.closed_bus);
         if self.bus.as_ref() != Some(&wanted) {
             cmd("CONFIG").arg("SET").arg(&wanted.0).exec_async(engine).await?;
@@ -117,6 +137,7 @@ impl ClusterPorts {
         }
         let through_gate = open && !is_direct;
         self.gate.set(through_gate && tls.is_none_or(|tls| tls.plaintext), tls.filter(|_| through_gate))?;
+        self.external.set(self.external_port.filter(|_| open), tls)?;
         if is_direct && !self.engine_listens {
             cmd("CONFIG").arg(&["SET", "port"]).arg(REDIS_PORT).exec_async(engine).await?;
             self.engine_listens = true;

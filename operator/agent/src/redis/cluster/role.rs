@@ -232,6 +232,10 @@ impl EngineRole for ClusterRole {
         Self::restrict_operator(engine).await
     }
 
+    fn close_external_port(&mut self) {
+        self.ports.close_external();
+    }
+
     async fn set_ports(
         &mut self,
         engine: &mut MultiplexedConnection,

@@ -8,6 +8,7 @@ use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
     client_limit,
+    ports::ExternalPort,
     refusal::refusal,
     users::{self, ApplicationUsers},
 };
@@ -21,6 +22,7 @@ pub struct LiveConfig {
     pub users: ApplicationUsers,
     config: BTreeMap<String, String>,
     pub tls: Option<TlsSettings>,
+    pub external: Option<ExternalPort>,
     pub closed_bus: bool,
     pub peer_port: u16,
     /// Where a pod that is not in cluster mode takes replicas.
@@ -50,6 +52,7 @@ impl LiveConfig {
             users,
             config,
             tls: settings.tls.clone(),
+            external: settings.external.as_ref().map(|it| ExternalPort { plaintext: it.plaintext }),
             closed_bus: settings.closed_bus,
             peer_port: settings.peer_port(),
             engine_port: settings.engine_port(),

@@ -18,6 +18,12 @@ use super::{acl::sha256, refusal::refusal};
 /// In memory. Each certificate gets its own folder, since an engine that refuses a new one rereads the old files.
 const TLS_FOLDER: &str = "/dev/shm/larder-tls";
 
+/// The port for clients from outside the Kubernetes cluster. It takes TLS whenever the cache has a certificate.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ExternalPort {
+    pub plaintext: bool,
+}
+
 /// Serves the client ports in the engine's place.
 pub trait ClientPorts: Send + Sync {
     /// Why it cannot use these settings.
@@ -36,6 +42,11 @@ pub struct EnginePorts {
 }
 
 impl EnginePorts {
+    /// The settings that were last accepted.
+    pub fn tls(&self) -> Option<&TlsSettings> {
+        self.tls.as_ref()
+    }
+
     pub fn any_is_open(&self) -> bool {
         self.plain || self.tls.is_some()
     }

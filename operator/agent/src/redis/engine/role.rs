@@ -36,6 +36,8 @@ pub trait EngineRole: Send + 'static {
         users: &SystemUsers,
     ) -> impl Future<Output = RedisResult<()>> + Send;
 
+    fn close_external_port(&mut self);
+
     /// Returns the error if the TLS settings are refused.
     fn set_ports(
         &mut self,

@@ -1,9 +1,10 @@
 //! The gate: under `durability: Replicated`, the agent serves the client ports and passes each connection to the engine's
-//! Unix socket. `larder_protocol::gate` has the decisions.
+//! Unix socket. Under `Async` it serves only outside clients, and a shard's TLS. `larder_protocol::gate` has the decisions.
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `ports`, `admission` | Accepts clients while one engine process runs, up to their limit |
+//! | `ports`, `external` | Opens and closes the ports for inside and outside clients, while one engine process runs |
+//! | `listener`, `admission` | Accepts a port's clients, up to their limit |
 //! | `relay` | Copies one client's commands and replies, and holds those that must wait |
 //! | `rounds` | Asks the engine when the replicas have caught up |
 //! | `upstream` | Connects a client to this pod's engine, or to the primary after a handover |
@@ -14,6 +15,8 @@
 
 mod admission;
 mod buffer;
+mod external;
+mod listener;
 mod ports;
 mod relay;
 mod reply_size;
@@ -22,6 +25,7 @@ mod slow_reader;
 mod state;
 mod upstream;
 
+pub use external::ExternalListener;
 pub use ports::GatePorts;
 pub use rounds::wait_for_replicas;
 pub use state::Gate;

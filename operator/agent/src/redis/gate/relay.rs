@@ -68,10 +68,10 @@ enum Interruption {
 }
 
 impl Relay {
-    pub fn new(context: Arc<RelayContext>, client: Box<dyn Stream>, engine: Box<dyn Stream>) -> Self {
+    pub fn new(context: Arc<RelayContext>, session: Session, client: Box<dyn Stream>, engine: Box<dyn Stream>) -> Self {
         Self {
             context,
-            session: Session::new(clock::now()),
+            session,
             client,
             upstream: Some(engine),
             commands: Buffer::default(),
@@ -180,7 +180,7 @@ impl Relay {
             Poll::Ready(mut count) => {
                 let new = &self.replies.bytes()[self.replies.bytes().len() - count..];
                 let shows_write = self.session.receive(new);
-                if let Some(filtered) = self.session.filter(new) {
+                if let Some(filtered) = self.session.filter(new, &state.addresses) {
                     self.replies.replace_last(count, &filtered);
                     count = filtered.len();
                 }

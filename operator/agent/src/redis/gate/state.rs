@@ -12,6 +12,7 @@ use std::{
 };
 
 use larder_protocol::{
+    external::AddressBook,
     failover::FailoverInput,
     gate::{CommandTable, GateEvent, GateRule, Hold, ReleaseTracker},
 };
@@ -36,6 +37,8 @@ pub struct Gate {
     pub runtime: Handle,
     /// The engine is in cluster mode.
     pub(super) sharded: bool,
+    /// Replies wait for the replicas. Otherwise the gate only serves the ports that the engine cannot.
+    pub gated: bool,
     /// Wakes the task that runs the rounds.
     pub(super) round_wanted: Notify,
     /// That of the rule. Clients that were passed to another pod watch it, and need not wake for each round.
@@ -51,6 +54,8 @@ pub struct Gate {
 pub(super) struct GateState {
     pub releases: ReleaseTracker,
     pub commands: Arc<CommandTable>,
+    /// For clients from outside the Kubernetes cluster.
+    pub addresses: AddressBook,
     /// The agent is about to exit.
     pub closing: bool,
     /// Slots are changing their owner.
@@ -62,13 +67,14 @@ pub(super) struct GateState {
 }
 
 impl Gate {
-    pub fn start(events: EventSender, sharded: bool) -> io::Result<Arc<Self>> {
+    pub fn start(events: EventSender, gated: bool, sharded: bool) -> io::Result<Arc<Self>> {
         let threads = (available_parallelism()?.get() / 2).clamp(1, MAX_THREADS);
         let runtime = Builder::new_multi_thread().worker_threads(threads).thread_name("gate").enable_all().build()?;
         Ok(Arc::new(Self {
             // It runs until the process exits.
             runtime: Box::leak(Box::new(runtime)).handle().clone(),
             sharded,
+            gated,
             round_wanted: Notify::new(),
             failover_epoch: watch::Sender::default(),
             busy_clients: AtomicUsize::new(0),
@@ -104,6 +110,10 @@ impl Gate {
         if wants_round {
             self.round_wanted.notify_one();
         }
+    }
+
+    pub fn set_addresses(&self, addresses: AddressBook) {
+        self.lock().addresses = addresses;
     }
 
     pub fn hold_for_move(&self, holds: bool) {

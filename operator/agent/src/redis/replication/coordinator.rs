@@ -8,10 +8,12 @@ use std::{
 
 use anyhow::{Context, Result};
 use larder_protocol::{
+    external::AddressBook,
     failover::{
         AgentIdentity, AgentState, FailoverAction, FailoverConfig, FailoverInput, FailoverMachine, KUBE_PROXY_DELAY,
         Time,
     },
+    launch::external_service,
     record::in_same_group,
     shards::agent::{GroupState, ShardInput},
 };
@@ -46,11 +48,10 @@ pub struct ReplicationCoordinator {
     lease: LeaseClient,
     peers: PeerLinks,
     fence_timer: FenceTimer,
-    /// Under `durability: Async`, only a shard has one, to serve TLS.
-    gate: Option<Arc<Gate>>,
-    gated: bool,
+    gate: Arc<Gate>,
     shard: Option<ShardCoordinator>,
-    router: Router,
+    /// For the write Service, and for the one that outside clients use.
+    routers: [Router; 2],
     sentinel: watch::Sender<SentinelView>,
     /// A detached engine replicates from this address, which never answers. A closed port would fill the engine's log.
     black_hole: SocketAddr,
@@ -68,9 +69,9 @@ impl ReplicationCoordinator {
         if !sharded {
             sentinel::serve(&sentinel, &args.peers)?;
         }
-        let gate = (gated || sharded).then(|| Gate::start(context.events.clone(), sharded));
-        let gate = gate.transpose().context("cannot start the gate")?;
-        let shard = gate.clone().filter(|_| sharded).map(|gate| ShardCoordinator::start(context, gate));
+        let gate = Gate::start(context.events.clone(), gated, sharded).context("cannot start the gate")?;
+        gate.set_addresses(address_book(context));
+        let shard = sharded.then(|| ShardCoordinator::start(context, gate.clone()));
         let shard = shard.transpose().context("cannot listen on loopback")?;
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let boot = now.as_nanos() as u64;
@@ -94,11 +95,11 @@ impl ReplicationCoordinator {
             machine: FailoverMachine::new(now, me, config_of(context)),
             lease: LeaseClient::new(client.clone(), args.own_lease().into(), context.events.clone()),
             // The write Service has the Lease's name.
-            router: Router::new(client, args.lease.clone(), args.pod_name.clone()),
+            routers: [args.lease.clone(), external_service(&args.lease)]
+                .map(|service| Router::new(client.clone(), service, args.pod_name.clone())),
             peers: PeerLinks::new(args.pod(), context.credentials.subscribe()),
             fence_timer: FenceTimer::default(),
             gate,
-            gated,
             shard,
             sentinel,
             black_hole: listener.local_addr()?,
@@ -138,7 +139,9 @@ impl ReplicationCoordinator {
         self.sentinel.send_if_modified(|view| view.set_record(record, &status));
         let is_routed =
             status.state == AgentState::Primary && (self.shard.is_none() || context.settings().plain_clients);
-        self.router.update(is_routed.then_some(status.epoch), || context.trace.span());
+        for (router, exists) in self.routers.iter_mut().zip([true, context.settings().external.is_some()]) {
+            router.update((is_routed && exists).then_some(status.epoch), || context.trace.span());
+        }
         context.engine.set_serves_stale(status.ready);
         context.trace.end_if_settled(&status, record);
         context.report_status(status, self.shard.as_ref().and_then(ShardCoordinator::node));
@@ -177,7 +180,7 @@ impl ReplicationCoordinator {
 
     fn execute(&mut self, context: &mut AgentContext, action: FailoverAction) -> Result<()> {
         match action {
-            FailoverAction::SetGate(rule) => self.gate.iter().for_each(|gate| gate.set_rule(rule.clone())),
+            FailoverAction::SetGate(rule) => self.gate.set_rule(rule),
             FailoverAction::SetFenceTimer(deadline) => match context.engine.process_id().zip(deadline) {
                 Some((engine, deadline)) => self.fence_timer.set(engine, deadline),
                 None => self.fence_timer.disarm(),
@@ -254,11 +257,12 @@ impl ReplicationCoordinator {
         self.peers.refresh(context.settings(), dns_names);
         self.shard.iter_mut().for_each(|shard| shard.meet_missing_nodes(context));
         self.sentinel.send_if_modified(|view| view.set_peers(self.peers.present()));
-        self.gate.iter().for_each(|gate| gate.admission.set_peers(self.peers.present().map(|it| it.address).collect()));
+        self.gate.admission.set_peers(self.peers.present().map(|it| it.address).collect());
     }
 
     pub fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
         self.sentinel.send_modify(|view| view.configure(context.settings()));
+        self.gate.set_addresses(address_book(context));
         self.step_shard(context, ShardInput::Shards(context.settings().shards))?;
         self.step(context, FailoverInput::Config(config_of(context)))
     }
@@ -290,10 +294,12 @@ impl ReplicationCoordinator {
 
     /// Call this before the engine is stopped.
     pub async fn finish(&self) {
-        if let Some(gate) = &self.gate {
-            gate.close().await;
-        }
+        self.gate.close().await;
     }
+}
+
+fn address_book(context: &AgentContext) -> AddressBook {
+    context.settings().external.as_ref().map(|it| AddressBook::new(&context.args.lease, it)).unwrap_or_default()
 }
 
 fn config_of(context: &AgentContext) -> FailoverConfig {
@@ -314,15 +320,15 @@ impl Launcher for ReplicationCoordinator {
     fn spawn_driver(&self, context: DriverContext) -> JoinHandle<()> {
         let (desired, users) = (context.desired.clone(), context.users.clone());
         let password = move || desired.borrow().users.operator_password.clone();
-        let ports = self.gate.clone().map(|gate| GatePorts::new(gate, password));
-        let gate = self.gate.clone().filter(|_| self.gated);
-        match (&self.shard, ports) {
-            (Some(shard), Some(ports)) => {
-                let role = shard.role(ports, self.gated, context.desired.borrow().clone());
+        let (ports, gated) = (GatePorts::new(self.gate.clone(), password), self.gate.gated);
+        let gate = gated.then(|| self.gate.clone());
+        match &self.shard {
+            Some(shard) => {
+                let role = shard.role(ports, gated, context.desired.borrow().clone());
                 tokio::spawn(ReplicationDriver::new(context, role, self.disk_limit, gate).run())
             }
-            (_, ports) => {
-                let role = StandaloneRole::new(self.black_hole, ports, users);
+            None => {
+                let role = StandaloneRole::new(self.black_hole, ports, gated, users);
                 tokio::spawn(ReplicationDriver::new(context, role, self.disk_limit, gate).run())
             }
         }

@@ -152,6 +152,10 @@ impl<R: EngineRole> ReplicationDriver<R> {
             self.context.users = desired.users.clone();
         }
         if self.config.as_ref() != Some(&desired.config) {
+            if desired.config.external.is_none() {
+                // First, since the same change may let clients in without a password.
+                self.role.close_external_port();
+            }
             let applied = self.applier.apply(engine, &desired.config).await?;
             let refused_tls = self.role.set_ports(engine, &desired.config).await?;
             self.config = Some(desired.config.clone());

@@ -1,4 +1,4 @@
-//! Points the write Service at this pod when it is the primary and no operator has done so.
+//! Points a Service that takes writes at this pod when it is the primary and no operator has done so.
 
 use std::time::Duration;
 

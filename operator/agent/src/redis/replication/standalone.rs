@@ -23,12 +23,13 @@ use crate::redis::{
         supervisor::{DesiredState, DriverContext},
         upstream::{self, Upstream},
     },
-    gate::GatePorts,
+    gate::{ExternalListener, GatePorts},
 };
 
 pub struct StandaloneRole {
     black_hole: SocketAddr,
     ports: EnginePorts,
+    external: ExternalListener,
     users: SystemUsers,
     may_have_writers: bool,
     disconnects: DisconnectSchedule,
@@ -41,12 +42,12 @@ pub struct StandaloneRole {
 }
 
 impl StandaloneRole {
-    pub fn new(black_hole: SocketAddr, gate: Option<GatePorts>, users: SystemUsers) -> Self {
-        let mut ports = EnginePorts::default();
-        ports.gate = gate.map(|gate| Box::new(gate) as _);
+    pub fn new(black_hole: SocketAddr, gate: GatePorts, gated: bool, users: SystemUsers) -> Self {
+        let (mut ports, external) = (EnginePorts::default(), gate.external_listener());
+        ports.gate = gated.then(|| Box::new(gate) as _);
         let disconnects = DisconnectSchedule::new(clock::now());
         let (may_have_writers, replica_of, upstream, epoch) = Default::default();
-        Self { black_hole, ports, users, may_have_writers, disconnects, replica_of, upstream, epoch }
+        Self { black_hole, ports, external, users, may_have_writers, disconnects, replica_of, upstream, epoch }
     }
 
     /// During a conversion, a replica in cluster mode gives the password of the epoch that it follows.
@@ -140,12 +141,17 @@ impl EngineRole for StandaloneRole {
         if self.upstream.is_none() && !self.may_have_writers { users.use_replica_login(engine).await } else { Ok(()) }
     }
 
+    fn close_external_port(&mut self) {
+        self.external.close();
+    }
+
     async fn set_ports(
         &mut self,
         engine: &mut MultiplexedConnection,
         config: &Arc<LiveConfig>,
     ) -> RedisResult<Option<String>> {
         let refused = self.ports.set(engine, config.tls.as_ref()).await?;
+        self.external.set(config.external, self.ports.tls())?;
         if let Some(Upstream::Source { source, .. }) = &self.upstream {
             use_tunnel(engine, source).await?;
         }

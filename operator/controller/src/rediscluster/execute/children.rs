@@ -36,6 +36,7 @@ pub async fn apply(
         return false;
     }
     apply_pod_services(writer, &resources.shared.pod_services, &mut results.problems).await;
+    apply_addresses(writer, &resources.shared.external_services, "ExternalServiceRefused", &mut results.problems).await;
     let mut is_current = true;
     for plan in &resources.statefulsets {
         let applied = results.problems.check(apply_statefulset(writer, plan).await);
@@ -114,16 +115,22 @@ async fn apply_pod_services(writer: &Writer<'_>, plan: &PodServices, problems: &
             result => drop(problems.check(result)),
         }
     }
-    for service in &plan.services {
-        let is_new = writer.child(Kind::Service, &service.key.name).is_none();
-        if problems.check_or_warn("PodServiceRefused", writer.apply(service).await).is_some() && is_new {
-            // The next reconcile knows its address.
-            problems.requeue_after(Duration::ZERO);
-        }
-    }
+    apply_addresses(writer, &plan.services, "PodServiceRefused", problems).await;
     problems.check_all(writer.apply_all(&plan.names).await);
     for (kind, name) in &plan.obsolete {
         problems.check(writer.remove(*kind, name).await);
+    }
+}
+
+/// Applies Services whose addresses clients are told. The pods can run without them.
+async fn apply_addresses(writer: &Writer<'_>, services: &[Child], if_refused: &'static str, problems: &mut Problems) {
+    for service in services {
+        let before = writer.child(Kind::Service, &service.key.name).map(|it| it.resource_version.clone());
+        let applied = problems.check_or_warn(if_refused, writer.apply(service).await);
+        if applied.is_some_and(|it| before.as_ref() != Some(&it.resource_version)) {
+            // The next reconcile knows its address and ports.
+            problems.requeue_after(Duration::ZERO);
+        }
     }
 }
 

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use larder_api::{redis::RedisClusterSpec, requests::RestoreStage};
+use larder_protocol::launch::external_service;
 
 use super::{
     bootstrap::BootstrapState,
     claims::{self, ClaimChange},
+    external,
     pod_services::{self, PodServices},
     rollout::{GroupRollout, Rollout},
     shard_leases,
@@ -57,6 +59,7 @@ pub struct SharedResources {
     pub user_secrets: Vec<Child>,
     pub services: Vec<Child>,
     pub pod_services: PodServices,
+    pub external_services: Vec<Child>,
     pub network_policy: Option<Child>,
     /// The children that the spec no longer asks for.
     pub obsolete: Vec<(Kind, String)>,
@@ -84,7 +87,9 @@ impl Resources {
             rollout.groups.iter().flat_map(|it| (0..it.plan.size).map(|ordinal| it.group.names().pod(ordinal))),
         );
         let pod_services = pod_services::plan(snapshot, &pods, ports);
+        let external_services = external::services(snapshot, spec, &pods);
         let planned = PlannedSettings {
+            external: external::settings(snapshot, spec),
             pods,
             revision: rollout.runtime.revision.clone(),
             restoring: bootstrap.restoring,
@@ -123,7 +128,13 @@ impl Resources {
         // The policy covers only a Service of ours. A new cluster gets no pod until its write Service exists.
         let may_route =
             snapshot.config.has_routing_policy && snapshot.routes_writes() && (snapshot.has_write_service || is_new);
-        let (connection_secret, user_secrets) = secrets::connections(owner, names, spec, credentials);
+        let entry = Some(external_service(names.base())).filter(|name| snapshot.external_services.contains_key(name));
+        let routed = [names.base().into()].into_iter().chain(entry).filter(|_| may_route).collect();
+        let is_unwanted = |name: &&String| external_services.iter().all(|service| service.key.name != **name);
+        let unwanted = snapshot.external_services.keys().filter(is_unwanted).map(|name| (Kind::Service, name.clone()));
+        let allowed =
+            if spec.external.is_some() { services::ALLOWED_PORTS_WITH_EXTERNAL } else { services::ALLOWED_PORTS };
+        let (connection_secret, user_secrets) = secrets::connections(owner, names, spec, credentials, &settings);
         let is_unused = |name: &&String| spec.users.iter().all(|user| names.user_secret(&user.name) != **name);
         let unused_secrets = snapshot.user_secrets.iter().filter(is_unused).map(|name| (Kind::Secret, name.clone()));
         let shared = SharedResources {
@@ -137,17 +148,15 @@ impl Resources {
             system_secret: secrets::system(owner, names, credentials, &settings),
             identity: credentials.identity.clone(),
             service_account: rbac::service_account(owner, names),
-            role: rbac::role(owner, names, leases, may_route),
+            role: rbac::role(owner, names, leases, routed),
             role_binding: rbac::role_binding(owner, names),
             connection_secret,
             user_secrets,
             services,
             pod_services,
-            network_policy: spec
-                .network_policy
-                .as_ref()
-                .map(|it| network_policy(owner, names, it, &services::ALLOWED_PORTS)),
-            obsolete: obsolete.into_iter().flatten().chain(removed).chain(unused_secrets).collect(),
+            network_policy: spec.network_policy.as_ref().map(|it| network_policy(owner, names, it, &allowed)),
+            obsolete: obsolete.into_iter().flatten().chain(removed).chain(unused_secrets).chain(unwanted).collect(),
+            external_services,
         };
         Self { shared, is_new, statefulsets: Vec::new(), budgets: Vec::new(), claims: Vec::new() }
     }

@@ -5,6 +5,7 @@ mod children;
 mod claims;
 mod credentials;
 mod data_loss;
+mod external;
 mod follow;
 mod holds;
 mod last_backup;

@@ -68,7 +68,7 @@ fn step_of(
     let successor = match plan.step? {
         Step::Restart(ordinal) => {
             let pod = group.workload.pod(ordinal).filter(|pod| !awaits_rewrite(snapshot, pod));
-            return pod.cloned().map(DisruptiveStep::Restart);
+            return pod.map(|pod| DisruptiveStep::Restart(pod.clone().into()));
         }
         Step::Handover { to } => group.names().pod(to),
     };

@@ -39,14 +39,8 @@ pub fn plan(snapshot: &Snapshot, wanted: &[String], ports: Ports) -> PodServices
         let obsolete = services.chain([(Kind::EndpointSlice, names.pod_names_slice())]).collect();
         return PodServices { obsolete, ..PodServices::default() };
     }
-    let with_groups =
-        || snapshot.groups.iter().flat_map(|group| group.workload.pods.iter().map(move |pod| (group, pod)));
-    let staying = with_groups().filter(|(group, pod)| !is_leaving(snapshot, group, pod)).map(|(_, pod)| &pod.name);
-    let pods = BTreeSet::from_iter(wanted.iter().chain(staying));
-    let mut targets = Vec::from_iter(pods.into_iter().map(|pod| (pod_service(names.base(), pod), Some(pod.as_str()))));
-    let in_use = BTreeSet::from_iter(targets.iter().map(|(name, _)| name.clone()));
-    targets
-        .extend(snapshot.pod_services.keys().filter(|name| !in_use.contains(*name)).map(|name| (name.clone(), None)));
+    let mut targets =
+        service_targets(snapshot, wanted, snapshot.pod_services.keys(), |pod| pod_service(names.base(), pod));
     targets.truncate(services::MAX_ENDPOINTS);
 
     // A quota may refuse the Service. The name then leads straight to the pod.
@@ -58,13 +52,33 @@ pub fn plan(snapshot: &Snapshot, wanted: &[String], ports: Ports) -> PodServices
     addresses.sort();
     let withdrawal =
         |pod: &PodState| (pod.name.clone(), json!({"metadata": {"uid": pod.uid, "labels": {SERVING_LABEL: null}}}));
-    let leaving = with_groups().filter(|(group, pod)| pod.has_serving_label && is_leaving(snapshot, group, pod));
+    let leaving =
+        with_groups(snapshot).filter(|(group, pod)| pod.has_serving_label && is_leaving(snapshot, group, pod));
     PodServices {
         services: targets.iter().map(|(name, pod)| services::of_pod(owner, name, *pod, ports)).collect(),
         names: (!addresses.is_empty()).then(|| services::pod_names(owner, names, addresses)),
         withdrawals: leaving.map(|(_, pod)| withdrawal(pod)).collect(),
         obsolete: Vec::new(),
     }
+}
+
+/// The name of each pod's Service, with that pod. Then those of the `existing` Services whose pods were removed.
+pub fn service_targets<'a>(
+    snapshot: &'a Snapshot,
+    wanted: &'a [String],
+    existing: impl Iterator<Item = &'a String>,
+    service_of: impl Fn(&str) -> String,
+) -> Vec<(String, Option<&'a str>)> {
+    let staying = with_groups(snapshot).filter(|(group, pod)| !is_leaving(snapshot, group, pod));
+    let pods = BTreeSet::from_iter(wanted.iter().chain(staying.map(|(_, pod)| &pod.name)));
+    let mut targets = Vec::from_iter(pods.into_iter().map(|pod| (service_of(pod), Some(pod.as_str()))));
+    let in_use = BTreeSet::from_iter(targets.iter().map(|(name, _)| name.clone()));
+    targets.extend(existing.filter(|name| !in_use.contains(*name)).map(|name| (name.clone(), None)));
+    targets
+}
+
+fn with_groups(snapshot: &Snapshot) -> impl Iterator<Item = (&ReplicationGroup, &PodState)> {
+    snapshot.groups.iter().flat_map(|group| group.workload.pods.iter().map(move |pod| (group, pod)))
 }
 
 /// Kubernetes would leave such a pod in its Service until after its network is gone.

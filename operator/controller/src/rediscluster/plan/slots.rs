@@ -56,7 +56,10 @@ pub fn removal(snapshot: &Snapshot, shards: &Shards) -> Option<DisruptiveStep> {
 /// For a healthy cluster: the next move of slots or else a handover that spreads the primaries over the nodes.
 pub fn rebalance(snapshot: &Snapshot, shards @ Shards { cluster, .. }: &Shards) -> Option<DisruptiveStep> {
     match cluster.next_migration() {
-        Some(order) => snapshot.backups.running.is_none().then(|| DisruptiveStep::MoveSlots(command(order))),
+        Some(order) => {
+            let may_move = snapshot.backups.running.is_none() && snapshot.pod_without_external_address().is_none();
+            may_move.then(|| DisruptiveStep::MoveSlots(command(order)))
+        }
         None => cluster
             .spreading_handover()
             .and_then(|(shard, to)| handover(shards, shard, to))

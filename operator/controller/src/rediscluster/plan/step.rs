@@ -4,7 +4,7 @@ use crate::{agents::PodCommand, workload::PodState};
 #[derive(Clone, Debug)]
 pub enum DisruptiveStep {
     /// Deletes an outdated pod.
-    Restart(PodState),
+    Restart(Box<PodState>),
     Handover(PodCommand),
     MoveSlots(PodCommand),
     /// Deletes the StatefulSet of a shard that owns no slots.

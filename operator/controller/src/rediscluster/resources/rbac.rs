@@ -1,4 +1,4 @@
-//! The pods' ServiceAccount, and its permission to read and patch the cluster's own Leases and write Service.
+//! The pods' ServiceAccount, and its permission to read and patch the cluster's own Leases, and the Services that lead to its primary.
 
 use k8s_openapi::{
     Resource,
@@ -16,7 +16,7 @@ pub fn service_account(owner: &Owner, names: &Names) -> Child {
     owner.child(names.base(), ServiceAccount::default())
 }
 
-pub fn role(owner: &Owner, names: &Names, leases: Vec<String>, may_route: bool) -> Child {
+pub fn role(owner: &Owner, names: &Names, leases: Vec<String>, routed_services: Vec<String>) -> Child {
     let rule = |group: &str, resource: &str, objects| PolicyRule {
         api_groups: Some(vec![group.into()]),
         resources: Some(vec![resource.into()]),
@@ -25,7 +25,9 @@ pub fn role(owner: &Owner, names: &Names, leases: Vec<String>, may_route: bool) 
         non_resource_urls: None,
     };
     let mut rules = vec![rule(Lease::GROUP, Lease::URL_PATH_SEGMENT, leases)];
-    rules.extend(may_route.then(|| rule(Service::GROUP, Service::URL_PATH_SEGMENT, vec![names.base().into()])));
+    rules.extend(
+        (!routed_services.is_empty()).then(|| rule(Service::GROUP, Service::URL_PATH_SEGMENT, routed_services)),
+    );
     owner.child(names.base(), Role { rules: Some(rules), ..Role::default() })
 }
 

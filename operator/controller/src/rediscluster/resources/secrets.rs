@@ -5,6 +5,7 @@ use std::fmt::Write;
 use k8s_openapi::api::core::v1::Secret;
 use larder_api::{auth::DEFAULT_USER, names::Names, redis::RedisClusterSpec};
 use larder_protocol::{
+    external::ExternalSettings,
     launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
     wire::Settings,
 };
@@ -25,6 +26,7 @@ pub fn connections(
     names: &Names,
     spec: &RedisClusterSpec,
     credentials: &Credentials,
+    settings: &Settings,
 ) -> (Child, Vec<Child>) {
     let Credentials { ports, certificate, .. } = credentials;
     let (scheme, port, sentinel_port) = match ports.tls_in_use {
@@ -42,10 +44,14 @@ pub fn connections(
             ("sentinel-master", sentinel.master_name.clone()),
         ]
     }));
+    let outside = settings.external.as_ref().filter(|external| external.plaintext || ports.tls_in_use);
+    shared.extend(outside.into_iter().flat_map(|external| external_entries(external, &settings.pods)));
     let secret = |name: &str, user: &str, password: &[u8]| {
-        let uri =
-            format!("{scheme}://{}:{}@{host}:{port}", percent_encoded(user.as_bytes()), percent_encoded(password));
+        let login = format!("{scheme}://{}:{}", percent_encoded(user.as_bytes()), percent_encoded(password));
+        let uri = format!("{login}@{host}:{port}");
+        let external_uri = outside.and_then(|external| external.entry.as_ref()).map(|entry| format!("{login}@{entry}"));
         let mut entries = vec![("username", user.as_bytes()), (PASSWORD, password), ("uri", uri.as_bytes())];
+        entries.extend(external_uri.iter().map(|uri| ("external-uri", uri.as_bytes())));
         entries.extend(shared.iter().map(|(key, value)| (*key, value.as_bytes())));
         entries.extend(certificate.iter().filter(|_| ports.tls_in_use).flat_map(Certificate::for_applications));
         salted(owner, name, credentials, SecretData::from_iter(entries).into_secret("servicebinding.io/redis"))
@@ -53,6 +59,15 @@ pub fn connections(
     let users =
         credentials.user_passwords.iter().map(|(user, password)| secret(&names.user_secret(user), user, password));
     (secret(names.base(), DEFAULT_USER, &credentials.password), users.collect())
+}
+
+fn external_entries(external: &ExternalSettings, pods: &[String]) -> Vec<(&'static str, String)> {
+    let Some(entry) = &external.entry else { return Vec::new() };
+    let mut entries = vec![("external-host", entry.host.clone()), ("external-port", entry.port.to_string())];
+    let sentinels =
+        Vec::from_iter(pods.iter().filter_map(|pod| Some(external.pods.get(pod)?.of_sentinel()?.to_string())));
+    entries.extend((!sentinels.is_empty()).then(|| ("external-sentinels", sentinels.join(","))));
+    entries
 }
 
 fn salted(owner: &Owner, name: &str, credentials: &Credentials, secret: Secret) -> Child {

@@ -13,7 +13,8 @@ use larder_api::{
 };
 use larder_protocol::{
     launch::{
-        AGENT_PORT, BUS_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT,
+        AGENT_PORT, BUS_PORT, EXTERNAL_PORT, EXTERNAL_SENTINEL_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT,
+        SENTINEL_PORT, SENTINEL_TLS_PORT,
     },
     record::POD_NAME_LABEL,
 };
@@ -30,6 +31,11 @@ pub const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
     operator: &[AGENT_PORT],
 };
 
+pub const ALLOWED_PORTS_WITH_EXTERNAL: AllowedPorts = AllowedPorts {
+    clients: &[REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT, EXTERNAL_PORT, EXTERNAL_SENTINEL_PORT],
+    ..ALLOWED_PORTS
+};
+
 /// The most that an EndpointSlice can have.
 pub const MAX_ENDPOINTS: usize = 1000;
 
@@ -44,21 +50,25 @@ pub fn pods(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) 
     headless_service(owner, &names.pods_service(), ports)
 }
 
-/// The Service of one pod. For a pod that has been removed, it selects every ready pod instead: a client that never
-/// reloads the cluster's layout goes on using it, and is then redirected.
 pub fn of_pod(owner: &Owner, name: &str, pod: Option<&str>, open: Ports) -> Child {
-    let own = pod.into_iter().flat_map(|pod| [(POD_NAME_LABEL, pod), (SERVING_LABEL, "true")]);
-    let spec = ServiceSpec {
-        type_: Some("ClusterIP".into()),
+    let spec =
+        ServiceSpec { type_: Some("ClusterIP".into()), ports: Some(redis_ports(open)), ..for_pod(owner, pod, true) };
+    owner.child(name, Service { spec: Some(spec), ..Service::default() })
+}
+
+/// Selects one pod. For a pod that has been removed, it selects every ready pod instead: a client that never reloads the
+/// cluster's layout goes on using the Service, and is then redirected.
+pub fn for_pod(owner: &Owner, pod: Option<&str>, in_shard: bool) -> ServiceSpec {
+    let serving = (pod.is_some() && in_shard).then_some((SERVING_LABEL, "true"));
+    let own = pod.map(|pod| (POD_NAME_LABEL, pod)).into_iter().chain(serving);
+    ServiceSpec {
         selector: Some(
             owner.selector().into_iter().chain(own.map(|(key, value)| (key.into(), value.into()))).collect(),
         ),
         // Readiness lags behind a failover, and is lost when a node cannot reach the API server.
         publish_not_ready_addresses: pod.map(|_| true),
-        ports: Some(redis_ports(open)),
         ..ServiceSpec::default()
-    };
-    owner.child(name, Service { spec: Some(spec), ..Service::default() })
+    }
 }
 
 /// The names are under the headless Service, since users' certificates cover all of those.
@@ -67,16 +77,19 @@ pub fn pod_names(owner: &Owner, names: &Names, addresses: Vec<(String, IpAddr)>)
     owner.child(&names.pod_names_slice(), aliases.slice())
 }
 
-pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports, is_routed: bool) -> Child {
-    let targets = match is_routed {
+pub fn for_writes(owner: &Owner, is_routed: bool) -> ServiceSpec {
+    match is_routed {
         // Any pod can tell a client where the slots are.
         false => ServiceSpec { selector: Some(owner.selector()), ..ServiceSpec::default() },
         // Routing sets the selector from the Lease, which knows the primary sooner than a readiness probe does.
         true => ServiceSpec { publish_not_ready_addresses: Some(true), ..ServiceSpec::default() },
-    };
+    }
+}
+
+pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports, is_routed: bool) -> Child {
     let mut ports = redis_ports(open);
     ports[0].node_port = spec.service.as_ref().and_then(|service| service.node_port);
-    for_clients(owner, names.base(), spec, ServiceSpec { ports: Some(ports), ..targets })
+    for_clients(owner, names.base(), spec, ServiceSpec { ports: Some(ports), ..for_writes(owner, is_routed) })
 }
 
 /// Selects every ready pod, the primary too, so that reads go on when it is alone.

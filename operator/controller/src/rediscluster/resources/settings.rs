@@ -4,7 +4,10 @@ use larder_api::{
     auth::{self, DEFAULT_USER},
     redis::RedisClusterSpec,
 };
-use larder_protocol::wire::{AclUser, LogFields, SentinelSettings, Settings, TlsSettings};
+use larder_protocol::{
+    external::ExternalSettings,
+    wire::{AclUser, LogFields, SentinelSettings, Settings, TlsSettings},
+};
 
 use super::engine_config;
 use crate::{
@@ -24,6 +27,7 @@ pub struct PlannedSettings {
     pub closed_bus: bool,
     pub converting: bool,
     pub plain_clients: bool,
+    pub external: Option<ExternalSettings>,
 }
 
 pub fn settings(
@@ -49,6 +53,7 @@ pub fn settings(
     live_revision.extend(flags.into_iter().filter_map(|(is_set, word)| is_set.then_some(word)));
     live_revision.extend((anonymous || !default_rules.is_empty()).then(|| hash(&(anonymous, &default_rules))));
     live_revision.extend(planned.cut_over_shards.iter().map(|shard| format!("-{shard}")));
+    live_revision.extend(planned.external.iter().map(|it| if it.plaintext { "-external-plain" } else { "-external" }));
     Settings {
         live_revision,
         shards: spec.shards.map(|shards| shards as u32),
@@ -74,6 +79,7 @@ pub fn settings(
         closed_bus,
         converting,
         plain_clients,
+        external: planned.external,
         tls,
         password_hashes,
         default_rules,

@@ -22,6 +22,7 @@ use larder_protocol::{
 use super::{
     backups::Backups,
     conversion,
+    external::ExternalService,
     group::{ClaimState, ReplicationGroup},
     inputs::ChildInputs,
     lease::claimed_at,
@@ -72,6 +73,8 @@ pub struct Snapshot {
     pub has_write_service: bool,
     /// The cluster IPs of the pods' own Services, by the Service's name.
     pub pod_services: BTreeMap<String, IpAddr>,
+    /// The Services for outside clients, by name.
+    pub external_services: BTreeMap<String, ExternalService>,
     /// `spec.storage.whenDeleted` is `Delete`, as the user wrote it, even in a spec that is not applied.
     pub deletes_volumes: bool,
     /// The last password of the user `default` that was handed out.

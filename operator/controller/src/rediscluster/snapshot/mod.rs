@@ -3,6 +3,7 @@
 mod backups;
 mod cluster;
 mod conversion;
+mod external;
 mod group;
 mod holds;
 mod inputs;
@@ -16,6 +17,8 @@ mod topology;
 pub use backups::{BackupState, last_backup_name};
 pub use cluster::{ApiReads, Mode, Snapshot};
 pub use conversion::other_databases;
+#[cfg(test)]
+pub use external::ExternalService;
 pub use group::{ClaimState, ReplicationGroup};
 pub use holds::{AbandonedHold, abandoned_holds, held_clusters};
 pub use inputs::{ChildInputs, password_references, restore_store};

@@ -121,8 +121,11 @@ impl Observer<'_> {
         }
         let secrets = reader.user_secrets(secret_names(snapshot, spec)).await?;
         let services = [names.base().into(), names.read_service(), names.sentinel_service(), names.pods_service()];
-        let certificate_source = match &spec.tls {
-            Some(tls) => Some(CertificateSource::observe(reader, tls, &secrets, &names, &services, now).await?),
+        let certificate_source = match spec.tls.clone() {
+            Some(mut tls) => {
+                tls.dns_names.extend(spec.external.iter().flat_map(|external| snapshot.external_hosts(external)));
+                Some(CertificateSource::observe(reader, &tls, &secrets, &names, &services, now).await?)
+            }
             None => None,
         };
         Ok(ChildInputs { secrets, certificate_source, identity: self.identity(snapshot, spec).await? })

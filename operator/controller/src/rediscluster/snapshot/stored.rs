@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::{
     coordination::v1::Lease,
-    core::v1::{PersistentVolumeClaim, Pod, Secret},
+    core::v1::{PersistentVolumeClaim, Pod, Secret, Service},
 };
 use larder_api::{
     names::{DATA_VOLUME, Names},
     redis::{DeletionPolicy, RedisClusterStatus, Storage},
 };
-use larder_protocol::shards::Slots;
+use larder_protocol::{launch::external_service, shards::Slots};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -80,6 +80,12 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
     for name in reader.child_names(Kind::Service, &names.pod_service_prefix()) {
         pod_services.extend(reader.child(&name)?.and_then(cluster_ip).map(|address| (name, address)));
     }
+    let mut external_services = BTreeMap::new();
+    for name in reader.child_names(Kind::Service, &external_service(names.base())) {
+        // A cloud keeps a deleted Service until its load balancer is gone.
+        let service = reader.child::<Service>(&name)?.filter(|it| it.metadata.deletion_timestamp.is_none());
+        external_services.extend(service.map(|service| (name, service.into())));
+    }
     let mut snapshot = Snapshot {
         config: reader.config(),
         resource: reader.resource().clone(),
@@ -91,6 +97,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         to_clear: restore_request::to_clear(reader, &previous, pods),
         has_write_service: reader.has_child(Kind::Service, names.base()),
         pod_services,
+        external_services,
         deletes_volumes: storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
         leftover_claims: claims,

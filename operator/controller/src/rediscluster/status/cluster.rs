@@ -12,7 +12,7 @@ use larder_api::{
 use larder_protocol::{failover::AgentState, roles::Roles};
 
 use super::{
-    clearing, engine_health, engine_led, group, history, redundancy, refused_settings, sharded,
+    clearing, engine_health, engine_led, external, group, history, redundancy, refused_settings, sharded,
     topology::TopologyStatus, unsharded,
 };
 use crate::{
@@ -104,12 +104,14 @@ fn describe(
     let mut common = cache.build(&health, pods, fewest_ready.unwrap_or(0));
     let TopologyStatus { primary, shards, resharding, epoch, engine_version, failover, changes, mut events } = own;
     // Each outcome is `Ok` if all is well, which for DataLost means false.
-    for (name, outcome, when_well) in [
+    let outcomes = [
         (Condition::FAILOVER_READY, failover, true),
         (Condition::REDUNDANT, redundancy::describe(snapshot, topology, replicas), true),
         (Condition::DATA_LOST, history::loss_reason(plan.data_loss.as_ref()), false),
         (Condition::AGENTS_CURRENT, engine_health::agent_versions(snapshot), true),
-    ] {
+    ];
+    let access = external::describe(snapshot).map(|outcome| (Condition::EXTERNAL_ACCESS, outcome, true));
+    for (name, outcome, when_well) in outcomes.into_iter().chain(access) {
         let (Ok(reason) | Err(reason)) = &outcome;
         common.conditions.push(cache.conditions().build(name, outcome.is_ok() == when_well, reason));
     }
@@ -126,6 +128,7 @@ fn describe(
         engine_version: engine_version
             .map(|it| format!("{}.{}", it.major, it.minor))
             .or(previous.engine_version.clone()),
+        external_address: snapshot.external_settings().and_then(|it| Some(it.entry.as_ref()?.to_string())),
         users: system_secret.and_then(|it| it.keyring.as_ref()).map_or_else(|| previous.users.clone(), Keyring::status),
         backup: match snapshot.active_spec() {
             Some(_) => plan.schedule.as_ref().map(|schedule| schedule.status(results.started_scheduled_backup)),

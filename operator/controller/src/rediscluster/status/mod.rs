@@ -5,6 +5,7 @@ mod clearing;
 mod cluster;
 mod engine_health;
 mod engine_led;
+mod external;
 mod group;
 mod history;
 mod redundancy;

@@ -28,6 +28,9 @@ pub fn progress(snapshot: &Snapshot, cluster: &ShardedCluster, health: &mut Heal
     if let Some(backup) = &snapshot.backups.running {
         message += &format!("; waiting for RedisBackup {backup}");
     }
+    if let Some(pod) = snapshot.pod_without_external_address() {
+        message += &format!("; waiting for the address of Service {}", snapshot.external_service_of(pod));
+    }
     health.progress.get_or_insert(Reason::new("Resharding", message));
     if let Some((pod, error)) =
         cluster.nodes().find_map(|(member, node)| Some((&member.name, node.migration_error.as_ref()?)))

@@ -3,6 +3,7 @@
 mod children;
 mod conversion;
 mod data_safety;
+mod external;
 pub mod model;
 mod plan;
 mod pod_services;

@@ -77,6 +77,7 @@ impl Model {
             to_clear: Vec::new(),
             has_write_service: true,
             pod_services: [].into(),
+            external_services: [].into(),
             deletes_volumes: false,
             last_password: None,
             backups: Default::default(),

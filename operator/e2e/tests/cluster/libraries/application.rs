@@ -12,19 +12,35 @@ use std::{
 
 use anyhow::{Result, ensure};
 use larder_e2e::{TestEnv, eventually};
-use larder_lab::ClientLibrary;
+use larder_lab::{ClientLibrary, Outside};
+use tempfile::TempDir;
 
 pub struct Application {
     pub library: ClientLibrary,
+    is_outside: bool,
     process: Mutex<Child>,
     lines: Arc<Mutex<Vec<(Instant, String)>>>,
+    _trusted_files: TempDir,
 }
 
 impl Application {
-    pub fn start(library: ClientLibrary, env: &TestEnv, secret: &str, mode: &str) -> Self {
-        let mut command = library.application().unwrap();
-        for key in env.get("secret", secret)["data"].as_object().unwrap().keys() {
-            command.env(key.to_uppercase().replace('-', "_"), env.secret_text(secret, key));
+    pub fn start(library: ClientLibrary, env: &TestEnv, secret: &str, mode: &str, outside: Option<&Outside>) -> Self {
+        let (mut command, files) = (library.application().unwrap(), TempDir::new().unwrap());
+        let variable = |key: &str| key.to_uppercase().replace('-', "_");
+        let entries = env.get("secret", secret)["data"].take();
+        let keys = entries.as_object().unwrap().keys();
+        let (external, others): (Vec<_>, Vec<_>) = keys.partition(|key| key.starts_with("external-"));
+        command.envs(others.iter().map(|key| (variable(key), env.secret_text(secret, key))));
+        if entries["ca.crt"].is_string() {
+            command.envs(ClientLibrary::trusting(&env.secret_text(secret, "ca.crt"), files.path()).unwrap());
+        }
+        command.env("KEY_PREFIX", if outside.is_some() { "outside-" } else { "" });
+        if let Some(outside) = outside {
+            // `external-host` and its like take the place of `host`.
+            let name =
+                |key: &str| variable(key.strip_prefix("external-").filter(|it| *it != "sentinels").unwrap_or(key));
+            command.envs(external.iter().map(|key| (name(key), env.secret_text(secret, key))));
+            command = outside.wrap_command(command).unwrap();
         }
         // In a group of its own, so that its worker ends with it.
         command.env("MODE", mode).stdout(Stdio::piped()).process_group(0);
@@ -36,7 +52,11 @@ impl Application {
         let shared = lines.clone();
         let record = move |line| shared.lock().unwrap().push((Instant::now(), line));
         thread::spawn(move || output.lines().map_while(Result::ok).for_each(record));
-        Self { library, process: process.into(), lines }
+        Self { library, is_outside: outside.is_some(), process: process.into(), lines, _trusted_files: files }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{:?}{}", self.library, if self.is_outside { " outside" } else { "" })
     }
 
     /// The times of the lines that start with this word, and their rest.
@@ -68,9 +88,9 @@ impl Application {
 
     #[track_caller]
     pub fn wait_until_it_works(&self, start: Instant, after: &str) {
-        eventually(&format!("{:?} to work after {after}", self.library), || {
+        eventually(&format!("{} to work after {after}", self.name()), || {
             let exit = self.process.lock().unwrap().try_wait()?;
-            assert_eq!(exit, None, "{:?} has exited after {after}", self.library);
+            assert_eq!(exit, None, "{} has exited after {after}", self.name());
             self.check_works(start)
         });
     }

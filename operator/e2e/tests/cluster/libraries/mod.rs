@@ -1,6 +1,7 @@
 //! Applications that use the usual client libraries, at their defaults. Each test prints how long each one paused.
 
 mod application;
+mod outside;
 
 use std::time::Instant;
 
@@ -20,8 +21,11 @@ struct Applications(Vec<Application>);
 
 impl Applications {
     fn start(libraries: &[ClientLibrary], env: &TestEnv, secret: &str, mode: &str) -> Self {
-        let (start, all) =
-            (Instant::now(), Self(libraries.iter().map(|it| Application::start(*it, env, secret, mode)).collect()));
+        Self::once_working(libraries.iter().map(|it| Application::start(*it, env, secret, mode, None)))
+    }
+
+    fn once_working(applications: impl Iterator<Item = Application>) -> Self {
+        let (start, all) = (Instant::now(), Self(applications.collect()));
         all.0.iter().for_each(|it| it.wait_until_it_works(start, "its start"));
         all
     }
@@ -31,7 +35,7 @@ impl Applications {
         cause();
         let end = Instant::now();
         self.0.iter().for_each(|it| it.wait_until_it_works(end, event));
-        let pauses = self.0.iter().map(|it| format!("{:?} {:.1}", it.library, it.longest_pause(start).as_secs_f32()));
+        let pauses = self.0.iter().map(|it| format!("{} {:.1}", it.name(), it.longest_pause(start).as_secs_f32()));
         report(&format!("longest pause in seconds, in {event}: {}", Vec::from_iter(pauses).join(", ")));
     }
 

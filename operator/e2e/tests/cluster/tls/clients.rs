@@ -52,9 +52,13 @@ impl TlsClient {
     }
 
     pub fn redis(&self, uri: &str) -> Result<Connection> {
+        self.redis_with_timeout(uri, TIMEOUT)
+    }
+
+    pub fn redis_with_timeout(&self, uri: &str, timeout: Duration) -> Result<Connection> {
         let mut connection =
-            redis::Client::build_with_tls(uri, self.certificates())?.get_connection_with_timeout(TIMEOUT)?;
-        connection.set_read_timeout(Some(TIMEOUT))?;
+            redis::Client::build_with_tls(uri, self.certificates())?.get_connection_with_timeout(timeout)?;
+        connection.set_read_timeout(Some(timeout))?;
         redis::cmd("PING").exec(&mut connection)?;
         Ok(connection)
     }

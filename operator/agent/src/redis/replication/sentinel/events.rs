@@ -2,10 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::view::{Addressing, SentinelView};
-
-/// A host and a port.
-type Endpoint = (String, u16);
+use super::view::{Addressing, Endpoint, SentinelView};
 
 #[derive(Default)]
 pub struct Announced {
@@ -19,9 +16,9 @@ pub struct Announced {
 impl Announced {
     pub fn new(view: &SentinelView, addressing: &Addressing) -> Self {
         Self {
-            primary: view.primary.as_ref().map(|primary| addressing.primary_endpoint(primary)),
+            primary: view.primary_endpoint(addressing),
             is_down: view.down,
-            replicas: view.replicas().map(|(pod, _)| addressing.engine_endpoint(pod)).collect(),
+            replicas: view.replicas().filter_map(|(pod, _)| view.engine_endpoint(pod, addressing)).collect(),
             gone: BTreeSet::new(),
         }
     }
@@ -31,8 +28,8 @@ impl Announced {
         let before = std::mem::replace(self, Self::new(view, addressing));
         let (Some(primary @ (host, port)), mut events) = (&self.primary, Vec::new()) else { return Vec::new() };
         if before.primary != self.primary {
-            let old = before.primary.as_ref().map_or(host, |(host, _)| host);
-            events.push(("+switch-master", format!("{name} {old} {port} {host} {port}")));
+            let (old_host, old_port) = before.primary.as_ref().unwrap_or(primary);
+            events.push(("+switch-master", format!("{name} {old_host} {old_port} {host} {port}")));
         } else if before.is_down != self.is_down {
             events.push((if self.is_down { "+sdown" } else { "-sdown" }, format!("master {name} {host} {port}")));
         }

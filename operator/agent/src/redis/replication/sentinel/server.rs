@@ -3,7 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use larder_link::listen;
-use larder_protocol::launch::{SENTINEL_PORT, SENTINEL_TLS_PORT};
+use larder_protocol::launch::{EXTERNAL_SENTINEL_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpListener,
@@ -16,7 +16,10 @@ use super::{
     session::SentinelSession,
     view::{Addressing, SentinelView},
 };
-use crate::{process::open_files_limit, redis::tls::AcceptorCache, stream};
+use crate::{
+    process::open_files_limit,
+    redis::tls::{AcceptorCache, Handshake},
+};
 
 /// Each client uses memory from the container's limit, which the engine needs.
 const MAX_CLIENTS: u64 = 4096;
@@ -28,11 +31,24 @@ const MAX_REFUSALS: usize = 16;
 
 /// `domain` is the DNS suffix of the pods' host names.
 pub fn serve(view: &watch::Sender<SentinelView>, domain: &str) -> anyhow::Result<()> {
-    for (port, addressing) in [(SENTINEL_PORT, Addressing::Plain), (SENTINEL_TLS_PORT, Addressing::Tls(domain.into()))]
-    {
+    let ports = [
+        (SENTINEL_PORT, Addressing::Plain),
+        (SENTINEL_TLS_PORT, Addressing::Tls(domain.into())),
+        (EXTERNAL_SENTINEL_PORT, Addressing::External),
+    ];
+    for (port, addressing) in ports {
         tokio::spawn(accept_clients(listen::on_all_addresses(port)?, addressing, view.subscribe()));
     }
     Ok(())
+}
+
+/// Whether the port with this addressing serves a client with TLS, or one without.
+fn serves(view: &SentinelView, addressing: &Addressing, with_tls: bool) -> bool {
+    match addressing {
+        Addressing::Plain => !with_tls && view.tls.as_ref().is_none_or(|tls| tls.plaintext),
+        Addressing::Tls(_) => with_tls,
+        Addressing::External => view.external.as_ref().is_some_and(|external| with_tls || external.plaintext),
+    }
 }
 
 async fn accept_clients(listener: TcpListener, addressing: Addressing, view: watch::Receiver<SentinelView>) {
@@ -41,27 +57,19 @@ async fn accept_clients(listener: TcpListener, addressing: Addressing, view: wat
     loop {
         let socket = listen::accept(&listener).await;
         let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
-        let acceptor = match addressing {
-            Addressing::Plain => None,
-            Addressing::Tls(_) => match view.borrow().tls.as_ref().and_then(|tls| acceptors.get(tls)) {
-                None => continue,
-                acceptor => acceptor,
-            },
+        let handshake = {
+            let view = view.borrow();
+            let tls = view.tls.as_ref().filter(|_| serves(&view, &addressing, true));
+            Handshake { acceptor: tls.and_then(|tls| acceptors.get(tls)), plaintext: serves(&view, &addressing, false) }
         };
-        let (addressing, view) = (addressing.clone(), view.clone());
+        // Where both are possible, the client counts as one without TLS, and so must reconnect when plaintext ends.
+        let with_tls = !handshake.plaintext;
+        // Boxed, so that an open connection does not keep the memory of its handshake.
+        let (open, addressing, view) =
+            (Box::pin(timeout(AUTH_TIMEOUT, handshake.run(socket))), addressing.clone(), view.clone());
         tokio::spawn(async move {
             let _permit = permit;
-            stream::tune(&socket)?;
-            match acceptor {
-                None => serve_client(socket, addressing, view).await,
-                // Boxed, so that a plaintext connection does not reserve memory for TLS buffers.
-                Some(acceptor) => {
-                    Box::pin(async {
-                        serve_client(timeout(AUTH_TIMEOUT, acceptor.accept(socket)).await??, addressing, view).await
-                    })
-                    .await
-                }
-            }
+            serve_client(open.await??, addressing, with_tls, view).await
         });
     }
 }
@@ -69,13 +77,12 @@ async fn accept_clients(listener: TcpListener, addressing: Addressing, view: wat
 async fn serve_client(
     mut socket: impl AsyncRead + AsyncWrite + Unpin,
     addressing: Addressing,
+    with_tls: bool,
     mut view: watch::Receiver<SentinelView>,
 ) -> io::Result<()> {
-    let is_plain = matches!(addressing, Addressing::Plain);
-    let is_allowed = |view: &SentinelView| !is_plain || view.tls.as_ref().is_none_or(|tls| tls.plaintext);
-    let mut session = SentinelSession::new(&view.borrow(), addressing);
+    let mut session = SentinelSession::new(&view.borrow(), addressing.clone());
     let (mut unread, mut refusals, auth_deadline) = (Vec::new(), 0, Instant::now() + AUTH_TIMEOUT);
-    while !session.closed && is_allowed(&view.borrow()) {
+    while !session.closed && serves(&view.borrow(), &addressing, with_tls) {
         let mut replies = Vec::new();
         let authorized = session.is_authorized(&view.borrow());
         tokio::select! {
@@ -114,6 +121,7 @@ mod tests {
         serve_client(
             tokio::io::join(commands.as_bytes(), replies),
             Addressing::Plain,
+            false,
             watch::channel(SentinelView::behind_password(b"a")).1,
         )
         .await

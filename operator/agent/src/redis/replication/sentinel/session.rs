@@ -162,13 +162,12 @@ fn discover(
     match subcommand.to_ascii_lowercase().as_slice() {
         b"masters" | b"primaries" => Reply::List(view.describe_primary(name, addressing).into_iter().collect()),
         b"get-master-addr-by-name" | b"get-primary-addr-by-name" => {
-            let endpoint =
-                view.primary.as_ref().filter(|_| is_ours).map(|primary| addressing.primary_endpoint(primary));
+            let endpoint = view.primary_endpoint(addressing).filter(|_| is_ours);
             endpoint.map_or(Reply::Null, |(host, port)| Reply::List(vec![text(host), text(port)]))
         }
         b"master" | b"primary" if is_ours => view.describe_primary(name, addressing).unwrap_or_else(unknown),
         b"replicas" | b"slaves" if is_ours => Reply::List(view.describe_replicas(addressing)),
-        b"sentinels" if is_ours => Reply::List(vec![view.describe_sentinels(addressing)]),
+        b"sentinels" if is_ours => Reply::List(view.describe_sentinels(addressing)),
         b"master" | b"primary" | b"replicas" | b"slaves" | b"sentinels" => unknown(),
         _ => error("ERR unknown subcommand: Larder manages this cluster, and this port answers only discovery"),
     }

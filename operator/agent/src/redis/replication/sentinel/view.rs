@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use larder_protocol::{
+    external::{Address, ExternalSettings},
     failover::{AgentState, AgentStatus, AnnouncedRole, Heartbeat},
     launch::{REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT},
     record::{LeaseRecord, Member},
@@ -19,6 +20,7 @@ pub struct SentinelView {
     /// The last primary whose heartbeat said that it was serving.
     pub primary: Option<KnownPrimary>,
     pub tls: Option<TlsSettings>,
+    pub external: Option<ExternalSettings>,
     /// No pod is known to take writes.
     pub down: bool,
     me: PodRef,
@@ -43,35 +45,25 @@ pub enum Addressing {
     Plain,
     /// Host names in this domain, since no certificate contains a pod's IP address.
     Tls(String),
+    /// For a client from outside the Kubernetes cluster. It is not told of a pod that has no address there.
+    External,
 }
 
-impl Addressing {
-    fn endpoint(&self, pod: &str, address: IpAddr) -> (String, u16) {
-        match self {
-            Self::Plain => (address.to_string(), REDIS_PORT),
-            Self::Tls(domain) => (format!("{pod}.{domain}"), REDIS_TLS_PORT),
-        }
-    }
-
-    pub fn primary_endpoint(&self, primary: &KnownPrimary) -> (String, u16) {
-        self.endpoint(&primary.pod, primary.address)
-    }
-
-    pub fn engine_endpoint(&self, pod: &PodRef) -> (String, u16) {
-        self.endpoint(&pod.name, pod.address)
-    }
-}
+/// A host and a port.
+pub type Endpoint = (String, u16);
 
 impl SentinelView {
     pub fn new(me: PodRef, service: String, settings: &Settings) -> Self {
-        let (sentinel, password_hashes, primary, tls, peers, eligible) = Default::default();
-        let mut view = Self { sentinel, password_hashes, primary, tls, me, service, peers, eligible, down: true };
+        let (sentinel, password_hashes, primary, tls, external, peers, eligible) = Default::default();
+        let mut view =
+            Self { sentinel, password_hashes, primary, tls, external, me, service, peers, eligible, down: true };
         view.configure(settings);
         view
     }
 
     pub fn configure(&mut self, settings: &Settings) {
         (self.sentinel, self.tls) = (settings.sentinel.clone(), settings.tls.clone());
+        self.external = settings.external.clone();
         let of_users = settings.users.iter().flat_map(|user| &user.password_hashes);
         self.password_hashes = settings.password_hashes.iter().chain(of_users).cloned().collect();
     }
@@ -102,6 +94,22 @@ impl SentinelView {
         changed
     }
 
+    fn endpoint(&self, pod: &str, address: IpAddr, addressing: &Addressing) -> Option<Endpoint> {
+        match addressing {
+            Addressing::Plain => Some((address.to_string(), REDIS_PORT)),
+            Addressing::Tls(domain) => Some((format!("{pod}.{domain}"), REDIS_TLS_PORT)),
+            Addressing::External => self.external.as_ref()?.pods.get(pod).map(|it| (it.host.clone(), it.port)),
+        }
+    }
+
+    pub fn primary_endpoint(&self, addressing: &Addressing) -> Option<Endpoint> {
+        self.primary.as_ref().and_then(|primary| self.endpoint(&primary.pod, primary.address, addressing))
+    }
+
+    pub fn engine_endpoint(&self, pod: &PodRef, addressing: &Addressing) -> Option<Endpoint> {
+        self.endpoint(&pod.name, pod.address, addressing)
+    }
+
     pub fn describe_primary(&self, name: &str, addressing: &Addressing) -> Option<Reply> {
         let primary = self.primary.as_ref()?;
         let flags = if self.down { "master,s_down,o_down" } else { "master" };
@@ -112,7 +120,7 @@ impl SentinelView {
             ("num-other-sentinels", text(self.peers.len())),
             ("quorum", text(1)),
         ];
-        Some(describe(name, addressing.primary_endpoint(primary), &primary.run, flags, more))
+        Some(describe(name, self.primary_endpoint(addressing)?, &primary.run, flags, more))
     }
 
     /// The replicas that are in sync, each with its engine's run ID.
@@ -123,28 +131,36 @@ impl SentinelView {
 
     pub fn describe_replicas(&self, addressing: &Addressing) -> Vec<Reply> {
         let describe_one = |(pod, run): (&PodRef, &str)| {
-            let (host, port) = addressing.primary_endpoint(self.primary.as_ref()?);
+            let (host, port) = self.primary_endpoint(addressing)?;
             let more = [
                 ("role-reported", text("slave")),
                 ("master-link-status", text(if self.down { "err" } else { "ok" })),
                 ("master-host", text(host)),
                 ("master-port", text(port)),
             ];
-            Some(describe(&pod.name, addressing.engine_endpoint(pod), run, "slave", more))
+            Some(describe(&pod.name, self.engine_endpoint(pod, addressing)?, run, "slave", more))
         };
         self.replicas().filter_map(describe_one).collect()
     }
 
-    /// Only the Service. Clients keep this list, and would wait for each pod's address after a rollout.
-    pub fn describe_sentinels(&self, addressing: &Addressing) -> Reply {
-        let port = if matches!(addressing, Addressing::Plain) { SENTINEL_PORT } else { SENTINEL_TLS_PORT };
-        describe(&self.service, (self.service.clone(), port), &self.service, "sentinel", [])
+    /// Only Services. Clients keep this list, and would wait for each pod's address after a rollout.
+    pub fn describe_sentinels(&self, addressing: &Addressing) -> Vec<Reply> {
+        let one = |name: &str, endpoint| describe(name, endpoint, name, "sentinel", []);
+        match addressing {
+            Addressing::Plain => vec![one(&self.service, (self.service.clone(), SENTINEL_PORT))],
+            Addressing::Tls(_) => vec![one(&self.service, (self.service.clone(), SENTINEL_TLS_PORT))],
+            Addressing::External => {
+                let others = self.external.iter().flat_map(|it| &it.pods).filter(|(pod, _)| **pod != self.me.name);
+                let of_pod = |(pod, it): (&String, &Address)| Some(one(pod, (it.host.clone(), it.sentinel_port?)));
+                others.filter_map(of_pod).collect()
+            }
+        }
     }
 }
 
 fn describe<const N: usize>(
     name: &str,
-    (host, port): (String, u16),
+    (host, port): Endpoint,
     run: &str,
     flags: &str,
     more: [(&'static str, Reply); N],
