@@ -108,15 +108,25 @@ fn shards_serve_both_sides(mut spec: serde_json::Value) {
     let (client, uri) = (TlsClient::of(&cache), external_uri(&cache));
     let reach = || eventually("an outside connection", || connect(&outside, &client, &uri));
     let node_port = env.get("service", "shop-redis-external-1-0")["spec"]["ports"][0]["nodePort"].to_string();
-    for layout in layouts(reach) {
-        assert!(
-            layout.contains(&node_port) && !layout.contains("shop-redis") && !layout.contains("10.244."),
-            "{layout}"
+    // Each engine must list itself too.
+    let reach_pod = |pod| {
+        client
+            .redis(&env.secret_text(&cache.base, "uri").replace("@shop-redis.", &format!("@{pod}.shop-redis-pods.")))
+            .unwrap()
+    };
+    let primaries = [0, 1].map(|shard| cache.primary_of(shard));
+    eventually("every layout to have both shards", || {
+        let (outside, inside) =
+            (layouts(reach), primaries.each_ref().map(|pod| layouts(|| reach_pod(pod.clone()))).concat());
+        assert!(!outside.iter().any(|it| it.contains("shop-redis") || it.contains("10.244.")), "{outside:?}");
+        assert!(!inside.iter().any(|it| it.contains("10.77.")), "{inside:?}");
+        ensure!(outside.iter().all(|it| it.contains(&node_port)), "{outside:?}");
+        ensure!(
+            inside.iter().all(|it| it.contains("shop-redis-pod-0-0.") && it.contains("shop-redis-pod-1-0.")),
+            "{inside:?}"
         );
-    }
-    for layout in layouts(|| client.redis(&env.secret_text(&cache.base, "uri")).unwrap()) {
-        assert!(layout.contains("shop-redis-pod-1-0.") && !layout.contains("10.77."), "{layout}");
-    }
+        Ok(())
+    });
 
     let timeout = Duration::from_secs(2);
     let builder = ClusterClient::builder([&*uri])
@@ -131,7 +141,7 @@ fn shards_serve_both_sides(mut spec: serde_json::Value) {
     cache.wait_ready();
     writers.iter().for_each(Writer::wait_for_writes);
     let [from_outside, from_inside] = writers.map(Writer::finish);
-    let mut inside = client.redis(&env.secret_text(&cache.base, "uri")).unwrap();
+    let mut inside = reach_pod(primaries[0].clone());
     let slot = |ack: &Ack| cmd("CLUSTER").arg("KEYSLOT").arg(&ack.key).query::<u16>(&mut inside).unwrap();
     let newest = Vec::from_iter(from_outside.acks.iter().rev().take(50).map(slot));
     let owners = cache.owners();

@@ -36,15 +36,20 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<
     let epoch = epoch.and_then(|text| text.parse::<u64>().ok()).unwrap_or(0);
     let (me, placeholder, slots) = (random_id()?, random_id()?, Slots::all());
     let (port, bus_port) = (tunnel_port.unwrap_or(PLACEHOLDER_PORT), PLACEHOLDER_PORT);
-    // Valkey does a full sync if a replica's new primary has another shard ID than its last.
-    let shard_id = match tunnel_port.filter(|_| args.engine == EngineKind::Valkey) {
-        Some(_) => format!(",,shard-id={}", &sha256(args.host_name(args.own_lease()).as_bytes())[..40]),
-        None => String::new(),
+    let field = |id: &str| format!(",,shard-id={id}");
+    let [my_shard, its_shard] = match (args.engine, tunnel_port) {
+        (EngineKind::Redis, _) => Default::default(),
+        // Valkey does a full sync if a replica's new primary has another shard ID than its last.
+        (EngineKind::Valkey, Some(_)) => {
+            [(); 2].map(|()| field(&sha256(args.host_name(args.own_lease()).as_bytes())[..40]))
+        }
+        // Without one in the file, Valkey leaves itself out of its reply to `CLUSTER SHARDS`.
+        (EngineKind::Valkey, None) => [field(&random_id()?), String::new()],
     };
     // With no slots in its view, an engine counts the cluster as down, and stays down for 5 s after a promotion.
     let nodes = format!(
-        "{me} :0@0{shard_id} myself,slave {placeholder} 0 0 0 connected\n\
-         {placeholder} 127.0.0.1:{port}@{bus_port}{shard_id} master,handshake - 0 0 0 disconnected {slots}\n\
+        "{me} :0@0{my_shard} myself,slave {placeholder} 0 0 0 connected\n\
+         {placeholder} 127.0.0.1:{port}@{bus_port}{its_shard} master,handshake - 0 0 0 disconnected {slots}\n\
          vars currentEpoch {epoch} lastVoteEpoch 0\n"
     );
     fs::write(path, nodes)?;
