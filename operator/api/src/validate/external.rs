@@ -23,11 +23,8 @@ impl Findings {
             ("loadBalancerClass", external.load_balancer_class.is_some()),
             ("externalTrafficPolicy", external.external_traffic_policy == Some(TrafficPolicy::Local)),
         ];
-        for (field, is_set) in of_load_balancer {
-            if is_set && external.service_type != ExternalType::LoadBalancer {
-                let fix = "remove it, or set spec.external.type to LoadBalancer";
-                self.error(format!("spec.external.{field}"), "is only for a load balancer", fix);
-            }
+        if external.service_type != ExternalType::LoadBalancer {
+            self.need_load_balancer("spec.external", &of_load_balancer);
         }
         let pods = spec.replicas.saturating_mul(spec.shards.unwrap_or(1));
         if pods > MAX_PODS {

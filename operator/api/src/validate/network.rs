@@ -41,11 +41,16 @@ impl Findings {
             ("loadBalancerSourceRanges", !service.load_balancer_source_ranges.is_empty()),
             ("loadBalancerClass", service.load_balancer_class.is_some()),
         ];
-        for (field, is_set) in of_load_balancer {
-            if is_set && service.service_type != ServiceType::LoadBalancer {
-                let fix = "remove it, or set spec.service.type to LoadBalancer";
-                self.error(format!("spec.service.{field}"), "is only for a load balancer", fix);
-            }
+        if service.service_type != ServiceType::LoadBalancer {
+            self.need_load_balancer("spec.service", &of_load_balancer);
+        }
+    }
+
+    /// Refuses each of the `fields` under `path` that is set.
+    pub(super) fn need_load_balancer(&mut self, path: &str, fields: &[(&str, bool)]) {
+        for (field, _) in fields.iter().filter(|(_, is_set)| *is_set) {
+            let fix = format!("remove it, or set {path}.type to LoadBalancer");
+            self.error(format!("{path}.{field}"), "is only for a load balancer", fix);
         }
     }
 

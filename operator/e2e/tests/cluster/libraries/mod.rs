@@ -61,6 +61,12 @@ fn roll_out(cache: &larder_e2e::Resource) {
     cache.wait_replaced(&pods);
 }
 
+fn crash_primary(cache: &RedisCluster) {
+    let epoch = cache.epoch();
+    cache.engine(&cache.primary()).kill().unwrap();
+    cache.wait_recovered_from(epoch);
+}
+
 fn without_shards(mode: &str, mut spec: Value) {
     let env = TestEnv::exclusive();
     // Spring Session would set this itself, but applications may not change settings.
@@ -70,11 +76,7 @@ fn without_shards(mode: &str, mut spec: Value) {
     applications.go_through("a switchover", || cache.switch_to(&cache.replicas()[0]));
     applications.go_through("a rollout", || roll_out(&cache));
     applications.assert_nothing_lost(&mut cache.client(), 0);
-    applications.go_through("a crash", || {
-        let epoch = cache.epoch();
-        cache.engine(&cache.primary()).kill().unwrap();
-        cache.wait_recovered_from(epoch);
-    });
+    applications.go_through("a crash", || crash_primary(&cache));
     applications.assert_nothing_lost(&mut cache.client(), 1);
 }
 

@@ -8,7 +8,7 @@ use larder_lab::{
 };
 use serde_json::{Value, json};
 
-use super::{Applications, application::Application, roll_out};
+use super::{Applications, application::Application, crash_primary, roll_out};
 
 const LIBRARIES: [ClientLibrary; 7] = [RedisPy, Ioredis, NodeRedis, Lettuce7, Jedis, GoRedis, ValkeyGo];
 
@@ -44,11 +44,7 @@ fn through_sentinel() {
     let applications = start(&cache, &outside, "sentinel");
     applications.go_through("a switchover", || cache.switch_to(&cache.replicas()[0]));
     applications.go_through("a rollout", || roll_out(&cache));
-    applications.go_through("a crash", || {
-        let epoch = cache.epoch();
-        cache.engine(&cache.primary()).kill().unwrap();
-        cache.wait_recovered_from(epoch);
-    });
+    applications.go_through("a crash", || crash_primary(&cache));
     applications.assert_nothing_lost(&mut cache.client(), 0);
 }
 
