@@ -1,4 +1,5 @@
 use anyhow::{Context, ensure};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use larder_e2e::{RedisCluster, S3, TestEnv, eventually, text};
 use redis::cmd;
 use serde_json::{Value, json};
@@ -72,6 +73,42 @@ fn retention_keeps_the_newest_complete_backups_when_the_server_dies_in_mid_uploa
     let last = settle();
     assert_eq!(s3.files("backups"), [files(&by_hand), files(&last["status"])].concat());
     cache.wait_for_reason("Degraded", "AsExpected");
+}
+
+#[test]
+#[ignore = "slow: it waits out the pause before a retry"]
+fn a_schedule_keeps_to_its_time_zone_and_a_failed_backup_is_tried_again_before_the_next() {
+    let env = TestEnv::shared();
+    let s3 = S3::start(&env);
+    let put_keys = |secret: &[u8]| {
+        let keys = json!({"AWS_ACCESS_KEY_ID": "tests", "AWS_SECRET_ACCESS_KEY": String::from_utf8_lossy(secret)});
+        env.apply(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "keys"}, "stringData": keys}));
+    };
+    let mut store = s3.store("backups");
+    let right_key =
+        env.secret(&text(&std::mem::replace(&mut store["secretName"], json!("keys"))), "AWS_SECRET_ACCESS_KEY");
+    put_keys(b"another-key");
+    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 1, "backup": {"store": store}}));
+
+    // Once a day, a few seconds from now. Nepal is 5:45 ahead of UTC all year.
+    let due = Timestamp::from_second(Timestamp::now().as_second() + 8).unwrap();
+    let schedule = (due + SignedDuration::from_mins(5 * 60 + 45)).strftime("%-S %-M %-H * * *").to_string();
+    cache.change(json!({"backup": {"schedule": schedule, "timeZone": "Asia/Kathmandu"}}));
+    let failed = eventually("the scheduled backup to fail", || scheduled(&env, "Failed").pop().context("none has"));
+    assert_eq!(failed["metadata"]["name"], format!("shop-{}", due.strftime("%Y%m%d-%H%M%S")));
+    assert!(cache.wait_for_reason("Degraded", "BackupFailing").contains("SignatureDoesNotMatch"));
+    let tomorrow = json!((due + SignedDuration::from_hours(24)).to_string());
+    let status = cache.status()["backup"].take();
+    assert_eq!((&status["next"], &status["due"]), (&tomorrow, &json!(due.to_string())));
+
+    put_keys(&right_key);
+    let retried = eventually("the retry", || scheduled(&env, "Ready").pop().context("none is complete"));
+    let created: Timestamp = text(&retried["metadata"]["creationTimestamp"]).parse().unwrap();
+    assert!(due.duration_until(created) >= SignedDuration::from_secs(30), "{created}");
+    assert_eq!(s3.files("backups"), files(&retried["status"]));
+    cache.wait_for_reason("Degraded", "AsExpected");
+    env.wait_for_field("rediscluster", "shop", "/status/backup/due", &tomorrow);
+    assert_eq!(cache.status()["backup"]["next"], tomorrow);
 }
 
 #[test]
