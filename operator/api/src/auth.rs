@@ -4,7 +4,7 @@ use kube::KubeSchema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::names::OBJECT_NAME_PATTERN;
+use crate::{names::OBJECT_NAME_PATTERN, redis::RedisClusterSpec};
 
 /// The user that every RedisCluster has, and that the connection Secret names.
 pub const DEFAULT_USER: &str = "default";
@@ -76,4 +76,10 @@ pub struct UserStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date-time"))]
     pub old_password_until: Option<String>,
+}
+
+impl RedisClusterSpec {
+    pub fn allows_anonymous(&self) -> bool {
+        self.auth.as_ref().is_some_and(|auth| auth.allow_anonymous == Some(true))
+    }
 }

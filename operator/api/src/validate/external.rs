@@ -47,7 +47,7 @@ impl Findings {
             self.warning("spec.external.allowPlaintext", cause, "remove it when all clients use TLS");
         }
         let anonymous = [
-            ("auth", spec.auth.as_ref().is_some_and(|auth| auth.allow_anonymous == Some(true))),
+            ("auth", spec.allows_anonymous()),
             ("sentinel", spec.sentinel.as_ref().is_some_and(|sentinel| sentinel.allow_anonymous)),
         ];
         for (field, is_set) in anonymous {

@@ -50,7 +50,7 @@ pub fn is_redundant(spec: &RedisClusterSpec, name: &str, value: &str) -> bool {
         "replica-read-only" | "slave-read-only" => is(true),
         "daemonize" | "supervised" | "enable-protected-configs" | "cluster-require-full-coverage" => is(false),
         // It matters only if there is no password.
-        "protected-mode" => is(false) || (is(true) && spec.auth.iter().all(|it| it.allow_anonymous != Some(true))),
+        "protected-mode" => is(false) || (is(true) && !spec.allows_anonymous()),
         "bind" => value.split(' ').all(|it| ["0.0.0.0", "*", "::", "::*", "-::", "-::*"].contains(&it)),
         "dir" => value.trim_end_matches('/') == "/data",
         "appenddirname" => value == "appendonlydir",

@@ -31,7 +31,7 @@ impl Findings {
     pub(super) fn users(&mut self, spec: &RedisClusterSpec) {
         if let Some(auth) = &spec.auth {
             self.rules("spec.auth.rules", auth.rules.as_deref().unwrap_or_default());
-            if auth.allow_anonymous == Some(true) && spec.network_policy.is_none() {
+            if spec.allows_anonymous() && spec.network_policy.is_none() {
                 let cause = "lets every pod that can reach the cache read and change it";
                 self.warning("spec.auth.allowAnonymous", cause, "add spec.networkPolicy");
             }

@@ -17,7 +17,7 @@ pub fn settings(snapshot: &Snapshot, spec: &RedisClusterSpec) -> Option<External
     let external = spec.external.as_ref()?;
     let allows = [
         external.allow_plaintext,
-        spec.auth.as_ref().is_some_and(|auth| auth.allow_anonymous == Some(true)),
+        spec.allows_anonymous(),
         spec.sentinel.as_ref().is_some_and(|sentinel| sentinel.allow_anonymous),
     ];
     let allowed = snapshot.settings().zip(snapshot.external_settings()).map_or([false; 3], |(all, external)| {

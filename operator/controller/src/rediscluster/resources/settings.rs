@@ -46,7 +46,7 @@ pub fn settings(
     let password_hashes = credentials.keyring.hashes(DEFAULT_USER).unwrap_or_default();
     let (config, tls) = (engine_config::live(spec), tls(spec, credentials));
     let auth = spec.auth.clone().unwrap_or_default();
-    let (default_rules, anonymous) = (auth.rules.unwrap_or_default(), auth.allow_anonymous == Some(true));
+    let (default_rules, anonymous) = (auth.rules.unwrap_or_default(), spec.allows_anonymous());
     // The hash has no newer field, so that an upgrade of the operator leaves the revision as it is.
     let mut live_revision = hash(&(&password_hashes, &users, &config, &tls, following, spec.shards));
     let flags = [(closed_bus, "-closed"), (converting, "-converting"), (plain_clients, "-plain")];
