@@ -394,6 +394,25 @@ tests:
         eval_time: 10m
         exp_samples: [{value: 0}]
 
+  - name: LarderStandbyBehind fires
+    interval: 1m
+    input_series:
+      - series: 'larder_standby_in_sync{name="shop"}'
+        values: 1x3 0x8
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderStandbyBehind", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 1}]
+  - name: LarderStandbyBehind stays quiet
+    interval: 1m
+    input_series:
+      - series: 'larder_standby_in_sync{name="shop"}'
+        values: 1x6 0x5
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderStandbyBehind", alertstate="firing"}) or vector(0)
+        eval_time: 10m
+        exp_samples: [{value: 0}]
+
   - name: LarderVolumeFilling fires
     interval: 1m
     input_series:

@@ -413,6 +413,9 @@ properties:
         - description: The number of shards. Setting it turns on cluster mode, which clients must support. Changing it moves slots while the cache keeps serving. You can add it to an existing cache, but you cannot remove it later. If absent, there is one primary.
           displayName: Shards
           path: shards
+        - description: Pairs the cache with one in another Kubernetes cluster, so that one of the two is a read-only copy of the other. Changing it restarts no pod.
+          displayName: Standby
+          path: standby
         - description: Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts only as long as one of the pods does.
           displayName: Storage
           path: storage
@@ -499,6 +502,9 @@ properties:
         - description: The primary and slots of each shard.
           displayName: Shards
           path: shards
+        - description: The role of this cache in `spec.standby`, and how far the standby is behind.
+          displayName: Standby
+          path: standby
         - description: The application users that have a password.
           displayName: Users
           path: users

@@ -1256,6 +1256,13 @@ spec:
       for: 2m
       labels:
         severity: warning
+    - alert: LarderStandbyBehind
+      annotations:
+        summary: The standby of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has stopped, or is over 10 s behind.
+      expr: max by (namespace, exported_namespace, kind, name) (larder_standby_in_sync) == 0
+      for: 5m
+      labels:
+        severity: warning
     - alert: LarderVolumeFilling
       annotations:
         summary: The volume {{ $labels.claim }} of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} is {{ $value | humanizePercentage }} full.

@@ -84,6 +84,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The data of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} would not survive the loss of one pod or node.
+      - alert: LarderStandbyBehind
+        expr: max by (namespace, exported_namespace, kind, name) (larder_standby_in_sync) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The standby of {{ or $labels.exported_namespace $labels.namespace }}/{{ $labels.name }} has stopped, or is over 10 s behind.
       - alert: LarderVolumeFilling
         expr: max by (namespace, exported_namespace, kind, name, claim) (larder_volume_used_ratio) >= 0.8
         for: 2m

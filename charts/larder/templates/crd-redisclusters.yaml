@@ -597,7 +597,7 @@ spec:
                     maxItems: 256
                     type: array
                   nodePort:
-                    description: The node port for port 6379 of the write Service. If absent, Kubernetes picks one, as it does for all other ports.
+                    description: The node port for port 6379 of the write Service, or for the port of a standby's link. If absent, Kubernetes picks one, as it does for all other ports.
                     format: int32
                     maximum: 65535.0
                     minimum: 1.0
@@ -621,6 +621,93 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              standby:
+                description: |-
+                  Pairs the cache with one in another Kubernetes cluster, so that one of the two is a read-only copy of the other.
+                  Changing it restarts no pod.
+                nullable: true
+                properties:
+                  peer:
+                    description: |-
+                      Where this cache's pods reach the peer's Service `NAME-redis-standby`. A source needs it too: without it, it cannot
+                      switch, and does not learn that it has been replaced.
+                    nullable: true
+                    properties:
+                      host:
+                        description: A host name or an IP address.
+                        maxLength: 253
+                        pattern: ^[-._:a-zA-Z0-9]+$
+                        type: string
+                      port:
+                        default: 6383
+                        description: The Service's port or node port.
+                        format: int32
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - host
+                    type: object
+                  role:
+                    description: |-
+                      Source takes writes, and Standby keeps a read-only copy. To switch, change it on both sides, in either order. The
+                      source goes on taking writes until both have changed.
+                    enum:
+                    - Source
+                    - Standby
+                    type: string
+                  secretName:
+                    description: |-
+                      The Secret with the link's certificate in `tls.crt` and `tls.key`, and both sides' CAs in `ca.crt`. The peer's
+                      certificate must be valid for the first DNS name in this one.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  service:
+                    description: Settings of this cache's Service `NAME-redis-standby`.
+                    nullable: true
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Annotations for the Services, such as those that configure a load balancer.
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Additional labels for the Services.
+                        type: object
+                      loadBalancerClass:
+                        description: The class of the load balancers. It cannot be changed while the type is LoadBalancer.
+                        maxLength: 317
+                        nullable: true
+                        type: string
+                      loadBalancerSourceRanges:
+                        description: The CIDR ranges that may connect through the load balancers. If absent, any address may.
+                        items:
+                          type: string
+                        maxItems: 256
+                        type: array
+                      nodePort:
+                        description: The node port for port 6379 of the write Service, or for the port of a standby's link. If absent, Kubernetes picks one, as it does for all other ports.
+                        format: int32
+                        maximum: 65535.0
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      type:
+                        default: ClusterIP
+                        description: The type of the Services.
+                        enum:
+                        - ClusterIP
+                        - NodePort
+                        - LoadBalancer
+                        type: string
+                    type: object
+                required:
+                - role
+                - secretName
+                type: object
               storage:
                 description: |-
                   Gives each pod a volume with an append-only file, which is synced once a second. If absent, the data lasts
@@ -894,6 +981,7 @@ spec:
                     - StaleCopyPromoted
                     - ForcedPromotion
                     - ShardLost
+                    - StandbyPromoted
                     type: string
                   time:
                     description: |-
@@ -1225,6 +1313,67 @@ spec:
                 x-kubernetes-list-map-keys:
                 - index
                 x-kubernetes-list-type: map
+              standby:
+                description: The role of this cache in `spec.standby`, and how far the standby is behind.
+                nullable: true
+                properties:
+                  acceptanceToken:
+                    description: The value of the annotation `accept-source` that replaces this cache's data with the peer's. Absent unless the two differ.
+                    nullable: true
+                    type: string
+                  address:
+                    description: This cache's address, for the peer's `spec.standby.peer`. Absent until the Service has one.
+                    nullable: true
+                    properties:
+                      host:
+                        description: A host name or an IP address.
+                        maxLength: 253
+                        pattern: ^[-._:a-zA-Z0-9]+$
+                        type: string
+                      port:
+                        default: 6383
+                        description: The Service's port or node port.
+                        format: int32
+                        maximum: 65535.0
+                        minimum: 1.0
+                        type: integer
+                    required:
+                    - host
+                    type: object
+                  lagBytes:
+                    description: The same in bytes, as of the last contact between the two.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  lagSeconds:
+                    description: How far the standby is behind the source. Below 2 s it is given as 0. Absent until the first copy is complete.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  lastSyncTime:
+                    description: 'Set while the standby does not replicate: it has every write from before this time.'
+                    nullable: true
+                    type: string
+                  promotionToken:
+                    description: The value of the annotation `force-promotion` that makes this cache the source, whatever it lacks.
+                    nullable: true
+                    type: string
+                  role:
+                    description: Source, Standby, Switching, or Diverged if this cache has data that the source lacks, and so refuses writes.
+                    enum:
+                    - Source
+                    - Standby
+                    - Switching
+                    - Diverged
+                    type: string
+                  term:
+                    description: A counter that rises with each change of source.
+                    format: int64
+                    type: integer
+                required:
+                - role
+                - term
+                type: object
               users:
                 description: The application users that have a password.
                 items:

@@ -44,6 +44,11 @@ impl Lab {
         self.on_host(Host::node(node)?, work)
     }
 
+    /// Like [`Lab::on_node`], on the control plane's network.
+    pub fn on_control_plane<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T> {
+        self.on_host(Host::ControlPlane, work)
+    }
+
     /// Moves the calling thread, and the threads that it starts from now on, to a node's network.
     pub fn move_thread_to_node(&self, node: u8) -> Result<()> {
         self.move_thread(Host::node(node)?)

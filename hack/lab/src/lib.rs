@@ -32,6 +32,7 @@ mod storage;
 mod tools;
 mod tunnel;
 mod wait;
+mod wan;
 
 pub use add_ons::{ArgoCd, CertManager, OPM_IMAGE, Ocm, Olm, OlmV1, PrometheusOperator};
 pub use addresses::IpFamily;
@@ -51,3 +52,4 @@ pub use porcupine::{Operation, Porcupine};
 pub use process::Process;
 pub use tools::Toolset;
 pub use wait::wait_for;
+pub use wan::Wan;

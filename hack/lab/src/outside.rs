@@ -28,6 +28,8 @@ pub struct Outside {
     /// Its files of /etc.
     resolver: TempDir,
     pub address: Ipv4Addr,
+    /// The last number of the next load balancer's address.
+    load_balancers: AtomicU8,
 }
 
 impl Outside {
@@ -48,7 +50,8 @@ impl Outside {
         fs::write(resolver.path().join("hosts"), "127.0.0.1 localhost\n")?;
         fs::write(resolver.path().join("resolv.conf"), "nameserver 127.0.0.1\n")?;
         fs::write(resolver.path().join("nsswitch.conf"), "hosts: files\n")?;
-        let (this, port) = (Self { lab: lab.clone(), network, resolver, address }, format!("outside{number}"));
+        let this = Self { lab: lab.clone(), network, resolver, address, load_balancers: 1.into() };
+        let port = format!("outside{number}");
         this.ip(&[
             "link set lo up".into(),
             format!("link add eth0 type veth peer name {port} netns {}", lab.init(Host::ControlPlane)?.pid()),
@@ -59,11 +62,17 @@ impl Outside {
         Ok(this)
     }
 
-    /// Returns the address for this machine's load balancer of this number. Its packets go to `node`, as with MetalLB,
+    /// Returns the address for a new load balancer. Its packets go to `node`, as with MetalLB,
     /// and kube-proxy takes them from there once a Service's status has the address.
-    pub fn add_load_balancer(&self, number: u8, node: u8) -> Result<IpAddr> {
+    pub fn add_load_balancer(&self, node: u8) -> Result<IpAddr> {
+        let number = self.load_balancers.fetch_add(1, Ordering::Relaxed);
         let address = Ipv4Addr::new(10, 78, self.address.octets()[3], number);
         self.add_route(address.into(), node).map(|()| address.into())
+    }
+
+    /// The range of all those addresses.
+    pub(crate) fn load_balancer_range(&self) -> String {
+        format!("10.78.{}.0/24", self.address.octets()[3])
     }
 
     pub fn add_route(&self, address: IpAddr, node: u8) -> Result<()> {
@@ -85,7 +94,7 @@ impl Outside {
         on_network(&self.network, work).context("outside the cluster")
     }
 
-    fn ip(&self, steps: &[String]) -> Result<()> {
+    pub(crate) fn ip(&self, steps: &[String]) -> Result<()> {
         self.wrap_command(Toolset::System.command("ip")?)?
             .args(["-batch", "-"])
             .feed(&(steps.join("\n") + "\n"))

@@ -7,6 +7,7 @@ mod memcached;
 mod pid1;
 mod probes;
 mod process;
+mod random;
 mod redis;
 mod stream;
 

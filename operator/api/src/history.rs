@@ -51,6 +51,7 @@ pub enum LossReason {
     StaleCopyPromoted,
     ForcedPromotion,
     ShardLost,
+    StandbyPromoted,
 }
 
 impl LossReason {
@@ -61,6 +62,7 @@ impl LossReason {
             Self::StaleCopyPromoted => "StaleCopyPromoted",
             Self::ForcedPromotion => "ForcedPromotion",
             Self::ShardLost => "ShardLost",
+            Self::StandbyPromoted => "StandbyPromoted",
         }
     }
 }

@@ -24,6 +24,7 @@ pub mod schedule;
 pub mod schema;
 pub mod shards;
 pub mod spelling;
+pub mod standby;
 pub mod status;
 pub mod tls;
 pub mod validate;

@@ -111,6 +111,10 @@ impl Names {
         format!("{}-sentinel", self.base)
     }
 
+    pub fn standby_service(&self) -> String {
+        format!("{}-standby", self.base())
+    }
+
     pub fn system_secret(&self) -> String {
         format!("{}-system", self.base)
     }

@@ -21,6 +21,7 @@ use crate::{
     quantity::Quantity,
     requests::Requests,
     shards::{Resharding, ShardStatus},
+    standby::{Standby, StandbyStatus},
     status::CommonStatus,
     tls::TlsConfig,
 };
@@ -150,6 +151,11 @@ pub struct RedisClusterSpec {
     /// Makes the cache usable from outside the Kubernetes cluster. It needs `tls`. Changing it restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external: Option<External>,
+    /// Pairs the cache with one in another Kubernetes cluster, so that one of the two is a read-only copy of the other.
+    /// Changing it restarts no pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<Standby>,
+
     /// The timeouts that trigger a failover. Changing them restarts no pod.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
@@ -258,7 +264,7 @@ pub struct ServiceConfig {
     /// Additional labels for the Services.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
-    /// The node port for port 6379 of the write Service. If absent, Kubernetes picks one, as it does for all other ports.
+    /// The node port for port 6379 of the write Service, or for the port of a standby's link. If absent, Kubernetes picks one, as it does for all other ports.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 65535))]
     pub node_port: Option<i32>,
@@ -347,6 +353,9 @@ pub struct RedisClusterStatus {
     /// Where outside clients connect, as HOST:PORT. Absent without `spec.external`, and until the Service has an address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub external_address: Option<String>,
+    /// The role of this cache in `spec.standby`, and how far the standby is behind.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbyStatus>,
     /// The application users that have a password.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]

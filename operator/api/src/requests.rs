@@ -18,10 +18,12 @@ pub const RESTORE: &str = "cache.larder.dev/restore";
 pub const RESTART: &str = "cache.larder.dev/restart";
 /// `TIME`: the loss of data at this time, as `status.dataLoss` gives it, has been dealt with.
 pub const ACKNOWLEDGE_LOSS: &str = "cache.larder.dev/acknowledge-loss";
-/// `ID`: copy the source of `spec.follow` again, although it now has the unrelated history with this replication ID.
+/// `ID`: copy the source of `spec.follow` or `spec.standby`, although its data, which has this ID, is not what was copied.
 pub const ACCEPT_SOURCE: &str = "cache.larder.dev/accept-source";
 /// `true`: once `spec.follow` is removed, take writes even if the source's last ones cannot be copied.
 pub const FORCE_CUT_OVER: &str = "cache.larder.dev/force-cut-over";
+/// `TOKEN`: make this standby the source, even if writes are lost. The value is `status.standby.promotionToken`.
+pub const FORCE_PROMOTION: &str = "cache.larder.dev/force-promotion";
 /// `true`: the operator changes no child. Failover and the routing of writes still work.
 pub const PAUSED: &str = "cache.larder.dev/paused";
 

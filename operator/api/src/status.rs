@@ -121,6 +121,7 @@ impl Condition {
     pub const DATA_LOST: &str = "DataLost";
     pub const AGENTS_CURRENT: &str = "AgentsCurrent";
     pub const EXTERNAL_ACCESS: &str = "ExternalAccess";
+    pub const STANDBY_IN_SYNC: &str = "StandbyInSync";
 
     /// The reason of Progressing while the pause annotation is set.
     pub const PAUSED: &str = "Paused";

@@ -8,6 +8,7 @@ use kube::api::{ListParams, ObjectMeta, Patch, PatchParams};
 use larder_api::{
     names::{KIND_LABEL, NAME_LABEL},
     redis::RedisClusterStatus,
+    standby::Standby,
 };
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -71,6 +72,7 @@ pub struct CacheSpec {
     pub shards: Option<i64>,
     pub follow: Option<IgnoredAny>,
     pub backup: Option<IgnoredAny>,
+    pub standby: Option<Standby>,
 }
 
 /// A later operator may write a status that this plugin cannot read.
@@ -147,9 +149,12 @@ impl<'a> Cache<'a> {
 
     pub async fn annotate(&self, name: &str, value: Option<&str>) -> Result<()> {
         // `ObjectMeta` cannot hold the null that removes an annotation.
-        let patch = json!({"metadata": {"annotations": {name: value}}});
+        self.patch(&json!({"metadata": {"annotations": {name: value}}})).await
+    }
+
+    pub async fn patch(&self, patch: &Value) -> Result<()> {
         let path = resource_path(self.kind, Some(self.namespace()));
-        self.connection.patch(&path, self.name(), &PatchParams::default(), Patch::Merge(&patch)).await
+        self.connection.patch(&path, self.name(), &PatchParams::default(), Patch::Merge(patch)).await
     }
 
     /// The cache's pods, sorted by shard and ordinal.

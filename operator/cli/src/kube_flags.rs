@@ -11,7 +11,7 @@ use crate::connection::{ApiConnection, DEFAULT_TIMEOUT};
 /// `status` and `report` go on without a pod's metrics, so an unreachable pod should not delay them for long.
 const METRICS_TIMEOUT: Duration = Duration::from_secs(5);
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Connection options, as in kubectl")]
 pub struct KubeFlags {
     /// The namespace of the cache [default: the context's namespace]
@@ -59,6 +59,18 @@ impl KubeFlags {
     /// Whether any flag other than `--kubeconfig` and `--request-timeout` is given.
     pub fn overrides_context(&self) -> bool {
         self.namespace.is_some() || self.for_kubectl().len() > self.kubeconfig.iter().len()
+    }
+
+    /// For another context of the same file. No credential of this one is passed on.
+    pub fn for_context(&self, context: &str, namespace: &str) -> Self {
+        let (context, namespace) = (Some(context.into()), Some(namespace.into()));
+        Self {
+            context,
+            namespace,
+            kubeconfig: self.kubeconfig.clone(),
+            request_timeout: self.request_timeout,
+            ..Self::default()
+        }
     }
 
     /// The flags to pass on to kubectl. The caller adds the namespace.

@@ -70,6 +70,9 @@ enum ClusterCommand {
     Trace(trace::TraceArgs),
     #[command(flatten)]
     Request(requests::RequestCommand),
+    /// Keep a copy of a cache in another Kubernetes cluster, and switch to it
+    #[command(subcommand)]
+    Standby(requests::standby::StandbyCommand),
     /// Try a new operator in a few namespaces first
     Canary(canary::CanaryArgs),
     /// Run valkey-cli or redis-cli in the primary's pod
@@ -105,6 +108,7 @@ async fn run(command: ClusterCommand, flags: &KubeFlags) -> Result<()> {
         ClusterCommand::Status(args) => status::run(args, &flags.connect().await?).await,
         ClusterCommand::Trace(args) => trace::run(args, flags).await,
         ClusterCommand::Request(request) => requests::run(request, &flags.connect().await?).await,
+        ClusterCommand::Standby(command) => requests::standby::run(command, flags).await,
         ClusterCommand::Canary(args) => canary::run(args, flags).await,
         ClusterCommand::Cli(args) => engine_cli::run(args, flags).await,
         ClusterCommand::Report(args) => report::run(args, &flags.connect().await?).await,

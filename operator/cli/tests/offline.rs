@@ -59,7 +59,7 @@ fn commands_flags_and_their_values_are_completed() {
         )
         .unwrap()
     };
-    assert_eq!(helper(&["s"]), "status\nswitchover\n:4\n");
+    assert_eq!(helper(&["s"]), "status\nswitchover\nstandby\n:4\n");
     assert_eq!(helper(&["trace", "shop", "--err"]), "--errors\n:4\n");
     assert_eq!(helper(&["status", "-o", ""]), "text\njson\n:4\n");
     let script = format!(

@@ -1,6 +1,10 @@
 //! Direct calls to the API server. Polling through kubectl would use much of a 2-core machine.
 
-use std::{sync::LazyLock, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{LazyLock, Mutex},
+    time::Duration,
+};
 
 use anyhow::Result;
 use kube::{
@@ -17,6 +21,22 @@ static API: LazyLock<(Runtime, Client)> = LazyLock::new(|| {
     let client = runtime.block_on(Client::try_default()).expect("a KUBECONFIG: run this through `cargo xtask test`");
     (runtime, client)
 });
+
+/// For the namespaces that are in another lab than the test's own.
+static OTHER_LABS: Mutex<BTreeMap<String, Client>> = Mutex::new(BTreeMap::new());
+
+/// Sends all calls about this namespace to the API server of this kubeconfig.
+pub(crate) fn redirect(namespace: &str, kubeconfig: Value) -> Result<()> {
+    let config =
+        API.0.block_on(Config::from_custom_kubeconfig(serde_json::from_value(kubeconfig)?, &Default::default()))?;
+    let _entered = API.0.enter();
+    OTHER_LABS.lock().unwrap().insert(namespace.into(), config.try_into()?);
+    Ok(())
+}
+
+fn client(namespace: &str) -> Client {
+    OTHER_LABS.lock().unwrap().get(namespace).unwrap_or(&API.1).clone()
+}
 
 fn collection(namespace: &str, kind: &str) -> Request {
     let group = match kind {
@@ -36,11 +56,11 @@ fn collection(namespace: &str, kind: &str) -> Request {
 
 pub fn get(namespace: &str, kind: &str, name: &str) -> Result<Value> {
     let request = collection(namespace, kind).get(name, &Default::default())?;
-    finish(API.1.request(request))
+    finish(client(namespace).request(request))
 }
 
 pub fn create(namespace: &str, object: &Value) -> Result<Value> {
-    create_as(&API.1, namespace, object)
+    create_as(&client(namespace), namespace, object)
 }
 
 pub fn create_as(client: &Client, namespace: &str, object: &Value) -> Result<Value> {
@@ -61,17 +81,17 @@ pub fn operator_client() -> Result<Client> {
 /// Counts objects with one request for one item, without listing them all.
 pub fn count(namespace: &str, kind: &str) -> Result<usize> {
     let request = collection(namespace, kind).list(&kube::api::ListParams::default().limit(1))?;
-    let page = finish(API.1.request(request))?;
+    let page = finish(client(namespace).request(request))?;
     Ok(crate::items(&page["items"]).len() + page["metadata"]["remainingItemCount"].as_u64().unwrap_or(0) as usize)
 }
 
 pub fn delete(namespace: &str, kind: &str, name: &str) -> Result<Value> {
-    finish(API.1.request(collection(namespace, kind).delete(name, &Default::default())?))
+    finish(client(namespace).request(collection(namespace, kind).delete(name, &Default::default())?))
 }
 
 pub fn list(namespace: &str, kind: &str, selector: &str) -> Result<Vec<Value>> {
     let request = collection(namespace, kind).list(&kube::api::ListParams::default().labels(selector))?;
-    Ok(crate::items(&finish(API.1.request(request))?["items"]).to_vec())
+    Ok(crate::items(&finish(client(namespace).request(request))?["items"]).to_vec())
 }
 
 /// Server-side applies one of Larder's resources, in the API version of its manifest.
@@ -79,7 +99,7 @@ pub fn apply(namespace: &str, object: &Value, dry_run: bool) -> Result<Value> {
     let [version, kind, name] = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]].map(crate::text);
     let collection = Request::new(format!("/apis/{version}/namespaces/{namespace}/{}s", kind.to_lowercase()));
     let params = PatchParams { dry_run, ..PatchParams::apply("test") };
-    finish(API.1.request(collection.patch(&name, &params, &Patch::Apply(object))?))
+    finish(client(namespace).request(collection.patch(&name, &params, &Patch::Apply(object))?))
 }
 
 fn finish(call: impl Future<Output = kube::Result<Value>>) -> Result<Value> {

@@ -26,6 +26,7 @@ mod sharded_dataset;
 pub mod table;
 mod test_env;
 mod traces;
+mod two_clusters;
 pub mod webhook;
 mod writer;
 
@@ -50,6 +51,7 @@ pub use sharded_cluster::ShardedCluster;
 pub use sharded_dataset::ShardedDataset;
 pub use test_env::TestEnv;
 pub use traces::Trace;
+pub use two_clusters::TwoClusters;
 pub use writer::{Ack, WriteHistory, Writer, WriterOptions};
 
 /// The longest that a test waits for anything. It is generous, since only a failing test waits this long.
@@ -101,6 +103,11 @@ pub fn node_number(pod: &Value) -> u8 {
 
 pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[track_caller]
+pub fn crane(arguments: &[&str]) -> String {
+    larder_lab::Run::read(std::process::Command::new("crane").arg("--insecure").args(arguments)).unwrap()
 }
 
 /// Returns the response body.

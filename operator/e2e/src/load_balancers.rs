@@ -11,10 +11,8 @@ impl TestEnv {
     /// Gives an address to each Service that waits for one. `outside` reaches it through this node, and by its name.
     pub fn provide_load_balancers(&self, outside: &Outside, node: u8) {
         let services = self.list("service", "").into_iter().filter(|it| it["spec"]["type"] == "LoadBalancer");
-        let (served, waiting): (Vec<_>, Vec<_>) =
-            services.partition(|service| service["status"]["loadBalancer"]["ingress"].is_array());
-        for (number, service) in (served.len() as u8 + 1..).zip(waiting) {
-            let address = outside.add_load_balancer(number, node).unwrap();
+        for service in services.filter(|service| !service["status"]["loadBalancer"]["ingress"].is_array()) {
+            let address = outside.add_load_balancer(node).unwrap();
             if let Some(name) = service["metadata"]["annotations"][EXTERNAL_DNS].as_str() {
                 outside.add_name(name, address).unwrap();
             }

@@ -33,7 +33,7 @@ impl<'a> ShardedCluster<'a> {
         Self(RedisCluster::ready(env, name, spec))
     }
 
-    /// For a cluster that is given shards later.
+    /// For a cluster that is given shards later, or that the test has not created itself.
     pub fn converted(cache: RedisCluster<'a>) -> Self {
         Self(cache)
     }
@@ -58,6 +58,17 @@ impl<'a> ShardedCluster<'a> {
     /// Starts a writer. If `tag` is a hash tag such as `{a}`, all its keys are in one slot.
     pub fn writer(&self, options: WriterOptions, tag: &str) -> Writer {
         self.writer_with(self.builder(options.timeout), options, tag)
+    }
+
+    /// A writer on a node's network. It retries a write only once, since the client's own retries would add to each gap.
+    pub fn writer_on_node(&self, takes_writes: bool) -> Writer {
+        let options = WriterOptions {
+            node: Some(1),
+            is_early: !takes_writes,
+            keeps_connection: false,
+            ..WriterOptions::default()
+        };
+        self.writer_with(self.builder(options.timeout).retries(1), options, "")
     }
 
     pub fn writer_with(&self, builder: ClusterClientBuilder, options: WriterOptions, tag: &str) -> Writer {

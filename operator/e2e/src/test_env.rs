@@ -21,6 +21,7 @@ enum LabLock {
     Shared { _guard: RwLockReadGuard<'static, ()> },
     Exclusive { _guard: RwLockWriteGuard<'static, ()> },
     Unlocked,
+    OtherLab,
 }
 
 pub struct TestEnv {
@@ -47,15 +48,28 @@ impl TestEnv {
         Self::new(LabLock::Unlocked)
     }
 
+    /// For a namespace in another lab. Its pods and Services can be reached only from [`inside`](Self::inside).
+    pub fn in_other_lab(lab: Lab) -> Self {
+        Self::create(lab, LabLock::OtherLab)
+    }
+
+    /// Runs `work` on the network of this lab. Connections that it opens stay there.
+    #[track_caller]
+    pub fn inside<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.lab.on_control_plane(work).unwrap()
+    }
+
     fn new(lock: LabLock) -> Self {
+        Self::create(Lab::from_env().unwrap(), lock)
+    }
+
+    fn create(lab: Lab, lock: LabLock) -> Self {
         crate::panic_log::record_panics();
         let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_nanos() % (1 << 44);
-        let env = Self {
-            lab: Lab::from_env().unwrap(),
-            namespace: format!("test-{unique:x}"),
-            started: Instant::now(),
-            lock,
-        };
+        let env = Self { lab, namespace: format!("test-{unique:x}"), started: Instant::now(), lock };
+        if matches!(env.lock, LabLock::OtherLab) {
+            api::redirect(&env.namespace, env.lab.tunnelled_kubeconfig().unwrap()).unwrap();
+        }
         // Every pod of every test must pass the `restricted` Pod Security level.
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         env.apply(
@@ -63,14 +77,22 @@ impl TestEnv {
         );
         // The webhook's Service gets its endpoints a moment after the install has finished.
         static WEBHOOK: Once = Once::new();
-        if !matches!(env.lock, LabLock::Unlocked) {
+        if !matches!(env.lock, LabLock::Unlocked | LabLock::OtherLab) {
             WEBHOOK.call_once(|| eventually("the webhook", || webhook::check_refuses(&env.namespace)));
         }
         env
     }
 
+    fn bare_kubectl(&self) -> Command {
+        if matches!(self.lock, LabLock::OtherLab) {
+            self.lab.command("kubectl").unwrap()
+        } else {
+            Command::new("kubectl")
+        }
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut kubectl = Command::new("kubectl");
+        let mut kubectl = self.bare_kubectl();
         kubectl.args(["--namespace", &self.namespace]).args(arguments);
         kubectl
     }
@@ -82,7 +104,7 @@ impl TestEnv {
 
     /// `kubectl larder`, in this namespace.
     pub fn plugin(&self, arguments: &[&str]) -> Command {
-        let mut kubectl = Command::new("kubectl");
+        let mut kubectl = self.bare_kubectl();
         kubectl.args(["larder", "--namespace", &self.namespace]).args(arguments);
         kubectl
     }

@@ -28,11 +28,19 @@ pub struct WriterOptions {
     /// Keep the connection after an error reply, until the server closes it, as most client libraries do.
     pub keeps_connection: bool,
     pub timeout: Duration,
+    /// The cache takes no writes yet, so the writer starts without waiting for one.
+    pub is_early: bool,
 }
 
 impl Default for WriterOptions {
     fn default() -> Self {
-        Self { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_millis(500) }
+        Self {
+            node: None,
+            waits_for_replica: false,
+            keeps_connection: true,
+            timeout: Duration::from_millis(500),
+            is_early: false,
+        }
     }
 }
 
@@ -62,6 +70,16 @@ impl Writer {
     pub fn start(cache: &RedisCluster, options: WriterOptions) -> Self {
         let (address, password) = (SocketAddr::new(cache.env.service_address(&cache.base), 6379), cache.password());
         Self::with_connector(&cache.env.lab, options, move || connect(address, "default", &password, options.timeout))
+    }
+
+    /// On a node's network, which also works in another lab than the test's own.
+    pub fn on_node(cache: &RedisCluster) -> Self {
+        Self::start(cache, WriterOptions { node: Some(1), ..WriterOptions::default() })
+    }
+
+    /// The same, for a cache that takes no writes yet.
+    pub fn expecting_refusals(cache: &RedisCluster) -> Self {
+        Self::start(cache, WriterOptions { node: Some(1), is_early: true, ..WriterOptions::default() })
     }
 
     /// One writer on the primary's node, and one on the control plane's network.
@@ -110,8 +128,10 @@ impl Writer {
             }
         });
         let writer = Self { history, stop, thread: Some(thread) };
-        writer.wait_for_writes();
-        writer.history.lock().unwrap().failures.clear();
+        if !options.is_early {
+            writer.wait_for_writes();
+            writer.history.lock().unwrap().failures.clear();
+        }
         writer
     }
 
@@ -130,6 +150,15 @@ impl Writer {
     #[track_caller]
     pub fn finish(self) -> WriteHistory {
         self.wait_for_writes();
+        self.stop()
+    }
+
+    /// The history so far.
+    pub fn history(&self) -> WriteHistory {
+        self.history.lock().unwrap().clone()
+    }
+
+    pub fn stop(self) -> WriteHistory {
         let history = self.history.clone();
         drop(self);
         std::mem::take(&mut history.lock().unwrap())

@@ -18,6 +18,8 @@ pub const PEER_PORT: u16 = 6381;
 /// For clients from outside the Kubernetes cluster, with or without TLS.
 pub const EXTERNAL_PORT: u16 = 6382;
 pub const EXTERNAL_SENTINEL_PORT: u16 = 26382;
+/// For the peer in `spec.standby`. It takes only the certificate of that link.
+pub const STANDBY_PORT: u16 = 6383;
 
 /// An emptyDir with the agent's program and the engine's socket.
 pub const AGENT_DIR: &str = "/larder";

@@ -6,6 +6,7 @@
 //! | [`gate`] | Which replies wait for the replicas, and when they are released |
 //! | [`external`] | Which addresses a client from outside the Kubernetes cluster is told |
 //! | [`shards`] | The operator's plans for a sharded cluster, and in [`shards::agent`] the agent's part |
+//! | [`standby`] | A copy in another Kubernetes cluster, and the switch between the two |
 //! | [`rollout`], [`roles`] | The operator's next disruptive step, and its view of which pod is the primary |
 //! | [`bootstrap`] | Restoring a backup, and replicating from an external server |
 //! | [`backup_tasks`] | When an agent runs and retries backups and downloads |
@@ -36,4 +37,5 @@ pub mod rollout;
 pub mod settings;
 pub mod shards;
 pub mod source;
+pub mod standby;
 pub mod wire;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::shards::Ownership;
+use crate::{shards::Ownership, standby::StandbyRecord};
 
 /// The Lease annotation that holds the [`LeaseRecord`], as JSON.
 pub const ANNOTATION: &str = "cache.larder.dev/record";
@@ -77,6 +77,9 @@ pub struct LeaseRecord {
     /// In a fresh record: the pod that should be the first primary, if not the first pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preferred: Option<String>,
+    /// Whether the holder may take writes, in a cache with a standby.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbyRecord>,
 }
 
 /// A promotion that gave up data of any age: a forced one, or that of an empty or stale pod when no other had data.

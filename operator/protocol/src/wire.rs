@@ -15,6 +15,7 @@ use crate::{
     launch::{PEER_PORT, REDIS_PORT, REDIS_TLS_PORT},
     shards::{MigrationRequest, NodeReport, ShardCommand},
     source::{Source, SourceStatus},
+    standby::{ShardRoute, StandbyReport, StandbySettings},
 };
 
 /// Raised when agents gain a feature that the operator must check for before using it. From 2 on, an agent never
@@ -99,6 +100,8 @@ pub struct AgentReport {
     pub kept_volume: bool,
     #[serde(rename = "following")]
     pub source: Option<SourceStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbyReport>,
     /// With shards, once the engine has loaded its data.
     pub node: Option<NodeReport>,
     /// The trace of a failover or restart that the operator did not plan, until this agent's part in it is over.
@@ -169,6 +172,8 @@ pub struct Settings {
     /// If `None`, no client from outside the Kubernetes cluster is served.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub external: Option<ExternalSettings>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbySettings>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,6 +211,9 @@ pub struct LogFields {
 }
 
 impl Settings {
+    /// The two names of the engine setting that refuses writes while replicas are missing.
+    pub const MIN_REPLICAS: [&str; 2] = ["min-replicas-to-write", "min-slaves-to-write"];
+
     /// Whether the primary of this shard, or of a cluster without shards, takes no writes.
     pub fn follows_source(&self, shard: Option<u32>) -> bool {
         self.following && shard.is_none_or(|index| !self.cut_over_shards.contains(&index))
@@ -250,7 +258,10 @@ pub struct SettingsUpdate {
     pub settings: Settings,
     /// The address of each pod. DNS has the same, but its answers may be outdated.
     pub addresses: BTreeMap<String, IpAddr>,
-    /// The trace of the reconcile that last changed the settings or addresses.
+    /// For a standby with shards.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub routes: Vec<ShardRoute>,
+    /// The trace of the reconcile that last changed any of these.
     pub traceparent: Option<String>,
 }
 

@@ -5,6 +5,7 @@ use larder_protocol::{
     backup::{BackupManifest, StoreRequest},
     failover::Position,
     record::LeaseRecord,
+    standby::{CopyState, LinkRequest, LinkResponse, StandbyReport, StandbyRole, StandbySettings},
     wire::Frame,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -168,7 +169,7 @@ fn commands() {
         {"meet": ["10.0.0.1"]}, {"forget": ["a"]}, {"claim": "0-9"}, {"serve": "a"}, {"follow": "a"}, {"abandon": "a"},
         {"succeed": {"of": "a", "how": "takeover"}},
         {"move": {"slots": "0-9", "from": "a", "to": "b", "method": "import", "shards": 3}},
-        {"unmark": "7"},
+        {"unmark": "7"}, {"giveSlots": {"slots": "0-9", "to": 1}},
     ]);
     assert_variants(&json!({"command": {"shard": null}}), "/command/shard", shard_commands);
 }
@@ -201,4 +202,31 @@ fn all_other_frames() {
         {"answer": null}, {"answer": "no"},
     ]);
     assert_variants(&Value::Null, "", frames);
+}
+
+#[test]
+fn the_link_to_a_standby() {
+    let (record, version) =
+        (json!({"role": "Released", "term": 2, "dataId": "d", "forced": true}), json!({"major": 9, "minor": 1}));
+    let copy = json!({"state": {"incompatible": "why"}, "lag": {"seconds": 3, "bytes": 4}, "syncedAt": 5});
+    let status = json!({
+        "record": record, "wantsSource": true, "engine": "valkey", "version": version, "shards": [0, 1], "epoch": 6,
+        "replicationId": "r", "offset": 7, "ownership": {"version": 1, "slots": "0-9"}, "feeder": "a", "copy": copy,
+    });
+    let replicate =
+        json!({"pod": "a", "data": {"id": "d", "epoch": 6}, "version": version, "replicationId": "?", "offset": -1});
+    assert_round_trip::<Vec<LinkRequest>>(json!([{"status": [0, 1]}, {"replicate": replicate}]));
+    assert_round_trip::<Vec<LinkResponse>>(
+        json!(["welcome", {"status": {"1": status}}, "replicating", {"refused": "why"}]),
+    );
+    assert_round_trip::<Vec<CopyState>>(json!(["noSource", "otherData", "copying", "streaming"]));
+    assert_round_trip::<Vec<StandbyRole>>(json!(["Source", "Released", "Standby", "Diverged"]));
+    assert_round_trip::<StandbySettings>(json!({
+        "wantsSource": true, "initial": ["Standby", 1], "peer": ["host", 6383], "forcedTerm": 3, "accepted": ["d"], "shards": [0],
+        "certificate": {"certificate": "c", "key": "k", "authorities": "a", "name": "n"},
+    }));
+    assert_round_trip::<StandbyReport>(json!({
+        "failure": {"untrusted": "why"}, "copy": copy, "sourceSlots": "0-9", "copiedSlots": "0-4",
+        "peer": {"role": "Source", "dataId": "d", "wantsSource": true, "version": version, "shards": [0]},
+    }));
 }

@@ -66,6 +66,8 @@ pub enum Toolset {
     /// kube-router.
     Router,
     Ipset,
+    /// vde_switch and wirefilter, which delay packets.
+    Vde,
     /// SeaweedFS.
     S3,
     Valkey,
@@ -162,6 +164,7 @@ impl Toolset {
             Self::Promtool => "promtool",
             Self::Router => "router",
             Self::Ipset => "ipset",
+            Self::Vde => "vde",
             Self::S3 => "s3",
             Self::Valkey => "valkey",
             Self::PreviousValkey => "previous-valkey",

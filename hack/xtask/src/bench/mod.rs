@@ -53,6 +53,8 @@ enum Benchmark {
         #[arg(long, value_name = "COMMIT")]
         baseline: Option<String>,
     },
+    /// How far a standby lags behind a busy source, and how long writes stop in a switch
+    Standby,
     /// The operator's memory and speed with many clusters, and the agent's memory and CPU
     Scale(ScaleOptions),
 }
@@ -106,6 +108,12 @@ pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
         Benchmark::Backup => {
             Toolset::S3.install()?;
             Runner::build("bench-backup", "dev", debug, None)?.run_in(LAB, &[])
+        }
+        Benchmark::Standby => {
+            Toolset::Vde.install()?;
+            let runner = Runner::build("bench-standby", "dev", debug, None)?;
+            println!("{HEADER}");
+            runner.with_labs(&[LAB, &format!("{LAB}-2")], |labs| labs[0].command(runner.program())?.run())
         }
         Benchmark::Scale(options) => {
             // Unoptimised, the plain client would use as much CPU as the operator that it is compared with.

@@ -14,6 +14,7 @@ use crate::programs::Programs;
 /// What a test's own labs start with.
 pub enum Preinstalled {
     Nothing,
+    WorkingTree,
     Olm(Olm),
     /// An earlier version of Larder. The working tree's image is in the registry, for the test to upgrade to.
     Release(Baseline),
@@ -50,6 +51,7 @@ impl LabRun<'_> {
             lab.down().and_then(|()| lab.up(IpFamily::Ipv4))?;
             match preinstalled {
                 Preinstalled::Nothing => Ok(()),
+                Preinstalled::WorkingTree => self.install(lab).map(|installed| image = installed),
                 Preinstalled::Olm(olm) => olm.install(lab),
                 Preinstalled::Release(release) => {
                     let cluster = Cluster::Lab(lab.clone());
@@ -68,19 +70,23 @@ impl LabRun<'_> {
         if self.keep && outcome.is_err() { outcome } else { outcome.and(labs.iter().try_for_each(Lab::down)) }
     }
 
-    fn install_and_test(&self, lab: &Lab, tests: &[String]) -> Result<()> {
+    /// Returns the operator's image.
+    fn install(&self, lab: &Lab) -> Result<String> {
         self.programs.add_plugin_to_path(lab)?;
+        let (cluster, image) = (Cluster::Lab(lab.clone()), OperatorImage::of(self.programs)?);
+        Ok(install::install(&cluster, &image, &install::Options::default())?.to_string())
+    }
+
+    fn install_and_test(&self, lab: &Lab, tests: &[String]) -> Result<()> {
         let cluster = Cluster::Lab(lab.clone());
         repair(lab)?;
-        stage("install", || {
-            install::install(&cluster, &OperatorImage::of(self.programs)?, &install::Options::default())
-        })
-        .and_then(|image| stage("cluster tests", || self.suite.run(lab, &image.to_string(), self.programs, tests)))
-        .inspect_err(|_| {
-            if repair(lab).is_ok() {
-                install::print_operator_logs(&cluster);
-            }
-        })
+        stage("install", || self.install(lab))
+            .and_then(|image| stage("cluster tests", || self.suite.run(lab, &image, self.programs, tests)))
+            .inspect_err(|_| {
+                if repair(lab).is_ok() {
+                    install::print_operator_logs(&cluster);
+                }
+            })
     }
 }
 

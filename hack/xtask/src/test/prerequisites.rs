@@ -6,7 +6,7 @@ use larder_lab::{ArgoCd, CertManager, ClientLibrary, Ocm, Olm, OlmV1, Porcupine,
 use crate::stage::stage;
 
 /// The tools that tests need, by the start of the test's name. They are installed first, since a lab has no network.
-const TOOLS: [(&str, &[Toolset]); 19] = [
+const TOOLS: [(&str, &[Toolset]); 20] = [
     ("backups", &[Toolset::S3]),
     ("campaign", &[Toolset::S3]),
     ("monitoring", &[Toolset::Prometheus, Toolset::Promtool]),
@@ -26,6 +26,7 @@ const TOOLS: [(&str, &[Toolset]); 19] = [
     ("argo_cd", &[Toolset::Signing, Toolset::S3]),
     ("prometheus_operator", &[Toolset::Signing]),
     ("upgrade", &[Toolset::S3]),
+    ("standby", &[Toolset::S3, Toolset::Vde]),
 ];
 
 const REAL_HUB: &str = "hub::a_real_hub";
@@ -95,7 +96,7 @@ pub enum Labs {
 impl Labs {
     pub fn of(test: &str) -> Self {
         match module(test) {
-            "fleet" => Self::Two,
+            "fleet" | "standby" => Self::Two,
             "hub" if test.starts_with(REAL_HUB) => Self::Two,
             "gates" => Self::WithGate,
             "helm" | "olm" | "olm_v1" | "hub" | "argo_cd" | "prometheus_operator" | "upgrade" | "builds" => Self::One,
@@ -107,6 +108,11 @@ impl Labs {
 /// Whether the test's lab starts with the last release installed.
 pub fn last_release(test: &str) -> bool {
     module(test) == "upgrade"
+}
+
+/// Whether the test's own labs start with Larder installed from the working tree.
+pub fn working_tree(test: &str) -> bool {
+    module(test) == "standby"
 }
 
 /// Whether the test's labs start with OLM installed.

@@ -110,6 +110,8 @@ impl Job {
 fn preinstalled(test: &str, options: &Options) -> Result<Preinstalled> {
     Ok(if prerequisites::last_release(test) {
         Preinstalled::Release(stage("build the last release", || Baseline::build(LAST_RELEASE, options.release))?)
+    } else if prerequisites::working_tree(test) {
+        Preinstalled::WorkingTree
     } else if prerequisites::olm(test) {
         Preinstalled::Olm(Olm::build()?)
     } else {

@@ -65,8 +65,12 @@ pub enum EngineKind {
 }
 
 impl EngineKind {
+    pub fn name(self) -> &'static str {
+        if self == Self::Valkey { "valkey" } else { "redis" }
+    }
+
     pub fn program(self, role: &str) -> String {
-        format!("{}-{role}", if self == Self::Valkey { "valkey" } else { "redis" })
+        format!("{}-{role}", self.name())
     }
 }
 

@@ -11,6 +11,7 @@ use larder_protocol::{
     launch::DATA_DIR,
     settings::SettingsState,
     shards::NodeReport,
+    standby::StandbyReport,
     wire::{AgentReport, AppliedConfig, Hello, Settings, SettingsUpdate, VERSION},
 };
 use larder_telemetry::{differences, event};
@@ -24,7 +25,10 @@ use super::{
         restore::{DOWNLOAD_PATH, RestoreFiles},
         source::SourceFollower,
     },
-    engine::{acl::SystemUsers, config_check, live_config::LiveConfig, metrics::RedisScraper, supervisor::Supervisor},
+    engine::{
+        acl::SystemUsers, config_check, live_config::LiveConfig, metrics::RedisScraper, supervisor::Supervisor,
+        upstream::Upstream,
+    },
     event::EventSender,
     settings::{cache, secret::MountedSecret},
     trace::{self, TraceTracker},
@@ -43,6 +47,9 @@ pub struct AgentContext {
     pub report: watch::Sender<AgentReport>,
     probes: watch::Sender<ProbeState>,
     source: SourceFollower,
+    /// Set while the group is a standby.
+    standby_upstream: Option<Upstream>,
+    refuses_writes: bool,
     settings: SettingsState,
     secret: MountedSecret,
 }
@@ -74,6 +81,8 @@ impl AgentContext {
             report: watch::Sender::new(report),
             probes: probes::serve::<RedisScraper>()?,
             source: SourceFollower::new(events.clone()),
+            standby_upstream: None,
+            refuses_writes: false,
             settings: state,
             args,
             trace,
@@ -128,7 +137,27 @@ impl AgentContext {
         if let Err(error) = cache::save(Path::new(cache::PATH), &self.settings) {
             tracing::warn!(%error, "cannot write {}, so a restart would begin with the mounted settings", cache::PATH);
         }
-        self.engine.apply_config(self.system_users(), LiveConfig::new(self.settings(), self.args.shard));
+        self.configure_engine();
+    }
+
+    fn configure_engine(&self) {
+        let config = LiveConfig::new(self.settings(), self.args.shard);
+        self.engine
+            .apply_config(self.system_users(), if self.refuses_writes { config.refusing_writes() } else { config });
+    }
+
+    /// `upstream` is `None` unless the group is a standby.
+    pub fn set_standby(&mut self, upstream: Option<Upstream>, refuses_writes: bool, report: Option<StandbyReport>) {
+        if std::mem::replace(&mut self.refuses_writes, refuses_writes) != refuses_writes {
+            self.configure_engine();
+        }
+        self.standby_upstream = upstream;
+        self.update_upstream();
+        self.report.send_if_modified(|sent| set_if_changed(&mut sent.standby, report.as_ref()));
+    }
+
+    fn update_upstream(&self) {
+        self.engine.set_upstream(self.standby_upstream.clone().unwrap_or_else(|| self.source.upstream()));
     }
 
     /// Call this when the settings or the Lease may have changed. `epoch` is the Lease's, once it has been read.
@@ -152,7 +181,7 @@ impl AgentContext {
 
     pub fn step_source(&mut self, input: SourceInput) {
         self.source.step(input, &self.trace);
-        self.engine.set_upstream(self.source.upstream());
+        self.update_upstream();
         self.report.send_if_modified(|report| set_if_changed(&mut report.source, self.source.status()));
     }
 

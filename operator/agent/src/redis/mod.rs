@@ -9,6 +9,7 @@
 //! | `server` | Accepts connections from the operator and from other agents |
 //! | `backup_tasks` | Runs backups and downloads in child processes |
 //! | `bootstrap` | Gives a new cluster its first data, from a backup or an external server |
+//! | `standby` | The link to a peer in another Kubernetes cluster |
 //! | `engine` | The engine's process, connection, config, ACLs, memory and volume |
 //! | `settings`, `tls`, `trace` | The operator's settings, TLS on the agent's ports, and the trace that log lines belong to |
 //!
@@ -28,6 +29,7 @@ mod gate;
 mod replication;
 mod server;
 mod settings;
+mod standby;
 mod tls;
 mod trace;
 

@@ -1,10 +1,11 @@
-//! TLS with the cache's certificates: on the ports that the agent serves, and to the other pods.
+//! TLS on the ports that the agent serves, to the other pods, and to servers outside the cache.
 
 use std::{fs, io, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use larder_protocol::{
     launch::{SECRET_DIR, secret},
+    source::SourceTlsFiles,
     wire::TlsSettings,
 };
 use rustls::{
@@ -102,7 +103,24 @@ fn sibling_connector(served: &str, identity: &TlsSettings) -> Result<TlsConnecto
     Ok(Arc::new(builder.with_client_auth_cert(certificates(&identity.certificate), key(&identity.key)?)?).into())
 }
 
-fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
+/// Connects to a server outside the cache, whose certificate must be valid for `name`.
+pub async fn connect_to_server(socket: TcpStream, name: String, files: &SourceTlsFiles) -> Result<Box<dyn Stream>> {
+    let (mut roots, public) = (RootCertStore::empty(), || webpki_root_certs::TLS_SERVER_ROOT_CERTS.to_vec());
+    roots.add_parsable_certificates(files.authorities.as_deref().map_or_else(public, certificates));
+    ensure!(!roots.is_empty(), "ca.crt has no certificate");
+    let builder = ClientConfig::builder_with_provider(default_provider().into());
+    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    let config = match &files.identity {
+        Some((chain, pem)) => {
+            let key = key(pem).context("tls.key has no key")?;
+            builder.with_client_auth_cert(certificates(chain), key).context("tls.crt and tls.key are unusable")?
+        }
+        None => builder.with_no_client_auth(),
+    };
+    Ok(Box::new(TlsConnector::from(Arc::new(config)).connect(name.try_into()?, socket).await?))
+}
+
+pub fn certificates(pem: &str) -> Vec<CertificateDer<'static>> {
     CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect()
 }
 

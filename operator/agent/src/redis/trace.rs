@@ -154,6 +154,7 @@ impl TraceTracker {
             }
             FailoverEvent::Resuming | FailoverEvent::KilledAfterFreeze => (event::FENCE, None),
             FailoverEvent::FilesSetAside | FailoverEvent::LocalCopy(_) => (event::CRASH, None),
+            FailoverEvent::Standby(_) => (event::TRANSFER, None),
             FailoverEvent::Following { .. }
             | FailoverEvent::KilledToFollow
             | FailoverEvent::Eligible(_)

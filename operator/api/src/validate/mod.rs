@@ -9,6 +9,7 @@ mod pod;
 mod redis;
 pub mod series;
 pub mod settings;
+mod standby;
 mod users;
 
 pub use finding::{Finding, Severity};

@@ -28,21 +28,21 @@ impl Findings {
         }
     }
 
-    pub(super) fn service(&mut self, service: &ServiceConfig) {
-        self.labels("spec.service.labels", &service.labels);
-        self.keys("spec.service.annotations", service.annotations.keys().map(|key| key.to_lowercase()));
-        self.ranges("spec.service.loadBalancerSourceRanges", service.load_balancer_source_ranges.iter());
-        self.keys("spec.service.loadBalancerClass", service.load_balancer_class.iter().cloned());
+    pub(super) fn service(&mut self, path: &str, service: &ServiceConfig) {
+        self.labels(&format!("{path}.labels"), &service.labels);
+        self.keys(&format!("{path}.annotations"), service.annotations.keys().map(|key| key.to_lowercase()));
+        self.ranges(&format!("{path}.loadBalancerSourceRanges"), service.load_balancer_source_ranges.iter());
+        self.keys(&format!("{path}.loadBalancerClass"), service.load_balancer_class.iter().cloned());
         if service.node_port.is_some() && service.service_type == ServiceType::ClusterIP {
-            let fix = "set spec.service.type to NodePort or LoadBalancer";
-            self.error("spec.service.nodePort", "has no effect with the type ClusterIP", fix);
+            let fix = format!("set {path}.type to NodePort or LoadBalancer");
+            self.error(format!("{path}.nodePort"), "has no effect with the type ClusterIP", fix);
         }
         let of_load_balancer = [
             ("loadBalancerSourceRanges", !service.load_balancer_source_ranges.is_empty()),
             ("loadBalancerClass", service.load_balancer_class.is_some()),
         ];
         if service.service_type != ServiceType::LoadBalancer {
-            self.need_load_balancer("spec.service", &of_load_balancer);
+            self.need_load_balancer(path, &of_load_balancer);
         }
     }
 

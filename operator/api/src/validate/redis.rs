@@ -5,7 +5,7 @@ use super::{
 };
 use crate::{
     external::ExternalType,
-    redis::{RedisClusterSpec, ServiceType},
+    redis::{RedisClusterSpec, ServiceConfig, ServiceType},
 };
 
 /// Some settings reach the pod in one environment variable, which Linux limits to 128 KiB.
@@ -25,7 +25,7 @@ impl ValidateSpec for RedisClusterSpec {
                 let cause = "is not enough for outside clients, because shards redirect them to the pods' names";
                 findings.warning("spec.service.type", cause, "use spec.external instead");
             }
-            findings.service(service);
+            findings.service("spec.service", service);
         }
         findings.common_metadata(self.common_metadata.as_ref());
         if self.shards.is_some()
@@ -53,6 +53,7 @@ impl ValidateSpec for RedisClusterSpec {
         findings.backup_and_restore(self);
         findings.follow(self);
         findings.external(self);
+        findings.standby(self);
         findings.network(self.tls.as_ref(), self.network_policy.as_ref());
 
         let is_newer = self.version.as_deref().and_then(ReleaseSeries::parse) > Some(series::newest(self.engine));
@@ -79,21 +80,11 @@ impl ValidateSpec for RedisClusterSpec {
                 "add it again to keep the data on volumes",
             );
         }
-        let class = |spec: &Self| {
-            let service = spec.service.clone().filter(|it| it.service_type == ServiceType::LoadBalancer);
-            service.map(|it| it.load_balancer_class)
-        };
-        if class(self).zip(class(old)).is_some_and(|(new, old)| new != old) {
-            let fix = "set spec.service.type to ClusterIP first, which deletes the load balancers";
-            findings.error("spec.service.loadBalancerClass", "cannot be changed", fix);
-        }
-        let external_class = |spec: &Self| {
-            let external = spec.external.clone().filter(|it| it.service_type == ExternalType::LoadBalancer);
-            external.map(|it| it.load_balancer_class)
-        };
-        if external_class(self).zip(external_class(old)).is_some_and(|(new, old)| new != old) {
-            let fix = "remove spec.external first, which deletes the load balancers";
-            findings.error("spec.external.loadBalancerClass", "cannot be changed", fix);
+        for ((path, new), (_, old)) in self.load_balancer_classes().into_iter().zip(old.load_balancer_classes()) {
+            if new.zip(old).is_some_and(|(new, old)| new != old) {
+                let fix = format!("give {path} another type first, which deletes its load balancers");
+                findings.error(format!("{path}.loadBalancerClass"), "cannot be changed", fix);
+            }
         }
         // The version of a custom image is unknown. If it cannot read the data, the rollout stops at the first pod.
         if self.image.is_none() && (&self.version, &self.image) != (&old.version, &old.image) {
@@ -103,5 +94,20 @@ impl ValidateSpec for RedisClusterSpec {
             }
         }
         findings.0
+    }
+}
+
+impl RedisClusterSpec {
+    /// Each field that can ask for load balancers and, if it does, their class.
+    fn load_balancer_classes(&self) -> [(&'static str, Option<Option<String>>); 3] {
+        let class = |service: Option<&ServiceConfig>| {
+            service.filter(|it| it.service_type == ServiceType::LoadBalancer).map(|it| it.load_balancer_class.clone())
+        };
+        let external = self.external.as_ref().filter(|it| it.service_type == ExternalType::LoadBalancer);
+        [
+            ("spec.service", class(self.service.as_ref())),
+            ("spec.external", external.map(|it| it.load_balancer_class.clone())),
+            ("spec.standby.service", class(self.standby.as_ref().and_then(|it| it.service.as_ref()))),
+        ]
     }
 }

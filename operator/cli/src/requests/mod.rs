@@ -2,7 +2,9 @@
 
 mod backup;
 mod outdated;
+mod pairing;
 mod runner;
+pub mod standby;
 
 use std::time::Duration;
 

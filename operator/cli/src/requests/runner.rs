@@ -117,7 +117,7 @@ impl RequestRunner<'_> {
     }
 
     /// Polls the status until `check` reports that the request is done, and prints each new message from it.
-    async fn wait_until(&self, check: impl Fn(&RedisClusterStatus) -> Result<(bool, String)>) -> Result<()> {
+    pub(super) async fn wait_until(&self, check: impl Fn(&RedisClusterStatus) -> Result<(bool, String)>) -> Result<()> {
         let on_timeout = "the request still stands, and the operator may yet carry it out";
         self.poll(on_timeout, async || check(&self.cache.reread().await?.status())).await
     }

@@ -14,6 +14,7 @@ use larder_api::{
     names::REVISION_ANNOTATION,
     redis::RedisClusterStatus,
     shards::{Resharding, ShardStatus},
+    standby::{CurrentRole, StandbyStatus},
     status::{Condition, Phase},
 };
 use larder_protocol::launch::PROBE_PORT;
@@ -54,6 +55,7 @@ pub struct Overview {
     wanted_pods: i64,
     ready_pods: i32,
     backup: Option<ScheduleStatus>,
+    standby: Option<StandbyStatus>,
     /// One sentence for each problem. Empty if the cache is healthy.
     problems: Vec<String>,
     /// What could not be read, and why.
@@ -109,13 +111,16 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
     let describe = |(pod, own): (&Pod, &String)| describe(cache, &status, pod, own, of_primary(pod));
     let spec = &cache.object.spec;
     let version = status.engine_version.clone().or(status.common.runtime.as_ref().and_then(|it| it.version.clone()));
+    // A standby has as many shards as its source.
+    let is_standby = status.standby.iter().any(|it| it.role != CurrentRole::Source);
     let engine = spec.engine.as_deref().unwrap_or("memcached");
     Overview {
         kind: cache.kind,
         namespace: cache.namespace().into(),
         name: cache.name().into(),
         engine: version.map_or(engine.into(), |version| format!("{engine} {version}")),
-        wanted_pods: spec.replicas * spec.shards.unwrap_or(1),
+        wanted_pods: spec.replicas
+            * if is_standby { status.shards.len().max(1) as i64 } else { spec.shards.unwrap_or(1) },
         problems: problems(cache, &status),
         pods: pods.iter().zip(&metrics).map(describe).collect(),
         phase: status.common.phase,
@@ -131,6 +136,7 @@ pub async fn overview(cache: &Cache<'_>) -> Overview {
         primary: status.primary,
         epoch: status.epoch,
         backup: status.backup,
+        standby: status.standby,
         conditions: status.common.conditions,
         unknown,
     }
@@ -142,7 +148,11 @@ fn describe(cache: &Cache, status: &RedisClusterStatus, pod: &Pod, metrics: &str
     };
     let role = match status.is_primary(pod.name()) {
         _ if cache.kind != REDIS => "server",
-        true if cache.object.spec.follow.is_some() => "follower",
+        true if cache.object.spec.follow.is_some()
+            || status.standby.iter().any(|it| it.role == CurrentRole::Standby) =>
+        {
+            "follower"
+        }
         true => "primary",
         false => "replica",
     };
@@ -197,6 +207,7 @@ fn problems(cache: &Cache, status: &RedisClusterStatus) -> Vec<String> {
             (Condition::DEGRADED, true) => "Needs attention",
             (Condition::PROGRESSING, _) if condition.reason == Condition::PAUSED => "Paused",
             (Condition::EXTERNAL_ACCESS, false) => "Not reachable from outside",
+            (Condition::STANDBY_IN_SYNC, false) => "Standby not in sync",
             (Condition::FAILOVER_READY, false) => "Cannot fail over",
             // A single pod is the user's choice, and a cache with no copy is not ready.
             (Condition::REDUNDANT, false) if matches!(&*condition.reason, "OneCopy" | "OneNode") => "At risk",

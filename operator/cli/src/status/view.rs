@@ -29,6 +29,12 @@ pub fn draw(overview: &Overview, colour: bool) -> String {
             colour,
         )
     }));
+    lines.extend(overview.standby.iter().map(|standby| {
+        let lag = standby.lag_seconds.zip(standby.lag_bytes);
+        let lag = lag.map(|(seconds, bytes)| format!("; the standby is {seconds} s and {bytes} bytes behind"));
+        TextStyle::Plain
+            .paint(&format!("Role: {:?}, in term {}{}", standby.role, standby.term, lag.unwrap_or_default()), colour)
+    }));
     lines.extend(overview.resharding.iter().map(|Resharding { shards, slots, moved }| {
         TextStyle::Changing
             .paint(&format!("Resharding to {shards} shards: {moved} of {slots} slots have moved"), colour)

@@ -10,6 +10,7 @@ use larder_link::LinkCredentials;
 use larder_protocol::{
     backup::StoreTask,
     launch::AGENT_PORT,
+    standby::ShardRoute,
     wire::{AgentCommand, Frame, OperatorTrace, Settings, SettingsUpdate},
 };
 use larder_telemetry::{TraceContext, event};
@@ -87,6 +88,7 @@ impl Agents {
         credentials: &LinkCredentials,
         settings: &Settings,
         pods: &[Endpoint],
+        routes: Vec<ShardRoute>,
     ) {
         let mut clusters = self.lock();
         if clusters.get(key).is_some_and(|cluster| cluster.certificate != certificate) {
@@ -100,9 +102,9 @@ impl Agents {
         });
         let addresses = BTreeMap::from_iter(pods.iter().map(|pod| (pod.pod.to_owned(), pod.address)));
         cluster.briefing.send_if_modified(|sent| {
-            let has_changed = (&sent.settings, &sent.addresses) != (settings, &addresses);
+            let has_changed = (&sent.settings, &sent.addresses, &sent.routes) != (settings, &addresses, &routes);
             if has_changed {
-                *sent = SettingsUpdate { settings: settings.clone(), addresses, traceparent: traceparent() };
+                *sent = SettingsUpdate { settings: settings.clone(), addresses, routes, traceparent: traceparent() };
             }
             has_changed
         });

@@ -37,7 +37,7 @@ use crate::{
 const EXTSTORE_VOLUME: &str = "extstore";
 
 pub const ALLOWED_PORTS: AllowedPorts =
-    AllowedPorts { clients: &[MEMCACHED_PORT, MEMCACHED_TLS_PORT], peers: &[], operator: &[] };
+    AllowedPorts { clients: &[MEMCACHED_PORT, MEMCACHED_TLS_PORT], peers: &[], operator: &[], anyone: &[] };
 
 /// It is headless, since a Service that balanced over the pods would send a key to any of them.
 pub fn service(owner: &Owner, names: &Names, has_tls: bool) -> Child {

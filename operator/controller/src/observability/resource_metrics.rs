@@ -31,6 +31,10 @@ pub struct CacheGauges {
     pub data_lost: Option<bool>,
     /// Absent for a cache that is meant to have one copy, and until its first primary.
     pub redundant: Option<bool>,
+    /// Absent without `spec.standby`.
+    pub standby_in_sync: Option<bool>,
+    /// In seconds and in bytes.
+    pub standby_lag: Option<(i64, i64)>,
     /// Its claim, and how full it is from 0 to 1. Absent while every volume has plenty of room.
     pub fullest_volume: Option<(String, f64)>,
     /// In seconds since 1970.
@@ -110,6 +114,15 @@ impl ResourceMetrics {
         });
         each("larder_data_redundant", "1 while the data is on two or more nodes", |_, it| {
             it.gauges.redundant.map(f64::from)
+        });
+        each("larder_standby_in_sync", "1 while the standby replicates, and is at most 10 s behind", |_, it| {
+            it.gauges.standby_in_sync.map(f64::from)
+        });
+        each("larder_standby_lag_seconds", "How far the standby is behind its source; 0 below 2 s", |_, it| {
+            it.gauges.standby_lag.map(|(seconds, _)| seconds as f64)
+        });
+        each("larder_standby_lag_bytes", "The same in bytes, as of their last contact", |_, it| {
+            it.gauges.standby_lag.map(|(_, bytes)| bytes as f64)
         });
         each("larder_cache_certificate_expiry_timestamp_seconds", "When a cache's certificate expires", |_, it| {
             it.gauges.certificate_expiry.map(|time| time as f64)

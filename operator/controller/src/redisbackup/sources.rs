@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use larder_api::{backup::BackupStore, status::Condition};
-use larder_protocol::{backup::TaskState, failover::AgentState, roles::Roles};
+use larder_protocol::{backup::TaskState, failover::AgentState, roles::Roles, shards::Slots};
 
 use crate::{
     agents::Connection,
@@ -42,6 +42,9 @@ impl BackupSources {
         let topology = Topology::new(cluster);
         let best = |group: &ReplicationGroup| match &topology {
             Topology::Unsharded(roles) => best_by_lease(cluster, roles),
+            Topology::Sharded(shards) if cluster.is_standby_copy() => {
+                best_by_lease(cluster, shards.roles.get(&group.index())?)
+            }
             Topology::Sharded(shards) => best_in_shard(shards, group),
         };
         let pods = cluster.pods().map(|pod| SourcePod {
@@ -87,6 +90,7 @@ impl BackupSources {
 fn best_by_lease(cluster: &Snapshot, roles: &Roles) -> Option<String> {
     let awaits_source =
         cluster.spec.valid.as_ref().is_some_and(|spec| spec.follow.is_some()) && !cluster.has_source_data();
+    let awaits_source = awaits_source || (cluster.is_standby_copy() && !cluster.has_standby_data());
     let primary = roles.confirmed_primary().filter(|_| !roles.is_regrouping() && !awaits_source)?;
     let replicas = roles
         .pods
@@ -102,6 +106,12 @@ fn best_in_shard(shards: &Shards, group: &ReplicationGroup) -> Option<String> {
 }
 
 fn slot_layout(snapshot: &Snapshot, Shards { cluster, .. }: &Shards) -> SlotLayout {
+    if snapshot.is_standby_copy() {
+        let slots = cluster.shards.iter().filter_map(|shard| Some((shard.index, &shard.ownership()?.slots)));
+        let owners = slots.filter(|(_, slots)| !slots.is_empty()).map(|(index, slots)| (index, slots.to_string()));
+        let resharding = cluster.is_migrating() || snapshot.recorded_slots() != Slots::all();
+        return SlotLayout { resharding, owners: (!resharding).then(|| owners.collect()) };
+    }
     // A resharding that is paused or has failed does not hold up backups.
     let is_progressing = snapshot.previous.common.is_true(Condition::PROGRESSING);
     let primaries = cluster.shards.iter().filter_map(|shard| Some((shard.index, cluster.primary(shard)?.1)));

@@ -20,9 +20,9 @@ use crate::{
 };
 
 /// The longest wait for a renewal. A timer stands still while its node is suspended.
-const MAX_REQUEUE: Duration = Duration::from_secs(6 * 3600);
+pub(super) const MAX_REQUEUE: Duration = Duration::from_secs(6 * 3600);
 /// How often an unusable Secret is checked again: a certificate that is not yet valid will become so.
-const RECHECK_UNUSABLE: Duration = Duration::from_secs(300);
+pub(super) const RECHECK_UNUSABLE: Duration = Duration::from_secs(300);
 
 /// All in PEM.
 #[derive(Clone)]
@@ -111,7 +111,7 @@ impl Certificate {
     }
 
     /// Also returns when it expires, in seconds since 1970.
-    fn from_user(secret: Option<&SecretData>, now: Timestamp) -> anyhow::Result<(Self, i64)> {
+    pub(super) fn from_user(secret: Option<&SecretData>, now: Timestamp) -> anyhow::Result<(Self, i64)> {
         let secret = secret.context("it does not exist")?;
         let entry = |key| secret.text(key).with_context(|| format!("it has no key {key}, or that is empty"));
         let (server, authorities) = (Pair { certificate: entry("tls.crt")?, key: entry("tls.key")? }, entry("ca.crt")?);

@@ -31,6 +31,8 @@ pub struct CertificateDetails {
     pub validity: Range<i64>,
     pub sha256: String,
     pub is_for_servers: bool,
+    pub is_for_clients: bool,
+    pub is_authority: bool,
 }
 
 impl CertificateDetails {
@@ -77,6 +79,8 @@ pub fn details(pem: &str) -> Option<CertificateDetails> {
         hosts: names.iter().flat_map(|names| &names.value.general_names).filter_map(host).collect(),
         validity: certificate.validity().not_before.timestamp()..certificate.validity().not_after.timestamp(),
         is_for_servers: certificate.extended_key_usage().ok()?.is_none_or(|usage| usage.value.server_auth),
+        is_for_clients: certificate.extended_key_usage().ok()?.is_none_or(|usage| usage.value.client_auth),
+        is_authority: certificate.is_ca(),
         sha256: hex::encode(Sha256::digest(&der)),
     })
 }

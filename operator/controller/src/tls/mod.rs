@@ -3,6 +3,8 @@
 mod authority;
 mod certificate;
 mod chain;
+mod link;
 
 pub use authority::{BACKDATED, parameters};
 pub use certificate::{Certificate, CertificateSource};
+pub use link::link_certificate;

@@ -20,6 +20,8 @@ pub struct AllowedPorts {
     /// For the cache's own pods.
     pub peers: &'static [u16],
     pub operator: &'static [u16],
+    /// Ports that admit only a certificate, and whose callers have no address known here.
+    pub anyone: &'static [u16],
 }
 
 pub fn network_policy(owner: &Owner, names: &Names, policy: &network::NetworkPolicy, allowed: &AllowedPorts) -> Child {
@@ -33,7 +35,9 @@ pub fn network_policy(owner: &Owner, names: &Names, policy: &network::NetworkPol
     // In a rule, an empty list would stand for everyone, or for every port.
     let rules = rules.into_iter().filter(|(from, ports)| !from.is_empty() && !ports.is_empty());
     // The probe port is open to all: the kubelet, the API server and Prometheus have no label or address known here.
-    let rules = rules.map(|(from, ports)| rule(Some(from), ports)).chain([rule(None, &[PROBE_PORT])]);
+    let rules = rules
+        .map(|(from, ports)| rule(Some(from), ports))
+        .chain([rule(None, &[&[PROBE_PORT], allowed.anyone].concat())]);
     let spec = NetworkPolicySpec {
         pod_selector: Some(own_pods),
         policy_types: Some(vec!["Ingress".into()]),

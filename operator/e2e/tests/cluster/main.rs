@@ -45,6 +45,7 @@ mod scans;
 mod sentinel;
 mod settings;
 mod shards;
+mod standby;
 mod tls;
 mod trace;
 mod upgrade;

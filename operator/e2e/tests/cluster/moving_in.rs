@@ -14,9 +14,14 @@ use serde_json::{Value, json};
 use crate::tls::TlsClient;
 
 const GUIDE: &str = include_str!("../../../../docs/moving-in.md");
-const PASSWORD: &str = "the old password";
-const WRITER: WriterOptions =
-    WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(10) };
+pub const PASSWORD: &str = "the old password";
+const WRITER: WriterOptions = WriterOptions {
+    node: None,
+    waits_for_replica: false,
+    keeps_connection: true,
+    timeout: Duration::from_secs(10),
+    is_early: false,
+};
 
 /// The guide's blocks of code in this language.
 fn blocks(language: &str) -> Vec<&'static str> {
@@ -30,7 +35,7 @@ fn run(env: &TestEnv, script: &str) -> String {
 }
 
 /// A Redis and its Sentinel, with the names that the guide assumes.
-fn deploy_old(env: &TestEnv) -> IpAddr {
+pub fn deploy_old(env: &TestEnv) -> IpAddr {
     env.put_secret("old-redis", "redis-password", PASSWORD.as_bytes());
     let sentinel = format!(
         "printf 'sentinel monitor old 127.0.0.1 6379 1\\nsentinel auth-pass old \"{PASSWORD}\"\\nprotected-mode no' >s.conf"

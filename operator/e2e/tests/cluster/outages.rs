@@ -15,8 +15,13 @@ use redis::cmd;
 use serde_json::{Value, json};
 
 /// A long timeout: writes are slow while the API server restarts on a 2-core machine, and that is no failure.
-const LONG_TIMEOUT: WriterOptions =
-    WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(10) };
+const LONG_TIMEOUT: WriterOptions = WriterOptions {
+    node: None,
+    waits_for_replica: false,
+    keeps_connection: true,
+    timeout: Duration::from_secs(10),
+    is_early: false,
+};
 
 /// Requires pods to spread over nodes. By default that is only preferred, and nodes may be tainted for a moment after a
 /// test that stopped the API server.

@@ -4,16 +4,12 @@ use std::{fs, process::Command};
 
 use larder_api::distribution::ImageReference;
 use larder_e2e::{
-    Publisher, TestEnv,
+    Publisher, TestEnv, crane,
     publisher::{programs, xtask},
     text,
 };
 use larder_lab::{REGISTRY, Run};
 use serde_json::{Value, json};
-
-fn crane(arguments: &[&str]) -> String {
-    Command::new("crane").arg("--insecure").args(arguments).read().unwrap()
-}
 
 fn yaml(publisher: &Publisher, name: &str) -> Value {
     serde_yaml::from_str(&fs::read_to_string(publisher.path(name)).unwrap()).unwrap()

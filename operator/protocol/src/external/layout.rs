@@ -1,8 +1,9 @@
-//! Rewrites a *layout*: a reply that lists the cluster's nodes. A node that has no outside address is left out.
+//! Rewrites the replies to `CLUSTER SLOTS`, `SHARDS`, `NODES` and `REPLICAS`. A node that has no outside address is left out.
 //!
 //! Each function returns `None` if the value does not have its form.
 
-use super::{Address, AddressBook, value::Value};
+use super::{Address, AddressBook};
+use crate::gate::Value;
 
 const NODE_ID_LENGTH: usize = 40;
 /// How a verbatim string of RESP3 begins.

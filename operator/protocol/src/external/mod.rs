@@ -3,23 +3,17 @@
 //! Outside clients come in on ports of their own, so an agent can tell them from inside clients whatever their source
 //! address has become on the way. The engines know only inside names. The agent translates those in each reply to an
 //! outside client.
-//!
-//! | Module | Job |
-//! |---|---|
-//! | `translator` | Finds the replies that name a pod, in all that the engine sends to one client |
-//! | `layout` | Rewrites the replies to `CLUSTER SLOTS`, `SHARDS`, `NODES` and `REPLICAS` |
-//! | `value` | Reads and writes one whole reply |
 
 mod layout;
-mod translator;
-mod value;
 
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
-pub(crate) use translator::Translator;
 
-use crate::launch::pod_service;
+use crate::{
+    gate::{Rewrite, Value, contains},
+    launch::pod_service,
+};
 
 /// Part of an agent's [`Settings`](crate::wire::Settings).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,15 +67,30 @@ impl AddressBook {
         Self { entry: settings.entry.clone(), pods: pods.collect() }
     }
 
-    fn is_named_in(&self, reply: &[u8]) -> bool {
-        self.pods.keys().any(|name| contains(reply, name))
-    }
-
     fn find(&self, announced: &[u8]) -> Option<&Address> {
         self.pods.get(str::from_utf8(announced).ok()?.split('.').next()?)
     }
 }
 
-fn contains(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+impl Rewrite for AddressBook {
+    fn layout(&self, reply: &[u8]) -> Option<Value> {
+        layout::translate(reply, self)
+    }
+
+    fn is_named_in(&self, reply: &[u8]) -> bool {
+        self.pods.keys().any(|name| contains(reply, name))
+    }
+
+    fn redirect(&self, start: &[&str], host: &str) -> Option<String> {
+        let address = match start {
+            ["MOVED" | "ASK", _slot] => self.find(host.as_bytes()),
+            // Valkey without shards sends a client that asks for it from a replica to the primary.
+            ["REDIRECT"] => self.entry.as_ref(),
+            _ => return None,
+        };
+        Some(match address {
+            Some(Address { host, port, .. }) => format!("{} {host}:{port}", start.join(" ")),
+            None => "TRYAGAIN The pod that has this key has no outside address yet".into(),
+        })
+    }
 }

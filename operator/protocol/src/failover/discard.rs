@@ -34,6 +34,7 @@ impl FailoverMachine {
     pub(super) fn discard_if_superseded(&mut self, now: Time, out: &mut Vec<FailoverAction>) {
         let frozen = self.engine.as_ref().is_some_and(|engine| engine.frozen);
         let needs_restart = self.has_standalone_holder() && self.engine.iter().any(|it| it.sample.needs_restart);
+        let needs_restart = needs_restart || self.must_restart_to_copy();
         if !(frozen || needs_restart || self.load_failed || self.is_hung(now, false)) || !self.is_superseded(now) {
             return;
         }

@@ -60,7 +60,7 @@ impl FailoverMachine {
                     }
                     out.push(FailoverAction::Log(FailoverEvent::Claiming { epoch: claim.epoch, reason }));
                     let data = self.heartbeat().data.position().unwrap_or_default();
-                    let claim = claim.for_reason(reason, record, data.epoch, data.offset);
+                    let claim = self.with_standby(claim.for_reason(reason, record, data.epoch, data.offset), record);
                     self.lease.swap(now, claim, timing.fence, out);
                 }
                 ElectionWait::Election

@@ -69,10 +69,11 @@ impl FailoverMachine {
             .as_ref()
             .filter(|request| now >= request.not_before)
             .map(|request| request.to.as_str());
-        let terminating = self.termination.is_some_and(|terminating| now >= terminating.not_before);
+        let is_terminating = self.termination.is_some_and(|it| now >= it.not_before);
+        let must_leave = is_terminating || self.is_primary_of_copy() || self.must_restart_to_copy();
         let disk_full = self.engine.as_ref().is_some_and(|engine| engine.sample.disk_full);
         let promoted = self.engine.as_ref().is_some_and(|engine| engine.mode() == Some(EngineMode::Primary { epoch }));
-        if (asked.is_none() && !terminating && !disk_full)
+        if (asked.is_none() && !must_leave && !disk_full)
             || !promoted
             || now < primary.no_handover_before
             || self.shard.is_moving
@@ -84,7 +85,7 @@ impl FailoverMachine {
                 && primary.permit.is_caught_up(now, &peer.from, timing)
                 && peer.reaches_api
                 && !peer.terminating
-                && (terminating || asked == Some(&peer.from.pod) || (disk_full && !peer.disk_full))
+                && (must_leave || asked == Some(&peer.from.pod) || (disk_full && !peer.disk_full))
         };
         // Prefer the oldest engine version, because every other pod can replicate from it.
         let successor = self.peers.recent(now, timing).filter(is_candidate).min_by_key(|peer| {

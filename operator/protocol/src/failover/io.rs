@@ -9,6 +9,7 @@ use crate::{
     gate::{GateEvent, GateRule},
     record::{LeaseRecord, in_same_group},
     shards::Ownership,
+    standby::{LinkFailure, PeerView, StandbyConfig},
     wire::Settings,
 };
 
@@ -57,10 +58,11 @@ pub struct FailoverConfig {
     pub converting: bool,
     /// Clients of a shard come through the write Service, and may not understand a redirect.
     pub plain_clients: bool,
+    pub standby: Option<StandbyConfig>,
 }
 
 impl FailoverConfig {
-    pub fn new(settings: &Settings, pod: &str, pod_revision: &str) -> Self {
+    pub fn new(settings: &Settings, pod: &str, pod_revision: &str, standby: Option<StandbyConfig>) -> Self {
         Self {
             pods: settings.pods.iter().filter(|other| in_same_group(other, pod)).cloned().collect(),
             fence: Duration::from_millis(settings.fence_ms),
@@ -69,6 +71,7 @@ impl FailoverConfig {
             restoring: settings.restoring,
             converting: settings.converting,
             plain_clients: settings.plain_clients,
+            standby,
         }
     }
 }
@@ -90,6 +93,8 @@ pub enum FailoverInput {
     FenceTimerExpired,
     Gate(GateEvent),
     Shard(ShardRequest),
+    /// The result of a poll of the peer in another Kubernetes cluster.
+    PeerAnswer(Result<PeerView, LinkFailure>),
     /// Every [`FailoverAction::ReadLease`] and [`FailoverAction::SwapLease`] gets exactly one of these.
     LeaseResponse(LeaseRequest, LeaseResponse),
     Config(FailoverConfig),
@@ -192,6 +197,7 @@ pub struct EngineSample {
     pub request: ModeRequest,
     /// The engine is loading, or the data of a full sync is not on its volume yet.
     pub loading: bool,
+    pub is_primary: bool,
     pub link_up: bool,
     pub replication_id: String,
     pub offset: u64,
@@ -203,7 +209,7 @@ pub struct EngineSample {
     pub disk_full: bool,
     /// In cluster mode: gossip has taken the role or some slots from an engine that was promoted.
     pub demoted: bool,
-    /// The engine has joined the cluster, and only a new process could follow a primary that is not in cluster mode.
+    /// In cluster mode: only a new process could follow a holder that is not a primary of its cluster.
     pub needs_restart: bool,
 }
 

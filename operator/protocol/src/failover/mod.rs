@@ -19,6 +19,7 @@
 //! - `gating`: which replicas a write must reach before the gate acknowledges it.
 //! - `replica`, `election`, `candidates`: following the holder, voting, and whose data wins.
 //! - `shard`: what differs if the group is a shard, and its engines are in cluster mode.
+//! - `standby`: what differs if the cache has a peer in another Kubernetes cluster.
 //! - `engine`, `lease`, `peers`, `stalls`: what a node knows about each.
 //! - `heartbeat`, `broadcast`: the message between nodes, and when it is sent.
 
@@ -40,6 +41,7 @@ mod primary;
 mod replica;
 mod shard;
 mod stalls;
+mod standby;
 mod status;
 mod timing;
 mod write_permit;
@@ -52,12 +54,14 @@ pub use io::{
     LeaseResponse, LocalCopy, ModeRequest, SavedVote, VersionedRecord,
 };
 pub use shard::ShardRequest;
+pub use standby::StandbyDuties;
 pub use status::{AgentState, AgentStatus, ElectionWait, FailoverEvent, StopCause};
 pub use timing::{KUBE_PROXY_DELAY, PAUSE_TIME, SPARE_POD_WAIT, Time, Timing};
 
 use self::{
     election::Election, engine::EngineTracker, gating::GateTracker, handover::HandoverRequest, lease::LeaseTracker,
     peers::PeerHeartbeats, primary::PrimaryRole, replica::ReplicaRole, shard::ShardTracker, stalls::StallHistory,
+    standby::StandbyTracker,
 };
 use crate::record::{LeaseRecord, Member};
 
@@ -82,6 +86,7 @@ pub struct FailoverMachine {
     fence_deadline: Option<Time>,
     gate: GateTracker,
     shard: ShardTracker,
+    standby: StandbyTracker,
     own_stop_notice: Option<StopNotice>,
     heard_stop_notice: Option<StopNotice>,
     handover_request: Option<HandoverRequest>,
@@ -132,6 +137,7 @@ impl FailoverMachine {
             peers: PeerHeartbeats::default(),
             fence_deadline: None,
             gate: GateTracker::default(),
+            standby: StandbyTracker::default(),
             own_stop_notice: None,
             heard_stop_notice: None,
             handover_request: None,
@@ -158,6 +164,7 @@ impl FailoverMachine {
         self.stepped_at = now;
         let is_tick = matches!(input, FailoverInput::Tick);
         let ack_due = self.record_input(now, input, &mut out);
+        self.update_standby(now);
         self.step_role(now, &mut out);
         out.splice(..0, self.enforce_fence(now));
         self.discard_if_superseded(now, &mut out);
@@ -195,11 +202,14 @@ impl FailoverMachine {
             FailoverInput::Tick => {}
             FailoverInput::Heartbeat(heartbeat) => return self.receive_heartbeat(now, &heartbeat),
             FailoverInput::PeerDisconnected(uid) => self.detect_container_crash(now, uid),
-            FailoverInput::Sample(sample) => match &mut self.engine {
-                _ if sample.run_id == self.dead_run_id => {}
-                Some(engine) if engine.sample.run_id == sample.run_id => engine.observe(now, sample),
-                _ => (self.engine, self.load_failed) = (Some(EngineTracker::new(now, sample)), false),
-            },
+            FailoverInput::Sample(sample) => {
+                self.record_sampled_ownership();
+                match &mut self.engine {
+                    _ if sample.run_id == self.dead_run_id => {}
+                    Some(engine) if engine.sample.run_id == sample.run_id => engine.observe(now, sample),
+                    _ => (self.engine, self.load_failed) = (Some(EngineTracker::new(now, sample)), false),
+                }
+            }
             FailoverInput::EngineBusy => self.engine.iter_mut().for_each(|engine| engine.answered_at = now),
             FailoverInput::EngineExited => {
                 self.last_crash = self.engine.as_ref().map(|_| now).or(self.last_crash);
@@ -209,6 +219,7 @@ impl FailoverMachine {
             FailoverInput::FenceTimerExpired => self.record_timer_expiry(out),
             FailoverInput::Gate(event) => self.record_gate_event(now, event, out),
             FailoverInput::Shard(request) => self.record_shard_request(request),
+            FailoverInput::PeerAnswer(answer) => self.record_peer_answer(now, answer),
             FailoverInput::LeaseResponse(request, response) => self.lease.record_response(now, request, response),
             FailoverInput::Config(config) => self.config = config,
             FailoverInput::Handover { epoch, to } => {

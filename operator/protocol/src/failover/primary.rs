@@ -136,6 +136,8 @@ impl FailoverMachine {
             Some(StopCause::PermitEnded)
         } else if self.must_exit(now) {
             Some(StopCause::Terminating)
+        } else if self.is_primary_of_copy() && !self.me.sharded && primary.record.members().count() == 1 {
+            Some(StopCause::Standby)
         } else {
             (self.is_hung(now, !primary.record.eligible.is_empty()) && replicas().any(can_take_over))
                 .then_some(StopCause::Hung)
@@ -154,7 +156,7 @@ impl FailoverMachine {
         eligible
             .retain(|member| self.peers.get(&member.uid).is_some_and(|peer| peer.from == *member && !peer.terminating));
         self.keep_confirmed(now, &mut eligible, &primary.record);
-        let wanted = LeaseRecord {
+        let mut wanted = LeaseRecord {
             solo: self.is_only_pod() && eligible.is_empty(),
             gated: self.me.gated,
             eligible,
@@ -163,6 +165,7 @@ impl FailoverMachine {
             ownership: newer(primary.next_ownership.clone(), primary.record.ownership.clone()),
             ..primary.record.clone()
         };
+        self.advance_standby(&mut wanted, out);
         if primary.permit.needs_reads(&primary.record) {
             self.lease.read_every(now, timing.read_interval(), timing.fence, out);
         }

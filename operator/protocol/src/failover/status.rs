@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Dataset, EngineMode, EngineVersion, FailoverMachine, LocalCopy, Position, Role, Time};
-use crate::record::PromotionReason;
+use crate::{record::PromotionReason, standby::Transition};
 
 /// No field changes in a healthy cluster, so the agent sends this only when it changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +77,7 @@ pub enum FailoverEvent {
     KilledToFollow,
     FilesSetAside,
     LocalCopy(bool),
+    Standby(Transition),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +88,7 @@ pub enum StopCause {
     Terminating,
     NotPromoted,
     Hung,
+    Standby,
 }
 
 impl fmt::Display for FailoverEvent {
@@ -118,9 +120,13 @@ impl fmt::Display for FailoverEvent {
             Self::Stopping(StopCause::Replaced) => write!(f, "fencing: the Lease names another holder"),
             Self::Stopping(StopCause::Terminating) => write!(f, "stepping down with no successor: the pod must stop"),
             Self::Stopping(StopCause::NotPromoted) => write!(f, "giving up the Lease without having been promoted"),
+            Self::Stopping(StopCause::Standby) => write!(f, "stepping down: the cache is no longer the source"),
+            Self::Standby(transition) => transition.fmt(f),
             Self::Frozen => write!(f, "froze the engine: it did not stop taking writes in time"),
             Self::KilledAfterFreeze => write!(f, "killed the frozen engine: another pod now serves the data"),
-            Self::KilledToFollow => write!(f, "restarting the engine, to follow a primary that is not in cluster mode"),
+            Self::KilledToFollow => {
+                write!(f, "restarting the engine, to follow a pod that is not a primary of its cluster")
+            }
             Self::FilesSetAside => write!(f, "set the damaged files aside, to copy the primary's data instead"),
             Self::LocalCopy(true) => write!(f, "saving the data to this pod's disk, in case its engine crashes"),
             Self::LocalCopy(false) => write!(f, "deleting the copy on this pod's disk: other pods have the data"),

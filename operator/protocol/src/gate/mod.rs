@@ -9,6 +9,8 @@
 //! | `reply_size` | Whether the reply to a read of a whole key fits into memory |
 //! | `monitor` | Which lines of `MONITOR` are the gate's own |
 //! | `tls_port` | Which TLS port a client of a shard is told of |
+//! | `translator`, `value` | Which replies name a pod, and so differ for an outside client or in a standby |
+//! | `read_only` | When a client of a standby with shards needs `READONLY` |
 //! | `commands` | What a command does, from its name |
 //! | `requests`, `replies` | Where each command and each reply begins |
 //!
@@ -17,6 +19,7 @@
 mod commands;
 mod connection_state;
 pub mod monitor;
+mod read_only;
 mod release;
 mod replies;
 mod reply_size;
@@ -24,11 +27,14 @@ mod requests;
 mod rule;
 mod session;
 mod tls_port;
+mod translator;
+mod value;
 
 pub use commands::CommandTable;
 pub use release::{Release, ReleaseTracker, Round, Ticket};
-pub(crate) use replies::ReplyScanner;
 pub use reply_size::{ReplySize, ReplySizeCheck};
 pub use requests::MAX_HEAD;
 pub use rule::{GateEvent, GateRule, Hold, Quorum, Redirect, Routing};
-pub use session::{Admission, Barrier, Session};
+pub use session::{Admission, Barrier, Directory, Session};
+pub(crate) use translator::{Rewrite, contains};
+pub(crate) use value::Value;

@@ -2,10 +2,10 @@
 
 /// The engine has sent something that is not RESP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct NotResp;
+pub(super) struct NotResp;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct ReplyScanner {
+pub(super) struct ReplyScanner {
     /// The values that have yet to begin in the current reply or push message.
     values: u64,
     /// The bytes that are left of a string.

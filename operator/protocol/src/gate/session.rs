@@ -7,15 +7,14 @@ use super::{
     commands::{Access, Command, CommandTable, Effect, whole_key},
     connection_state::ConnectionState,
     monitor::MonitorFilter,
+    read_only::{self, ReadOnlyMode},
     replies::ReplyScanner,
     requests::{self, Body, ParseError},
     rule::{Hold, Routing},
     tls_port::PortFilter,
+    translator::Translator,
 };
-use crate::{
-    external::{AddressBook, Translator},
-    failover::Time,
-};
+use crate::{external::AddressBook, failover::Time, standby::StandbyTopology};
 
 const EXECABORT: &[u8] = b"-EXECABORT ";
 /// These errors say that nothing was run. They cannot wait for a round, since a busy engine refuses that too.
@@ -38,6 +37,15 @@ pub enum Barrier {
     Move(IpAddr),
     /// If the key fits into the free memory, call [`Session::measured`].
     Measure { database: u32, key: Vec<u8> },
+    /// Send the engine [`Session::allow_reads`].
+    AllowReads,
+}
+
+/// Where clients find the other pods, if that is not what the engine says.
+#[derive(Clone, Debug, Default)]
+pub struct Directory {
+    pub outside: AddressBook,
+    pub standby: StandbyTopology,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -52,6 +60,8 @@ pub struct Session {
     ports: Option<PortFilter>,
     /// For a client from outside the Kubernetes cluster.
     translator: Option<Box<Translator>>,
+    /// For a client of a standby with shards.
+    standby: Option<Box<(ReadOnlyMode, Translator)>>,
     /// How many commands have been sent, and how many replies have begun.
     sent: u64,
     answered: u64,
@@ -86,6 +96,10 @@ impl Session {
 
     pub fn for_outside_client(self) -> Self {
         Self { translator: Some(Translator::new().into()), ..self }
+    }
+
+    pub fn for_standby(self) -> Self {
+        Self { standby: Some((ReadOnlyMode::default(), Translator::new()).into()), ..self }
     }
 
     /// Takes the client's bytes that have not been admitted yet.
@@ -141,6 +155,10 @@ impl Session {
         if !self.prepare_filters(command.effect) {
             return Ok(Err(Barrier::Wait));
         }
+        let can_add_command = !self.uncounted && !self.state.in_transaction;
+        if can_add_command && self.standby.iter().any(|standby| standby.0.must_precede(command)) {
+            return Ok(Err(Barrier::AllowReads));
+        }
         match (command.effect, &words[..]) {
             (Effect::ReadsKey, words) if let Some(key) = whole_key(words) => {
                 return Ok(Err(Barrier::Measure { database: self.state.database, key: key.into() }));
@@ -158,18 +176,17 @@ impl Session {
 
     /// Returns false if the command must wait for the earlier ones' replies.
     fn prepare_filters(&mut self, effect: Effect) -> bool {
+        let is_translated = self.translator.is_some() || self.standby.is_some();
         let is_changed = !self.state.in_transaction
-            && (effect == Effect::ListsPorts || (effect == Effect::ListsNodes && self.translator.is_some()));
+            && (effect == Effect::ListsPorts || (effect == Effect::ListsNodes && is_translated));
         let runs_alone = is_changed && !self.uncounted;
         if (runs_alone || self.runs_alone) && !self.is_idle() {
             return false;
         }
         self.runs_alone = runs_alone;
-        match &mut self.translator {
-            Some(translator) if is_changed => translator.await_layout(runs_alone),
-            Some(_) => {}
-            None => self.ports = runs_alone.then(PortFilter::default),
-        }
+        self.ports = (runs_alone && !is_translated).then(PortFilter::default);
+        let translators = self.translator.as_deref_mut().into_iter().chain(self.standby.as_mut().map(|it| &mut it.1));
+        translators.filter(|_| is_changed).for_each(|translator| translator.await_layout(runs_alone));
         true
     }
 
@@ -201,6 +218,7 @@ impl Session {
             self.last_blocking = self.sent;
         }
         self.state.sent(self.sent, command.effect, bytes);
+        self.standby.iter_mut().for_each(|standby| standby.0.client_sent(command.effect));
         if command.effect == Effect::Monitor && !self.uncounted {
             self.monitor = Some(MonitorFilter::new(self.replies.clone()).into());
         }
@@ -223,6 +241,7 @@ impl Session {
             self.replication = if is_granted { Replication::Granted } else { Replication::None };
             // What follows is not RESP.
             self.translator.take_if(|_| is_granted);
+            self.standby.take_if(|_| is_granted);
         }
         if self.uncounted {
             return self.awaits_write();
@@ -243,11 +262,14 @@ impl Session {
     }
 
     /// What the client gets in place of these bytes from the engine, if that may differ.
-    pub fn filter(&mut self, input: &[u8], book: &AddressBook) -> Option<Vec<u8>> {
+    pub fn filter(&mut self, input: &[u8], directory: &Directory) -> Option<Vec<u8>> {
         let ports = self.ports.as_mut().map(|ports| ports.filter(input));
-        let filtered = ports.or_else(|| self.monitor.as_mut().map(|monitor| monitor.filter(input)));
-        let translated = self.translator.as_mut().map(|it| it.filter(filtered.as_deref().unwrap_or(input), book));
-        translated.or(filtered)
+        let mut output = ports.or_else(|| self.monitor.as_mut().map(|monitor| monitor.filter(input)));
+        if let Some((read_only, translator)) = self.standby.as_deref_mut() {
+            output = Some(translator.filter(&read_only.filter(output.as_deref().unwrap_or(input)), &directory.standby));
+        }
+        let outside = self.translator.as_mut();
+        outside.map(|it| it.filter(output.as_deref().unwrap_or(input), &directory.outside)).or(output)
     }
 
     /// Whether a write has gone to this pod's engine, and its reply may be still to come.
@@ -288,6 +310,13 @@ impl Session {
     /// From now on the other pod holds the replies.
     pub fn moved(&mut self) {
         self.has_moved = true;
+    }
+
+    /// Returns a command that must go to the engine before the client's next. The client does not get its reply.
+    pub fn allow_reads(&mut self) -> &'static [u8] {
+        self.sent += 1;
+        self.standby.iter_mut().for_each(|standby| standby.0.sent(self.sent));
+        read_only::COMMAND
     }
 
     pub fn measured(&mut self) {

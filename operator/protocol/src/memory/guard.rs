@@ -22,6 +22,7 @@ const SYNC_SPEED: f64 = 50e6;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct EngineLoad {
     pub is_primary: bool,
+    pub feeds_standby: bool,
     pub has_fork: bool,
     /// A replica is receiving or loading a full copy.
     pub syncing: bool,
@@ -39,6 +40,8 @@ pub struct EngineLoad {
 pub enum GuardDecision {
     Proceed,
     PauseWrites,
+    /// In place of a pause, since no write may wait for a standby.
+    DropStandby,
     /// The last resort, and the only one on a replica. The engine starts the sync or rewrite again later.
     CancelFork,
 }
@@ -97,7 +100,7 @@ impl MemoryGuard {
         if load.has_fork && free < self.reserve() / 2 {
             GuardDecision::CancelFork
         } else if load.is_primary && (is_buffer_filling || (load.has_fork && free < self.reserve())) {
-            GuardDecision::PauseWrites
+            if load.feeds_standby { GuardDecision::DropStandby } else { GuardDecision::PauseWrites }
         } else {
             GuardDecision::Proceed
         }
@@ -122,6 +125,7 @@ mod tests {
 
     const PRIMARY: EngineLoad = EngineLoad {
         is_primary: true,
+        feeds_standby: false,
         has_fork: false,
         syncing: false,
         full_syncs: 0,
@@ -137,6 +141,7 @@ mod tests {
         let forked = EngineLoad { has_fork: true, ..PRIMARY };
         assert_eq!([400, 470, 505].map(|mib| decide(mib, forked)), [Proceed, PauseWrites, CancelFork]);
         assert_eq!(decide(505, PRIMARY), Proceed);
+        assert_eq!(decide(470, EngineLoad { feeds_standby: true, ..forked }), DropStandby);
         let replica = EngineLoad { is_primary: false, ..forked };
         assert_eq!([470, 505].map(|mib| decide(mib, replica)), [Proceed, CancelFork]);
     }

@@ -14,6 +14,11 @@ pub enum ShardCommand {
     /// Take these slots, if they have no owner.
     #[serde(rename = "claim")]
     AddSlots(Slots),
+    /// In a standby: drop these slots once the Lease of the shard `to` has them.
+    GiveSlots {
+        slots: Slots,
+        to: u32,
+    },
     /// This and the next three are for a shard that an agent of version 1 leads. Open the ports, if this node is a primary
     /// with this ID.
     #[serde(rename = "serve")]
@@ -86,6 +91,7 @@ impl fmt::Display for ShardCommand {
             Self::Meet(addresses) => write!(f, "introducing this node to those at {addresses:?}"),
             Self::Forget(ids) => write!(f, "forgetting the dead nodes {ids:.8?}"),
             Self::AddSlots(slots) => write!(f, "taking the unowned slots {slots}"),
+            Self::GiveSlots { slots, to } => write!(f, "giving the slots {slots} to shard {to}, as the source has"),
             Self::OpenPorts(id) => write!(f, "opening the ports as the primary {id:.8}"),
             Self::Replicate(id) => write!(f, "following the primary {id:.8}"),
             Self::Reset(id) => write!(f, "resetting to an empty primary: this replica has no data from {id:.8}"),

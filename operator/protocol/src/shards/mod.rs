@@ -27,4 +27,4 @@ pub use placement::{Location, first_primaries};
 pub use report::{Freshness, MigrationMethod, NodeReport};
 pub use resharding::Overflow;
 pub use slots::{SLOTS, Slots, slot_of};
-pub use view::{ClusterNode, ClusterView, OpenSlot, PLACEHOLDER_PORT};
+pub use view::{ClusterNode, ClusterView, OTHER_SHARDS_PORT, OpenSlot, PLACEHOLDER_PORT};

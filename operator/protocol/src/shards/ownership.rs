@@ -73,6 +73,10 @@ impl Ownership {
         self.next(self.slots.clone(), None)
     }
 
+    pub fn emptied(&self) -> Self {
+        self.next(Slots::default(), None)
+    }
+
     /// Closes the transfer, and gives up its slots.
     fn released(&self) -> Self {
         self.next(self.slots.without(&self.moving()), None)

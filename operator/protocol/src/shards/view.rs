@@ -8,6 +8,8 @@ use super::{SLOTS, Slots};
 
 /// The placeholder's bus port, on loopback. Its handshake never ends, so no other node hears of it.
 pub const PLACEHOLDER_PORT: u16 = 1;
+/// The same for [`ClusterView::other_shards`].
+pub const OTHER_SHARDS_PORT: u16 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -24,6 +26,12 @@ pub struct ClusterView {
     /// A node that does not exist. An engine can be promoted or can change its primary only as some node's replica.
     #[serde(skip)]
     pub placeholder: Option<ClusterNode>,
+    /// Another one. In a standby, it has the slots that the engine [does not serve](crate::standby::plan_reads).
+    #[serde(skip)]
+    pub other_shards: Option<ClusterNode>,
+    /// The IDs of the nodes that the engine was told to meet, and has no connection to.
+    #[serde(skip)]
+    pub unmet: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,8 +86,12 @@ impl ClusterView {
             } else if !has("handshake") {
                 view.lacks_a_port |= !has_port && peer.reachable;
                 view.peers.push(peer);
-            } else if address.split(',').next()?.ends_with(&format!("@{PLACEHOLDER_PORT}")) {
-                view.placeholder = Some(peer);
+            } else {
+                match address.split(',').next()?.rsplit_once('@')?.1.parse() {
+                    Ok(PLACEHOLDER_PORT) => view.placeholder = Some(peer),
+                    Ok(OTHER_SHARDS_PORT) => view.other_shards = Some(peer),
+                    _ => view.unmet.extend((!peer.reachable).then_some(peer.id)),
+                }
             }
         }
         view.peers.sort_by(|a, b| a.id.cmp(&b.id));

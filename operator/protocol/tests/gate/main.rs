@@ -4,6 +4,7 @@ mod fuzz;
 mod holding;
 mod outside;
 mod routing;
+mod standby;
 
 use std::time::Duration;
 

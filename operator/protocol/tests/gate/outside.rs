@@ -2,18 +2,18 @@
 
 use larder_protocol::{
     external::{Address, AddressBook, ExternalSettings},
-    gate::{Barrier, Routing, Session},
+    gate::{Barrier, Directory, Routing, Session},
 };
 
 use crate::{encode, send, table};
 
 const ID: &str = "0123456789012345678901234567890123456789";
 
-fn book() -> AddressBook {
+fn book() -> Directory {
     let at = |host: &str, port| Address { host: host.into(), port, sentinel_port: None };
     let pods = [("shop-redis-0-0".into(), at("a.example.com", 31000)), ("shop-redis-0-1".into(), at("::1", 31001))];
     let settings = ExternalSettings { entry: Some(at("example.com", 6379)), pods: pods.into(), plaintext: false };
-    AddressBook::new("shop-redis", &settings)
+    Directory { outside: AddressBook::new("shop-redis", &settings), ..Directory::default() }
 }
 
 fn inside(pod: &str) -> String {

@@ -135,7 +135,7 @@ impl World {
         let it = &self.pods[pod];
         let replicas = it.lease.eligible.iter().map(|_| address(pod ^ 1)).collect();
         let (epoch, ownership) = (it.promoted_in.filter(|_| it.is_established()), it.lease.ownership.clone());
-        self.tell(pod, ShardInput::Group(GroupState { epoch, has_holder: true, ownership, replicas }));
+        self.tell(pod, ShardInput::Group(GroupState { epoch, has_holder: true, ownership, replicas, standby: None }));
     }
 
     /// The engine notices which nodes answer, and the agent introduces it to those that it does not know.

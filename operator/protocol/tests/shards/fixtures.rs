@@ -7,6 +7,8 @@ pub fn healthy(peers: &[ClusterNode]) -> Vec<NodeReport> {
     let node = |me: &ClusterNode| NodeReport {
         view: ClusterView {
             placeholder: None,
+            other_shards: None,
+            unmet: Vec::new(),
             lacks_a_port: false,
             me: me.clone(),
             peers: peers.iter().filter(|it| it.id != me.id).cloned().collect(),

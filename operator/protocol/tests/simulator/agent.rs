@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use larder_protocol::failover::{
     AgentIdentity, EngineMode, FailoverAction, FailoverEvent, FailoverInput, FailoverMachine, ModeRequest, Position,
-    SavedVote, Time,
+    SavedVote, StandbyDuties, Time,
 };
 
 use crate::{
@@ -18,6 +18,7 @@ pub struct SimAgent {
     pub machine: FailoverMachine,
     pub boot: u64,
     pub gate: SimGate,
+    pub duties: StandbyDuties,
     pub frozen_until: Duration,
     deadline: Option<Time>,
     timer_expired: bool,
@@ -51,6 +52,7 @@ impl World {
             machine: FailoverMachine::new(it.clock.read(self.now), me, it.options.clone()),
             boot,
             gate: SimGate::default(),
+            duties: StandbyDuties::default(),
             frozen_until: Duration::ZERO,
             deadline: None,
             timer_expired: false,
@@ -98,6 +100,18 @@ impl World {
         let (clock, now) = (self.pods[pod].clock, self.now);
         let Some(agent) = &mut self.pods[pod].agent else { return };
         let (boot, actions) = (agent.boot, agent.machine.step(clock.read(now), input));
+        if self.setup.standby.is_some() {
+            agent.duties = agent.machine.standby_duties(clock.read(now));
+        }
+        let &StandbyDuties { is_copy, refuses_writes, .. } = &agent.duties;
+        if self.pods[pod]
+            .engine
+            .as_ref()
+            .is_some_and(|it| it.refuses_writes != refuses_writes || (it.is_copy && !is_copy))
+        {
+            self.ask_engine(pod, boot);
+        }
+        let agent = self.agent(pod);
         let wake = clock.when(agent.machine.wake_at(clock.read(now)));
         if agent.tick_at != Some(wake) {
             agent.tick_at = Some(wake);
@@ -160,7 +174,7 @@ impl World {
         match event {
             FailoverEvent::Promoted { reason: Some(reason), .. } => {
                 self.counters.add(&format!("promotions: {reason:?}"), 1);
-                if self.pods[pod].engine.as_ref().is_some_and(|engine| engine.is_primary) {
+                if self.pods[pod].engine.as_ref().is_some_and(|it| it.is_primary && !it.refuses_writes) {
                     self.counters.add("promotions of a frozen engine", 1);
                     self.begin_branch(pod);
                 }
@@ -263,6 +277,10 @@ impl World {
                 self.answer(pod, boot, FailoverInput::EngineBusy);
             }
             return self.ask_engine_after(ms(50), pod, boot);
+        }
+        if !loading {
+            let keeps_mode = self.agent(pod).request.is_none();
+            self.apply_duties(pod, keeps_mode);
         }
         let agent = self.agent(pod);
         let saved = agent.unsaved_positions.is_empty();

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::{EngineMode, EngineSample, LocalCopy, ModeRequest, PAUSE_TIME, Position};
+use larder_protocol::failover::{
+    EngineMode, EngineSample, LocalCopy, ModeRequest, PAUSE_TIME, Position, StandbyDuties,
+};
 
 use crate::{
     history::KeySet,
@@ -35,6 +37,11 @@ pub struct SimEngine {
     pub is_primary: bool,
     /// Gossip has made this primary redirect its clients.
     pub is_demoted: bool,
+    /// It holds the Lease of a standby, and is left a replica.
+    pub is_copy: bool,
+    /// It has been a primary or has replicated one, and so can ask for a partial sync.
+    pub has_history: bool,
+    pub refuses_writes: bool,
     pub paused_until: Duration,
     /// A client's write is waiting for a pause or a stall to end.
     pub blocked_write: bool,
@@ -71,7 +78,7 @@ impl SimEngine {
     }
 
     pub fn takes_writes(&self, now: Duration) -> bool {
-        self.may_write(now) && self.stall(now).is_none()
+        self.may_write(now) && !self.refuses_writes && self.stall(now).is_none()
     }
 }
 
@@ -131,6 +138,7 @@ impl World {
             version,
             request: engine.request,
             loading: engine.loading || engine.unsaved,
+            is_primary: engine.is_primary,
             link_up: engine.link.is_up(),
             replication_id: engine.stream.id.to_string(),
             offset: engine.stream.offset,
@@ -148,11 +156,17 @@ impl World {
         trace!(self, "{}: engine is {:?} at offset {offset}, with {keys:?}", self.pods[pod].uid, request.mode);
         let pause_end = self.now + PAUSE_TIME;
         let unfenced = self.setup.disabled_safeguard == Some(DisabledSafeguard::Fence);
+        let is_copy = self.agent(pod).duties.is_copy;
         let engine = self.engine(pod);
+        engine.is_copy &= request.mode.is_primary();
         (engine.request, engine.is_demoted) =
             (request, engine.is_demoted && matches!(request.mode, EngineMode::Paused { .. }));
         match request.mode {
             EngineMode::Primary { .. } if engine.is_primary => engine.paused_until = Duration::ZERO,
+            EngineMode::Primary { .. } if is_copy => {
+                engine.is_copy = true;
+                engine.has_history.then(|| engine.link.open_to_agent());
+            }
             EngineMode::Primary { .. } => self.promote(pod),
             _ if !engine.is_primary && matches!(request.mode, EngineMode::Paused { .. }) => {}
             _ if engine.is_primary && unfenced => {}
@@ -164,6 +178,18 @@ impl World {
         }
     }
 
+    /// Does what the agent's duties for a standby ask of the engine. It comes before any change of mode.
+    pub fn apply_duties(&mut self, pod: usize, keeps_mode: bool) {
+        let &StandbyDuties { is_copy, refuses_writes, .. } = &self.agent(pod).duties;
+        let engine = self.engine(pod);
+        let has_refused = std::mem::replace(&mut engine.refuses_writes, refuses_writes);
+        if keeps_mode && engine.is_copy && !is_copy && matches!(engine.request.mode, EngineMode::Primary { .. }) {
+            self.promote(pod);
+        } else if keeps_mode && engine.is_primary && has_refused && !refuses_writes {
+            self.begin_branch(pod);
+        }
+    }
+
     /// The engine's data becomes the group's.
     pub fn begin_branch(&mut self, pod: usize) {
         self.check_promotion(pod);
@@ -172,9 +198,12 @@ impl World {
     }
 
     fn promote(&mut self, pod: usize) {
-        self.begin_branch(pod);
+        if !self.engine(pod).refuses_writes {
+            self.begin_branch(pod);
+        }
         let id = self.new_id();
         let engine = self.engine(pod);
+        (engine.is_copy, engine.has_history) = (false, true);
         (engine.is_primary, engine.link) = (true, ReplicationLink::default());
         (engine.earlier_stream, engine.stream.id) = (engine.stream, id);
         self.drop_replicas(pod);

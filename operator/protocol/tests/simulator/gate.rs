@@ -100,7 +100,7 @@ impl World {
                 Vec::from_iter(quorum.replicas.iter().copied().filter(|it| !self.has_reached(pod, *it, target)))
             };
             match engine.and(state.target).map(behind) {
-                _ if quorum.replicas.is_empty() => {}
+                _ if quorum.replicas.is_empty() || engine.is_some_and(|it| it.is_copy) => {}
                 Some(replicas) if replicas.is_empty() => {}
                 Some(replicas) => {
                     state.waited += RETRY;

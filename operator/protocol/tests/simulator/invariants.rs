@@ -153,7 +153,12 @@ impl World {
     pub fn check_discard(&mut self, pod: usize, run: Option<u64>) {
         let (primary, ended) = self.history.branches[self.history.latest().branch].engine;
         let is_gone = ended.is_some_and(|ended| self.now > ended + secs(6));
-        if (run == Some(primary) || is_gone) && !self.limits.was_forced {
+        // After a release of the source's role, the newest holder has the data without being a primary.
+        let newest = self.history.latest();
+        let engines = self.pods.iter().filter_map(|pod| pod.engine.as_ref());
+        let mut holders = engines.filter(|engine| engine.is_copy && Some(engine.run) != run);
+        let is_held = holders.any(|holder| self.history.missing(newest, holder.keys).is_empty());
+        if (run == Some(primary) || is_gone) && !is_held && !self.limits.was_forced {
             self.violate(7, format!("{} discards its data, and no primary has it", self.pods[pod].uid));
         }
     }

@@ -7,6 +7,7 @@
 //! ```
 //!
 //! - The models: `engine`, `disk`, `replication`, `agent`, `gate`, `pod`, `network`, `api_server`, `operator`, all in one `world`.
+//!   A `pair` is two worlds, with a source and its standby.
 //! - What goes wrong: `faults`, drawn at random by `chaos` as the seed's entry in `profiles` allows.
 //! - What must hold: `invariants`, judged from the `history` of writes, within the `known_limits`.
 //! - The tests: `seeds` and `scenarios`.
@@ -23,6 +24,7 @@ mod invariants;
 mod known_limits;
 mod network;
 mod operator;
+mod pair;
 mod pod;
 mod profiles;
 mod replication;
@@ -108,12 +110,13 @@ fn main() -> ExitCode {
 }
 
 fn run_tests(args: &SimArgs) -> bool {
-    use scenarios::{downtime, durability, fencing, last_copy, overhead, recovery};
+    use scenarios::{downtime, durability, fencing, last_copy, overhead, recovery, standby};
     let all = [
         fencing::TESTS,
         recovery::TESTS,
         last_copy::TESTS,
         durability::TESTS,
+        standby::TESTS,
         downtime::TESTS,
         overhead::TESTS,
         seeds::TESTS,

@@ -7,6 +7,7 @@ use larder_protocol::{
     failover::{AgentState, AgentStatus, EngineVersion, FailoverConfig, FailoverInput},
     roles::{PodReport, Roles},
     rollout::{self, Group, Step},
+    standby::{StandbyConfig, StandbyRole},
     wire::AgentCommand,
 };
 
@@ -26,6 +27,7 @@ pub struct Operator {
     pub version: EngineVersion,
     pub gated: bool,
     pub revision: u64,
+    pub standby: Option<StandbyConfig>,
     /// The ordinal that a user wants as primary.
     pub switchover: Option<usize>,
     pub away_until: Duration,
@@ -43,6 +45,7 @@ impl Operator {
             version: EngineVersion { major: 8, minor: 1 },
             gated: setup.gated,
             revision: 0,
+            standby: setup.standby.clone(),
             switchover: None,
             away_until: Duration::ZERO,
             machines: [0, 1, 2, 3, 4],
@@ -56,6 +59,7 @@ impl Operator {
             restoring: false,
             converting: false,
             plain_clients: false,
+            standby: self.standby.clone(),
             pods,
             fence: self.fence,
             hang_timeout: HANG,
@@ -102,7 +106,7 @@ impl World {
         }
     }
 
-    fn is_reachable(&self, pod: usize) -> bool {
+    pub fn is_reachable(&self, pod: usize) -> bool {
         self.pods[pod].is_listed() && self.connects(self.pods[pod].machine, CONTROL_PLANE)
     }
 
@@ -196,7 +200,8 @@ impl World {
             && self.running().all(|pod| {
                 let (it, Some(engine)) = (&self.pods[pod], &self.pods[pod].engine) else { return false };
                 let role = if record.holder.as_ref().is_some_and(|holder| it.runs(holder)) {
-                    engine.takes_writes(self.now).then_some(AgentState::Primary)
+                    (engine.takes_writes(self.now) || record.standby.iter().any(|it| it.role != StandbyRole::Source))
+                        .then_some(AgentState::Primary)
                 } else {
                     let eligible = record.eligible.iter().any(|member| it.runs(member));
                     (eligible && engine.link.is_up()).then_some(AgentState::Replica)

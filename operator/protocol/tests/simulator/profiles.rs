@@ -34,6 +34,7 @@ pub fn run(seed: u64, disabled_safeguard: Option<DisabledSafeguard>, traced: boo
         gated,
         sharded: seed % 7 < 2,
         disabled_safeguard,
+        standby: None,
         traced,
     };
     let mut world = World::new(seed, setup);

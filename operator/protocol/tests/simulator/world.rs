@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use larder_protocol::failover::{AgentState, AgentStatus};
+use larder_protocol::{
+    failover::{AgentState, AgentStatus},
+    standby::StandbyConfig,
+};
 
 use crate::{
     api_server::ApiServer,
@@ -70,6 +73,7 @@ pub struct Setup {
     pub save_time: Duration,
     pub guarantee: Guarantee,
     pub disabled_safeguard: Option<DisabledSafeguard>,
+    pub standby: Option<StandbyConfig>,
     pub traced: bool,
 }
 
@@ -95,7 +99,7 @@ pub struct World {
     pub now: Duration,
     pub rng: Rng,
     events: BTreeMap<(Duration, u64), SimEvent>,
-    last_id: u64,
+    pub last_id: u64,
     /// Every pod that has ever existed. A pod is identified by its index here.
     pub pods: Vec<SimPod>,
     /// By ordinal.
@@ -190,8 +194,9 @@ impl World {
 
     /// The pods whose engines could run a write. A stalled primary counts, since it may go on at any time.
     pub fn writers(&self) -> impl Iterator<Item = usize> {
-        (0..self.pods.len())
-            .filter(|pod| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.may_write(self.now)))
+        (0..self.pods.len()).filter(|pod| {
+            self.pods[*pod].engine.as_ref().is_some_and(|it| it.may_write(self.now) && !it.refuses_writes)
+        })
     }
 
     pub fn status(&self, pod: usize) -> Option<AgentStatus> {

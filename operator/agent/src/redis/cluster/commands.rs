@@ -29,12 +29,20 @@ pub fn pipeline(operations: &[ClusterOp]) -> Pipeline {
             ClusterOp::AddSlots(slots) => commands.cmd("CLUSTER").arg("ADDSLOTSRANGE").arg(slots.ranges()),
             ClusterOp::BumpEpoch => commands.cmd("CLUSTER").arg("BUMPEPOCH"),
             ClusterOp::FlushAll => commands.cmd("FLUSHALL").arg("ASYNC"),
-            ClusterOp::Replicate(id) => commands.cmd("CLUSTER").arg("REPLICATE").arg(id),
+            // Valkey asks its next primary for a partial sync only if the link to its last was down.
+            ClusterOp::Replicate(id) => {
+                commands.cmd("CLIENT").arg(&["KILL", "TYPE", "master"]).cmd("CLUSTER").arg("REPLICATE").arg(id)
+            }
             ClusterOp::Failover(FailoverMode::Handover) => commands.cmd("CLUSTER").arg("FAILOVER"),
             ClusterOp::Failover(FailoverMode::Takeover) => commands.cmd("CLUSTER").arg(&["FAILOVER", "TAKEOVER"]),
         };
     }
     commands
+}
+
+/// Introduces a placeholder whose engine is at this port of loopback.
+pub async fn meet_placeholder_at(engine: &mut MultiplexedConnection, port: u16) -> RedisResult<()> {
+    meet(&mut pipe(), Ipv4Addr::LOCALHOST.into(), [port, PLACEHOLDER_PORT]).exec_async(engine).await
 }
 
 fn meet(commands: &mut Pipeline, address: IpAddr, ports: [u16; 2]) -> &mut Pipeline {

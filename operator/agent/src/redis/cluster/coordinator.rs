@@ -96,7 +96,7 @@ impl ShardCoordinator {
 
     /// For the engine that has just been started with `desired`.
     pub fn role(&self, ports: GatePorts, gated: bool, desired: DesiredState) -> ClusterRole {
-        let placeholder = Placeholder::new(desired.config.needs_tunnel.then(|| self.tunnel.clone()));
+        let placeholder = Placeholder::new(self.tunnel.clone(), desired.config.needs_tunnel);
         ClusterRole::new(ClusterPorts::new(ports, gated), placeholder, self.gate.clone(), self.pause.clone(), desired)
     }
 

@@ -53,5 +53,8 @@ async fn resolve(name: String) -> BTreeSet<IpAddr> {
 async fn meet(password: &str, addresses: BTreeSet<IpAddr>) -> RedisResult<()> {
     let engine = &mut connect(password).await?;
     let view = read_view(engine).await?;
-    apply(engine, &Vec::from_iter(addresses.into_iter().filter(|it| !view.knows(*it)).map(ClusterOp::Meet))).await
+    // Valkey dials again only after a tenth of the node timeout, which is years while the engine follows the placeholder.
+    let stalled = view.unmet.iter().filter(|_| view.follows_placeholder()).cloned().map(ClusterOp::Forget);
+    let unknown = addresses.into_iter().filter(|it| !view.knows(*it)).map(ClusterOp::Meet);
+    apply(engine, &Vec::from_iter(stalled.chain(unknown))).await
 }

@@ -7,6 +7,7 @@
 //! | `role`, `commands`, `pause` | Gives the engine its role, with `CLUSTER` commands |
 //! | `ports` | The bus, and the ports for clients and for other engines |
 //! | `placeholder`, `tunnel` | Replication from a server that is not a primary of the cluster |
+//! | `standby_reads` | The slots that a standby's engine serves |
 //! | `discovery` | Introduces the engine to the other pods |
 //! | `migration` | Moves slots |
 
@@ -18,6 +19,7 @@ mod pause;
 mod placeholder;
 mod ports;
 mod role;
+mod standby_reads;
 mod startup;
 mod tunnel;
 

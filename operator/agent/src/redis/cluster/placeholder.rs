@@ -4,12 +4,15 @@ use std::net::IpAddr;
 
 use larder_protocol::{
     launch::{PEER_PORT, REDIS_TLS_PORT},
-    shards::{ClusterView, Slots, agent::trim_placeholder},
+    shards::{
+        ClusterView, Slots,
+        agent::{ClusterOp, leave_primary, trim_placeholder},
+    },
 };
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
-    commands::apply,
+    commands::{apply, meet_placeholder_at, read_view},
     tunnel::{Certificate, Destination, Tunnel},
 };
 use crate::redis::engine::{live_config::LiveConfig, supervisor::DesiredState, upstream::Upstream};
@@ -22,15 +25,17 @@ const NEVER_MS: u64 = 315_000_000_000;
 pub fn settings(has_tunnel: bool, is_importing: bool, config: &LiveConfig) -> [(&'static str, String); 2] {
     // A server that is not in cluster mode can send `SELECT`. If the engine ignored its error, it would apply the following
     // writes to database 0.
-    let on_error = if has_tunnel { "panic" } else { config.setting(ON_ERROR).unwrap_or("ignore") };
+    let on_error =
+        if has_tunnel && config.has_foreign_source { "panic" } else { config.setting(ON_ERROR).unwrap_or("ignore") };
     let timeout = if has_tunnel || is_importing { NEVER_MS } else { config.node_timeout_ms };
     [("cluster-node-timeout", timeout.to_string()), (ON_ERROR, on_error.into())]
 }
 
 /// One value serves one engine process.
 pub struct Placeholder {
-    /// `None` once the engine has forgotten the placeholder that it started with, or if that was not at the tunnel.
-    tunnel: Option<Tunnel>,
+    tunnel: Tunnel,
+    /// The engine knows a placeholder, and that has the tunnel's port.
+    is_at_tunnel: bool,
     /// The engine has the current [`settings`].
     is_configured: bool,
     /// Slots are open, and the placeholder is their source.
@@ -38,8 +43,8 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    pub fn new(tunnel: Option<Tunnel>) -> Self {
-        Self { tunnel, is_configured: false, is_importing: false }
+    pub fn new(tunnel: Tunnel, is_at_tunnel: bool) -> Self {
+        Self { tunnel, is_at_tunnel, is_configured: false, is_importing: false }
     }
 
     pub fn config_changed(&mut self) {
@@ -48,7 +53,27 @@ impl Placeholder {
 
     /// Whether the engine replicates from wherever the tunnel leads.
     pub fn is_in_use(&self, view: &ClusterView) -> bool {
-        self.tunnel.is_some() && view.follows_placeholder()
+        self.is_at_tunnel && view.follows_placeholder()
+    }
+
+    /// Makes a replica that has joined the cluster replicate through the tunnel again, and returns the view then.
+    pub async fn return_to_tunnel(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        mut view: ClusterView,
+        config: &LiveConfig,
+    ) -> RedisResult<ClusterView> {
+        if view.me.follows.is_none() || view.follows_placeholder() {
+            return Ok(view);
+        }
+        if !self.is_at_tunnel || view.placeholder.is_none() {
+            apply(engine, &Vec::from_iter(view.placeholder.map(|other| ClusterOp::Forget(other.id)))).await?;
+            cmd("CONFIG").arg("SET").arg(&settings(true, false, config)).exec_async(engine).await?;
+            meet_placeholder_at(engine, self.tunnel.port).await?;
+            (self.is_at_tunnel, self.is_configured, view) = (true, false, read_view(engine).await?);
+        }
+        apply(engine, &[leave_primary(&view)]).await?;
+        read_view(engine).await
     }
 
     pub fn close(&self) {
@@ -73,7 +98,7 @@ impl Placeholder {
     }
 
     fn point_at(&self, destination: Option<Destination>) {
-        self.tunnel.iter().for_each(|tunnel| tunnel.point_at(destination.clone()));
+        self.tunnel.point_at(destination.filter(|_| self.is_at_tunnel));
     }
 
     /// Call this with each new view. `slots` are the shard's.
@@ -84,13 +109,13 @@ impl Placeholder {
         slots: &Slots,
         config: &LiveConfig,
     ) -> RedisResult<()> {
-        if self.tunnel.is_some() && view.placeholder.is_none() {
+        if self.is_at_tunnel && view.placeholder.is_none() {
             self.close();
-            *self = Self::new(None);
+            (self.is_at_tunnel, self.is_configured) = (false, false);
         }
         let is_importing = view.placeholder.is_some() && !view.open_slots.is_empty();
         if !self.is_configured || is_importing != self.is_importing {
-            let settings = settings(self.tunnel.is_some(), is_importing, config);
+            let settings = settings(self.is_at_tunnel, is_importing, config);
             cmd("CONFIG").arg("SET").arg(&settings).exec_async(engine).await?;
             (self.is_configured, self.is_importing) = (true, is_importing);
         }

@@ -22,6 +22,19 @@ use crate::redis::{
 
 type EngineSettings = Vec<(&'static str, String)>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Serving {
+    Nobody,
+    /// Clients of a standby, whose replies the gate changes.
+    Readers,
+    Everyone,
+}
+
+/// Clients of the Unix socket are told the plaintext port, whether or not they came through TLS.
+pub fn announced_port(config: &LiveConfig) -> u16 {
+    if config.tls.as_ref().is_some_and(|tls| !tls.plaintext) { REDIS_TLS_PORT } else { REDIS_PORT }
+}
+
 pub fn bus_settings(config: &LiveConfig) -> io::Result<EngineSettings> {
     let internal = |file| Path::new(SECRET_DIR).join(file).to_string_lossy().into_owned();
     // The engines of version 1 present the user's certificate.
@@ -31,8 +44,6 @@ pub fn bus_settings(config: &LiveConfig) -> io::Result<EngineSettings> {
     };
     let has_tls = config.closed_bus || config.tls.is_some();
     let switch = || if has_tls { "yes" } else { "no" }.to_owned();
-    // Clients of the Unix socket are told the plaintext port, whether or not they came through TLS.
-    let for_clients = if config.tls.as_ref().is_some_and(|tls| !tls.plaintext) { REDIS_TLS_PORT } else { REDIS_PORT };
     Ok(vec![
         ("tls-cert-file", internal(secret::CERTIFICATE)),
         ("tls-key-file", internal(secret::KEY)),
@@ -42,7 +53,7 @@ pub fn bus_settings(config: &LiveConfig) -> io::Result<EngineSettings> {
         ("tls-replication", switch()),
         ("tls-port", if config.closed_bus { PEER_PORT } else { 0 }.to_string()),
         ("cluster-announce-tls-port", if has_tls { config.peer_port } else { 0 }.to_string()),
-        ("cluster-announce-port", for_clients.to_string()),
+        ("cluster-announce-port", announced_port(config).to_string()),
         ("replica-announce-port", config.peer_port.to_string()),
     ])
 }
@@ -57,7 +68,7 @@ pub struct ClusterPorts {
     bus: Option<(EngineSettings, bool)>,
     /// The last settings that the gate could use. `None` if it has refused the first.
     usable: Option<Option<TlsSettings>>,
-    is_open: bool,
+    serving: Serving,
     engine_listens: bool,
 }
 
@@ -71,7 +82,7 @@ impl ClusterPorts {
             gated,
             bus: None,
             usable: None,
-            is_open: false,
+            serving: Serving::Nobody,
             engine_listens: false,
         }
     }
@@ -80,9 +91,8 @@ impl ClusterPorts {
         self.usable.is_some()
     }
 
-    /// Whether clients can connect.
-    pub fn is_open(&self) -> bool {
-        self.is_open
+    pub fn serving(&self) -> Serving {
+        self.serving
     }
 
     pub fn close_external(&mut self) {
@@ -101,7 +111,7 @@ impl ClusterPorts {
             self.usable = Some(config.tls.clone());
         }
         self.external_port = config.external;
-        self.listen(engine, self.is_open).await?;
+        self.listen(engine, self.serving).await?;
         if refused.is_some() {
             return Ok(refused);
         }
@@ -124,13 +134,19 @@ impl ClusterPorts {
         cmd("CONFIG").arg("SET").arg(settings).exec_async(engine).await
     }
 
-    pub async fn set_open(&mut self, engine: &mut MultiplexedConnection, open: bool) -> RedisResult<()> {
-        if open == self.is_open { Ok(()) } else { self.listen(engine, open).await }
+    /// A change closes all connections.
+    pub async fn serve(&mut self, engine: &mut MultiplexedConnection, serving: Serving) -> RedisResult<()> {
+        if serving == self.serving {
+            return Ok(());
+        }
+        self.listen(engine, Serving::Nobody).await?;
+        self.gate.gate().set_serves_standby(serving == Serving::Readers);
+        self.listen(engine, serving).await
     }
 
-    async fn listen(&mut self, engine: &mut MultiplexedConnection, open: bool) -> RedisResult<()> {
-        let tls = self.usable.as_ref().and_then(Option::as_ref);
-        let is_direct = open && !self.gated && tls.is_none();
+    async fn listen(&mut self, engine: &mut MultiplexedConnection, serving: Serving) -> RedisResult<()> {
+        let (tls, open) = (self.usable.as_ref().and_then(Option::as_ref), serving != Serving::Nobody);
+        let is_direct = serving == Serving::Everyone && !self.gated && tls.is_none();
         if self.engine_listens && !is_direct {
             close_plain(engine).await?;
             self.engine_listens = false;
@@ -142,7 +158,7 @@ impl ClusterPorts {
             cmd("CONFIG").arg(&["SET", "port"]).arg(REDIS_PORT).exec_async(engine).await?;
             self.engine_listens = true;
         }
-        self.is_open = open;
+        self.serving = serving;
         Ok(())
     }
 }

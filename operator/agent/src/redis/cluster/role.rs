@@ -7,7 +7,10 @@ use larder_protocol::{
     failover::EngineMode,
     shards::{
         Claim, ClusterView, MigrationMethod, Slots,
-        agent::{ClusterOp, ShardSample, is_demoted, leave_primary, plan_follow, plan_promotion, replication_password},
+        agent::{
+            ClusterOp, ShardSample, forget_other_shards, is_demoted, leave_primary, plan_follow, plan_promotion,
+            replication_password,
+        },
     },
 };
 use redis::{ErrorKind, RedisResult, Value, aio::MultiplexedConnection, cmd, from_redis_value, pipe};
@@ -21,7 +24,8 @@ use super::{
     migration,
     pause::WritePause,
     placeholder::Placeholder,
-    ports::ClusterPorts,
+    ports::{ClusterPorts, Serving, announced_port},
+    standby_reads::StandbyReads,
 };
 use crate::redis::{
     clock,
@@ -49,6 +53,7 @@ const MANUAL_MOVES: [&str; 3] = ["-cluster|setslot", "-cluster|migrateslots", "-
 pub struct ClusterRole {
     ports: ClusterPorts,
     placeholder: Placeholder,
+    reads: StandbyReads,
     gate: Arc<Gate>,
     pause: Arc<Mutex<WritePause>>,
     users: SystemUsers,
@@ -82,6 +87,7 @@ impl ClusterRole {
         Self {
             ports,
             placeholder,
+            reads: StandbyReads::default(),
             gate,
             pause,
             users,
@@ -189,6 +195,10 @@ impl ClusterRole {
         Err((ErrorKind::Extension, "the engine does not take its role").into())
     }
 
+    async fn end_standby_reads(&mut self, engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        if self.ports.serving() == Serving::Readers { self.ports.serve(engine, Serving::Nobody).await } else { Ok(()) }
+    }
+
     async fn promote(
         &mut self,
         engine: &mut MultiplexedConnection,
@@ -280,9 +290,10 @@ impl EngineRole for ClusterRole {
         match mode {
             EngineMode::Primary { .. } if self.upstream.is_some() => Ok(()),
             EngineMode::Primary { .. } => {
+                self.end_standby_reads(engine).await?;
                 let view = read_view(engine).await?;
                 self.promote(engine, view, &desired.claim).await?;
-                self.ports.set_open(engine, true).await?;
+                self.ports.serve(engine, Serving::Everyone).await?;
                 self.has_had_role = true;
                 self.fence(engine, false).await
             }
@@ -309,8 +320,32 @@ impl EngineRole for ClusterRole {
             self.enter(engine, mode, desired).await?;
         }
         let mut view = read_view(engine).await?;
+        // In a standby, no engine is a primary of the cluster, so each replicates through its tunnel.
+        let is_copy = matches!(desired.upstream, Upstream::Source { .. }) && !self.may_have_writers();
+        if is_copy && is_current && mode != EngineMode::Detached {
+            view = self.placeholder.return_to_tunnel(engine, view, &self.config).await?;
+        }
+        let is_standby = is_copy && !self.config.has_foreign_source;
+        if let Some(forget) = forget_other_shards(&view).filter(|_| !is_standby && mode != EngineMode::Detached) {
+            self.end_standby_reads(engine).await?;
+            apply(engine, &[forget]).await?;
+            view = read_view(engine).await?;
+        }
+        let can_serve_reads = is_standby && view.other_shards.is_some() && self.placeholder.is_in_use(&view);
         match mode {
-            _ if let Some(upstream) = &self.upstream => self.placeholder.lead_to_source(upstream),
+            _ if let Some(upstream) = &self.upstream => {
+                self.needs_restart = is_current && is_standby && !can_serve_reads;
+                self.placeholder.lead_to_source(upstream);
+                self.fence(engine, view.me.follows.is_none()).await?;
+            }
+            EngineMode::Follow { address, .. } if is_copy => {
+                self.needs_restart =
+                    is_current && !(self.placeholder.is_in_use(&view) && (can_serve_reads || !is_standby));
+                if is_current {
+                    self.placeholder.lead_to_holder(address, desired);
+                }
+                self.fence(engine, view.me.follows.is_none()).await?;
+            }
             EngineMode::Primary { .. } if is_current => {
                 self.demoted |= is_demoted(&view, &self.granted, &desired.claim);
                 if !self.demoted {
@@ -338,10 +373,25 @@ impl EngineRole for ClusterRole {
             }
             EngineMode::Detached => self.fence(engine, view.me.follows.is_none()).await?,
         }
-        self.placeholder.maintain(engine, &view, &desired.claim.related, &self.config).await?;
+        if can_serve_reads {
+            let is_behind = self.upstream.is_none() && !self.link_up;
+            view = self.reads.maintain(engine, view, &desired.claim.required, is_behind).await?;
+            self.gate.update_standby_topology(|topology| {
+                let endpoint = self.config.setting("cluster-preferred-endpoint-type");
+                (topology.view, topology.port) = (view.clone(), announced_port(&self.config));
+                topology.uses_addresses = endpoint.is_some_and(|it| it.eq_ignore_ascii_case("ip"));
+            });
+        }
+        let slots = if is_standby { &desired.claim.required } else { &desired.claim.related };
+        self.placeholder.maintain(engine, &view, slots, &self.config).await?;
         // A replica redirects its clients. A deposed primary that gossip has not reached would answer them from old data.
         let is_deposed = !self.may_have_writers() && view.me.follows.is_none() && !desired.serves_stale;
-        self.ports.set_open(engine, self.has_had_role && !is_deposed).await?;
+        let serving = match self.has_had_role && !is_deposed && !is_copy {
+            true => Serving::Everyone,
+            false if can_serve_reads && self.ports.is_configured() => Serving::Readers,
+            false => Serving::Nobody,
+        };
+        self.ports.serve(engine, serving).await?;
         let state = Info(cmd("CLUSTER").arg("INFO").query_async(engine).await?);
         self.seen = Some((view, state.text("cluster_state") == Some("ok")));
         Ok(())
@@ -354,7 +404,7 @@ impl EngineRole for ClusterRole {
             context.send(EngineEvent::ShardSample(Box::new(ShardSample {
                 view,
                 cluster_ok,
-                ports_open: self.ports.is_open(),
+                ports_open: self.ports.serving() == Serving::Everyone,
                 method: self.method.unwrap_or_default(),
                 link_up: info.is_link_up(),
                 offset: info.number("master_repl_offset"),

@@ -8,10 +8,11 @@ use std::{fs, io, path::Path};
 use larder_protocol::{
     failover::Position,
     launch::{BUS_PORT, DATA_DIR},
-    shards::{ClusterView, Ownership, PLACEHOLDER_PORT, Slots},
+    shards::{ClusterView, OTHER_SHARDS_PORT, Ownership, PLACEHOLDER_PORT, Slots},
 };
 
 use super::{placeholder, ports};
+use crate::random::random_id;
 use crate::redis::{
     args::{EngineKind, RedisArgs},
     engine::{
@@ -34,7 +35,7 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<
     // A promotion must get a higher config epoch than any that this pod has heard of.
     let epoch = saved.split_whitespace().skip_while(|word| *word != "currentEpoch").nth(1);
     let epoch = epoch.and_then(|text| text.parse::<u64>().ok()).unwrap_or(0);
-    let (me, placeholder, slots) = (random_id()?, random_id()?, Slots::all());
+    let (me, placeholder, mut slots) = (random_id()?, random_id()?, Slots::all());
     let (port, bus_port) = (tunnel_port.unwrap_or(PLACEHOLDER_PORT), PLACEHOLDER_PORT);
     let field = |id: &str| format!(",,shard-id={id}");
     let [my_shard, its_shard] = match (args.engine, tunnel_port) {
@@ -46,11 +47,20 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<
         // Without one in the file, Valkey leaves itself out of its reply to `CLUSTER SHARDS`.
         (EngineKind::Valkey, None) => [field(&random_id()?), String::new()],
     };
+    let mut other_shards = String::new();
+    if tunnel_port.is_some() && !config.has_foreign_source {
+        // It has a slot from the start, since the placeholder may lose all of its own at once.
+        slots = slots.without(&Slots::from_iter([0]));
+        let (id, port) = (random_id()?, OTHER_SHARDS_PORT);
+        let shard = if args.engine == EngineKind::Valkey { format!(",shard-id={id}") } else { String::new() };
+        other_shards =
+            format!("{id} 127.0.0.2:{port}@{port},other-shards{shard} master,handshake - 0 0 0 disconnected 0\n");
+    }
     // With no slots in its view, an engine counts the cluster as down, and stays down for 5 s after a promotion.
     let nodes = format!(
         "{me} :0@0{my_shard} myself,slave {placeholder} 0 0 0 connected\n\
          {placeholder} 127.0.0.1:{port}@{bus_port}{its_shard} master,handshake - 0 0 0 disconnected {slots}\n\
-         vars currentEpoch {epoch} lastVoteEpoch 0\n"
+         {other_shards}vars currentEpoch {epoch} lastVoteEpoch 0\n"
     );
     fs::write(path, nodes)?;
 
@@ -74,13 +84,6 @@ pub fn prepare_start(args: &RedisArgs, config: &LiveConfig, tunnel_port: Option<
     settings.extend(ports::bus_settings(config)?);
     settings.extend(placeholder::settings(tunnel_port.is_some(), false, config));
     Ok(settings.iter().map(|(name, value)| line(&[name, value])).collect())
-}
-
-/// 20 random bytes in hex, as a node ID has.
-pub fn random_id() -> io::Result<String> {
-    let mut bytes = [0; 20];
-    aws_lc_rs::rand::fill(&mut bytes).map_err(io::Error::other)?;
-    Ok(hex::encode(bytes))
 }
 
 /// The slots that were saved beside the data. Call this before the first engine starts.

@@ -5,6 +5,9 @@ use std::collections::HashMap;
 use larder_protocol::{failover::EngineVersion, health::MemoryUsage};
 use redis::{Value, from_redis_value};
 
+/// The name and the address under which an engine lists a standby that replicates from it.
+pub const STANDBY_NAME: &str = "larder-standby";
+
 /// A reply that is a list of field names and values.
 pub type ReplyMap = HashMap<String, Value>;
 
@@ -58,10 +61,19 @@ impl Info {
         self.any(&["aof_rewrite_in_progress", "aof_rewrite_scheduled"])
     }
 
-    /// For each replica: whether it has finished its full sync, and has acknowledged an offset.
+    /// For each replica but a standby: whether it has finished its full sync, and has acknowledged an offset.
     pub fn replicas(&self) -> impl Iterator<Item = bool> {
         let lines = self.0.lines().filter(|line| line.starts_with("slave") && line.contains(":ip="));
-        lines.map(|line| line.contains(",state=online,") && !line.contains(",offset=0,"))
+        let own = lines.filter(|line| !line.contains(STANDBY_NAME));
+        own.map(|line| line.contains(",state=online,") && !line.contains(",offset=0,"))
+    }
+
+    pub fn feeds_standby(&self) -> bool {
+        self.0.contains(STANDBY_NAME)
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.text("role") == Some("master")
     }
 
     /// Counts only keys and values, since the engine's buffers do not move with the data.

@@ -33,6 +33,8 @@ pub struct LiveConfig {
     pub plain_clients: bool,
     /// In cluster mode: the engine may have to replicate from a server that is not a primary of its cluster.
     pub needs_tunnel: bool,
+    /// That server may not be in cluster mode.
+    pub has_foreign_source: bool,
 }
 
 impl LiveConfig {
@@ -47,6 +49,7 @@ impl LiveConfig {
             let endpoint = if settings.closed_bus || settings.tls.is_some() { "hostname" } else { "ip" };
             config.entry("cluster-preferred-endpoint-type".into()).or_insert(endpoint.into());
         }
+        let has_foreign_source = settings.converting || settings.follows_source(shard);
         Self {
             revision: settings.live_revision.clone(),
             users,
@@ -59,8 +62,17 @@ impl LiveConfig {
             node_timeout_ms: settings.node_timeout_ms(),
             awaits_conversion: settings.converting && shard.is_none(),
             plain_clients: settings.plain_clients,
-            needs_tunnel: settings.converting || settings.follows_source(shard),
+            needs_tunnel: has_foreign_source || settings.standby.is_some(),
+            has_foreign_source,
         }
+    }
+
+    /// With these settings a primary answers each write with `NOREPLICAS`, and goes on serving reads, replicas and backups.
+    pub fn refusing_writes(mut self) -> Self {
+        let [minimum, old_name] = Settings::MIN_REPLICAS;
+        self.config.retain(|name, _| name != old_name && name != "min-slaves-max-lag");
+        self.config.extend([(minimum.into(), i32::MAX.to_string()), ("min-replicas-max-lag".into(), "10".into())]);
+        self
     }
 
     /// The value from the spec.

@@ -4,7 +4,11 @@ use larder_protocol::memory::{EngineLoad, GuardDecision, MemoryGuard};
 use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 use tokio::time::sleep;
 
-use super::{cgroup::MemoryCgroup, connection::connect_as_driver, info::Info};
+use super::{
+    cgroup::MemoryCgroup,
+    connection::connect_as_driver,
+    info::{Info, STANDBY_NAME},
+};
 use crate::{process::signal, redis::clock};
 
 /// It is renewed at each poll, and never ended by command, which would also end the pause of a fence. An engine keeps
@@ -51,8 +55,18 @@ async fn check(
         GuardDecision::Proceed => {}
         GuardDecision::PauseWrites => cmd("CLIENT").arg(&["PAUSE", PAUSE_MS, "WRITE"]).exec_async(connection).await?,
         GuardDecision::CancelFork => signal(-engine, CANCEL_FORK),
+        GuardDecision::DropStandby => drop_standby(connection).await?,
     }
     Ok(decision)
+}
+
+async fn drop_standby(engine: &mut MultiplexedConnection) -> RedisResult<()> {
+    let replicas: String = cmd("CLIENT").arg(&["LIST", "TYPE", "replica"]).query_async(engine).await?;
+    for line in replicas.lines().filter(|line| line.contains(STANDBY_NAME)) {
+        let id = line.trim_start_matches("id=").split(' ').next();
+        cmd("CLIENT").arg(&["KILL", "ID"]).arg(id).exec_async(engine).await?;
+    }
+    Ok(())
 }
 
 fn log_change(before: GuardDecision, now: GuardDecision, used_bytes: u64) {
@@ -62,6 +76,7 @@ fn log_change(before: GuardDecision, now: GuardDecision, used_bytes: u64) {
         GuardDecision::PauseWrites => {
             tracing::info!(used_bytes, "pausing writes, so that a sync or rewrite can finish")
         }
+        GuardDecision::DropStandby => tracing::warn!(used_bytes, "disconnecting the standby, rather than pause writes"),
         GuardDecision::CancelFork => tracing::warn!(used_bytes, "cancelling a sync or rewrite: memory is running out"),
     }
 }
@@ -70,7 +85,8 @@ fn log_change(before: GuardDecision, now: GuardDecision, used_bytes: u64) {
 fn load_of(info: &Info, limits: &str) -> EngineLoad {
     let replica_limit = limits.split(' ').skip_while(|word| !matches!(*word, "slave" | "replica")).nth(1);
     EngineLoad {
-        is_primary: info.text("role") == Some("master"),
+        is_primary: info.is_primary(),
+        feeds_standby: info.feeds_standby(),
         has_fork: info.any(&["rdb_bgsave_in_progress", "aof_rewrite_in_progress", "module_fork_in_progress"]),
         syncing: info.replicas().any(|is_attached| !is_attached),
         full_syncs: info.number("sync_full"),

@@ -6,7 +6,10 @@ use anyhow::Result;
 use larder_telemetry::series::{Labels, MetricSet};
 use redis::{aio::MultiplexedConnection, cmd};
 
-use super::{connection::connect_with_mounted_password, info::Info};
+use super::{
+    connection::connect_with_mounted_password,
+    info::{Info, STANDBY_NAME},
+};
 use crate::probes::Scraper;
 
 /// The field of INFO, the metric's name, and its help text.
@@ -139,7 +142,8 @@ fn to_metrics(info: &Info) -> MetricSet {
         Some(vec![("err", code.into())])
     };
     let replica: Labeller = |field, value| {
-        field.strip_prefix("slave")?.parse::<u32>().ok()?;
+        // A standby acknowledges no offset, and would look like a replica that lags.
+        field.strip_prefix("slave").filter(|_| !value.contains(STANDBY_NAME))?.parse::<u32>().ok()?;
         let parts = [("slave_ip", "ip"), ("slave_port", "port"), ("slave_state", "state")];
         parts.into_iter().map(|(label, name)| Some((label, part(value, name)?.into()))).collect()
     };

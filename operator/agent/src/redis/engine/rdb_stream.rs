@@ -24,20 +24,7 @@ pub struct RdbStream {
 
 impl RdbStream {
     pub async fn request() -> Result<Self> {
-        let password = MountedSecret::read()?.operator_password;
-        let mut engine = connect(&password).await.context("cannot reach the engine")?;
-        let info = Info(cmd("INFO").arg(&["server", "memory"]).query_async(&mut engine).await?);
-        let valkey = info.text("valkey_version");
-        let mut requests =
-            vec![vec!["AUTH", OPERATOR_USER, &password], vec!["REPLCONF", "capa", "eof", "rdb-only", "1"]];
-        // Unless told our version, Valkey may write an old RDB format, which cannot hold all data.
-        requests.extend(valkey.map(|version| vec!["REPLCONF", "version", version]));
-
-        let mut socket = BufReader::new(UnixStream::connect(socket_path()).await?);
-        for request in requests {
-            socket.write_all(&cmd(request[0]).arg(&request[1..]).get_packed_command()).await?;
-            read_reply(&mut socket).await?;
-        }
+        let (mut socket, info) = open_as_replica(&[&["REPLCONF", "rdb-only", "1"]]).await?;
         socket.write_all(&cmd("SYNC").get_packed_command()).await?;
         Ok(Self { used_memory: info.number("used_memory"), body: RdbBody::open(socket).await? })
     }
@@ -46,6 +33,25 @@ impl RdbStream {
     pub async fn next_part(&mut self, size: usize) -> Result<Option<Vec<u8>>> {
         self.body.next_part(size).await
     }
+}
+
+/// A connection that has made a replica's handshake with these further commands, up to the request for a sync. Also returns the
+/// engine's `INFO` on its server and memory.
+pub async fn open_as_replica(options: &[&[&str]]) -> Result<(BufReader<UnixStream>, Info)> {
+    let password = MountedSecret::read()?.operator_password;
+    let mut engine = connect(&password).await.context("cannot reach the engine")?;
+    let info = Info(cmd("INFO").arg(&["server", "memory"]).query_async(&mut engine).await?);
+    let mut requests = vec![vec!["AUTH", OPERATOR_USER, &password], vec!["REPLCONF", "capa", "eof"]];
+    // Unless told our version, Valkey may write an old RDB format, which cannot hold all data.
+    requests.extend(info.text("valkey_version").map(|version| vec!["REPLCONF", "version", version]));
+    requests.extend(options.iter().map(|option| option.to_vec()));
+
+    let mut socket = BufReader::new(UnixStream::connect(socket_path()).await?);
+    for request in requests {
+        socket.write_all(&cmd(request[0]).arg(&request[1..]).get_packed_command()).await?;
+        read_reply(&mut socket).await?;
+    }
+    Ok((socket, info))
 }
 
 pub async fn engine_name_and_version() -> Result<(String, String)> {

@@ -1,4 +1,4 @@
-//! The external server, if any, that the primary replicates from during a migration.
+//! The external server, if any, that the holder of the Lease replicates from: in a migration, or in a standby.
 
 use std::{net::SocketAddr, sync::Arc};
 

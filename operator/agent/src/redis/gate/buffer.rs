@@ -72,6 +72,12 @@ impl Buffer {
         Poll::Ready(read)
     }
 
+    /// Adds bytes that may be written, after the others that may.
+    pub fn insert_cleared(&mut self, bytes: &[u8]) {
+        self.bytes.splice(self.cleared..self.cleared, bytes.iter().copied());
+        self.cleared += bytes.len();
+    }
+
     pub fn replace_last(&mut self, count: usize, with: &[u8]) {
         self.bytes.truncate(self.bytes.len() - count);
         self.bytes.extend(with);

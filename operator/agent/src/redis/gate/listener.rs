@@ -46,7 +46,9 @@ impl Listener {
                 // Boxed, so that an open connection does not keep the memory of its handshake.
                 let open = Box::pin(async move {
                     let (client, engine) = (handshake.run(socket).await?, upstream::engine().await?);
-                    io::Result::Ok(Relay::new(context, session(clock::now()), client, engine))
+                    let (session, is_standby) = (session(clock::now()), context.gate.lock().serves_standby);
+                    let session = if is_standby { session.for_standby() } else { session };
+                    io::Result::Ok(Relay::new(context, session, client, engine))
                 });
                 clients.spawn(async move {
                     let _permit = permit;

@@ -39,6 +39,10 @@ impl GatePorts {
         Self { context, tls, listeners: [None, None], _rounds: rounds }
     }
 
+    pub fn gate(&self) -> &Gate {
+        &self.context.gate
+    }
+
     pub fn external_listener(&self) -> ExternalListener {
         ExternalListener::new(self.context.clone())
     }

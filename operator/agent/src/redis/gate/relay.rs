@@ -65,6 +65,7 @@ enum Interruption {
     Reconnect,
     Move(IpAddr),
     Measure { database: u32, key: Vec<u8> },
+    AllowReads,
 }
 
 impl Relay {
@@ -94,6 +95,7 @@ impl Relay {
                 Interruption::Close => return Box::pin(self.close()).await,
                 Interruption::Reconnect => Box::pin(self.connect(None)).await?,
                 Interruption::Move(primary) => return Box::pin(self.forward(primary)).await,
+                Interruption::AllowReads => self.commands.insert_cleared(self.session.allow_reads()),
                 Interruption::Measure { database, key } => {
                     if Box::pin(self.context.reply_size.fits(database, &key)).await {
                         self.session.measured();
@@ -180,7 +182,7 @@ impl Relay {
             Poll::Ready(mut count) => {
                 let new = &self.replies.bytes()[self.replies.bytes().len() - count..];
                 let shows_write = self.session.receive(new);
-                if let Some(filtered) = self.session.filter(new, &state.addresses) {
+                if let Some(filtered) = self.session.filter(new, &state.directory) {
                     self.replies.replace_last(count, &filtered);
                     count = filtered.len();
                 }
@@ -267,6 +269,7 @@ impl Relay {
             _ if self.commands.cleared > 0 => self.upstream.is_none().then_some(Interruption::Reconnect),
             Some(Barrier::Move(primary)) => Some(Interruption::Move(primary)),
             Some(Barrier::Measure { database, key }) => Some(Interruption::Measure { database, key }),
+            Some(Barrier::AllowReads) => Some(Interruption::AllowReads),
             Some(Barrier::Wait) if !self.client_ended => None,
             // As a paused engine does. A pop would otherwise take a job for a worker that has left.
             Some(Barrier::Wait) => {

@@ -14,7 +14,8 @@ use std::{
 use larder_protocol::{
     external::AddressBook,
     failover::FailoverInput,
-    gate::{CommandTable, GateEvent, GateRule, Hold, ReleaseTracker},
+    gate::{CommandTable, Directory, GateEvent, GateRule, Hold, ReleaseTracker},
+    standby::StandbyTopology,
 };
 use tokio::{
     runtime::{Builder, Handle},
@@ -54,8 +55,9 @@ pub struct Gate {
 pub(super) struct GateState {
     pub releases: ReleaseTracker,
     pub commands: Arc<CommandTable>,
-    /// For clients from outside the Kubernetes cluster.
-    pub addresses: AddressBook,
+    pub directory: Directory,
+    /// New clients are those of a standby with shards.
+    pub serves_standby: bool,
     /// The agent is about to exit.
     pub closing: bool,
     /// Slots are changing their owner.
@@ -113,7 +115,16 @@ impl Gate {
     }
 
     pub fn set_addresses(&self, addresses: AddressBook) {
-        self.lock().addresses = addresses;
+        self.lock().directory.outside = addresses;
+    }
+
+    pub fn update_standby_topology(&self, change: impl FnOnce(&mut StandbyTopology)) {
+        change(&mut self.lock().directory.standby);
+    }
+
+    /// Call this while the ports are closed.
+    pub fn set_serves_standby(&self, serves: bool) {
+        self.lock().serves_standby = serves;
     }
 
     pub fn hold_for_move(&self, holds: bool) {

@@ -16,6 +16,7 @@ use larder_protocol::{
     launch::external_service,
     record::in_same_group,
     shards::agent::{GroupState, ShardInput},
+    standby::StandbyConfig,
 };
 use tokio::{sync::watch, task::JoinHandle};
 
@@ -41,6 +42,7 @@ use crate::redis::{
     },
     event::{AgentEvent, EngineEvent},
     gate::{Gate, GatePorts},
+    standby::StandbyCoordinator,
 };
 
 pub struct ReplicationCoordinator {
@@ -50,6 +52,7 @@ pub struct ReplicationCoordinator {
     fence_timer: FenceTimer,
     gate: Arc<Gate>,
     shard: Option<ShardCoordinator>,
+    standby: StandbyCoordinator,
     /// For the write Service, and for the one that outside clients use.
     routers: [Router; 2],
     sentinel: watch::Sender<SentinelView>,
@@ -73,6 +76,8 @@ impl ReplicationCoordinator {
         gate.set_addresses(address_book(context));
         let shard = sharded.then(|| ShardCoordinator::start(context, gate.clone()));
         let shard = shard.transpose().context("cannot listen on loopback")?;
+        let mut standby = StandbyCoordinator::new(gate.runtime.clone());
+        standby.configure(context)?;
         let listener = TcpListener::bind("127.0.0.1:0").context("cannot listen on loopback")?;
         let boot = now.as_nanos() as u64;
         let me = AgentIdentity {
@@ -101,6 +106,7 @@ impl ReplicationCoordinator {
             fence_timer: FenceTimer::default(),
             gate,
             shard,
+            standby,
             sentinel,
             black_hole: listener.local_addr()?,
             _black_hole_listener: listener,
@@ -130,6 +136,7 @@ impl ReplicationCoordinator {
         let actions = self.machine.step(now, input);
         // Before the actions: a promotion must know whether the engine is to take writes or follow a source.
         context.update_bootstrap(self.machine.record().map(|record| record.epoch));
+        self.standby.update(context, &self.machine, now)?;
         // Likewise, it must know which slots to claim.
         let effects = self.update_shard(context);
         for action in actions {
@@ -155,6 +162,7 @@ impl ReplicationCoordinator {
             has_holder: self.machine.record().is_some_and(|record| record.holder.is_some()),
             ownership: self.machine.ownership().cloned(),
             replicas: self.machine.successor_addresses(),
+            standby: self.machine.record().and_then(|record| record.standby.clone()),
         };
         context.engine.set_standalone_holder(self.machine.has_standalone_holder());
         shard.set_group(context, group)
@@ -228,6 +236,8 @@ impl ReplicationCoordinator {
             AgentEvent::Engine(_, EngineEvent::Busy) => self.step(context, FailoverInput::EngineBusy)?,
             AgentEvent::PeerHeard(pod) => self.peers.heard_from(pod),
             AgentEvent::Settings(update) => {
+                self.standby.set_addresses(&update.addresses);
+                self.gate.update_standby_topology(|topology| topology.routes = update.routes.clone());
                 let siblings = update.addresses.iter().filter(|(pod, _)| in_same_group(pod, &context.args.pod_name));
                 self.peers.set_operator_addresses(siblings.map(|(_, address)| *address).collect());
                 self.shard
@@ -263,6 +273,7 @@ impl ReplicationCoordinator {
     pub fn settings_changed(&mut self, context: &mut AgentContext) -> Result<()> {
         self.sentinel.send_modify(|view| view.configure(context.settings()));
         self.gate.set_addresses(address_book(context));
+        self.standby.configure(context)?;
         self.step_shard(context, ShardInput::Shards(context.settings().shards))?;
         self.step(context, FailoverInput::Config(config_of(context)))
     }
@@ -293,7 +304,8 @@ impl ReplicationCoordinator {
     }
 
     /// Call this before the engine is stopped.
-    pub async fn finish(&self) {
+    pub async fn finish(&mut self) {
+        self.standby.stop_serving().await;
         self.gate.close().await;
     }
 }
@@ -303,7 +315,9 @@ fn address_book(context: &AgentContext) -> AddressBook {
 }
 
 fn config_of(context: &AgentContext) -> FailoverConfig {
-    FailoverConfig::new(context.settings(), &context.args.pod_name, &context.args.revision)
+    let (settings, args) = (context.settings(), &context.args);
+    let standby = StandbyConfig::new(settings, args.shard, args.engine.name());
+    FailoverConfig::new(settings, &args.pod_name, &args.revision, standby)
 }
 
 impl Launcher for ReplicationCoordinator {

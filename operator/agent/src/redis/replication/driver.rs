@@ -106,7 +106,8 @@ impl<R: EngineRole> ReplicationDriver<R> {
     }
 
     async fn converge(&mut self, engine: &mut MultiplexedConnection, desired: &DesiredState) -> RedisResult<()> {
-        if !self.role.is_reachable() {
+        // The settings say whether a primary refuses writes.
+        if !self.role.is_reachable() || matches!(desired.mode_request.mode, EngineMode::Primary { .. }) {
             self.apply_config(engine, desired).await?;
         }
         if desired.mode_request != self.applied && self.role.is_reachable() {
@@ -183,6 +184,7 @@ impl<R: EngineRole> ReplicationDriver<R> {
             version: info.version(),
             request: self.applied,
             loading: self.unsaved,
+            is_primary: info.is_primary(),
             link_up: info.is_link_up(),
             replication_id: id.into(),
             offset: info.number("master_repl_offset"),

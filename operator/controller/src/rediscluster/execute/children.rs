@@ -37,6 +37,8 @@ pub async fn apply(
     }
     apply_pod_services(writer, &resources.shared.pod_services, &mut results.problems).await;
     apply_addresses(writer, &resources.shared.external_services, "ExternalServiceRefused", &mut results.problems).await;
+    let for_peer = resources.shared.standby_service.as_slice();
+    apply_addresses(writer, for_peer, "StandbyServiceRefused", &mut results.problems).await;
     let mut is_current = true;
     for plan in &resources.statefulsets {
         let applied = results.problems.check(apply_statefulset(writer, plan).await);

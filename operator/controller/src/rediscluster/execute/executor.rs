@@ -92,7 +92,8 @@ impl Executor<'_> {
         let owner = self.writer.owner();
         self.identities.remember(owner, identity);
         if let Some(settings) = settings {
-            self.agents.sync(&owner.key, &identity.certificate, &identity.link, settings, &snapshot.endpoints());
+            let (pods, routes) = (snapshot.endpoints(), snapshot.standby_routes());
+            self.agents.sync(&owner.key, &identity.certificate, &identity.link, settings, &pods, routes);
         }
     }
 

@@ -13,6 +13,7 @@ use super::{
     pod_services::{self, PodServices},
     rollout::{GroupRollout, Rollout},
     shard_leases,
+    standby::StandbyPlan,
     step::DisruptiveStep,
 };
 use crate::{
@@ -60,6 +61,7 @@ pub struct SharedResources {
     pub services: Vec<Child>,
     pub pod_services: PodServices,
     pub external_services: Vec<Child>,
+    pub standby_service: Option<Child>,
     pub network_policy: Option<Child>,
     /// The children that the spec no longer asks for.
     pub obsolete: Vec<(Kind, String)>,
@@ -81,6 +83,7 @@ impl Resources {
         credentials: &Credentials,
         rollout: &Rollout,
         bootstrap: &BootstrapState,
+        standby: &StandbyPlan,
     ) -> Self {
         let (owner, names, ports) = (&snapshot.resource.owner, &snapshot.names, credentials.ports);
         let pods = Vec::from_iter(
@@ -90,6 +93,7 @@ impl Resources {
         let external_services = external::services(snapshot, spec, &pods);
         let planned = PlannedSettings {
             external: external::settings(snapshot, spec),
+            standby: standby.settings.clone(),
             pods,
             revision: rollout.runtime.revision.clone(),
             restoring: bootstrap.restoring,
@@ -111,6 +115,7 @@ impl Resources {
         let obsolete = [
             (!wants_hold).then(|| (Kind::Lease, owner.hold_name())),
             spec.network_policy.is_none().then(|| (Kind::NetworkPolicy, names.base().into())),
+            spec.standby.is_none().then(|| (Kind::Service, names.standby_service())),
             spec.sentinel.is_none().then(|| (Kind::Service, names.sentinel_service())),
         ];
         let shards = || rollout.groups.iter().map(|it| it.group).filter(|_| snapshot.sharded);
@@ -132,8 +137,7 @@ impl Resources {
         let routed = [names.base().into()].into_iter().chain(entry).filter(|_| may_route).collect();
         let is_unwanted = |name: &&String| external_services.iter().all(|service| service.key.name != **name);
         let unwanted = snapshot.external_services.keys().filter(is_unwanted).map(|name| (Kind::Service, name.clone()));
-        let allowed =
-            if spec.external.is_some() { services::ALLOWED_PORTS_WITH_EXTERNAL } else { services::ALLOWED_PORTS };
+        let allowed = services::allowed_ports(spec);
         let (connection_secret, user_secrets) = secrets::connections(owner, names, spec, credentials, &settings);
         let is_unused = |name: &&String| spec.users.iter().all(|user| names.user_secret(&user.name) != **name);
         let unused_secrets = snapshot.user_secrets.iter().filter(is_unused).map(|name| (Kind::Secret, name.clone()));
@@ -157,6 +161,7 @@ impl Resources {
             network_policy: spec.network_policy.as_ref().map(|it| network_policy(owner, names, it, &allowed)),
             obsolete: obsolete.into_iter().flatten().chain(removed).chain(unused_secrets).chain(unwanted).collect(),
             external_services,
+            standby_service: spec.standby.as_ref().map(|standby| services::standby(owner, names, standby)),
         };
         Self { shared, is_new, statefulsets: Vec::new(), budgets: Vec::new(), claims: Vec::new() }
     }

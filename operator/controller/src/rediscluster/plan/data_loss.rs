@@ -12,7 +12,7 @@ use larder_protocol::{
     roles::Roles,
 };
 
-use super::{bootstrap::BootstrapState, slots::unreported_losses};
+use super::{bootstrap::BootstrapState, slots::unreported_losses, standby};
 use crate::{
     kubernetes::timestamp,
     rediscluster::snapshot::{Shards, Snapshot, Topology},
@@ -31,7 +31,7 @@ pub fn latest(
         Topology::Sharded(_) if bootstrap.restoring => None,
         Topology::Sharded(shards) => in_shards(snapshot, shards, requests, now),
     };
-    let mut loss = new.or(snapshot.previous.data_loss.clone())?;
+    let mut loss = standby::forced_loss(snapshot, now).or(new).or(snapshot.previous.data_loss.clone())?;
     // Only this very time counts, so that no annotation acknowledges a loss in advance.
     loss.acknowledged |= snapshot.resource.annotation(ACKNOWLEDGE_LOSS).map(str::trim) == Some(&loss.time);
     Some(loss)

@@ -20,6 +20,7 @@ mod rollout;
 mod schedule;
 mod shard_leases;
 mod slots;
+mod standby;
 mod step;
 
 pub use bootstrap::BootstrapState;
@@ -35,6 +36,7 @@ pub use retention::Disposal;
 pub use schedule::{BACKUP_FAILING, SchedulePlan};
 pub use shard_leases::FirstRecord;
 pub use slots::unreported_losses;
+pub use standby::StandbyPlan;
 pub use step::DisruptiveStep;
 
 use std::time::Duration;
@@ -77,6 +79,7 @@ pub struct Plan {
     pub mark_formed: bool,
     pub schedule: Option<SchedulePlan>,
     pub bootstrap: BootstrapState,
+    pub standby: StandbyPlan,
     /// The commands for users' requests, and those that repair the shards' topology. Each is repeated until it shows.
     pub commands: Vec<PodCommand>,
     /// These tell an election which pods it need not wait for.
@@ -138,6 +141,7 @@ impl Plan {
             && self.bootstrap.origin.is_none();
         self.first_records = shard_leases::plan(snapshot, &self.bootstrap);
         self.commands.extend(follow::slot_assignments(snapshot));
+        self.commands.extend(standby::layout_command(snapshot));
         self.repair_shards(snapshot, topology);
     }
 
@@ -166,8 +170,10 @@ impl Plan {
         restore::plan(snapshot, inputs, topology, &mut self.bootstrap, problems);
         follow::plan(snapshot, spec, inputs, &mut self.bootstrap, problems)?;
         let credentials = credentials::plan(snapshot, spec, inputs, now, problems)?;
+        self.standby = standby::plan(snapshot, spec, inputs, &rollout, now, problems);
 
-        let mut resources = Resources::shared(snapshot, spec, inputs, &credentials, &rollout, &self.bootstrap);
+        let mut resources =
+            Resources::shared(snapshot, spec, inputs, &credentials, &rollout, &self.bootstrap, &self.standby);
         let is_blocked = has_clash || (resources.is_new && !problems.is_empty());
         if is_blocked {
             resources.budgets =

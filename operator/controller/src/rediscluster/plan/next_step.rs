@@ -9,7 +9,7 @@ use larder_protocol::{rollout::Step, shards::ShardPod};
 
 use super::{
     rollout::{GroupRollout, Rollout},
-    slots,
+    slots, standby,
     step::DisruptiveStep,
 };
 use crate::{
@@ -20,6 +20,11 @@ use crate::{
 pub fn pick(snapshot: &Snapshot, topology: &Topology, rollout: &Rollout) -> Option<DisruptiveStep> {
     let shards = serving_shards(snapshot, topology);
     if let Some(removal) = shards.and_then(|shards| slots::removal(snapshot, shards)) {
+        return Some(removal);
+    }
+    if let Topology::Sharded(shards) = topology
+        && let Some(removal) = standby::shard_removal(snapshot, shards)
+    {
         return Some(removal);
     }
     let step_of = |group| step_of(snapshot, topology, group, &rollout.runtime.revision);

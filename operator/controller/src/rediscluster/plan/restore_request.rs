@@ -105,6 +105,7 @@ fn approve<'a>(snapshot: &'a Snapshot, token: &str) -> Result<&'a BackupStore, S
         {
             "the cache follows a source; cut over first".into()
         }
+        _ if !snapshot.stays_source() => "the cache is not the source; restore into its peer".into(),
         _ if snapshot.is_converting() => "the cache is getting shards; ask again when that is over".into(),
         _ if snapshot.reports().any(|(_, report)| report.version < 2)
             || (snapshot.sharded && !snapshot.has_closed_bus()) =>

@@ -83,10 +83,22 @@ pub fn repairs(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: 
     }
     if orders.is_empty() {
         orders = cluster.repairs(snapshot.formed && !bootstrap.restoring);
+        if snapshot.is_standby_copy() {
+            orders.retain_mut(|(pod, order)| spare_slot_owners(cluster, pod, order));
+        }
         let assignment = assign_unowned(snapshot, cluster).filter(|_| !bootstrap.restoring);
         orders.extend(assignment.or_else(|| cluster.unfinished_migration()));
     }
     orders.into_iter().map(command).collect()
+}
+
+/// Keeps a standby's engine from forgetting the former primaries. With no slots in its view, it would count the cluster as
+/// down, and stay down for 5 s after its next promotion. Returns whether the command still has anything to do.
+fn spare_slot_owners(cluster: &ShardedCluster, pod: &str, order: &mut ShardCommand) -> bool {
+    let ShardCommand::Forget(ids) = order else { return true };
+    let view = cluster.nodes().find(|(member, _)| member.name == pod).map(|(_, node)| &node.view);
+    ids.retain(|id| view.and_then(|view| view.find(id)).is_none_or(|node| node.slots.is_empty()));
+    !ids.is_empty()
 }
 
 pub fn has_just_formed(snapshot: &Snapshot, Shards { cluster, .. }: &Shards, bootstrap: &BootstrapState) -> bool {

@@ -9,12 +9,13 @@ use k8s_openapi::{
 use kube::api::ObjectMeta;
 use larder_api::{
     names::{Names, SERVING_LABEL},
-    redis::RedisClusterSpec,
+    redis::{RedisClusterSpec, ServiceConfig},
+    standby::{self, Standby},
 };
 use larder_protocol::{
     launch::{
         AGENT_PORT, BUS_PORT, EXTERNAL_PORT, EXTERNAL_SENTINEL_PORT, PEER_PORT, PROBE_PORT, REDIS_PORT, REDIS_TLS_PORT,
-        SENTINEL_PORT, SENTINEL_TLS_PORT,
+        SENTINEL_PORT, SENTINEL_TLS_PORT, STANDBY_PORT,
     },
     record::POD_NAME_LABEL,
 };
@@ -25,16 +26,22 @@ use crate::{
     workload::{AllowedPorts, NameAliases, headless_service, service_port},
 };
 
-pub const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
+const ALLOWED_PORTS: AllowedPorts = AllowedPorts {
     clients: &[REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT],
     peers: &[REDIS_PORT, REDIS_TLS_PORT, AGENT_PORT, BUS_PORT, PEER_PORT],
     operator: &[AGENT_PORT],
+    anyone: &[],
 };
 
-pub const ALLOWED_PORTS_WITH_EXTERNAL: AllowedPorts = AllowedPorts {
+const ALLOWED_PORTS_WITH_EXTERNAL: AllowedPorts = AllowedPorts {
     clients: &[REDIS_PORT, REDIS_TLS_PORT, SENTINEL_PORT, SENTINEL_TLS_PORT, EXTERNAL_PORT, EXTERNAL_SENTINEL_PORT],
     ..ALLOWED_PORTS
 };
+
+pub fn allowed_ports(spec: &RedisClusterSpec) -> AllowedPorts {
+    let for_clients = if spec.external.is_some() { ALLOWED_PORTS_WITH_EXTERNAL } else { ALLOWED_PORTS };
+    AllowedPorts { anyone: if spec.standby.is_some() { &[STANDBY_PORT] } else { &[] }, ..for_clients }
+}
 
 /// The most that an EndpointSlice can have.
 pub const MAX_ENDPOINTS: usize = 1000;
@@ -89,7 +96,12 @@ pub fn for_writes(owner: &Owner, is_routed: bool) -> ServiceSpec {
 pub fn write(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports, is_routed: bool) -> Child {
     let mut ports = redis_ports(open);
     ports[0].node_port = spec.service.as_ref().and_then(|service| service.node_port);
-    for_clients(owner, names.base(), spec, ServiceSpec { ports: Some(ports), ..for_writes(owner, is_routed) })
+    with_options(
+        owner,
+        names.base(),
+        spec.service.as_ref(),
+        ServiceSpec { ports: Some(ports), ..for_writes(owner, is_routed) },
+    )
 }
 
 /// Selects every ready pod, the primary too, so that reads go on when it is alone.
@@ -97,7 +109,7 @@ pub fn read(owner: &Owner, names: &Names, spec: &RedisClusterSpec, open: Ports) 
     let targets =
         ServiceSpec { selector: Some(owner.selector()), ports: Some(redis_ports(open)), ..ServiceSpec::default() };
     // It gets no second owner, so that it shows how the cluster was deleted.
-    for_clients(&Owner { hold: None, ..owner.clone() }, &names.read_service(), spec, targets)
+    with_options(&Owner { hold: None, ..owner.clone() }, &names.read_service(), spec.service.as_ref(), targets)
 }
 
 pub fn sentinel(owner: &Owner, names: &Names, open: Ports) -> Child {
@@ -110,9 +122,19 @@ pub fn sentinel(owner: &Owner, names: &Names, open: Ports) -> Child {
     owner.child(&names.sentinel_service(), Service { spec: Some(spec), ..Service::default() })
 }
 
-/// A Service with the options from `spec.service`.
-fn for_clients(owner: &Owner, name: &str, spec: &RedisClusterSpec, targets: ServiceSpec) -> Child {
-    let options = spec.service.clone().unwrap_or_default();
+/// For the peer. Any ready pod passes a request on to the one that it is for.
+pub fn standby(owner: &Owner, names: &Names, spec: &Standby) -> Child {
+    let port = ServicePort {
+        target_port: Some(IntOrString::Int(STANDBY_PORT.into())),
+        node_port: spec.service.as_ref().and_then(|service| service.node_port),
+        ..service_port("standby", standby::PORT, "tls")
+    };
+    let targets = ServiceSpec { selector: Some(owner.selector()), ports: Some(vec![port]), ..ServiceSpec::default() };
+    with_options(owner, &names.standby_service(), spec.service.as_ref(), targets)
+}
+
+fn with_options(owner: &Owner, name: &str, options: Option<&ServiceConfig>, targets: ServiceSpec) -> Child {
+    let options = options.cloned().unwrap_or_default();
     let metadata =
         ObjectMeta { annotations: Some(options.annotations), labels: Some(options.labels), ..ObjectMeta::default() };
     let spec = ServiceSpec {

@@ -6,6 +6,7 @@ use larder_api::{
 };
 use larder_protocol::{
     external::ExternalSettings,
+    standby::StandbySettings,
     wire::{AclUser, LogFields, SentinelSettings, Settings, TlsSettings},
 };
 
@@ -28,6 +29,7 @@ pub struct PlannedSettings {
     pub converting: bool,
     pub plain_clients: bool,
     pub external: Option<ExternalSettings>,
+    pub standby: Option<StandbySettings>,
 }
 
 pub fn settings(
@@ -80,6 +82,7 @@ pub fn settings(
         converting,
         plain_clients,
         external: planned.external,
+        standby: planned.standby,
         tls,
         password_hashes,
         default_rules,

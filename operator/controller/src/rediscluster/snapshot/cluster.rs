@@ -75,6 +75,7 @@ pub struct Snapshot {
     pub pod_services: BTreeMap<String, IpAddr>,
     /// The Services for outside clients, by name.
     pub external_services: BTreeMap<String, ExternalService>,
+    pub standby_service: Option<ExternalService>,
     /// `spec.storage.whenDeleted` is `Delete`, as the user wrote it, even in a spec that is not applied.
     pub deletes_volumes: bool,
     /// The last password of the user `default` that was handed out.
@@ -132,18 +133,21 @@ impl Snapshot {
         self.wanted_shards().unwrap_or(self.groups.len() as u32)
     }
 
-    /// `spec.shards`, unless the cluster is not ready for that number yet.
+    /// `spec.shards`, unless the cluster is not ready for that number yet. A standby has as many as its source.
     pub fn wanted_shards(&self) -> Option<u32> {
         let shards = self.spec.valid.as_ref()?.shards?;
-        (self.sharded && !self.mirrors_source()).then_some(shards as u32)
+        (self.sharded && !self.mirrors_source() && self.stays_source())
+            .then_some(shards as u32)
+            .or(self.source_shards())
     }
 
-    /// Until the cut-over, the shards are those of the source in `spec.follow`.
+    /// The shards are those of a source: the one in `spec.follow` until the cut-over, or the peer of a standby.
     pub fn mirrors_source(&self) -> bool {
         self.sharded
             && (self.spec.valid.as_ref().is_some_and(|spec| spec.follow.is_some())
                 || self.previous.origin == Some(DataOrigin::Following)
-                || self.settings().is_some_and(|settings| settings.following))
+                || self.settings().is_some_and(|settings| settings.following)
+                || self.is_standby_copy())
     }
 
     /// The pods are being restarted in cluster mode or, if `spec.shards` was removed meanwhile, out of it.

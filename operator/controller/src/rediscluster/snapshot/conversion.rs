@@ -74,7 +74,11 @@ pub(super) fn check(snapshot: &Snapshot, applied: &RedisClusterSpec, wanted: &Re
 
 fn obstacle(snapshot: &Snapshot, applied: &RedisClusterSpec) -> Option<String> {
     let origin = snapshot.previous.origin;
-    if applied.follow.is_some() || origin == Some(DataOrigin::Following) {
+    if snapshot.standby_role().is_some() {
+        Some(
+            "shards cannot be added while the cache has a peer; remove spec.shards, and then spec.standby first".into(),
+        )
+    } else if applied.follow.is_some() || origin == Some(DataOrigin::Following) {
         Some("shards cannot be added while the cache follows a source; remove spec.shards, and cut over first".into())
     } else if (applied.restore.is_some() && origin.is_none()) || snapshot.restore_request().is_some() {
         Some("shards can be added once the restore is over".into())

@@ -44,6 +44,7 @@ pub(super) fn secret_names(snapshot: &Snapshot, spec: &RedisClusterSpec) -> BTre
         spec.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()),
         restore.as_ref().and_then(|restore| restore_store(restore, backups)?.secret_name.as_ref()),
         backups.requested.as_ref().and_then(|backup| backup.status.store.as_ref()?.secret_name.as_ref()),
+        spec.standby.as_ref().map(|standby| &standby.secret_name),
         follow.and_then(|follow| Some(&follow.password_secret_ref.as_ref()?.name)),
         follow.and_then(|follow| follow.tls.as_ref()?.secret_name.as_ref()),
     ];

@@ -11,6 +11,7 @@ mod lease;
 mod observe;
 mod restore_request;
 mod room;
+mod standby;
 mod stored;
 mod topology;
 

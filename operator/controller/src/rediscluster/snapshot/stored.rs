@@ -98,6 +98,7 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         has_write_service: reader.has_child(Kind::Service, names.base()),
         pod_services,
         external_services,
+        standby_service: reader.child::<Service>(&names.standby_service())?.map(Into::into),
         deletes_volumes: storage.is_some_and(|it| it.when_deleted == DeletionPolicy::Delete),
         last_password: last_password.or_else(|| connection_secret?.bytes(PASSWORD)),
         leftover_claims: claims,
@@ -117,11 +118,10 @@ pub(super) fn from_objects(reader: Reader, agents: &Agents, pods: &[Pod], lease:
         system_secret,
     };
     // A converted cluster's Lease is that of shard 0, so its epoch says nothing about the others.
-    let is_marked = if snapshot.names.is_converted() {
-        snapshot.recorded_slots() == Slots::all()
-    } else {
-        snapshot.record.epoch > 0
-    };
+    // A standby's engines have no slots, so only its Leases can show that.
+    let is_marked = (snapshot.record.epoch > 0 && !snapshot.names.is_converted())
+        || ((snapshot.names.is_converted() || snapshot.standby_records().next().is_some())
+            && snapshot.recorded_slots() == Slots::all());
     snapshot.formed = sharded && (is_marked || snapshot.previous.epoch.is_some());
     let (cluster, endpoints) = (&reader.resource().owner.key, snapshot.endpoints());
     snapshot.connections =

@@ -12,7 +12,7 @@ use larder_api::{
 use larder_protocol::{failover::AgentState, roles::Roles};
 
 use super::{
-    clearing, engine_health, engine_led, external, group, history, redundancy, refused_settings, sharded,
+    clearing, engine_health, engine_led, external, group, history, redundancy, refused_settings, sharded, standby,
     topology::TopologyStatus, unsharded,
 };
 use crate::{
@@ -52,8 +52,12 @@ pub fn status(
         || (problems.incomplete && snapshot.previous.common.phase.is_some())
         || snapshot.groups.iter().filter_map(|group| topology.roles(group.index())).any(Roles::is_settling);
     let update = (!is_misleading).then(|| describe(snapshot, &topology, plan, results, &problems, now));
-    // Some steps wait until status shows a shard's slots, and the operator's own status wakes no reconcile.
-    if update.as_ref().is_some_and(|update| update.status.shards != snapshot.previous.shards) {
+    // Some steps wait until status shows a shard's slots or a standby's role, and the operator's own status wakes no reconcile.
+    let role = |status: &RedisClusterStatus| status.standby.as_ref().map(|it| (it.role, it.lag_seconds.is_some()));
+    if update
+        .as_ref()
+        .is_some_and(|it| it.status.shards != snapshot.previous.shards || role(&it.status) != role(&snapshot.previous))
+    {
         problems.requeue_after(Duration::ZERO);
     }
     (update, problems)
@@ -92,6 +96,7 @@ fn describe(
     health.deletion_blocker = results.last_backup_refusal.clone().or(plan.last_backup.blocker.clone());
     add_pending_changes(snapshot, plan, &mut health);
     engine_health::add_problems(snapshot, topology, &mut health);
+    let (standby, in_sync) = standby::describe(snapshot, &plan.standby, &mut health).unzip();
 
     // With shards, these count the pods of one shard, as `spec.replicas` does: the most that exist and the fewest ready.
     let ready = |group: &ReplicationGroup| {
@@ -111,7 +116,8 @@ fn describe(
         (Condition::AGENTS_CURRENT, engine_health::agent_versions(snapshot), true),
     ];
     let access = external::describe(snapshot).map(|outcome| (Condition::EXTERNAL_ACCESS, outcome, true));
-    for (name, outcome, when_well) in outcomes.into_iter().chain(access) {
+    let in_sync = in_sync.map(|outcome| (Condition::STANDBY_IN_SYNC, outcome, true));
+    for (name, outcome, when_well) in outcomes.into_iter().chain(access).chain(in_sync) {
         let (Ok(reason) | Err(reason)) = &outcome;
         common.conditions.push(cache.conditions().build(name, outcome.is_ok() == when_well, reason));
     }
@@ -129,6 +135,7 @@ fn describe(
             .map(|it| format!("{}.{}", it.major, it.minor))
             .or(previous.engine_version.clone()),
         external_address: snapshot.external_settings().and_then(|it| Some(it.entry.as_ref()?.to_string())),
+        standby,
         users: system_secret.and_then(|it| it.keyring.as_ref()).map_or_else(|| previous.users.clone(), Keyring::status),
         backup: match snapshot.active_spec() {
             Some(_) => plan.schedule.as_ref().map(|schedule| schedule.status(results.started_scheduled_backup)),
@@ -200,6 +207,7 @@ fn change_events(old: &RedisClusterStatus, new: &RedisClusterStatus) -> Vec<Even
     if old.epoch.is_some() && old.shards.is_empty() && !new.shards.is_empty() {
         events.push(Event::normal("Converted", "all pods run in cluster mode, as shard 0"));
     }
+    events.extend(standby::role_event(old.standby.as_ref(), new.standby.as_ref()));
     events.extend(password_events(&old.users, &new.users));
     events.extend(transition_events(&old.common, &new.common));
     events
@@ -222,6 +230,8 @@ fn cluster_gauges(snapshot: &Snapshot, status: &RedisClusterStatus) -> CacheGaug
     CacheGauges {
         data_lost: Some(status.common.is_true(Condition::DATA_LOST)),
         redundant: wants_replicas.then(|| status.common.is_true(Condition::REDUNDANT)),
+        standby_in_sync: status.standby.as_ref().map(|_| status.common.is_true(Condition::STANDBY_IN_SYNC)),
+        standby_lag: status.standby.as_ref().and_then(|it| it.lag_seconds.zip(it.lag_bytes)),
         fullest_volume: engine_health::fullest_volume(snapshot),
         has_primary: status.epoch.map(|_| has_primary),
         backup_due: status.backup.as_ref().and_then(|it| it.due.parse::<Timestamp>().ok()).map(|time| time.as_second()),

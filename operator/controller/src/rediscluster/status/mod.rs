@@ -12,6 +12,7 @@ mod redundancy;
 mod refused_settings;
 mod resharding;
 mod sharded;
+mod standby;
 mod topology;
 mod unsharded;
 

@@ -63,6 +63,9 @@ pub fn describe(
     let primaries =
         || cluster.shards.iter().filter_map(|shard| cluster.primary(shard)).filter(|(_, node)| node.serving);
     let reports = primaries().filter_map(|(member, _)| snapshot.report(snapshot.pod(&member.name)?));
+    // No engine of a standby is a primary.
+    let holders = snapshot.groups.iter().filter_map(|group| Some(snapshot.holder_of(group)?.1));
+    let reports = reports.chain(holders.filter(|_| snapshot.is_standby_copy()));
     let epoch = primaries().map(|(_, node)| node.view.me.epoch.max(1) as i64).max();
     // Config epochs start over if all pods do.
     let counted = previous.epoch.map(|last| last + i64::from(!changes.is_empty()));

@@ -17,7 +17,9 @@ fn each_spec_gets_the_recorded_children() {
         children.extend(shared.user_secrets);
         children.extend([shared.role, shared.role_binding].into_iter().chain(shared.network_policy));
         children.extend(shared.shard_leases.into_iter().map(|plan| plan.lease));
-        children.extend(shared.pod_services.services.into_iter().chain(shared.external_services));
+        children.extend(
+            shared.pod_services.services.into_iter().chain(shared.external_services).chain(shared.standby_service),
+        );
         children.extend(shared.services.into_iter().chain(resources.budgets));
         children.extend(resources.statefulsets.iter().map(|it| it.desired.child(&model.snapshot.resource.owner)));
         assert_children_match(&name, children);

@@ -8,4 +8,5 @@ pub mod model;
 mod plan;
 mod pod_services;
 mod properties;
+mod standby;
 mod status;

@@ -78,6 +78,7 @@ impl Model {
             has_write_service: true,
             pod_services: [].into(),
             external_services: [].into(),
+            standby_service: None,
             deletes_volumes: false,
             last_password: None,
             backups: Default::default(),

@@ -15,6 +15,7 @@ use redis::{Connection, cluster::ClusterConnection};
 
 /// The writers reconnect after any error, and wait half a second for a reply.
 const WRITER: WriterOptions = WriterOptions {
+    is_early: false,
     node: None,
     waits_for_replica: false,
     keeps_connection: false,

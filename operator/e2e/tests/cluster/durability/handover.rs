@@ -12,8 +12,13 @@ use serde_json::json;
 use super::{expect, raw_client};
 use crate::tls::TlsClient;
 
-const PATIENT: WriterOptions =
-    WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(20) };
+const PATIENT: WriterOptions = WriterOptions {
+    node: None,
+    waits_for_replica: false,
+    keeps_connection: true,
+    timeout: Duration::from_secs(20),
+    is_early: false,
+};
 
 #[test]
 fn a_client_with_plain_commands_sees_no_error_and_the_others_are_disconnected() {

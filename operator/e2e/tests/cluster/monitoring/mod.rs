@@ -64,8 +64,9 @@ fn the_chart_leaves_out_what_the_cluster_cannot_take_or_the_user_does_not_want()
 fn prometheus_finds_the_series_of_every_query_until_the_resource_is_deleted() {
     let env = TestEnv::shared();
     let backup = json!({"store": {"url": "s3://caches", "secretName": "absent"}, "schedule": "0 0 0 1 1 * 2100"});
-    let cache =
-        RedisCluster::create(&env, "shop", json!({"replicas": 2, "failover": {"hangSeconds": 10}, "backup": backup}));
+    let standby = json!({"role": "Source", "secretName": "absent"});
+    let spec = json!({"replicas": 2, "failover": {"hangSeconds": 10}, "backup": backup, "standby": standby});
+    let cache = RedisCluster::create(&env, "shop", spec);
     let pages = Memcached::create(&env, "pages", json!({"replicas": 1, "tls": {}}));
     let unplaced = json!({"replicas": 1, "podTemplate": {"spec": {"nodeSelector": {"no": "node"}}}});
     Memcached::create(&env, "pending", unplaced);

@@ -14,8 +14,13 @@ use anyhow::ensure;
 use larder_e2e::{ShardedCluster, WriterOptions, eventually};
 
 /// This writer waits out any pause, so each failure that it records is an error that an application would see.
-const LONG_TIMEOUT: WriterOptions =
-    WriterOptions { node: None, waits_for_replica: false, keeps_connection: true, timeout: Duration::from_secs(20) };
+const LONG_TIMEOUT: WriterOptions = WriterOptions {
+    node: None,
+    waits_for_replica: false,
+    keeps_connection: true,
+    timeout: Duration::from_secs(20),
+    is_early: false,
+};
 /// This writer soon gives up on a pod that has gone, and asks the others.
 const SHORT_TIMEOUT: WriterOptions = WriterOptions { timeout: Duration::from_secs(1), ..LONG_TIMEOUT };
 

@@ -7,6 +7,7 @@ use crate::{
     failover::ShardRequest,
     health::MemoryUsage,
     shards::{ClusterView, MigrationMethod, Ownership, ShardCommand, SlotMigration},
+    standby::StandbyRecord,
 };
 
 /// What cluster mode adds to a sample of the engine.
@@ -32,6 +33,7 @@ pub struct GroupState {
     pub ownership: Option<Ownership>,
     /// The replicas that may take over from this pod.
     pub replicas: Vec<IpAddr>,
+    pub standby: Option<StandbyRecord>,
 }
 
 /// A pod runs one at a time, and only as a primary.

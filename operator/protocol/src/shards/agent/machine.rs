@@ -9,7 +9,11 @@ use super::{
 use crate::{
     failover::{ShardRequest, Time},
     record::PromotionReason,
-    shards::{Claim, ClusterView, FailoverMode, Freshness, NodeReport, Ownership, ShardCommand, SlotMigration, Slots},
+    shards::{
+        Claim, ClusterView, Direction, FailoverMode, Freshness, NodeReport, Ownership, ShardCommand, SlotMigration,
+        Slots, Transfer,
+    },
+    standby::StandbyRole,
 };
 
 const READ_INTERVAL: Duration = Duration::from_millis(200);
@@ -29,6 +33,8 @@ pub struct ShardMachine {
     group: GroupState,
     node: Option<NodeReport>,
     linked_at: Option<Time>,
+    /// In a standby, those that the engine serves to readers.
+    placeholder_slots: Slots,
     task: Option<Task>,
     failure: Option<(String, Time)>,
     purge_due: Option<Time>,
@@ -70,7 +76,12 @@ impl ShardMachine {
             ShardInput::TargetRead(target) => {
                 self.next_read = Some(now + READ_INTERVAL);
                 let own = self.interrupted().filter(|own| own.target().is_some());
-                if let Some((own, settled)) = own.and_then(|own| Some((own, own.settled_by(&target?)?))) {
+                let settled = own.and_then(|own| Some((own, own.settled_by(&target?)?)));
+                // In a standby, the target is yet to be given the slots, and no reader may see their keys being deleted.
+                let is_done = |own: &Ownership, settled: &Ownership| {
+                    settled.slots != own.slots && self.placeholder_slots.without(&settled.slots).is_empty()
+                };
+                if let Some((own, settled)) = settled.filter(|(own, it)| !self.is_copy() || is_done(own, it)) {
                     out.push(ShardAction::Log(ShardEvent::Settled { kept: settled.slots == own.slots }));
                     self.record(settled, &mut out);
                 }
@@ -84,7 +95,8 @@ impl ShardMachine {
         if self.is_moving() != was_moving {
             out.insert(0, ShardAction::Request(ShardRequest::Moving(!was_moving)));
         }
-        let migrating = self.is_moving() || self.has_transfer() || (self.has_moved && self.group.epoch.is_some());
+        let awaits_purge = self.has_moved && self.group.epoch.is_some() && self.owns_its_data();
+        let migrating = self.is_moving() || self.has_transfer() || awaits_purge;
         let error = self.failure.as_ref().filter(|(_, at)| now < *at + REPORT_FAILURE_FOR).map(|(error, _)| error);
         if let Some(node) = &mut self.node {
             (node.migrating, node.migration_error) = (migrating, error.cloned());
@@ -122,9 +134,23 @@ impl ShardMachine {
         self.group.epoch.is_some() && self.task.is_none() && !self.has_transfer() && !self.terminating
     }
 
+    fn is_copy(&self) -> bool {
+        self.group.standby.as_ref().is_some_and(|standby| standby.role.is_copy())
+    }
+
+    /// Moves and purges change keys, which only a source does.
+    fn may_start_task(&self) -> bool {
+        self.is_idle_primary() && self.owns_its_data()
+    }
+
+    /// A standby's keys change only with its source's, and those of a diverged shard not at all.
+    fn owns_its_data(&self) -> bool {
+        self.group.standby.as_ref().is_none_or(|standby| standby.role == StandbyRole::Source)
+    }
+
     /// `id` is the node that this one has to be.
     fn may_move(&self, migration: &SlotMigration, id: &str) -> bool {
-        self.is_idle_primary()
+        self.may_start_task()
             && self.shards == Some(migration.shards)
             && self.node().is_some_and(|node| node.id() == id)
     }
@@ -158,7 +184,7 @@ impl ShardMachine {
             }
             // The target keeps what it has committed to. Its source can commit nothing more.
             Some((None, closed)) => self.record(closed, out),
-            None if self.is_idle_primary()
+            None if self.may_start_task()
                 && self.purge_due.is_some_and(|due| now >= due)
                 && self.knows_all_owners() =>
             {
@@ -187,9 +213,18 @@ impl ShardMachine {
                     out.extend([logged, ShardAction::Apply(operations)]);
                 }
             }
-            ShardCommand::AddSlots(slots) if self.is_idle_primary() && slots.within(&view.assigned()).is_empty() => {
+            // A standby's engines hear nothing new about slots.
+            ShardCommand::AddSlots(slots)
+                if self.is_idle_primary() && (self.is_copy() || slots.within(&view.assigned()).is_empty()) =>
+            {
                 out.push(logged);
                 self.record(own.with_slots(&slots), out);
+            }
+            ShardCommand::GiveSlots { slots, to }
+                if self.is_idle_primary() && self.is_copy() && slots.without(&own.slots).is_empty() =>
+            {
+                out.push(logged);
+                self.record(own.with_transfer(Transfer { slots, direction: Direction::To(to) }), out);
             }
             ShardCommand::Migrate(migration) => {
                 let is_backing_off = self.failure.as_ref().is_some_and(|(_, at)| now < *at + BACKOFF);
@@ -235,9 +270,10 @@ impl ShardMachine {
             None if !has_keys => Freshness::None,
             _ => Freshness::Stale,
         };
+        self.placeholder_slots = view.placeholder.as_ref().map(|node| node.slots.clone()).unwrap_or_default();
         let last_memory = self.node.as_ref().map(|node| node.memory).unwrap_or_default();
         self.node = Some(NodeReport {
-            view: ClusterView { placeholder: None, ..view },
+            view: ClusterView { placeholder: None, other_shards: None, unmet: Vec::new(), ..view },
             serving: ports_open,
             offset: if linked || is_primary { 0 } else { offset },
             memory: if is_primary { memory.damped(last_memory) } else { Default::default() },

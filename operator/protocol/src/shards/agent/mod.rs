@@ -13,6 +13,6 @@ pub use io::{GroupState, ShardAction, ShardEvent, ShardInput, ShardSample, Task}
 pub use machine::ShardMachine;
 pub use migration::{Export, ExportStep, Import, ImportStep, key_batches};
 pub use role::{
-    ClusterOp, is_demoted, leave_primary, plan_claim, plan_follow, plan_promotion, replication_password,
-    trim_placeholder,
+    ClusterOp, forget_other_shards, is_demoted, leave_primary, plan_claim, plan_follow, plan_promotion,
+    replication_password, trim_placeholder,
 };

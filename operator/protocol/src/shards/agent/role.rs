@@ -53,7 +53,13 @@ pub fn plan_promotion(view: &ClusterView, claim: &Claim) -> Vec<ClusterOp> {
     // A takeover claims whatever this engine last heard of its primary's slots.
     let taken = Slots::union([&primary.slots, &claim.required.within(&view.assigned())]);
     let add = (!claim.required.is_empty()).then(|| ClusterOp::AddSlots(claim.required.clone()));
-    delete(taken).into_iter().chain(add).chain([ClusterOp::Failover(FailoverMode::Takeover)]).collect()
+    let takeover = ClusterOp::Failover(FailoverMode::Takeover);
+    forget_other_shards(view).into_iter().chain(delete(taken)).chain(add).chain([takeover]).collect()
+}
+
+/// Outside a standby, clients would be redirected to that node.
+pub fn forget_other_shards(view: &ClusterView) -> Option<ClusterOp> {
+    view.other_shards.as_ref().map(|node| ClusterOp::Forget(node.id.clone()))
 }
 
 /// Gives a primary those of the slots that it lacks.

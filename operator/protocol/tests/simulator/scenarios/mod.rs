@@ -6,6 +6,7 @@ pub mod fencing;
 pub mod last_copy;
 pub mod overhead;
 pub mod recovery;
+pub mod standby;
 
 use std::{panic, time::Duration};
 
@@ -32,24 +33,26 @@ enum StorageKind {
     Volumes,
 }
 
-/// A settled cluster with data. The first pods are indexed by their ordinals, and pod 0 is the primary.
-fn settled(seed: u64, pods: usize, storage: StorageKind, gated: bool) -> World {
-    let volumes = storage == StorageKind::Volumes;
-    let guarantee = Guarantee::BoundedLoss;
-    let setup = Setup {
+fn setup(pods: usize) -> Setup {
+    Setup {
         pods,
-        volumes,
-        gated,
+        volumes: false,
+        gated: true,
         fence: FENCE,
         skew: 10,
         traffic: 100,
         save_time: ms(100),
-        guarantee,
+        guarantee: Guarantee::BoundedLoss,
         sharded: false,
         disabled_safeguard: None,
+        standby: None,
         traced: true,
-    };
-    let mut world = World::new(seed, setup);
+    }
+}
+
+/// A settled cluster with data. The first pods are indexed by their ordinals, and pod 0 is the primary.
+fn settled(seed: u64, pods: usize, storage: StorageKind, gated: bool) -> World {
+    let mut world = World::new(seed, Setup { volumes: storage == StorageKind::Volumes, gated, ..setup(pods) });
     world.converge();
     world.inject_cluster_fault(ClusterFault::Switchover(0));
     world.converge();

@@ -3,15 +3,8 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result, ensure};
-use larder_protocol::{
-    bootstrap::source::History,
-    source::{Source, SourceTlsFiles},
-};
-use rustls::{
-    ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-};
+use anyhow::{Context, Result};
+use larder_protocol::{bootstrap::source::History, source::Source};
 use tokio::{
     io::{BufReader, copy_bidirectional},
     net::{TcpListener, TcpStream},
@@ -19,10 +12,9 @@ use tokio::{
     task::JoinSet,
     time::timeout,
 };
-use tokio_rustls::TlsConnector;
 
 use super::history;
-use crate::stream::Stream;
+use crate::{redis::tls, stream::Stream};
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -79,20 +71,6 @@ pub async fn connect(source: &Source, endpoint: &Endpoint) -> Result<Box<dyn Str
 async fn dial(source: &Source, (host, port): &Endpoint) -> Result<Box<dyn Stream>> {
     let socket = TcpStream::connect((&**host, *port)).await?;
     socket.set_nodelay(true)?;
-    let Some(tls) = &source.tls else { return Ok(Box::new(socket)) };
-    Ok(Box::new(TlsConnector::from(Arc::new(config(tls)?)).connect(source.host.clone().try_into()?, socket).await?))
-}
-
-fn config(SourceTlsFiles { authorities, identity }: &SourceTlsFiles) -> Result<ClientConfig> {
-    let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect::<Vec<_>>();
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(
-        authorities.as_deref().map_or(webpki_root_certs::TLS_SERVER_ROOT_CERTS.to_vec(), certificates),
-    );
-    ensure!(!roots.is_empty(), "ca.crt has no certificate");
-    let builder = ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-    let Some((chain, key)) = identity else { return Ok(builder.with_no_client_auth()) };
-    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("tls.key has no key")?;
-    builder.with_client_auth_cert(certificates(chain), key).context("tls.crt and tls.key are unusable")
+    let Some(files) = &source.tls else { return Ok(Box::new(socket)) };
+    tls::connect_to_server(socket, source.host.clone(), files).await
 }

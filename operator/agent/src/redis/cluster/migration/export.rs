@@ -10,9 +10,10 @@ use larder_protocol::{
         MigrationMethod, MigrationRequest, SlotMigration,
         agent::{ClusterOp, Export, ExportStep},
     },
+    standby::move_marker,
     wire::{Frame, Hello, VERSION},
 };
-use redis::aio::MultiplexedConnection;
+use redis::{aio::MultiplexedConnection, cmd};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, timeout},
@@ -71,6 +72,9 @@ impl Source<'_> {
                 context.unless_stopped(ask(&mut self.link, request)).await
             }
             ExportStep::Ask(request) => {
+                if *request == MigrationRequest::Commit {
+                    self.mark_stream().await?;
+                }
                 let answer = timeout(context.patience(), ask(&mut self.link, request)).await;
                 answer.context("the target has not answered in time")??;
                 self.is_claimed = *request == MigrationRequest::Claim;
@@ -92,6 +96,13 @@ impl Source<'_> {
             }
             ExportStep::Finish(_) => Ok(()),
         }
+    }
+
+    /// Tells a standby that the keys may be deleted from here on.
+    async fn mark_stream(&mut self) -> Result<()> {
+        let data_id = self.context.group.borrow().standby.as_ref().and_then(|standby| standby.data_id.clone());
+        let Some(marker) = data_id.map(|id| move_marker(&id, self.context.ownership().version)) else { return Ok(()) };
+        Ok(cmd("DEBUG").arg(&["REPLICATE", "PING", &marker]).exec_async(&mut self.engine).await?)
     }
 
     async fn copy(&mut self) -> Result<()> {

@@ -22,8 +22,7 @@ use larder_protocol::shards::agent::Task;
 pub use atomic::choose_method;
 pub use context::TaskContext;
 
-use super::startup::random_id;
-use crate::redis::event::ImportRequest;
+use crate::{random::random_id, redis::event::ImportRequest};
 
 /// `import` is the source's request, for [`Task::Import`].
 pub async fn run(context: TaskContext, task: Task, import: Option<ImportRequest>) -> Result<()> {

@@ -1,14 +1,22 @@
-//! Finds the redirects and layouts in what the engine sends to one outside client. All else passes unchanged, and is not
-//! buffered.
+//! Finds the redirects and *layouts*, the replies that list the cluster's nodes, in what the engine sends to one client. All
+//! else passes unchanged, and is not buffered.
 
-use super::{Address, AddressBook, contains, layout};
-use crate::gate::ReplyScanner;
+use super::{replies::ReplyScanner, value::Value};
 
 /// A longer reply passes unchanged. The layout of the most pods that can have outside addresses takes about 50 KiB.
 const MAX_REPLY: usize = 4 * 1024 * 1024;
 
+/// What a client is told instead. Each method returns `None` to leave the reply as it is.
+pub(crate) trait Rewrite {
+    fn layout(&self, reply: &[u8]) -> Option<Value>;
+    /// Whether the reply names a node, as a layout does.
+    fn is_named_in(&self, reply: &[u8]) -> bool;
+    /// Takes an error's words before `HOST:PORT`, and returns another error.
+    fn redirect(&self, start: &[&str], host: &str) -> Option<String>;
+}
+
 #[derive(Clone, Debug)]
-pub(crate) struct Translator {
+pub(super) struct Translator {
     /// `None` once the engine has sent something that is not RESP.
     replies: Option<ReplyScanner>,
     /// The start of a reply that may have to be changed.
@@ -29,7 +37,7 @@ impl Translator {
         (self.awaited, self.layout_is_next) = (self.awaited.saturating_add(1), is_next);
     }
 
-    pub fn filter(&mut self, mut input: &[u8], book: &AddressBook) -> Vec<u8> {
+    pub fn filter(&mut self, mut input: &[u8], rewrite: &impl Rewrite) -> Vec<u8> {
         let mut output = Vec::with_capacity(input.len());
         while let (Some(replies), Some(&first)) = (&mut self.replies, input.first()) {
             let may_change = first == b'-' || (self.awaited > 0 && first != b'>');
@@ -42,40 +50,36 @@ impl Translator {
             if captures { &mut self.captured } else { &mut output }.extend(&input[..input.len() - rest.len()]);
             input = rest;
             if captures && (replies.is_between_replies() || self.captured.len() > MAX_REPLY) {
-                self.release(book, &mut output);
+                self.release(rewrite, &mut output);
             }
         }
         output.extend(input);
         output
     }
 
-    fn release(&mut self, book: &AddressBook, output: &mut Vec<u8>) {
+    fn release(&mut self, rewrite: &impl Rewrite, output: &mut Vec<u8>) {
         let reply = std::mem::take(&mut self.captured);
-        let layout = (self.awaited > 0).then(|| layout::translate(&reply, book)).flatten();
-        let layout = layout.filter(|_| self.layout_is_next || book.is_named_in(&reply));
+        let layout = (self.awaited > 0).then(|| rewrite.layout(&reply)).flatten();
+        let layout = layout.filter(|_| self.layout_is_next || rewrite.is_named_in(&reply));
         let is_refusal = self.awaited > 0 && reply.starts_with(b"-NOPERM") && contains(&reply, "'cluster");
         if std::mem::take(&mut self.layout_is_next) || layout.is_some() || is_refusal {
             self.awaited -= 1;
         }
         match layout {
             Some(layout) => layout.write(output),
-            None => output.extend(redirect(&reply, book).map_or(reply, String::into_bytes)),
+            None => output.extend(redirect(&reply, rewrite).map_or(reply, String::into_bytes)),
         }
     }
 }
 
 /// Returns `None` for any other reply.
-fn redirect(reply: &[u8], book: &AddressBook) -> Option<String> {
+fn redirect(reply: &[u8], rewrite: &impl Rewrite) -> Option<String> {
     let line = str::from_utf8(reply.strip_prefix(b"-")?.strip_suffix(b"\r\n")?).ok()?;
     let (start, endpoint) = line.rsplit_once(' ')?;
-    let address = match Vec::from_iter(start.split(' '))[..] {
-        ["MOVED" | "ASK", _slot] => book.find(endpoint.rsplit_once(':')?.0.as_bytes()),
-        // Valkey without shards sends a client that asks for it from a replica to the primary.
-        ["REDIRECT"] => book.entry.as_ref(),
-        _ => return None,
-    };
-    Some(match address {
-        Some(Address { host, port, .. }) => format!("-{start} {host}:{port}\r\n"),
-        None => "-TRYAGAIN The pod that has this key has no outside address yet\r\n".into(),
-    })
+    let error = rewrite.redirect(&Vec::from_iter(start.split(' ')), endpoint.rsplit_once(':')?.0)?;
+    Some(format!("-{error}\r\n"))
+}
+
+pub(crate) fn contains(bytes: &[u8], text: &str) -> bool {
+    bytes.windows(text.len()).any(|window| window == text.as_bytes())
 }

@@ -5,7 +5,7 @@ const MAX_DEPTH: usize = 8;
 
 /// The `u8` is the byte that gives the type.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Value {
+pub(crate) enum Value {
     /// A value of one line, such as a number or a null.
     Line(u8, Vec<u8>),
     Text(u8, Vec<u8>),
