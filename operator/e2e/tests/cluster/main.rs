@@ -20,6 +20,8 @@ mod fleet;
 mod gates;
 mod helm;
 mod hub;
+mod images;
+mod imported;
 mod last_copy;
 mod libraries;
 mod lifecycle;

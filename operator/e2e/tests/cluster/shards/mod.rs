@@ -6,6 +6,7 @@ mod day_two;
 mod failover;
 mod follow;
 mod healing;
+mod placement;
 mod resharding;
 
 use std::time::Duration;
