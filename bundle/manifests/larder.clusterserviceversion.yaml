@@ -772,6 +772,7 @@ spec:
                 image: larder:0.1.0
                 imagePullPolicy: IfNotPresent
                 livenessProbe:
+                  failureThreshold: 12
                   httpGet:
                     path: /healthz
                     port: http

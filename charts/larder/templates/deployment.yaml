@@ -127,6 +127,8 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 10
             timeoutSeconds: 5
+            # A pod that is only short of CPU would need more of it to start over.
+            failureThreshold: 12
           resources: {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false

@@ -89,7 +89,7 @@ impl Process {
         format!("/proc/{}/{file}", self.pid).into()
     }
 
-    pub(crate) fn is_called(&self, name: &str) -> bool {
+    pub fn is_called(&self, name: &str) -> bool {
         // The kernel keeps the first 15 bytes of a name.
         Stat::read(self.pid).is_some_and(|stat| stat.name.bytes().eq(name.bytes().take(15)))
     }

@@ -9,7 +9,7 @@ use crate::{
     kubernetes::Context,
     observability::Metrics,
     rediscluster::{failover_traces, snapshot::held_clusters},
-    runtime::{Cause, CauseKind, EventType, Key, Kind, Notification, Queue, ReconcileLogger, Scope},
+    runtime::{Cause, CauseKind, EventType, Key, Kind, Lead, Notification, Queue, ReconcileLogger, Scope},
 };
 
 #[derive(Clone)]
@@ -21,11 +21,11 @@ pub struct Queues {
 }
 
 impl Queues {
-    pub fn new(metrics: &Arc<Metrics>, scope: &Scope) -> Self {
+    pub fn new(metrics: &Arc<Metrics>, scope: &Scope, lead: &Lead) -> Self {
         let queue = |controller, kind, is_routing: bool| {
-            // Routing goes on in the namespaces that a canary serves.
-            let scope = if is_routing { Scope::default() } else { scope.clone() };
-            Queue::new(ReconcileLogger { controller, kind, quiet: is_routing }, metrics.clone(), scope)
+            // Routing goes on in the namespaces that a canary serves, and in a pod that does not lead.
+            let (scope, lead) = if is_routing { Default::default() } else { (scope.clone(), lead.clone()) };
+            Queue::new(ReconcileLogger { controller, kind, quiet: is_routing }, metrics.clone(), scope, lead)
         };
         Self {
             clusters: queue("rediscluster", Kind::RedisCluster, false),
@@ -57,6 +57,10 @@ impl Queues {
             let cause = Cause::wake("this replica has begun to lead, and finds a new primary");
             self.clusters.push(key, cause.in_trace(CauseKind::Failover, trace));
         }
+    }
+
+    pub fn close(&self, kind: Kind) -> Vec<Key> {
+        self.of(kind).close()
     }
 
     /// Queues the resources of a namespace that this operator has begun to serve.

@@ -12,6 +12,7 @@ use crate::runtime::{Api, Key, Kind, Result};
 const UPGRADEABLE: &str = "Upgradeable";
 
 /// The key of the operator's OperatorCondition. It has none under Helm or OLM v1.
+#[derive(Clone)]
 pub struct Upgradeable(pub Option<Key>);
 
 #[derive(Serialize, Deserialize)]

@@ -1,8 +1,9 @@
-//! Puts the operator together, and runs it until SIGTERM or until it loses leadership.
+//! Puts the operator together, and runs it until SIGTERM.
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, bail, ensure};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
@@ -21,8 +22,9 @@ use crate::{
         otlp,
     },
     olm::Upgradeable,
-    policies, redisbackup, rediscluster,
-    runtime::{Api, Dispatcher, Key, Kind, LeaderElection, Notification, ResourceState, Scope, watch},
+    policies::{self, Policy},
+    redisbackup, rediscluster,
+    runtime::{Api, Dispatcher, Key, Kind, Lead, LeaderElection, Notification, ResourceState, Scope, watch},
     self_test, webhook,
 };
 
@@ -50,13 +52,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     let webhooks = webhook::start(&args, &api, &namespace, (&metrics, &readiness), &mut tasks)?;
     endpoints::serve(args.http_port, metrics.clone(), readiness.clone())?;
     let mut leadership = LeaderElection::new(api.clone(), namespace.clone(), &args.pod_name, &args.pod_uid);
-    let mut borrower = None;
+    let (mut borrower, mut leader_tasks) = (None, JoinSet::new());
     let serve = async {
-        let started = start(&args, api, metrics, namespace, &mut tasks).await;
+        let lead = if args.canary.enabled { Lead::default() } else { leadership.lead() };
+        let started = start(&args, api, metrics, namespace, lead, &mut tasks).await;
         drop(listing);
-        match args.canary.enabled {
-            true => serve_as_canary(&args, started, &mut borrower, &mut tasks).await,
-            false => serve(&args, started, upgradeable, &mut leadership, &mut tasks).await,
+        if args.canary.enabled {
+            return serve_as_canary(&args, started, &mut borrower, &mut tasks).await;
+        }
+        start_routing(&started.handover, args.concurrency, &mut tasks);
+        tokio::select! {
+            result = serve(&args, started, upgradeable, &mut leadership, &mut leader_tasks) => result,
+            ended = tasks.join_next() => bail!("a task of the operator ended: {ended:?}"),
         }
     };
     let result = tokio::select! {
@@ -66,6 +73,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     };
     let _stopping = readiness.block("the operator is stopping");
     // A reconcile may be cut off after any write, so none needs to finish. But none may write after the release.
+    leader_tasks.shutdown().await;
     tasks.shutdown().await;
     leadership.release().await;
     if let Some(borrower) = borrower {
@@ -82,10 +90,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
 struct Started {
     handover: Handover,
     agents: Arc<Agents>,
-    has_crd_policy: bool,
+    /// Those that this operator could install.
+    policies: Vec<Policy>,
 }
 
-async fn start(args: &Args, api: Api, metrics: Arc<Metrics>, namespace: String, tasks: &mut JoinSet<()>) -> Started {
+async fn start(
+    args: &Args,
+    api: Api,
+    metrics: Arc<Metrics>,
+    namespace: String,
+    lead: Lead,
+    tasks: &mut JoinSet<()>,
+) -> Started {
     let assigns_uids = serves_openshift(&api).await;
     let (has_routing_policy, has_crd_policy) = match args.canary.enabled {
         true => (policies::ROUTING.exists(&api).await, false),
@@ -98,7 +114,7 @@ async fn start(args: &Args, api: Api, metrics: Arc<Metrics>, namespace: String, 
         log_origin: larder_telemetry::origin(),
     };
     let scope = Scope::default();
-    let queues = Queues::new(&metrics, &scope);
+    let queues = Queues::new(&metrics, &scope, &lead);
     let context = Arc::new(Context {
         api,
         metrics,
@@ -119,46 +135,61 @@ async fn start(args: &Args, api: Api, metrics: Arc<Metrics>, namespace: String, 
     tracing::info!(version = env!("CARGO_PKG_VERSION"), ?namespaces, "starting");
     watch::start(&context.api, &namespaces, dispatcher, tasks).await;
     rediscluster::drains::start(&context, &queues.clusters, tasks).await;
-    let agents = Arc::new(Agents::new(queues.clusters.clone()));
+    let agents = Arc::new(Agents::new(queues.clusters.clone(), lead));
     let clusters = Arc::new(rediscluster::Controller::new(agents.clone()));
-    Started { handover: Handover { context, queues, clusters, scope, namespace }, agents, has_crd_policy }
+    let policies =
+        has_routing_policy.then_some(policies::ROUTING).into_iter().chain(has_crd_policy.then_some(policies::CRDS));
+    Started { handover: Handover { context, queues, clusters, scope, namespace }, agents, policies: policies.collect() }
 }
 
+/// Leads whenever it can. `leader_tasks` has those of the current term.
 async fn serve(
     args: &Args,
     started: Started,
     upgradeable: Upgradeable,
-    leadership: &mut LeaderElection,
-    tasks: &mut JoinSet<()>,
+    election: &mut LeaderElection,
+    leader_tasks: &mut JoinSet<()>,
 ) -> anyhow::Result<()> {
-    let Handover { context, queues, .. } = &started.handover;
-    start_routing(context, queues, args.concurrency, tasks);
-    tokio::select! {
-        () = leadership.acquire() => {}
-        ended = tasks.join_next() => bail!("a task of the operator ended: {ended:?}"),
+    let (handover, lead, mut is_migrating) = (&started.handover, election.lead(), None);
+    let Context { api, metrics, .. } = &*handover.context;
+    // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
+    if args.namespaces.iter().all(String::is_empty) && args.webhooks.webhook_certificates != Certificates::Off {
+        is_migrating =
+            Some(metrics.add::<Gauge>("larder_storage_migration_pending", "1 while an old version may be stored"));
     }
-    let lead = async {
-        tasks.spawn(Lender::start(started.handover.clone()).await.run());
-        context.metrics.leading.set(1);
-        for (policy, _) in
-            [(policies::ROUTING, context.config.has_routing_policy), (policies::CRDS, started.has_crd_policy)]
-                .into_iter()
-                .filter(|(_, exists)| *exists)
-        {
-            tasks.spawn(policy.keep(context.api.clone()));
+    loop {
+        election.acquire().await;
+        let act = async {
+            let lender = Lender::start(handover.clone()).await;
+            leader_tasks.spawn(lead.clone().run_with_pauses(lender.run()));
+            for policy in &started.policies {
+                leader_tasks.spawn(lead.clone().run_with_pauses(policy.keep(api.clone())));
+            }
+            if let Some(gauge) = &is_migrating {
+                let migration = memcached::migrate_storage(api.clone(), gauge.clone(), upgradeable.clone());
+                leader_tasks.spawn(lead.clone().run_with_pauses(migration));
+            }
+            start_controllers(&started, args.concurrency, leader_tasks);
+            leader_tasks.spawn(report_lapses(lead.clone(), metrics.leading.clone()));
+            leader_tasks.join_next().await
+        };
+        tokio::select! {
+            () = election.hold() => tracing::warn!("lost the lead to another pod"),
+            ended = act => bail!("a task of the operator ended: {ended:?}"),
         }
-        // Only an operator that sees every Memcached, and can convert it, may say that none is left in an old version.
-        if args.namespaces.iter().all(String::is_empty) && args.webhooks.webhook_certificates != Certificates::Off {
-            let under_way =
-                context.metrics.add("larder_storage_migration_pending", "1 while an old version may be stored");
-            tasks.spawn(memcached::migrate_storage(context.api.clone(), under_way, upgradeable));
-        }
-        start_controllers(&started, args.concurrency, tasks);
-        tasks.join_next().await
-    };
-    tokio::select! {
-        () = leadership.hold() => bail!("lost the lead"),
-        ended = lead => bail!("a task of the operator ended: {ended:?}"),
+        leader_tasks.shutdown().await;
+        is_migrating.iter().chain([&metrics.leading]).for_each(|gauge| _ = gauge.set(0));
+        handover.forget_all();
+    }
+}
+
+async fn report_lapses(lead: Lead, leading: Gauge) {
+    loop {
+        lead.held().await;
+        leading.set(1);
+        lead.lapsed().await;
+        leading.set(0);
+        tracing::warn!("cannot renew the lead in time, so reconciles wait until that succeeds");
     }
 }
 
@@ -178,7 +209,7 @@ async fn serve_as_canary(
 }
 
 /// Every replica routes, whether or not it leads.
-fn start_routing(context: &Arc<Context>, queues: &Queues, workers: NonZeroUsize, tasks: &mut JoinSet<()>) {
+fn start_routing(Handover { context, queues, .. }: &Handover, workers: NonZeroUsize, tasks: &mut JoinSet<()>) {
     let (context, store) = (context.clone(), context.store.clone());
     queues.routing.open(|| store.keys(Kind::RedisCluster));
     let state =

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::connection::{Connection, ConnectionTask};
-use crate::runtime::{Key, Queue};
+use crate::runtime::{Key, Lead, Queue};
 
 const MAX_UNSENT_FRAMES: usize = 8;
 
@@ -38,6 +38,7 @@ pub struct Agents {
     clusters: Mutex<HashMap<Key, ClusterAgents>>,
     /// The RedisClusters' queue, which each report wakes.
     queue: Queue,
+    lead: Lead,
 }
 
 struct ClusterAgents {
@@ -65,8 +66,8 @@ impl Drop for AgentHandle {
 }
 
 impl Agents {
-    pub fn new(queue: Queue) -> Self {
-        Self { clusters: Mutex::default(), queue }
+    pub fn new(queue: Queue, lead: Lead) -> Self {
+        Self { clusters: Mutex::default(), queue, lead }
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Key, ClusterAgents>> {
@@ -140,7 +141,7 @@ impl Agents {
             state,
             queue: self.queue.clone(),
         };
-        let task = tokio::spawn(task.run()).abort_handle();
+        let task = tokio::spawn(self.lead.clone().run_with_pauses(Box::pin(task.run()))).abort_handle();
         AgentHandle { pod: pod.pod.into(), address: pod.address, connection, commands, frames, task }
     }
 

@@ -56,11 +56,24 @@ impl Handover {
     pub(super) fn forget(&self, namespaces: &BTreeSet<String>) {
         for namespace in namespaces.iter().filter(|namespace| !self.scope.contains(namespace)) {
             for kind in Kind::ROOTS {
-                self.context.in_namespace(kind, namespace).iter().for_each(|it| match kind {
-                    Kind::RedisCluster => self.clusters.forget(&self.context, &it.key),
-                    _ => self.context.forget(kind, &it.key),
-                });
+                self.context.in_namespace(kind, namespace).iter().for_each(|it| self.forget_resource(kind, &it.key));
             }
+        }
+    }
+
+    /// Another pod leads now. This one keeps only its store, so that it can take over again with no new list.
+    pub fn forget_all(&self) {
+        for (kind, key) in
+            Kind::ROOTS.into_iter().flat_map(|kind| self.queues.close(kind).into_iter().map(move |key| (kind, key)))
+        {
+            self.forget_resource(kind, &key);
+        }
+    }
+
+    fn forget_resource(&self, kind: Kind, key: &Key) {
+        match kind {
+            Kind::RedisCluster => self.clusters.forget(&self.context, key),
+            _ => self.context.forget(kind, key),
         }
     }
 }

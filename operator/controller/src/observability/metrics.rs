@@ -143,6 +143,7 @@ impl Metrics {
 
     pub fn set_workers(&self, controller: &str, workers: usize) {
         self.workers.get_or_create(&of_controller(controller)).set(workers as i64);
+        self.active.get_or_create(&of_controller(controller)).set(0);
         self.depth.get_or_create(&of_queue(controller)).set(0);
         drop(self.errors.get_or_create(&of_controller(controller)));
         RESULTS.into_iter().for_each(|result| drop(self.of_result(controller, result)));

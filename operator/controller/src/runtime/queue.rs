@@ -21,6 +21,7 @@ use super::{
     cause::Cause,
     error::Error,
     kind::Key,
+    lead::Lead,
     priority_queue::PriorityQueue,
     reconcile_logger::ReconcileLogger,
     scope::Scope,
@@ -62,6 +63,7 @@ struct Shared {
     metrics: Arc<Metrics>,
     /// Keys of other namespaces are dropped.
     scope: Scope,
+    lead: Lead,
     state: Mutex<State>,
     /// Wakes the idle workers.
     wakeup: Notify,
@@ -99,8 +101,8 @@ struct Job {
 }
 
 impl Queue {
-    pub fn new(logger: ReconcileLogger, metrics: Arc<Metrics>, scope: Scope) -> Self {
-        Self(Arc::new(Shared { logger, metrics, scope, state: Mutex::default(), wakeup: Notify::new() }))
+    pub fn new(logger: ReconcileLogger, metrics: Arc<Metrics>, scope: Scope, lead: Lead) -> Self {
+        Self(Arc::new(Shared { logger, metrics, scope, lead, state: Mutex::default(), wakeup: Notify::new() }))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -114,6 +116,14 @@ impl Queue {
             .into_iter()
             .filter(|key| self.0.scope.contains(&key.namespace))
             .for_each(|key| self.schedule(&mut self.lock(), key, Duration::ZERO));
+    }
+
+    /// Drops all keys, until it is opened again. Stop the workers first. Returns the keys that they may have handled.
+    pub fn close(&self) -> Vec<Key> {
+        let State { keys, traces, .. } = std::mem::take(&mut *self.lock());
+        keys.values().filter_map(|entry| entry.timer.as_ref()).for_each(|(_, timer)| timer.abort());
+        self.0.metrics.set_workers(self.0.logger.controller, 0);
+        keys.into_keys().chain(traces.into_keys()).collect()
     }
 
     pub fn push(&self, key: Key, cause: Cause) {
@@ -176,12 +186,15 @@ impl Queue {
             let (queue, calls) = (self.clone(), calls.clone());
             tasks.spawn(async move {
                 loop {
-                    let job = queue.next(permits).await;
+                    let job = queue.0.lead.clone().run_with_pauses(queue.next(permits)).await;
                     let ((resource_state, handle), span) = (&*calls, queue.0.logger.span(&job.key, &job.trace));
                     span.in_scope(|| queue.0.logger.causes(&job.causes, job.unlisted));
                     let started = Instant::now();
                     let work = queue.0.scope.run(&job.key.namespace, Box::pin(async { handle(job.key.clone()).await }));
-                    let work = AssertUnwindSafe(work.map(|result| result.unwrap_or(Ok(None)))).catch_unwind();
+                    let work = queue.0.lead.run(work.map(|result| result.unwrap_or(Ok(None))));
+                    // After a pause, it starts over from what is true then.
+                    let work = work.map(|result| result.unwrap_or(Ok(Some(Duration::ZERO))));
+                    let work = AssertUnwindSafe(work).catch_unwind();
                     let result = match timeout(DEADLINE, work).instrument(span.clone()).await {
                         Ok(result) => {
                             result.unwrap_or_else(|_| Err(Error::Internal("the reconcile panicked".into()).into()))
@@ -319,7 +332,8 @@ mod tests {
     #[tokio::test]
     async fn a_key_that_panics_is_retried_and_holds_up_no_other() {
         let logger = ReconcileLogger { controller: "test", kind: Kind::Memcached, quiet: false };
-        let (queue, mut tasks) = (Queue::new(logger, Arc::default(), Scope::default()), JoinSet::new());
+        let (queue, mut tasks) =
+            (Queue::new(logger, Arc::default(), Scope::default(), Lead::default()), JoinSet::new());
         let (handled, mut log) = mpsc::unbounded_channel();
         queue.push(key("too early"), Cause::wake("a test"));
         queue.open(Vec::new);

@@ -23,6 +23,7 @@ mod hub;
 mod images;
 mod imported;
 mod last_copy;
+mod leadership;
 mod libraries;
 mod lifecycle;
 mod lint;
