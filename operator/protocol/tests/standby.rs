@@ -121,7 +121,12 @@ fn a_shard_counts_slots_as_copied_once_their_keys_have_arrived_and_holds_its_str
         let now = Duration::from_secs(seconds);
         follower.observe_source(now, &shard.situation());
         follower.update(now, Duration::ZERO, &shard.situation());
-        (follower.copied_slots().to_string(), follower.guard().safe_through, follower.copy().lag.unwrap())
+        assert!(follower.copied_slots(&[0]).is_empty(), "a replica lacks them");
+        (
+            follower.copied_slots(&[shard.engine.offset]).to_string(),
+            follower.guard().safe_through,
+            follower.copy().lag.unwrap(),
+        )
     };
     assert_eq!(poll(&shard, 1), ("10-19".into(), Some(1), Lag::default()));
     (shard.peer(1).ownership, shard.peer(1).offset) =

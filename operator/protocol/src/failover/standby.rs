@@ -160,9 +160,7 @@ impl FailoverMachine {
             wanted.standby = wanted.standby.take().or(self.initial_record(wanted.counter));
             return;
         };
-        let offset = |peer: &Heartbeat| peer.data.live().filter(|it| it.epoch == wanted.epoch).map(|it| it.offset);
-        let replicas = wanted.eligible.iter().map(|member| self.peers.get(&member.uid).and_then(offset).unwrap_or(0));
-        let next = self.standby.replaced_in.map(Transition::Yield).or(situation.next(&Vec::from_iter(replicas)));
+        let next = self.standby.replaced_in.map(Transition::Yield).or(situation.next(&self.replica_offsets(wanted)));
         // During a takeover, a member of the previous epoch could be the next holder, whatever it lacks.
         let is_established = self.lease.record().is_some_and(|record| record.takeover.is_none());
         let next = next.filter(|it| is_established && !(*it == Transition::Release && self.shard.is_moving));
@@ -177,6 +175,11 @@ impl FailoverMachine {
         if std::mem::replace(&mut self.standby.logged, next.clone()) != next {
             out.extend(next.map(|transition| FailoverAction::Log(FailoverEvent::Standby(transition))));
         }
+    }
+
+    fn replica_offsets(&self, record: &LeaseRecord) -> Vec<u64> {
+        let offset = |peer: &Heartbeat| peer.data.live().filter(|it| it.epoch == record.epoch).map(|it| it.offset);
+        record.eligible.iter().map(|member| self.peers.get(&member.uid).and_then(offset).unwrap_or(0)).collect()
     }
 
     /// Whether the engine is a primary in a group that is to have none.
@@ -273,7 +276,7 @@ impl FailoverMachine {
             failure: self.standby.failure.clone().filter(|_| situation.peer.is_empty()),
             copy: own_copy.or(peer.and_then(|peer| peer.copy.clone())),
             source_slots: follower.source_slots().cloned(),
-            copied_slots: follower.copied_slots(),
+            copied_slots: follower.copied_slots(&self.replica_offsets(self.lease.record()?)),
             peer: peer.or(situation.source_without_counterpart()).map(|peer| PeerReport {
                 role: peer.record.role,
                 data_id: peer.record.data_id.clone(),

@@ -22,7 +22,8 @@ pub(super) struct ReadOnlyMode {
 
 impl ReadOnlyMode {
     pub fn must_precede(&self, command: Command) -> bool {
-        !self.is_sent && command.access != Access::Server
+        // Once the replies are uncounted, none can be hidden.
+        !self.is_sent && (command.access != Access::Server || command.effect == Effect::Uncounted)
     }
 
     /// `number` counts the connection's commands.

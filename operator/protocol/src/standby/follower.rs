@@ -58,6 +58,8 @@ pub struct Follower {
     /// Those that the engine has not reached, oldest first.
     pending: VecDeque<Checkpoint>,
     reached: Option<Checkpoint>,
+    /// The offset from which the engine has had the slots of `reached`.
+    slots_since: u64,
     bytes_behind: u64,
     /// The data that `reached` is about.
     data_id: Option<String>,
@@ -122,7 +124,9 @@ impl Follower {
             self.bytes_behind = newest.offset.saturating_sub(engine.offset);
         }
         if let Some(last) = self.pending.iter().rposition(|it| is_comparable(it) && it.offset <= engine.offset) {
-            self.reached = self.pending.drain(..=last).next_back();
+            let before = std::mem::replace(&mut self.reached, self.pending.drain(..=last).next_back());
+            let is_new = |now: &&Checkpoint| before.as_ref().is_none_or(|before| before.slots != now.slots);
+            self.slots_since = self.reached.as_ref().filter(is_new).map_or(self.slots_since, |it| it.offset);
         }
     }
 
@@ -155,8 +159,10 @@ impl Follower {
         self.source_slots.as_ref()
     }
 
-    pub fn copied_slots(&self) -> Slots {
-        self.reached.as_ref().zip(self.source_slots()).map(|(it, now)| it.slots.within(now)).unwrap_or_default()
+    /// `replicas` are the offsets of the eligible replicas, which serve reads too.
+    pub fn copied_slots(&self, replicas: &[u64]) -> Slots {
+        let reached = self.reached.as_ref().filter(|_| replicas.iter().all(|offset| *offset >= self.slots_since));
+        reached.zip(self.source_slots()).map(|(it, now)| it.slots.within(now)).unwrap_or_default()
     }
 }
 

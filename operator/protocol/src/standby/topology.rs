@@ -111,6 +111,11 @@ impl StandbyTopology {
 impl Rewrite for StandbyTopology {
     fn layout(&self, reply: &[u8]) -> Option<Value> {
         Some(match Value::parse(reply)? {
+            Value::Line(..) => return None,
+            // A client then asks another pod.
+            _ if self.shards().next().is_none() => {
+                Value::Line(b'-', "CLUSTERDOWN This pod does not know the shards yet".into())
+            }
             Value::Text(b'=', _) => Value::Text(b'=', format!("txt:{}", self.cluster_nodes()).into()),
             Value::Text(..) => Value::text(&self.cluster_nodes()),
             Value::List(_, items) => match items.first()? {
@@ -118,7 +123,6 @@ impl Rewrite for StandbyTopology {
                 Value::List(map, _) => list(self.cluster_shards(*map)),
                 _ => return None,
             },
-            Value::Line(..) => return None,
         })
     }
 

@@ -37,9 +37,9 @@ impl Discovery {
         let password = context.system_users().operator_password;
         self.task = Some(tokio::spawn(async move {
             // Those first, since DNS may be slow.
-            let first = meet(&password, known).await;
+            let first = meet(&password, known, true).await;
             let found = stream::iter(names).map(resolve).buffer_unordered(LOOKUPS_AT_ONCE).concat().await;
-            if let Err(error) = first.and(meet(&password, found).await) {
+            if let Err(error) = first.and(meet(&password, found, false).await) {
                 tracing::debug!(%error, "cannot introduce the engine to the other pods");
             }
         }));
@@ -50,11 +50,12 @@ async fn resolve(name: String) -> BTreeSet<IpAddr> {
     lookup_host((name, BUS_PORT)).await.into_iter().flatten().map(|socket| socket.ip()).collect()
 }
 
-async fn meet(password: &str, addresses: BTreeSet<IpAddr>) -> RedisResult<()> {
+async fn meet(password: &str, addresses: BTreeSet<IpAddr>, is_new_round: bool) -> RedisResult<()> {
     let engine = &mut connect(password).await?;
     let view = read_view(engine).await?;
     // Valkey dials again only after a tenth of the node timeout, which is years while the engine follows the placeholder.
-    let stalled = view.unmet.iter().filter(|_| view.follows_placeholder()).cloned().map(ClusterOp::Forget);
+    let stalled =
+        view.unmet.iter().filter(|_| is_new_round && view.follows_placeholder()).cloned().map(ClusterOp::Forget);
     let unknown = addresses.into_iter().filter(|it| !view.knows(*it)).map(ClusterOp::Meet);
     apply(engine, &Vec::from_iter(stalled.chain(unknown))).await
 }
