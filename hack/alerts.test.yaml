@@ -21,6 +21,29 @@ tests:
         eval_time: 60m
         exp_samples: [{value: 0}]
 
+  - name: LarderOperatorMemoryHigh fires
+    interval: 1m
+    input_series:
+      - series: 'process_resident_memory_bytes{job="larder-operator"}'
+        values: 71x60
+      - series: 'larder_operator_memory_limit_bytes{job="larder-operator"}'
+        values: 100x60
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderOperatorMemoryHigh", alertstate="firing"}) or vector(0)
+        eval_time: 60m
+        exp_samples: [{value: 1}]
+  - name: LarderOperatorMemoryHigh stays quiet
+    interval: 1m
+    input_series:
+      - series: 'process_resident_memory_bytes{job="larder-operator"}'
+        values: 69x60
+      - series: 'larder_operator_memory_limit_bytes{job="larder-operator"}'
+        values: 100x60
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="LarderOperatorMemoryHigh", alertstate="firing"}) or vector(0)
+        eval_time: 60m
+        exp_samples: [{value: 0}]
+
   - name: LarderReconcileSlow fires
     interval: 1m
     input_series:

@@ -747,6 +747,11 @@ spec:
                   valueFrom:
                     fieldRef:
                       fieldPath: metadata.uid
+                - name: LARDER_MEMORY_LIMIT
+                  valueFrom:
+                    resourceFieldRef:
+                      divisor: '1'
+                      resource: limits.memory
                 - name: RELATED_IMAGE_AGENT
                   value: larder:0.1.0
                 - name: LARDER_LOG_LEVEL

@@ -1185,6 +1185,14 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: LarderOperatorMemoryHigh
+      annotations:
+        summary: An operator pod uses {{ $value | humanizePercentage }} of its memory limit.
+      expr: |
+        process_resident_memory_bytes{job="larder-operator"} / larder_operator_memory_limit_bytes{job="larder-operator"} > 0.7
+      for: 1m
+      labels:
+        severity: warning
     - alert: LarderReconcileErrors
       annotations:
         summary: '{{ $value | humanizePercentage }} of reconciles fail; the objective allows 0.01%.'

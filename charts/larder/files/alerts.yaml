@@ -17,6 +17,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The slowest 1% of {{ $labels.controller }} reconciles take over {{ $value | humanizeDuration }}.
+      - alert: LarderOperatorMemoryHigh
+        expr: |
+          process_resident_memory_bytes{job="larder-operator"} / larder_operator_memory_limit_bytes{job="larder-operator"} > 0.7
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: An operator pod uses {{ $value | humanizePercentage }} of its memory limit.
       # The second part ends the alert soon after the errors do. Routing rarely has work, and would dilute the ratio.
       - alert: LarderReconcileErrors
         expr: |

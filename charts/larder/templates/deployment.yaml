@@ -77,6 +77,9 @@ spec:
             - name: LARDER_POD_UID
               valueFrom:
                 fieldRef: {fieldPath: metadata.uid}
+            - name: LARDER_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
             - {name: LARDER_AGENT_IMAGE, value: {{ $image | quote }}}
             - {name: LARDER_LOG_LEVEL, value: {{ .Values.logLevel | quote }}}
             {{- with .Values.environment }}

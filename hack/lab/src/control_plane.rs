@@ -11,7 +11,6 @@ use crate::command::Run;
 use crate::host::Host;
 use crate::init::{Role, Service};
 use crate::lab::Lab;
-use crate::tools::{Toolset, kubernetes_minor};
 use crate::wait::wait_for;
 use crate::{dns, network};
 
@@ -40,7 +39,7 @@ pub(crate) fn wait_until_ready(lab: &Lab) -> Result<()> {
 pub(crate) fn issue_credentials(lab: &Lab) -> Result<()> {
     let family = lab.family()?;
     // Either field chooses keys that are quicker to make than RSA's.
-    let (api_version, key_field, key_type) = if kubernetes_minor()? < 31 {
+    let (api_version, key_field, key_type) = if lab.kubernetes_minor()? < 31 {
         ("kubeadm.k8s.io/v1beta3", "featureGates", json!({"PublicKeysECDSA": true}))
     } else {
         ("kubeadm.k8s.io/v1beta4", "encryptionAlgorithm", json!("ECDSA-P256"))
@@ -55,7 +54,7 @@ pub(crate) fn issue_credentials(lab: &Lab) -> Result<()> {
         "apiVersion": api_version,
         "kind": "ClusterConfiguration",
         "clusterName": lab.name(),
-        "kubernetesVersion": Toolset::Kubernetes.version("kubernetes-server")?,
+        "kubernetesVersion": lab.kubernetes().version("kubernetes-server")?,
         "certificatesDir": pki(lab, ""),
         key_field: key_type,
         "networking": {"serviceSubnet": family.services()},
@@ -64,7 +63,7 @@ pub(crate) fn issue_credentials(lab: &Lab) -> Result<()> {
     write(&config, format!("---\n{init}\n---\n{cluster}\n"))?;
 
     let phase = |words: [&str; 2]| -> Result<_> {
-        let mut kubeadm = lab.wrap_command(Toolset::Kubernetes.command("kubeadm")?)?;
+        let mut kubeadm = lab.wrap_command(lab.kubernetes().command("kubeadm")?)?;
         kubeadm.args(["init", "phase"]).args(words).arg("--config").arg(&config);
         Ok(kubeadm)
     };

@@ -11,6 +11,7 @@ use crate::addresses::IpFamily;
 use crate::cache::{cache_dir, ignore_missing};
 use crate::host::Host;
 use crate::process::Process;
+use crate::tools::Toolset;
 
 pub const DEFAULT_NAME: &str = "larder";
 /// The environment variable that names the lab to use.
@@ -61,6 +62,17 @@ impl Lab {
         read_json(&self.family_file()).with_context(|| self.not_running())
     }
 
+    pub(crate) fn kubernetes(&self) -> Toolset {
+        if self.oldest_marker().exists() { Toolset::OldestKubernetes } else { Toolset::Kubernetes }
+    }
+
+    /// Such as 30 for Kubernetes 1.30.3.
+    pub(crate) fn kubernetes_minor(&self) -> Result<u32> {
+        let version = self.kubernetes().version("kubernetes-server")?;
+        let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok());
+        minor.with_context(|| format!("{version} is not a version of Kubernetes"))
+    }
+
     /// The folder of the lab's state. Each host has a folder in it, with a log for each program.
     pub fn dir(&self) -> &Path {
         &self.dir
@@ -99,6 +111,10 @@ impl Lab {
 
     pub(crate) fn family_file(&self) -> PathBuf {
         self.dir.join("family.json")
+    }
+
+    pub(crate) fn oldest_marker(&self) -> PathBuf {
+        self.dir.join("oldest-kubernetes")
     }
 
     pub(crate) fn ready_marker(&self) -> PathBuf {

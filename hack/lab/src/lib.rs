@@ -34,7 +34,7 @@ mod tunnel;
 mod wait;
 mod wan;
 
-pub use add_ons::{ArgoCd, CertManager, OPM_IMAGE, Ocm, Olm, OlmV1, PrometheusOperator};
+pub use add_ons::{ArgoCd, CertManager, OPM_IMAGE, Ocm, Olm, OlmV1, PrometheusOperator, SimulatedNodes};
 pub use addresses::IpFamily;
 pub use cache::{cache_dir, cached_dir, lock};
 pub use clients::ClientLibrary;
@@ -45,7 +45,7 @@ pub use host::NODES;
 pub use image::{Image, ImageConfig, Rootfs, sha256, shared_libraries};
 pub use init::run_helper_if_asked;
 pub use lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, REGISTRY};
-pub use lifecycle::require_root;
+pub use lifecycle::{Variant, require_root};
 pub use outside::Outside;
 pub use pods::PodProcess;
 pub use porcupine::{Operation, Porcupine};

@@ -29,6 +29,14 @@ const CLIENTS: [(Toolset, &str); 5] = [
     (Toolset::Valkey, "valkey-benchmark"),
 ];
 
+/// How a lab differs from the usual one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Variant {
+    Usual,
+    Ipv6,
+    OldestKubernetes,
+}
+
 pub fn require_root() -> Result<()> {
     ensure!(
         rustix::process::geteuid().is_root(),
@@ -39,16 +47,18 @@ pub fn require_root() -> Result<()> {
 
 impl Lab {
     /// Starts the lab, unless it is running. What is left of a broken one is removed first.
-    pub fn up(&self, family: IpFamily) -> Result<()> {
+    pub fn up(&self, variant: Variant) -> Result<()> {
         require_root()?;
         let _lock = lock(&format!("lab-{}", self.name()))?;
         if self.is_running() {
-            let running = self.family()?;
-            ensure!(running == family, "the lab {} is running with {running:?}: take it down first", self.name());
+            let running = self.variant()?;
+            ensure!(running == variant, "the lab {} is running as {running:?}: take it down first", self.name());
             return Ok(());
         }
         check_machine()?;
-        for toolset in [Toolset::Client, Toolset::Kubernetes, Toolset::System] {
+        let kubernetes =
+            if variant == Variant::OldestKubernetes { Toolset::OldestKubernetes } else { Toolset::Kubernetes };
+        for toolset in [Toolset::Client, kubernetes, Toolset::System] {
             toolset.install()?;
         }
         let images = image::preloaded()?;
@@ -56,12 +66,20 @@ impl Lab {
         eprintln!("Starting the lab {}", self.name());
         let started = Instant::now();
         self.remove()?;
-        if let Err(error) = self.start(family, &images) {
+        if let Err(error) = self.start(variant, &images) {
             self.stop()?;
             return Err(error.context(format!("the lab did not start; its logs are in {}", self.dir().display())));
         }
         eprintln!("The lab {} is up after {:.0?}", self.name(), started.elapsed());
         Ok(())
+    }
+
+    pub fn variant(&self) -> Result<Variant> {
+        Ok(match (self.family()?, self.kubernetes()) {
+            (IpFamily::Ipv6, _) => Variant::Ipv6,
+            (_, Toolset::OldestKubernetes) => Variant::OldestKubernetes,
+            _ => Variant::Usual,
+        })
     }
 
     /// Ends every process on the lab's networks, and removes its cgroups and state.
@@ -71,10 +89,14 @@ impl Lab {
         self.remove()
     }
 
-    fn start(&self, family: IpFamily, images: &[(&str, image::Image)]) -> Result<()> {
+    fn start(&self, variant: Variant, images: &[(&str, image::Image)]) -> Result<()> {
         // The folder holds the administrator's key, and the containers' file systems.
         DirBuilder::new().recursive(true).mode(0o700).create(self.dir())?;
+        let family = if variant == Variant::Ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 };
         write(&self.family_file(), serde_json::to_vec(&family)?)?;
+        if variant == Variant::OldestKubernetes {
+            write(&self.oldest_marker(), "")?;
+        }
         for (toolset, program) in CLIENTS {
             self.add_to_path(&toolset.program(program)?)?;
         }

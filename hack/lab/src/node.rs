@@ -10,7 +10,6 @@ use crate::host::Host;
 use crate::image::PAUSE;
 use crate::init::Service;
 use crate::lab::{Lab, REGISTRY};
-use crate::tools::{Toolset, kubernetes_minor};
 use crate::{control_plane, dns, network};
 
 /// The machine's folders that a node sees replaced by its own.
@@ -42,7 +41,7 @@ fn containerd(lab: &Lab, number: u8) -> Result<Service> {
     });
     write(&networks.join("pods.conflist"), network.to_string())?;
 
-    let plugins = Toolset::Kubernetes.library_dir()?.join("cni");
+    let plugins = lab.kubernetes().library_dir()?.join("cni");
     let config = format!(
         r#"version = 2
 # The first would create /opt/containerd on the machine.
@@ -84,7 +83,7 @@ fn kubelet(lab: &Lab, number: u8) -> Result<Service> {
         "imageGCHighThresholdPercent": 100,
         "evictionHard": {"nodefs.available": "0%", "imagefs.available": "0%"},
     });
-    if kubernetes_minor()? >= 32 {
+    if lab.kubernetes_minor()? >= 32 {
         // The default of five minutes is longer than a test waits.
         config["featureGates"] = json!({"KubeletCrashLoopBackOffMax": true});
         config["crashLoopBackOff"] = json!({"maxContainerRestartPeriod": "60s"});

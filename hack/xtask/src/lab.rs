@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use larder_lab::{DEFAULT_NAME, IpFamily, Lab, NAME_VARIABLE, require_root};
+use larder_lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, Variant, require_root};
 
 use crate::cluster::Cluster;
 use crate::{cargo, install};
@@ -27,6 +27,9 @@ enum Action {
         /// Give nodes, pods and Services IPv6 addresses only
         #[arg(long)]
         ipv6: bool,
+        /// Run the oldest version of Kubernetes that Larder supports
+        #[arg(long, conflicts_with = "ipv6")]
+        oldest_kubernetes: bool,
     },
     /// Stop the lab and remove its state
     Down,
@@ -56,7 +59,9 @@ pub fn run(options: Options) -> Result<()> {
     let lab = Lab::named(&options.name)?;
     require_root()?;
     match options.action {
-        Action::Up { ipv6 } => up(&lab, if ipv6 { IpFamily::Ipv6 } else { IpFamily::Ipv4 }),
+        Action::Up { ipv6: true, .. } => up(&lab, Variant::Ipv6),
+        Action::Up { oldest_kubernetes: true, .. } => up(&lab, Variant::OldestKubernetes),
+        Action::Up { .. } => up(&lab, Variant::Usual),
         Action::Down => lab.down(),
         Action::Install(options) => {
             lab.require_running()?;
@@ -70,8 +75,8 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 /// Starts the lab, with the kubectl plugin of this checkout on its PATH.
-pub fn up(lab: &Lab, family: IpFamily) -> Result<()> {
-    lab.up(family)?;
+pub fn up(lab: &Lab, variant: Variant) -> Result<()> {
+    lab.up(variant)?;
     add_plugin(lab)
 }
 

@@ -1,6 +1,9 @@
 //! The operator's flags. Each has an environment variable too, since OLM can set variables but not arguments.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{
+    num::{NonZeroU64, NonZeroUsize},
+    path::PathBuf,
+};
 
 use larder_api::webhook;
 use larder_telemetry::LogArgs;
@@ -42,6 +45,10 @@ pub struct Args {
     /// the rest are kept free for failovers and edited specs
     #[arg(long, env = "LARDER_CONCURRENCY", default_value = "16")]
     pub concurrency: NonZeroUsize,
+
+    /// The container's memory limit in bytes. The operator warns before it gets there
+    #[arg(long, env = "LARDER_MEMORY_LIMIT")]
+    pub memory_limit: Option<NonZeroU64>,
 
     /// The OperatorCondition through which OLM is told when not to upgrade; OLM sets this
     #[arg(long, env = "OPERATOR_CONDITION_NAME")]

@@ -19,7 +19,7 @@ use crate::{
     observability::{
         Metrics,
         endpoints::{self, Readiness},
-        otlp,
+        memory, otlp,
     },
     olm::Upgradeable,
     policies::{self, Policy},
@@ -44,6 +44,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
         Upgradeable(args.operator_condition.clone().map(|name| Key { namespace: namespace.clone(), name }));
     let (metrics, readiness, mut tasks) = (Arc::new(Metrics::default()), Readiness::default(), JoinSet::new());
     metrics.declare_kinds(&Kind::ROOTS, &Kind::CHILDREN);
+    tasks.spawn(memory::watch(&metrics, args.memory_limit));
     // A bad setting for traces must not stop the operator.
     if let Err(error) = otlp::start(&metrics) {
         tracing::error!(error = format!("{error:#}"), "spans are not exported");

@@ -68,6 +68,16 @@ pub fn create_as(client: &Client, namespace: &str, object: &Value) -> Result<Val
     finish(client.request(collection.create(&Default::default(), object.to_string().into())?))
 }
 
+pub fn patch_as(client: &Client, namespace: &str, kind: &str, name: &str, patch: &Value) -> Result<Value> {
+    finish(client.request(collection(namespace, kind).patch(name, &Default::default(), &Patch::Merge(patch))?))
+}
+
+pub fn replace_status_as(client: &Client, namespace: &str, object: &Value) -> Result<Value> {
+    let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(crate::text);
+    let (collection, body) = (collection(namespace, &kind.to_lowercase()), object.to_string().into());
+    finish(client.request(collection.replace_subresource("status", &name, &Default::default(), body)?))
+}
+
 /// A client with the operator's ServiceAccount.
 pub fn operator_client() -> Result<Client> {
     let token = crate::operator::kubectl(&["create", "token", "larder", "--duration=12h"])?;

@@ -21,6 +21,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 /// Short, so that a healed partition is noticed at the next try and not at TCP's next retransmission.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
+const IDLE_BUFFER: usize = 64;
 const DEAD_AFTER: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +63,7 @@ impl Link {
         hello: &Hello,
     ) -> Result<(Self, Hello), LinkError> {
         set_socket_options(&socket)?;
-        let handshake = TlsAcceptor::from(credentials.server.clone()).accept(socket);
+        let handshake = TlsAcceptor::from(credentials.server()?).accept(socket);
         timeout(HANDSHAKE_TIMEOUT, Box::pin(async { Self::exchange_hellos(handshake.await?.into(), hello).await }))
             .await?
     }
@@ -96,7 +97,11 @@ impl Link {
             if self.unread.len() > MAX_FRAME {
                 return Err(LinkError::TooLong);
             }
-            self.unread.reserve(512);
+            // The operator has thousands of idle links.
+            if self.unread.is_empty() {
+                self.unread.shrink_to(IDLE_BUFFER);
+            }
+            self.unread.reserve(IDLE_BUFFER.max(self.unread.len()));
             if self.stream.read_buf(&mut self.unread).await? == 0 {
                 return Err(LinkError::Closed);
             }

@@ -6,6 +6,7 @@ mod ocm;
 mod olm;
 mod olm_v1;
 mod prometheus_operator;
+mod simulated_nodes;
 
 use std::env;
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ pub use self::ocm::Ocm;
 pub use self::olm::{OPM_IMAGE, Olm};
 pub use self::olm_v1::OlmV1;
 pub use self::prometheus_operator::PrometheusOperator;
+pub use self::simulated_nodes::SimulatedNodes;
 
 /// The first folder on `PATH` that has all these files. It is for programs that cannot be built from a pinned module.
 fn folder_on_path(files: &[&str]) -> Result<PathBuf> {

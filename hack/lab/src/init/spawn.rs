@@ -15,7 +15,7 @@ use crate::cache::{CACHE_VARIABLE, cache_dir, write};
 use crate::host::Host;
 use crate::lab::{Lab, NAME_VARIABLE};
 use crate::process::Process;
-use crate::tools::{KUBERNETES_VARIABLE, Toolset};
+use crate::tools::Toolset;
 
 /// A host whose namespaces exist, but which runs nothing yet. Dropping this ends it.
 pub(crate) struct PendingHost(ChildStdin);
@@ -28,7 +28,7 @@ impl PendingHost {
 
 pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<PendingHost> {
     let mut path = vec![lab.bin_dir()];
-    path.extend(Toolset::Kubernetes.program_dirs()?);
+    path.extend(lab.kubernetes().program_dirs()?);
     path.extend(Toolset::System.program_dirs()?);
     path.extend(["/usr/sbin", "/usr/bin", "/sbin", "/bin"].map(Into::into));
     let libraries = Toolset::System.library_dir()?;
@@ -44,7 +44,6 @@ pub(crate) fn spawn(lab: &Lab, host: Host) -> Result<PendingHost> {
         .env("KUBECONFIG", lab.kubeconfig())
         .env(NAME_VARIABLE, lab.name())
         .env(CACHE_VARIABLE, cache_dir()?)
-        .env(KUBERNETES_VARIABLE, Toolset::Kubernetes.version("kubernetes-server")?)
         .current_dir(lab.host_dir(host))
         .stdin(Stdio::piped())
         .stdout(log.try_clone()?)

@@ -15,8 +15,6 @@ use serde::Deserialize;
 use crate::cache::{cache_dir, cached_dir};
 
 const PINS: &str = include_str!("../../../pins.toml");
-/// Names another version of Kubernetes than the pinned one.
-pub(crate) const KUBERNETES_VARIABLE: &str = "LARDER_KUBERNETES";
 
 /// Versions by package name.
 type Packages = BTreeMap<String, String>;
@@ -47,6 +45,9 @@ pub enum Toolset {
     Clients,
     /// The control plane, the kubelet, kube-proxy, CoreDNS, runc and the CNI plugins.
     Kubernetes,
+    /// The same, for the oldest version that Larder supports.
+    OldestKubernetes,
+    Kwok,
     /// containerd, the registry, ip, iptables and busybox.
     System,
     /// Rust, GCC and the C library that release builds use, for both architectures.
@@ -134,14 +135,7 @@ impl Toolset {
 
     fn source(self) -> Result<Source> {
         let mut pins: BTreeMap<String, Source> = toml::from_str(PINS).context("hack/pins.toml is malformed")?;
-        let mut source =
-            pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))?;
-        if let (Source::CondaForge(packages), Ok(version)) = (&mut source, env::var(KUBERNETES_VARIABLE))
-            && matches!(self, Self::Kubernetes)
-        {
-            packages.extend(["kubernetes-node", "kubernetes-server"].map(|name| (name.into(), version.clone())));
-        }
-        Ok(source)
+        pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))
     }
 
     fn name(self) -> &'static str {
@@ -153,6 +147,8 @@ impl Toolset {
             Self::Go => "go",
             Self::Clients => "clients",
             Self::Kubernetes => "kubernetes",
+            Self::OldestKubernetes => "oldest-kubernetes",
+            Self::Kwok => "kwok",
             Self::System => "system",
             Self::Compilers => "compilers",
             Self::Signing => "signing",
@@ -175,13 +171,6 @@ impl Toolset {
     }
 }
 
-/// Such as 30 for Kubernetes 1.30.3.
-pub(crate) fn kubernetes_minor() -> Result<u32> {
-    let version = Toolset::Kubernetes.version("kubernetes-server")?;
-    let minor = version.split('.').nth(1).and_then(|minor| minor.parse().ok());
-    minor.with_context(|| format!("{version} is not a version of Kubernetes"))
-}
-
 fn find_on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
 }
@@ -195,5 +184,12 @@ mod tests {
         let server = Toolset::Kubernetes.version("kubernetes-server").unwrap();
         assert_eq!(Toolset::Kubernetes.version("kubernetes-node").unwrap(), server);
         assert_eq!(Toolset::Client.version("kubernetes-client").unwrap(), server);
+    }
+
+    #[test]
+    fn the_oldest_kubernetes_is_the_one_that_the_readme_names() {
+        let version = Toolset::OldestKubernetes.version("kubernetes-server").unwrap();
+        let claim = format!("Kubernetes {} or later", version.rsplit_once('.').unwrap().0);
+        assert!(include_str!("../../../../README.md").contains(&claim), "{claim}");
     }
 }

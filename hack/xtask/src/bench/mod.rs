@@ -4,7 +4,6 @@ mod comparison;
 mod runner;
 
 use std::num::NonZeroUsize;
-use std::process::Command;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
@@ -16,8 +15,8 @@ use crate::operator_image;
 /// The failover cases, in the groups that share a cache. `bench-failover` knows them by these names.
 const FAILOVER_GROUPS: [&str; 4] = ["planned", "crashes", "frozen", "cuts"];
 const GATE_GROUPS: [&str; 4] = ["speed", "connections", "gaps", "bare"];
-const PLAIN_CLIENT_LAB: &str = "bench-2";
-const SMALL_RUNS_LAB: &str = "bench-3";
+const SCALE_PARTS: [&str; 2] = ["creation", "usage"];
+const PLAIN_CLIENT_LAB: &str = "bench-plain";
 const HEADER: &str = "| Measure | Result | Target |\n|---|---|---|";
 
 #[derive(Args)]
@@ -74,15 +73,18 @@ struct FailoverOptions {
 
 #[derive(Args)]
 struct ScaleOptions {
-    /// How many clusters. A tenth as many are measured too
+    /// How many clusters
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(100..=20_000))]
     clusters: u32,
     /// How long the converged clusters are watched for writes and CPU use
     #[arg(long, default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..))]
     quiet_seconds: u32,
-    /// Measure only the time to create the clusters
-    #[arg(long)]
-    creation_only: bool,
+    /// How many times each side creates them
+    #[arg(long, default_value = "3")]
+    rounds: NonZeroUsize,
+    /// Measure only the time to create them, or only all else
+    #[arg(long, value_delimiter = ',', value_parser = SCALE_PARTS, default_values = SCALE_PARTS)]
+    only: Vec<String>,
     /// Compare the working tree with this commit
     #[arg(long, value_name = "COMMIT")]
     baseline: Option<String>,
@@ -118,8 +120,7 @@ pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
         Benchmark::Scale(options) => {
             // Unoptimised, the plain client would use as much CPU as the operator that it is compared with.
             let profile = if debug { "dev" } else { "release" };
-            let runner = Runner::build("bench-scale", profile, debug, options.baseline.as_deref())?;
-            if options.baseline.is_some() { compare_scale(&runner, &options) } else { scale(&runner, &options) }
+            scale(&Runner::build("bench-scale", profile, debug, options.baseline.as_deref())?, &options)
         }
     }
 }
@@ -139,29 +140,30 @@ fn failover(FailoverOptions { rounds, baseline, only }: FailoverOptions, debug: 
 }
 
 fn scale(runner: &Runner, options: &ScaleOptions) -> Result<()> {
-    let (clusters, labs) = (options.clusters.to_string(), [LAB, PLAIN_CLIENT_LAB, SMALL_RUNS_LAB]);
-    runner.with_labs(&labs, |_| {
-        println!("{HEADER}");
-        Command::new(runner.program()).args(["creation", &clusters]).args(labs).run()
-    })?;
-    if !options.creation_only {
-        runner.run_in(LAB, &["usage", &clusters, &options.quiet_seconds.to_string()])?;
-        let megabytes = operator_image::compressed_bytes(runner.working_tree())? as f64 / 1e6;
-        let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
-        println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
-    }
-    Ok(())
-}
-
-fn compare_scale(runner: &Runner, options: &ScaleOptions) -> Result<()> {
-    let (clusters, labs) = (options.clusters.to_string(), [BASELINE_LAB, LAB, PLAIN_CLIENT_LAB]);
-    runner.with_labs(&labs, |_| {
-        runner.record_samples(Command::new(runner.program()).args(["compare-creation", &clusters]).args(labs)).run()
-    })?;
-    if !options.creation_only {
-        for lab in [BASELINE_LAB, LAB] {
-            runner.run_in(lab, &["usage", &clusters, &options.quiet_seconds.to_string()])?;
+    let (clusters, compares) = (options.clusters.to_string(), options.baseline.is_some());
+    if options.only.iter().any(|part| part == "creation") {
+        let other = if compares { (BASELINE_LAB, "operator") } else { (PLAIN_CLIENT_LAB, "plain") };
+        let mut sides = [other, (LAB, "operator")];
+        for _ in 0..options.rounds.get() {
+            sides.into_iter().try_for_each(|(lab, role)| runner.sample_in(lab, &[role, &clusters]))?;
+            sides.reverse();
+        }
+        if !compares {
+            runner.print_samples(PLAIN_CLIENT_LAB, "A plain client")?;
         }
     }
-    runner.print_comparison()
+    if options.only.iter().any(|part| part == "usage") {
+        Toolset::Kwok.install()?;
+        let arguments = ["usage", &clusters, &options.quiet_seconds.to_string()];
+        if compares {
+            [BASELINE_LAB, LAB].into_iter().try_for_each(|lab| runner.run_in(lab, &arguments))?;
+        } else {
+            println!("\n{HEADER}");
+            runner.run_in(LAB, &arguments)?;
+            let megabytes = operator_image::compressed_bytes(runner.working_tree())? as f64 / 1e6;
+            let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
+            println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
+        }
+    }
+    if compares { runner.print_comparison() } else { Ok(()) }
 }

@@ -3,10 +3,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result};
-use larder_lab::{IpFamily, Lab, Run, lock};
+use larder_lab::{Lab, Run, Variant, lock};
 use tempfile::NamedTempFile;
 
 use super::comparison;
@@ -51,15 +50,18 @@ impl Runner {
 
     /// Runs the program inside one new lab.
     pub fn run_in(&self, lab: &str, arguments: &[&str]) -> Result<()> {
-        self.with_labs(&[lab], |labs| self.record_samples(labs[0].command(&self.program)?.args(arguments)).run())
+        match self.baseline {
+            Some(_) => self.sample_in(lab, arguments),
+            None => self.with_labs(&[lab], |labs| labs[0].command(&self.program)?.args(arguments).run()),
+        }
     }
 
-    /// In a comparison, has the program record its samples. Its own table is then only progress, on standard error.
-    pub fn record_samples<'a>(&self, program: &'a mut Command) -> &'a mut Command {
-        if self.baseline.is_some() {
-            program.env("LARDER_BENCH_SAMPLES", self.samples.path()).stdout(io::stderr());
-        }
-        program
+    /// The same, for a comparison. The program's own table is then only progress, on standard error.
+    pub fn sample_in(&self, lab: &str, arguments: &[&str]) -> Result<()> {
+        self.with_labs(&[lab], |labs| {
+            let mut program = labs[0].command(&self.program)?;
+            program.args(arguments).env("LARDER_BENCH_SAMPLES", self.samples.path()).stdout(io::stderr()).run()
+        })
     }
 
     /// Starts these labs, installs Larder in each, calls `measure`, and takes the labs down.
@@ -69,7 +71,7 @@ impl Runner {
         lab::take_down_on_signal(labs.clone())?;
         let prepare = |lab: &Lab| {
             lab.down()?;
-            lab.up(IpFamily::Ipv4)?;
+            lab.up(Variant::Usual)?;
             self.working_tree.add_plugin_to_path(lab)?;
             let cluster = Cluster::Lab(lab.clone());
             match &self.baseline {
@@ -83,8 +85,13 @@ impl Runner {
 
     pub fn print_comparison(&self) -> Result<()> {
         let baseline = self.baseline.as_ref().context("there is no baseline to compare with")?;
+        self.print_samples(BASELINE_LAB, baseline.short_commit())
+    }
+
+    /// Compares the working tree with what ran in `lab`, which is called `name`.
+    pub fn print_samples(&self, lab: &str, name: &str) -> Result<()> {
         let samples = comparison::parse(&fs::read_to_string(self.samples.path())?)?;
-        print!("{}", comparison::table(&samples, [BASELINE_LAB, LAB], baseline.short_commit())?);
+        print!("{}", comparison::table(&samples, [lab, LAB], name)?);
         Ok(())
     }
 }

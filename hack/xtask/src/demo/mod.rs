@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use clap::Args;
-use larder_lab::{DEFAULT_NAME, IpFamily, Lab, NAME_VARIABLE, Olm, Run};
+use larder_lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, Olm, Run, Variant};
 use serde_json::json;
 
 use crate::cluster::Cluster;
@@ -46,7 +46,7 @@ pub fn run(options: Options) -> Result<()> {
         }
         None => {
             let lab = Lab::named(&options.name)?;
-            lab::up(&lab, if lab.is_running() { lab.family()? } else { IpFamily::Ipv4 })?;
+            lab::up(&lab, if lab.is_running() { lab.variant()? } else { Variant::Usual })?;
             Cluster::Lab(lab)
         }
     };

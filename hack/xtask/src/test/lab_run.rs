@@ -1,7 +1,7 @@
 //! One run of cluster tests, from starting the lab to taking it down.
 
 use anyhow::Result;
-use larder_lab::{IpFamily, Lab, NODES, Olm};
+use larder_lab::{Lab, NODES, Olm, Variant};
 
 use super::stage;
 use super::suites::ClusterSuite;
@@ -28,13 +28,13 @@ pub struct LabRun<'a> {
 
 impl LabRun<'_> {
     /// Runs tests in one lab, with Larder installed from the working tree.
-    pub fn on_shared_lab(&self, lab: &Lab, family: IpFamily, tests: &[String]) -> Result<()> {
+    pub fn on_shared_lab(&self, lab: &Lab, variant: Variant, tests: &[String]) -> Result<()> {
         // A lab that fails to start has stopped itself, and its logs are worth keeping.
         stage(&format!("start the lab {}", lab.name()), || {
             if !self.keep {
                 lab.down()?;
             }
-            lab.up(family)
+            lab.up(variant)
         })?;
         let outcome = self.install_and_test(lab, tests);
         if self.keep {
@@ -48,7 +48,7 @@ impl LabRun<'_> {
     pub fn on_own_labs(&self, labs: &[Lab], preinstalled: &Preinstalled, test: String) -> Result<()> {
         let mut image = String::new();
         let start = |lab: &Lab| {
-            lab.down().and_then(|()| lab.up(IpFamily::Ipv4))?;
+            lab.down().and_then(|()| lab.up(Variant::Usual))?;
             match preinstalled {
                 Preinstalled::Nothing => Ok(()),
                 Preinstalled::WorkingTree => self.install(lab).map(|installed| image = installed),

@@ -19,7 +19,7 @@ use crate::stage::stage;
 pub struct Options {
     /// Run only the tests with one of these in their name, and no static checks
     filters: Vec<String>,
-    /// Also run the slow tests, and the lifecycle tests on an IPv6 lab
+    /// Also run the slow tests, and some tests on IPv6 and on the oldest Kubernetes
     #[arg(long)]
     full: bool,
     /// The seed of the randomised tests and the fuzzers

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::thread;
 
 use anyhow::{Result, ensure};
-use larder_lab::{IpFamily, Lab, Olm, lock, require_root};
+use larder_lab::{Lab, Olm, Variant, lock, require_root};
 
 use super::Options;
 use super::lab_run::{LabRun, Preinstalled};
@@ -16,6 +16,8 @@ use crate::stage::stage;
 
 /// The cluster tests with this in their name run on IPv6 too.
 const IPV6_TESTS: &str = "lifecycle";
+/// The tests whose names start with one of these run on the oldest Kubernetes too.
+const OLDEST_KUBERNETES_TESTS: [&str; 4] = ["lifecycle::", "crashes::", "planned::", "shards::placement::"];
 /// With the slow tests, each of these modules takes over ten minutes, mostly with one test at a time. So it runs in a lab
 /// beside the other modules. Two labs with four busy tests each would starve them.
 const LONG_MODULES: [&str; 2] = ["outages", "campaign"];
@@ -25,7 +27,7 @@ const OWN_LABS: [&str; 2] = ["-own", "-own-2"];
 #[derive(Debug, PartialEq)]
 enum Job {
     /// Tests that share a lab. Its name ends in `suffix`.
-    Shared { suffix: String, family: IpFamily, tests: Vec<String> },
+    Shared { suffix: String, variant: Variant, tests: Vec<String> },
     /// A test that starts with new labs.
     Own(String),
 }
@@ -70,21 +72,23 @@ pub fn run(suite: &ClusterSuite, tests: &[String], options: &Options) -> Result<
 /// same time.
 fn jobs(tests: &[String], options: &Options) -> [Vec<Job>; 2] {
     let matching = |wanted: &dyn Fn(&str) -> bool| Vec::from_iter(tests.iter().filter(|it| wanted(it)).cloned());
-    let shared = |suffix: &str, family, wanted: &dyn Fn(&str) -> bool| {
+    let shared = |suffix: &str, variant, wanted: &dyn Fn(&str) -> bool| {
         let tests = matching(&|test| Labs::of(test) == Labs::Shared && wanted(test));
-        (!tests.is_empty()).then(|| Job::Shared { suffix: suffix.into(), family, tests })
+        (!tests.is_empty()).then(|| Job::Shared { suffix: suffix.into(), variant, tests })
     };
     let own = |labs: &[Labs]| matching(&|test| labs.contains(&Labs::of(test))).into_iter().map(Job::Own);
     // `--keep` asks for the one lab that is running.
     let apart: &[&str] = if options.full && !options.keep { &LONG_MODULES } else { &[] };
 
     let mut with_one_lab =
-        Vec::from_iter(shared("", IpFamily::Ipv4, &|it| !apart.contains(&prerequisites::module(it))));
+        Vec::from_iter(shared("", Variant::Usual, &|it| !apart.contains(&prerequisites::module(it))));
     for module in apart {
-        with_one_lab.extend(shared(&format!("-{module}"), IpFamily::Ipv4, &|it| prerequisites::module(it) == *module));
+        with_one_lab.extend(shared(&format!("-{module}"), Variant::Usual, &|it| prerequisites::module(it) == *module));
     }
     with_one_lab.extend(own(&[Labs::One]));
-    with_one_lab.extend(shared("-ipv6", IpFamily::Ipv6, &|it| options.full && it.contains(IPV6_TESTS)));
+    with_one_lab.extend(shared("-ipv6", Variant::Ipv6, &|it| options.full && it.contains(IPV6_TESTS)));
+    let runs_on_oldest = |test: &str| options.full && OLDEST_KUBERNETES_TESTS.iter().any(|it| test.starts_with(it));
+    with_one_lab.extend(shared("-oldest", Variant::OldestKubernetes, &runs_on_oldest));
     [with_one_lab, own(&[Labs::Two, Labs::WithGate]).collect()]
 }
 
@@ -92,9 +96,9 @@ impl Job {
     /// `own` are those of [`OWN_LABS`] that no other job is using.
     fn run(self, run: &LabRun, own: &[&str], options: &Options) -> Result<()> {
         match self {
-            Self::Shared { suffix, family, tests } => {
+            Self::Shared { suffix, variant, tests } => {
                 prerequisites::install_tools(&tests)?;
-                run.on_shared_lab(&lab(&suffix, options)?, family, &tests)
+                run.on_shared_lab(&lab(&suffix, options)?, variant, &tests)
             }
             Self::Own(test) => {
                 prerequisites::install_tools(std::slice::from_ref(&test))?;
@@ -134,18 +138,19 @@ mod tests {
 
     const TESTS: [&str; 5] = ["api::a", "fleet::a", "helm::a", "lifecycle::a", "outages::a"];
 
-    fn shared(suffix: &str, family: IpFamily, tests: &[&str]) -> Job {
-        Job::Shared { suffix: suffix.into(), family, tests: tests.iter().map(|it| it.to_string()).collect() }
+    fn shared(suffix: &str, variant: Variant, tests: &[&str]) -> Job {
+        Job::Shared { suffix: suffix.into(), variant, tests: tests.iter().map(|it| it.to_string()).collect() }
     }
 
     #[test]
-    fn a_full_run_has_each_test_once_and_the_lifecycle_tests_on_ipv6_too() {
+    fn a_full_run_has_each_test_once_and_the_lifecycle_tests_on_each_variant_too() {
         let [with_one_lab, with_two_labs] = jobs(&TESTS.map(String::from), &Options::for_release());
         let expected = [
-            shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a"]),
-            shared("-outages", IpFamily::Ipv4, &["outages::a"]),
+            shared("", Variant::Usual, &["api::a", "lifecycle::a"]),
+            shared("-outages", Variant::Usual, &["outages::a"]),
             Job::Own("helm::a".into()),
-            shared("-ipv6", IpFamily::Ipv6, &["lifecycle::a"]),
+            shared("-ipv6", Variant::Ipv6, &["lifecycle::a"]),
+            shared("-oldest", Variant::OldestKubernetes, &["lifecycle::a"]),
         ];
         assert_eq!(with_one_lab, expected);
         assert_eq!(with_two_labs, [Job::Own("fleet::a".into())]);
@@ -154,6 +159,6 @@ mod tests {
     #[test]
     fn a_kept_lab_gets_the_long_modules_too() {
         let [with_one_lab, _] = jobs(&TESTS.map(String::from), &Options { keep: true, ..Options::for_release() });
-        assert_eq!(with_one_lab[0], shared("", IpFamily::Ipv4, &["api::a", "lifecycle::a", "outages::a"]));
+        assert_eq!(with_one_lab[0], shared("", Variant::Usual, &["api::a", "lifecycle::a", "outages::a"]));
     }
 }

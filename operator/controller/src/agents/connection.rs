@@ -10,7 +10,7 @@ use tokio::{
     time::timeout,
 };
 
-use crate::runtime::{Cause, CauseKind, Key, Queue};
+use crate::runtime::{Cause, CauseKind, Key, Lead, Queue};
 
 /// How long a reconcile waits after a report or a change of the Lease. A change of primary takes several of each, and
 /// is usually over by then.
@@ -37,15 +37,19 @@ pub(super) struct ConnectionTask {
     pub briefing: watch::Receiver<SettingsUpdate>,
     pub trace: watch::Receiver<OperatorTrace>,
     pub commands: watch::Receiver<Vec<AgentCommand>>,
-    pub frames: mpsc::Receiver<Frame>,
+    /// Boxed, since the channel allocates room for 32 at once.
+    pub frames: mpsc::Receiver<Box<Frame>>,
     pub state: watch::Sender<Connection>,
     pub queue: Queue,
+    /// Without it, reports are still read, but nothing is sent.
+    pub lead: Lead,
 }
 
 impl ConnectionTask {
     pub async fn run(mut self) {
         let mut pause = FIRST_RETRY;
         loop {
+            Box::pin(self.lead.held()).await;
             if let Err(error) = self.exchange_frames().await {
                 tracing::debug!(namespace = self.cluster.namespace, agent = %self.address, %error, "no connection to an agent");
             }
@@ -56,14 +60,20 @@ impl ConnectionTask {
         }
     }
 
-    async fn exchange_frames(&mut self) -> Result<(), LinkError> {
-        let (mut link, hello) =
-            Link::connect(self.address, &self.credentials, &Hello { version: VERSION, pod: None }).await?;
+    async fn connect(&self) -> Result<Box<Link>, LinkError> {
+        let hello = Hello { version: VERSION, pod: None };
+        let (mut link, hello) = Link::connect(self.address, &self.credentials, &hello).await?;
         if hello.pod.is_none_or(|pod| pod.uid != self.uid) {
             // Another pod of this cluster has the address now.
             return Err(LinkError::NoHello);
         }
         self.receive(timeout(FIRST_REPORT_TIMEOUT, link.receive()).await??);
+        Ok(link.into())
+    }
+
+    /// The rare steps are boxed, so that they do not add to the size of every connection.
+    async fn exchange_frames(&mut self) -> Result<(), LinkError> {
+        let mut link = Box::pin(self.connect()).await?;
         self.trace.mark_changed();
         self.briefing.mark_changed();
         self.commands.mark_unchanged();
@@ -75,14 +85,14 @@ impl ConnectionTask {
                 Ok(()) = self.trace.changed() => vec![Frame::Trace(self.trace.borrow_and_update().clone())],
                 Ok(()) = self.briefing.changed() => vec![Frame::Settings(self.briefing.borrow_and_update().clone().into())],
                 Ok(()) = self.commands.changed() => self.commands.borrow_and_update().iter().cloned().map(Frame::Command).collect(),
-                Some(frame) = self.frames.recv() => vec![frame],
+                Some(frame) = self.frames.recv() => vec![*frame],
                 frame = link.receive() => {
                     self.receive(frame?);
                     continue;
                 }
             };
             for frame in frames {
-                link.send(&frame).await?;
+                Box::pin(self.lead.run(link.send(&frame))).await.ok_or(LinkError::Closed)??;
             }
         }
     }

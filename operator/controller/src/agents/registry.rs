@@ -55,7 +55,7 @@ struct AgentHandle {
     address: IpAddr,
     connection: watch::Receiver<Connection>,
     commands: watch::Sender<Vec<AgentCommand>>,
-    frames: mpsc::Sender<Frame>,
+    frames: mpsc::Sender<Box<Frame>>,
     task: AbortHandle,
 }
 
@@ -140,8 +140,9 @@ impl Agents {
             frames: pending_frames,
             state,
             queue: self.queue.clone(),
+            lead: self.lead.clone(),
         };
-        let task = tokio::spawn(self.lead.clone().run_with_pauses(Box::pin(task.run()))).abort_handle();
+        let task = tokio::spawn(task.run()).abort_handle();
         AgentHandle { pod: pod.pod.into(), address: pod.address, connection, commands, frames, task }
     }
 
@@ -181,7 +182,7 @@ impl Agents {
     /// The frame may be lost, so the caller repeats it until the agent's report shows its effect.
     pub fn send(&self, key: &Key, uid: &str, frame: Frame) {
         if let Some(agent) = self.lock().get(key).and_then(|cluster| cluster.agents.get(uid)) {
-            let _ = agent.frames.try_send(frame);
+            let _ = agent.frames.try_send(frame.into());
         }
     }
 

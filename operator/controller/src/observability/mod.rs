@@ -1,6 +1,7 @@
 //! What the operator shows about itself: health endpoints, Prometheus metrics and exported spans.
 
 pub mod endpoints;
+pub mod memory;
 mod metrics;
 pub mod otlp;
 mod resource_metrics;

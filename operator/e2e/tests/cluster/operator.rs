@@ -9,6 +9,22 @@ use serde_json::json;
 
 #[test]
 #[ignore = "slow: it has the lab to itself"]
+fn the_operator_warns_before_it_reaches_its_memory_limit() {
+    let _env = TestEnv::exclusive();
+    let has_warned = || operator::logs_about("raise its memory limit").lines().count();
+    let limit = "larder_operator_memory_limit_bytes";
+    assert_eq!((operator::metric_of_each(limit).unwrap(), has_warned()), (vec![f64::from(256 << 20); 2], 0));
+    // Most of an idle operator's memory is its program, which the kernel can drop and read again.
+    let used = operator::metric_of_each("process_resident_memory_bytes").unwrap().into_iter().fold(f64::MAX, f64::min);
+    operator::upgrade(&[&format!("resources.limits.memory={used}"), &format!("resources.requests.memory={used}")]);
+    eventually("both pods to warn", || {
+        ensure!(has_warned() == 2);
+        Ok(())
+    });
+}
+
+#[test]
+#[ignore = "slow: it has the lab to itself"]
 fn a_restart_writes_nothing_and_the_lead_is_released() {
     let env = TestEnv::exclusive();
     let valkey = RedisCluster::create(&env, "valkey", json!({"storage": {"size": "1Gi"}, "sentinel": {}}));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use larder_lab::{IpFamily, Lab, REGISTRY, Run, lock, require_root};
+use larder_lab::{Lab, REGISTRY, Run, Variant, lock, require_root};
 use semver::Version;
 
 use crate::cluster::Cluster;
@@ -19,7 +19,7 @@ pub fn with_lab(name: &str, check: impl FnOnce(&Lab, &Cluster) -> Result<()>) ->
     let (lab, _lock) = (Lab::named(name)?, lock(&format!("{name}-gate"))?);
     crate::lab::take_down_on_signal(vec![lab.clone()])?;
     lab.down()?;
-    lab.up(IpFamily::Ipv4)?;
+    lab.up(Variant::Usual)?;
     let cluster = Cluster::Lab(lab.clone());
     check(&lab, &cluster).inspect_err(|_| install::print_operator_logs(&cluster)).and(lab.down())
 }

@@ -1,14 +1,14 @@
-//! Many RedisClusters of three pods each. The pods exist, but are never scheduled.
+//! Many RedisClusters of three pods each.
 
 use std::{
-    sync::atomic::{AtomicUsize, Ordering},
+    ops::Range,
+    sync::Mutex,
     thread::{self, sleep},
     time::{Duration, Instant},
 };
 
 use anyhow::{Result, ensure};
-use kube::Client;
-use larder_e2e::{CHILD_KINDS, Resource, TestEnv, api, text};
+use larder_e2e::{CHILD_KINDS, Resource, TestEnv, api, items};
 use larder_lab::wait_for;
 use serde_json::{Value, json};
 
@@ -16,77 +16,77 @@ use crate::readings::{AuditLog, ReconcileHistogram};
 
 /// As many requests at once as the operator has workers by default.
 const CONCURRENCY: usize = 16;
-const WAIT_LIMIT: Duration = Duration::from_secs(1800);
+pub const WAIT_LIMIT: Duration = Duration::from_secs(3600);
+/// Kubernetes's controllers match each pod against all else in its namespace.
+pub const IN_A_NAMESPACE: usize = 100;
 
-/// Kubernetes's controllers match each pod against all else in its namespace, so ten times the clusters get ten times
-/// the namespaces.
 pub struct ClusterSet<'a> {
     pub envs: &'a [TestEnv],
-    pub size: usize,
-    service: Value,
+    numbers: Range<usize>,
+    pod_spec: Value,
 }
 
-fn name(number: usize) -> String {
+pub fn name(number: usize) -> String {
     format!("c{number:05}x")
 }
 
-pub fn in_parallel(count: usize, work: impl Fn(usize) -> Result<Value> + Sync) {
-    let next = AtomicUsize::new(0);
-    let numbers = || std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < count);
+pub fn in_parallel<T>(numbers: Range<usize>, work: impl Fn(usize) -> Result<T> + Sync) {
+    let left = Mutex::new(numbers);
+    let taken = || std::iter::from_fn(|| left.lock().unwrap().next());
     thread::scope(|scope| {
         for _ in 0..CONCURRENCY {
-            scope.spawn(|| numbers().for_each(|number| drop(work(number).unwrap())));
+            scope.spawn(|| taken().for_each(|number| drop(work(number).unwrap())));
         }
     });
 }
 
+pub fn namespaces_for(size: usize) -> Vec<TestEnv> {
+    Vec::from_iter((0..size.div_ceil(IN_A_NAMESPACE)).map(|_| TestEnv::unlocked()))
+}
+
 impl<'a> ClusterSet<'a> {
-    pub fn new(envs: &'a [TestEnv], size: usize) -> Self {
-        Self { envs, size, service: Value::Null }
+    pub fn new(envs: &'a [TestEnv], numbers: Range<usize>, pod_spec: Value) -> Self {
+        Self { envs, numbers, pod_spec }
     }
 
-    /// Labels the Services so that kube-proxy ignores them. Its work grows with the square of their number, and only in
-    /// a lab does it compete with the control plane for CPU.
-    pub fn unproxied(self) -> Self {
-        Self { service: json!({"labels": {"service.kubernetes.io/service-proxy-name": "nobody"}}), ..self }
+    pub fn size(&self) -> usize {
+        self.numbers.len()
     }
 
-    fn manifest(&self, number: usize) -> Value {
+    pub fn manifest(&self, number: usize) -> Value {
         let store = json!({"url": "s3://caches/backups"});
         let backup = (number % 2 == 1).then(|| json!({"store": store, "beforeDeletion": true}));
-        let pods = json!({"spec": {"schedulerName": "nobody"}});
-        let spec = json!({"podTemplate": pods, "backup": backup, "service": self.service});
+        let spec = json!({"podTemplate": {"spec": self.pod_spec}, "backup": backup});
         Resource::manifest("RedisCluster", &name(number), spec)
     }
 
-    fn env_of(&self, number: usize) -> &TestEnv {
-        &self.envs[number * self.envs.len() / self.size]
+    pub fn env_of(&self, number: usize) -> &TestEnv {
+        &self.envs[number / IN_A_NAMESPACE]
     }
 
-    /// Polls one namespace at a time: polling them all would take a twelfth of the API server's time.
-    fn wait_for_count(&self, kind: &str, for_each_cluster: usize, others: usize) {
-        for env in self.envs {
-            let clusters = (0..self.size).filter(|number| self.env_of(*number).namespace == env.namespace).count();
-            let wanted = clusters * for_each_cluster + others;
+    /// Asks for one at a time, since lists of them all would take much of the API server's time.
+    fn wait_for_each(&self, what: &str, holds: impl Fn(&Value) -> bool) {
+        for number in self.numbers.clone() {
             let check = || {
-                let count = api::count(&env.namespace, kind)?;
-                ensure!(count == wanted, "there are {count}");
+                let status = api::get(&self.env_of(number).namespace, "rediscluster", &name(number))?["status"].take();
+                ensure!(holds(&status), "{status}");
                 Ok(())
             };
-            wait_for(&format!("{wanted} of {kind}"), WAIT_LIMIT, check).unwrap();
+            wait_for(&format!("{} to {what}", name(number)), WAIT_LIMIT, check).unwrap();
         }
     }
 
-    /// Waits until all children exist. The StatefulSet is the last of them.
+    /// Waits until each has a status, which the operator writes after the children.
     pub fn create(&self) {
-        in_parallel(self.size, |number| api::create(&self.env_of(number).namespace, &self.manifest(number)));
-        self.wait_for_count("statefulset", 1, 0);
+        in_parallel(self.numbers.clone(), |number| api::create(&self.env_of(number).namespace, &self.manifest(number)));
+        self.wait_for_each("have a status", |status| status["observedGeneration"].is_number());
     }
 
-    /// Waits until the pods exist and the operator has been idle for 10 s. Returns how many writes it made until then.
+    /// Waits until each is ready, and the operator has been idle for 10 s. Returns how many writes it made until then.
     pub fn wait_converged(&self, audit: &mut AuditLog) -> usize {
-        self.wait_for_count("pod", 3, 0);
-        let (mut writes, mut reconciles) = (0, 0.0);
+        let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
+        self.wait_for_each("be ready", |status| items(&status["conditions"]).iter().any(is_ready));
+        let (mut writes, mut reconciles) = (0, ReconcileHistogram::now().count());
         let check = || {
             sleep(Duration::from_secs(10));
             let (new, before) = (audit.take(), std::mem::replace(&mut reconciles, ReconcileHistogram::now().count()));
@@ -100,7 +100,7 @@ impl<'a> ClusterSet<'a> {
 
     /// Adds a label to some clusters, which causes reconciles that have nothing to change.
     pub fn touch_some(&self) {
-        for number in 0..self.size.min(200) {
+        for number in self.numbers.clone().take(200) {
             let mut touched = Resource::manifest("RedisCluster", &name(number), json!({}));
             touched["metadata"]["labels"] = json!({"touched": "true"});
             self.env_of(number).server_apply(&touched).unwrap();
@@ -111,44 +111,18 @@ impl<'a> ClusterSet<'a> {
     /// Deletes the clusters, and returns the seconds until no child is left.
     pub fn delete(&self) -> f64 {
         let started = Instant::now();
-        in_parallel(self.size, |number| api::delete(&self.env_of(number).namespace, "rediscluster", &name(number)));
-        self.wait_for_count("rediscluster", 0, 0);
-        // Every namespace has the account `default`.
-        CHILD_KINDS.into_iter().for_each(|kind| self.wait_for_count(kind, 0, usize::from(kind == "serviceaccount")));
-        started.elapsed().as_secs_f64()
-    }
-
-    /// The children of the first cluster, as a client would write them.
-    pub fn children(&self) -> Vec<Value> {
-        let mut children = Vec::new();
-        for kind in CHILD_KINDS.into_iter().filter(|kind| *kind != "pod") {
-            for child in self.envs[0].list(kind, &format!("cache.larder.dev/name={}", name(0))) {
-                let mut child = self.envs[0].get(kind, &text(&child["metadata"]["name"]));
-                let written = ["name", "labels", "annotations", "ownerReferences"];
-                child["metadata"].as_object_mut().unwrap().retain(|field, _| written.contains(&&**field));
-                child.as_object_mut().unwrap().remove("status");
-                if let Some(spec) = child.get_mut("spec").filter(|spec| spec["clusterIP"] != "None") {
-                    spec.as_object_mut().unwrap().retain(|field, _| !field.starts_with("clusterIP"));
-                }
-                children.push(child);
-            }
+        in_parallel(self.numbers.clone(), |it| api::delete(&self.env_of(it).namespace, "rediscluster", &name(it)));
+        for (env, kind) in
+            self.envs.iter().flat_map(|env| CHILD_KINDS.into_iter().chain(["rediscluster"]).map(move |it| (env, it)))
+        {
+            let check = || {
+                // Every namespace has the account `default`.
+                let left = api::count(&env.namespace, kind)? - usize::from(kind == "serviceaccount");
+                ensure!(left == 0, "{left} are left");
+                Ok(())
+            };
+            wait_for(&format!("each {kind} to go"), WAIT_LIMIT, check).unwrap();
         }
-        children.sort_by_key(|child| child["kind"] == "StatefulSet");
-        children
-    }
-
-    /// Writes each resource and its children with one `POST` each, and no status or Event.
-    pub fn create_with_plain_client(&self, children: &[Value], client: &Client) {
-        in_parallel(self.size, |number| {
-            let namespace = &self.env_of(number).namespace;
-            let root = api::create(namespace, &self.manifest(number))?;
-            for child in children {
-                let child = child.to_string().replace(&name(0), &name(number));
-                let mut child: Value = serde_json::from_str(&child.replace(&self.envs[0].namespace, namespace))?;
-                child["metadata"]["ownerReferences"][0]["uid"] = root["metadata"]["uid"].clone();
-                api::create_as(client, namespace, &child)?;
-            }
-            Ok(root)
-        });
+        started.elapsed().as_secs_f64()
     }
 }

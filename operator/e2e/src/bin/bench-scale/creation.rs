@@ -1,106 +1,90 @@
-//! Compares the times to create many clusters. A virtual machine's speed can change by a third within minutes, so each
-//! competitor has a lab of its own, and the labs take short turns while the others are frozen.
+//! The time to create many clusters, once, with the operator or with a plain client. Their pods are never scheduled, so that
+//! both make the same writes.
 
 use std::{
-    env,
-    process::{Child, Stdio},
     thread::sleep,
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, Instant},
 };
 
-use larder_e2e::samples;
-use larder_e2e::table::{at_most, note};
-use larder_lab::{Lab, Process};
+use kube::Client;
+use larder_e2e::{CHILD_KINDS, TestEnv, api, operator, table::without_target, text};
+use serde_json::{Value, json};
 
-use crate::creation_worker::{LARGE, PLAIN, SMALL};
+use crate::cluster_set::{ClusterSet, in_parallel, name, namespaces_for};
 
-/// Each of the three labs is frozen for two turns, which must be shorter than the 1 s timeout of a kubelet's probe.
-const TURN: Duration = Duration::from_millis(300);
+/// Kubernetes finishes the deletion of the samples meanwhile.
+const REST: Duration = Duration::from_secs(6);
 
-/// A start and an end in Unix time, so that all processes agree on them.
-type Span = [f64; 2];
-
-pub fn now() -> f64 {
-    UNIX_EPOCH.elapsed().unwrap().as_secs_f64()
+pub fn measure(size: usize, is_plain: bool) {
+    operator::leader();
+    let (envs, unscheduled) = (namespaces_for(size), json!({"schedulerName": "nobody"}));
+    // One with a finalizer, and one without. So neither side is timed on the API server's first use of a kind, either.
+    let samples = ClusterSet::new(&envs[..1], 0..2, unscheduled.clone());
+    samples.create();
+    let writes = [0, 1].map(|number| Writes::of(&envs[0], number));
+    samples.delete();
+    // Not the lab's administrator, whose requests skip authorisation and flow control.
+    let (clusters, client) = (ClusterSet::new(&envs, 0..size, unscheduled), api::operator_client().unwrap());
+    if is_plain {
+        operator::stop();
+    }
+    sleep(REST);
+    let started = Instant::now();
+    match is_plain {
+        true => in_parallel(0..size, |number| writes[number % 2].repeat(&clusters, number, &client)),
+        false => clusters.create(),
+    }
+    without_target(&format!("Creating {size} clusters"), started.elapsed().as_secs_f64(), "s");
+    // The lab is about to be taken down, which is quicker than deleting its namespaces.
+    std::mem::forget(envs);
 }
 
-/// Compares the operator with a plain client, and with itself at a tenth of the size.
-pub fn measure(size: usize, labs: [&str; 3]) {
-    let roles = [(LARGE, size, labs[0]), (PLAIN, size, labs[1]), (SMALL, size / 10, labs[2])];
-    let [mut large, mut plain, mut small] = roles.map(|(role, size, lab)| TimeSlicedLab::open(role, size, lab));
-    while large.is_running() || plain.is_running() {
-        assert!(small.is_running(), "the small runs have stopped");
-        [&mut large, &mut plain, &mut small].into_iter().for_each(TimeSlicedLab::take_turn);
-    }
-    small.worker.kill().unwrap();
-
-    let (large, plain, small) = (large.seconds()[0], plain.seconds()[0], small.seconds());
-    let mean = small.iter().sum::<f64>() / small.len() as f64;
-    note(&format!("Creating {size} clusters, until all children exist"), &format!("{large:.1} s"));
-    note("A plain client writing the same objects", &format!("{plain:.1} s"));
-    at_most("Creating, against the plain client", large / plain, 1.5, "times");
-    note(&format!("Creating {} clusters", size / 10), &format!("{mean:.1} s, as the mean of {small:.1?}"));
-    at_most("Ten times the clusters: the time", large / mean, 12.0, "times");
+/// What the operator has written for one cluster.
+struct Writes {
+    resource: Value,
+    /// With its Events.
+    children: Vec<Value>,
 }
 
-/// Compares the operators in the first two labs with each other, and with a plain client in the third.
-pub fn compare(size: usize, labs: [&str; 3]) {
-    let roles = [(LARGE, labs[0]), (LARGE, labs[1]), (PLAIN, labs[2])];
-    let mut running = roles.map(|(role, lab)| TimeSlicedLab::open(role, size, lab));
-    while running.iter_mut().any(TimeSlicedLab::is_running) {
-        running.iter_mut().for_each(TimeSlicedLab::take_turn);
-    }
-    let [first, second, plain] = running.map(|lab| lab.seconds()[0]);
-    note("A plain client writing the same objects", &format!("{plain:.1} s"));
-    for (lab, seconds) in [(labs[0], first), (labs[1], second)] {
-        note(&format!("Creating {size} clusters in the lab {lab}"), &format!("{seconds:.1} s"));
-        samples::record_for(lab, &format!("Creating {size} clusters, until all children exist"), seconds, "s");
-        samples::record_for(lab, "Creating, against the plain client", seconds / plain, "times");
-    }
-}
-
-/// A lab with a worker in it. All its processes are frozen except during its turns.
-struct TimeSlicedLab {
-    worker: Child,
-    processes: Vec<Process>,
-    turns: Vec<Span>,
-}
-
-impl TimeSlicedLab {
-    fn open(role: &str, size: usize, lab: &str) -> Self {
-        let lab = Lab::named(lab).unwrap();
-        let mut command = lab.command(env::current_exe().unwrap()).unwrap();
-        let worker = command.args([role, &size.to_string()]).stdout(Stdio::piped()).spawn().unwrap();
-        let processes = lab.processes().unwrap();
-        processes.iter().try_for_each(Process::freeze).unwrap();
-        Self { worker, processes, turns: Vec::new() }
+impl Writes {
+    fn of(env: &TestEnv, number: usize) -> Self {
+        let kinds = CHILD_KINDS.into_iter().filter(|kind| *kind != "pod");
+        let listed = kinds.flat_map(|kind| {
+            let items = env.list(kind, &format!("cache.larder.dev/name={}", name(number)));
+            items.into_iter().map(move |it| (kind, it))
+        });
+        let events = env.list("event", "").into_iter().filter(|it| it["involvedObject"]["name"] == name(number));
+        let as_written = |(kind, listed): (&str, Value)| {
+            let mut child = env.get(kind, &text(&listed["metadata"]["name"]));
+            let written = ["name", "labels", "annotations", "ownerReferences"];
+            child["metadata"].as_object_mut().unwrap().retain(|field, _| written.contains(&&**field));
+            child.as_object_mut().unwrap().remove("status");
+            if let Some(spec) = child.get_mut("spec").filter(|spec| spec["clusterIP"] != "None") {
+                spec.as_object_mut().unwrap().retain(|field, _| !field.starts_with("clusterIP"));
+            }
+            child
+        };
+        let mut children = Vec::from_iter(listed.chain(events.map(|it| ("event", it))).map(as_written));
+        children.sort_by_key(|child| child["kind"] == "StatefulSet");
+        Self { resource: env.get("rediscluster", &name(number)), children }
     }
 
-    fn is_running(&mut self) -> bool {
-        let end = self.worker.try_wait().unwrap();
-        end.inspect(|status| assert!(status.success(), "a worker failed: {status}")).is_none()
-    }
-
-    fn take_turn(&mut self) {
-        if self.is_running() {
-            let start = now();
-            self.processes.iter().try_for_each(Process::thaw).unwrap();
-            sleep(TURN);
-            self.processes.iter().try_for_each(Process::freeze).unwrap();
-            self.turns.push([start, now()]);
+    /// Makes each write once, with the cheapest call for it.
+    fn repeat(&self, clusters: &ClusterSet, number: usize, client: &Client) -> anyhow::Result<()> {
+        let (namespace, sample) = (&clusters.env_of(number).namespace, &self.resource["metadata"]);
+        let mut root = api::create(namespace, &clusters.manifest(number))?;
+        if sample["finalizers"].is_array() {
+            let patch = json!({"metadata": {"finalizers": sample["finalizers"]}});
+            root = api::patch_as(client, namespace, "rediscluster", &name(number), &patch)?;
         }
+        let rename = |object: &Value| {
+            let replace = |json: String, field| json.replace(&text(&sample[field]), &text(&root["metadata"][field]));
+            serde_json::from_str::<Value>(&["name", "namespace", "uid"].into_iter().fold(object.to_string(), replace))
+        };
+        for child in &self.children {
+            api::create_as(client, namespace, &rename(child)?)?;
+        }
+        root["status"] = rename(&self.resource["status"])?;
+        api::replace_status_as(client, namespace, &root).map(drop)
     }
-
-    /// The duration of each creation that the worker has finished, counting only this lab's turns.
-    fn seconds(self) -> Vec<f64> {
-        let output = self.worker.wait_with_output().unwrap().stdout;
-        let creations = serde_json::Deserializer::from_slice(&output).into_iter();
-        let seconds = Vec::from_iter(creations.map(|creation| within(&self.turns, creation.unwrap())));
-        assert!(!seconds.is_empty(), "a worker has finished nothing");
-        seconds
-    }
-}
-
-fn within(turns: &[Span], [from, to]: Span) -> f64 {
-    turns.iter().map(|[start, end]| (end.min(to) - start.max(from)).max(0.0)).sum()
 }

@@ -46,7 +46,7 @@ impl<'a> LatencyProbes<'a> {
             for round in (0..).take_while(|_| !work.is_finished()) {
                 sleep(BETWEEN_CHANGES);
                 delays.change = delays.change.max(self.change());
-                if fail && round == 2 {
+                if fail && round == 0 {
                     delays.routing = Some(self.fail());
                 }
             }

@@ -3,24 +3,25 @@
 mod agent;
 mod cluster_set;
 mod creation;
-mod creation_worker;
 mod latency;
 mod readings;
 mod resource_usage;
+mod simulated_agents;
 mod unrelated_objects;
 
 use std::{env, time::Duration};
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 fn main() {
+    // Each simulated agent takes a socket.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).unwrap();
     let words = Vec::from_iter(env::args().skip(1));
     match Vec::from_iter(words.iter().map(String::as_str))[..] {
-        ["creation", size, a, b, c] => creation::measure(size.parse().unwrap(), [a, b, c]),
-        ["compare-creation", size, a, b, c] => creation::compare(size.parse().unwrap(), [a, b, c]),
+        [role @ ("operator" | "plain"), size] => creation::measure(size.parse().unwrap(), role == "plain"),
         ["usage", size, quiet] => {
             resource_usage::measure(size.parse().unwrap(), Duration::from_secs(quiet.parse().unwrap()))
-        }
-        [role @ (creation_worker::LARGE | creation_worker::PLAIN | creation_worker::SMALL), size] => {
-            creation_worker::run(role, size.parse().unwrap())
         }
         _ => panic!("run this through `cargo xtask bench scale`"),
     }

@@ -12,7 +12,7 @@ pub fn add(env: &TestEnv, count: usize) {
         Ok(())
     });
     let spec = json!({"schedulerName": "nobody", "containers": [plain_pod::container("a", "a:1", &["a"])]});
-    in_parallel(count, |number| {
+    in_parallel(0..count, |number| {
         let (name, data) = (format!("unrelated-{number}"), json!({"key": "x".repeat(1000)}));
         api::create(
             &env.namespace,

@@ -1,0 +1,42 @@
+//! Warns before the operator's memory reaches its container's limit. It grows with the number of caches.
+
+use std::{fs, num::NonZeroU64, sync::atomic::AtomicU64, time::Duration};
+
+use prometheus_client::metrics::gauge::Gauge;
+use tokio::time::{Instant, sleep};
+
+use super::Metrics;
+
+/// The kernel also counts the sockets towards the limit, and a new list of all objects needs room.
+const WARN_AT_PERCENT: u64 = 70;
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+const WARN_EVERY: Duration = Duration::from_secs(600);
+
+/// Never returns.
+pub fn watch(metrics: &Metrics, limit: Option<NonZeroU64>) -> impl Future<Output = ()> + use<> {
+    let add = |name, help| metrics.add::<Gauge<u64, AtomicU64>>(name, help);
+    let resident = add("process_resident_memory_bytes", "The operator's resident memory");
+    limit.inspect(|limit| _ = add("larder_operator_memory_limit_bytes", "Its container's limit").set(limit.get()));
+    async move {
+        let mut next_warning = Instant::now();
+        loop {
+            let used = resident_bytes().unwrap_or(0);
+            resident.set(used);
+            let passed = limit.filter(|limit| used > limit.get() / 100 * WARN_AT_PERCENT);
+            if let Some(limit) = passed.filter(|_| Instant::now() >= next_warning) {
+                let (used, limit) = (used >> 20, limit.get() >> 20);
+                tracing::warn!(
+                    "the operator uses {used} of its {limit} MiB; raise its memory limit before it is killed"
+                );
+                next_warning = Instant::now() + WARN_EVERY;
+            }
+            sleep(CHECK_EVERY).await;
+        }
+    }
+}
+
+fn resident_bytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")?.split_whitespace().next())?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
+}
