@@ -123,6 +123,11 @@ fn follows_a_resharding_and_switches_both_ways(spec: Value) {
             wait_for_same_layout(source, standby, shards);
         }
         traffic.assert_no_full_copy(shards, "the failovers");
+        for cache in [source, standby].into_iter().filter(|_| shards == 2) {
+            read_while(standby, || drop(cache.env.plugin(&["restart", "shop"]).read().unwrap()));
+            wait_for_same_layout(source, standby, shards);
+            traffic.assert_no_full_copy(shards, "a rollout");
+        }
 
         let new = standby.writer_on_node(false);
         clusters.plugin_for_both(from, &["switch", "shop"]).read().unwrap();
