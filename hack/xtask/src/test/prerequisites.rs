@@ -89,8 +89,8 @@ pub enum Labs {
     Shared,
     One,
     Two,
-    /// The test runs a gate, which starts the second lab itself.
-    WithGate,
+    /// One, with no other test beside it.
+    Alone,
 }
 
 impl Labs {
@@ -98,8 +98,9 @@ impl Labs {
         match module(test) {
             "fleet" | "standby" => Self::Two,
             "hub" if test.starts_with(REAL_HUB) => Self::Two,
-            "gates" => Self::WithGate,
-            "helm" | "olm" | "olm_v1" | "hub" | "argo_cd" | "prometheus_operator" | "upgrade" | "builds" => Self::One,
+            // A gate starts a second lab itself, and the last release's agents lose their data when they are short of CPU.
+            "gates" | "upgrade" => Self::Alone,
+            "helm" | "olm" | "olm_v1" | "hub" | "argo_cd" | "prometheus_operator" | "builds" => Self::One,
             _ => Self::Shared,
         }
     }

@@ -68,7 +68,7 @@ pub fn run(suite: &ClusterSuite, tests: &[String], options: &Options) -> Result<
     Ok(())
 }
 
-/// The jobs that need one lab, and those that need two. The long ones come first, so that both labs end at about the
+/// The jobs that need one lab, and those that need the whole machine. The long ones come first, so that both labs end at about the
 /// same time.
 fn jobs(tests: &[String], options: &Options) -> [Vec<Job>; 2] {
     let matching = |wanted: &dyn Fn(&str) -> bool| Vec::from_iter(tests.iter().filter(|it| wanted(it)).cloned());
@@ -89,7 +89,7 @@ fn jobs(tests: &[String], options: &Options) -> [Vec<Job>; 2] {
     with_one_lab.extend(shared("-ipv6", Variant::Ipv6, &|it| options.full && it.contains(IPV6_TESTS)));
     let runs_on_oldest = |test: &str| options.full && OLDEST_KUBERNETES_TESTS.iter().any(|it| test.starts_with(it));
     with_one_lab.extend(shared("-oldest", Variant::OldestKubernetes, &runs_on_oldest));
-    [with_one_lab, own(&[Labs::Two, Labs::WithGate]).collect()]
+    [with_one_lab, own(&[Labs::Two, Labs::Alone]).collect()]
 }
 
 impl Job {

@@ -6,7 +6,17 @@ use anyhow::ensure;
 use larder_e2e::{RedisCluster, ShardedCluster, TestEnv, Writer, WriterOptions, consistently, eventually, operator};
 use larder_lab::Run;
 use redis::cmd;
-use serde_json::json;
+use serde_json::{Value, json};
+
+/// A volume of the default class is as full as the machine's disk, and the agent keeps no damaged files on a full one.
+fn on_volumes_of_their_own(env: &TestEnv, mut spec: Value) -> RedisCluster<'_> {
+    spec["storage"] = json!({"size": "64Mi", "storageClassName": "expandable"});
+    let cache = RedisCluster::create(env, "shop", spec);
+    eventually("the cache to get its volumes", || {
+        env.lab.provision_expandable_volumes(&env.namespace).and(cache.check_ready())
+    });
+    cache
+}
 
 /// Overwrites the start of the pod's append-only file with this suffix, and kills its engine. Returns the file, and what
 /// it held before.
@@ -24,7 +34,7 @@ fn damage(cache: &RedisCluster, pod: &str, suffix: &str) -> (PathBuf, Vec<u8>) {
 #[test]
 fn damaged_files_are_set_aside_beside_a_primary_and_left_alone_without_one() {
     let env = TestEnv::shared();
-    let cache = RedisCluster::ready(&env, "shop", json!({"replicas": 2, "storage": {"size": "1Gi"}}));
+    let cache = on_volumes_of_their_own(&env, json!({"replicas": 2}));
     cache.fill();
     let before = cache.pod_instances();
     for (pod, suffix) in [(cache.replicas().remove(0), ".incr.aof"), (cache.primary(), ".base.rdb")] {
@@ -53,8 +63,8 @@ fn damaged_files_are_set_aside_beside_a_primary_and_left_alone_without_one() {
 #[ignore = "slow: the case without shards stands for it"]
 fn a_shards_replica_with_damaged_files_syncs_again() {
     let env = TestEnv::shared();
-    let spec = json!({"engine": "redis", "shards": 1, "replicas": 2, "storage": {"size": "1Gi"}});
-    let cache = ShardedCluster::ready(&env, "shop", spec);
+    let spec = json!({"engine": "redis", "shards": 1, "replicas": 2});
+    let cache = ShardedCluster::converted(on_volumes_of_their_own(&env, spec));
     cmd("SET").arg(&["kept", "1"]).exec(&mut cache.client()).unwrap();
     let replica = cache.replica_of(0);
     damage(&cache, &replica, ".base.rdb");
@@ -68,11 +78,7 @@ fn a_shards_replica_with_damaged_files_syncs_again() {
 #[test]
 fn a_filling_volume_is_named_early_and_a_full_one_costs_the_primary_its_role() {
     let env = TestEnv::shared();
-    let spec = json!({"replicas": 2, "storage": {"size": "64Mi", "storageClassName": "expandable"}});
-    let cache = RedisCluster::create(&env, "shop", spec);
-    eventually("the cache to get its volumes", || {
-        env.lab.provision_expandable_volumes(&env.namespace).and(cache.check_ready())
-    });
+    let cache = on_volumes_of_their_own(&env, json!({"replicas": 2}));
     let (primary, writer) = (cache.primary(), Writer::start(&cache, WriterOptions::default()));
     fs::write(cache.data_dir(&primary).join("first"), vec![1; 55 << 20]).unwrap();
     assert!(cache.wait_for_reason("Degraded", "VolumeFilling").contains(&format!("data-{primary} ")));
