@@ -1,5 +1,5 @@
 //! An object's JSON, compressed with LZ4. Objects of one kind are much alike, so the first serves as the dictionary
-//! for the others. docs/scale.md gives the memory that this saves.
+//! for the others. That saves about 15 KiB for each cache.
 
 use std::{
     collections::BTreeMap,

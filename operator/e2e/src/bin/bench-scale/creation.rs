@@ -19,9 +19,10 @@ pub fn measure(size: usize, is_plain: bool) {
     operator::leader();
     let (envs, unscheduled) = (namespaces_for(size), json!({"schedulerName": "nobody"}));
     // One with a finalizer, and one without. So neither side is timed on the API server's first use of a kind, either.
-    let samples = ClusterSet::new(&envs[..1], 0..2, unscheduled.clone());
+    let elsewhere = namespaces_for(2);
+    let samples = ClusterSet::new(&elsewhere, 0..2, unscheduled.clone());
     samples.create();
-    let writes = [0, 1].map(|number| Writes::of(&envs[0], number));
+    let writes = [0, 1].map(|number| Writes::of(&elsewhere[0], number));
     samples.delete();
     // Not the lab's administrator, whose requests skip authorisation and flow control.
     let (clusters, client) = (ClusterSet::new(&envs, 0..size, unscheduled), api::operator_client().unwrap());
