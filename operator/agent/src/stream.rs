@@ -5,7 +5,7 @@ use std::{io, time::Duration};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
 };
 
 const KEEPALIVE: Duration = Duration::from_secs(60);
@@ -17,11 +17,4 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 pub fn tune(socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
     SockRef::from(socket).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))
-}
-
-/// On a free port.
-pub fn listen_on_loopback() -> io::Result<TcpListener> {
-    let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-    listener.set_nonblocking(true)?;
-    TcpListener::from_std(listener)
 }

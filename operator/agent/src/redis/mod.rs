@@ -10,6 +10,7 @@
 //! | `backup_tasks` | Runs backups and downloads in child processes |
 //! | `bootstrap` | Gives a new cluster its first data, from a backup or an external server |
 //! | `standby` | The link to a peer in another Kubernetes cluster |
+//! | `tunnel` | The loopback port through which the engine replicates from either of those |
 //! | `engine` | The engine's process, connection, config, ACLs, memory and volume |
 //! | `settings`, `tls`, `trace` | The operator's settings, TLS on the agent's ports, and the trace that log lines belong to |
 //!
@@ -32,6 +33,7 @@ mod settings;
 mod standby;
 mod tls;
 mod trace;
+mod tunnel;
 
 pub use args::{EngineKind, RedisArgs};
 pub use bootstrap::restore::DOWNLOAD_PATH;

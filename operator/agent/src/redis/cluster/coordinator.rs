@@ -27,7 +27,7 @@ use super::{
     ports::ClusterPorts,
     role::ClusterRole,
     startup::{self, OWNERSHIP_FILE, saved_ownership},
-    tunnel::Tunnel,
+    tunnel::ClusterTunnel,
 };
 use crate::{
     error_chain::one_line,
@@ -56,7 +56,7 @@ pub struct ShardCoordinator {
     saved: FileStore<Ownership>,
     discovery: Discovery,
     gate: Arc<Gate>,
-    tunnel: Tunnel,
+    tunnel: ClusterTunnel,
     /// That of the running engine, or of the next.
     pause: Arc<Mutex<WritePause>>,
     /// The running task, and what tells it to stop.
@@ -73,7 +73,7 @@ impl ShardCoordinator {
             group: watch::Sender::new(GroupState { ownership: saved_ownership(data), ..GroupState::default() }),
             saved: FileStore::start(data.join(OWNERSHIP_FILE)),
             discovery: Discovery::default(),
-            tunnel: Tunnel::start(&gate.runtime)?,
+            tunnel: ClusterTunnel::start(&gate.runtime)?,
             gate,
             pause: Arc::default(),
             task: None,
@@ -91,7 +91,7 @@ impl ShardCoordinator {
 
     /// Writes the files of the next engine, and returns its settings for cluster mode.
     pub fn prepare_start(&self, args: &RedisArgs, config: &LiveConfig) -> io::Result<String> {
-        startup::prepare_start(args, config, config.needs_tunnel.then_some(self.tunnel.port))
+        startup::prepare_start(args, config, config.needs_tunnel.then_some(self.tunnel.port()))
     }
 
     /// For the engine that has just been started with `desired`.

@@ -1,4 +1,4 @@
-//! Keeps the placeholder while the engine needs it: to replicate through the [`Tunnel`], or as the source of open slots.
+//! Keeps the placeholder while the engine needs it: to replicate through the [`ClusterTunnel`], or as the source of open slots.
 
 use std::net::IpAddr;
 
@@ -13,7 +13,7 @@ use redis::{RedisResult, aio::MultiplexedConnection, cmd};
 
 use super::{
     commands::{apply, meet_placeholder_at, read_view},
-    tunnel::{Certificate, Destination, Tunnel},
+    tunnel::{Certificate, ClusterTunnel, Destination},
 };
 use crate::redis::engine::{live_config::LiveConfig, supervisor::DesiredState, upstream::Upstream};
 
@@ -33,7 +33,7 @@ pub fn settings(has_tunnel: bool, is_importing: bool, config: &LiveConfig) -> [(
 
 /// One value serves one engine process.
 pub struct Placeholder {
-    tunnel: Tunnel,
+    tunnel: ClusterTunnel,
     /// The engine knows a placeholder, and that has the tunnel's port.
     is_at_tunnel: bool,
     /// The engine has the current [`settings`].
@@ -43,7 +43,7 @@ pub struct Placeholder {
 }
 
 impl Placeholder {
-    pub fn new(tunnel: Tunnel, is_at_tunnel: bool) -> Self {
+    pub fn new(tunnel: ClusterTunnel, is_at_tunnel: bool) -> Self {
         Self { tunnel, is_at_tunnel, is_configured: false, is_importing: false }
     }
 
@@ -69,7 +69,7 @@ impl Placeholder {
         if !self.is_at_tunnel || view.placeholder.is_none() {
             apply(engine, &Vec::from_iter(view.placeholder.map(|other| ClusterOp::Forget(other.id)))).await?;
             cmd("CONFIG").arg("SET").arg(&settings(true, false, config)).exec_async(engine).await?;
-            meet_placeholder_at(engine, self.tunnel.port).await?;
+            meet_placeholder_at(engine, self.tunnel.port()).await?;
             (self.is_at_tunnel, self.is_configured, view) = (true, false, read_view(engine).await?);
         }
         apply(engine, &[leave_primary(&view)]).await?;

@@ -50,6 +50,16 @@ const HANDSHAKE_TIME: Duration = Duration::from_millis(100);
 /// The Lease would not know of slots that were moved by hand, and their keys would be deleted.
 const MANUAL_MOVES: [&str; 3] = ["-cluster|setslot", "-cluster|migrateslots", "-cluster|migration"];
 
+/// Where the keys of the engine's shard come from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Origin {
+    Clients,
+    /// `spec.follow`.
+    ExternalSource,
+    /// `spec.standby`.
+    Peer,
+}
+
 pub struct ClusterRole {
     ports: ClusterPorts,
     placeholder: Placeholder,
@@ -199,6 +209,49 @@ impl ClusterRole {
         if self.ports.serving() == Serving::Readers { self.ports.serve(engine, Serving::Nobody).await } else { Ok(()) }
     }
 
+    fn origin(&self, desired: &DesiredState) -> Origin {
+        match desired.upstream {
+            Upstream::Source { .. } if self.may_have_writers() => Origin::Clients,
+            Upstream::Source { .. } if self.config.has_foreign_source => Origin::ExternalSource,
+            Upstream::Source { .. } => Origin::Peer,
+            Upstream::None | Upstream::Pending => Origin::Clients,
+        }
+    }
+
+    /// Makes the engine a replica of the node at `address`.
+    async fn follow(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        view: ClusterView,
+        address: IpAddr,
+    ) -> RedisResult<ClusterView> {
+        let mut is_misdirected = !self.link_up && self.dials_wrong_port(engine, address).await?;
+        let plan = |view: &ClusterView| {
+            is_misdirected &= !view.follows_placeholder();
+            plan_follow(view, address, is_misdirected)
+        };
+        let view = Self::reach(engine, view, plan).await?;
+        self.has_had_role |= view.my_primary().is_some_and(|primary| primary.address == Some(address));
+        Ok(view)
+    }
+
+    /// Gives a standby's engine the slots that it has copied, and the gate the layout to tell clients.
+    async fn serve_reads(
+        &mut self,
+        engine: &mut MultiplexedConnection,
+        view: ClusterView,
+        slots: &Slots,
+    ) -> RedisResult<ClusterView> {
+        let is_behind = self.upstream.is_none() && !self.link_up;
+        let view = self.reads.maintain(engine, view, slots, is_behind).await?;
+        self.gate.update_standby_topology(|topology| {
+            let endpoint = self.config.setting("cluster-preferred-endpoint-type");
+            (topology.view, topology.port) = (view.clone(), announced_port(&self.config));
+            topology.uses_addresses = endpoint.is_some_and(|it| it.eq_ignore_ascii_case("ip"));
+        });
+        Ok(view)
+    }
+
     async fn promote(
         &mut self,
         engine: &mut MultiplexedConnection,
@@ -319,31 +372,24 @@ impl EngineRole for ClusterRole {
         {
             self.enter(engine, mode, desired).await?;
         }
-        let mut view = read_view(engine).await?;
-        // In a standby, no engine is a primary of the cluster, so each replicates through its tunnel.
-        let is_copy = matches!(desired.upstream, Upstream::Source { .. }) && !self.may_have_writers();
-        if is_copy && is_current && mode != EngineMode::Detached {
+        let (mut view, origin) = (read_view(engine).await?, self.origin(desired));
+        let has_role = mode != EngineMode::Detached;
+        // In a copy, no engine is a primary of the cluster, so each replicates through its tunnel.
+        if origin != Origin::Clients && is_current && has_role {
             view = self.placeholder.return_to_tunnel(engine, view, &self.config).await?;
         }
-        let is_standby = is_copy && !self.config.has_foreign_source;
-        if let Some(forget) = forget_other_shards(&view).filter(|_| !is_standby && mode != EngineMode::Detached) {
+        if let Some(forget) = forget_other_shards(&view).filter(|_| origin != Origin::Peer && has_role) {
             self.end_standby_reads(engine).await?;
             apply(engine, &[forget]).await?;
             view = read_view(engine).await?;
         }
-        let can_serve_reads = is_standby && view.other_shards.is_some() && self.placeholder.is_in_use(&view);
+        let can_serve_reads =
+            origin == Origin::Peer && view.other_shards.is_some() && self.placeholder.is_in_use(&view);
+        let lacks_reads = origin == Origin::Peer && !can_serve_reads;
         match mode {
             _ if let Some(upstream) = &self.upstream => {
-                self.needs_restart = is_current && is_standby && !can_serve_reads;
+                self.needs_restart = is_current && lacks_reads;
                 self.placeholder.lead_to_source(upstream);
-                self.fence(engine, view.me.follows.is_none()).await?;
-            }
-            EngineMode::Follow { address, .. } if is_copy => {
-                self.needs_restart =
-                    is_current && !(self.placeholder.is_in_use(&view) && (can_serve_reads || !is_standby));
-                if is_current {
-                    self.placeholder.lead_to_holder(address, desired);
-                }
                 self.fence(engine, view.me.follows.is_none()).await?;
             }
             EngineMode::Primary { .. } if is_current => {
@@ -353,19 +399,17 @@ impl EngineRole for ClusterRole {
                 }
             }
             EngineMode::Primary { .. } | EngineMode::Paused { .. } => {}
-            // The engines have elected this one, and its agent is about to claim the Lease.
-            EngineMode::Follow { epoch: 0, .. } if view.me.follows.is_none() => {}
-            // It follows whichever node gossip names, until the state machine has heard of that.
-            EngineMode::Follow { epoch: 0, .. } if self.has_had_role => {}
+            // The engines have elected this one, and its agent is about to claim the Lease. Or it follows whichever node gossip
+            // names, until the state machine has heard of that.
+            EngineMode::Follow { epoch: 0, .. }
+                if origin == Origin::Clients && (view.me.follows.is_none() || self.has_had_role) => {}
             EngineMode::Follow { address, .. } => {
-                let mut is_misdirected = !self.link_up && self.dials_wrong_port(engine, address).await?;
-                let plan = |view: &ClusterView| {
-                    is_misdirected &= !view.follows_placeholder();
-                    plan_follow(view, address, is_misdirected)
+                self.needs_restart = if origin == Origin::Clients {
+                    view = self.follow(engine, view, address).await?;
+                    desired.standalone_holder && !self.placeholder.is_in_use(&view)
+                } else {
+                    is_current && (lacks_reads || !self.placeholder.is_in_use(&view))
                 };
-                view = Self::reach(engine, view, plan).await?;
-                self.has_had_role |= view.my_primary().is_some_and(|primary| primary.address == Some(address));
-                self.needs_restart = desired.standalone_holder && !self.placeholder.is_in_use(&view);
                 if is_current {
                     self.placeholder.lead_to_holder(address, desired);
                 }
@@ -374,19 +418,13 @@ impl EngineRole for ClusterRole {
             EngineMode::Detached => self.fence(engine, view.me.follows.is_none()).await?,
         }
         if can_serve_reads {
-            let is_behind = self.upstream.is_none() && !self.link_up;
-            view = self.reads.maintain(engine, view, &desired.claim.required, is_behind).await?;
-            self.gate.update_standby_topology(|topology| {
-                let endpoint = self.config.setting("cluster-preferred-endpoint-type");
-                (topology.view, topology.port) = (view.clone(), announced_port(&self.config));
-                topology.uses_addresses = endpoint.is_some_and(|it| it.eq_ignore_ascii_case("ip"));
-            });
+            view = self.serve_reads(engine, view, &desired.claim.required).await?;
         }
-        let slots = if is_standby { &desired.claim.required } else { &desired.claim.related };
+        let slots = if origin == Origin::Peer { &desired.claim.required } else { &desired.claim.related };
         self.placeholder.maintain(engine, &view, slots, &self.config).await?;
         // A replica redirects its clients. A deposed primary that gossip has not reached would answer them from old data.
         let is_deposed = !self.may_have_writers() && view.me.follows.is_none() && !desired.serves_stale;
-        let serving = match self.has_had_role && !is_deposed && !is_copy {
+        let serving = match self.has_had_role && !is_deposed && origin == Origin::Clients {
             true => Serving::Everyone,
             false if can_serve_reads && self.ports.is_configured() => Serving::Readers,
             false => Serving::Nobody,

@@ -1,21 +1,17 @@
-//! A loopback port through which an engine in cluster mode replicates from a server that is not a primary of its cluster: an
+//! The tunnel through which an engine in cluster mode replicates from a server that is not a primary of its cluster: an
 //! external source, a pod that follows one, or a pod that is not in cluster mode.
 //!
 //! Cluster mode refuses `REPLICAOF`. So the engine follows the placeholder, which has this port.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use anyhow::{Context, Result};
-use larder_link::listen;
-use tokio::{
-    io::copy_bidirectional,
-    net::{TcpListener, TcpStream},
-    runtime::Handle,
-    sync::watch,
-    time::timeout,
+use anyhow::Result;
+use tokio::{io::copy_bidirectional, net::TcpStream, runtime::Handle, sync::watch};
+
+use crate::redis::{
+    tls,
+    tunnel::{Tunnel, relay_until_changed},
 };
-
-use crate::{redis::tls, stream};
 
 /// A connection waits this long for a destination, since the engine would dial again only after a second.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -36,19 +32,21 @@ pub enum Certificate {
 }
 
 #[derive(Clone)]
-pub struct Tunnel {
-    pub port: u16,
+pub struct ClusterTunnel {
+    tunnel: Arc<Tunnel>,
     destination: watch::Sender<Option<Destination>>,
 }
 
-impl Tunnel {
-    /// It runs until the agent exits.
+impl ClusterTunnel {
     pub fn start(runtime: &Handle) -> io::Result<Self> {
-        let _entered = runtime.enter();
-        let listener = stream::listen_on_loopback()?;
-        let tunnel = Self { port: listener.local_addr()?.port(), destination: watch::Sender::default() };
-        runtime.spawn(serve(listener, tunnel.destination.subscribe()));
-        Ok(tunnel)
+        let (_entered, (destination, current)) = (runtime.enter(), watch::channel(None));
+        let tunnel =
+            Tunnel::open(move |engine| relay_until_changed(current.clone(), PATIENCE, |to| relay(engine, to)))?;
+        Ok(Self { tunnel: tunnel.into(), destination })
+    }
+
+    pub fn port(&self) -> u16 {
+        self.tunnel.address.port()
     }
 
     /// A change closes the connections to the last destination.
@@ -57,36 +55,15 @@ impl Tunnel {
     }
 }
 
-async fn serve(listener: TcpListener, destination: watch::Receiver<Option<Destination>>) {
-    loop {
-        let (engine, destination) = (listen::accept(&listener).await, destination.clone());
-        tokio::spawn(async move {
-            if let Err(error) = relay(engine, destination).await {
-                tracing::debug!(error = format!("{error:#}"), "a connection through the tunnel has ended");
-            }
-        });
-    }
-}
-
-async fn relay(engine: TcpStream, mut destination: watch::Receiver<Option<Destination>>) -> Result<()> {
-    let current = timeout(PATIENCE, destination.wait_for(Option::is_some)).await??.clone();
-    let Destination { address, certificate } = current.context("there is no destination")?;
-    let copy = async {
-        // The engine always uses TLS for replication.
-        let internal = tls::internal()?;
-        stream::tune(&engine)?;
-        let mut engine = tls::acceptor(&internal)?.accept(engine).await?;
-        let served = match &certificate {
-            Certificate::None => None,
-            Certificate::Internal => Some(&*internal.certificate),
-            Certificate::Public(pem) => Some(&**pem),
-        };
-        copy_bidirectional(&mut engine, &mut tls::connect_to_sibling(address, served).await?).await?;
-        Ok(())
+async fn relay(engine: TcpStream, Destination { address, certificate }: Destination) -> Result<()> {
+    // The engine always uses TLS for replication.
+    let internal = tls::internal()?;
+    let mut engine = tls::acceptor(&internal)?.accept(engine).await?;
+    let served = match &certificate {
+        Certificate::None => None,
+        Certificate::Internal => Some(&*internal.certificate),
+        Certificate::Public(pem) => Some(&**pem),
     };
-    tokio::select! {
-        biased;
-        _ = destination.changed() => Ok(()),
-        result = copy => result,
-    }
+    copy_bidirectional(&mut engine, &mut tls::connect_to_sibling(address, served).await?).await?;
+    Ok(())
 }

@@ -1,10 +1,6 @@
 //! Runs the link's tasks for as long as the settings ask for them, and passes the [`StandbyDuties`] on.
 
-use std::{
-    collections::BTreeMap,
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, net::IpAddr, sync::Arc};
 
 use anyhow::{Context, Result};
 use larder_protocol::{
@@ -19,17 +15,17 @@ use tokio::{runtime::Handle, sync::watch, task::JoinSet};
 use super::{
     connection::Peer,
     poller,
+    relay::PeerRelay,
     server::Server,
     siblings::{Sibling, Siblings},
-    tunnel::Tunnel,
 };
 use crate::{
     random::random_id,
     redis::{
         context::AgentContext,
         engine::{metrics::set_source_lag, upstream::Upstream},
+        tunnel::Tunnel,
     },
-    stream,
 };
 
 /// Dropping a `JoinSet` ends its task.
@@ -41,8 +37,8 @@ pub struct StandbyCoordinator {
     siblings: watch::Sender<Arc<Siblings>>,
     poller: JoinSet<()>,
     server: JoinSet<()>,
-    /// Its address, and the engine's login for it.
-    tunnel: Option<(SocketAddr, Arc<Source>, JoinSet<()>)>,
+    /// With the engine's login for it.
+    tunnel: Option<(Tunnel, Arc<Source>)>,
     has_lag_metric: bool,
 }
 
@@ -109,19 +105,22 @@ impl StandbyCoordinator {
     }
 
     fn upstream(&mut self, epoch: u64) -> Result<Upstream> {
-        let (address, source, _) = match &self.tunnel {
+        let (tunnel, source) = match &self.tunnel {
             Some(tunnel) => tunnel,
             None => {
-                let (_entered, mut task, password) = (self.runtime.enter(), JoinSet::new(), random_id()?);
-                let listener = stream::listen_on_loopback().context("cannot listen on loopback")?;
-                let (address, login) =
-                    (listener.local_addr()?, Source { password: password.clone().into(), ..Source::default() });
-                let (peer, duties) = (self.peer.subscribe(), self.duties.subscribe());
-                task.spawn(Tunnel { password: password.into(), peer, duties }.serve(listener));
-                self.tunnel.insert((address, login.into(), task))
+                let (_entered, password) = (self.runtime.enter(), random_id()?);
+                let login = Source { password: password.clone().into(), ..Source::default() };
+                let relay = PeerRelay {
+                    password: password.into(),
+                    peer: self.peer.subscribe(),
+                    duties: self.duties.subscribe(),
+                };
+                let tunnel =
+                    Tunnel::open(move |engine| relay.clone().run(engine)).context("cannot listen on loopback")?;
+                self.tunnel.insert((tunnel, login.into()))
             }
         };
-        Ok(Upstream::Source { epoch, address: *address, source: source.clone() })
+        Ok(Upstream::Source { epoch, address: tunnel.address, source: source.clone() })
     }
 
     /// An engine that is told to stop waits until its replicas have acknowledged everything, which a standby never does.

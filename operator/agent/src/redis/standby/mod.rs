@@ -5,7 +5,7 @@
 //! | `coordinator` | Runs the tasks below, and gives them and the engine their duties |
 //! | `connection` | Dials the peer, and sends and receives the messages |
 //! | `poller` | Asks the peer for its status |
-//! | `tunnel` | Lets this pod's engine replicate from the peer |
+//! | `relay` | Lets this pod's engine replicate from the peer |
 //! | `server`, `siblings` | Answer the peer, or pass its request to the pod that can |
 //! | `feeder` | Sends the peer this pod's replication stream |
 //!
@@ -15,8 +15,8 @@ mod connection;
 mod coordinator;
 mod feeder;
 mod poller;
+mod relay;
 mod server;
 mod siblings;
-mod tunnel;
 
 pub use coordinator::StandbyCoordinator;

@@ -10,7 +10,7 @@ use larder_protocol::{
 use redis::{AsyncConnectionConfig, RedisConnectionInfo, Value, aio::MultiplexedConnection, cmd, from_redis_value};
 use tokio::{sync::watch, time::timeout};
 
-use super::tunnel::{self, CONNECT_TIMEOUT, Endpoint};
+use super::relay::{self, CONNECT_TIMEOUT, Endpoint};
 use crate::redis::engine::info::Info;
 
 pub struct SourceFinder {
@@ -78,7 +78,7 @@ impl SourceFinder {
 
     async fn connect(&self, endpoint: &Endpoint) -> Result<MultiplexedConnection> {
         let config = AsyncConnectionConfig::new().set_response_timeout(Some(CONNECT_TIMEOUT));
-        let (stream, login) = (tunnel::connect(&self.source, endpoint).await?, RedisConnectionInfo::default());
+        let (stream, login) = (relay::connect(&self.source, endpoint).await?, RedisConnectionInfo::default());
         let (mut server, driver) =
             timeout(CONNECT_TIMEOUT, MultiplexedConnection::new_with_config(&login, stream, config)).await??;
         tokio::spawn(driver);

@@ -10,14 +10,12 @@ use larder_telemetry::event;
 use tokio::{sync::watch, task::AbortHandle};
 use tracing::{info, warn};
 
-use super::{finder::SourceFinder, monitor::SourceMonitor, tunnel};
-use crate::{
-    redis::{
-        engine::{metrics::set_source_lag, upstream::Upstream},
-        event::EventSender,
-        trace::TraceTracker,
-    },
-    stream,
+use super::{finder::SourceFinder, monitor::SourceMonitor, relay::SourceRelay};
+use crate::redis::{
+    engine::{metrics::set_source_lag, upstream::Upstream},
+    event::EventSender,
+    trace::TraceTracker,
+    tunnel::Tunnel,
 };
 
 pub struct SourceFollower {
@@ -30,7 +28,8 @@ pub struct SourceFollower {
 struct SourceSession {
     upstream: Upstream,
     catch_up: watch::Sender<bool>,
-    task: AbortHandle,
+    monitor: AbortHandle,
+    _tunnel: Tunnel,
 }
 
 impl SourceFollower {
@@ -88,20 +87,21 @@ impl SourceFollower {
 
 impl SourceSession {
     fn start(epoch: u64, source: Arc<Source>, events: EventSender) -> io::Result<Self> {
-        let (listener, finder) = (stream::listen_on_loopback()?, SourceFinder::new(source.clone()));
-        let (address, endpoint) = (listener.local_addr()?, finder.endpoint.subscribe());
-        let (diverged, catch_up) = (watch::Sender::new(None), watch::Sender::new(false));
-        let monitor = SourceMonitor::new(source.revision.clone(), finder, diverged.subscribe());
-        let monitor = monitor.run(catch_up.subscribe(), events);
-        let tunnel = tunnel::serve(listener, source.clone(), endpoint, diverged);
-        let task = tokio::spawn(async { futures::join!(monitor, tunnel) }).abort_handle();
-        Ok(Self { upstream: Upstream::Source { epoch, address, source }, catch_up, task })
+        let (finder, diverged, catch_up) =
+            (SourceFinder::new(source.clone()), watch::Sender::new(None), watch::Sender::new(false));
+        let (endpoint, refusals) = (finder.endpoint.subscribe(), diverged.subscribe());
+        let relay = SourceRelay { source: source.clone(), endpoint, diverged };
+        let tunnel = Tunnel::open(move |engine| relay.clone().run(engine))?;
+        let monitor = SourceMonitor::new(source.revision.clone(), finder, refusals);
+        let monitor = tokio::spawn(monitor.run(catch_up.subscribe(), events)).abort_handle();
+        let upstream = Upstream::Source { epoch, address: tunnel.address, source };
+        Ok(Self { upstream, catch_up, monitor, _tunnel: tunnel })
     }
 }
 
 impl Drop for SourceSession {
     fn drop(&mut self) {
-        self.task.abort();
+        self.monitor.abort();
         set_source_lag(None);
     }
 }

@@ -1,4 +1,6 @@
 //! Checks that a sync with the source would not replace the data that has been copied already.
+//!
+//! A standby compares the data IDs in both sides' Leases. An external server has only its replication IDs.
 
 use anyhow::{Context, Result, bail};
 use larder_protocol::{bootstrap::source::History, source::Source};

@@ -4,6 +4,6 @@ mod finder;
 mod follower;
 mod history;
 mod monitor;
-mod tunnel;
+mod relay;
 
 pub use follower::SourceFollower;

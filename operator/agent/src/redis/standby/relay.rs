@@ -1,6 +1,6 @@
-//! A loopback port that a standby's engine takes for its primary.
+//! Relays the connections of a standby's engine to the peer.
 //!
-//! The tunnel answers the engine's handshake itself, and passes only the arguments of `PSYNC` to the peer. While there is no
+//! The relay answers the engine's handshake itself, and passes only the arguments of `PSYNC` to the peer. While there is no
 //! source, it agrees to a partial sync and sends nothing: an engine whose link is down would refuse its own replicas, and backups.
 
 use std::{
@@ -19,9 +19,8 @@ use larder_protocol::{
 use memchr::memmem::Finder;
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy, sink},
-    net::{TcpListener, TcpStream},
+    net::TcpStream,
     sync::watch,
-    task::JoinSet,
     time::{Instant, sleep},
 };
 
@@ -29,7 +28,6 @@ use super::{
     connection::{Connection, Peer},
     feeder::ACKNOWLEDGED,
 };
-use crate::{error_chain::one_line, stream};
 
 const RETRY: Duration = Duration::from_millis(500);
 /// The engine acknowledges each round of the source's gate, and the feeder needs only a sign of life.
@@ -41,28 +39,15 @@ const EMPTY_COPY: &[u8] =
     b"+FULLRESYNC 0000000000000000000000000000000000000001 0\r\n$18\r\nREDIS0009\xff\0\0\0\0\0\0\0\0";
 
 #[derive(Clone)]
-pub struct Tunnel {
-    /// The engine's, for this port.
+pub struct PeerRelay {
+    /// The engine's, for the tunnel's port.
     pub password: Arc<str>,
     pub peer: watch::Receiver<Option<Peer>>,
     pub duties: watch::Receiver<StandbyDuties>,
 }
 
-impl Tunnel {
-    pub async fn serve(self, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let (engine, tunnel) = (larder_link::listen::accept(&listener).await, self.clone());
-            while connections.try_join_next().is_some() {}
-            connections.spawn(async move {
-                let Err(error) = tunnel.run(engine).await else { return };
-                tracing::debug!(error = one_line(&error), "a connection to the source has ended");
-            });
-        }
-    }
-
-    async fn run(mut self, engine: TcpStream) -> Result<()> {
-        stream::tune(&engine)?;
+impl PeerRelay {
+    pub async fn run(mut self, engine: TcpStream) -> Result<()> {
         let mut engine = BufReader::new(engine);
         let (replication_id, offset) = self.handshake(&mut engine).await?;
         let (peer, feed) = (self.peer.borrow_and_update().clone(), usable_feed(&self.duties.borrow()));
@@ -70,7 +55,7 @@ impl Tunnel {
             let (Feed { pod, data }, version) = (feed.clone(), self.duties.borrow().version);
             let request = ReplicationRequest { pod, data, version, replication_id: replication_id.clone(), offset };
             match peer.ask(None, &LinkRequest::Replicate(request)).await {
-                Ok((source, LinkResponse::Replicating)) => return self.relay(engine, source, &feed).await,
+                Ok((source, LinkResponse::Replicating)) => return self.copy_from(engine, source, &feed).await,
                 other => tracing::debug!(failure = ?other.err(), "the source sends no stream"),
             }
         }
@@ -109,7 +94,7 @@ impl Tunnel {
         }
     }
 
-    async fn relay(mut self, engine: BufReader<TcpStream>, source: Connection, feed: &Feed) -> Result<()> {
+    async fn copy_from(mut self, engine: BufReader<TcpStream>, source: Connection, feed: &Feed) -> Result<()> {
         let ((from_engine, to_engine), (from_source, to_source)) =
             (tokio::io::split(engine), tokio::io::split(source.0));
         let (has_loaded, guard) = (AtomicBool::new(false), self.duties.clone());
