@@ -11,6 +11,7 @@ use crate::command::Run;
 use crate::host::Host;
 use crate::init::{Role, Service};
 use crate::lab::Lab;
+use crate::tools::Toolset;
 use crate::wait::wait_for;
 use crate::{dns, network};
 
@@ -141,6 +142,12 @@ fn controller(lab: &Lab, program: &str, kubeconfig: &str) -> Service {
 
 fn registry(lab: &Lab) -> Result<Service> {
     let dir = lab.host_dir(Host::ControlPlane);
+    if !Toolset::System.is_pinned()? {
+        // It serves the demo, but is less like the registries that a release goes to.
+        let crane = Service::new("crane").arg("registry").arg("serve").flag("address", ":5000");
+        std::fs::create_dir_all(dir.join("registry"))?;
+        return Ok(crane.flag("disk", dir.join("registry").display()));
+    }
     let config = json!({
         "version": "0.1",
         "log": {"level": "error"},

@@ -45,7 +45,7 @@ pub use host::NODES;
 pub use image::{Image, ImageConfig, Rootfs, sha256, shared_libraries};
 pub use init::run_helper_if_asked;
 pub use lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, REGISTRY};
-pub use lifecycle::{Variant, require_root};
+pub use lifecycle::{Variant, download, require_root};
 pub use outside::Outside;
 pub use pods::PodProcess;
 pub use porcupine::{Operation, Porcupine};

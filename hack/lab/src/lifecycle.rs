@@ -2,10 +2,10 @@
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::addresses::IpFamily;
 use crate::cache::{cache_dir, lock, remove_dir, write};
@@ -37,12 +37,22 @@ pub enum Variant {
     OldestKubernetes,
 }
 
+impl Variant {
+    fn kubernetes(self) -> Toolset {
+        if self == Self::OldestKubernetes { Toolset::OldestKubernetes } else { Toolset::Kubernetes }
+    }
+}
+
 pub fn require_root() -> Result<()> {
-    ensure!(
-        rustix::process::geteuid().is_root(),
-        "the lab needs root: run this again as root, for example under `sudo -E env \"PATH=$PATH\"`"
-    );
-    Ok(())
+    larder_preflight::missing_root().map_or(Ok(()), |advice| bail!(advice))
+}
+
+/// Fills the cache with the programs and the images that a lab starts with.
+pub fn download(variant: Variant) -> Result<()> {
+    for toolset in [variant.kubernetes(), Toolset::Client, Toolset::System] {
+        toolset.install()?;
+    }
+    image::preloaded().map(drop)
 }
 
 impl Lab {
@@ -56,11 +66,7 @@ impl Lab {
             return Ok(());
         }
         check_machine()?;
-        let kubernetes =
-            if variant == Variant::OldestKubernetes { Toolset::OldestKubernetes } else { Toolset::Kubernetes };
-        for toolset in [Toolset::Client, kubernetes, Toolset::System] {
-            toolset.install()?;
-        }
+        download(variant)?;
         let images = image::preloaded()?;
 
         eprintln!("Starting the lab {}", self.name());
@@ -197,10 +203,7 @@ impl Lab {
 }
 
 fn check_machine() -> Result<()> {
-    ensure!(
-        Path::new("/proc/sys/net/bridge").exists(),
-        "the kernel does not filter bridged traffic: run `modprobe br_netfilter`"
-    );
+    larder_preflight::report(&larder_preflight::missing_for_lab()).map_or(Ok(()), |report| bail!(report))?;
     let cache = fs::canonicalize(cache_dir()?).context("cannot find the cache")?;
     for hidden in node::PRIVATE_DIRS.into_iter().chain(["/run"]) {
         ensure!(

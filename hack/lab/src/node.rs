@@ -41,6 +41,9 @@ fn containerd(lab: &Lab, number: u8) -> Result<Service> {
     });
     write(&networks.join("pods.conflist"), network.to_string())?;
 
+    let registries = dir.join("registries");
+    write(&registries.join(REGISTRY).join("hosts.toml"), format!("[host.\"http://{REGISTRY}\"]\n"))?;
+
     let plugins = lab.kubernetes().library_dir()?.join("cni");
     let config = format!(
         r#"version = 2
@@ -53,7 +56,7 @@ restrict_oom_score_adj = true
 disable_apparmor = true
 disable_hugetlb_controller = true
 cni = {{ bin_dir = {plugins:?}, conf_dir = {networks:?} }}
-registry.mirrors."{REGISTRY}".endpoint = ["http://{REGISTRY}"]
+registry.config_path = {registries:?}
 "#
     );
     let file = dir.join("containerd.toml");

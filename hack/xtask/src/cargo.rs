@@ -8,10 +8,6 @@ use anyhow::{Context, Result, anyhow};
 use larder_lab::Run;
 use serde_json::Value;
 
-/// The variables in which `cargo run` describes this program's package. Build scripts watch some of them, so passing
-/// them on would rebuild dependencies at each switch between a task and plain cargo.
-const PACKAGE_VARIABLES: [&str; 2] = ["CARGO_PKG_", "CARGO_MANIFEST_"];
-
 /// The root of the workspace.
 pub fn root() -> PathBuf {
     // Checkouts that share a target folder may share this executable, so the value at run time comes first.
@@ -20,13 +16,8 @@ pub fn root() -> PathBuf {
 }
 
 pub fn command(args: &[&str]) -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut cargo = larder_preflight::cargo();
     cargo.current_dir(root()).args(args);
-    for (name, _) in env::vars_os() {
-        if PACKAGE_VARIABLES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
-            cargo.env_remove(name);
-        }
-    }
     cargo
 }
 
@@ -38,15 +29,8 @@ pub fn target_dir() -> Result<PathBuf> {
 
 /// Runs a cargo command that builds, and returns the executable of the target called `name`.
 pub fn build(name: &str, args: &[&str]) -> Result<PathBuf> {
-    build_with(command(args), name, &[])
-}
-
-/// Like [`build`], for a prepared command. `rustc_args` go after `--`.
-pub fn build_with(mut cargo: Command, name: &str, rustc_args: &[&str]) -> Result<PathBuf> {
+    let mut cargo = command(args);
     cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
-    if !rustc_args.is_empty() {
-        cargo.arg("--").args(rustc_args);
-    }
     let messages = cargo.read().map_err(|_| anyhow!("cannot build {name}"))?;
     executable(&messages, name).with_context(|| format!("cargo built no executable called {name}"))
 }

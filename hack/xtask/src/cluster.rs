@@ -5,13 +5,14 @@ use std::process::Command;
 use anyhow::Result;
 use larder_lab::{Lab, REGISTRY, Toolset};
 
+use crate::image_target::ImageTarget;
+
 pub enum Cluster {
     Lab(Lab),
     /// A cluster in the user's kubeconfig.
     Existing {
         context: String,
-        registry: String,
-        insecure_registry: bool,
+        images: ImageTarget,
     },
 }
 
@@ -20,7 +21,7 @@ impl Cluster {
     pub fn registry(&self) -> &str {
         match self {
             Self::Lab(_) => REGISTRY,
-            Self::Existing { registry, .. } => registry.trim_end_matches('/'),
+            Self::Existing { images, .. } => images.repository_prefix(),
         }
     }
 
@@ -34,7 +35,7 @@ impl Cluster {
 
     pub fn crane(&self) -> Result<Command> {
         let mut crane = self.command(Toolset::Client, "crane")?;
-        if matches!(self, Self::Lab(_) | Self::Existing { insecure_registry: true, .. }) {
+        if matches!(self, Self::Lab(_) | Self::Existing { images: ImageTarget::Registry { insecure: true, .. }, .. }) {
             crane.arg("--insecure");
         }
         Ok(crane)

@@ -11,6 +11,7 @@ use larder_lab::Run;
 use crate::cargo;
 use crate::cluster::Cluster;
 use crate::operator_image::{OperatorImage, Reference};
+use crate::programs::{self, Programs, SourceTree};
 
 pub const CHART: &str = "charts/larder";
 pub const NAMESPACE: &str = "larder-system";
@@ -20,14 +21,21 @@ pub const NAMESPACE: &str = "larder-system";
 pub struct Options {
     /// Build the operator and the agent with optimisation
     #[arg(long)]
-    pub release: bool,
+    release: bool,
     /// Set a value of the chart, as `helm --set` does
     #[arg(long = "set", value_name = "KEY=VALUE")]
     values: Vec<String>,
 }
 
-pub fn build_and_install(cluster: &Cluster, options: &Options) -> Result<()> {
-    let installed = install(cluster, &OperatorImage::build(options.release)?, options);
+impl Options {
+    pub fn build(&self) -> Result<Programs> {
+        Programs::for_this_machine(SourceTree::WorkingTree, self.release, &programs::ALL)
+    }
+}
+
+/// Like [`install`], and prints the operator's logs if that fails.
+pub fn install_programs(cluster: &Cluster, programs: &Programs, options: &Options) -> Result<()> {
+    let installed = install(cluster, &OperatorImage::of(programs)?, options);
     installed.map(drop).inspect_err(|_| print_operator_logs(cluster))
 }
 
@@ -78,12 +86,13 @@ mod tests {
     use larder_lab::Lab;
 
     use super::*;
+    use crate::image_target::ImageTarget;
 
     #[test]
     fn only_a_lab_replaces_the_stock_engine_images() {
         let image = Reference { repository: "images.example/larder".into(), tag: "sha-1".into() };
-        let existing =
-            Cluster::Existing { context: "c".into(), registry: "images.example".into(), insecure_registry: false };
+        let images = ImageTarget::for_context("c", Some("images.example"), false).unwrap();
+        let existing = Cluster::Existing { context: "c".into(), images };
         assert_eq!(values(&existing, &image), ["image.repository=images.example/larder", "image.tag=sha-1"]);
 
         let on_lab = values(&Cluster::Lab(Lab::named("any").unwrap()), &image);

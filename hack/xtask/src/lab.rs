@@ -9,7 +9,8 @@ use clap::{Args, Subcommand};
 use larder_lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, Variant, require_root};
 
 use crate::cluster::Cluster;
-use crate::{cargo, install};
+use crate::install;
+use crate::programs::{PLUGIN, Programs, SourceTree};
 
 #[derive(Args)]
 pub struct Options {
@@ -65,8 +66,9 @@ pub fn run(options: Options) -> Result<()> {
         Action::Down => lab.down(),
         Action::Install(options) => {
             lab.require_running()?;
-            add_plugin(&lab)?;
-            install::build_and_install(&Cluster::Lab(lab), &options)
+            let programs = options.build()?;
+            programs.add_plugin_to_path(&lab)?;
+            install::install_programs(&Cluster::Lab(lab), &programs, &options)
         }
         Action::Cut { node } => lab.cut(node),
         Action::Heal { node } => lab.heal(node),
@@ -75,13 +77,9 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 /// Starts the lab, with the kubectl plugin of this checkout on its PATH.
-pub fn up(lab: &Lab, variant: Variant) -> Result<()> {
+fn up(lab: &Lab, variant: Variant) -> Result<()> {
     lab.up(variant)?;
-    add_plugin(lab)
-}
-
-pub fn add_plugin(lab: &Lab) -> Result<()> {
-    lab.add_to_path(&cargo::build("kubectl-larder", &["build", "--package", "kubectl-larder"])?)
+    Programs::for_this_machine(SourceTree::WorkingTree, false, &[PLUGIN])?.add_plugin_to_path(lab)
 }
 
 /// Call this just before the labs are started.

@@ -7,6 +7,7 @@ mod channels;
 mod cluster;
 mod demo;
 mod generate;
+mod image_target;
 mod install;
 mod lab;
 mod operator_image;

@@ -3,11 +3,11 @@
 use std::fmt;
 
 use anyhow::Result;
-use larder_lab::{Image, ImageConfig, Rootfs};
+use larder_lab::{Image, ImageConfig, Rootfs, Run};
 use tempfile::TempDir;
 
 use crate::cluster::Cluster;
-use crate::programs::{AGENT, OPERATOR, Programs, SourceTree};
+use crate::programs::{AGENT, OPERATOR, Programs};
 
 pub const PROGRAMS: [&str; 2] = [OPERATOR, AGENT];
 
@@ -38,10 +38,6 @@ pub fn compressed_bytes(programs: &Programs) -> Result<u64> {
 }
 
 impl OperatorImage {
-    pub fn build(release: bool) -> Result<Self> {
-        Self::of(&Programs::for_this_machine(SourceTree::WorkingTree, release, &PROGRAMS)?)
-    }
-
     pub fn of(programs: &Programs) -> Result<Self> {
         let ((rootfs, settings), layout) = (contents(programs)?, tempfile::tempdir()?);
         Ok(Self { image: Image::pack(&rootfs, &settings, layout.path())?, _layout: layout })
@@ -51,8 +47,17 @@ impl OperatorImage {
     pub fn push(&self, cluster: &Cluster) -> Result<Reference> {
         let repository = format!("{}/larder", cluster.registry());
         let reference = Reference { repository, tag: self.image.content_tag()? };
-        eprintln!("Pushing {reference}");
-        self.image.push(&mut cluster.crane()?, &reference.to_string())?;
+        if let Cluster::Existing { images, .. } = cluster
+            && let Some(mut loader) = images.loader()
+        {
+            let archive = tempfile::Builder::new().suffix(".tar").tempfile()?;
+            self.image.save(&reference.to_string(), archive.path())?;
+            eprintln!("Loading {reference} into the nodes");
+            loader.arg(archive.path()).run()?;
+        } else {
+            eprintln!("Pushing {reference}");
+            self.image.push(&mut cluster.crane()?, &reference.to_string())?;
+        }
         Ok(reference)
     }
 }

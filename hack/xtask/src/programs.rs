@@ -69,19 +69,35 @@ pub enum SourceTree<'a> {
     Export(&'a Path),
 }
 
+/// Links the three programs statically. Only they get the flags, so that their dependencies are shared with other builds.
+const STATIC_WRAPPER: &str = r#"#!/bin/sh
+case $CARGO_BIN_NAME in
+larder-operator | larder-agent | kubectl-larder) exec "$@" -C target-feature=+crt-static -C strip=symbols ;;
+*) exec "$@" ;;
+esac
+"#;
+
+/// Makes `cargo` compile the workspace's own crates through that script, which is written into `folder`.
+fn use_static_wrapper(cargo: &mut Command, folder: &Path) -> Result<()> {
+    let (path, script) = (folder.join("rustc-wrapper"), tempfile::NamedTempFile::new_in(folder)?.into_temp_path());
+    fs::write(&script, STATIC_WRAPPER)?;
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755))?;
+    // By a rename, since another build may be running it.
+    script.persist(&path)?;
+    cargo.env("RUSTC_WORKSPACE_WRAPPER", path);
+    Ok(())
+}
+
 impl SourceTree<'_> {
     /// Makes `cargo` build this tree.
     ///
     /// An export shares the working tree's target folder, to reuse its compiled dependencies. Its own crates have the
     /// same names and relative paths as ours, so cargo would mix the two up. But cargo keeps apart what it builds
-    /// through different workspace wrappers, so each export gets a wrapper that does nothing.
+    /// through different workspace wrappers, so each export gets its own.
     fn select(self, cargo: &mut Command) -> Result<()> {
         if let Self::Export(folder) = self {
-            let wrapper = folder.join("rustc-wrapper");
-            fs::write(&wrapper, "#!/bin/sh\nexec \"$@\"\n")?;
-            fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
-            cargo.current_dir(folder).env("RUSTC_WORKSPACE_WRAPPER", wrapper);
-            cargo.env("CARGO_TARGET_DIR", cargo::target_dir()?);
+            use_static_wrapper(cargo, folder)?;
+            cargo.current_dir(folder).env("CARGO_TARGET_DIR", cargo::target_dir()?);
         }
         Ok(())
     }
@@ -98,20 +114,25 @@ impl Programs {
 
     /// Puts the plugin on the PATH of the lab's commands.
     pub fn add_plugin_to_path(&self, lab: &Lab) -> Result<()> {
+        // A program that is running cannot be overwritten.
+        let _ = fs::remove_file(lab.dir().join(PLUGIN));
         fs::copy(self.path(PLUGIN), lab.dir().join(PLUGIN))?;
         lab.add_to_path(&lab.dir().join(PLUGIN))
     }
 
     fn debug(source: SourceTree, names: &[&str]) -> Result<Self> {
-        // Only the final crate gets these flags, so that its dependencies are shared with ordinary builds.
-        const STATIC: [&str; 4] = ["-C", "target-feature=+crt-static", "-C", "strip=symbols"];
-        let programs = Self(tempfile::tempdir()?);
+        let (mut build, target) = (cargo::command(&["build"]), cargo::target_dir()?);
+        // With no package named, the dependencies have the features that they were built with for xtask.
+        let flag = if matches!(source, SourceTree::WorkingTree) { "--bin" } else { "--package" };
+        build.args(names.iter().flat_map(|name| [flag, name]));
+        use_static_wrapper(&mut build, &target)?;
+        source.select(&mut build)?;
+        build.run()?;
+        let programs = Self::copied_from(&target.join("debug"), names)?;
         for name in names {
-            let (copy, mut rustc) = (programs.path(name), cargo::command(&["rustc", "--package", name, "--bin", name]));
-            source.select(&mut rustc)?;
-            fs::copy(cargo::build_with(rustc, name, &STATIC)?, &copy)?;
             // Any other build of the package puts a dynamic program at the same path, so the copy is what is checked.
-            ensure!(shared_libraries(&copy, None)?.is_empty(), "another build replaced the static {name}: try again");
+            let is_static = shared_libraries(&programs.path(name), None)?.is_empty();
+            ensure!(is_static, "another build replaced the static {name}: try again");
         }
         Ok(programs)
     }

@@ -72,7 +72,7 @@ impl Olm {
         rootfs.copy(&self.program("grpc-health-probe"), "/bin/grpc_health_probe")?;
         add("opm")?;
         pack("opm")?.push(lab.command("crane")?.arg("--insecure"), OPM_IMAGE)?;
-        rootfs.copy(&Toolset::System.program("busybox")?, "/bin/cp")?;
+        rootfs.install(Toolset::System, "busybox", "/bin/cp")?;
         ["olm", "catalog", "cpb"].into_iter().try_for_each(add)?;
         let olm = pack("olm")?;
         let reference = format!("{REGISTRY}/operator-framework/olm:{}", olm.content_tag()?);

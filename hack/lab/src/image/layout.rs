@@ -130,6 +130,16 @@ impl Image {
         Ok(format!("sha-{}", self.digest()?.chars().skip("sha256:".len()).take(12).collect::<String>()))
     }
 
+    /// Writes the image as an archive, which containerd imports under the name `reference`.
+    pub fn save(&self, reference: &str, archive: &Path) -> Result<()> {
+        let mut top = self.top()?;
+        top["annotations"] = json!({"io.containerd.image.name": reference});
+        self.finish(&top)?;
+        let mut tar = Command::new("tar");
+        tar.arg("--create").arg("--file").arg(archive).args(["oci-layout", "index.json", "blobs"]);
+        tar.current_dir(&self.layout).read().map(drop)
+    }
+
     /// Pushes the image with `crane`, a command that can reach the registry.
     pub fn push(&self, crane: &mut Command, reference: &str) -> Result<()> {
         crane.arg("push").arg(&self.layout).arg(reference).read().map(drop)

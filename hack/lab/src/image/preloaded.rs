@@ -13,6 +13,7 @@ use crate::command::Run;
 use crate::tools::Toolset;
 
 pub(crate) const PAUSE: &str = "pause:1";
+const OLD_REDIS: &str = "redis:7.0";
 
 const MODULE: &str = include_str!("module.c");
 /// A cached image is stale when the code that built it has changed.
@@ -35,7 +36,7 @@ const IMAGES: [(&str, Toolset, Fill); 9] = [
     ("valkey-bundle:9.1", Toolset::Valkey, valkey_bundle),
     ("valkey-key-by-key:9.1", Toolset::Valkey, valkey_key_by_key),
     ("redis:8.8", Toolset::Redis, redis_8),
-    ("redis:7.0", Toolset::PreviousRedis, redis_7),
+    (OLD_REDIS, Toolset::PreviousRedis, redis_7),
     ("memcached:1.6", Toolset::Memcached, memcached),
 ];
 
@@ -54,16 +55,18 @@ pub(crate) fn preloaded() -> Result<Vec<(&'static str, Image)>> {
         })?;
         Ok((name, Image::open(&layout)))
     };
-    IMAGES.into_iter().map(build).collect()
+    // The machine's own Redis, if it has one, is not that old.
+    let has_old_redis = Toolset::PreviousRedis.is_pinned()?;
+    IMAGES.into_iter().filter(|(name, ..)| has_old_redis || *name != OLD_REDIS).map(build).collect()
 }
 
 fn pause(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
-    rootfs.copy(&toolset.program("busybox")?, "/bin/sleep")?;
+    rootfs.install(toolset, "busybox", "/bin/sleep")?;
     Ok(ImageConfig { entrypoint: &["/bin/sleep", "inf"], user: "65535:65535", ..ImageConfig::default() })
 }
 
 fn busybox(rootfs: &Rootfs, toolset: Toolset) -> Result<ImageConfig> {
-    rootfs.copy(&toolset.program("busybox")?, "/bin/busybox")?;
+    rootfs.install(toolset, "busybox", "/bin/busybox")?;
     for applet in toolset.command("busybox")?.arg("--list").read()?.lines().filter(|&applet| applet != "busybox") {
         rootfs.link(&format!("/bin/{applet}"), "busybox")?;
     }
@@ -134,13 +137,13 @@ fn add_engine(rootfs: &Rootfs, toolset: Toolset, engine: &str, packaged_server: 
     }
     // The C library loads this one by itself when a thread is cancelled, so ldd does not list it.
     let unwinder = Command::new("cc").arg("-print-file-name=libgcc_s.so.1").read()?;
-    rootfs.copy(Path::new(&unwinder), "/lib/libgcc_s.so.1")?;
+    rootfs.add_library(Path::new(&unwinder), "libgcc_s.so.1")?;
     rootfs.create_dir("/data", 0o755)?;
     add_user(rootfs, engine, 999)
 }
 
 fn add_program(rootfs: &Rootfs, toolset: Toolset, packaged: &str, name: &str) -> Result<()> {
-    rootfs.install(&toolset.program(packaged)?, &toolset.library_dir()?, &format!("/usr/local/bin/{name}"))
+    rootfs.install(toolset, packaged, &format!("/usr/local/bin/{name}"))
 }
 
 fn add_user(rootfs: &Rootfs, name: &str, id: u32) -> Result<()> {

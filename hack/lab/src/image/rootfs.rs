@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::command::Run;
+use crate::tools::Toolset;
 
 /// A temporary folder that stands for `/`. Modes are set explicitly, so the caller's umask does not matter.
 pub struct Rootfs(TempDir);
@@ -28,14 +29,22 @@ impl Rootfs {
         Ok(target)
     }
 
-    /// Copies a program to `path`, with the libraries that it needs. These are looked for in `libraries` first.
-    pub(super) fn install(&self, program: &Path, libraries: &Path, path: &str) -> Result<()> {
-        self.copy(program, path)?;
-        for (name, source) in shared_libraries(program, Some(libraries))? {
-            // The loader is asked for by its full path, the libraries by name.
-            self.copy(&source, &Path::new("/lib").join(name).to_string_lossy())?;
+    /// Copies a program to `path`, with the libraries that it needs.
+    pub(crate) fn install(&self, toolset: Toolset, program: &str, path: &str) -> Result<()> {
+        let program = toolset.program(program)?;
+        self.copy(&program, path)?;
+        for (name, source) in shared_libraries(&program, Some(&toolset.library_dir()?))? {
+            self.add_library(&source, &name)?;
         }
         Ok(())
+    }
+
+    /// Copies a library beside the C library, since each system's loader searches other folders. The loader's own `name` is
+    /// its full path.
+    pub(super) fn add_library(&self, source: &Path, name: &str) -> Result<()> {
+        let of_shell = shared_libraries(Path::new("/bin/sh"), None)?;
+        let (_, c_library) = of_shell.iter().find(|(name, _)| name == "libc.so.6").context("the lab needs glibc")?;
+        self.copy(source, &c_library.with_file_name("").join(name).to_string_lossy()).map(drop)
     }
 
     pub fn write(&self, path: &str, contents: &str) -> Result<()> {

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::{Packages, find_on_path};
+use super::Packages;
 use crate::cache::{cache_dir, lock, write};
 use crate::command::Run;
 
@@ -17,10 +17,6 @@ const INDEX_LIFETIME: Duration = Duration::from_secs(3600);
 
 /// Unpacks the packages, and those of their dependencies that this machine lacks.
 pub(super) fn install(packages: &Packages, root: &Path) -> Result<()> {
-    ensure!(
-        find_on_path("apt-get").is_some(),
-        "apt-get not found: run the lab on Debian 12, or in a privileged Debian 12 container"
-    );
     let specs: Vec<_> = packages.iter().map(|(name, version)| format!("{name}={version}*")).collect();
     eprintln!("Unpacking from Debian: {}", specs.join(" "));
 

@@ -5,9 +5,9 @@ mod debian;
 pub(crate) mod go;
 
 use std::collections::BTreeMap;
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
@@ -26,6 +26,9 @@ enum Source {
     Debian(Packages),
     /// Module versions by the import path of a command.
     Go(Packages),
+    /// The machine's own programs, where Debian's cannot be had.
+    #[serde(skip)]
+    Machine,
 }
 
 /// Packages that are installed together: one table of hack/pins.toml.
@@ -75,15 +78,19 @@ pub enum Toolset {
     PreviousValkey,
     Redis,
     PreviousRedis,
-    /// The server, and libmemcached's clients such as memccp and memccat.
     Memcached,
+    /// libmemcached's, such as memcp and memcat.
+    MemcachedClients,
 }
 
 impl Toolset {
     /// The path of one of this set's programs.
     pub fn program(self, name: &str) -> Result<PathBuf> {
         let found = self.program_dirs()?.into_iter().map(|dir| dir.join(name)).find(|path| path.exists());
-        found.with_context(|| format!("the {} packages have no program {name}", self.name()))
+        match self.is_pinned()? {
+            true => found.with_context(|| format!("the {} packages have no program {name}", self.name())),
+            false => found.with_context(|| format!("install {name}, or use Debian 12, where it is downloaded")),
+        }
     }
 
     /// A command for one of this set's programs, which finds the set's libraries.
@@ -102,24 +109,33 @@ impl Toolset {
             Source::CondaForge(packages) => conda::install(packages, dir),
             Source::Debian(packages) => debian::install(packages, dir),
             Source::Go(commands) => go::install(commands, dir),
+            Source::Machine => Ok(fs::create_dir_all(dir)?),
         })
     }
 
     pub(crate) fn program_dirs(self) -> Result<Vec<PathBuf>> {
+        if !self.is_pinned()? {
+            return Ok(larder_preflight::program_dirs());
+        }
         let root = self.install()?;
         Ok(["bin", "usr/bin", "usr/sbin"].iter().map(|dir| root.join(dir)).collect())
     }
 
     pub(crate) fn library_dir(self) -> Result<PathBuf> {
         Ok(self.install()?.join(match self.source()? {
-            Source::CondaForge(_) | Source::Go(_) => "lib".to_owned(),
+            Source::CondaForge(_) | Source::Go(_) | Source::Machine => "lib".to_owned(),
             Source::Debian(_) => format!("usr/lib/{}-linux-gnu", env::consts::ARCH),
         }))
     }
 
-    /// The variable by which iptables finds its extensions.
-    pub(crate) fn iptables_variable() -> Result<[(&'static str, PathBuf); 1]> {
-        Ok([("XTABLES_LIBDIR", Self::System.library_dir()?.join("xtables"))])
+    /// The variable by which an unpacked iptables finds its extensions.
+    pub(crate) fn iptables_variable() -> Result<Option<(&'static str, PathBuf)>> {
+        Ok(Self::System.is_pinned()?.then_some(("XTABLES_LIBDIR", Self::System.library_dir()?.join("xtables"))))
+    }
+
+    /// False if the machine's own programs stand in for the set, in whichever version.
+    pub(crate) fn is_pinned(self) -> Result<bool> {
+        Ok(!matches!(self.source()?, Source::Machine))
     }
 
     /// A text that changes when the pins do.
@@ -128,14 +144,19 @@ impl Toolset {
     }
 
     pub fn version(self, package: &str) -> Result<String> {
-        let (Source::CondaForge(mut packages) | Source::Debian(mut packages) | Source::Go(mut packages)) =
-            self.source()?;
+        let mut packages = match self.source()? {
+            Source::CondaForge(packages) | Source::Debian(packages) | Source::Go(packages) => packages,
+            Source::Machine => Packages::new(),
+        };
         packages.remove(package).with_context(|| format!("{package} is not pinned under {}", self.name()))
     }
 
     fn source(self) -> Result<Source> {
         let mut pins: BTreeMap<String, Source> = toml::from_str(PINS).context("hack/pins.toml is malformed")?;
-        pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))
+        match pins.remove(self.name()).with_context(|| format!("hack/pins.toml has no table {}", self.name()))? {
+            Source::Debian(_) if !larder_preflight::has_debian_packages() => Ok(Source::Machine),
+            pinned => Ok(pinned),
+        }
     }
 
     fn name(self) -> &'static str {
@@ -167,12 +188,9 @@ impl Toolset {
             Self::Redis => "redis",
             Self::PreviousRedis => "previous-redis",
             Self::Memcached => "memcached",
+            Self::MemcachedClients => "memcached-clients",
         }
     }
-}
-
-fn find_on_path(program: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(program)).find(|path| path.is_file())
 }
 
 #[cfg(test)]

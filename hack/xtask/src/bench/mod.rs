@@ -118,9 +118,11 @@ pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
             runner.with_labs(&[LAB, &format!("{LAB}-2")], |labs| labs[0].command(runner.program())?.run())
         }
         Benchmark::Scale(options) => {
-            // Unoptimised, the plain client would use as much CPU as the operator that it is compared with.
-            let profile = if debug { "dev" } else { "release" };
-            scale(&Runner::build("bench-scale", profile, debug, options.baseline.as_deref())?, &options)
+            let wants = |part: &str| options.only.iter().any(|it| it == part);
+            if wants("creation") {
+                creation(&options, debug)?;
+            }
+            if wants("usage") { usage(&options, debug) } else { Ok(()) }
         }
     }
 }
@@ -139,31 +141,32 @@ fn failover(FailoverOptions { rounds, baseline, only }: FailoverOptions, debug: 
     runner.print_comparison()
 }
 
-fn scale(runner: &Runner, options: &ScaleOptions) -> Result<()> {
+fn creation(options: &ScaleOptions, debug: bool) -> Result<()> {
+    // Unoptimised, the plain client would use as much CPU as the operator that it is compared with.
+    let profile = if debug { "dev" } else { "release" };
+    let runner = Runner::build("bench-scale", profile, debug, options.baseline.as_deref())?;
     let (clusters, compares) = (options.clusters.to_string(), options.baseline.is_some());
-    if options.only.iter().any(|part| part == "creation") {
-        let other = if compares { (BASELINE_LAB, "operator") } else { (PLAIN_CLIENT_LAB, "plain") };
-        let mut sides = [other, (LAB, "operator")];
-        for _ in 0..options.rounds.get() {
-            sides.into_iter().try_for_each(|(lab, role)| runner.sample_in(lab, &[role, &clusters]))?;
-            sides.reverse();
-        }
-        if !compares {
-            runner.print_samples(PLAIN_CLIENT_LAB, "A plain client")?;
-        }
+    let other = if compares { (BASELINE_LAB, "operator") } else { (PLAIN_CLIENT_LAB, "plain") };
+    let mut sides = [other, (LAB, "operator")];
+    for _ in 0..options.rounds.get() {
+        sides.into_iter().try_for_each(|(lab, role)| runner.sample_in(lab, &[role, &clusters]))?;
+        sides.reverse();
     }
-    if options.only.iter().any(|part| part == "usage") {
-        Toolset::Kwok.install()?;
-        let arguments = ["usage", &clusters, &options.quiet_seconds.to_string()];
-        if compares {
-            [BASELINE_LAB, LAB].into_iter().try_for_each(|lab| runner.run_in(lab, &arguments))?;
-        } else {
-            println!("\n{HEADER}");
-            runner.run_in(LAB, &arguments)?;
-            let megabytes = operator_image::compressed_bytes(runner.working_tree())? as f64 / 1e6;
-            let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
-            println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
-        }
+    if compares { runner.print_comparison() } else { runner.print_samples(PLAIN_CLIENT_LAB, "A plain client") }
+}
+
+fn usage(options: &ScaleOptions, debug: bool) -> Result<()> {
+    let runner = Runner::build("bench-scale", "dev", debug, options.baseline.as_deref())?;
+    Toolset::Kwok.install()?;
+    let arguments = ["usage", &options.clusters.to_string(), &options.quiet_seconds.to_string()];
+    if options.baseline.is_some() {
+        [BASELINE_LAB, LAB].into_iter().try_for_each(|lab| runner.run_in(lab, &arguments))?;
+        return runner.print_comparison();
     }
-    if compares { runner.print_comparison() } else { Ok(()) }
+    println!("\n{HEADER}");
+    runner.run_in(LAB, &arguments)?;
+    let megabytes = operator_image::compressed_bytes(runner.working_tree())? as f64 / 1e6;
+    let verdict = if megabytes <= 15.0 { "" } else { ", **missed**" };
+    println!("| The operator's image, compressed | {megabytes:.1} MB | 15 MB{verdict} |");
+    Ok(())
 }

@@ -2,8 +2,6 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpStream};
 use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
@@ -43,41 +41,31 @@ pub fn use_redis(cluster: &Cluster, value: &str) -> Result<()> {
 
 pub fn use_memcached(cluster: &Cluster, value: &str) -> Result<()> {
     let servers = secret_text(cluster, "pages-memcached", "servers")?;
-    let client = wait_for("Memcached to answer", ROUTING_LIMIT, || match cluster {
-        Cluster::Lab(_) => with_libmemcached(cluster, &servers, value).map(|()| "memccp and memccat"),
-        // libmemcached's tools are Debian packages, and this machine may run another system.
-        Cluster::Existing { .. } => {
-            servers.split(',').try_for_each(|server| with_text_protocol(cluster, server, value)).map(|()| "The demo")
-        }
+    wait_for("Memcached to answer", ROUTING_LIMIT, || match cluster {
+        Cluster::Lab(_) => with_libmemcached(cluster, &servers, value),
+        Cluster::Existing { .. } => servers.split(',').try_for_each(|server| {
+            let (host, port) = server.rsplit_once(':').with_context(|| format!("{server} has no port"))?;
+            let forward = PortForward::open(cluster, &format!("pod/{}", host.split('.').next().unwrap_or(host)), port)?;
+            with_libmemcached(cluster, &format!("127.0.0.1:{}", forward.port), value)
+        }),
     })?;
-    println!("{client} wrote {value} to {servers} and read it back");
+    println!("memcp wrote {value} to {servers}, and memcat read it back");
     Ok(())
 }
 
 fn with_libmemcached(cluster: &Cluster, servers: &str, value: &str) -> Result<()> {
-    // memccp stores a file under its name.
+    // memcp stores a file under its name.
     let dir = tempfile::tempdir()?;
     fs::write(dir.path().join(KEY), value)?;
     let run = |tool| {
-        cluster.command(Toolset::Memcached, tool)?.current_dir(&dir).args([&format!("--servers={servers}"), KEY]).read()
+        cluster
+            .command(Toolset::MemcachedClients, tool)?
+            .current_dir(&dir)
+            .args([&format!("--servers={servers}"), KEY])
+            .read()
     };
-    run("memccp")?;
-    check(value, &run("memccat")?)
-}
-
-fn with_text_protocol(cluster: &Cluster, server: &str, value: &str) -> Result<()> {
-    let (host, port) = server.rsplit_once(':').with_context(|| format!("{server} has no port"))?;
-    let pod = host.split('.').next().unwrap_or(host);
-    let forward = PortForward::open(cluster, &format!("pod/{pod}"), port)?;
-    let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, forward.port))?;
-    stream.set_read_timeout(Some(Duration::from_secs(5)))?;
-
-    let length = value.len();
-    stream.write_all(format!("set {KEY} 0 0 {length}\r\n{value}\r\nget {KEY}\r\n").as_bytes())?;
-    let expected = format!("STORED\r\nVALUE {KEY} 0 {length}\r\n{value}\r\nEND\r\n");
-    let mut reply = vec![0; expected.len()];
-    stream.read_exact(&mut reply).with_context(|| format!("{server} did not return the value"))?;
-    check(&expected, &String::from_utf8_lossy(&reply))
+    run("memcp")?;
+    check(value, &run("memcat")?)
 }
 
 fn check(expected: &str, read: &str) -> Result<()> {

@@ -4,15 +4,18 @@ mod clients;
 mod olm;
 mod port_forward;
 
+use std::thread;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Args;
-use larder_lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, Olm, Run, Variant};
+use larder_lab::{DEFAULT_NAME, Lab, NAME_VARIABLE, Olm, Run, Toolset, Variant};
 use serde_json::json;
 
 use crate::cluster::Cluster;
-use crate::{cargo, install, lab};
+use crate::image_target::ImageTarget;
+use crate::stage::stage;
+use crate::{cargo, install};
 
 const NAMESPACE: &str = "larder-demo";
 const EXAMPLES: [&str; 2] = ["--filename=examples/rediscluster.yaml", "--filename=examples/memcached.yaml"];
@@ -23,9 +26,9 @@ pub struct Options {
     #[arg(long, env = NAME_VARIABLE, default_value = DEFAULT_NAME)]
     name: String,
     /// Install into this context of your kubeconfig instead of a lab
-    #[arg(long, requires = "registry")]
+    #[arg(long)]
     context: Option<String>,
-    /// Where to push the operator's image, as HOST[/PATH]; that cluster must be able to pull from it
+    /// Where to push the operator's image, as HOST[/PATH], unless kind or k3d runs that cluster
     #[arg(long, requires = "context")]
     registry: Option<String>,
     /// Allow a registry without TLS
@@ -40,23 +43,32 @@ pub struct Options {
 
 pub fn run(options: Options) -> Result<()> {
     let olm = options.olm.then(Olm::build).transpose()?;
-    let cluster = match options.context.zip(options.registry) {
-        Some((context, registry)) => {
-            Cluster::Existing { context, registry, insecure_registry: options.insecure_registry }
+    let cluster = match options.context {
+        Some(context) => {
+            let images = ImageTarget::for_context(&context, options.registry.as_deref(), options.insecure_registry)?;
+            images.check()?;
+            let cluster = Cluster::Existing { context, images };
+            // A wrong context should fail before the build, not after it.
+            cluster.kubectl(NAMESPACE)?.args(["get", "--raw=/version", "--request-timeout=20s"]).read()?;
+            cluster
         }
-        None => {
-            let lab = Lab::named(&options.name)?;
-            lab::up(&lab, if lab.is_running() { lab.variant()? } else { Variant::Usual })?;
-            Cluster::Lab(lab)
-        }
+        None => Cluster::Lab(Lab::named(&options.name)?),
     };
-    // A wrong context should fail before the build, not after it.
-    cluster.kubectl(NAMESPACE)?.args(["get", "--raw=/version", "--request-timeout=20s"]).read()?;
-    match (&cluster, olm) {
-        (Cluster::Lab(lab), Some(olm)) => olm::install(lab, &olm, options.install.release)?,
-        _ => install::build_and_install(&cluster, &options.install)?,
+    let programs = thread::scope(|scope| {
+        let downloads = scope.spawn(|| [Toolset::Valkey, Toolset::MemcachedClients].map(Toolset::install));
+        let programs = stage("build Larder", || options.install.build());
+        downloads.join().map_err(|_| anyhow!("a download panicked"))?.into_iter().try_for_each(|it| it.map(drop))?;
+        programs
+    })?;
+    if let Cluster::Lab(lab) = &cluster {
+        stage("start the lab", || lab.up(if lab.is_running() { lab.variant()? } else { Variant::Usual }))?;
+        programs.add_plugin_to_path(lab)?;
     }
-    create_caches(&cluster).inspect_err(|_| install::print_operator_logs(&cluster))?;
+    stage("install Larder", || match (&cluster, olm) {
+        (Cluster::Lab(lab), Some(olm)) => olm::install(lab, &olm, &programs),
+        _ => install::install_programs(&cluster, &programs, &options.install),
+    })?;
+    stage("create two caches", || create_caches(&cluster)).inspect_err(|_| install::print_operator_logs(&cluster))?;
 
     // A new value each time, so that what an earlier run wrote proves nothing.
     let value = format!("jam-{}", SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis());

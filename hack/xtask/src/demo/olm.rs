@@ -7,14 +7,13 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Result, ensure};
 use larder_lab::{Lab, OPM_IMAGE, Olm, REGISTRY, Run, Toolset, wait_for};
 
-use crate::programs::{self, Programs, SourceTree};
+use crate::programs::Programs;
 use crate::release::keys;
 use crate::{cargo, install};
 
-pub fn install(lab: &Lab, olm: &Olm, optimised: bool) -> Result<()> {
+pub fn install(lab: &Lab, olm: &Olm, programs: &Programs) -> Result<()> {
     let by_helm = lab.command("helm")?.args(["list", "--short", "--namespace", install::NAMESPACE]).read()?;
     ensure!(by_helm.is_empty(), "Helm has installed Larder in this lab: take it down, or pick another with --name");
-    let programs = Programs::for_this_machine(SourceTree::WorkingTree, optimised, &programs::ALL)?;
     olm.install(lab)?;
     let (keys, site) = (lab.dir().join("keys"), lab.dir().join("site"));
     if !keys.exists() {
