@@ -44,6 +44,7 @@ fn raise_file_limit() {
 }
 
 fn main() -> anyhow::Result<ExitCode> {
+    observability::memory::limit_fragmentation();
     let mut args = args::Args::parse();
     args.images.add_related(
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),

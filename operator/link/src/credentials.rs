@@ -48,6 +48,10 @@ impl LinkCredentials {
         Ok(Self { client: Arc::new(client), identity, roots })
     }
 
+    pub fn has_certificate_of(&self, other: &Self) -> bool {
+        self.roots.roots == other.roots.roots
+    }
+
     /// It is made for each connection, since the operator has the credentials of every cache and accepts none.
     pub(crate) fn server(&self) -> Result<Arc<ServerConfig>, LinkError> {
         let build = || -> Fallible<_> {

@@ -85,6 +85,7 @@ pub struct OperatorTrace {
     pub epoch: Option<u64>,
 }
 
+/// The parts that most pods lack are boxed, since the operator keeps the last report of every pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AgentReport {
@@ -99,11 +100,11 @@ pub struct AgentReport {
     /// The pod's volume had data, so the pod did not restore the backup.
     pub kept_volume: bool,
     #[serde(rename = "following")]
-    pub source: Option<SourceStatus>,
+    pub source: Option<Box<SourceStatus>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub standby: Option<StandbyReport>,
+    pub standby: Option<Box<StandbyReport>>,
     /// With shards, once the engine has loaded its data.
-    pub node: Option<NodeReport>,
+    pub node: Option<Box<NodeReport>>,
     /// The trace of a failover or restart that the operator did not plan, until this agent's part in it is over.
     pub traceparent: Option<String>,
 }

@@ -13,8 +13,9 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 
 pub type Labels = Vec<(&'static str, String)>;
 
+/// Each metric becomes text when it is added, since its labels take several times as much memory.
 #[derive(Debug, Default)]
-pub struct MetricSet(Vec<Metric>);
+pub struct MetricSet(String);
 
 #[derive(Debug)]
 struct Metric {
@@ -26,7 +27,9 @@ struct Metric {
 impl MetricSet {
     /// A name that ends in `_total` makes a counter, and any other a gauge. A metric with no series is omitted.
     pub fn add(&mut self, name: &'static str, help: &'static str, series: impl IntoIterator<Item = (Labels, f64)>) {
-        self.0.push(Metric { name, help, series: series.into_iter().collect() });
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(Metric { name, help, series: series.into_iter().collect() }));
+        let _ = text::encode_registry(&mut self.0, &registry);
     }
 
     pub fn add_one(&mut self, name: &'static str, help: &'static str, value: Option<f64>) {
@@ -34,37 +37,36 @@ impl MetricSet {
     }
 
     /// The body of the response to a scrape, including the metrics in `others`.
-    pub fn encode(self, others: &Registry) -> String {
-        let (mut answer, mut own) = (String::new(), Registry::default());
-        own.register_collector(Box::new(self));
-        let _ = text::encode_registry(&mut answer, others).and_then(|()| text::encode(&mut answer, &own));
-        answer
+    pub fn encode(mut self, others: &Registry) -> String {
+        let _ = text::encode(&mut self.0, others);
+        self.0
     }
 }
 
-impl Collector for MetricSet {
+impl Collector for Metric {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for Metric { name, help, series } in self.0.iter().filter(|metric| !metric.series.is_empty()) {
-            let counter = name.strip_suffix("_total");
-            let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
-            let mut metric = encoder.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
-            let encode = |value: f64, encoder: MetricEncoder| match counter {
-                Some(_) => ConstCounter::new(value).encode(encoder),
-                None => ConstGauge::new(value).encode(encoder),
-            };
-            // Encode an unlabelled series directly, or it would get a pair of empty braces.
-            if let [(labels, value)] = series.as_slice()
-                && labels.is_empty()
-            {
-                encode(*value, metric)?;
-                continue;
-            }
-            for (labels, value) in series {
-                // The encoder escapes nothing, and a label can hold any text, such as the name of a module's command.
-                let plain = |text: &str| text.replace(|it: char| matches!(it, '"' | '\\') || it.is_control(), "_");
-                let labels: Labels = labels.iter().map(|(name, text)| (*name, plain(text))).collect();
-                encode(*value, metric.encode_family(&labels)?)?;
-            }
+        let Self { name, help, series } = self;
+        if series.is_empty() {
+            return Ok(());
+        }
+        let counter = name.strip_suffix("_total");
+        let kind = if counter.is_some() { MetricType::Counter } else { MetricType::Gauge };
+        let mut metric = encoder.encode_descriptor(counter.unwrap_or(name), help, None, kind)?;
+        let encode = |value: f64, encoder: MetricEncoder| match counter {
+            Some(_) => ConstCounter::new(value).encode(encoder),
+            None => ConstGauge::new(value).encode(encoder),
+        };
+        // Encode an unlabelled series directly, or it would get a pair of empty braces.
+        if let [(labels, value)] = series.as_slice()
+            && labels.is_empty()
+        {
+            return encode(*value, metric);
+        }
+        for (labels, value) in series {
+            // The encoder escapes nothing, and a label can hold any text, such as the name of a module's command.
+            let plain = |text: &str| text.replace(|it: char| matches!(it, '"' | '\\') || it.is_control(), "_");
+            let labels: Labels = labels.iter().map(|(name, text)| (*name, plain(text))).collect();
+            encode(*value, metric.encode_family(&labels)?)?;
         }
         Ok(())
     }

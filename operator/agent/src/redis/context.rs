@@ -209,10 +209,10 @@ impl AgentContext {
     }
 }
 
-fn set_if_changed<T: Clone + PartialEq>(field: &mut Option<T>, value: Option<&T>) -> bool {
-    let changed = field.as_ref() != value;
+fn set_if_changed<T: Clone + PartialEq>(field: &mut Option<Box<T>>, value: Option<&T>) -> bool {
+    let changed = field.as_deref() != value;
     if changed {
-        *field = value.cloned();
+        *field = value.cloned().map(Box::new);
     }
     changed
 }

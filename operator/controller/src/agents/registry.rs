@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     net::{IpAddr, SocketAddr},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use larder_link::LinkCredentials;
@@ -14,15 +14,10 @@ use larder_protocol::{
     wire::{AgentCommand, Frame, OperatorTrace, Settings, SettingsUpdate},
 };
 use larder_telemetry::{TraceContext, event};
-use tokio::{
-    sync::{mpsc, watch},
-    task::AbortHandle,
-};
+use tokio::task::AbortHandle;
 
-use super::connection::{Connection, ConnectionTask};
+use super::connection::{AgentLink, ClusterLinks, Connection, Outbox, lock};
 use crate::runtime::{Key, Lead, Queue};
-
-const MAX_UNSENT_FRAMES: usize = 8;
 
 /// A command, and the name of the pod whose agent gets it.
 pub type PodCommand = (String, AgentCommand);
@@ -34,28 +29,35 @@ pub struct Endpoint<'a> {
     pub address: IpAddr,
 }
 
+impl Endpoint<'_> {
+    fn is_reached_by(&self, link: &AgentLink) -> bool {
+        (self.uid, self.address) == (&link.uid, link.address.ip())
+    }
+}
+
 pub struct Agents {
     clusters: Mutex<HashMap<Key, ClusterAgents>>,
-    /// The RedisClusters' queue, which each report wakes.
     queue: Queue,
     lead: Lead,
 }
 
 struct ClusterAgents {
-    /// The certificate that the connections were opened with.
-    certificate: Vec<u8>,
-    briefing: watch::Sender<SettingsUpdate>,
-    trace: watch::Sender<OperatorTrace>,
-    /// By pod UID.
-    agents: BTreeMap<String, AgentHandle>,
+    shared: Arc<ClusterLinks>,
+    agents: Vec<AgentHandle>,
+}
+
+impl ClusterAgents {
+    fn agent(&self, uid: &str) -> Option<&AgentLink> {
+        self.agents.iter().map(|agent| &*agent.link).find(|link| *link.uid == *uid)
+    }
+
+    fn update_outboxes(&self, update: impl Fn(&mut Outbox)) {
+        self.agents.iter().for_each(|agent| agent.link.update_outbox(&update));
+    }
 }
 
 struct AgentHandle {
-    pod: String,
-    address: IpAddr,
-    connection: watch::Receiver<Connection>,
-    commands: watch::Sender<Vec<AgentCommand>>,
-    frames: mpsc::Sender<Box<Frame>>,
+    link: Arc<AgentLink>,
     task: AbortHandle,
 }
 
@@ -71,91 +73,59 @@ impl Agents {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Key, ClusterAgents>> {
-        self.clusters.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.clusters)
     }
 
     /// The state of the connection to this pod, if [`sync`](Self::sync) has been told of it at this address.
     pub fn connection(&self, cluster: &Key, pod: &Endpoint) -> Option<Connection> {
-        let clusters = self.lock();
-        let agent = clusters.get(cluster)?.agents.get(pod.uid).filter(|agent| agent.address == pod.address)?;
-        Some(agent.connection.borrow().clone())
+        self.lock().get(cluster)?.agent(pod.uid).filter(|link| pod.is_reached_by(link)).map(AgentLink::connection)
     }
 
     /// Keeps a connection to each of these pods and to no other, and sends them the settings if those have changed.
     pub fn sync(
         &self,
         key: &Key,
-        certificate: &[u8],
         credentials: &LinkCredentials,
         settings: &Settings,
         pods: &[Endpoint],
         routes: Vec<ShardRoute>,
     ) {
         let mut clusters = self.lock();
-        if clusters.get(key).is_some_and(|cluster| cluster.certificate != certificate) {
+        if clusters.get(key).is_some_and(|cluster| !cluster.shared.credentials.has_certificate_of(credentials)) {
             clusters.remove(key);
         }
-        let cluster = clusters.entry(key.clone()).or_insert_with(|| ClusterAgents {
-            certificate: certificate.into(),
-            briefing: watch::Sender::default(),
-            trace: watch::Sender::default(),
-            agents: BTreeMap::new(),
+        let cluster = clusters.entry(key.clone()).or_insert_with(|| {
+            let (key, credentials, queue, lead) =
+                (key.clone(), credentials.clone(), self.queue.clone(), self.lead.clone());
+            let shared = ClusterLinks { key, credentials, briefing: Mutex::default(), queue, lead }.into();
+            ClusterAgents { shared, agents: Vec::new() }
         });
+        cluster.agents.retain(|agent| pods.iter().any(|pod| pod.is_reached_by(&agent.link)));
         let addresses = BTreeMap::from_iter(pods.iter().map(|pod| (pod.pod.to_owned(), pod.address)));
-        cluster.briefing.send_if_modified(|sent| {
-            let has_changed = (&sent.settings, &sent.addresses, &sent.routes) != (settings, &addresses, &routes);
-            if has_changed {
-                *sent = SettingsUpdate { settings: settings.clone(), addresses, routes, traceparent: traceparent() };
-            }
-            has_changed
-        });
-        cluster.agents.retain(|uid, agent| pods.iter().any(|pod| pod.uid == uid && pod.address == agent.address));
+        let sent = &mut lock(&cluster.shared.briefing).settings;
+        if (&sent.settings, &sent.addresses, &sent.routes) != (settings, &addresses, &routes) {
+            *sent = SettingsUpdate { settings: settings.clone(), addresses, routes, traceparent: traceparent() };
+            cluster.update_outboxes(|outbox| outbox.settings = true);
+        }
         for pod in pods {
-            if !cluster.agents.contains_key(pod.uid) {
-                let agent = self.connect(key, cluster, credentials, pod);
-                cluster.agents.insert(pod.uid.into(), agent);
+            if cluster.agent(pod.uid).is_none() {
+                let address = SocketAddr::new(pod.address, AGENT_PORT);
+                let link = Arc::new(AgentLink::new(cluster.shared.clone(), pod.pod, pod.uid, address));
+                cluster.agents.push(AgentHandle { task: tokio::spawn(link.clone().run()).abort_handle(), link });
             }
         }
-    }
-
-    fn connect(
-        &self,
-        key: &Key,
-        cluster: &ClusterAgents,
-        credentials: &LinkCredentials,
-        pod: &Endpoint,
-    ) -> AgentHandle {
-        let (state, connection) = watch::channel(Connection::Connecting);
-        let (commands, pending_commands) = watch::channel(Vec::new());
-        let (frames, pending_frames) = mpsc::channel(MAX_UNSENT_FRAMES);
-        let task = ConnectionTask {
-            cluster: key.clone(),
-            pod: pod.pod.into(),
-            uid: pod.uid.into(),
-            address: SocketAddr::new(pod.address, AGENT_PORT),
-            credentials: credentials.clone(),
-            briefing: cluster.briefing.subscribe(),
-            trace: cluster.trace.subscribe(),
-            commands: pending_commands,
-            frames: pending_frames,
-            state,
-            queue: self.queue.clone(),
-            lead: self.lead.clone(),
-        };
-        let task = tokio::spawn(task.run()).abort_handle();
-        AgentHandle { pod: pod.pod.into(), address: pod.address, connection, commands, frames, task }
     }
 
     /// Tells the agents which trace to log their work in. With `epoch`, the start of that epoch belongs in it too.
     pub fn set_trace(&self, key: &Key, context: Option<TraceContext>, epoch: Option<u64>) {
         let clusters = self.lock();
         let Some(cluster) = clusters.get(key) else { return };
-        cluster.trace.send_if_modified(|sent| {
-            let trace = sent.traceparent.as_ref().and_then(|text| Some(text.parse::<TraceContext>().ok()?.trace));
-            let has_changed = (trace, sent.epoch) != (context.map(|it| it.trace), epoch);
-            *sent = OperatorTrace { traceparent: context.map(|it| it.to_string()), epoch };
-            has_changed
-        });
+        let sent = &mut lock(&cluster.shared.briefing).trace;
+        let trace = sent.traceparent.as_ref().and_then(|text| Some(text.parse::<TraceContext>().ok()?.trace));
+        if (trace, sent.epoch) != (context.map(|it| it.trace), epoch) {
+            cluster.update_outboxes(|outbox| outbox.trace = true);
+        }
+        *sent = OperatorTrace { traceparent: context.map(|it| it.to_string()), epoch };
     }
 
     /// Sends each command to its pod's agent, if that is connected now. Commands that are still unsent are dropped.
@@ -170,19 +140,16 @@ impl Agents {
                 AgentCommand::Vacant { .. } | AgentCommand::Shard(_) => {}
             }
         }
-        for agent in self.lock().get(key).into_iter().flat_map(|cluster| cluster.agents.values()) {
-            let own = commands.iter().filter(|(pod, _)| *pod == agent.pod).map(|(_, command)| command.clone());
-            agent.commands.send_if_modified(|pending| {
-                *pending = own.collect();
-                !pending.is_empty()
-            });
+        for AgentHandle { link, .. } in self.lock().get(key).into_iter().flat_map(|cluster| &cluster.agents) {
+            let own = commands.iter().filter(|(pod, _)| **pod == *link.pod).map(|(_, command)| command.clone());
+            link.update_outbox(|outbox| outbox.commands = own.collect());
         }
     }
 
     /// The frame may be lost, so the caller repeats it until the agent's report shows its effect.
     pub fn send(&self, key: &Key, uid: &str, frame: Frame) {
-        if let Some(agent) = self.lock().get(key).and_then(|cluster| cluster.agents.get(uid)) {
-            let _ = agent.frames.try_send(frame.into());
+        if let Some(agent) = self.lock().get(key).and_then(|cluster| cluster.agent(uid)) {
+            agent.update_outbox(|outbox| outbox.offer(frame));
         }
     }
 

@@ -1,4 +1,4 @@
-//! Warns before the operator's memory reaches its container's limit. It grows with the number of caches.
+//! The operator's memory, which grows with the number of caches: the allocator's settings, and a warning near the limit.
 
 use std::{fs, num::NonZeroU64, sync::atomic::AtomicU64, time::Duration};
 
@@ -11,6 +11,15 @@ use super::Metrics;
 const WARN_AT_PERCENT: u64 = 70;
 const CHECK_EVERY: Duration = Duration::from_secs(2);
 const WARN_EVERY: Duration = Duration::from_secs(600);
+
+/// By default, glibc keeps a heap for each thread, and soon puts large buffers there too. Either leaves holes that stay resident.
+pub fn limit_fragmentation() {
+    #[cfg(target_env = "gnu")]
+    for (parameter, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 128 * 1024)] {
+        // SAFETY: `mallopt` takes the allocator's lock, and ignores a value that it cannot use.
+        unsafe { libc::mallopt(parameter, value) };
+    }
+}
 
 /// Never returns.
 pub fn watch(metrics: &Metrics, limit: Option<NonZeroU64>) -> impl Future<Output = ()> + use<> {

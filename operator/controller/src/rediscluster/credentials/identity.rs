@@ -86,7 +86,10 @@ impl Identities {
 
     /// Only for an identity that is in the system Secret, or has been.
     pub fn remember(&self, owner: &Owner, identity: &Arc<Identity>) {
-        self.lock().insert(owner.key.clone(), (owner.uid.clone(), identity.clone()));
+        // The open links hold on to the first copy, so a new one would double the memory.
+        if self.get(owner).is_none_or(|known| known.entries() != identity.entries()) {
+            self.lock().insert(owner.key.clone(), (owner.uid.clone(), identity.clone()));
+        }
     }
 
     pub fn forget(&self, key: &Key) {

@@ -93,7 +93,7 @@ impl Executor<'_> {
         self.identities.remember(owner, identity);
         if let Some(settings) = settings {
             let (pods, routes) = (snapshot.endpoints(), snapshot.standby_routes());
-            self.agents.sync(&owner.key, &identity.certificate, &identity.link, settings, &pods, routes);
+            self.agents.sync(&owner.key, &identity.link, settings, &pods, routes);
         }
     }
 

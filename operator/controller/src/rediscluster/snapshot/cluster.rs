@@ -311,7 +311,7 @@ impl Snapshot {
 
     /// What the group's primary says about the server in `spec.follow`.
     pub fn source_status(&self, group: &ReplicationGroup) -> Option<&SourceStatus> {
-        self.holder_of(group)?.1.source.as_ref()
+        self.holder_of(group)?.1.source.as_deref()
     }
 
     /// The slots that the shards' Leases have.

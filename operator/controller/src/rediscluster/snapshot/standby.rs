@@ -21,7 +21,7 @@ impl Snapshot {
     }
 
     pub fn standby_report(&self, group: &ReplicationGroup) -> Option<&StandbyReport> {
-        self.holder_of(group)?.1.standby.as_ref()
+        self.holder_of(group)?.1.standby.as_deref()
     }
 
     /// The role and the term for a group whose Lease has none. `None` if the cache has no peer.

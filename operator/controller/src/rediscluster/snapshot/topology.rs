@@ -143,7 +143,7 @@ fn shard<'a>(snapshot: &'a Snapshot, group: &'a ReplicationGroup, roles: Option<
 fn presence<'a>(snapshot: &'a Snapshot, group: &ReplicationGroup, ordinal: u32) -> Presence<'a> {
     let pod = group.workload.pod(ordinal);
     if let Some(report) = pod.and_then(|pod| snapshot.report(pod)) {
-        return report.node.as_ref().map_or(Presence::Stopped, Presence::Reporting);
+        return report.node.as_deref().map_or(Presence::Stopped, Presence::Reporting);
     }
     let has_volume = pod.map_or(group.workload.has_volumes(), |pod| pod.has_claim);
     let may_have_data = has_volume && group.claim(ordinal).is_none_or(|claim| !claim.blank);

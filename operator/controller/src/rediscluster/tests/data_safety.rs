@@ -336,7 +336,7 @@ fn retain_takes_effect_even_while_nothing_else_is_applied() {
 fn a_cut_over_with_the_link_down_waits_for_the_link_or_for_the_user() {
     fn report(model: &mut Model, link: SourceLink) {
         model.edit_report("0", |report| {
-            report.source = Some(SourceStatus { revision: String::new(), link, layout: Vec::new() })
+            report.source = Some(SourceStatus { revision: String::new(), link, layout: Vec::new() }.into())
         });
     }
     for remedy in [|it| report(it, SourceLink::Up), |it| it.annotate(FORCE_CUT_OVER, "true")] as [Change; 2] {
@@ -357,7 +357,7 @@ fn a_cut_over_is_withdrawn_if_the_link_fails_before_it_is_done() {
     let mut model = Model::running(json!({"follow": {"host": "old"}}));
     for (link, following) in [(SourceLink::Up, false), (SourceLink::Failed("refused".into()), true)] {
         model.edit_report("0", |report| {
-            report.source = Some(SourceStatus { revision: String::new(), link, layout: Vec::new() })
+            report.source = Some(SourceStatus { revision: String::new(), link, layout: Vec::new() }.into())
         });
         model.reconcile();
         model.edit(json!({}));

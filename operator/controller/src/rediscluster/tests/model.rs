@@ -356,7 +356,7 @@ impl Model {
                 live_revision: self.snapshot.settings().unwrap().live_revision.clone(),
                 ..AppliedConfig::default()
             },
-            node: self.snapshot.sharded.then_some(node),
+            node: self.snapshot.sharded.then_some(node.into()),
             ..AgentReport::default()
         }
     }

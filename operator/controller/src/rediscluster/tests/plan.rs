@@ -357,7 +357,7 @@ fn a_cut_over_happens_only_after_the_source_was_copied() {
         let (_, _, source) = model.plan().bootstrap.sources.remove(0);
         let link = if is_copied { SourceLink::Up } else { SourceLink::Copying };
         model.edit_report("0", |report| {
-            report.source = Some(SourceStatus { revision: source.revision, link, layout: Vec::new() })
+            report.source = Some(SourceStatus { revision: source.revision, link, layout: Vec::new() }.into())
         });
         assert!(model.reconcile().0.bootstrap.sources.is_empty());
         model.edit(json!({}));

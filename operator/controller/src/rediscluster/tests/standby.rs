@@ -28,7 +28,7 @@ fn settings(model: &Model) -> &StandbySettings {
 /// Two reconciles, since the second goes by the status of the first.
 fn show(model: &mut Model, record: StandbyRecord, report: StandbyReport) {
     model.snapshot.record.standby = Some(record);
-    model.edit_report("0", |it| it.standby = Some(report));
+    model.edit_report("0", |it| it.standby = Some(report.into()));
     model.reconcile();
     model.reconcile();
 }
