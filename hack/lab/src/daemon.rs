@@ -6,6 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 
+use crate::process::Process;
+
 /// It is killed when this is dropped.
 pub struct Daemon(Child);
 
@@ -14,6 +16,10 @@ impl Daemon {
         let output = File::create(log)?;
         let child = command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output).spawn();
         child.map(Self).with_context(|| format!("cannot start {}", command.get_program().display()))
+    }
+
+    pub fn process(&self) -> Result<Process> {
+        Process::with_pid(self.0.id().try_into()?).context("the program has ended")
     }
 
     pub fn has_ended(&mut self) -> bool {

@@ -34,7 +34,7 @@ mod tunnel;
 mod wait;
 mod wan;
 
-pub use add_ons::{ArgoCd, CertManager, OPM_IMAGE, Ocm, Olm, OlmV1, PrometheusOperator, SimulatedNodes};
+pub use add_ons::{ArgoCd, CertManager, OPM_IMAGE, Ocm, Olm, OlmV1, Peer, PrometheusOperator, SimulatedNodes};
 pub use addresses::IpFamily;
 pub use cache::{cache_dir, cached_dir, lock};
 pub use clients::ClientLibrary;

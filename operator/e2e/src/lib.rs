@@ -5,6 +5,7 @@
 //! are meant to be retried by [`eventually`] return a `Result` instead.
 
 pub mod api;
+mod audit_log;
 mod dataset;
 mod faults;
 mod live_caches;
@@ -36,6 +37,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub use audit_log::AuditLog;
 pub use dataset::Dataset;
 pub use live_caches::LiveCaches;
 pub use local_operator::LocalOperator;

@@ -132,8 +132,7 @@ pub fn upgrade(values: &[&str]) {
 
 /// The verb and URI in a line of the audit log, if the operator made that request.
 pub fn audited_write(line: &str) -> Option<String> {
-    let entry: Value = serde_json::from_str(line.contains(ACCOUNT).then_some(line)?).ok()?;
-    (entry["user"]["username"] == ACCOUNT).then(|| format!("{} {}", entry["verb"], entry["requestURI"]))
+    crate::audit_log::write_by(ACCOUNT, line)
 }
 
 pub fn logs_about(namespace: &str) -> String {

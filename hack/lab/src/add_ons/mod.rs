@@ -5,6 +5,7 @@ mod cert_manager;
 mod ocm;
 mod olm;
 mod olm_v1;
+mod peers;
 mod prometheus_operator;
 mod simulated_nodes;
 
@@ -18,6 +19,7 @@ pub use self::cert_manager::CertManager;
 pub use self::ocm::Ocm;
 pub use self::olm::{OPM_IMAGE, Olm};
 pub use self::olm_v1::OlmV1;
+pub use self::peers::Peer;
 pub use self::prometheus_operator::PrometheusOperator;
 pub use self::simulated_nodes::SimulatedNodes;
 

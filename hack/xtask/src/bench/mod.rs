@@ -1,6 +1,7 @@
 //! `cargo xtask bench`. Each benchmark is a program of larder-e2e, run in labs of its own.
 
 mod comparison;
+mod peers;
 mod runner;
 
 use std::num::NonZeroUsize;
@@ -56,6 +57,8 @@ enum Benchmark {
     Standby,
     /// The operator's memory and speed with many clusters, and the agent's memory and CPU
     Scale(ScaleOptions),
+    /// Memory, API writes, and the gap and the loss in a fault, beside other operators from PATH
+    Peers(peers::Options),
 }
 
 #[derive(Args)]
@@ -117,6 +120,7 @@ pub fn run(Options { benchmark, debug }: Options) -> Result<()> {
             println!("{HEADER}");
             runner.with_labs(&[LAB, &format!("{LAB}-2")], |labs| labs[0].command(runner.program())?.run())
         }
+        Benchmark::Peers(options) => peers::run(&options, debug),
         Benchmark::Scale(options) => {
             let wants = |part: &str| options.only.iter().any(|it| it == part);
             if wants("creation") {

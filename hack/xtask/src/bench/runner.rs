@@ -16,8 +16,10 @@ use crate::programs::{self, Programs, SourceTree};
 use crate::{cargo, install, lab};
 
 pub const LAB: &str = "bench";
-/// The baseline is installed in the lab of this name, and the working tree in every other.
+/// The baseline is installed in the lab of this name, and the working tree in most others.
 pub const BASELINE_LAB: &str = "bench-baseline";
+/// Nothing is installed in a lab whose name starts with this.
+pub const EMPTY_LAB_PREFIX: &str = "bench-empty";
 
 pub struct Runner {
     program: PathBuf,
@@ -76,6 +78,7 @@ impl Runner {
             let cluster = Cluster::Lab(lab.clone());
             match &self.baseline {
                 Some(baseline) if lab.name() == BASELINE_LAB => baseline.install(&cluster),
+                _ if lab.name().starts_with(EMPTY_LAB_PREFIX) => Ok(()),
                 _ => install::install(&cluster, &image, &install::Options::default()).map(drop),
             }
         };
@@ -86,6 +89,12 @@ impl Runner {
     pub fn print_comparison(&self) -> Result<()> {
         let baseline = self.baseline.as_ref().context("there is no baseline to compare with")?;
         self.print_samples(BASELINE_LAB, baseline.short_commit())
+    }
+
+    /// `columns` are the name and the lab of each contender, Larder first.
+    pub fn print_ranking(&self, columns: &[(&str, String)]) -> Result<()> {
+        print!("{}", comparison::ranking(&comparison::parse(&fs::read_to_string(self.samples.path())?)?, columns));
+        Ok(())
     }
 
     /// Compares the working tree with what ran in `lab`, which is called `name`.

@@ -8,11 +8,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use larder_e2e::{CHILD_KINDS, Resource, TestEnv, api, items};
+use larder_e2e::{AuditLog, CHILD_KINDS, Resource, TestEnv, api, items};
 use larder_lab::wait_for;
 use serde_json::{Value, json};
 
-use crate::readings::{AuditLog, ReconcileHistogram};
+use crate::readings::ReconcileHistogram;
 
 /// As many requests at once as the operator has workers by default.
 const CONCURRENCY: usize = 16;

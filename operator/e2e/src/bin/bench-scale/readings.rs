@@ -1,9 +1,4 @@
-//! Readings of the operator: memory from the kernel, times from its metrics, and writes from the audit log.
-
-use std::{
-    fs::File,
-    io::{BufRead, BufReader, Seek, SeekFrom},
-};
+//! Readings of the operator: memory from the kernel, and times from its metrics.
 
 use larder_e2e::table::mib;
 use larder_e2e::{TestEnv, operator, text};
@@ -48,21 +43,5 @@ impl ReconcileHistogram {
         assert!(all > 0.0, "there was no reconcile");
         let mut buckets = self.0.iter().zip(&before.0);
         buckets.find(|((_, now), (_, then))| now - then >= all * 0.99).unwrap().0.0
-    }
-}
-
-pub struct AuditLog(BufReader<File>);
-
-impl AuditLog {
-    pub fn from_now(env: &TestEnv) -> Self {
-        let mut log = File::open(env.lab.audit_log()).unwrap();
-        log.seek(SeekFrom::End(0)).unwrap();
-        Self(BufReader::new(log))
-    }
-
-    /// The operator's writes since the last call, except the renewals of its leader Lease.
-    pub fn take(&mut self) -> Vec<String> {
-        let writes = (&mut self.0).lines().filter_map(|line| operator::audited_write(&line.unwrap()));
-        writes.filter(|write| !write.contains("/larder-leader")).collect()
     }
 }

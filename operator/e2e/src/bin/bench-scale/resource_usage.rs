@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::ensure;
 use larder_e2e::{
-    TestEnv, api, operator,
+    AuditLog, TestEnv, api, operator,
     table::{at_most, without_target},
     text,
 };
@@ -18,7 +18,7 @@ use crate::{
     agent,
     cluster_set::{ClusterSet, WAIT_LIMIT, namespaces_for},
     latency::LatencyProbes,
-    readings::{self, AuditLog, ReconcileHistogram, peak_mib, resident_mib},
+    readings::{self, ReconcileHistogram, peak_mib, resident_mib},
     simulated_agents::{NewPrimary, PODS, SimulatedAgents},
     unrelated_objects,
 };
@@ -36,7 +36,8 @@ pub fn measure(size: usize, quiet: Duration) {
     agent::measure(&env);
 
     let (probes, _nodes) = (LatencyProbes::start(&env), SimulatedNodes::start(&env.lab).unwrap());
-    let (envs, agents, mut audit) = (namespaces_for(size), SimulatedAgents::start(), AuditLog::from_now(&env));
+    let (envs, agents, mut audit) =
+        (namespaces_for(size), SimulatedAgents::start(), AuditLog::from_now(&env.lab, operator::ACCOUNT));
     let set = |numbers| ClusterSet::new(&envs, numbers, SimulatedNodes::placement());
     let (clusters, before) = (set(0..size), ReconcileHistogram::now());
     let (mut last, mut slowest_change) = ((0, resident_mib(&env)), 0.0_f64);
