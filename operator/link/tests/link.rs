@@ -63,9 +63,10 @@ async fn frames_of_any_length_arrive_whole_from_a_buffered_client_and_before_its
         let lines = [Frame::Hello(hello.clone())].into_iter().chain(frames.clone());
         let sent = String::from_iter(lines.map(|frame| serde_json::to_string(&frame).unwrap() + "\n"));
         stream.write_all(sent.as_bytes()).await.unwrap();
+        stream.flush().await.unwrap();
         let mut echo = vec![0; sent.len()];
         stream.read_exact(&mut echo).await.unwrap();
-        stream.write_all(b"{\"Log\": \"last\"}\n").await.unwrap();
+        stream.write_all(b"{\"log\": \"last\"}\n").await.unwrap();
         stream.shutdown().await.unwrap();
         assert!(echo == sent.as_bytes());
     };
@@ -87,7 +88,7 @@ async fn frames_of_any_length_arrive_whole_from_a_buffered_client_and_before_its
 async fn a_client_without_tls_is_refused() {
     let (credentials, listener) = (cluster(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-    client.write_all(b"{\"Hello\": {\"version\": 2}}\n").await.unwrap();
+    client.write_all(b"{\"hello\": {\"version\": 2}}\n").await.unwrap();
     let hello = Hello { version: VERSION, pod: None };
     let accepted = Link::accept(listener.accept().await.unwrap().0, &credentials, &hello).await;
     assert!(matches!(accepted, Err(LinkError::Io(error)) if error.kind() == ErrorKind::InvalidData));
