@@ -99,7 +99,7 @@ impl Labs {
             "fleet" | "standby" => Self::Two,
             "hub" if test.starts_with(REAL_HUB) => Self::Two,
             // A gate starts a second lab itself, and the last release's agents lose their data when they are short of CPU.
-            "gates" | "upgrade" => Self::Alone,
+            "gates" | "upgrade" | "overload" => Self::Alone,
             "helm" | "olm" | "olm_v1" | "hub" | "argo_cd" | "prometheus_operator" | "builds" => Self::One,
             _ => Self::Shared,
         }
@@ -113,7 +113,7 @@ pub fn last_release(test: &str) -> bool {
 
 /// Whether the test's own labs start with Larder installed from the working tree.
 pub fn working_tree(test: &str) -> bool {
-    module(test) == "standby"
+    matches!(module(test), "standby" | "overload")
 }
 
 /// Whether the test's labs start with OLM installed.

@@ -37,6 +37,7 @@ mod olm_v1;
 mod operator;
 mod otlp;
 mod outages;
+mod overload;
 mod pasted_settings;
 mod pipeline;
 mod planned;
