@@ -37,6 +37,8 @@ pub struct Group {
     pub primary: Primary,
     /// A new primary is attaching its replicas, so `in_sync` is about to change.
     pub regrouping: bool,
+    /// No replica can get in sync before the primary has been upgraded, as in a standby whose source is newer.
+    pub primary_refuses_replicas: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -152,6 +154,16 @@ impl Group {
         if matches!(self.primary, Primary::Absent { .. }) {
             return None;
         }
+        // There will be nobody to hand over to. The other pods must first have shown that the new spec starts.
+        let (last, others): (Vec<_>, Vec<_>) = self.pods.iter().partition(|pod| Some(pod.ordinal) == primary);
+        let only_waits = |pod: &&Pod| !(pod.outdated || pod.in_sync || pod.down || pod.terminating || pod.unsound);
+        if let [pod @ Pod { outdated: true, keeps_data: true, terminating: false, .. }] = last[..]
+            && self.primary_refuses_replicas
+            && self.pods.len() == self.size as usize
+            && others.iter().all(only_waits)
+        {
+            return Some(Step::Restart(pod.ordinal));
+        }
         if primary.is_some_and(|primary| primary >= self.wanted) {
             return handover();
         }
@@ -191,7 +203,7 @@ mod tests {
             on_cordoned_node: word.contains('c'),
             unsound: word.contains('?'),
         });
-        Group { pods: pods.collect(), size: words().count() as u32, wanted, primary, regrouping: false }
+        Group { pods: pods.collect(), size: words().count() as u32, wanted, primary, ..Group::default() }
     }
 
     fn step(pods: &str, wanted: u32, primary: u32) -> Option<Step> {
@@ -229,6 +241,17 @@ mod tests {
         assert_eq!(step("ok", 1, 0), Some(Step::Restart(0)));
         assert_eq!(step("o", 1, 0), None);
         assert_eq!(step("ok -", 2, 0), None);
+    }
+
+    #[test]
+    fn a_primary_that_refuses_its_replicas_restarts_in_place_after_them_if_its_volume_keeps_the_data() {
+        let refusing =
+            |pods| Group { primary_refuses_replicas: true, ..group(pods, 3, Primary::Serving(0)) }.next_step();
+        assert_eq!(refusing("ok o! !"), Some(Step::Restart(1)));
+        assert_eq!((refusing("ok ! !"), step("ok ! !", 3, 0)), (Some(Step::Restart(0)), None));
+        for waiting in ["o ! !", "ok x !", "ok - !", "ok ?! !", "ok . !", "k ! !"] {
+            assert_eq!(refusing(waiting), None, "{waiting}");
+        }
     }
 
     #[test]

@@ -32,7 +32,7 @@ impl Shard {
     /// Both specs ask for the switch.
     fn new(role: StandbyRole, of_peer: [StandbyRole; 2]) -> Self {
         let wants_source = role == StandbyRole::Standby;
-        let copy = CopyStatus { state: CopyState::Streaming, lag: Some(Lag::default()), synced_at: None };
+        let copy = CopyStatus { state: CopyState::Streaming, lag: Some(Lag::default()), ..CopyStatus::default() };
         let status = |role, own| GroupStatus {
             record: record(role, 1),
             wants_source: !wants_source,

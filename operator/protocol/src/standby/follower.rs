@@ -115,7 +115,8 @@ impl Follower {
         });
         let synced_at = synced_at.filter(|_| state != CopyState::Streaming);
         let synced_at = synced_at.map(|at| (clock_origin + at).saturating_sub(ANSWER_AGE).as_secs());
-        self.copy = CopyStatus { state, lag, synced_at };
+        let refuses_replicas = matches!(state, CopyState::Incompatible(_)) && !engine.link_up && !engine.loading;
+        self.copy = CopyStatus { state, lag, synced_at, refuses_replicas };
     }
 
     fn advance(&mut self, engine: &EngineSample) {

@@ -92,6 +92,9 @@ pub struct CopyStatus {
     pub lag: Option<Lag>,
     /// Set while the link is not up: it has every write from before this time, in seconds since 1970.
     pub synced_at: Option<u64>,
+    /// The engine has started from its files, and may not copy the source. Until it has, it refuses its own replicas.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refuses_replicas: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -62,6 +62,8 @@ fn planner_input(
             || snapshot.report(pod).map_or(pod.ready, |it| !it.applied.refused_at_start.is_empty());
         planned.down &= !snapshot.may_have_local_copy(group, pod);
     }
+    let copy = snapshot.standby_report(group).and_then(|report| report.copy.as_ref());
+    input.primary_refuses_replicas = copy.is_some_and(|copy| copy.refuses_replicas);
     if let Some(roles) = topology.roles(group.index()) {
         return roles.describe(input, |pod| workload.names.ordinal(pod));
     }

@@ -38,7 +38,7 @@ fn record(role: StandbyRole, term: u64, data_id: &str) -> StandbyRecord {
 }
 
 fn unreachable(lag: Option<Lag>) -> StandbyReport {
-    let copy = CopyStatus { state: CopyState::NoSource, lag, synced_at: lag.map(|_| 86400) };
+    let copy = CopyStatus { state: CopyState::NoSource, lag, synced_at: lag.map(|_| 86400), refuses_replicas: false };
     StandbyReport {
         failure: Some(LinkFailure::Unreachable("timeout".into())),
         copy: Some(copy),

@@ -121,3 +121,25 @@ fn a_standby_copies_nothing_with_a_wrong_certificate_or_version_or_from_a_source
     far.wait_for_field("rediscluster", "shop", "/status/standby", &Value::Null);
     far.inside(|| cmd("SET").arg("own").arg(1).exec(&mut standby.client())).unwrap();
 }
+
+#[test]
+#[ignore = "it needs two labs"]
+fn a_standby_that_has_restarted_from_its_volumes_can_be_upgraded_after_its_source() {
+    let clusters = TwoClusters::connect();
+    let spec = json!({"version": "9.0", "replicas": 2, "storage": {"size": "1Gi"}});
+    RedisCluster::ready(&clusters.sides[0], "shop", spec).fill();
+    let [source, standby] = clusters.create_standby("shop");
+    source.reconfigure(json!({"version": "9.1"}));
+    standby.wait_for_reason("StandbyInSync", "Incompatible");
+
+    let epoch = standby.epoch();
+    standby.env.inside(|| standby.kill_all_containers());
+    eventually("a new follower", || {
+        ensure!(standby.epoch() > epoch && standby.status()["primary"].is_string());
+        Ok(())
+    });
+    standby.change(json!({"version": "9.1"}));
+    standby.wait_in_sync_as("Standby");
+    standby.wait_ready();
+    standby.env.inside(|| standby.assert_filled());
+}
