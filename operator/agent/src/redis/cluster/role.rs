@@ -47,6 +47,8 @@ use crate::redis::{
 const MAX_PLANS: usize = 5;
 /// A handshake that the primary will refuse ends well within this.
 const HANDSHAKE_TIME: Duration = Duration::from_millis(100);
+/// The end of a link passes through a replica's tunnel well within this.
+const DISCONNECT_TIME: Duration = Duration::from_millis(100);
 /// The Lease would not know of slots that were moved by hand, and their keys would be deleted.
 const MANUAL_MOVES: [&str; 3] = ["-cluster|setslot", "-cluster|migrateslots", "-cluster|migration"];
 
@@ -160,6 +162,15 @@ impl ClusterRole {
                 }
             }
         }
+    }
+
+    /// For a follower that is about to be promoted. Valkey takes it for a node of another shard, so a replica that heard of the
+    /// promotion with its link still up would take a full copy. With its own link down, the follower refuses new ones.
+    async fn disconnect_replicas(engine: &mut MultiplexedConnection) -> RedisResult<()> {
+        disconnect::all_of_type(engine, "master").await?;
+        disconnect::all_of_type(engine, "replica").await?;
+        sleep(DISCONNECT_TIME).await;
+        Ok(())
     }
 
     /// That can be so after the bus has been closed.
@@ -325,7 +336,7 @@ impl EngineRole for ClusterRole {
             // Gossip may demote the engine at any time from now on.
             return disconnect::blocked(engine).await;
         }
-        let was_primary = self.may_have_writers();
+        let (was_primary, was_follower) = (self.may_have_writers(), self.upstream.is_some());
         // An engine that has taken writes never goes back to an external source.
         self.upstream = match mode {
             EngineMode::Primary { epoch } if !was_primary => Some(desired.upstream.in_epoch(epoch)),
@@ -344,6 +355,9 @@ impl EngineRole for ClusterRole {
             EngineMode::Primary { .. } if self.upstream.is_some() => Ok(()),
             EngineMode::Primary { .. } => {
                 self.end_standby_reads(engine).await?;
+                if was_follower {
+                    Self::disconnect_replicas(engine).await?;
+                }
                 let view = read_view(engine).await?;
                 self.promote(engine, view, &desired.claim).await?;
                 self.ports.serve(engine, Serving::Everyone).await?;

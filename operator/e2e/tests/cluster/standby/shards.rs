@@ -95,6 +95,11 @@ fn read_while(standby: &ShardedCluster, work: impl FnOnce()) -> [usize; 2] {
     })
 }
 
+/// How many full copies each engine has served.
+fn full_syncs_in(cache: &ShardedCluster) -> Vec<String> {
+    cache.env.inside(|| Vec::from_iter(cache.pod_instances().keys().map(|pod| cache.info(pod, "sync_full"))))
+}
+
 fn follows_a_resharding_and_switches_both_ways(spec: Value) {
     let clusters = TwoClusters::connect();
     let (caches, dataset) = start(&clusters, spec, MEGABYTES);
@@ -129,13 +134,14 @@ fn follows_a_resharding_and_switches_both_ways(spec: Value) {
             traffic.assert_no_full_copy(shards, "a rollout");
         }
 
-        let new = standby.writer_on_node(false);
+        let (new, full_syncs) = (standby.writer_on_node(false), full_syncs_in(standby));
         clusters.plugin_for_both(from, &["switch", "shop"]).read().unwrap();
         let (new, old) = (new.finish(), old.stop());
         assert_one_source(&old, &new);
         wait_for_same_layout(standby, source, shards);
         assert_serves_reads(source, &dataset);
         traffic.assert_no_full_copy(shards, "the switch");
+        assert_eq!(full_syncs_in(standby), full_syncs, "a replica of the new source has taken a full copy");
         standby.env.inside(|| {
             standby.assert_nothing_lost(&old);
             dataset.assert_intact(&mut standby.client());
