@@ -27,7 +27,7 @@ impl Lab {
         self.wait_for_crds()
     }
 
-    fn wait_for_crds(&self) -> Result<()> {
+    pub(crate) fn wait_for_crds(&self) -> Result<()> {
         // kubectl fails at once on a CRD that has no conditions yet.
         wait_for("the CRDs", Duration::from_secs(120), || {
             self.command("kubectl")?.args(["wait", "--for=condition=Established", "crd", "--all"]).read().map(drop)

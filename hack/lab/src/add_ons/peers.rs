@@ -45,7 +45,7 @@ impl Peer {
         let (program, kubeconfig) = (self.find()?, lab.dir().join("peer.conf"));
         let kubectl = |words: &str| lab.command("kubectl")?.args(words.split(' ')).read();
         lab.command("kubectl")?.args(["create", "--filename"]).arg(program.with_extension("yaml")).read()?;
-        kubectl("wait --for=condition=Established crd --all")?;
+        lab.wait_for_crds()?;
         kubectl("create serviceaccount peer")?;
         kubectl("create clusterrolebinding peer --clusterrole=cluster-admin --serviceaccount=default:peer")?;
         let server = format!("https://{}:6443", lab.family()?.address(Host::ControlPlane));
