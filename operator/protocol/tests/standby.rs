@@ -61,6 +61,7 @@ impl Shard {
                 has_keys: true,
                 loaded_position: None,
                 local_copy: LocalCopy::Off,
+                has_backlog: true,
                 disk_full: false,
                 demoted: false,
                 needs_restart: false,

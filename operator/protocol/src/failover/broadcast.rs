@@ -4,7 +4,7 @@ use super::{AnnouncedRole, Dataset, FailoverAction, FailoverMachine, Heartbeat, 
 
 impl FailoverMachine {
     pub(super) fn heartbeat(&self) -> Heartbeat {
-        let engine = self.engine.as_ref();
+        let (engine, patience) = (self.engine.as_ref(), self.timing().replica_timeout());
         let role = match &self.role {
             Role::Primary(primary) if self.is_promoted(primary) => AnnouncedRole::Serving {
                 base_offset: primary.base_offset,
@@ -32,6 +32,9 @@ impl FailoverMachine {
             first_boot: Some(self.me.saved_vote.since_boot).filter(|first| *first != self.me.boot),
             extra_wait_ms: Some(self.stalls.extra_wait().as_millis() as u16).filter(|ms| *ms > 0),
             disk_full: engine.is_some_and(|engine| engine.sample.disk_full),
+            engine_in_doubt: engine.is_some_and(|engine| {
+                self.stepped_at < self.stalls.ended + patience || self.stepped_at > engine.answered_at + patience
+            }),
             stop_notice: self.lease.record().and_then(|record| self.stop_notice(record)),
         }
     }

@@ -27,6 +27,7 @@ impl FailoverMachine {
         is_listening
             && self.holder_heartbeat(record).is_some_and(|holder| {
                 matches!(holder.role, AnnouncedRole::Serving { .. })
+                    && !holder.engine_in_doubt
                     && self.peers.was_heard_within(&holder.from.uid, now, self.timing().read_interval())
             })
     }

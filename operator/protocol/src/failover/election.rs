@@ -43,7 +43,8 @@ impl FailoverMachine {
             ElectionDecision::Claim { reason, after } => {
                 // Count the delay only while the API server is reachable, since a better peer needs it to claim.
                 let allowed = *election.may_claim_since.get_or_insert(now);
-                let due = self.lease.reachable_since.map(|working| working.max(allowed) + after);
+                let listening = self.listening_time(reason, record);
+                let due = self.lease.reachable_since.map(|working| (working + listening).max(allowed) + after);
                 let timing = self.timing();
                 // After a vote, writes need the API server to go on. So an early one is cast only if that answers.
                 let may_vote = now >= self.replica.promised_until
@@ -60,7 +61,8 @@ impl FailoverMachine {
                     }
                     out.push(FailoverAction::Log(FailoverEvent::Claiming { epoch: claim.epoch, reason }));
                     let data = self.heartbeat().data.position().unwrap_or_default();
-                    let claim = self.with_standby(claim.for_reason(reason, record, data.epoch, data.offset), record);
+                    let claim = claim.for_reason(reason, &self.assume_served(now, record), data.epoch, data.offset);
+                    let claim = self.with_standby(claim, record);
                     self.lease.swap(now, claim, timing.fence, out);
                 }
                 ElectionWait::Election
@@ -72,6 +74,22 @@ impl FailoverMachine {
         };
         election.waiting = if self.lease.reachable_since.is_some() { waiting } else { ElectionWait::ApiServer };
         self.role = Role::Electing(election);
+    }
+
+    /// A node whose network has just returned may reach the API server before it hears a peer. It must give them time
+    /// if it claims because no other node seems to have the data, unless it knows that the holder has stopped.
+    fn listening_time(&self, reason: PromotionReason, record: &LeaseRecord) -> Duration {
+        let is_by_default = matches!(reason, PromotionReason::Start | PromotionReason::Recovery);
+        let is_sure = !self.lease.is_lost() && (record.fresh || self.stop_notice(record).is_some());
+        if is_by_default && !is_sure { self.timing().replica_timeout() } else { Duration::ZERO }
+    }
+
+    /// The record by which a claim's loss is judged. A lost Lease may have held later records, in which the holder had
+    /// finished its takeover and taken writes. Only that engine's own data can show that it never did.
+    fn assume_served(&self, now: Time, record: &LeaseRecord) -> LeaseRecord {
+        let mut heard = self.peers.recent(now, self.timing()).map(|peer| peer.from.clone()).chain([self.member()]);
+        let is_known = !self.lease.is_lost() || heard.any(|member| Some(member) == record.holder);
+        LeaseRecord { takeover: record.takeover.clone().filter(|_| is_known), ..record.clone() }
     }
 
     fn vote(&mut self, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {

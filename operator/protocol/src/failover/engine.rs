@@ -159,7 +159,9 @@ impl EngineTracker {
         // A full sync that failed after its flush leaves the old offset on an empty engine.
         let flushed = self.before_load.as_ref().is_some_and(|before| {
             let unmoved = before.offset == sample.offset && before.replication_id == sample.replication_id;
-            unmoved && before.has_keys && !sample.has_keys && !sample.link_up
+            // The offset may have moved between the last sample and the flush.
+            let lost_backlog = self.followed.is_some() && before.has_backlog && !sample.has_backlog;
+            ((unmoved && before.has_keys) || lost_backlog) && !sample.has_keys && !sample.link_up
         });
         if flushed {
             return Dataset::None;

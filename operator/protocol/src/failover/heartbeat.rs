@@ -38,6 +38,9 @@ pub struct Heartbeat {
     pub extra_wait_ms: Option<u16>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub disk_full: bool,
+    /// The sender has just stalled, or its engine has not answered lately. So that engine may have ended unnoticed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub engine_in_doubt: bool,
     #[serde(rename = "ending")]
     pub stop_notice: Option<StopNotice>,
 }

@@ -202,6 +202,8 @@ pub struct EngineSample {
     pub replication_id: String,
     pub offset: u64,
     pub has_keys: bool,
+    /// A replica frees its replication backlog when it begins to load a full sync, and gets one when that succeeds.
+    pub has_backlog: bool,
     /// The saved position of the files that this process started from.
     pub loaded_position: Option<Position>,
     pub local_copy: LocalCopy,

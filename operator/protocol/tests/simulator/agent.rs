@@ -1,6 +1,6 @@
 //! The agent around a real [`FailoverMachine`]: it carries out actions as `io.rs` describes them.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use larder_protocol::failover::{
     AgentIdentity, EngineMode, FailoverAction, FailoverEvent, FailoverInput, FailoverMachine, ModeRequest, Position,
@@ -20,6 +20,10 @@ pub struct SimAgent {
     pub gate: SimGate,
     pub duties: StandbyDuties,
     pub frozen_until: Duration,
+    /// When it last handled a heartbeat from each pod.
+    pub heard_at: BTreeMap<usize, Duration>,
+    /// The pods that it was hearing when it last claimed the Lease.
+    pub heard_at_claim: Vec<usize>,
     deadline: Option<Time>,
     timer_expired: bool,
     tick_at: Option<Duration>,
@@ -54,6 +58,8 @@ impl World {
             gate: SimGate::default(),
             duties: StandbyDuties::default(),
             frozen_until: Duration::ZERO,
+            heard_at: BTreeMap::new(),
+            heard_at_claim: Vec::new(),
             deadline: None,
             timer_expired: false,
             tick_at: None,
@@ -89,7 +95,7 @@ impl World {
         }
     }
 
-    fn step(&mut self, pod: usize, input: FailoverInput) {
+    pub fn step(&mut self, pod: usize, input: FailoverInput) {
         if std::mem::take(&mut self.agent(pod).timer_expired) {
             self.step(pod, FailoverInput::FenceTimerExpired);
         }
@@ -179,6 +185,11 @@ impl World {
                     self.begin_branch(pod);
                 }
             }
+            FailoverEvent::Claiming { .. } => {
+                let since = self.now.saturating_sub(ms(self.api.last_written.fence_ms) / 2);
+                let agent = self.agent(pod);
+                agent.heard_at_claim = agent.heard_at.iter().filter(|(_, at)| **at > since).map(|it| *it.0).collect();
+            }
             FailoverEvent::Stopping(cause) => self.counters.add(&format!("fences: {cause:?}"), 1),
             FailoverEvent::HandoverAbandoned { .. } => self.counters.add("handovers abandoned", 1),
             FailoverEvent::Resuming => self.counters.add("suspensions that ended in the same epoch", 1),
@@ -231,8 +242,12 @@ impl World {
         let boot = agent.boot;
         self.end_engine(pod);
         self.agent(pod).request = None;
-        self.answer(pod, boot, FailoverInput::EngineExited);
-        self.start_engine_soon(pod, boot);
+        // The agent starts no engine before it has handled the exit of the last one.
+        let arrival = self.next_answer_at(pod);
+        self.as_agent(arrival, pod, boot, move |world| {
+            world.start_engine_soon(pod, boot);
+            world.step(pod, FailoverInput::EngineExited);
+        });
     }
 
     fn start_engine_soon(&mut self, pod: usize, boot: u64) {
@@ -249,11 +264,15 @@ impl World {
         });
     }
 
-    fn answer(&mut self, pod: usize, boot: u64, input: FailoverInput) {
+    fn next_answer_at(&mut self, pod: usize) -> Duration {
         let arrival = self.now + self.rng.micros(50, 500);
         let agent = self.agent(pod);
         agent.answered_at = agent.answered_at.max(arrival);
-        let arrival = agent.answered_at;
+        agent.answered_at
+    }
+
+    fn answer(&mut self, pod: usize, boot: u64, input: FailoverInput) {
+        let arrival = self.next_answer_at(pod);
         self.deliver(arrival, pod, boot, input);
     }
 

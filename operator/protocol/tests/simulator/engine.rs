@@ -143,6 +143,7 @@ impl World {
             replication_id: engine.stream.id.to_string(),
             offset: engine.stream.offset,
             has_keys: has_keys && !engine.loading,
+            has_backlog: engine.has_history,
             loaded_position: engine.stored,
             local_copy: engine.local_copy,
             disk_full,
@@ -190,11 +191,21 @@ impl World {
         }
     }
 
-    /// The engine's data becomes the group's.
+    /// The engine's data becomes the group's, unless a stall has delayed its promotion until after its successor's.
     pub fn begin_branch(&mut self, pod: usize) {
-        self.check_promotion(pod);
-        let &mut SimEngine { keys, run, .. } = self.engine(pod);
-        self.engine(pod).keys = self.history.fork(keys, run, self.api.last_written.epoch, self.pods[pod].gated);
+        let &mut SimEngine { keys, run, request, .. } = self.engine(pod);
+        let (record, gated) = (&self.api.last_written, self.pods[pod].gated);
+        let newest = self.history.branches[self.history.latest().branch].epoch;
+        let is_holder = record.holder.iter().any(|holder| self.pods[pod].runs(holder));
+        self.engine(pod).keys = match request.mode {
+            EngineMode::Primary { epoch } if epoch < newest && !is_holder => {
+                self.history.fork_aside(keys, run, epoch, gated)
+            }
+            _ => {
+                self.check_promotion(pod);
+                self.history.fork(keys, run, self.api.last_written.epoch, gated)
+            }
+        };
     }
 
     fn promote(&mut self, pod: usize) {

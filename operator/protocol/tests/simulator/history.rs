@@ -30,16 +30,25 @@ pub struct Branch {
 
 pub struct History {
     pub branches: Vec<Branch>,
+    /// The branch of the newest primary.
+    newest: usize,
 }
 
 impl History {
     pub fn new() -> Self {
-        Self { branches: vec![Branch::default()] }
+        Self { branches: vec![Branch::default()], newest: 0 }
     }
 
     pub fn fork(&mut self, from: KeySet, run: u64, epoch: u64, gated: bool) -> KeySet {
+        let keys = self.fork_aside(from, run, epoch, gated);
+        self.newest = keys.branch;
+        keys
+    }
+
+    /// Starts a branch that does not become the group's data.
+    pub fn fork_aside(&mut self, from: KeySet, run: u64, epoch: u64, gated: bool) -> KeySet {
         self.branches.push(Branch { parent: Some(from), engine: (run, None), epoch, gated, ..Branch::default() });
-        self.latest()
+        KeySet { branch: self.branches.len() - 1, len: 0 }
     }
 
     pub fn record_end(&mut self, run: u64, now: Duration) {
@@ -59,8 +68,7 @@ impl History {
 
     /// All that the newest primary has had.
     pub fn latest(&self) -> KeySet {
-        let branch = self.branches.len() - 1;
-        KeySet { branch, len: self.branches[branch].writes.len() }
+        KeySet { branch: self.newest, len: self.branches[self.newest].writes.len() }
     }
 
     fn ancestry(&self, keys: KeySet) -> impl Iterator<Item = KeySet> {

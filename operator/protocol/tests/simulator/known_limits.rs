@@ -27,19 +27,23 @@ impl World {
         let by_restart = matches!(next.reason, Some(PromotionReason::Recovery | PromotionReason::Start));
         let misleading = self.has_old_copy(claimant) || last.members().any(|member| self.had_a_duplicate(member));
         let unexposed = by_restart && misleading && !self.hears_a_survivor(claimant);
+        let misses_history =
+            last.holder.is_some() && (next.previous_holder.as_deref() != last.holder_pod() || next.epoch <= last.epoch);
+        let is_uninformed = by_restart && misses_history && self.has_outdated_pod_list(claimant);
+        // Its replacement was taken for it, and has begun another history.
+        let returns_late = by_restart && self.limits.lost_history && self.had_a_duplicate(claimant);
         let is_users_choice = by_restart && self.are_all_members_rolled_back();
 
         let unfenced = last.holder.clone().filter(|holder| {
             let running = || last.eligible.iter().filter(|member| self.pod_running(member).is_some());
             let all_duplicated = running().chain([holder]).all(|member| self.had_a_duplicate(member));
             let needs_no_lease = last.solo || running().next().is_some();
-            needs_no_lease && (forced || (by_restart && all_duplicated))
+            needs_no_lease && (forced || is_uninformed || (by_restart && all_duplicated))
         });
         self.limits.was_forced |= forced;
-        self.limits.lost_history |=
-            last.holder.is_some() && (next.previous_holder.as_deref() != last.holder_pod() || next.epoch <= last.epoch);
+        self.limits.lost_history |= misses_history;
         self.limits.unfenced.extend(unfenced);
-        if forced || unexposed || is_users_choice {
+        if forced || unexposed || is_uninformed || returns_late || is_users_choice {
             self.limits.unbounded = Some(claimant.clone());
         }
     }
@@ -66,10 +70,18 @@ impl World {
             && volumes.iter().all(|it| it.is_rolled_back || it.position.is_none())
     }
 
-    /// Whether a member that has not restarted can reach the claimant, and show that there is newer data.
+    /// Whether the claimant heard a member that has not restarted, and that could show that there is newer data.
     fn hears_a_survivor(&self, claimant: &Member) -> bool {
-        let Some(claimant) = self.pods.iter().find(|pod| pod.uid == claimant.uid) else { return false };
+        let Some(agent) = self.pod_running(claimant).and_then(|pod| self.pods[pod].agent.as_ref()) else {
+            return false;
+        };
         let mut survivors = self.api.last_written.members().filter_map(|member| self.pod_running(member));
-        survivors.any(|pod| self.passes(self.pods[pod].machine, claimant.machine))
+        survivors.any(|pod| agent.heard_at_claim.contains(&pod) || self.pods[pod].runs(claimant))
+    }
+
+    /// Whether the claimant's list of pods is from before a scale-up, and lacks a member.
+    fn has_outdated_pod_list(&self, claimant: &Member) -> bool {
+        let Some(known) = self.pod_running(claimant).map(|pod| &self.pods[pod].options.pods) else { return false };
+        self.api.last_written.members().any(|member| !known.contains(&member.pod))
     }
 }

@@ -76,7 +76,12 @@ impl World {
             let copies = if self.is_lossy() { self.rng.pick(&[0, 0, 1, 1, 1, 1, 1, 2]) } else { 1 };
             for _ in 0..copies {
                 let arrival = self.now + self.latency();
-                self.deliver(arrival, to, boot, FailoverInput::Heartbeat(Box::new(heartbeat.clone())));
+                let input = FailoverInput::Heartbeat(Box::new(heartbeat.clone()));
+                self.as_agent(arrival, to, boot, move |world| {
+                    let now = world.now;
+                    world.agent(to).heard_at.insert(from, now);
+                    world.step(to, input);
+                });
             }
         }
     }

@@ -145,6 +145,7 @@ impl World {
         let (load, streamed) = (self.sync_step(), self.rng.percent(50));
         let engine = self.engine(pod);
         (engine.keys, engine.loading, engine.loads) = (KeySet::default(), true, engine.loads + 1);
+        engine.has_history = false;
         let id = engine.link.id;
         self.as_engine(load, pod, move |world| {
             let linked = world.engine(pod).link.id == id;

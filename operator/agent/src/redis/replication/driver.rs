@@ -189,6 +189,7 @@ impl<R: EngineRole> ReplicationDriver<R> {
             replication_id: id.into(),
             offset: info.number("master_repl_offset"),
             has_keys: info.has_keys(),
+            has_backlog: info.any(&["repl_backlog_active"]),
             loaded_position: self.context.loaded_position,
             local_copy: self.local_copy.state(),
             disk_full: self.context.report_health(&info, convertible).is_disk_full(),

@@ -26,6 +26,7 @@ crate::tests![
     a_pod_with_the_only_copy_survives_a_command_that_kills_it,
     a_local_copy_is_deleted_once_the_group_has_recovered,
     damaged_files_are_set_aside_only_beside_a_primary,
+    a_primary_whose_engine_died_during_a_stall_makes_no_pod_discard_its_data,
     a_primary_with_a_full_disk_hands_over_once,
     a_restarted_replica_stops_no_write_while_the_api_server_is_down,
     a_replica_that_voted_before_it_restarted_still_binds_the_primary,
@@ -169,6 +170,17 @@ fn damaged_files_are_set_aside_only_beside_a_primary() {
         world.expect_waiting(1, ElectionWait::Pods(vec![pod_name(0)]));
         world.expect_no_primary_for(secs(30));
         assert!(world.volumes[0].is_damaged);
+    });
+}
+
+/// The agent sends a heartbeat as the primary before it handles the engine's exit.
+fn a_primary_whose_engine_died_during_a_stall_makes_no_pod_discard_its_data() {
+    play(2, Volumes, |world| {
+        world.inject(0, PodFault::FreezeAgent(secs(10)));
+        world.run_for(secs(1));
+        (0..2).for_each(|pod| world.inject(pod, PodFault::DamageFiles));
+        world.run_for(secs(20));
+        assert_eq!(world.counters.of("files set aside"), 0);
     });
 }
 

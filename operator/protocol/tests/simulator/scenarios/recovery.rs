@@ -22,6 +22,7 @@ crate::tests![
     a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time,
     a_lease_that_is_restored_during_a_partition_makes_no_second_primary,
     a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back,
+    a_lease_from_a_backup_of_a_takeover_hides_no_later_loss,
     a_rolled_back_primary_yields_to_a_replicas_newer_files,
     a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer,
     a_primary_that_restarts_empty_wipes_no_replica,
@@ -35,6 +36,7 @@ crate::tests![
     after_a_full_stop_without_volumes_a_pod_that_stays_away_is_not_waited_for,
     a_stale_list_of_pods_does_not_start_a_new_cluster,
     a_stale_replacement_pod_is_not_taken_for_a_force_deleted_primary,
+    an_empty_pod_whose_network_returns_listens_before_it_claims,
     stale_data_is_promoted_only_by_force,
     a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear,
     a_forced_promotion_lapses_when_the_engine_restarts,
@@ -134,6 +136,19 @@ fn a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_
     });
 }
 
+fn a_lease_from_a_backup_of_a_takeover_hides_no_later_loss() {
+    play(1, Memory, |world| {
+        world.inject(0, PodFault::PowerCut(ms(0)));
+        world.expect("the new pod claims", |world| world.record().takeover.is_some());
+        world.inject_cluster_fault(ClusterFault::BackUpLease);
+        world.run_for(secs(10));
+        world.inject(1, PodFault::PowerCut(ms(0)));
+        world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
+        world.converge();
+        assert_eq!(world.record().last_loss.as_ref().map(|loss| loss.epoch), Some(world.record().epoch));
+    });
+}
+
 fn a_rolled_back_primary_yields_to_a_replicas_newer_files() {
     for gated in [false, true] {
         play_with(3, Volumes, gated, |world| {
@@ -216,19 +231,25 @@ fn a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing() {
 }
 
 fn a_replica_whose_full_sync_failed_after_the_flush_is_not_promoted() {
-    play(3, Memory, |world| {
-        world.drain();
-        // Pod 1 is left empty, with the offset that it had.
-        world.pods[1].version.major -= 1;
-        world.inject(1, PodFault::FreezeAgent(ms(900)));
-        world.inject(0, PodFault::CutFromApi(FOREVER));
-        world.inject(1, PodFault::FullSync);
-        world.run_for(ms(950));
-        world.inject(0, PodFault::CrashEngine);
-        world.expect_new_primary();
-        assert_eq!(world.writes_lost(), 0);
-        world.pods[1].version.major += 1;
-    });
+    for traffic in [0, 100] {
+        play(3, Memory, |world| {
+            world.drain();
+            // Pod 1 is left empty, with the offset that it had. Traffic moves that offset after the agent's last sample.
+            world.pods[1].version.major -= 1;
+            world.inject(1, PodFault::FreezeAgent(ms(900)));
+            world.inject(0, PodFault::CutFromApi(FOREVER));
+            for traffic in [traffic, 0] {
+                world.setup.traffic = traffic;
+                world.run_for(ms(50));
+            }
+            world.inject(1, PodFault::FullSync);
+            world.run_for(ms(850));
+            world.inject(0, PodFault::CrashEngine);
+            world.expect_new_primary();
+            assert_eq!(world.writes_lost(), 0);
+            world.pods[1].version.major += 1;
+        });
+    }
 }
 
 fn a_running_engine_of_an_old_epoch_loses_despite_its_higher_offset() {
@@ -311,6 +332,19 @@ fn a_stale_replacement_pod_is_not_taken_for_a_force_deleted_primary() {
             matches!(world.state(1), Some(AgentState::Electing(ElectionWait::Force { .. })))
         });
         world.expect_no_primary_for(secs(15));
+    });
+}
+
+/// It has the name of the force-deleted primary, so there is no other pod for it to wait for.
+fn an_empty_pod_whose_network_returns_listens_before_it_claims() {
+    play(1, Memory, |world| {
+        world.inject(0, PodFault::ForceDelete);
+        world.expect_eligible(&[0]);
+        let (epoch, span) = (world.record().epoch, world.rng.millis(10_000, 12_000));
+        world.inject(1, PodFault::Isolate(span));
+        world.inject(1, PodFault::CrashEngine);
+        world.run_for(span + secs(5));
+        assert_eq!((world.record().epoch, world.writes_lost()), (epoch, 0));
     });
 }
 
