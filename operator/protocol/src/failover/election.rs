@@ -85,11 +85,19 @@ impl FailoverMachine {
     }
 
     /// The record by which a claim's loss is judged. A lost Lease may have held later records, in which the holder had
-    /// finished its takeover and taken writes. Only that engine's own data can show that it never did.
+    /// finished its takeover, or had gone on without its replicas. Only the holder's data can show that it never did.
     fn assume_served(&self, now: Time, record: &LeaseRecord) -> LeaseRecord {
-        let mut heard = self.peers.recent(now, self.timing()).map(|peer| peer.from.clone()).chain([self.member()]);
-        let is_known = !self.lease.is_lost() || heard.any(|member| Some(member) == record.holder);
-        LeaseRecord { takeover: record.takeover.clone().filter(|_| is_known), ..record.clone() }
+        let (me, mut assumed) = (self.heartbeat(), record.clone());
+        let heard = || self.peers.recent(now, self.timing()).chain([&me]);
+        if !self.lease.is_lost() || heard().any(|node| Some(&node.from) == record.holder.as_ref()) {
+            return assumed;
+        }
+        assumed.takeover = None;
+        let mut holders_data = heard().filter(|node| Some(&*node.from.pod) == record.holder_pod());
+        if !holders_data.any(|node| node.data.position().is_some_and(|it| it.epoch >= record.epoch)) {
+            assumed.eligible.clear();
+        }
+        assumed
     }
 
     fn vote(&mut self, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {

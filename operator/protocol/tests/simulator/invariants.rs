@@ -107,7 +107,7 @@ impl World {
     /// Invariants 2, 3, 4, 7 and 8, at the instant that decides which writes are lost.
     pub fn check_promotion(&mut self, pod: usize) {
         let (kept, guarantee, uid) = (self.engine(pod).keys, self.setup.guarantee, self.pods[pod].uid.clone());
-        if self.limits.unbounded.take().is_some_and(|member| member.pod == pod_name(self.pods[pod].ordinal)) {
+        if self.is_unbounded(pod) {
             self.counters.add("promotions that the loss bound does not cover", 1);
             return;
         }

@@ -23,6 +23,7 @@ crate::tests![
     a_lease_that_is_restored_during_a_partition_makes_no_second_primary,
     a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back,
     a_lease_from_a_backup_of_a_takeover_hides_no_later_loss,
+    a_lease_from_a_backup_does_not_vouch_for_a_replica_that_fell_behind,
     a_rolled_back_primary_yields_to_a_replicas_newer_files,
     a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer,
     a_primary_that_restarts_empty_wipes_no_replica,
@@ -145,6 +146,19 @@ fn a_lease_from_a_backup_of_a_takeover_hides_no_later_loss() {
         world.inject(1, PodFault::PowerCut(ms(0)));
         world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
         world.converge();
+        assert_eq!(world.record().last_loss.as_ref().map(|loss| loss.epoch), Some(world.record().epoch));
+    });
+}
+
+fn a_lease_from_a_backup_does_not_vouch_for_a_replica_that_fell_behind() {
+    play(2, Volumes, |world| {
+        world.inject_cluster_fault(ClusterFault::BackUpLease);
+        world.inject(1, PodFault::PowerCut(secs(15)));
+        world.run_for(secs(10));
+        world.inject(0, PodFault::LoseVolume);
+        world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
+        world.converge();
+        assert!(world.writes_lost() > 0);
         assert_eq!(world.record().last_loss.as_ref().map(|loss| loss.epoch), Some(world.record().epoch));
     });
 }
