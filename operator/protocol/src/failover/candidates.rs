@@ -207,12 +207,12 @@ impl<'a> Candidates<'a> {
 
     /// Whether the node has the files of this epoch's primary. Saved positions lag behind the data, so those files beat
     /// any other saved position of the epoch. They lose to a running engine that is further ahead, since they may be an
-    /// old copy.
+    /// old copy. The primary's own engine never does, although its position lags too if it is frozen.
     fn has_whole_epoch(&self, node: &Heartbeat) -> bool {
-        let position = node.data.position();
+        let (position, is_holder) = (node.data.position(), self.record.holder.as_ref() == Some(&node.from));
         self.has_holders_volume(node)
             && position.is_some_and(|position| position.epoch == self.record.epoch)
-            && self.voters().all(|other| other.data.live() <= position)
+            && (is_holder || self.voters().all(|other| other.data.live() <= position))
     }
 
     fn newest(&self, nodes: impl Iterator<Item = &'a Heartbeat>) -> Option<&'a Heartbeat> {

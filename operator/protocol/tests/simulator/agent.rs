@@ -20,8 +20,8 @@ pub struct SimAgent {
     pub gate: SimGate,
     pub duties: StandbyDuties,
     pub frozen_until: Duration,
-    /// When it last handled a heartbeat from each pod.
-    pub heard_at: BTreeMap<usize, Duration>,
+    /// The boot and serial number of each pod's newest heartbeat, and when it was handled. One that it overtook is ignored.
+    pub heard_at: BTreeMap<usize, ((u64, u64), Duration)>,
     /// The pods that it was hearing when it last claimed the Lease.
     pub heard_at_claim: Vec<usize>,
     deadline: Option<Time>,
@@ -188,7 +188,8 @@ impl World {
             FailoverEvent::Claiming { .. } => {
                 let since = self.now.saturating_sub(ms(self.api.last_written.fence_ms) / 2);
                 let agent = self.agent(pod);
-                agent.heard_at_claim = agent.heard_at.iter().filter(|(_, at)| **at > since).map(|it| *it.0).collect();
+                agent.heard_at_claim =
+                    agent.heard_at.iter().filter(|(_, (_, at))| *at > since).map(|it| *it.0).collect();
             }
             FailoverEvent::Stopping(cause) => self.counters.add(&format!("fences: {cause:?}"), 1),
             FailoverEvent::HandoverAbandoned { .. } => self.counters.add("handovers abandoned", 1),

@@ -230,9 +230,10 @@ impl World {
         let is_primary = |pod: &usize| self.pods[*pod].engine.as_ref().is_some_and(|engine| engine.is_primary);
         for pod in self.running().filter(is_primary).collect::<Vec<_>>() {
             let (now, writes) = (self.now, self.rng.percent(self.setup.traffic) && self.admits_clients(pod));
+            let is_awake = self.passes_traffic(pod);
             let engine = self.engine(pod);
             engine.blocked_write |= writes;
-            if engine.takes_writes(now) {
+            if is_awake && engine.takes_writes(now) {
                 let branch = engine.keys.branch;
                 let branch = &mut self.history.branches[branch];
                 (branch.served, branch.fence) = (branch.served + CLIENT_INTERVAL, branch.fence.max(fence));

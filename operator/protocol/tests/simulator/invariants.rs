@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::{AgentState, ElectionWait};
+use larder_protocol::failover::{AgentState, ElectionWait, EngineMode};
 
 use crate::{
     engine::CLIENT_INTERVAL,
@@ -155,10 +155,13 @@ impl World {
         let is_gone = ended.is_some_and(|ended| self.now > ended + secs(6));
         // After a release of the source's role, the newest holder has the data without being a primary.
         let newest = self.history.latest();
-        let engines = self.pods.iter().filter_map(|pod| pod.engine.as_ref());
-        let mut holders = engines.filter(|engine| engine.is_copy && Some(engine.run) != run);
-        let is_held = holders.any(|holder| self.history.missing(newest, holder.keys).is_empty());
-        if (run == Some(primary) || is_gone) && !is_held && !self.limits.was_forced {
+        let others = || self.pods.iter().filter_map(|pod| pod.engine.as_ref()).filter(|it| Some(it.run) != run);
+        let is_held = others().any(|it| it.is_copy && self.history.missing(newest, it.keys).is_empty());
+        // An engine that is promoted with its writes paused has no branch until they resume.
+        let epoch = self.history.branches[newest.branch].epoch;
+        let has_successor =
+            others().any(|it| matches!(it.request.mode, EngineMode::Paused { epoch: own } if own > epoch));
+        if (run == Some(primary) || is_gone) && !is_held && !has_successor && !self.limits.was_forced {
             self.violate(7, format!("{} discards its data, and no primary has it", self.pods[pod].uid));
         }
     }

@@ -77,9 +77,13 @@ impl World {
             for _ in 0..copies {
                 let arrival = self.now + self.latency();
                 let input = FailoverInput::Heartbeat(Box::new(heartbeat.clone()));
+                let number = (heartbeat.boot, heartbeat.serial);
                 self.as_agent(arrival, to, boot, move |world| {
                     let now = world.now;
-                    world.agent(to).heard_at.insert(from, now);
+                    let heard = world.agent(to).heard_at.entry(from).or_default();
+                    if number > heard.0 {
+                        *heard = (number, now);
+                    }
                     world.step(to, input);
                 });
             }

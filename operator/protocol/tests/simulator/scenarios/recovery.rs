@@ -24,6 +24,7 @@ crate::tests![
     a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back,
     a_lease_from_a_backup_of_a_takeover_hides_no_later_loss,
     a_lease_from_a_backup_does_not_vouch_for_a_replica_that_fell_behind,
+    a_frozen_primary_whose_lease_is_lost_beats_a_replica_that_seems_ahead,
     a_rolled_back_primary_yields_to_a_replicas_newer_files,
     a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer,
     a_primary_that_restarts_empty_wipes_no_replica,
@@ -160,6 +161,21 @@ fn a_lease_from_a_backup_does_not_vouch_for_a_replica_that_fell_behind() {
         world.converge();
         assert!(world.writes_lost() > 0);
         assert_eq!(world.record().last_loss.as_ref().map(|loss| loss.epoch), Some(world.record().epoch));
+    });
+}
+
+/// The primary's agent announces its last sample, which is older than the writes that the replica has received.
+fn a_frozen_primary_whose_lease_is_lost_beats_a_replica_that_seems_ahead() {
+    play_with(2, Memory, true, |world| {
+        world.inject(1, PodFault::FreezeAgent(secs(10)));
+        world.expect_eligible(&[]);
+        let pause = world.rng.millis(100, 600);
+        world.run_for(pause);
+        world.inject(0, PodFault::FreezeAgent(secs(15)));
+        world.inject_cluster_fault(ClusterFault::DeleteLease);
+        world.run_for(secs(15));
+        world.converge();
+        assert_eq!((world.record().holder_pod(), world.writes_lost()), (Some(&*pod_name(0)), 0));
     });
 }
 
