@@ -77,10 +77,12 @@ impl<'a> Roles<'a> {
             let follows = primary.is_none_or(|primary| primary.uid == *uid) || self.is_eligible(uid);
             pod.in_sync &= self.is_in_sync(uid) && follows;
         }
+        // The Lease may have been restored from a backup that is older than the first primary.
+        let has_started = !self.record.fresh || self.pods.iter().any(|pod| pod.status.is_some_and(|it| it.epoch > 0));
         let primary = match (primary, self.record.holder_pod().and_then(ordinal_of)) {
             (Some(primary), _) => Primary::Serving(primary.ordinal),
             // A lost Lease does not say which pods have data, so all are assumed to.
-            (None, None) if !self.record.fresh => Primary::Absent { last: self.pods.last().map(|pod| pod.ordinal) },
+            (None, None) if has_started => Primary::Absent { last: self.pods.last().map(|pod| pod.ordinal) },
             (None, last) => Primary::Absent { last },
         };
         Group { primary, regrouping: self.is_regrouping(), ..group }

@@ -38,15 +38,19 @@ impl<'a> Candidates<'a> {
                 after: if first { Duration::ZERO } else { self.timing.fence },
             };
         }
-        // Data from a later epoch shows that the Lease is an old copy, so its list of members cannot be trusted.
-        let outdated = self.all.iter().filter_map(|node| node.data.position()).any(|it| it.epoch > self.record.epoch);
-        if self.lease_lost || outdated || self.record.holder.is_none() {
+        if self.is_record_in_doubt() || self.record.holder.is_none() {
             return self.among_all_pods(|_| true);
         }
         match self.voters().filter(|node| self.is_trusted(node)).filter_map(|node| node.data.position()).max() {
             Some(_) => self.among_survivors(),
             None => self.among_restarted(),
         }
+    }
+
+    /// Whether the record's list of members cannot be trusted. Data from a later epoch shows that it is an old copy.
+    pub fn is_record_in_doubt(&self) -> bool {
+        self.lease_lost
+            || self.all.iter().filter_map(|node| node.data.position()).any(|it| it.epoch > self.record.epoch)
     }
 
     /// Whether the holder can acknowledge no more writes, so that this node need not wait to succeed it. Behind a gate,
@@ -171,7 +175,9 @@ impl<'a> Candidates<'a> {
 
     /// Waits for every pod. The newest data wins if every pod with keys is `acceptable`; otherwise a user must decide.
     fn among_all_pods(&self, acceptable: impl Fn(&Heartbeat) -> bool) -> ElectionDecision {
-        let missing = self.missing(self.pods.iter());
+        // Our list may lack a pod that has the data: one that is new, or that a scale-down is removing.
+        let heard_with_keys = self.all.iter().filter(|node| node.has_keys).map(|node| &node.from.pod);
+        let missing = self.missing(self.pods.iter().chain(heard_with_keys));
         if !missing.is_empty() {
             return ElectionDecision::Wait(ElectionWait::Pods(missing));
         }

@@ -138,7 +138,11 @@ impl FailoverMachine {
         let longest = Timing::from_millis(record.fence_ms.max(self.fence_ms()));
         let own =
             if stopped || self.shard.adoption.is_some() { 0 } else { longest.election_timeout().as_millis() as u64 };
-        let previous_members = record.members().filter(|member| member.pod != me.from.pod).cloned().collect();
+        let mut previous_members = Vec::from_iter(record.members().filter(|it| it.pod != me.from.pod).cloned());
+        // They may have fallen behind since. Without a run ID, they are waited for as if they had restarted.
+        if candidates.is_record_in_doubt() {
+            previous_members.iter_mut().for_each(|member| member.run_id.clear());
+        }
         let data_epochs = candidates.all.iter().filter_map(|node| node.data.position()).map(|position| position.epoch);
         let claim = LeaseRecord {
             counter: self.lease.next_counter(),

@@ -44,8 +44,11 @@ impl FailoverMachine {
 
     /// Whether this node, which has won the Lease, would be the only one with the data after a failure.
     fn is_last_survivor(&self, now: Time, record: &LeaseRecord) -> bool {
+        // A peer that has missed an epoch needs a full sync, which begins by flushing its data.
+        let own_epoch = self.engine.as_ref().and_then(|engine| engine.data().position()).map_or(0, |it| it.epoch);
         let is_survivor = |peer: &Heartbeat| {
-            peer.data.live().is_some() && record.members().any(|it| *it == peer.from && !self.has_crashed(it))
+            peer.data.live().is_some_and(|it| it.epoch >= own_epoch)
+                && record.members().any(|it| *it == peer.from && !self.has_crashed(it))
         };
         let follows_itself = self.own_stop_notice.as_ref().is_some_and(|it| it.run_id == self.member().run_id)
             && record.previous_holder.as_ref() == Some(&self.me.pod);

@@ -84,8 +84,9 @@ impl FailoverMachine {
 
     pub(super) fn step_replica(&mut self, now: Time, record: &LeaseRecord, out: &mut Vec<FailoverAction>) {
         let Some(engine) = &self.engine else { return };
-        let holder =
-            self.holder_heartbeat(record).filter(|holder| self.is_credible(record) && !self.is_too_old_for(holder));
+        // After a vote, this node must not confirm writes to `WAIT`, since a claim may succeed without them.
+        let may_follow = self.is_credible(record) && self.replica.vote < Some(record.counter);
+        let holder = self.holder_heartbeat(record).filter(|holder| may_follow && !self.is_too_old_for(holder));
         let wanted = match holder.map(|holder| (holder.address, self.base_offset_of(holder))) {
             Some((address, Some(base_offset))) => EngineMode::Follow { address, epoch: record.epoch, base_offset },
             // The holder has stepped down. Keep following it, to receive its last writes.

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use larder_protocol::failover::{AgentState, ElectionWait, EngineMode};
+use larder_protocol::{
+    failover::{AgentState, ElectionWait, EngineMode},
+    record::{Loss, PromotionReason},
+};
 
 use crate::{
     engine::CLIENT_INTERVAL,
@@ -145,7 +148,10 @@ impl World {
     /// Of a Lease that was lost, the operator reports a start with no data by itself.
     fn is_loss_recorded(&self) -> bool {
         let (record, last_served) = (&self.api.last_written, self.history.branches[self.history.latest().branch].epoch);
-        record.last_loss.as_ref().is_some_and(|loss| loss.epoch > last_served) || self.limits.lost_history
+        // A forced promotion may be interrupted, and finished in a later epoch.
+        let is_forced = |loss: &Loss| loss.reason == PromotionReason::Forced && record.holder_pod() == Some(&loss.pod);
+        record.last_loss.as_ref().is_some_and(|loss| loss.epoch > last_served || is_forced(loss))
+            || self.limits.lost_history
     }
 
     /// Invariant 7, when an agent kills the engine process `run`, or sets its files aside: the group's newest primary

@@ -3,6 +3,7 @@
 use larder_protocol::record::{LeaseRecord, Member, PromotionReason};
 
 use crate::{
+    history::KeySet,
     pod::{PodPhase, pod_name},
     world::World,
 };
@@ -75,9 +76,13 @@ impl World {
     /// Whether a user has replaced every current copy of the data by a snapshot.
     fn are_all_members_rolled_back(&self) -> bool {
         let is_member = |ordinal: &usize| self.api.last_written.members().any(|it| it.pod == pod_name(*ordinal));
-        let volumes = Vec::from_iter((0..self.operator.size).filter(is_member).map(|ordinal| self.volumes[ordinal]));
-        volumes.iter().any(|it| it.is_rolled_back)
-            && volumes.iter().all(|it| it.is_rolled_back || it.position.is_none())
+        let is_empty = |ordinal: usize| {
+            let engine = self.pod_at(ordinal).and_then(|pod| self.pods[pod].engine.as_ref());
+            self.volumes[ordinal].position.is_none() || engine.is_some_and(|it| it.keys == KeySet::default())
+        };
+        let members = || (0..self.operator.size).filter(is_member);
+        members().any(|ordinal| self.volumes[ordinal].is_rolled_back)
+            && members().all(|ordinal| self.volumes[ordinal].is_rolled_back || is_empty(ordinal))
     }
 
     /// Whether the claimant heard a member that has not restarted, and that could show that there is newer data.

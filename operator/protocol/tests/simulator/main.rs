@@ -110,10 +110,11 @@ fn main() -> ExitCode {
 }
 
 fn run_tests(args: &SimArgs) -> bool {
-    use scenarios::{downtime, durability, fencing, last_copy, overhead, recovery, standby};
+    use scenarios::{downtime, durability, fencing, last_copy, lost_lease, overhead, recovery, standby};
     let all = [
         fencing::TESTS,
         recovery::TESTS,
+        lost_lease::TESTS,
         last_copy::TESTS,
         durability::TESTS,
         standby::TESTS,

@@ -1,5 +1,7 @@
 //! Stalls, hangs, memory exhaustion, damaged files and full disks, none of which may cost the last copy of the data.
 
+use std::cell::Cell;
+
 use larder_protocol::{failover::ElectionWait, record::PromotionReason};
 
 use super::{
@@ -24,6 +26,7 @@ crate::tests![
     a_command_that_kills_each_primary_does_not_empty_the_cache,
     a_command_that_kills_containers_through_the_read_service_does_not_empty_the_cache,
     a_pod_with_the_only_copy_survives_a_command_that_kills_it,
+    a_survivor_that_needs_a_full_sync_does_not_count_as_a_copy,
     a_local_copy_is_deleted_once_the_group_has_recovered,
     damaged_files_are_set_aside_only_beside_a_primary,
     a_primary_whose_engine_died_during_a_stall_makes_no_pod_discard_its_data,
@@ -145,6 +148,25 @@ fn a_pod_with_the_only_copy_survives_a_command_that_kills_it() {
             assert_eq!((world.writes_lost(), &world.record().last_loss), (0, &None));
         });
     }
+}
+
+/// Pod 2 misses an epoch, so it must flush its data before it can follow the next primary.
+fn a_survivor_that_needs_a_full_sync_does_not_count_as_a_copy() {
+    let tested = Cell::new(0);
+    play(3, Memory, |world| {
+        world.inject(2, PodFault::StallEngine(Stall::Script, secs(10)));
+        world.inject(0, PodFault::CrashEngine);
+        world.expect_primary(1);
+        world.expect("pod 0 is in sync", |world| world.pods[0].engine.as_ref().is_some_and(|it| it.link.is_up()));
+        world.run_for(ms(100));
+        if world.record().takeover.is_some() {
+            world.inject(1, PodFault::CrashEngine);
+            world.expect_primary(0);
+            assert!(world.pods[0].local_copy.is_some());
+            tested.set(tested.get() + 1);
+        }
+    });
+    assert!(tested.get() > 0, "no sync was quick enough");
 }
 
 fn a_local_copy_is_deleted_once_the_group_has_recovered() {

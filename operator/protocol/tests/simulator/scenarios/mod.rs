@@ -4,6 +4,7 @@ pub mod downtime;
 pub mod durability;
 pub mod fencing;
 pub mod last_copy;
+pub mod lost_lease;
 pub mod overhead;
 pub mod recovery;
 pub mod standby;
@@ -16,7 +17,7 @@ use larder_protocol::{
 };
 
 use crate::{
-    faults::ClusterFault,
+    faults::{ClusterFault, PodFault},
     invariants::Guarantee,
     pod::pod_name,
     world::{Setup, World, ms, secs},
@@ -77,6 +78,20 @@ fn play_with(pods: usize, storage: StorageKind, gated: bool, scenario: impl Fn(&
         }));
         assert!(played.is_ok() && world.checks.violation.is_none(), "seed {seed}\n{}", world.trace_text());
     }
+}
+
+fn waits_for(ordinals: &[usize]) -> ElectionWait {
+    ElectionWait::Pods(ordinals.iter().copied().map(pod_name).collect())
+}
+
+fn cut_power_to_all(world: &mut World) {
+    for pod in world.running().collect::<Vec<_>>() {
+        world.inject(pod, PodFault::PowerCut(FOREVER));
+    }
+}
+
+fn bring_back(world: &mut World, ordinals: &[usize]) {
+    ordinals.iter().for_each(|ordinal| world.operator.pending_until[*ordinal] = world.now);
 }
 
 impl World {

@@ -1,4 +1,4 @@
-//! Whose data wins after restarts, and after the loss of the Lease.
+//! Whose data wins after restarts and rollbacks.
 
 use larder_protocol::{
     failover::{AgentState, ElectionWait, FailoverInput, Position},
@@ -8,28 +8,20 @@ use larder_protocol::{
 use super::{
     FOREVER,
     StorageKind::{Memory, Volumes},
-    play, play_with,
+    bring_back, cut_power_to_all, play, play_with, waits_for,
 };
 use crate::{
     faults::{ClusterFault, PodFault},
     pod::pod_name,
-    world::{World, ms, secs},
+    world::{ms, secs},
 };
 
 crate::tests![
-    a_deleted_lease_is_restored_without_a_failed_write,
-    a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster,
-    a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time,
-    a_lease_that_is_restored_during_a_partition_makes_no_second_primary,
-    a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back,
-    a_lease_from_a_backup_of_a_takeover_hides_no_later_loss,
-    a_lease_from_a_backup_does_not_vouch_for_a_replica_that_fell_behind,
-    a_frozen_primary_whose_lease_is_lost_beats_a_replica_that_seems_ahead,
+    a_replica_that_has_voted_confirms_no_more_writes,
     a_rolled_back_primary_yields_to_a_replicas_newer_files,
     a_rolled_back_primary_does_not_wipe_a_stale_replica_that_is_newer,
     a_primary_that_restarts_empty_wipes_no_replica,
     a_primary_that_restarts_from_an_old_file_yields_to_its_replica,
-    an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost,
     a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing,
     a_replica_whose_full_sync_failed_after_the_flush_is_not_promoted,
     a_newer_epoch_beats_a_higher_offset,
@@ -43,139 +35,17 @@ crate::tests![
     a_forced_primary_is_not_deposed_by_the_one_that_it_cannot_hear,
     a_forced_promotion_lapses_when_the_engine_restarts,
     a_forced_promotion_is_ignored_if_the_data_is_not_what_the_user_saw,
-    a_recreated_lease_is_noticed_as_soon_as_the_operator_names_another_counter,
 ];
 
-fn waits_for(ordinals: &[usize]) -> ElectionWait {
-    ElectionWait::Pods(ordinals.iter().copied().map(pod_name).collect())
-}
-
-fn cut_power_to_all(world: &mut World) {
-    for pod in world.running().collect::<Vec<_>>() {
-        world.inject(pod, PodFault::PowerCut(FOREVER));
-    }
-}
-
-fn bring_back(world: &mut World, ordinals: &[usize]) {
-    ordinals.iter().for_each(|ordinal| world.operator.pending_until[*ordinal] = world.now);
-}
-
-fn a_deleted_lease_is_restored_without_a_failed_write() {
-    for (loss, gated) in
-        [ClusterFault::DeleteLease, ClusterFault::DamageLease].into_iter().flat_map(|it| [(it, false), (it, true)])
-    {
-        play_with(3, Memory, gated, |world| {
-            let before = world.record().clone();
-            world.inject_cluster_fault(loss);
-            world.expect_service_for(secs(35));
-            let after = &world.api.lease.as_ref().expect("a Lease").record;
-            assert_eq!((after.epoch, &after.holder, &after.eligible), (before.epoch, &before.holder, &before.eligible));
-        });
-    }
-}
-
-fn a_deleted_lease_does_not_let_an_empty_pod_start_a_new_cluster() {
-    play(3, Memory, |world| {
-        world.drain();
-        world.inject_cluster_fault(ClusterFault::DeleteLease);
-        world.inject(0, PodFault::CutBetween(1, FOREVER));
-        world.inject(0, PodFault::CutBetween(2, FOREVER));
-        world.inject(0, PodFault::CrashContainer);
-        world.expect_waiting(0, waits_for(&[1, 2]));
-        world.expect_no_primary_for(secs(15));
-        world.heal();
-        world.expect_new_primary();
-        assert_eq!(world.writes_lost(), 0);
-    });
-}
-
-fn a_lease_from_a_backup_does_not_choose_the_data_of_its_own_time() {
-    play(3, Volumes, |world| {
-        world.inject_cluster_fault(ClusterFault::BackUpLease);
-        world.inject(0, PodFault::PowerCut(FOREVER));
-        world.expect_new_primary();
-        world.run_for(secs(10));
-        cut_power_to_all(world);
-        world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
-        bring_back(world, &[1, 2]);
-        world.run_for(secs(8));
-        bring_back(world, &[0]);
-        world.expect_new_primary();
-    });
-}
-
-/// The old primary has missed the failover, and then finds a Lease that agrees with all that it knows.
-fn a_lease_that_is_restored_during_a_partition_makes_no_second_primary() {
-    for (gated, recreates, stalls) in (0..8).map(|bits| (bits & 1 > 0, bits & 2 > 0, bits & 4 > 0)) {
-        play_with(3, Memory, gated, |world| {
-            world.drain();
-            world.inject_cluster_fault(ClusterFault::BackUpLease);
-            (1..3).for_each(|pod| world.inject(0, PodFault::CutBetween(pod, FOREVER)));
-            world.inject(0, if stalls { PodFault::Stop(secs(10)) } else { PodFault::CutFromApi(secs(10)) });
-            world.expect_new_primary();
-            world.setup.traffic = 100;
-            world.run_for(secs(3));
-            (1..3).for_each(|pod| world.inject(pod, PodFault::CutFromApi(FOREVER)));
-            world.inject_cluster_fault(ClusterFault::RestoreLease { recreates });
-            world.expect_waiting(0, waits_for(&[1, 2]));
-            world.run_for(secs(10));
-            world.heal();
-            world.converge();
-            assert_eq!(world.writes_lost(), 0);
-        });
-    }
-}
-
-fn a_lease_that_is_deleted_just_after_a_failover_does_not_bring_the_old_primary_back() {
-    play_with(2, Memory, true, |world| {
-        world.inject(0, PodFault::CutBetween(1, FOREVER));
-        world.inject(0, PodFault::CutFromApi(FOREVER));
-        world.expect("pod 1 claims", |world| world.record().holder_pod() == Some(&pod_name(1)));
-        world.network.partitions.clear();
-        world.inject(1, PodFault::Isolate(FOREVER));
-        world.recreate_lease();
-        assert!(!world.run_until(secs(10), |world| world.record().holder_pod() == Some(&pod_name(0))));
-    });
-}
-
-fn a_lease_from_a_backup_of_a_takeover_hides_no_later_loss() {
-    play(1, Memory, |world| {
-        world.inject(0, PodFault::PowerCut(ms(0)));
-        world.expect("the new pod claims", |world| world.record().takeover.is_some());
-        world.inject_cluster_fault(ClusterFault::BackUpLease);
-        world.run_for(secs(10));
-        world.inject(1, PodFault::PowerCut(ms(0)));
-        world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
-        world.converge();
-        assert_eq!(world.record().last_loss.as_ref().map(|loss| loss.epoch), Some(world.record().epoch));
-    });
-}
-
-fn a_lease_from_a_backup_does_not_vouch_for_a_replica_that_fell_behind() {
-    play(2, Volumes, |world| {
-        world.inject_cluster_fault(ClusterFault::BackUpLease);
-        world.inject(1, PodFault::PowerCut(secs(15)));
-        world.run_for(secs(10));
-        world.inject(0, PodFault::LoseVolume);
-        world.inject_cluster_fault(ClusterFault::RestoreLease { recreates: false });
-        world.converge();
-        assert!(world.writes_lost() > 0);
-        assert_eq!(world.record().last_loss.as_ref().map(|loss| loss.epoch), Some(world.record().epoch));
-    });
-}
-
-/// The primary's agent announces its last sample, which is older than the writes that the replica has received.
-fn a_frozen_primary_whose_lease_is_lost_beats_a_replica_that_seems_ahead() {
-    play_with(2, Memory, true, |world| {
-        world.inject(1, PodFault::FreezeAgent(secs(10)));
-        world.expect_eligible(&[]);
-        let pause = world.rng.millis(100, 600);
-        world.run_for(pause);
-        world.inject(0, PodFault::FreezeAgent(secs(15)));
-        world.inject_cluster_fault(ClusterFault::DeleteLease);
-        world.run_for(secs(15));
-        world.converge();
-        assert_eq!((world.record().holder_pod(), world.writes_lost()), (Some(&*pod_name(0)), 0));
+/// A claim that relies on the vote may land at any time, and the claimant may lack those writes.
+fn a_replica_that_has_voted_confirms_no_more_writes() {
+    play(2, Memory, |world| {
+        world.inject_cluster_fault(ClusterFault::ApiOutage(FOREVER));
+        world.inject(0, PodFault::CutTo(1, secs(4)));
+        world.run_for(ms(3500));
+        let keys = world.engine(1).keys;
+        world.run_for(secs(5));
+        assert_eq!(world.engine(1).keys, keys);
     });
 }
 
@@ -230,18 +100,6 @@ fn a_primary_that_restarts_from_an_old_file_yields_to_its_replica() {
         world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
         world.run_for(secs(8));
         world.drain();
-        world.inject(0, PodFault::RollBackVolume);
-        world.expect_primary(1);
-        assert_eq!(world.writes_lost(), 0);
-    });
-}
-
-fn an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost() {
-    play(2, Volumes, |world| {
-        world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
-        world.run_for(secs(8));
-        world.drain();
-        world.inject_cluster_fault(ClusterFault::DeleteLease);
         world.inject(0, PodFault::RollBackVolume);
         world.expect_primary(1);
         assert_eq!(world.writes_lost(), 0);
@@ -421,15 +279,5 @@ fn a_forced_promotion_is_ignored_if_the_data_is_not_what_the_user_saw() {
         let position = status.position.map(|position| Position { offset: position.offset + 1, ..position });
         world.tell(1, FailoverInput::Force { epoch: status.epoch, position });
         world.expect_service_for(secs(20));
-    });
-}
-
-fn a_recreated_lease_is_noticed_as_soon_as_the_operator_names_another_counter() {
-    play(2, Memory, |world| {
-        world.recreate_lease();
-        world.tell(0, FailoverInput::Vacant { counter: 0, pods: Vec::new() });
-        let took =
-            world.expect("the record is back", |world| world.api.lease.iter().any(|it| it.record.holder.is_some()));
-        assert!(took < secs(1), "{took:?}");
     });
 }
