@@ -109,9 +109,9 @@ impl TestEnv {
         kubectl
     }
 
-    /// The `--since` flag for `kubectl larder trace`, which leaves out the logs of earlier tests.
+    /// The `--since` flag for `kubectl larder trace`, which leaves out the logs of earlier tests. It allows for a slow start of the plugin.
     pub fn since_start(&self) -> String {
-        format!("--since={}s", self.started.elapsed().as_secs() + 2)
+        format!("--since={}s", self.started.elapsed().as_secs() + 10)
     }
 
     pub fn try_apply(&self, object: &Value) -> Result<String> {

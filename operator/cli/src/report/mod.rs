@@ -67,11 +67,14 @@ struct Archive<'a> {
     tar: tar::Builder<GzEncoder<File>>,
     connection: &'a ApiConnection,
     args: &'a ReportArgs,
+    /// Where every log starts, however long the report takes.
+    since: Option<Timestamp>,
     collector: TraceCollector,
     missing: Vec<String>,
 }
 
 pub async fn run(args: ReportArgs, connection: &ApiConnection) -> Result<()> {
+    let since = Timestamp::now().checked_sub(args.since).ok();
     let caches = match &args.name {
         Some(name) => vec![Cache::find(connection, name).await?],
         None => Cache::all(connection, (!args.all_namespaces).then_some(&connection.namespace)).await?,
@@ -80,7 +83,8 @@ pub async fn run(args: ReportArgs, connection: &ApiConnection) -> Result<()> {
     let path = args.file.clone().unwrap_or_else(named);
     let file = File::create_new(&path).with_context(|| format!("cannot create {}", path.display()))?;
     let tar = tar::Builder::new(GzEncoder::new(file, Compression::default()));
-    let archive = Archive { tar, connection, args: &args, collector: TraceCollector::default(), missing: Vec::new() };
+    let archive =
+        Archive { tar, connection, args: &args, since, collector: TraceCollector::default(), missing: Vec::new() };
     let missing = archive.fill(&caches).await.inspect_err(|_| drop(std::fs::remove_file(&path)));
     let missing = missing.with_context(|| format!("cannot write {}", path.display()))?;
     if args.output.is_json() {
@@ -161,7 +165,7 @@ impl Archive<'_> {
         self.or_note_missing(&path, metrics).map_or(Ok(()), |metrics| self.add(&path, &metrics))?;
         for log in ContainerLog::all_of(pod) {
             let path = format!("{folder}/{}{}.log", log.pod, if log.previous { ".previous" } else { "" });
-            let (mut text, since) = (String::new(), Timestamp::now().checked_sub(self.args.since).ok());
+            let mut text = String::new();
             let take = async |raw: &str| match LogLine::parse(raw) {
                 Some(line) if line.event() != event::ENGINE && is_wanted(&line) => {
                     text.push_str(raw);
@@ -171,7 +175,7 @@ impl Archive<'_> {
                 _ if self.args.engine_logs => text.push_str(raw),
                 _ => {}
             };
-            let read = log.read(self.connection, since, false, take).await;
+            let read = log.read(self.connection, self.since, false, take).await;
             self.or_note_missing(&path, read);
             self.add(&path, &text)?;
         }
