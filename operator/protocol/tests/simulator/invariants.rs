@@ -110,7 +110,7 @@ impl World {
     /// Invariants 2, 3, 4, 7 and 8, at the instant that decides which writes are lost.
     pub fn check_promotion(&mut self, pod: usize) {
         let (kept, guarantee, uid) = (self.engine(pod).keys, self.setup.guarantee, self.pods[pod].uid.clone());
-        if self.is_unbounded(pod) {
+        if self.take_unbounded(pod) {
             self.counters.add("promotions that the loss bound does not cover", 1);
             return;
         }

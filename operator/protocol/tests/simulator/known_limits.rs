@@ -50,7 +50,7 @@ impl World {
     }
 
     /// Whether the loss bound leaves out this promotion. A deposed holder's late one does not use up its successor's exception.
-    pub fn is_unbounded(&mut self, pod: usize) -> bool {
+    pub fn take_unbounded(&mut self, pod: usize) -> bool {
         let name = pod_name(self.pods[pod].ordinal);
         let is_unbounded = self.limits.unbounded.as_ref().is_some_and(|member| member.pod == name);
         if is_unbounded || self.api.last_written.holder_pod() == Some(&name) {

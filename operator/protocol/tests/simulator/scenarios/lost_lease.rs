@@ -27,7 +27,6 @@ crate::tests![
     a_stale_member_of_a_restored_lease_does_not_succeed_a_claimant_that_fails,
     a_lease_from_before_the_first_start_lets_no_scale_down_remove_the_data,
     a_pod_that_is_heard_with_data_is_waited_for_even_if_it_is_not_listed,
-    an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost,
     a_recreated_lease_is_noticed_as_soon_as_the_operator_names_another_counter,
 ];
 
@@ -190,18 +189,6 @@ fn a_pod_that_is_heard_with_data_is_waited_for_even_if_it_is_not_listed() {
         world.inject(0, PodFault::CrashContainer);
         world.inject_cluster_fault(ClusterFault::DamageLease);
         world.expect_no_primary_for(secs(11));
-    });
-}
-
-fn an_old_file_loses_to_a_running_replica_also_when_the_lease_is_lost() {
-    play(2, Volumes, |world| {
-        world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
-        world.run_for(secs(8));
-        world.drain();
-        world.inject_cluster_fault(ClusterFault::DeleteLease);
-        world.inject(0, PodFault::RollBackVolume);
-        world.expect_primary(1);
-        assert_eq!(world.writes_lost(), 0);
     });
 }
 

@@ -96,14 +96,19 @@ fn a_primary_that_restarts_empty_wipes_no_replica() {
 }
 
 fn a_primary_that_restarts_from_an_old_file_yields_to_its_replica() {
-    play(2, Volumes, |world| {
-        world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
-        world.run_for(secs(8));
-        world.drain();
-        world.inject(0, PodFault::RollBackVolume);
-        world.expect_primary(1);
-        assert_eq!(world.writes_lost(), 0);
-    });
+    for is_lease_lost in [false, true] {
+        play(2, Volumes, |world| {
+            world.inject_cluster_fault(ClusterFault::SnapshotVolumes);
+            world.run_for(secs(8));
+            world.drain();
+            if is_lease_lost {
+                world.inject_cluster_fault(ClusterFault::DeleteLease);
+            }
+            world.inject(0, PodFault::RollBackVolume);
+            world.expect_primary(1);
+            assert_eq!(world.writes_lost(), 0);
+        });
+    }
 }
 
 fn a_crash_while_a_replica_is_halfway_through_a_full_sync_loses_nothing() {
